@@ -1,0 +1,134 @@
+package fault
+
+import (
+	"maps"
+	"slices"
+)
+
+// Code is an error's stable name.
+type Code string
+
+// The codes. docs/errors.md lists them, and a test holds it to this catalogue.
+const (
+	Unauthenticated  Code = "unauthenticated"
+	PermissionDenied Code = "permission_denied"
+	InvalidArgument  Code = "invalid_argument"
+	LimitExceeded    Code = "limit_exceeded"
+	Canceled         Code = "canceled"
+	RouteNotFound    Code = "route_not_found"
+
+	EmailTaken         Code = "email_taken"
+	CredentialNotFound Code = "credential_not_found" //nolint:gosec // A name, not a credential.
+
+	SandboxNotFound     Code = "sandbox_not_found"
+	SandboxNotRunning   Code = "sandbox_not_running"
+	TemplateNotFound    Code = "template_not_found"
+	IdempotencyConflict Code = "idempotency_conflict"
+	TierUnavailable     Code = "tier_unavailable"
+
+	CommandNotFound  Code = "command_not_found"
+	CommandNotRun    Code = "command_not_executable"
+	ProcessNotFound  Code = "process_not_found"
+	ProcessConflict  Code = "process_conflict"
+	StdinClosed      Code = "stdin_closed"
+	UserNotFound     Code = "user_not_found"
+	FileNotFound     Code = "file_not_found"
+	FileExists       Code = "file_exists"
+	FileDenied       Code = "file_permission_denied"
+	FileError        Code = "file_error"
+	RangeInvalid     Code = "range_not_satisfiable"
+	OutOfDisk        Code = "out_of_disk"
+	OutOfMemory      Code = "out_of_memory"
+	OutOfProcesses   Code = "out_of_processes"
+	AgentUnsupported Code = "agent_unsupported"
+
+	NoCapacity         Code = "no_capacity"
+	NodeUnavailable    Code = "node_unavailable"
+	SandboxUnreachable Code = "sandbox_unreachable"
+	StartFailed        Code = "sandbox_start_failed"
+	Internal           Code = "internal"
+)
+
+// Entry describes a code.
+type Entry struct {
+	// Status is the name of its Connect code.
+	Status      string
+	Cause       string
+	Remediation string
+	// Guest marks the codes that a guest agent is believed about.
+	Guest bool
+}
+
+// Retryable reports whether Hutch is at fault, so that the same call may succeed later.
+func (e Entry) Retryable() bool { return e.Status == "unavailable" || e.Status == "internal" }
+
+// Describe returns the code's entry, which is zero for an unknown one.
+func (c Code) Describe() Entry { return catalogue[c] }
+
+// Codes returns every code, sorted.
+func Codes() []Code { return slices.Sorted(maps.Keys(catalogue)) }
+
+const retry = "Try again shortly. If it persists, give the operator the request id."
+
+var catalogue = map[Code]Entry{
+	Unauthenticated: {"unauthenticated", "The credential is missing, malformed, unknown, expired or revoked.",
+		"Create a key in the console, and send it as `Authorization: Bearer KEY` or set HUTCH_API_KEY.", false},
+	PermissionDenied: {"permission_denied", "The credential's scopes or its person's role don't allow this.",
+		"Use a credential that has the permission.", false},
+	InvalidArgument: {"invalid_argument", "A value in the request can't be used.",
+		"Correct the value that the message names.", true},
+	LimitExceeded: {"resource_exhausted", "The request is over a fixed limit.",
+		"Stay within the limit that the message names; docs/limits.md lists them all.", true},
+	Canceled: {"canceled", "The caller hung up, or its deadline passed.",
+		"Repeat the call with a longer deadline.", false},
+	RouteNotFound: {"unimplemented", "The API has no such path and method.",
+		"Check the address against docs/api.md.", false},
+
+	EmailTaken: {"already_exists", "An account with this email exists.", "Sign in instead.", false},
+	CredentialNotFound: {"not_found", "The org has no such key, or you have no such token.",
+		"List credentials to find its id.", false},
+
+	SandboxNotFound: {"not_found", "This project has no sandbox with that id.",
+		"Check the id, and that the key belongs to the org that created it.", false},
+	SandboxNotRunning: {"failed_precondition", "The sandbox has ended, or has not finished starting.",
+		"Create a new sandbox.", false},
+	TemplateNotFound: {"not_found", "No node has a template of that name.", "Use one that the cause lists.", false},
+	IdempotencyConflict: {"already_exists", "The idempotency key was used for a different request.",
+		"Repeat the first request exactly, or use a new key.", false},
+	TierUnavailable: {"failed_precondition", "No node isolates sandboxes as strongly as this installation requires.",
+		"The operator can add such a node, or lower the floor with `hutch serve --min-tier`.", false},
+
+	CommandNotFound: {"not_found", "The program is not in the sandbox, or not on its PATH.",
+		"Check the name, or install it. To use shell syntax, pass a shell string instead of argv.", true},
+	CommandNotRun: {"failed_precondition", "The file can't be run as a program.",
+		"Check that it is executable by this user, and that a script starts with #!.", true},
+	ProcessNotFound: {"not_found", "No such command was started, it ended long ago, or the sandbox has restarted.",
+		"List the sandbox's processes to find its id.", true},
+	ProcessConflict: {"already_exists", "The id belongs to a different command.",
+		"Repeat the first request exactly, or use a new id.", true},
+	StdinClosed: {"failed_precondition", "The command has ended, or its input is closed.",
+		"Start the command with stdin_open to write to it later.", true},
+	UserNotFound: {"not_found", "The sandbox's /etc/passwd or /etc/group has no such name.",
+		"Create the user first, or use \"root\" or a numeric id.", true},
+	FileNotFound: {"not_found", "Nothing is at that path in the sandbox.",
+		"Check the path. A relative one starts where commands do.", true},
+	FileExists: {"already_exists", "Something else is at that path.", "Remove it first, or use another path.", true},
+	FileDenied: {"permission_denied", "The sandbox's user may not do this to the file.",
+		"Pass user=\"root\", or change the file's owner or mode.", true},
+	FileError: {"failed_precondition", "The sandbox's filesystem refused the operation.",
+		"Check what is at the path.", true},
+	RangeInvalid: {"out_of_range", "The range starts past the end of the file.", "Ask for a range within the file.", true},
+	OutOfDisk: {"resource_exhausted", "The sandbox's disk is full.",
+		"Remove files, or create a sandbox with a larger disk_mib.", true},
+	OutOfMemory: {"resource_exhausted", "The sandbox's memory is used up.",
+		"Use less memory, or create a sandbox with a larger memory_mib.", true},
+	OutOfProcesses: {"resource_exhausted", "The sandbox has as many processes and threads as it may.",
+		"Kill the command that started them, or run fewer at once.", true},
+	AgentUnsupported: {"unimplemented", "The sandbox was started by an older Hutch.", "Create a new sandbox.", true},
+
+	NoCapacity:         {"unavailable", "Every node that could run the sandbox is full.", "Terminate unused sandboxes, or try again later.", false},
+	NodeUnavailable:    {"unavailable", "The node does not answer.", retry, false},
+	SandboxUnreachable: {"unavailable", "The connection to the sandbox's agent broke.", retry, false},
+	StartFailed:        {"unavailable", "The node could not set the sandbox up.", retry, false},
+	Internal:           {"internal", "Something failed inside Hutch.", retry, true},
+}

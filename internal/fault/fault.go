@@ -1,0 +1,64 @@
+// Package fault defines the errors that Hutch shows to callers, the same in every protocol.
+package fault
+
+import (
+	"errors"
+	"fmt"
+)
+
+// Error is an error that is safe and useful to show to a caller.
+type Error struct {
+	Code        Code   `json:"code"`
+	Message     string `json:"message"`
+	Cause       string `json:"cause"`
+	Remediation string `json:"remediation"`
+
+	private error
+}
+
+// New returns an error with the code's usual cause and remediation.
+func New(code Code, format string, args ...any) *Error {
+	entry := catalogue[code]
+	return &Error{Code: code, Message: fmt.Sprintf(format, args...), Cause: entry.Cause, Remediation: entry.Remediation}
+}
+
+// Because replaces the cause.
+func (e *Error) Because(format string, args ...any) *Error {
+	e.Cause = fmt.Sprintf(format, args...)
+	return e
+}
+
+// Remedy replaces the remediation.
+func (e *Error) Remedy(format string, args ...any) *Error {
+	e.Remediation = fmt.Sprintf(format, args...)
+	return e
+}
+
+// Wrap attaches an error for the log. No caller sees it.
+func (e *Error) Wrap(err error) *Error {
+	e.private = err
+	return e
+}
+
+func (e *Error) Error() string {
+	if e.private != nil {
+		return fmt.Sprintf("%s: %v", e.Message, e.private)
+	}
+	return e.Message
+}
+
+func (e *Error) Unwrap() error { return e.private }
+
+// From returns err's Error, or an internal error that hides it.
+func From(err error) *Error {
+	if e, ok := errors.AsType[*Error](err); ok {
+		return e
+	}
+	return New(Internal, "Hutch could not complete the request").Wrap(err)
+}
+
+// Is reports whether err has the given code.
+func Is(err error, code Code) bool {
+	e, ok := errors.AsType[*Error](err)
+	return ok && e.Code == code
+}

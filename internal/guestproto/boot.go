@@ -1,0 +1,72 @@
+package guestproto
+
+// Image is what a template says about the commands that run in it.
+type Image struct {
+	User    string            `json:"user,omitempty"`
+	WorkDir string            `json:"workdir,omitempty"`
+	Env     map[string]string `json:"env,omitempty"`
+}
+
+// The descriptors that the agent of a kernel sandbox starts with.
+const (
+	// FDBoot is a packet socket that brings one Boot, and takes back BootReady or an error's text.
+	FDBoot = 3 + iota
+	// FDListener takes calls.
+	FDListener
+	// FDUIDLock reserves the sandbox's host uids for as long as it is open.
+	FDUIDLock
+	// FDProgram is the agent's own binary, which the sandbox's uids may have no path to.
+	FDProgram
+)
+
+// BootReady is the answer of an agent whose sandbox has every layer in place.
+const BootReady = "ready"
+
+// Boot tells the agent of a kernel sandbox how to set it up. Descriptors travel beside it.
+type Boot struct {
+	Image     Image  `json:"image"`
+	Hostname  string `json:"hostname"`
+	MachineID string `json:"machine_id"`
+	// Fresh is false when the disk has been booted before, and its /etc is the workload's.
+	Fresh     bool  `json:"fresh"`
+	CPUs      []int `json:"cpus"`
+	MemoryMiB int32 `json:"memory_mib"`
+	DiskMiB   int32 `json:"disk_mib"`
+	// Seccomp is a BPF program, in the kernel's layout.
+	Seccomp []byte `json:"seccomp"`
+	// CloneKey, as clone3's third and fourth argument, gets that call past the filter.
+	CloneKey [2]uint64 `json:"clone_key"`
+	// Files has the role of each descriptor, in order.
+	Files []Role `json:"files"`
+	// Omit names layers to leave out. Only a test can set it, to show what a layer stops.
+	Omit []Layer `json:"omit,omitempty"`
+}
+
+// Role says what a descriptor that travels with Boot is for.
+type Role string
+
+// The roles.
+const (
+	RoleRoot Role = "root" // The root filesystem, a mount that is attached nowhere.
+	// Where commands start: the `tasks` files of v1 cgroups, or the directory of a v2 one.
+	RoleWorkTasks   Role = "work_tasks"
+	RoleRescueTasks Role = "rescue_tasks"
+	RoleWorkDir     Role = "work_dir"
+	RoleRescueDir   Role = "rescue_dir"
+	// Counters of the commands' cgroup.
+	RoleMemoryEvents Role = "memory_events"
+	RolePidsEvents   Role = "pids_events"
+	RolePidsCurrent  Role = "pids_current"
+)
+
+// Layer is one of the guards that the agent sets up.
+type Layer string
+
+// The layers.
+const (
+	LayerMasks        Layer = "masks"
+	LayerCapabilities Layer = "capabilities"
+	LayerLandlock     Layer = "landlock"
+	LayerSeccomp      Layer = "seccomp"
+	LayerSignals      Layer = "signals"
+)

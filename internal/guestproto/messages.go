@@ -1,0 +1,122 @@
+package guestproto
+
+// Op names an operation.
+type Op string
+
+// The operations, and what each answers before End.
+const (
+	OpConfigure Op = "configure" // Nothing.
+
+	OpExec      Op = "exec"      // Reply.Process, output once the command has ended, Reply.Exit.
+	OpStream    Op = "stream"    // Reply.Process, output as it comes, Reply.Exit.
+	OpStart     Op = "start"     // Reply.Process.
+	OpAttach    Op = "attach"    // As OpStream.
+	OpProcesses Op = "processes" // Reply.Process for each.
+	OpSignal    Op = "signal"    // Nothing.
+	OpStdin     Op = "stdin"     // Reply.Offset.
+	OpResize    Op = "resize"    // Nothing.
+
+	OpStat      Op = "stat"       // Reply.Files, of one.
+	OpList      Op = "list"       // Reply.Files, in batches.
+	OpMkdir     Op = "mkdir"      // As OpStat.
+	OpMove      Op = "move"       // As OpStat.
+	OpRemove    Op = "remove"     // Nothing.
+	OpWatch     Op = "watch"      // Reply.Event, until cancelled.
+	OpRead      Op = "read"       // Reply.Files, Offset and Length, then Data.
+	OpWrite     Op = "write"      // Takes Data. As OpStat.
+	OpReadTree  Op = "read_tree"  // Reply.Files, then a tar archive as Data.
+	OpWriteTree Op = "write_tree" // Takes a tar archive as Data. As OpStat.
+)
+
+// Request opens a call. Which fields count depends on Op.
+type Request struct {
+	Version int `json:"v"`
+	Op      Op  `json:"op"`
+
+	// Env is the sandbox's variables for OpConfigure, and otherwise the command's.
+	Env  map[string]string `json:"env,omitempty"`
+	User string            `json:"user,omitempty"`
+
+	ProcessID    string    `json:"process_id,omitempty"`
+	Shell        string    `json:"shell,omitempty"`
+	Argv         []string  `json:"argv,omitempty"`
+	Cwd          string    `json:"cwd,omitempty"`
+	Stdin        []byte    `json:"stdin,omitempty"`
+	StdinOpen    bool      `json:"stdin_open,omitempty"`
+	Terminal     *Terminal `json:"terminal,omitempty"`
+	TimeoutMS    int64     `json:"timeout_ms,omitempty"`
+	MaxOutput    int       `json:"max_output,omitempty"`
+	StdoutOffset int64     `json:"stdout_offset,omitempty"`
+	StderrOffset int64     `json:"stderr_offset,omitempty"`
+	Signal       string    `json:"signal,omitempty"`
+
+	Path        string  `json:"path,omitempty"`
+	Destination string  `json:"destination,omitempty"`
+	Mode        *uint32 `json:"mode,omitempty"`
+	Recursive   bool    `json:"recursive,omitempty"`
+	// Offset is a position in a command's input, or in a file, where a negative one counts from the end.
+	Offset *int64 `json:"offset,omitempty"`
+	// Length bounds a read. Zero reads to the end.
+	Length int64 `json:"length,omitempty"`
+}
+
+// Reply is one answer of a call.
+type Reply struct {
+	Process *Process   `json:"process,omitempty"`
+	Exit    *Exit      `json:"exit,omitempty"`
+	Files   []FileInfo `json:"files,omitempty"`
+	Event   *FileEvent `json:"event,omitempty"`
+	Offset  int64      `json:"offset,omitempty"`
+	Length  int64      `json:"length,omitempty"`
+}
+
+// Terminal is a terminal's size.
+type Terminal struct {
+	Cols uint16 `json:"cols"`
+	Rows uint16 `json:"rows"`
+}
+
+// Process describes a command.
+type Process struct {
+	ID        string `json:"id"`
+	PID       int32  `json:"pid"`
+	Command   string `json:"command"`
+	User      string `json:"user"`
+	Terminal  bool   `json:"terminal,omitempty"`
+	StartedAt int64  `json:"started_at"` // Unix nanoseconds.
+	Exit      *Exit  `json:"exit,omitempty"`
+}
+
+// Exit says how a command ended.
+type Exit struct {
+	Code     int32  `json:"code"`
+	Signal   string `json:"signal,omitempty"`
+	TimedOut bool   `json:"timed_out,omitempty"`
+	Limit    *Limit `json:"limit,omitempty"`
+}
+
+// Limit names what the sandbox ran out of.
+type Limit struct {
+	Resource    string `json:"resource"`
+	Limit       int32  `json:"limit"`
+	Message     string `json:"message"`
+	Remediation string `json:"remediation"`
+}
+
+// FileInfo describes a file.
+type FileInfo struct {
+	Path       string `json:"path"`
+	Type       string `json:"type"`
+	Size       int64  `json:"size"`
+	Mode       uint32 `json:"mode"`
+	UID        uint32 `json:"uid"`
+	GID        uint32 `json:"gid"`
+	ModifiedAt int64  `json:"modified_at"` // Unix nanoseconds.
+	Target     string `json:"target,omitempty"`
+}
+
+// FileEvent is a change under a watched path.
+type FileEvent struct {
+	Type string `json:"type"`
+	Path string `json:"path,omitempty"`
+}

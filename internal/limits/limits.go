@@ -1,0 +1,72 @@
+// Package limits holds every bound that a caller can meet. docs/limits.md lists them.
+package limits
+
+// Units.
+const (
+	KiB = 1 << 10
+	MiB = 1 << 20
+)
+
+// A sandbox.
+const (
+	DefaultVCPU           = 1
+	MaxVCPU               = 64
+	MinMemoryMiB          = 64
+	DefaultMemoryMiB      = 1024
+	MaxMemoryMiB          = 256 * 1024
+	MinDiskMiB            = 64
+	DefaultDiskMiB        = 4096
+	MaxDiskMiB            = 256 * 1024
+	DefaultTimeoutSeconds = 3600
+	MaxTimeoutSeconds     = 30 * 24 * 3600
+	// Processes counts threads too.
+	Processes = 1024
+	// RescueProcesses are set aside for commands that start while Processes are used up.
+	RescueProcesses = 64
+	Terminals       = 64
+
+	MetadataEntries = 64
+	MetadataKey     = 128
+	MetadataValue   = KiB
+	EnvEntries      = 256
+	EnvTotal        = 256 * KiB
+)
+
+// A command.
+const (
+	// Argument bounds a shell string, one argument or one variable. Linux takes 128 KiB.
+	Argument      = 120 * KiB
+	ArgvTotal     = 512 * KiB
+	Stdin         = 4 * MiB
+	DefaultOutput = 8 * MiB
+	MaxOutput     = 16 * MiB
+	// Replay is how much of each stream of a streamed or background command is kept.
+	Replay = 4 * MiB
+	// KeptOutput is what all of a sandbox's commands keep together.
+	KeptOutput      = 64 * MiB
+	RunningCommands = 256
+	// EndedCommands are remembered: this many background ones, and as many others.
+	EndedCommands = 256
+	// OpenCalls bounds the calls to one sandbox that can wait or stream.
+	OpenCalls = 256
+)
+
+// Files.
+const (
+	Path             = 4095
+	DirectoryEntries = 100_000
+	WatchedDirs      = 8192
+	// Listing bounds the paths of one directory listing together.
+	Listing = 32 * MiB
+)
+
+// Requests.
+const (
+	Request         = 8 * MiB
+	Name            = 128
+	DefaultPageSize = 100
+	MaxPageSize     = 1000
+	Email           = 254
+	MinPassword     = 10
+	MaxPassword     = 1024
+)
