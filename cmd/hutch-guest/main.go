@@ -1,0 +1,32 @@
+// Command hutch-guest is PID 1 in every sandbox. A node starts it; people don't.
+package main
+
+import (
+	"fmt"
+	"os"
+
+	"hutch.dev/hutch/internal/guestproto"
+	"hutch.dev/hutch/nodefleet/guest"
+	"hutch.dev/hutch/nodefleet/guest/jail"
+)
+
+func main() {
+	if os.Getpid() != 1 {
+		fmt.Fprintln(os.Stderr, "hutch-guest runs only as PID 1 of a sandbox. To run Hutch, use `hutch dev`.")
+		os.Exit(2)
+	}
+	fmt.Fprintln(os.Stderr, "hutch-guest:", run())
+	os.Exit(1)
+}
+
+func run() error {
+	config, err := jail.Enter()
+	if err != nil {
+		return jail.Report(err)
+	}
+	agent := guest.New(config)
+	if err := jail.Report(nil); err != nil {
+		return err
+	}
+	return agent.Serve(guestproto.FDListener)
+}

@@ -1,0 +1,161 @@
+// Package account finds a sandbox's users, and acts as them.
+package account
+
+import (
+	"io"
+	"os"
+	"path"
+	"slices"
+	"strconv"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"hutch.dev/hutch/internal/fault"
+	"hutch.dev/hutch/internal/guestproto"
+	"hutch.dev/hutch/internal/limits"
+)
+
+// maxID is the highest uid and gid that a sandbox has.
+const maxID = 65535
+
+// User is who a command or a file call acts as, and where.
+type User struct {
+	Name, Home, Shell string
+	UID, GID          uint32
+	Groups            []uint32
+	// Dir is where commands and relative paths start.
+	Dir string
+}
+
+// Abs returns the absolute form of a path given for u.
+func (u *User) Abs(name string) string {
+	switch {
+	case name == "~" || strings.HasPrefix(name, "~/"):
+		return path.Join(u.Home, name[1:])
+	case path.IsAbs(name):
+		return path.Clean(name)
+	}
+	return path.Join(u.Dir, name)
+}
+
+// Book looks users up in the sandbox's own files, as they are now.
+type Book struct {
+	image guestproto.Image
+	// fallback is the image's user as it was at boot, for when the workload has wrecked /etc/passwd.
+	fallback *User
+}
+
+// NewBook returns the users of a sandbox made from image.
+func NewBook(image guestproto.Image) *Book {
+	b := &Book{image: image}
+	b.fallback, _ = b.Find("")
+	return b
+}
+
+// Find takes a name, a uid or "user:group". The default is the image's user, else root.
+func (b *Book) Find(spec string) (*User, error) {
+	isDefault := spec == ""
+	if isDefault {
+		spec = b.image.User
+	}
+	u, err := lookup(spec, table("/etc/passwd"), table("/etc/group"))
+	if err != nil {
+		if !isDefault || b.fallback == nil {
+			return nil, err
+		}
+		u = new(*b.fallback)
+	}
+	u.Dir = "/"
+	for _, dir := range []string{b.image.WorkDir, u.Home} {
+		if info, err := os.Stat(dir); err == nil && info.IsDir() {
+			u.Dir = dir
+			break
+		}
+	}
+	return u, nil
+}
+
+func lookup(spec string, passwd, groups [][]string) (*User, error) {
+	name, group, _ := strings.Cut(spec, ":")
+	u := findUser(name, passwd)
+	if u == nil {
+		return nil, fault.New(fault.UserNotFound, "the sandbox has no user %q", name)
+	}
+	if group != "" {
+		id := group
+		if i := slices.IndexFunc(groups, func(row []string) bool { return row[0] == group }); i >= 0 {
+			id = groups[i][2]
+		}
+		gid, ok := parseID(id)
+		if !ok {
+			return nil, fault.New(fault.UserNotFound, "the sandbox has no group %q", group)
+		}
+		u.GID = gid
+	}
+	u.Groups = []uint32{u.GID}
+	for _, row := range groups {
+		if gid, ok := parseID(row[2]); ok && gid != u.GID && slices.Contains(strings.Split(row[3], ","), u.Name) {
+			u.Groups = append(u.Groups, gid)
+		}
+	}
+	return u, nil
+}
+
+func findUser(name string, passwd [][]string) *User {
+	if name == "" {
+		name = "0"
+	}
+	for _, row := range passwd {
+		if len(row) < 7 || row[0] != name && row[2] != name {
+			continue
+		}
+		uid, uidOK := parseID(row[2])
+		gid, gidOK := parseID(row[3])
+		if uidOK && gidOK {
+			return &User{Name: row[0], UID: uid, GID: gid, Home: row[5], Shell: row[6]}
+		}
+	}
+	if name == "root" || name == "0" {
+		return &User{Name: "root", Home: "/root"}
+	}
+	if uid, ok := parseID(name); ok {
+		return &User{Name: name, UID: uid, GID: uid, Home: "/"}
+	}
+	return nil
+}
+
+func parseID(s string) (uint32, bool) {
+	id, err := strconv.ParseUint(s, 10, 32)
+	return uint32(id), err == nil && id <= maxID
+}
+
+// table reads a colon-separated file. The workload may have put a pipe, a huge file or a link to the
+// agent's own /proc there, so only the start of a regular file on the sandbox's disk counts.
+func table(name string) [][]string {
+	fd, err := unix.Openat2(unix.AT_FDCWD, name, &unix.OpenHow{
+		Flags: unix.O_RDONLY | unix.O_NONBLOCK | unix.O_CLOEXEC, Resolve: unix.RESOLVE_NO_XDEV,
+	})
+	if err != nil {
+		return nil
+	}
+	f := os.NewFile(uintptr(fd), name)
+	defer f.Close()
+	info, err := f.Stat()
+	if err != nil || !info.Mode().IsRegular() {
+		return nil
+	}
+	data := make([]byte, min(info.Size(), limits.MiB))
+	n, _ := io.ReadFull(f, data)
+	return parseTable(string(data[:n]))
+}
+
+func parseTable(text string) [][]string {
+	var rows [][]string
+	for line := range strings.Lines(strings.TrimPrefix(text, "\uFEFF")) {
+		if row := strings.Split(strings.TrimSpace(line), ":"); len(row) >= 4 {
+			rows = append(rows, row)
+		}
+	}
+	return rows
+}

@@ -1,0 +1,126 @@
+// Package guest is the agent that is PID 1 in every sandbox: it runs commands and moves files.
+//
+// Each sandbox pays for its own copy, so it stays lean: no net/http, no protobuf, one scheduler thread.
+package guest
+
+import (
+	"errors"
+	"os"
+	"runtime/debug"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"hutch.dev/hutch/internal/fault"
+	"hutch.dev/hutch/internal/guestproto"
+	"hutch.dev/hutch/internal/limits"
+	"hutch.dev/hutch/nodefleet/guest/call"
+	"hutch.dev/hutch/nodefleet/guest/files"
+	"hutch.dev/hutch/nodefleet/guest/process"
+)
+
+// idleTime is how long after its last call the agent gives freed memory back to the host.
+const idleTime = 5 * time.Second
+
+type handler func(*call.Call) error
+
+// Agent answers calls.
+type Agent struct {
+	handlers map[guestproto.Op]handler
+}
+
+// New returns an agent. It reaps this process's children from now on.
+func New(config process.Config) *Agent {
+	table := process.NewTable(config)
+	disk := files.Service{Users: config.Users, Gauge: config.Gauge}
+	bounded := bound(limits.OpenCalls)
+	return &Agent{map[guestproto.Op]handler{
+		// These never wait for the workload, so they are answered however many other calls are stuck.
+		guestproto.OpConfigure: func(in *call.Call) error { table.SetEnv(in.Env); return nil },
+		guestproto.OpProcesses: table.List,
+		guestproto.OpSignal:    table.Signal,
+		guestproto.OpResize:    table.Resize,
+
+		guestproto.OpExec:   bounded(table.Run),
+		guestproto.OpStream: bounded(table.Run),
+		guestproto.OpStart:  bounded(table.Start),
+		guestproto.OpAttach: bounded(table.Attach),
+		guestproto.OpStdin:  bounded(table.Stdin),
+
+		guestproto.OpStat:      bounded(disk.Handler("stat", files.Stat)),
+		guestproto.OpList:      bounded(disk.Handler("list", files.List)),
+		guestproto.OpMkdir:     bounded(disk.Handler("make", files.MakeDir)),
+		guestproto.OpMove:      bounded(disk.Handler("move", files.Move)),
+		guestproto.OpRemove:    bounded(disk.Handler("remove", files.Remove)),
+		guestproto.OpWatch:     bounded(disk.Handler("watch", files.Watch)),
+		guestproto.OpRead:      bounded(disk.Handler("read", files.Read)),
+		guestproto.OpWrite:     bounded(disk.Handler("write", files.Write)),
+		guestproto.OpReadTree:  bounded(disk.Handler("read", files.ReadTree)),
+		guestproto.OpWriteTree: bounded(disk.Handler("unpack into", files.WriteTree)),
+	}}
+}
+
+// bound returns a wrapper whose handlers together take at most n calls at once.
+func bound(n int) func(handler) handler {
+	open := make(chan struct{}, n)
+	return func(next handler) handler {
+		return func(in *call.Call) error {
+			select {
+			case open <- struct{}{}:
+				defer func() { <-open }()
+				return next(in)
+			default:
+				return fault.New(fault.LimitExceeded, "the sandbox already has %d calls open", n).
+					Remedy("Close streams and watches, or kill commands, that are no longer needed.")
+			}
+		}
+	}
+}
+
+// Serve takes calls on a listening socket. It returns only if that breaks.
+func (a *Agent) Serve(listener int) error {
+	if err := unix.SetNonblock(listener, true); err != nil {
+		return err
+	}
+	raw, err := os.NewFile(uintptr(listener), "listener").SyscallConn()
+	if err != nil {
+		return err
+	}
+	idle := time.AfterFunc(idleTime, debug.FreeOSMemory)
+	idle.Stop()
+	return raw.Read(func(uintptr) bool {
+		for {
+			fd, _, err := unix.Accept4(listener, unix.SOCK_NONBLOCK|unix.SOCK_CLOEXEC)
+			switch {
+			case errors.Is(err, unix.EAGAIN):
+				return false
+			case err != nil:
+				time.Sleep(10 * time.Millisecond) // Out of descriptors or memory, which passes.
+			default:
+				go func() {
+					a.answer(os.NewFile(uintptr(fd), "call"))
+					idle.Reset(idleTime)
+				}()
+			}
+		}
+	})
+}
+
+func (a *Agent) answer(conn *os.File) {
+	defer conn.Close()
+	in, err := call.Accept(conn)
+	if err != nil {
+		return
+	}
+	// A bug in one call must not end the sandbox.
+	defer func() {
+		if p := recover(); p != nil {
+			in.Finish(fault.New(fault.Internal, "the agent failed: %v", p))
+		}
+	}()
+	if handle := a.handlers[in.Op]; handle != nil {
+		in.Finish(handle(in))
+		return
+	}
+	in.Finish(fault.New(fault.AgentUnsupported, "the sandbox's agent speaks version %d, which has no %q", guestproto.Version, in.Op))
+}

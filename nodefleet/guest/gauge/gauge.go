@@ -1,0 +1,109 @@
+// Package gauge notices when a sandbox runs out of something, and says what.
+package gauge
+
+import (
+	"bytes"
+	"errors"
+	"strconv"
+
+	"golang.org/x/sys/unix"
+
+	"hutch.dev/hutch/internal/fault"
+	"hutch.dev/hutch/internal/guestproto"
+	"hutch.dev/hutch/internal/limits"
+)
+
+// Gauge reads one sandbox's counters.
+type Gauge struct {
+	MemoryMiB, DiskMiB int32
+	// Open files of the commands' cgroup.
+	MemoryEvents, PidsEvents, PidsCurrent int
+}
+
+// SharedMemoryMiB is the size of /dev/shm: half the memory, so that commands still start when it is full.
+func SharedMemoryMiB(memoryMiB int32) int32 { return memoryMiB / 2 }
+
+// Reading is how often the sandbox had met its limits at some moment.
+type Reading struct{ oomKills, refusedForks int64 }
+
+// Read takes a reading.
+func (g *Gauge) Read() Reading {
+	return Reading{counter(g.MemoryEvents, "oom_kill "), counter(g.PidsEvents, "max ")}
+}
+
+// Crowded reports whether a new command would find too few processes left to be of use.
+func (g *Gauge) Crowded() bool {
+	return counter(g.PidsCurrent, "") > limits.Processes-limits.RescueProcesses
+}
+
+// Since names what the sandbox has run out of since before, if anything.
+// A full filesystem is a state, not an event, so it is blamed only for a failure.
+func (g *Gauge) Since(before Reading, failed bool) *guestproto.Limit {
+	now := g.Read()
+	switch {
+	case now.oomKills > before.oomKills:
+		return limit("memory", g.MemoryMiB, g.outOfMemory())
+	case now.refusedForks > before.refusedForks:
+		return limit("processes", limits.Processes, outOfProcesses())
+	case failed && full("/"):
+		return limit("disk", g.DiskMiB, g.outOfDisk())
+	case failed && full("/dev/shm"):
+		return limit("shared_memory", SharedMemoryMiB(g.MemoryMiB), g.outOfSharedMemory())
+	}
+	return nil
+}
+
+// Explain returns the limit that is behind a system call's error, or nil.
+func (g *Gauge) Explain(err error) *fault.Error {
+	switch {
+	case errors.Is(err, unix.ENOSPC) && !full("/") && full("/dev/shm"):
+		return g.outOfSharedMemory()
+	case errors.Is(err, unix.ENOSPC), errors.Is(err, unix.EDQUOT):
+		return g.outOfDisk()
+	case errors.Is(err, unix.ENOMEM):
+		return g.outOfMemory()
+	case errors.Is(err, unix.EAGAIN):
+		return outOfProcesses()
+	}
+	return nil
+}
+
+func (g *Gauge) outOfMemory() *fault.Error {
+	return fault.New(fault.OutOfMemory, "the sandbox ran out of memory: its limit is %d MiB", g.MemoryMiB)
+}
+
+func (g *Gauge) outOfSharedMemory() *fault.Error {
+	return fault.New(fault.OutOfMemory, "the sandbox ran out of shared memory: /dev/shm holds %d MiB", SharedMemoryMiB(g.MemoryMiB)).
+		Remedy("Remove files from /dev/shm, or create a sandbox with a larger memory_mib.")
+}
+
+func (g *Gauge) outOfDisk() *fault.Error {
+	return fault.New(fault.OutOfDisk, "the sandbox ran out of disk space: its limit is %d MiB", g.DiskMiB)
+}
+
+func outOfProcesses() *fault.Error {
+	return fault.New(fault.OutOfProcesses, "the sandbox ran out of processes: its limit is %d, threads included", limits.Processes)
+}
+
+func limit(resource string, value int32, e *fault.Error) *guestproto.Limit {
+	return &guestproto.Limit{Resource: resource, Limit: value, Message: e.Message, Remediation: e.Remediation}
+}
+
+// full allows for the last blocks, which a filesystem may refuse to a large write.
+func full(dir string) bool {
+	var fs unix.Statfs_t
+	return unix.Statfs(dir, &fs) == nil && (int64(fs.Bavail)*fs.Bsize < 4*limits.MiB || fs.Ffree == 0)
+}
+
+// counter returns the number on the line that starts with key.
+func counter(fd int, key string) int64 {
+	var buf [512]byte
+	n, _ := unix.Pread(fd, buf[:], 0)
+	for line := range bytes.Lines(buf[:max(n, 0)]) {
+		if value, ok := bytes.CutPrefix(line, []byte(key)); ok {
+			count, _ := strconv.ParseInt(string(bytes.TrimSpace(value)), 10, 64)
+			return count
+		}
+	}
+	return 0
+}

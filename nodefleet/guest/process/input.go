@@ -1,0 +1,83 @@
+package process
+
+import (
+	"context"
+	"os"
+	"time"
+
+	"hutch.dev/hutch/internal/fault"
+)
+
+// endOfFile is what a terminal takes for the end of input.
+const endOfFile = "\x04"
+
+// input is a command's stdin.
+type input struct {
+	file     *os.File // Nil if the command reads /dev/null.
+	terminal bool
+	// turn is held by the one writer, and guards written.
+	turn    chan struct{}
+	written int64
+}
+
+// start writes the input that came with the command, ahead of any later write.
+func (in *input) start(data []byte, thenClose bool) {
+	in.turn = make(chan struct{}, 1)
+	if len(data) == 0 {
+		return
+	}
+	in.turn <- struct{}{}
+	go func() {
+		// A command need not read its input.
+		_, _ = in.file.Write(data)
+		if thenClose {
+			in.file.Close()
+		}
+		<-in.turn
+	}()
+}
+
+// write sends the part of data that hasn't been sent, and returns how much has been in all.
+func (in *input) write(ctx context.Context, data []byte, offset *int64, thenClose bool) (int64, error) {
+	select {
+	case in.turn <- struct{}{}:
+		defer func() { <-in.turn }()
+	case <-ctx.Done():
+		return 0, ctx.Err()
+	}
+	if offset != nil {
+		if *offset > in.written {
+			return 0, fault.New(fault.InvalidArgument, "offset %d is past the %d bytes written so far", *offset, in.written)
+		}
+		data = data[min(in.written-*offset, int64(len(data))):]
+	}
+	if len(data) > 0 {
+		n, err := in.send(ctx, data)
+		in.written += int64(n)
+		if err != nil {
+			return 0, fault.New(fault.StdinClosed, "the command takes no more input")
+		}
+	}
+	switch {
+	case thenClose && in.terminal:
+		_, _ = in.send(ctx, []byte(endOfFile))
+	case thenClose:
+		in.file.Close()
+	}
+	return in.written, nil
+}
+
+// send gives up when ctx ends, as the command may never read.
+func (in *input) send(ctx context.Context, data []byte) (int, error) {
+	interrupted := make(chan struct{})
+	stop := context.AfterFunc(ctx, func() {
+		_ = in.file.SetWriteDeadline(time.Now())
+		close(interrupted)
+	})
+	n, err := in.file.Write(data)
+	if !stop() {
+		<-interrupted
+		_ = in.file.SetWriteDeadline(time.Time{})
+	}
+	return n, err
+}

@@ -1,0 +1,149 @@
+package process
+
+import (
+	"encoding/json"
+	"errors"
+	"hash/maphash"
+	"strings"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"hutch.dev/hutch/internal/fault"
+	"hutch.dev/hutch/internal/guestproto"
+	"hutch.dev/hutch/internal/limits"
+	"hutch.dev/hutch/nodefleet/guest/spawn"
+)
+
+// firstMark, in microseconds, is a limit that no task will reach.
+const firstMark = 1 << 60
+
+// launch starts the command that req asks for, or joins it if req is a repeat.
+// A reader r is attached before any output exists.
+func (t *Table) launch(req *guestproto.Request, r *reader) (*command, error) {
+	hash := t.hash(req)
+	t.mu.Lock()
+	c, err := t.findOrFork(req, hash)
+	if err == nil && r != nil {
+		c.attach(r)
+	}
+	t.mu.Unlock()
+	if err != nil {
+		return nil, err
+	}
+	<-c.launched
+	if c.launchErr != nil {
+		c.detach(r)
+		return nil, c.launchErr
+	}
+	return c, nil
+}
+
+// hash covers what is run, not how its output is read.
+func (t *Table) hash(req *guestproto.Request) uint64 {
+	var h maphash.Hash
+	h.SetSeed(t.seed)
+	_, _ = h.Write(req.Stdin)
+	_ = json.NewEncoder(&h).Encode(&guestproto.Request{Shell: req.Shell, Argv: req.Argv, Env: req.Env, User: req.User, Cwd: req.Cwd})
+	return h.Sum64()
+}
+
+// findOrFork runs under mu, so that the child is in the table before it can be reaped.
+func (t *Table) findOrFork(req *guestproto.Request, hash uint64) (*command, error) {
+	if c := t.byID[req.ProcessID]; c != nil {
+		if c.request != hash {
+			return nil, fault.New(fault.ProcessConflict, "process id %q is in use by another command", req.ProcessID)
+		}
+		return c, nil
+	}
+	if len(t.byPID) >= limits.RunningCommands {
+		return nil, fault.New(fault.LimitExceeded, "the sandbox already runs %d commands", limits.RunningCommands).
+			Remedy("Wait for one to end, or kill one.")
+	}
+	user, err := t.Users.Find(req.User)
+	if err != nil {
+		return nil, err
+	}
+	spec, err := t.spec(req, user)
+	if err != nil {
+		return nil, err
+	}
+	t.started++
+	spec.Mark = firstMark + t.started
+
+	c := t.newCommand(req, user.Name)
+	c.request, c.mark = hash, spec.Mark
+	ends, err := c.connect(req, spec)
+	defer closeAll(ends)
+	var child *spawn.Child
+	if err == nil {
+		child, err = spawn.Fork(spec)
+	}
+	if err != nil {
+		c.disconnect()
+		return nil, t.explain(err, spec)
+	}
+	c.info.PID = int32(child.PID)
+	t.byID[c.info.ID], t.byPID[child.PID] = c, c
+
+	if req.TimeoutMS > 0 {
+		c.timeout = time.AfterFunc(time.Duration(req.TimeoutMS)*time.Millisecond, func() { c.kill(true) })
+	}
+	for stream, source := range c.sources {
+		if source != nil {
+			go c.pump(stream)
+		}
+	}
+	c.input.start(req.Stdin, !req.StdinOpen && req.Terminal == nil)
+	go func() {
+		defer close(c.launched)
+		if err := child.Started(); err != nil {
+			c.launchErr = t.explain(err, spec)
+		}
+	}()
+	return c, nil
+}
+
+func (t *Table) newCommand(req *guestproto.Request, user string) *command {
+	text := req.Shell + strings.Join(req.Argv, " ")
+	c := &command{
+		table: t, background: req.Op == guestproto.OpStart, before: t.Gauge.Read(),
+		launched: make(chan struct{}), readers: map[*reader]struct{}{},
+		info: guestproto.Process{
+			ID: req.ProcessID, User: strings.Clone(user), Terminal: req.Terminal != nil, StartedAt: time.Now().UnixNano(),
+			Command: strings.Clone(strings.ToValidUTF8(text[:min(len(text), limits.KiB)], "")),
+		},
+	}
+	c.changed.L = &t.mu
+	kept := output{tailMax: limits.Replay, grant: t.grant}
+	if req.Op == guestproto.OpExec {
+		kept.headMax = req.MaxOutput / 2
+		kept.tailMax = req.MaxOutput - kept.headMax
+	}
+	c.outputs = [2]output{kept, kept}
+	return c
+}
+
+// explain says whose fault it is that a command didn't start.
+func (t *Table) explain(err error, spec *spawn.Spec) error {
+	if _, ok := errors.AsType[*fault.Error](err); ok {
+		return err
+	}
+	if limit := t.Gauge.Explain(err); limit != nil {
+		return limit
+	}
+	failure, ok := errors.AsType[*spawn.Error](err)
+	switch {
+	case !ok:
+		return err
+	case failure.Step == spawn.StepDir && failure.Errno == unix.EACCES:
+		return fault.New(fault.FileDenied, "can't enter the working directory %s: %v", spec.Dir, failure.Errno)
+	case failure.Step == spawn.StepDir:
+		return fault.New(fault.FileNotFound, "can't enter the working directory %s: %v", spec.Dir, failure.Errno)
+	case failure.Step == spawn.StepExec && failure.Errno == unix.ENOENT:
+		return fault.New(fault.CommandNotFound, "%s, or the interpreter that it names, does not exist", spec.Path)
+	case failure.Step == spawn.StepExec:
+		return fault.New(fault.CommandNotRun, "can't run %s: %v", spec.Path, failure.Errno)
+	}
+	return err
+}

@@ -1,0 +1,139 @@
+// Package process runs a sandbox's commands, and keeps their output until it has been read.
+//
+// One mutex, Table.mu, guards the table and every command in it. Nothing waits for the workload or
+// for a caller under it.
+package process
+
+import (
+	"hash/maphash"
+	"maps"
+	"os"
+	"os/signal"
+	"slices"
+	"sync"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"hutch.dev/hutch/internal/fault"
+	"hutch.dev/hutch/internal/guestproto"
+	"hutch.dev/hutch/internal/limits"
+	"hutch.dev/hutch/nodefleet/guest/account"
+	"hutch.dev/hutch/nodefleet/guest/gauge"
+	"hutch.dev/hutch/nodefleet/guest/spawn"
+)
+
+// Config says where and how commands run.
+type Config struct {
+	Image guestproto.Image
+	Users *account.Book
+	Gauge *gauge.Gauge
+	CPUs  unix.CPUSet
+	// Commands start in Work, or in Rescue while Work has no processes left.
+	Work, Rescue spawn.Cgroup
+}
+
+// Table holds the commands that are running or ended lately.
+type Table struct {
+	Config
+	seed maphash.Seed
+
+	mu      sync.Mutex
+	env     map[string]string
+	byID    map[string]*command
+	byPID   map[int]*command
+	started uint64
+	// ended has the oldest first. Background commands are apart, so that a run of others doesn't push them out.
+	ended map[bool][]*command
+}
+
+// NewTable returns an empty table, and reaps this process's children from now on.
+func NewTable(config Config) *Table {
+	t := &Table{
+		Config: config, seed: maphash.MakeSeed(),
+		byID: map[string]*command{}, byPID: map[int]*command{}, ended: map[bool][]*command{},
+	}
+	exits := make(chan os.Signal, 1)
+	signal.Notify(exits, unix.SIGCHLD)
+	go func() {
+		for range exits {
+			for t.reapOne() {
+			}
+		}
+	}()
+	return t
+}
+
+// reapOne collects a command, or an orphan that has fallen to PID 1.
+func (t *Table) reapOne() bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	var status unix.WaitStatus
+	pid, _ := unix.Wait4(-1, &status, unix.WNOHANG|unix.WALL, nil)
+	if c := t.byPID[pid]; c != nil {
+		delete(t.byPID, pid)
+		c.reaped(status)
+	}
+	return pid > 0
+}
+
+// SetEnv sets the variables that the sandbox was created with.
+func (t *Table) SetEnv(env map[string]string) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.env = env
+}
+
+func (t *Table) find(id string) (*command, error) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if c := t.byID[id]; c != nil {
+		return c, nil
+	}
+	return nil, fault.New(fault.ProcessNotFound, "the sandbox has no process %q", id)
+}
+
+func (t *Table) list() []*guestproto.Process {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	var all []*guestproto.Process
+	for _, c := range slices.SortedFunc(maps.Values(t.byID), func(a, b *command) int { return int(a.mark - b.mark) }) {
+		all = append(all, new(c.info))
+	}
+	return all
+}
+
+// replayTime is how long a caller has to come back for the output of a foreground command.
+const replayTime = time.Minute
+
+// retire files a command that has ended, and forgets the oldest. The caller holds mu.
+func (t *Table) retire(c *command) {
+	ended := append(t.ended[c.background], c)
+	if len(ended) > limits.EndedCommands {
+		delete(t.byID, ended[0].info.ID)
+		ended = slices.Delete(ended, 0, 1)
+	}
+	t.ended[c.background] = ended
+	if !c.background && c.size() > limits.KiB {
+		time.AfterFunc(replayTime, func() {
+			t.mu.Lock()
+			defer t.mu.Unlock()
+			c.dropOutput()
+		})
+	}
+}
+
+// grant reports whether n more bytes of output may be kept, dropping that of ended commands to make room.
+// The caller holds mu.
+func (t *Table) grant(n int) bool {
+	for _, c := range t.byID {
+		n += c.size()
+	}
+	for _, c := range slices.Concat(t.ended[false], t.ended[true]) {
+		if n <= limits.KeptOutput {
+			break
+		}
+		n -= c.dropOutput()
+	}
+	return n <= limits.KeptOutput
+}

@@ -1,0 +1,111 @@
+package node
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"hutch.dev/hutch/internal/safefile"
+	"hutch.dev/hutch/nodefleet/box"
+)
+
+const claimVersion = 1
+
+// claim is the file that makes a slot a tenant's sandbox. A slot without one is the pool's, or half-made.
+type claim struct {
+	Version   int               `json:"version"`
+	SandboxID string            `json:"sandbox_id"`
+	Template  string            `json:"template_digest"`
+	Size      box.Size          `json:"size"`
+	Env       map[string]string `json:"env,omitempty"`
+	Restarts  int32             `json:"restarts,omitempty"`
+}
+
+func (n *Node) claimPath(slotID string) string { return filepath.Join(n.boxDir(slotID), "claim.json") }
+
+// syncDelay keeps a new claim's fsync out of the way of the sandbox's first command.
+const syncDelay = 100 * time.Millisecond
+
+// writeClaim survives this process's death at once, and the host's after syncDelay.
+func (n *Node) writeClaim(slotID string, c claim) error {
+	data, _ := json.Marshal(c)
+	path := n.claimPath(slotID)
+	if err := os.WriteFile(path, data, 0o600); err != nil {
+		return err
+	}
+	n.background.Add(1)
+	time.AfterFunc(syncDelay, func() {
+		defer n.background.Done()
+		for _, name := range []string{path, n.boxDir(slotID), n.boxDir("")} {
+			if err := safefile.Sync(name); err != nil && !errors.Is(err, fs.ErrNotExist) {
+				n.Log.Error("sync a claim", "error", err)
+			}
+		}
+	})
+	return nil
+}
+
+func (n *Node) rewriteClaim(slotID string, c claim) error {
+	data, _ := json.Marshal(c)
+	return safefile.Write(n.claimPath(slotID), data)
+}
+
+// readClaim returns nil for a slot whose claim was never finished. One that it can't read is an error,
+// not a reason to delete someone's work.
+func (n *Node) readClaim(slotID string) (*claim, error) {
+	path := n.claimPath(slotID)
+	data, err := os.ReadFile(path)
+	if errors.Is(err, fs.ErrNotExist) || err == nil && len(data) == 0 {
+		return nil, nil
+	} else if err != nil {
+		return nil, err
+	}
+	var c claim
+	if err := json.Unmarshal(data, &c); err != nil {
+		return nil, fmt.Errorf("%s is damaged (%w): repair it, or delete it to give that sandbox up", path, err)
+	}
+	if c.Version != claimVersion {
+		return nil, fmt.Errorf("%s has version %d, and this Hutch reads %d", path, c.Version, claimVersion)
+	}
+	return &c, nil
+}
+
+// takeOver adopts the claimed slots that an earlier node left, and frees the others.
+func (n *Node) takeOver() error {
+	entries, err := os.ReadDir(n.boxDir(""))
+	if err != nil {
+		return err
+	}
+	var group errgroup.Group
+	group.SetLimit(32)
+	for _, entry := range entries {
+		group.Go(func() error { return n.adopt(entry.Name()) })
+	}
+	return group.Wait()
+}
+
+func (n *Node) adopt(slotID string) error {
+	c, err := n.readClaim(slotID)
+	if err != nil {
+		return err
+	}
+	s := &slot{id: slotID}
+	if s.box, err = n.Runtime.Adopt(n.boxDir(slotID)); err != nil {
+		return err
+	}
+	if c == nil {
+		return n.discard(s)
+	}
+	adopted := &sandbox{node: n, claim: *c, slot: s}
+	adopted.restarts.Store(c.Restarts)
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	n.sandboxes[c.SandboxID] = adopted
+	return nil
+}

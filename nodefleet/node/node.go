@@ -1,0 +1,110 @@
+// Package node is the service on each sandbox host. It does what the control plane asks, keeps a pool of
+// started boxes, and journals enough to take over its sandboxes after any kind of exit.
+//
+// Lock order: sandbox.mu, then Node.mu.
+package node
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"maps"
+	"os"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"hutch.dev/hutch/internal/limits"
+	"hutch.dev/hutch/internal/safefile"
+	"hutch.dev/hutch/nodefleet/box"
+	"hutch.dev/hutch/nodefleet/disk"
+	"hutch.dev/hutch/nodefleet/template"
+)
+
+// Config configures a node.
+type Config struct {
+	// Dir holds the journal and the sandboxes' disks.
+	Dir       string
+	Runtime   box.Runtime
+	Templates template.Cache
+	// PoolSize is how many boxes of the base template and the default size are kept ready.
+	PoolSize     int
+	MaxSandboxes int
+	Log          *slog.Logger
+}
+
+// Node runs one host's sandboxes.
+type Node struct {
+	Config
+	lock  *os.File
+	disks *disk.Pool
+	base  *template.Template
+	pool  *pool
+	// starts bounds the boxes that start at once: more only slow each other down.
+	starts     chan struct{}
+	background sync.WaitGroup
+
+	mu        sync.Mutex
+	sandboxes map[string]*sandbox
+}
+
+var defaultSize = box.Size{VCPU: limits.DefaultVCPU, MemoryMiB: limits.DefaultMemoryMiB, DiskMiB: limits.DefaultDiskMiB}
+
+// Open takes over what an earlier node left in config.Dir, and proves the runtime by starting a box.
+func Open(ctx context.Context, config Config) (_ *Node, err error) {
+	n := &Node{Config: config, sandboxes: map[string]*sandbox{}, starts: make(chan struct{}, 2*runtime.NumCPU())}
+	n.pool = newPool(n)
+	if n.base, err = n.Templates.Find(template.Base); err != nil {
+		return nil, fmt.Errorf("the base template: %w", err)
+	}
+	if err := os.MkdirAll(n.boxDir(""), 0o700); err != nil {
+		return nil, err
+	}
+	// Patience is for a child that a killed node had only just forked.
+	if n.lock, err = safefile.Lock(ctx, filepath.Join(n.Dir, "lock"), 2*time.Second); err != nil {
+		return nil, fmt.Errorf("the node's directory %s: %w", n.Dir, err)
+	}
+	if n.disks, err = disk.OpenPool(ctx, filepath.Join(n.Dir, "disks")); err != nil {
+		return nil, errors.Join(err, n.lock.Close())
+	}
+	if err = n.takeOver(); err == nil {
+		err = n.pool.open(ctx)
+	}
+	if err != nil {
+		return nil, errors.Join(err, n.Close())
+	}
+	return n, nil
+}
+
+func (n *Node) boxDir(id string) string { return filepath.Join(n.Dir, "boxes", id) }
+
+func (n *Node) all() []*sandbox {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	return slices.Collect(maps.Values(n.sandboxes))
+}
+
+// Halt ends every sandbox's processes and keeps its files. The next node starts it again when it is called.
+func (n *Node) Halt() error {
+	var group errgroup.Group
+	group.SetLimit(32)
+	for _, s := range n.all() {
+		group.Go(func() error { return s.halt() })
+	}
+	return group.Wait()
+}
+
+// Close empties the pool, and leaves sandboxes running for the next node.
+func (n *Node) Close() error {
+	err := n.pool.close()
+	n.background.Wait()
+	for _, s := range n.all() {
+		s.release()
+	}
+	return errors.Join(err, n.disks.Close(), n.lock.Close())
+}

@@ -1,0 +1,204 @@
+package node
+
+import (
+	"context"
+	"errors"
+	"io"
+	"net"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"hutch.dev/hutch/internal/fault"
+	"hutch.dev/hutch/internal/guestproto"
+	"hutch.dev/hutch/nodefleet/box"
+	"hutch.dev/hutch/nodefleet/disk"
+)
+
+// sandbox is a tenant's box.
+type sandbox struct {
+	node *Node
+	// For status reports, which don't wait for mu.
+	starting atomic.Bool
+	restarts atomic.Int32
+
+	// mu is held for the whole of a start, a restart or a stop.
+	mu    sync.Mutex
+	claim claim
+	// slot is nil before the start and after the end.
+	slot *slot
+	// configured means that the running agent is known to have the sandbox's env.
+	configured bool
+}
+
+func notHere(id string) error {
+	return fault.New(fault.SandboxUnreachable, "sandbox %s is not on its node", id)
+}
+
+func startFailed(err error) error {
+	if errors.Is(err, disk.ErrFull) {
+		return fault.New(fault.NoCapacity, "the node has no room for a disk of this size").
+			Because("%v.", err).Remedy("Ask for a smaller disk_mib, or terminate unused sandboxes.")
+	}
+	return fault.New(fault.StartFailed, "the sandbox could not be started").Wrap(err)
+}
+
+func (n *Node) find(id string) *sandbox {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	return n.sandboxes[id]
+}
+
+func (n *Node) forget(id string) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	delete(n.sandboxes, id)
+}
+
+// create starts the sandbox that c describes, or waits for the call that is doing so.
+func (n *Node) create(ctx context.Context, c claim) (fromPool bool, err error) {
+	s := &sandbox{node: n, claim: c}
+	s.starting.Store(true)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+
+	n.mu.Lock()
+	earlier, full := n.sandboxes[c.SandboxID], len(n.sandboxes) >= n.MaxSandboxes
+	if earlier == nil && !full {
+		n.sandboxes[c.SandboxID] = s
+	}
+	n.mu.Unlock()
+	switch {
+	case earlier != nil:
+		return false, earlier.awaitStart()
+	case full:
+		return false, fault.New(fault.NoCapacity, "the node already runs its %d sandboxes", n.MaxSandboxes)
+	}
+
+	if fromPool, err = s.start(ctx); err != nil {
+		n.forget(c.SandboxID)
+		return false, startFailed(err)
+	}
+	s.starting.Store(false)
+	return fromPool, nil
+}
+
+func (s *sandbox) start(ctx context.Context) (fromPool bool, err error) {
+	n := s.node
+	slot := n.pool.take(s.claim.Template, s.claim.Size)
+	if fromPool = slot != nil; !fromPool {
+		t, err := n.Templates.Find(s.claim.Template)
+		if err != nil {
+			return false, err
+		}
+		if slot, err = n.newSlot(ctx, t, s.claim.Size); err != nil {
+			return false, err
+		}
+	}
+	if err := n.writeClaim(slot.id, s.claim); err != nil {
+		return false, errors.Join(err, n.discard(slot))
+	}
+	s.slot = slot
+	return fromPool, nil
+}
+
+func (s *sandbox) awaitStart() error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.slot == nil {
+		return startFailed(errors.New("the first request to create it failed"))
+	}
+	return nil
+}
+
+// dial connects to the agent. If the box has stopped, it is first started again from its files.
+func (s *sandbox) dial(ctx context.Context) (net.Conn, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.slot == nil {
+		return nil, notHere(s.claim.SandboxID)
+	}
+	if s.slot.box == nil || !s.slot.box.Alive() {
+		if err := s.restart(context.WithoutCancel(ctx)); err != nil {
+			return nil, startFailed(err)
+		}
+	}
+	if !s.configured && len(s.claim.Env) > 0 {
+		if err := ask(ctx, s.slot.box, &guestproto.Request{Op: guestproto.OpConfigure, Env: s.claim.Env}); err != nil {
+			return nil, err
+		}
+		s.configured = true
+	}
+	conn, err := s.slot.box.Dial(ctx)
+	if err != nil {
+		return nil, guestproto.Broken(err)
+	}
+	return conn, nil
+}
+
+func (s *sandbox) restart(ctx context.Context) error {
+	n := s.node
+	t, err := n.Templates.Find(s.claim.Template)
+	if err != nil {
+		return err
+	}
+	if err := n.stop(s.slot); err != nil {
+		return err
+	}
+	s.configured = false
+	if err := n.boot(ctx, s.slot, t, s.claim.Size, false); err != nil {
+		return err
+	}
+	s.claim.Restarts = s.restarts.Add(1)
+	n.Log.Info("restarted a sandbox from its files", "sandbox", s.claim.SandboxID)
+	return n.rewriteClaim(s.slot.id, s.claim)
+}
+
+// askPatience bounds the node's own calls to an agent, which hold up a terminate.
+const askPatience = 10 * time.Second
+
+// ask makes a call that has no answer but its end.
+func ask(ctx context.Context, b box.Box, req *guestproto.Request) error {
+	conn, err := b.Dial(ctx)
+	if err != nil {
+		return guestproto.Broken(err)
+	}
+	defer conn.Close()
+	_ = conn.SetDeadline(time.Now().Add(askPatience))
+	if _, err := io.Copy(conn, guestproto.Encode(req, nil)); err != nil {
+		return guestproto.Broken(err)
+	}
+	return guestproto.Receive(conn, guestproto.Handlers{})
+}
+
+func (s *sandbox) destroy() error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.slot == nil {
+		return nil
+	}
+	if err := s.node.discard(s.slot); err != nil {
+		return err
+	}
+	s.slot = nil
+	s.node.forget(s.claim.SandboxID)
+	return nil
+}
+
+func (s *sandbox) halt() error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.slot == nil {
+		return nil
+	}
+	return s.node.stop(s.slot)
+}
+
+func (s *sandbox) release() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.slot != nil && s.slot.box != nil {
+		s.slot.box.Release()
+	}
+	s.slot = nil
+}

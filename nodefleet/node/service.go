@@ -1,0 +1,82 @@
+package node
+
+import (
+	"context"
+	"net/http"
+	"runtime"
+
+	"connectrpc.com/connect"
+	"golang.org/x/sys/unix"
+
+	"hutch.dev/hutch/internal/fault"
+	"hutch.dev/hutch/internal/ids"
+	"hutch.dev/hutch/internal/limits"
+	"hutch.dev/hutch/internal/rpcerr"
+	"hutch.dev/hutch/nodefleet/box"
+	nodev1 "hutch.dev/hutch/proto/hutch/node/v1"
+	"hutch.dev/hutch/proto/hutch/node/v1/nodev1connect"
+)
+
+// Handler serves the control plane. It checks nobody's identity: serve it with pki's ServerConfig.
+func (n *Node) Handler() http.Handler {
+	mux := http.NewServeMux()
+	mux.Handle(nodev1connect.NewNodeServiceHandler(service{n}, connect.WithReadMaxBytes(limits.Request)))
+	mux.HandleFunc("POST /guest/{sandbox}", n.relay)
+	return mux
+}
+
+type service struct{ *Node }
+
+// public logs what an error hides from the caller.
+func (n *Node) public(err error, sandboxID string) *fault.Error {
+	e := fault.From(err)
+	if e.Unwrap() != nil {
+		n.Log.Error(e.Message, "sandbox", sandboxID, "error", e.Unwrap())
+	}
+	return e
+}
+
+func (s service) CreateSandbox(ctx context.Context, req *nodev1.CreateSandboxRequest) (*nodev1.CreateSandboxResponse, error) {
+	if !ids.Valid(req.SandboxId) {
+		return nil, rpcerr.Encode(fault.New(fault.InvalidArgument, "%q is no sandbox id", req.SandboxId), "")
+	}
+	// A start is finished even if its caller dies, since another may be waiting for it.
+	fromPool, err := s.create(context.WithoutCancel(ctx), claim{
+		Version: claimVersion, SandboxID: req.SandboxId, Template: req.TemplateDigest, Env: req.Env,
+		Size: box.Size{VCPU: req.Vcpu, MemoryMiB: req.MemoryMib, DiskMiB: req.DiskMib},
+	})
+	if err != nil {
+		return nil, rpcerr.Encode(s.public(err, req.SandboxId), "")
+	}
+	return &nodev1.CreateSandboxResponse{FromPool: fromPool}, nil
+}
+
+func (s service) DestroySandbox(_ context.Context, req *nodev1.DestroySandboxRequest) (*nodev1.DestroySandboxResponse, error) {
+	if sandbox := s.find(req.SandboxId); sandbox != nil {
+		if err := sandbox.destroy(); err != nil {
+			return nil, rpcerr.Encode(s.public(err, req.SandboxId), "")
+		}
+	}
+	return &nodev1.DestroySandboxResponse{}, nil
+}
+
+func (s service) GetStatus(context.Context, *nodev1.GetStatusRequest) (*nodev1.GetStatusResponse, error) {
+	var host unix.Sysinfo_t
+	if err := unix.Sysinfo(&host); err != nil {
+		return nil, err
+	}
+	info := s.Runtime.Info()
+	status := &nodev1.GetStatusResponse{
+		Runtime: info.Name, Tier: info.Tier, Cpus: int32(runtime.NumCPU()),
+		MemoryMib:    int32(host.Totalram * uint64(host.Unit) / limits.MiB),
+		MaxSandboxes: int32(s.MaxSandboxes), Pooled: int32(len(s.pool.ready)),
+		Templates: map[string]string{s.base.Name: s.base.Digest},
+		Sandboxes: map[string]*nodev1.SandboxStatus{},
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for id, sandbox := range s.sandboxes {
+		status.Sandboxes[id] = &nodev1.SandboxStatus{Starting: sandbox.starting.Load(), Restarts: sandbox.restarts.Load()}
+	}
+	return status, nil
+}

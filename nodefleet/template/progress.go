@@ -1,0 +1,65 @@
+package template
+
+import (
+	"fmt"
+	"os"
+	"strings"
+	"time"
+
+	"golang.org/x/term"
+)
+
+// progress turns mmdebstrap's log into one updating line on a terminal, and a line for each tenth elsewhere.
+// Every package is fetched, unpacked and set up, so the fetches tell how much is left.
+type progress struct {
+	out      *os.File
+	terminal bool
+	started  time.Time
+
+	phase           string
+	fetched, staged int
+	shown           int
+	// recent has the last lines of the log, for an error.
+	recent []string
+}
+
+// expectedPackages stands in for the count until the downloads are over.
+const expectedPackages = 500
+
+func newProgress(out *os.File) *progress {
+	fmt.Fprintln(out, "Building the base template from Debian's packages. This is done once, and takes a few minutes.")
+	return &progress{out: out, terminal: term.IsTerminal(int(out.Fd())), started: time.Now(), shown: -1}
+}
+
+func (p *progress) line(text string) {
+	p.recent = append(p.recent[max(0, len(p.recent)-14):], text)
+	switch {
+	case strings.HasPrefix(text, "Get:"):
+		p.phase = "downloading"
+		p.fetched++
+	case strings.HasPrefix(text, "Unpacking "):
+		p.phase = "unpacking"
+		p.staged++
+	case strings.HasPrefix(text, "Setting up "):
+		p.phase = "setting up"
+		p.staged++
+	default:
+		return
+	}
+	percent := max(p.shown, min(99, 100*(p.fetched+p.staged)/(3*max(p.fetched, expectedPackages))))
+	if p.terminal {
+		fmt.Fprintf(p.out, "\r  [%-30s] %2d%% %-12s", strings.Repeat("=", percent*30/100), percent, p.phase)
+	} else if p.shown < 0 || percent/10 > p.shown/10 {
+		fmt.Fprintf(p.out, "  %2d%% %s\n", percent, p.phase)
+	}
+	p.shown = percent
+}
+
+func (p *progress) finish(err error) {
+	if p.terminal {
+		fmt.Fprint(p.out, "\r\033[K")
+	}
+	if err == nil {
+		fmt.Fprintf(p.out, "  Built in %s.\n", time.Since(p.started).Round(time.Second))
+	}
+}
