@@ -1,0 +1,185 @@
+package controlplane
+
+import (
+	"context"
+	"crypto/rand"
+	"crypto/subtle"
+	"encoding/hex"
+	"errors"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+
+	"hutch.dev/hutch/controlplane/db"
+	"hutch.dev/hutch/internal/fault"
+	"hutch.dev/hutch/internal/secret"
+)
+
+// The kinds of credential.
+const (
+	KindKey     = "key"
+	KindToken   = "token"
+	KindSession = "session"
+	kindSetup   = "setup"
+)
+
+var secretPrefixes = map[string]string{
+	KindKey: "hutch_live_", KindToken: "hutch_user_", KindSession: "hutch_session_", kindSetup: "hutch_setup_",
+}
+
+const secretBytes = 32
+
+// Actor is who acts. Only this package can make one, and the zero value may do nothing.
+type Actor struct {
+	kind, id           string
+	orgID, orgName     string
+	project            string
+	accountID          string
+	email, role        string
+	permissions        []Permission
+	digest             string // Of the credential, to check it again during a long action.
+	expiresAt, checked time.Time
+}
+
+// Can reports whether the actor has a permission.
+func (a Actor) Can(p Permission) bool { return slices.Contains(a.permissions, p) }
+
+func newSecret(kind string) secret.String {
+	bits := make([]byte, secretBytes)
+	rand.Read(bits)
+	return secret.New(secretPrefixes[kind] + hex.EncodeToString(bits))
+}
+
+func (p *Plane) digest(s secret.String) []byte {
+	return p.config.Keys.Digest("credential", []byte(s.Reveal()))
+}
+
+// unauthenticated is the one answer to every credential that doesn't work, so that it tells nothing.
+func unauthenticated() error { return fault.New(fault.Unauthenticated, "the credential is not valid") }
+
+// Authenticate returns whom a credential of one of the given kinds stands for.
+func (p *Plane) Authenticate(ctx context.Context, credential secret.String, kinds ...string) (Actor, error) {
+	for _, kind := range kinds {
+		if bits, ok := strings.CutPrefix(credential.Reveal(), secretPrefixes[kind]); ok && len(bits) == 2*secretBytes {
+			return p.actor(ctx, string(p.digest(credential)))
+		}
+	}
+	return Actor{}, unauthenticated()
+}
+
+func (p *Plane) actor(ctx context.Context, digest string) (Actor, error) {
+	who, ok := p.actors.get(digest)
+	if !ok {
+		checked := time.Now()
+		row, err := p.queries.FindCredential(ctx, []byte(digest))
+		if err != nil && !errors.Is(err, pgx.ErrNoRows) {
+			return Actor{}, err
+		}
+		// The index saw only an HMAC, whose timing tells nothing about the secret.
+		if subtle.ConstantTimeCompare(row.Credential.Digest, []byte(digest)) != 1 || row.Credential.RevokedAt != nil ||
+			row.Credential.Kind != KindKey && row.Role == nil {
+			return Actor{}, unauthenticated()
+		}
+		who = newActor(row)
+		who.checked = checked
+		p.actors.put(who)
+	}
+	if !who.expiresAt.IsZero() && time.Now().After(who.expiresAt) {
+		return Actor{}, unauthenticated()
+	}
+	return who, nil
+}
+
+func newActor(row db.FindCredentialRow) Actor {
+	c := row.Credential
+	who := Actor{
+		kind: c.Kind, id: c.ID, orgID: c.OrgID, orgName: row.OrgName, project: c.Project,
+		accountID: c.AccountID, digest: string(c.Digest),
+	}
+	if c.ExpiresAt != nil {
+		who.expiresAt = *c.ExpiresAt
+	}
+	switch c.Kind {
+	case KindKey:
+		who.permissions = append(intersect(AgentPermissions, c.Scopes), OrgRead)
+	case KindToken:
+		who.email, who.role = row.Email, *row.Role
+		who.permissions = append(intersect(rolePermissions[who.role], c.Scopes), OrgRead)
+	case KindSession:
+		who.email, who.role = row.Email, *row.Role
+		who.permissions = append(slices.Clone(rolePermissions[who.role]), OrgRead, accountLeave)
+	case kindSetup:
+		who.permissions = []Permission{accountEnter}
+	}
+	return who
+}
+
+const (
+	// A revocation reaches another replica's new calls within trustTime, and its open ones within recheckTime more.
+	trustTime   = 400 * time.Millisecond
+	recheckTime = 400 * time.Millisecond
+	maxCached   = 10_000
+)
+
+// whileValid returns a context that ends when who's credential stops working.
+func (p *Plane) whileValid(ctx context.Context, who Actor) (context.Context, func()) {
+	if who.digest == "" {
+		return ctx, func() {}
+	}
+	ctx, cancel := context.WithCancelCause(ctx)
+	// A timer first, as most actions are over before a goroutine is needed.
+	timer := time.AfterFunc(recheckTime, func() {
+		ticker := time.NewTicker(recheckTime)
+		defer ticker.Stop()
+		for ctx.Err() == nil {
+			// Not ctx: cancelling a query costs its connection.
+			check, done := context.WithTimeout(context.WithoutCancel(ctx), 30*time.Second)
+			if _, err := p.actor(check, who.digest); err != nil {
+				cancel(fault.From(err))
+			}
+			done()
+			select {
+			case <-ticker.C:
+			case <-ctx.Done():
+			}
+		}
+	})
+	return ctx, func() {
+		timer.Stop()
+		cancel(nil)
+	}
+}
+
+// actorCache spares most calls a query.
+type actorCache struct {
+	mu     sync.Mutex
+	actors map[string]Actor
+	// cleared keeps a lookup that began before a revocation from putting the credential back.
+	cleared time.Time
+}
+
+func (c *actorCache) get(digest string) (Actor, bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	who, ok := c.actors[digest]
+	return who, ok && time.Since(who.checked) < trustTime && who.checked.After(c.cleared)
+}
+
+func (c *actorCache) put(who Actor) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.actors == nil || len(c.actors) >= maxCached {
+		c.actors = map[string]Actor{}
+	}
+	c.actors[who.digest] = who
+}
+
+// clear makes a revocation hold at once on this replica.
+func (c *actorCache) clear() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.cleared = time.Now()
+}

@@ -1,0 +1,170 @@
+package controlplane
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"strings"
+	"time"
+
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"hutch.dev/hutch/controlplane/db"
+	"hutch.dev/hutch/internal/fault"
+	"hutch.dev/hutch/internal/ids"
+	"hutch.dev/hutch/internal/limits"
+	"hutch.dev/hutch/internal/secret"
+	hutchv1 "hutch.dev/hutch/proto/hutch/v1"
+)
+
+// shownBits is how many hex digits of a secret stay visible.
+const shownBits = 6
+
+// WhoAmI describes who.
+func (p *Plane) WhoAmI(ctx context.Context, who Actor, _ *hutchv1.WhoAmIRequest) (*hutchv1.WhoAmIResponse, error) {
+	if err := p.perform(ctx, who, action{name: "org.get", needs: OrgRead}); err != nil {
+		return nil, err
+	}
+	return who.Describe(), nil
+}
+
+// Describe returns what a credential says about its own holder.
+func (a Actor) Describe() *hutchv1.WhoAmIResponse {
+	return &hutchv1.WhoAmIResponse{
+		OrgId: a.orgID, OrgName: a.orgName, Project: a.project, Kind: a.kind, Email: a.email, Role: a.role,
+		Permissions: intersect(AllPermissions, a.permissions),
+	}
+}
+
+// credentialAction starts an action on keys or on tokens.
+func credentialAction(kind, verb string, forKeys Permission) action {
+	switch kind {
+	case KindKey:
+		return action{name: "key." + verb, needs: forKeys}
+	case KindToken:
+		return action{name: "token." + verb, needs: TokensManage}
+	}
+	return action{name: "credential." + verb, needs: OrgRead, invalid: invalid("kind must be \"key\" or \"token\"")}
+}
+
+// Grantable returns the scopes that a can give to a new credential of a kind.
+func (a Actor) Grantable(kind string) []Permission {
+	if kind == KindKey {
+		return intersect(AgentPermissions, a.permissions)
+	}
+	return intersect(AllPermissions, a.permissions)
+}
+
+// CreateCredential makes a key or a personal token, with no more rights than who has.
+func (p *Plane) CreateCredential(ctx context.Context, who Actor, req *hutchv1.CreateCredentialRequest) (*hutchv1.CreateCredentialResponse, error) {
+	params := db.InsertCredentialParams{Kind: req.Kind, Name: strings.TrimSpace(req.Name), Scopes: who.Grantable(KindKey)}
+	if len(req.Scopes) > 0 {
+		params.Scopes = intersect(who.Grantable(req.Kind), req.Scopes)
+	}
+	a := credentialAction(req.Kind, "create", KeysManage)
+	a.invalid = cmp.Or(a.invalid, checkRequired("the name", params.Name, limits.Name), checkScopes(req.Scopes, params.Scopes))
+	if req.ExpiresAt != nil {
+		if params.ExpiresAt = new(req.ExpiresAt.AsTime()); !req.ExpiresAt.IsValid() || params.ExpiresAt.Before(time.Now()) {
+			a.invalid = cmp.Or(a.invalid, error(invalid("the expiry is not in the future")))
+		}
+	}
+	row, value, err := p.issue(ctx, who, a, params)
+	if err != nil {
+		return nil, err
+	}
+	return &hutchv1.CreateCredentialResponse{Credential: credentialMessage(row), Secret: value.Reveal()}, nil
+}
+
+func checkScopes(asked, granted []Permission) error {
+	for _, scope := range asked {
+		switch {
+		case !slices.Contains(AllPermissions, scope):
+			return invalid("there is no scope %.100q", scope).Remedy("Use any of: %s.", strings.Join(AllPermissions, ", "))
+		case !slices.Contains(granted, scope):
+			return fault.New(fault.PermissionDenied, "the scope %s can't be granted", scope).
+				Because("A credential gets only what its maker has, and a key only what concerns sandboxes.").Remedy("Leave that scope out.")
+		}
+	}
+	return nil
+}
+
+// issue makes a credential for who's org and account. Only its digest is stored.
+func (p *Plane) issue(ctx context.Context, who Actor, a action, params db.InsertCredentialParams) (row db.Credential, value secret.String, err error) {
+	value = newSecret(params.Kind)
+	params.ID, params.OrgID, params.Project, params.AccountID = ids.New(), who.orgID, who.project, who.accountID
+	params.Digest, params.Prefix = p.digest(value), value.Reveal()[:len(secretPrefixes[params.Kind])+shownBits]
+	a.inputs = details{"id": params.ID, "name": params.Name, "scopes": params.Scopes, "expires_at": params.ExpiresAt}
+	a.intend = func(ctx context.Context, q *db.Queries) error {
+		row, err = q.InsertCredential(ctx, params)
+		return err
+	}
+	if err := p.perform(ctx, who, a); err != nil {
+		return row, secret.String{}, err
+	}
+	return row, value, nil
+}
+
+// ListCredentials lists the org's keys, or who's own tokens.
+func (p *Plane) ListCredentials(ctx context.Context, who Actor, req *hutchv1.ListCredentialsRequest) (*hutchv1.ListCredentialsResponse, error) {
+	var rows []db.Credential
+	page, err := parsePage(req.PageSize, req.PageToken)
+	a := credentialAction(req.Kind, "list", KeysRead)
+	a.invalid = cmp.Or(a.invalid, err)
+	a.intend = func(ctx context.Context, q *db.Queries) (err error) {
+		rows, err = q.ListCredentials(ctx, db.ListCredentialsParams{
+			OrgID: who.orgID, Kind: req.Kind, AccountID: who.accountID,
+			BeforeTime: page.beforeTime, BeforeID: page.beforeID, PageSize: page.size + 1,
+		})
+		return err
+	}
+	if err := p.perform(ctx, who, a); err != nil {
+		return nil, err
+	}
+	res := &hutchv1.ListCredentialsResponse{}
+	rows, res.NextPageToken = cutPage(page, rows, func(c db.Credential) (time.Time, string) { return c.CreatedAt, c.ID })
+	for _, row := range rows {
+		res.Credentials = append(res.Credentials, credentialMessage(row))
+	}
+	return res, nil
+}
+
+// RevokeCredential revokes one of the org's keys, or one of who's own tokens.
+func (p *Plane) RevokeCredential(ctx context.Context, who Actor, req *hutchv1.RevokeCredentialRequest) (*hutchv1.Credential, error) {
+	row, err := p.revoke(ctx, who, credentialAction(req.Kind, "revoke", KeysManage), req.Kind, req.Id)
+	if err != nil {
+		return nil, err
+	}
+	return credentialMessage(row), nil
+}
+
+func (p *Plane) revoke(ctx context.Context, who Actor, a action, kind, id string) (row db.Credential, err error) {
+	// The id is not quoted: someone may have pasted the secret in its place.
+	absent := fault.New(fault.CredentialNotFound, "there is no %s with that id", kind)
+	if !ids.Valid(id) {
+		a.invalid = cmp.Or(a.invalid, error(absent))
+	}
+	a.inputs = details{"id": id}
+	a.intend = func(ctx context.Context, q *db.Queries) error {
+		row, err = q.RevokeCredential(ctx, db.RevokeCredentialParams{OrgID: who.orgID, ID: id, Kind: kind, AccountID: who.accountID})
+		return whenAbsent(err, absent)
+	}
+	if err := p.perform(ctx, who, a); err != nil {
+		return row, err
+	}
+	p.actors.clear()
+	return row, nil
+}
+
+func credentialMessage(c db.Credential) *hutchv1.Credential {
+	return &hutchv1.Credential{
+		Id: c.ID, Kind: c.Kind, Name: c.Name, Prefix: c.Prefix, Scopes: c.Scopes,
+		CreatedAt: timestamppb.New(c.CreatedAt), ExpiresAt: timestamp(c.ExpiresAt), RevokedAt: timestamp(c.RevokedAt),
+	}
+}
+
+func timestamp(t *time.Time) *timestamppb.Timestamp {
+	if t == nil {
+		return nil
+	}
+	return timestamppb.New(*t)
+}

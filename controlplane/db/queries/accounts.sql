@@ -1,0 +1,43 @@
+-- name: SignUp :exec
+WITH account AS (
+    INSERT INTO accounts (id, email, password_hash) VALUES (@account_id, @email, @password_hash::text)
+), org AS (
+    INSERT INTO orgs (id, name) VALUES (@org_id, @org_name)
+), project AS (
+    INSERT INTO projects (org_id, name) VALUES (@org_id, @project)
+)
+INSERT INTO memberships (org_id, account_id, role) VALUES (@org_id, @account_id, 'owner');
+
+-- Makes the starter org and its operator, unless they exist.
+-- name: Install :exec
+WITH first AS (
+    INSERT INTO installation (org_id, operator_id, pepper_check) VALUES (@org_id, @account_id, @pepper_check)
+    ON CONFLICT DO NOTHING RETURNING org_id, operator_id
+), account AS (
+    INSERT INTO accounts (id, email, operator) SELECT operator_id, '', true FROM first
+), org AS (
+    INSERT INTO orgs (id, name) SELECT org_id, @org_name FROM first
+), project AS (
+    INSERT INTO projects (org_id, name) SELECT org_id, @project FROM first
+)
+INSERT INTO memberships (org_id, account_id, role) SELECT org_id, operator_id, 'owner' FROM first;
+
+-- name: GetInstallation :one
+SELECT i.org_id, i.operator_id, i.pepper_check, (a.password_hash IS NOT NULL)::boolean AS claimed
+FROM installation i JOIN accounts a ON a.id = i.operator_id;
+
+-- Gives the operator's account an email and a password, and spends every set-up token.
+-- name: ClaimOperator :one
+WITH spent AS (
+    UPDATE credentials SET revoked_at = now()
+    WHERE credentials.org_id = @org_id AND kind = 'setup' AND revoked_at IS NULL
+)
+UPDATE accounts SET email = @email, password_hash = @password_hash::text
+WHERE accounts.id = @account_id AND password_hash IS NULL
+RETURNING accounts.id;
+
+-- name: GetAccountByEmail :one
+SELECT a.id, a.password_hash::text AS password_hash, m.org_id, m.role
+FROM accounts a JOIN memberships m ON m.account_id = a.id
+WHERE a.email = @email AND a.password_hash IS NOT NULL
+ORDER BY m.created_at LIMIT 1;

@@ -1,0 +1,119 @@
+package fleet
+
+import (
+	"context"
+	"encoding/json"
+	"io"
+	"net"
+	"net/http"
+	"sync/atomic"
+	"time"
+
+	"connectrpc.com/connect"
+
+	"hutch.dev/hutch/internal/fault"
+	"hutch.dev/hutch/internal/guestproto"
+	"hutch.dev/hutch/internal/limits"
+	"hutch.dev/hutch/internal/pki"
+	"hutch.dev/hutch/internal/rpcerr"
+	nodev1 "hutch.dev/hutch/proto/hutch/node/v1"
+	"hutch.dev/hutch/proto/hutch/node/v1/nodev1connect"
+)
+
+const (
+	statusPatience = 5 * time.Second
+	// lifecyclePatience has room for a long queue of starts.
+	lifecyclePatience = 2 * time.Minute
+)
+
+// Node is this replica's way to one node.
+type Node struct {
+	Name    string
+	address string
+	// HTTP/1.1, a connection for each call: on a shared one, a sandbox that reads slowly would hold up the others.
+	transport *http.Transport
+	rpc       nodev1connect.NodeServiceClient
+
+	// status is nil while the node doesn't answer.
+	status atomic.Pointer[nodev1.GetStatusResponse]
+	// load is the node's last count of sandboxes, with this replica's changes since.
+	load atomic.Int32
+}
+
+func newNode(name, address string, identity pki.Identity) *Node {
+	n := &Node{Name: name, address: address, transport: &http.Transport{
+		DialContext:     (&net.Dialer{Timeout: 5 * time.Second}).DialContext,
+		TLSClientConfig: identity.ClientConfig(name), TLSHandshakeTimeout: 30 * time.Second,
+		MaxIdleConnsPerHost: 128, IdleConnTimeout: time.Minute, DisableCompression: true,
+	}}
+	n.rpc = nodev1connect.NewNodeServiceClient(&http.Client{Transport: n.transport}, "https://"+address,
+		connect.WithReadMaxBytes(limits.Request), connect.WithAcceptCompression("gzip", nil, nil))
+	return n
+}
+
+func (n *Node) explain(err error) error {
+	if err == nil {
+		return nil
+	}
+	if e := rpcerr.Decode(err); e != nil {
+		return e
+	}
+	return fault.New(fault.NodeUnavailable, "node %s can't be reached", n.Name).Wrap(err)
+}
+
+// Up reports whether the node answered when it was last asked.
+func (n *Node) Up() bool { return n.status.Load() != nil }
+
+// Status asks the node what it is and what it runs. Placement goes by the last answer.
+func (n *Node) Status(ctx context.Context) (*nodev1.GetStatusResponse, error) {
+	ctx, cancel := context.WithTimeout(ctx, statusPatience)
+	defer cancel()
+	status, err := n.rpc.GetStatus(ctx, &nodev1.GetStatusRequest{})
+	n.status.Store(status)
+	n.load.Store(int32(len(status.GetSandboxes())))
+	return status, n.explain(err)
+}
+
+// Create starts a sandbox, and reports whether it came from the node's pool.
+func (n *Node) Create(ctx context.Context, req *nodev1.CreateSandboxRequest) (fromPool bool, err error) {
+	ctx, cancel := context.WithTimeout(ctx, lifecyclePatience)
+	defer cancel()
+	n.load.Add(1)
+	res, err := n.rpc.CreateSandbox(ctx, req)
+	return res.GetFromPool(), n.explain(err)
+}
+
+// Destroy frees all that the node has of a sandbox.
+func (n *Node) Destroy(ctx context.Context, id string) error {
+	ctx, cancel := context.WithTimeout(ctx, lifecyclePatience)
+	defer cancel()
+	_, err := n.rpc.DestroySandbox(ctx, &nodev1.DestroySandboxRequest{SandboxId: id})
+	n.load.Add(-1)
+	return n.explain(err)
+}
+
+// Call makes one call to a sandbox's agent. Upload may be nil.
+func (n *Node) Call(ctx context.Context, sandboxID string, req *guestproto.Request, upload io.Reader, h guestproto.Handlers) error {
+	post, err := http.NewRequestWithContext(ctx, http.MethodPost, "https://"+n.address+"/guest/"+sandboxID, guestproto.Encode(req, upload))
+	if err != nil {
+		return err
+	}
+	res, err := n.transport.RoundTrip(post)
+	if err != nil {
+		return n.explain(err)
+	}
+	defer res.Body.Close()
+	if res.StatusCode != http.StatusOK {
+		refusal := new(fault.Error)
+		if err := json.NewDecoder(io.LimitReader(res.Body, limits.MiB)).Decode(refusal); err != nil {
+			return n.explain(err)
+		}
+		return refusal
+	}
+	if err := guestproto.Receive(res.Body, h); err != nil {
+		return err
+	}
+	// Reaching the body's end keeps the connection for the next call.
+	_, _ = res.Body.Read(make([]byte, 1))
+	return nil
+}

@@ -1,0 +1,59 @@
+package controlplane
+
+import (
+	"context"
+	"errors"
+	"io"
+
+	"hutch.dev/hutch/controlplane/db"
+	"hutch.dev/hutch/internal/fault"
+	"hutch.dev/hutch/internal/guestproto"
+)
+
+// guestCall is an action that a sandbox's agent carries out.
+type guestCall struct {
+	action
+	request guestproto.Request
+	upload  io.Reader
+	guestproto.Handlers
+	// complete checks that the agent's answer had all that it must, and may add to the outcome's record.
+	complete func(results details) bool
+}
+
+func (p *Plane) callGuest(ctx context.Context, who Actor, c guestCall) error {
+	var row db.Sandbox
+	load := getSandbox(who, c.sandbox)
+	c.act = func(ctx context.Context, results details) error {
+		if !live(row) {
+			return notRunning(row)
+		}
+		node, err := p.fleet.Node(row.Node)
+		if err != nil {
+			return err
+		}
+		err = node.Call(ctx, row.ID, &c.request, c.upload, c.Handlers)
+		if err == nil && c.complete != nil && !c.complete(results) {
+			err = errBadAnswer()
+		}
+		if err != nil && ctx.Err() == nil && fault.From(err).Code.Describe().Retryable() {
+			// The usual reason for a broken call is that the sandbox was ended under it.
+			if now, loadErr := load(ctx, p.queries); loadErr == nil && !live(now) {
+				return notRunning(now)
+			}
+		}
+		return err
+	}
+	return p.perform(ctx, who, onSandbox(c.action, &row, load))
+}
+
+func errBadAnswer() error {
+	return guestproto.Broken(errors.New("the agent's answer is not one that the call can have"))
+}
+
+// answer keeps half an answer from leaving beside an error.
+func answer[T any](res *T, err error) (*T, error) {
+	if err != nil {
+		return nil, err
+	}
+	return res, nil
+}

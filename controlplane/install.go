@@ -1,0 +1,90 @@
+package controlplane
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"regexp"
+	"time"
+
+	"hutch.dev/hutch/controlplane/db"
+	"hutch.dev/hutch/internal/ids"
+	"hutch.dev/hutch/internal/pki"
+	"hutch.dev/hutch/internal/secret"
+)
+
+// What follows is for whoever runs the process, and so already holds the database and the keys.
+// No request can reach it.
+
+// system is the actor of what Hutch does by itself in an org.
+func system(orgID, project string) Actor {
+	return Actor{kind: "system", orgID: orgID, project: project, permissions: AllPermissions}
+}
+
+func (p *Plane) install(ctx context.Context) error {
+	check := p.config.Keys.Digest("installation", nil)
+	err := p.queries.Install(ctx, db.InstallParams{
+		OrgID: ids.New(), OrgName: "Starter", Project: DefaultProject, AccountID: ids.New(), PepperCheck: check,
+	})
+	if err != nil {
+		return err
+	}
+	installation, err := p.queries.GetInstallation(ctx)
+	if err == nil && !bytes.Equal(installation.PepperCheck, check) {
+		return errors.New("the key file is not the one that this database was set up with, so no credential would work: use the original")
+	}
+	return err
+}
+
+// Operator returns the operator as an actor in the starter org, and whether a person has signed up as them.
+func (p *Plane) Operator(ctx context.Context) (who Actor, claimed bool, err error) {
+	installation, err := p.queries.GetInstallation(ctx)
+	if err != nil {
+		return Actor{}, false, err
+	}
+	who = system(installation.OrgID, DefaultProject)
+	who.accountID = installation.OperatorID
+	return who, installation.Claimed, nil
+}
+
+const setupLifetime = 7 * 24 * time.Hour
+
+// SetupToken returns a new one-time token that makes whoever signs up with it the operator.
+// It is empty once someone has.
+func (p *Plane) SetupToken(ctx context.Context) (secret.String, error) {
+	who, claimed, err := p.Operator(ctx)
+	if err != nil || claimed {
+		return secret.String{}, err
+	}
+	_, token, err := p.issue(ctx, who, action{name: "operator.invite", needs: TokensManage},
+		db.InsertCredentialParams{Kind: kindSetup, ExpiresAt: new(time.Now().Add(setupLifetime))})
+	return token, err
+}
+
+var nodeName = regexp.MustCompile(`^[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?$`)
+
+// AddNode registers a node, or its new address, and returns the identity that it must serve with.
+func (p *Plane) AddNode(ctx context.Context, name, address string) (pki.Identity, error) {
+	if !nodeName.MatchString(name) {
+		return pki.Identity{}, fmt.Errorf("a node's name is up to 63 lower-case letters, digits and hyphens, not %q", name)
+	}
+	if host, port, err := net.SplitHostPort(address); err != nil || host == "" || port == "" {
+		return pki.Identity{}, fmt.Errorf("a node's address is HOST:PORT, not %q", address)
+	}
+	who, _, err := p.Operator(ctx)
+	if err != nil {
+		return pki.Identity{}, err
+	}
+	err = p.perform(ctx, who, action{
+		name: "node.add", needs: SandboxManage, inputs: details{"name": name, "address": address},
+		intend: func(ctx context.Context, q *db.Queries) error {
+			return q.UpsertNode(ctx, db.UpsertNodeParams{Name: name, Address: address})
+		},
+	})
+	if err != nil {
+		return pki.Identity{}, err
+	}
+	return p.config.Keys.Authority.IssueNode(name)
+}

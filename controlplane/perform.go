@@ -1,0 +1,87 @@
+package controlplane
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"hutch.dev/hutch/controlplane/db"
+	"hutch.dev/hutch/internal/fault"
+	"hutch.dev/hutch/internal/ids"
+)
+
+// details are the parts of an action that are safe to record: no secret, variable's value or file's content.
+type details map[string]any
+
+// action is one thing that an actor asks for.
+type action struct {
+	name    string
+	needs   Permission
+	sandbox string
+	inputs  details
+	// invalid is what is wrong with the request, if anything. It is told only to those with the permission.
+	invalid error
+	// intend makes at most one statement, which commits together with the record of intent.
+	intend func(ctx context.Context, q *db.Queries) error
+	// act runs once that has committed, and may add to the outcome's record.
+	act func(ctx context.Context, results details) error
+}
+
+// storePatience bounds one round trip to the database.
+const storePatience = 30 * time.Second
+
+// perform is the one way in: permission, record, act, record. Nothing happens unless its record is stored.
+func (p *Plane) perform(ctx context.Context, who Actor, a action) (err error) {
+	if who.orgID == "" {
+		return unauthenticated()
+	}
+	began := time.Now()
+	record := newRecord(ctx, who, a)
+	results := details{}
+	defer func() {
+		results["duration_us"] = time.Since(began).Microseconds()
+		p.outcomes.add(record.outcome(err, results))
+	}()
+
+	refusal := a.invalid
+	if !who.Can(a.needs) {
+		refusal = fault.New(fault.PermissionDenied, "%s needs the permission %s", a.name, a.needs)
+	}
+	// A caller who hangs up doesn't interrupt the commit, so it is always known whether it happened.
+	storing, cancel := context.WithTimeout(context.WithoutCancel(ctx), storePatience)
+	defer cancel()
+	store := &recordingStore{pool: p.pool, record: record.InsertRecordParams}
+	if refusal == nil && a.intend != nil {
+		refusal = a.intend(storing, db.New(store))
+	}
+	if err := store.ensureRecorded(storing); err != nil {
+		return err
+	}
+	if refusal != nil || a.act == nil {
+		return refusal
+	}
+
+	ctx, stop := p.whileValid(ctx, who)
+	defer stop()
+	if err = a.act(ctx, results); err != nil && ctx.Err() != nil {
+		if reason, ok := errors.AsType[*fault.Error](context.Cause(ctx)); ok {
+			return reason
+		}
+		return fault.New(fault.Canceled, "the call was cut short")
+	}
+	return err
+}
+
+type requestIDKey struct{}
+
+// WithRequestID gives a request the id that its records, its log lines and its error carry.
+func WithRequestID(ctx context.Context) (context.Context, string) {
+	id := ids.New()
+	return context.WithValue(ctx, requestIDKey{}, id), id
+}
+
+// RequestID returns the id that WithRequestID gave, or "".
+func RequestID(ctx context.Context) string {
+	id, _ := ctx.Value(requestIDKey{}).(string)
+	return id
+}

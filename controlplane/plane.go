@@ -1,0 +1,85 @@
+// Package controlplane makes every decision and keeps all durable state.
+//
+// Its exported methods are the actions. Each takes the Actor that Authenticate returned and goes through perform,
+// whichever protocol or page it came from. A replica holds no state of its own but short-lived caches.
+package controlplane
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"slices"
+	"strings"
+
+	"github.com/jackc/pgx/v5/pgxpool"
+
+	"hutch.dev/hutch/controlplane/db"
+	"hutch.dev/hutch/controlplane/fleet"
+	"hutch.dev/hutch/controlplane/keyring"
+	"hutch.dev/hutch/migrations"
+)
+
+// DefaultProject is the project that every org starts with.
+const DefaultProject = "default"
+
+// Config configures a replica.
+type Config struct {
+	DatabaseURL string
+	Keys        *keyring.Keyring
+	// MinTier is the weakest isolation that a sandbox may have.
+	MinTier string
+	Log     *slog.Logger
+}
+
+// Plane is one replica of the control plane.
+type Plane struct {
+	config   Config
+	pool     *pgxpool.Pool
+	queries  *db.Queries
+	fleet    *fleet.Fleet
+	actors   actorCache
+	outcomes *outcomeWriter
+}
+
+// Open connects to the database, migrates it and, the first time, makes the starter org.
+func Open(ctx context.Context, config Config) (*Plane, error) {
+	if !slices.Contains(fleet.Tiers, config.MinTier) {
+		return nil, fmt.Errorf("there is no tier %q: use one of %s", config.MinTier, strings.Join(fleet.Tiers, ", "))
+	}
+	identity, err := config.Keys.Authority.IssueControlPlane()
+	if err != nil {
+		return nil, err
+	}
+	poolConfig, err := pgxpool.ParseConfig(config.DatabaseURL)
+	if err != nil {
+		return nil, errors.New("the database URL is not a PostgreSQL connection string") // err may quote its password.
+	}
+	if !strings.Contains(config.DatabaseURL, "pool_max_conns") {
+		poolConfig.MaxConns = max(poolConfig.MaxConns, 8)
+	}
+	pool, err := pgxpool.NewWithConfig(ctx, poolConfig)
+	if err != nil {
+		return nil, err
+	}
+	p := &Plane{config: config, pool: pool, queries: db.New(pool), fleet: fleet.New(identity)}
+	if err = migrations.Apply(ctx, pool); err == nil {
+		err = p.install(ctx)
+	}
+	if err != nil {
+		pool.Close()
+		return nil, err
+	}
+	p.outcomes = newOutcomeWriter(pool, config.Log)
+	return p, nil
+}
+
+// Ping reports whether the database answers.
+func (p *Plane) Ping(ctx context.Context) error { return p.pool.Ping(ctx) }
+
+// Close writes the last records and disconnects. No action may be under way.
+func (p *Plane) Close() {
+	p.outcomes.close()
+	p.fleet.Close()
+	p.pool.Close()
+}

@@ -1,0 +1,212 @@
+package controlplane
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"hutch.dev/hutch/controlplane/db"
+	"hutch.dev/hutch/controlplane/fleet"
+	"hutch.dev/hutch/internal/fault"
+	nodev1 "hutch.dev/hutch/proto/hutch/node/v1"
+)
+
+const (
+	// tick is how late a timeout may be enforced, and how soon a node that is back is used.
+	tick = 500 * time.Millisecond
+	// compareEvery is how often a node's sandboxes are compared with the database's.
+	compareEvery = 2 * time.Second
+	// startGrace is how long a stored sandbox may take to reach its node before its replica is taken for dead.
+	startGrace = 10 * time.Second
+	// repairsAtOnce bounds one node's repairs.
+	repairsAtOnce = 16
+)
+
+// Survey learns which nodes there are and asks each for its status, so that sandboxes can be placed.
+func (p *Plane) Survey(ctx context.Context) error {
+	nodes, err := p.nodes(ctx)
+	var group sync.WaitGroup
+	for _, node := range nodes {
+		group.Go(func() { _, _ = node.Status(ctx) })
+	}
+	group.Wait()
+	return err
+}
+
+func (p *Plane) nodes(ctx context.Context) ([]*fleet.Node, error) {
+	rows, err := p.queries.ListNodes(ctx)
+	var nodes []*fleet.Node
+	for _, row := range rows {
+		nodes = append(nodes, p.fleet.Add(row.Name, row.Address))
+	}
+	return nodes, err
+}
+
+// Run keeps this replica's view of the nodes fresh until ctx ends. With repair, it also enforces timeouts and
+// closes the difference between the database and the nodes. Every repair is conditional and can be repeated,
+// so any number of replicas may run it, and none has to be elected first.
+func (p *Plane) Run(ctx context.Context, repair bool) {
+	var watchers sync.WaitGroup
+	defer watchers.Wait()
+	type watcher struct {
+		node *fleet.Node
+		stop context.CancelFunc
+	}
+	watching := map[string]watcher{}
+	p.every(ctx, compareEvery, "list nodes", func() error {
+		nodes, err := p.nodes(ctx)
+		for _, node := range nodes {
+			old, known := watching[node.Name]
+			if old.node == node {
+				continue
+			} else if known {
+				old.stop()
+			}
+			ctx, stop := context.WithCancel(ctx)
+			watching[node.Name] = watcher{node, stop}
+			watchers.Go(func() { p.watch(ctx, node, repair) })
+			if repair {
+				// Apart, so that a node that hangs on one job doesn't hold up the other.
+				watchers.Go(func() {
+					p.every(ctx, tick, "enforce timeouts on "+node.Name, func() error { return p.expire(ctx, node) })
+				})
+			}
+		}
+		return err
+	})
+}
+
+// every runs job now and after each pause, and logs when it begins to fail and when it recovers.
+func (p *Plane) every(ctx context.Context, pause time.Duration, what string, job func() error) {
+	failing := false
+	for {
+		err := job()
+		if ctx.Err() != nil {
+			return
+		}
+		if err != nil && !failing {
+			p.config.Log.Warn("can't "+what, "error", err)
+		} else if err == nil && failing {
+			p.config.Log.Info("can again " + what)
+		}
+		failing = err != nil
+		select {
+		case <-time.After(pause):
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+func (p *Plane) watch(ctx context.Context, node *fleet.Node, repair bool) {
+	var last time.Time
+	var err error
+	p.every(ctx, tick, "reconcile "+node.Name, func() error {
+		switch {
+		case node.Up() && time.Since(last) < compareEvery:
+			return err
+		case repair:
+			err = p.reconcile(ctx, node)
+		default:
+			_, err = node.Status(ctx)
+		}
+		last = time.Now()
+		return err
+	})
+}
+
+func (p *Plane) expire(ctx context.Context, node *fleet.Node) error {
+	rows, err := p.queries.ListExpiredSandboxes(ctx, node.Name)
+	if err != nil {
+		return err
+	}
+	var group errgroup.Group
+	group.SetLimit(repairsAtOnce)
+	for _, row := range rows {
+		group.Go(func() error {
+			return p.endAsSystem(ctx, system(row.OrgID, row.Project), row.ID, endTimeout, func(ctx context.Context, q *db.Queries) (db.Sandbox, error) {
+				return q.ExpireSandbox(ctx, db.ExpireSandboxParams{OrgID: row.OrgID, ID: row.ID})
+			})
+		})
+	}
+	return group.Wait()
+}
+
+// endAsSystem lets it pass if someone else changed the sandbox first.
+func (p *Plane) endAsSystem(ctx context.Context, who Actor, id, reason string, mark func(context.Context, *db.Queries) (db.Sandbox, error)) error {
+	if _, err := p.terminate(ctx, who, id, reason, mark); !fault.Is(err, fault.SandboxNotFound) {
+		return err
+	}
+	return nil
+}
+
+// reconcile reads the database, then the node, then the database. So a sandbox that is being created meanwhile
+// is neither missed on the node nor taken for a stray there.
+func (p *Plane) reconcile(ctx context.Context, node *fleet.Node) error {
+	rows, err := p.queries.ListNodeSandboxes(ctx, node.Name)
+	if err != nil {
+		return err
+	}
+	status, err := node.Status(ctx)
+	if err != nil {
+		return err
+	}
+	var group errgroup.Group
+	group.SetLimit(repairsAtOnce)
+	strays := maps.Clone(status.Sandboxes)
+	for _, row := range rows {
+		delete(strays, row.ID)
+		if repair := p.repairFor(ctx, node, row, status.Sandboxes[row.ID]); repair != nil {
+			group.Go(repair)
+		}
+	}
+	if len(strays) == 0 {
+		return group.Wait()
+	}
+	newer, err := p.queries.FilterLiveSandboxes(ctx, db.FilterLiveSandboxesParams{Ids: slices.Collect(maps.Keys(strays)), Node: node.Name})
+	for id := range strays {
+		if err == nil && !slices.Contains(newer, id) {
+			group.Go(func() error { return node.Destroy(ctx, id) })
+		}
+	}
+	return errors.Join(err, group.Wait())
+}
+
+// repairFor returns what brings a row and the node's report of it together, or nil. Actual is nil if there is none.
+func (p *Plane) repairFor(ctx context.Context, node *fleet.Node, row db.ListNodeSandboxesRow, actual *nodev1.SandboxStatus) func() error {
+	abandon := func(reason string) func() error {
+		return func() error {
+			return p.endAsSystem(ctx, system(row.OrgID, row.Project), row.ID, reason, func(ctx context.Context, q *db.Queries) (db.Sandbox, error) {
+				return q.AbandonSandbox(ctx, db.AbandonSandboxParams{OrgID: row.OrgID, ID: row.ID, State: row.State, Reason: reason})
+			})
+		}
+	}
+	switch {
+	case row.State == stateTerminating:
+		return func() error {
+			p.finish(ctx, db.Sandbox{OrgID: row.OrgID, ID: row.ID, Node: node.Name, State: row.State})
+			return nil
+		}
+	case actual == nil && row.State == stateRunning:
+		return abandon(endLost)
+	case actual == nil && row.AgeSeconds > startGrace.Seconds():
+		return abandon(endStartFailed)
+	case actual == nil || actual.Starting:
+		return nil
+	case row.State == stateStarting:
+		return func() error {
+			_, err := p.queries.MarkSandboxRunning(ctx, db.MarkSandboxRunningParams{OrgID: row.OrgID, ID: row.ID})
+			return err
+		}
+	case row.Restarts != actual.Restarts:
+		return func() error {
+			return p.queries.SetSandboxRestarts(ctx, db.SetSandboxRestartsParams{OrgID: row.OrgID, ID: row.ID, Restarts: actual.Restarts})
+		}
+	}
+	return nil
+}
