@@ -1,0 +1,82 @@
+// Package cli has the commands that call a Hutch installation. They use the Go SDK and nothing else.
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"strconv"
+	"strings"
+	"unicode"
+
+	"github.com/spf13/cobra"
+	"google.golang.org/protobuf/encoding/protojson"
+	"google.golang.org/protobuf/proto"
+
+	hutch "hutch.dev/hutch/sdk/go"
+)
+
+// Commands returns the client's commands.
+func Commands() []*cobra.Command {
+	return []*cobra.Command{Group("sandbox", "Create sandboxes and run commands in them (reads HUTCH_URL and HUTCH_API_KEY)",
+		createCommand(), execCommand(), listCommand(), removeCommand())}
+}
+
+// Group returns a command that only holds others, and fails on a name that is none of them.
+func Group(name, short string, commands ...*cobra.Command) *cobra.Command {
+	group := &cobra.Command{Use: name, Short: short, Args: cobra.NoArgs, RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() }}
+	group.AddCommand(commands...)
+	return group
+}
+
+// exitError sets the exit code. Without an error, there is nothing to print.
+type exitError struct {
+	code int
+	error
+}
+
+// Report prints err, and returns the exit code for it.
+func Report(err error) int {
+	code := 1
+	if exit, ok := errors.AsType[exitError](err); ok {
+		code, err = exit.code, exit.error
+	} else if err == nil {
+		return 0
+	}
+	if e, ok := errors.AsType[*hutch.Error](err); ok {
+		fmt.Fprintf(os.Stderr, "hutch: %s (%s)\n  %s\n  %s\n", plain(e.Message), e.Code, plain(e.Cause), plain(e.Remediation))
+		if e.Retryable && e.RequestID != "" {
+			fmt.Fprintln(os.Stderr, "  Request id:", e.RequestID)
+		}
+	} else if err != nil {
+		fmt.Fprintln(os.Stderr, "hutch:", err)
+	}
+	return code
+}
+
+// plain keeps text that someone else wrote from acting on the terminal.
+func plain(text string) string {
+	if strings.ContainsFunc(text, func(r rune) bool { return !unicode.IsGraphic(r) }) {
+		return strconv.Quote(text)
+	}
+	return text
+}
+
+func withClient(run func(*cobra.Command, *hutch.Client, []string) error) func(*cobra.Command, []string) error {
+	return func(cmd *cobra.Command, args []string) error {
+		client, err := hutch.NewClient(hutch.Config{})
+		if err != nil {
+			return err
+		}
+		defer client.Close()
+		return run(cmd, client, args)
+	}
+}
+
+func printJSON(message proto.Message) error {
+	line, err := protojson.MarshalOptions{EmitDefaultValues: true}.Marshal(message)
+	if err == nil {
+		_, err = fmt.Printf("%s\n", line)
+	}
+	return err
+}

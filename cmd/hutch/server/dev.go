@@ -1,0 +1,123 @@
+package server
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/sync/errgroup"
+
+	"hutch.dev/hutch/controlplane/keyring"
+	"hutch.dev/hutch/internal/postgres"
+	"hutch.dev/hutch/internal/safefile"
+	"hutch.dev/hutch/nodefleet/node"
+)
+
+// dev is a whole installation in one process.
+type dev struct {
+	nodeFlags
+	dir, address string
+}
+
+func devCommand() *cobra.Command {
+	var d dev
+	cmd := &cobra.Command{
+		Use: "dev", Short: "Run everything on this machine, with a private PostgreSQL", Args: cobra.NoArgs,
+		RunE: untilSignal(func(ctx context.Context) error { return d.run(ctx) }),
+	}
+	d.addTo(cmd)
+	cmd.Flags().StringVar(&d.dir, "data-dir", "/var/lib/hutch/dev", "where the database, the keys and sandboxes' files are kept")
+	cmd.Flags().StringVar(&d.address, "listen", "127.0.0.1:8080", "the address to serve the console and the API on")
+	return cmd
+}
+
+func (d *dev) path(name string) string { return filepath.Join(d.dir, name) }
+
+func (d *dev) run(ctx context.Context) (err error) {
+	if os.Geteuid() != 0 {
+		return errors.New("sandboxes need root, to make cgroups, loop devices and mounts: run `sudo hutch dev`, or `./task dev` in a clone")
+	}
+	if err := os.MkdirAll(d.dir, 0o700); err != nil {
+		return err
+	}
+	lock, err := safefile.Lock(ctx, d.path("lock"), 2*time.Second)
+	if errors.Is(err, safefile.ErrLocked) {
+		return fmt.Errorf("another `hutch dev` is using %s: stop it, or choose another --data-dir", d.dir)
+	} else if err != nil {
+		return err
+	}
+	defer lock.Close()
+	// Scripts take this file's presence to mean that Hutch is ready.
+	if err := os.RemoveAll(d.path(devEnv)); err != nil {
+		return err
+	}
+	listener, err := listen(ctx, d.address)
+	if err != nil {
+		return err
+	}
+	defer listener.Close()
+	config, err := d.prepare(ctx, d.path("node"))
+	if err != nil {
+		return err
+	}
+
+	database, err := postgres.Start(ctx, d.path("postgres"))
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, database.Stop()) }()
+	if err := keyring.Create(d.path("keys.json")); err != nil && !errors.Is(err, os.ErrExist) {
+		return err
+	}
+	r := replica{parts: allParts, publicURL: localURL(listener)}
+	if r.plane, err = openPlane(ctx, database.URL, d.path("keys.json"), config.Runtime.Info().Tier); err != nil {
+		return err
+	}
+	defer r.plane.Close()
+
+	n, err := node.Open(ctx, config)
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, n.Halt(), n.Close()) }()
+	nodeListener, err := listen(ctx, "127.0.0.1:0")
+	if err != nil {
+		return err
+	}
+	defer nodeListener.Close()
+	identity, err := r.plane.AddNode(ctx, "dev", nodeListener.Addr().String())
+	if err != nil {
+		return err
+	}
+
+	// The node stops last, so that requests under way can finish.
+	nodeCtx, stopNode := context.WithCancel(context.WithoutCancel(ctx))
+	group, ctx := errgroup.WithContext(ctx)
+	group.Go(func() error { return serveNode(nodeCtx, n, nodeListener, identity) })
+	group.Go(func() error {
+		defer stopNode()
+		return r.run(ctx, listener, func() error { return d.ready(ctx, &r) })
+	})
+	group.Go(func() error {
+		select {
+		case <-database.Exited():
+			return fmt.Errorf("PostgreSQL has stopped: see %s", d.path("postgres/log"))
+		case <-ctx.Done():
+			return nil
+		}
+	})
+	return group.Wait()
+}
+
+func (d *dev) ready(ctx context.Context, r *replica) error {
+	if err := r.announce(ctx); err != nil {
+		return err
+	}
+	fmt.Printf("Sandboxes use the kernel runtime: they share this host's kernel.\n"+
+		"Scripts can use the key in %s. Ctrl-C stops Hutch, and keeps sandboxes' files.\n", d.path(devEnv))
+	return d.writeEnvFiles(ctx, r)
+}

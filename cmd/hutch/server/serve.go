@@ -1,0 +1,131 @@
+package server
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/url"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/go-chi/chi/v5"
+	"github.com/spf13/cobra"
+	"golang.org/x/sync/errgroup"
+
+	"hutch.dev/hutch/console"
+	"hutch.dev/hutch/controlplane"
+	"hutch.dev/hutch/controlplane/fleet"
+	"hutch.dev/hutch/controlplane/keyring"
+	"hutch.dev/hutch/gateway"
+	"hutch.dev/hutch/internal/httpserve"
+)
+
+const databaseVariable = "HUTCH_DATABASE_URL"
+
+var allParts = []string{"gateway", "console", "controlplane"}
+
+// replica is what one process serves of an installation.
+type replica struct {
+	plane     *controlplane.Plane
+	parts     []string
+	publicURL string
+}
+
+func serveCommand() *cobra.Command {
+	var r replica
+	var keys, address, minTier string
+	cmd := &cobra.Command{
+		Use: "serve", Args: cobra.NoArgs,
+		Short: "Run a replica of the gateway, the console and the control plane (reads " + databaseVariable + ")",
+		RunE: untilSignal(func(ctx context.Context) error {
+			if err := r.check(); err != nil {
+				return err
+			}
+			listener, err := listen(ctx, address)
+			if err != nil {
+				return err
+			}
+			defer listener.Close()
+			r.publicURL = strings.TrimRight(cmp.Or(r.publicURL, localURL(listener)), "/")
+			if r.plane, err = openPlane(ctx, os.Getenv(databaseVariable), keys, minTier); err != nil {
+				return err
+			}
+			defer r.plane.Close()
+			return r.run(ctx, listener, func() error { return r.announce(ctx) })
+		}),
+	}
+	flags := cmd.Flags()
+	keysFlag(cmd, &keys)
+	flags.StringVar(&address, "listen", "127.0.0.1:8080", "the address to serve HTTP on")
+	flags.StringVar(&r.publicURL, "public-url", "", "where people reach Hutch, if that is through a proxy")
+	flags.StringVar(&minTier, "min-tier", "hardware-kvm", "the weakest isolation allowed: "+strings.Join(fleet.Tiers, ", "))
+	flags.StringSliceVar(&r.parts, "only", allParts, "the parts to run; controlplane enforces timeouts and repairs")
+	return cmd
+}
+
+func keysFlag(cmd *cobra.Command, path *string) {
+	cmd.Flags().StringVar(path, "keys", "", "the file that 'hutch admin create-keys' wrote")
+	_ = cmd.MarkFlagRequired("keys")
+}
+
+func (r *replica) check() error {
+	for _, part := range r.parts {
+		if !slices.Contains(allParts, part) {
+			return fmt.Errorf("there is no part %q: --only takes %s", part, strings.Join(allParts, ", "))
+		}
+	}
+	if u, err := url.Parse(r.publicURL); r.publicURL != "" && (err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https") {
+		return fmt.Errorf("--public-url is %q, which is not of the form https://HOST", r.publicURL)
+	}
+	return nil
+}
+
+func openPlane(ctx context.Context, databaseURL, keysPath, minTier string) (*controlplane.Plane, error) {
+	if databaseURL == "" {
+		return nil, errors.New("set " + databaseVariable + " to a PostgreSQL URL, or run `hutch dev`, which brings its own")
+	}
+	keys, err := keyring.Load(keysPath)
+	if err != nil {
+		return nil, err
+	}
+	return controlplane.Open(ctx, controlplane.Config{DatabaseURL: databaseURL, Keys: keys, MinTier: minTier, Log: log})
+}
+
+// run serves until ctx ends. It calls ready once sandboxes can be placed.
+func (r *replica) run(ctx context.Context, listener net.Listener, ready func() error) error {
+	router := chi.NewRouter()
+	router.Get("/healthz", gateway.Health(r.plane, log))
+	if slices.Contains(r.parts, "gateway") {
+		gateway.Mount(router, r.plane, log)
+	}
+	if slices.Contains(r.parts, "console") {
+		console.Mount(router, console.Config{Plane: r.plane, PublicURL: r.publicURL, Log: log})
+	}
+	if err := r.plane.Survey(ctx); err != nil {
+		return err
+	}
+	group, ctx := errgroup.WithContext(ctx)
+	group.Go(func() error { return httpserve.Serve(ctx, listener, router, log) })
+	group.Go(func() error {
+		r.plane.Run(ctx, slices.Contains(r.parts, "controlplane"))
+		return nil
+	})
+	group.Go(ready)
+	return group.Wait()
+}
+
+// announce prints where to go: to sign up as the operator, while there is none.
+func (r *replica) announce(ctx context.Context) error {
+	fmt.Println("Hutch is running at", r.publicURL)
+	if !slices.Contains(r.parts, "console") {
+		return nil
+	}
+	token, err := r.plane.SetupToken(ctx)
+	if token.Reveal() != "" {
+		fmt.Printf("\nSign up as its operator with this link, which works once:\n\n  %s/signup?token=%s\n\n", r.publicURL, token.Reveal())
+	}
+	return err
+}

@@ -1,0 +1,145 @@
+// Package console is the browser's back end: sessions and forms. Each page is a few control plane calls.
+package console
+
+import (
+	"cmp"
+	"log/slog"
+	"net/http"
+	"net/url"
+	"strings"
+
+	"github.com/a-h/templ"
+	"github.com/go-chi/chi/v5"
+
+	"hutch.dev/hutch/controlplane"
+	"hutch.dev/hutch/internal/fault"
+	"hutch.dev/hutch/internal/limits"
+	"hutch.dev/hutch/web"
+)
+
+// Config configures the console.
+type Config struct {
+	Plane *controlplane.Plane
+	// PublicURL is where people reach Hutch. With https, the session's cookie is for https alone.
+	PublicURL string
+	Log       *slog.Logger
+}
+
+type console struct {
+	Config
+	origins http.CrossOriginProtection
+}
+
+// visit is one request for a page.
+type visit struct {
+	*http.Request
+	w     http.ResponseWriter
+	who   controlplane.Actor
+	frame web.Frame
+}
+
+// Mount adds the console's routes to router.
+func Mount(router chi.Router, config Config) {
+	c := &console{Config: config}
+	router.Get("/static/{file}", http.FileServerFS(web.Static).ServeHTTP)
+	router.NotFound(c.page("Not found", func(v *visit) error {
+		return fault.New(fault.RouteNotFound, "there is no such page").Remedy("Check the address.")
+	}))
+
+	router.Get("/signup", c.page("Sign up", c.signUpForm))
+	router.Post("/signup", c.page("Sign up", c.signUp))
+	router.Get("/signin", c.page("Sign in", c.signInForm))
+	router.Post("/signin", c.page("Sign in", c.signIn))
+	router.Post("/signout", c.page("Sign out", c.signedIn(c.signOut)))
+
+	router.Get("/", c.page("Hutch", c.signedIn(func(v *visit) error { return v.redirect("/sandboxes") })))
+	router.Get("/sandboxes", c.page("Sandboxes", c.signedIn(c.sandboxes)))
+	router.Post("/sandboxes/{id}/terminate", c.page("Sandboxes", c.signedIn(c.terminate)))
+
+	for _, p := range []credentialPages{
+		{c, controlplane.KindKey, "/keys", "API keys", controlplane.KeysManage},
+		{c, controlplane.KindToken, "/tokens", "Personal tokens", controlplane.TokensManage},
+	} {
+		router.Get(p.path, c.page(p.title, c.signedIn(p.list)))
+		router.Post(p.path, c.page(p.title, c.signedIn(p.create)))
+		router.Post(p.path+"/{id}/revoke", c.page(p.title, c.signedIn(p.revoke)))
+	}
+}
+
+var headers = map[string]string{
+	"Content-Security-Policy": "default-src 'none'; style-src 'self'; script-src 'self'; img-src 'self'; " +
+		"form-action 'self'; base-uri 'none'; frame-ancestors 'none'",
+	"X-Content-Type-Options": "nosniff",
+	// Keeps the set-up link's token from other sites, while forms still send their Origin.
+	"Referrer-Policy": "same-origin",
+	"Cache-Control":   "no-store",
+}
+
+const maxForm = 64 * limits.KiB
+
+// page wraps a handler with what every page needs, and shows the error that it returns.
+func (c *console) page(title string, handle func(*visit) error) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		ctx, id := controlplane.WithRequestID(r.Context())
+		for name, value := range headers {
+			w.Header().Set(name, value)
+		}
+		w.Header().Set("Hutch-Request-Id", id)
+		v := &visit{Request: r.WithContext(ctx), w: w, frame: web.Frame{Title: title, Path: r.URL.Path}}
+		v.Body = http.MaxBytesReader(w, r.Body, maxForm)
+		var err error
+		if c.origins.Check(r) != nil {
+			err = fault.New(fault.PermissionDenied, "the form came from another site").Remedy("Open the console, and try again from there.")
+		} else if formErr := v.ParseForm(); formErr != nil {
+			err = fault.New(fault.InvalidArgument, "the form can't be read: %v", formErr)
+		} else {
+			err = handle(v)
+		}
+		if err != nil {
+			c.fail(v, err)
+			v.render(web.Problem(v.frame))
+		}
+	}
+}
+
+// fail puts an error on the page that is about to be shown.
+func (c *console) fail(v *visit, err error) {
+	e := fault.From(err)
+	if e.Code.Describe().Retryable() {
+		id := controlplane.RequestID(v.Context())
+		c.Log.Error(e.Message, "request", id, "error", e.Unwrap())
+		e = fault.New(e.Code, "%s (request %s)", e.Message, id)
+	}
+	v.frame.Error = e
+}
+
+var statuses = map[string]int{
+	"invalid_argument": http.StatusBadRequest, "resource_exhausted": http.StatusBadRequest,
+	"unauthenticated": http.StatusUnauthorized, "permission_denied": http.StatusForbidden,
+	"not_found": http.StatusNotFound, "unimplemented": http.StatusNotFound, "already_exists": http.StatusConflict,
+}
+
+func (v *visit) render(page templ.Component) {
+	status := http.StatusOK
+	if e := v.frame.Error; e != nil {
+		status = cmp.Or(statuses[e.Code.Describe().Status], http.StatusInternalServerError)
+	}
+	templ.Handler(page, templ.WithStatus(status)).ServeHTTP(v.w, v.Request)
+}
+
+func (v *visit) redirect(path string) error {
+	http.Redirect(v.w, v.Request, path, http.StatusSeeOther)
+	return nil
+}
+
+// nextURL returns the address of the page that token stands for, or "".
+func (v *visit) nextURL(token string) string {
+	if token == "" {
+		return ""
+	}
+	query := v.URL.Query()
+	query.Set("page", token)
+	return (&url.URL{Path: v.frame.Path, RawQuery: query.Encode()}).String()
+}
+
+func (c *console) secure() bool { return strings.HasPrefix(c.PublicURL, "https:") }

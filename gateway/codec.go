@@ -1,0 +1,52 @@
+package gateway
+
+import (
+	"bytes"
+
+	"google.golang.org/protobuf/encoding/protojson"
+	"google.golang.org/protobuf/proto"
+
+	"hutch.dev/hutch/internal/fault"
+)
+
+// request is a message, or why it couldn't be read. Connect would answer that itself, without a remediation.
+type request[Message any] struct {
+	message Message
+	err     error
+}
+
+func (r *request[Message]) decode(data []byte, unmarshal func([]byte, proto.Message) error) {
+	if err := unmarshal(data, any(&r.message).(proto.Message)); err != nil {
+		r.err = fault.New(fault.InvalidArgument, "the request can't be read: %.300v", err).
+			Remedy("Check its syntax, and its fields' names and types against the API's .proto files.")
+	}
+}
+
+type codec struct {
+	name      string
+	marshal   func(proto.Message) ([]byte, error)
+	unmarshal func([]byte, proto.Message) error
+}
+
+var protoCodec = codec{"proto", proto.Marshal, proto.Unmarshal}
+
+// jsonCodec writes zero values, so that exit code 0 shows, and refuses unknown fields, so that a typo does.
+func jsonCodec(name string) codec {
+	return codec{name, protojson.MarshalOptions{EmitDefaultValues: true}.Marshal, func(data []byte, message proto.Message) error {
+		if data = bytes.TrimSpace(bytes.TrimPrefix(data, []byte("\uFEFF"))); len(data) == 0 {
+			return nil
+		}
+		return protojson.Unmarshal(data, message)
+	}}
+}
+
+func (c codec) Name() string { return c.name }
+
+func (c codec) Marshal(message any) ([]byte, error) { return c.marshal(message.(proto.Message)) }
+
+func (c codec) Unmarshal(data []byte, into any) error {
+	into.(interface {
+		decode([]byte, func([]byte, proto.Message) error)
+	}).decode(data, c.unmarshal)
+	return nil
+}

@@ -1,0 +1,162 @@
+package gateway
+
+import (
+	"fmt"
+	"io"
+	"maps"
+	"net/http"
+	"net/url"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/go-chi/chi/v5"
+
+	"hutch.dev/hutch/controlplane"
+	"hutch.dev/hutch/internal/fault"
+	hutchv1 "hutch.dev/hutch/proto/hutch/v1"
+)
+
+// mountContent adds the routes whose bodies are files. They are plain HTTP, so that any client streams them
+// without framing or base64.
+func (g *gateway) mountContent(r chi.Router) {
+	r.Get("/v1/sandboxes/{id}/file", g.download(g.readFile))
+	r.Get("/v1/sandboxes/{id}/tree", g.download(g.readTree))
+	r.Put("/v1/sandboxes/{id}/file", g.upload(g.writeFile, "mode"))
+	r.Put("/v1/sandboxes/{id}/tree", g.upload(g.writeTree))
+}
+
+// fileRef reads the query, which may hold path, user and the named extras.
+func fileRef(r *http.Request, extras ...string) (controlplane.FileRef, error) {
+	query, err := url.ParseQuery(r.URL.RawQuery)
+	if err != nil {
+		return nil, fault.New(fault.InvalidArgument, "the query can't be read: %v", err).Remedy("Percent-encode its values.")
+	}
+	known := append(extras, "path", "user")
+	for name := range query {
+		if !slices.Contains(known, name) {
+			return nil, fault.New(fault.InvalidArgument, "there is no parameter %.100q", name).Remedy("Use: %s.", strings.Join(known, ", "))
+		}
+	}
+	return &hutchv1.StatFileRequest{SandboxId: chi.URLParam(r, "id"), Path: query.Get("path"), User: query.Get("user")}, nil
+}
+
+// body holds its headers back until the first byte, so that an error before that can still be told.
+type body struct {
+	w       http.ResponseWriter
+	header  http.Header
+	status  int
+	started bool
+}
+
+func (b *body) Write(p []byte) (int, error) {
+	if !b.started {
+		b.started = true
+		maps.Copy(b.w.Header(), b.header)
+		b.w.WriteHeader(b.status)
+	}
+	return b.w.Write(p)
+}
+
+func (g *gateway) download(read func(*http.Request, controlplane.FileRef, *body) error) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		// The console may share this origin, so a guest's file is never to be rendered.
+		out := &body{w: w, status: http.StatusOK, header: http.Header{
+			"Content-Type": {"application/octet-stream"}, "Content-Disposition": {"attachment"},
+			"X-Content-Type-Options": {"nosniff"}, "Cache-Control": {"no-store"},
+		}}
+		file, err := fileRef(r)
+		if err == nil {
+			err = read(r, file, out)
+		}
+		switch {
+		case err == nil:
+			_, _ = out.Write(nil)
+		case out.started:
+			// Cutting the connection is the only way left to say that the body is not whole.
+			_ = g.public(r.Context(), err)
+			panic(http.ErrAbortHandler)
+		default:
+			g.refuse(w, r, err)
+		}
+	}
+}
+
+func (g *gateway) readFile(r *http.Request, file controlplane.FileRef, out *body) error {
+	asked, err := parseRange(r.Header.Get("Range"))
+	if err != nil {
+		return err
+	}
+	return g.plane.ReadFile(r.Context(), actor(r.Context()), file, asked, func(info *hutchv1.FileInfo, span controlplane.Span) io.Writer {
+		out.header.Set("Accept-Ranges", "bytes")
+		out.header.Set("Content-Length", strconv.FormatInt(span.Length, 10))
+		if asked != nil {
+			out.status = http.StatusPartialContent
+			out.header.Set("Content-Range", fmt.Sprintf("bytes %d-%d/%d", span.Offset, span.Offset+span.Length-1, info.Size))
+		}
+		return out
+	})
+}
+
+// parseRange reads one range as RFC 9110 writes it.
+func parseRange(header string) (*controlplane.Span, error) {
+	if header == "" {
+		return nil, nil
+	}
+	spec, isBytes := strings.CutPrefix(strings.ToLower(strings.TrimSpace(header)), "bytes=")
+	from, to, isRange := strings.Cut(strings.TrimSpace(spec), "-")
+	first, firstErr := strconv.ParseUint(from, 10, 62)
+	last, lastErr := strconv.ParseUint(to, 10, 62)
+	switch {
+	case !isBytes || !isRange:
+	case firstErr == nil && lastErr == nil && first <= last:
+		return &controlplane.Span{Offset: int64(first), Length: int64(last - first + 1)}, nil
+	case firstErr == nil && to == "":
+		return &controlplane.Span{Offset: int64(first)}, nil
+	case from == "" && lastErr == nil && last > 0:
+		return &controlplane.Span{Offset: -int64(last)}, nil
+	}
+	return nil, fault.New(fault.InvalidArgument, "the Range header %.100q can't be used", header).
+		Remedy("Ask for one range: bytes=0-99, bytes=100- or bytes=-100.")
+}
+
+func (g *gateway) readTree(r *http.Request, dir controlplane.FileRef, out *body) error {
+	out.header.Set("Content-Type", "application/x-tar")
+	return g.plane.ReadTree(r.Context(), actor(r.Context()), dir, func(*hutchv1.FileInfo, controlplane.Span) io.Writer { return out })
+}
+
+func (g *gateway) upload(write func(*http.Request, controlplane.FileRef) (*hutchv1.FileInfo, error), extras ...string) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		file, err := fileRef(r, extras...)
+		if encoding := r.Header.Get("Content-Encoding"); err == nil && encoding != "" && encoding != "identity" {
+			err = fault.New(fault.InvalidArgument, "the Content-Encoding %.100q is not supported", encoding).Remedy("Send the bytes as they are.")
+		}
+		var info *hutchv1.FileInfo
+		if err == nil {
+			info, err = write(r, file)
+		}
+		if err != nil {
+			g.refuse(w, r, err)
+			return
+		}
+		encoded, _ := jsonCodec("json").Marshal(info)
+		w.Header().Set("Content-Type", "application/json")
+		_, _ = w.Write(encoded)
+	}
+}
+
+func (g *gateway) writeFile(r *http.Request, file controlplane.FileRef) (*hutchv1.FileInfo, error) {
+	var mode *uint32
+	if text := r.URL.Query().Get("mode"); text != "" {
+		bits, err := strconv.ParseUint(text, 8, 12)
+		if err != nil {
+			return nil, fault.New(fault.InvalidArgument, "mode %.30q is not an octal number up to 7777", text).Remedy("Write it as chmod takes it: 644.")
+		}
+		mode = new(uint32(bits))
+	}
+	return g.plane.WriteFile(r.Context(), actor(r.Context()), file, mode, r.Body)
+}
+
+func (g *gateway) writeTree(r *http.Request, dir controlplane.FileRef) (*hutchv1.FileInfo, error) {
+	return g.plane.WriteTree(r.Context(), actor(r.Context()), dir, r.Body)
+}

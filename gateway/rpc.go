@@ -1,0 +1,99 @@
+package gateway
+
+import (
+	"context"
+	"math"
+	"mime"
+	"net/http"
+	"strings"
+
+	"connectrpc.com/connect"
+	"github.com/go-chi/chi/v5"
+
+	"hutch.dev/hutch/controlplane"
+	"hutch.dev/hutch/internal/fault"
+	"hutch.dev/hutch/internal/limits"
+	api "hutch.dev/hutch/proto/hutch/v1/hutchv1connect"
+)
+
+// mountRPC joins each procedure to the control plane's action of the same name.
+func (g *gateway) mountRPC(r chi.Router) {
+	p, m := g.plane, mounter{g, r}
+
+	unary(m, api.SandboxServiceCreateSandboxProcedure, p.CreateSandbox)
+	unary(m, api.SandboxServiceGetSandboxProcedure, p.GetSandbox)
+	unary(m, api.SandboxServiceListSandboxesProcedure, p.ListSandboxes)
+	unary(m, api.SandboxServiceSetTimeoutProcedure, p.SetTimeout)
+	unary(m, api.SandboxServiceTerminateSandboxProcedure, p.TerminateSandbox)
+
+	unary(m, api.ProcessServiceExecProcedure, p.Exec)
+	stream(m, api.ProcessServiceStreamExecProcedure, p.StreamExec)
+	unary(m, api.ProcessServiceStartProcessProcedure, p.StartProcess)
+	stream(m, api.ProcessServiceAttachProcessProcedure, p.AttachProcess)
+	unary(m, api.ProcessServiceListProcessesProcedure, p.ListProcesses)
+	unary(m, api.ProcessServiceSignalProcessProcedure, p.SignalProcess)
+	unary(m, api.ProcessServiceWriteStdinProcedure, p.WriteStdin)
+	unary(m, api.ProcessServiceResizeTerminalProcedure, p.ResizeTerminal)
+
+	unary(m, api.FileServiceStatFileProcedure, p.StatFile)
+	unary(m, api.FileServiceListFilesProcedure, p.ListFiles)
+	unary(m, api.FileServiceMakeDirProcedure, p.MakeDir)
+	unary(m, api.FileServiceMoveFileProcedure, p.MoveFile)
+	unary(m, api.FileServiceRemoveFileProcedure, p.RemoveFile)
+	stream(m, api.FileServiceWatchFilesProcedure, p.WatchFiles)
+
+	unary(m, api.CredentialServiceWhoAmIProcedure, p.WhoAmI)
+	unary(m, api.CredentialServiceCreateCredentialProcedure, p.CreateCredential)
+	unary(m, api.CredentialServiceListCredentialsProcedure, p.ListCredentials)
+	unary(m, api.CredentialServiceRevokeCredentialProcedure, p.RevokeCredential)
+}
+
+type mounter struct {
+	*gateway
+	router chi.Router
+}
+
+var options = connect.WithHandlerOptions(
+	connect.WithReadMaxBytes(limits.Request),
+	// Compressing would cost more than it saves on a fast link.
+	connect.WithCompressMinBytes(math.MaxInt),
+	connect.WithCodec(protoCodec), connect.WithCodec(jsonCodec("json")), connect.WithCodec(jsonCodec("json; charset=utf-8")),
+)
+
+func unary[Req, Res any](m mounter, procedure string, action func(context.Context, controlplane.Actor, *Req) (*Res, error)) {
+	m.mount(procedure, "application/json", connect.NewUnaryHandlerSimple(procedure,
+		func(ctx context.Context, req *request[Req]) (res *Res, err error) {
+			if err = req.err; err == nil {
+				res, err = action(ctx, actor(ctx), &req.message)
+			}
+			return res, m.public(ctx, err)
+		}, options))
+}
+
+func stream[Req, Res any](m mounter, procedure string, action func(context.Context, controlplane.Actor, *Req, func(*Res) error) error) {
+	m.mount(procedure, "application/connect+json", connect.NewServerStreamHandlerSimple(procedure,
+		func(ctx context.Context, req *request[Req], out *connect.ServerStream[Res]) (err error) {
+			if err = req.err; err == nil {
+				err = action(ctx, actor(ctx), &req.message, out.Send)
+			}
+			return m.public(ctx, err)
+		}, options))
+}
+
+// mount refuses the two commonest mistakes itself, as Connect would without saying how to mend them.
+func (m mounter) mount(procedure, jsonType string, handler http.Handler) {
+	streams := jsonType != "application/json"
+	m.router.Post(procedure, func(w http.ResponseWriter, r *http.Request) {
+		kind, _, _ := mime.ParseMediaType(r.Header.Get("Content-Type"))
+		format, framed := strings.CutPrefix(strings.TrimPrefix(kind, "application/"), "connect+")
+		switch {
+		case !strings.HasPrefix(format, "grpc") && (framed != streams || format != "json" && format != "proto"):
+			m.refuse(w, r, fault.New(fault.InvalidArgument, "this call doesn't take the content type %.100q", kind).
+				Remedy("Send `Content-Type: %s`.", jsonType))
+		case r.ContentLength > limits.Request:
+			m.refuse(w, r, fault.New(fault.LimitExceeded, "the request is %d bytes; the limit is %d", r.ContentLength, limits.Request))
+		default:
+			handler.ServeHTTP(w, r)
+		}
+	})
+}

@@ -1,0 +1,81 @@
+// Package hutch is the Go client of Hutch, which gives a program an isolated computer.
+//
+//	client, err := hutch.NewClient(hutch.Config{}) // Reads HUTCH_URL and HUTCH_API_KEY.
+//	sb, err := client.Create(ctx, hutch.Options{})
+//	defer sb.Terminate(ctx)
+//	result, err := sb.Exec(ctx, hutch.Shell("echo hi"))
+//
+// Errors from Hutch are *Error. A command that exits non-zero is a result, not an error.
+package hutch
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+	"os"
+	"strings"
+
+	"connectrpc.com/connect"
+
+	"hutch.dev/hutch/internal/secret"
+	api "hutch.dev/hutch/proto/hutch/v1/hutchv1connect"
+)
+
+// Config says where Hutch is, and who calls.
+type Config struct {
+	// URL defaults to $HUTCH_URL.
+	URL string
+	// APIKey is a key or a personal token. It defaults to $HUTCH_API_KEY, then $HUTCH_TOKEN.
+	APIKey string
+	// HTTPClient must have no Timeout, as commands and transfers have none.
+	HTTPClient *http.Client
+}
+
+// Client calls one installation. It is safe for concurrent use, and keeps its connections.
+type Client struct {
+	url  string
+	http bearer
+
+	sandboxes   api.SandboxServiceClient
+	processes   api.ProcessServiceClient
+	files       api.FileServiceClient
+	credentials api.CredentialServiceClient
+}
+
+// NewClient returns a client. It makes no call.
+func NewClient(config Config) (*Client, error) {
+	base := strings.TrimRight(strings.TrimSpace(cmp.Or(config.URL, os.Getenv("HUTCH_URL"))), "/")
+	key := strings.TrimSpace(cmp.Or(config.APIKey, os.Getenv("HUTCH_API_KEY"), os.Getenv("HUTCH_TOKEN")))
+	if base == "" || key == "" {
+		return nil, errors.New("HUTCH_URL and HUTCH_API_KEY must both be set: the console shows them beside a new key")
+	}
+	if u, err := url.Parse(base); err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https" {
+		return nil, fmt.Errorf("HUTCH_URL is %q, which is not of the form http://HOST:PORT", base)
+	}
+	if config.HTTPClient == nil {
+		transport := http.DefaultTransport.(*http.Transport).Clone()
+		transport.MaxIdleConnsPerHost, transport.DisableCompression = transport.MaxIdleConns, true
+		config.HTTPClient = &http.Client{Transport: transport}
+	}
+	h, plain := bearer{config.HTTPClient, secret.New("Bearer " + key)}, connect.WithAcceptCompression("gzip", nil, nil)
+	return &Client{
+		url: base, http: h,
+		sandboxes: api.NewSandboxServiceClient(h, base, plain), processes: api.NewProcessServiceClient(h, base, plain),
+		files: api.NewFileServiceClient(h, base, plain), credentials: api.NewCredentialServiceClient(h, base, plain),
+	}, nil
+}
+
+// Close closes the connections that the client keeps. Sandboxes go on running.
+func (c *Client) Close() { c.http.CloseIdleConnections() }
+
+type bearer struct {
+	*http.Client
+	header secret.String
+}
+
+func (b bearer) Do(req *http.Request) (*http.Response, error) {
+	req.Header.Set("Authorization", b.header.Reveal())
+	return b.Client.Do(req) //nolint:gosec // The address is the caller's own choice.
+}

@@ -1,0 +1,152 @@
+package hutch
+
+import (
+	"bytes"
+	"context"
+	"encoding/base64"
+	"encoding/json"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"strconv"
+	"sync/atomic"
+
+	"google.golang.org/protobuf/encoding/protojson"
+	"google.golang.org/protobuf/proto"
+
+	"hutch.dev/hutch/internal/limits"
+	hutchv1 "hutch.dev/hutch/proto/hutch/v1"
+)
+
+// Open streams a file. If the transfer breaks, Read returns an error, never an early end.
+func (f Files) Open(ctx context.Context, path string) (io.ReadCloser, error) {
+	return f.transfer(ctx, transfer{method: http.MethodGet, route: "file", path: path})
+}
+
+// OpenRange streams length bytes from offset, or fewer at the file's end. A zero length reads to the end.
+func (f Files) OpenRange(ctx context.Context, path string, offset, length int64) (io.ReadCloser, error) {
+	span := fmt.Sprintf("bytes=%d-", offset)
+	if length != 0 {
+		span += strconv.FormatInt(offset+length-1, 10)
+	}
+	body, err := f.transfer(ctx, transfer{method: http.MethodGet, route: "file", path: path, span: span})
+	if Code(err) == "range_not_satisfiable" {
+		return http.NoBody, nil
+	}
+	return body, err
+}
+
+// ReadFile returns a file's content.
+func (f Files) ReadFile(ctx context.Context, path string) ([]byte, error) {
+	body, err := f.Open(ctx, path)
+	if err != nil {
+		return nil, err
+	}
+	defer body.Close()
+	return io.ReadAll(body)
+}
+
+// Write streams content to a file, making its parents. If anything fails, the old file stays.
+// A zero mode keeps the old file's, or is 0644.
+func (f Files) Write(ctx context.Context, path string, content io.Reader, mode uint32) (*FileInfo, error) {
+	return f.put(ctx, transfer{route: "file", path: path, mode: mode}, content)
+}
+
+// WriteFile is Write for content that is at hand.
+func (f Files) WriteFile(ctx context.Context, path string, content []byte) (*FileInfo, error) {
+	return f.Write(ctx, path, bytes.NewReader(content), 0)
+}
+
+func (f Files) put(ctx context.Context, t transfer, content io.Reader) (*FileInfo, error) {
+	source := &watchedReader{Reader: content}
+	t.method, t.body = http.MethodPut, source
+	body, err := f.transfer(ctx, t)
+	if err != nil {
+		if failure := source.failure.Load(); failure != nil {
+			return nil, *failure
+		}
+		return nil, err
+	}
+	defer body.Close()
+	answer, err := io.ReadAll(io.LimitReader(body, limits.MiB))
+	if err != nil {
+		return nil, err
+	}
+	info := &FileInfo{}
+	return info, protojson.UnmarshalOptions{DiscardUnknown: true}.Unmarshal(answer, info)
+}
+
+// watchedReader keeps the caller's own failure from being taken for the network's.
+type watchedReader struct {
+	io.Reader
+	failure atomic.Pointer[error]
+}
+
+func (r *watchedReader) Read(p []byte) (int, error) {
+	n, err := r.Reader.Read(p)
+	if err != nil && err != io.EOF {
+		r.failure.Store(&err)
+	}
+	return n, err
+}
+
+// transfer is a request to one of the routes whose bodies are files.
+type transfer struct {
+	method, route, path, span string
+	mode                      uint32
+	body                      io.Reader
+}
+
+func (f Files) transfer(ctx context.Context, t transfer) (io.ReadCloser, error) {
+	query := url.Values{"path": {t.path}, "user": {f.user}}
+	if t.mode != 0 {
+		query.Set("mode", strconv.FormatUint(uint64(t.mode), 8))
+	}
+	address := f.client.url + "/v1/sandboxes/" + url.PathEscape(f.sandboxID) + "/" + t.route + "?" + query.Encode()
+	req, err := http.NewRequestWithContext(ctx, t.method, address, t.body)
+	if err != nil {
+		return nil, err
+	}
+	if t.span != "" {
+		req.Header.Set("Range", t.span)
+	}
+	res, err := f.client.http.Do(req)
+	if err != nil {
+		return nil, explain(ctx, err)
+	}
+	if res.StatusCode/100 == 2 {
+		return download{res.Body, ctx}, nil
+	}
+	defer res.Body.Close()
+	return nil, refusal(ctx, res)
+}
+
+type download struct {
+	io.ReadCloser
+	ctx context.Context
+}
+
+func (d download) Read(p []byte) (int, error) {
+	n, err := d.ReadCloser.Read(p)
+	if err != io.EOF {
+		err = explain(d.ctx, err)
+	}
+	return n, err
+}
+
+// refusal reads an error in Connect's JSON form.
+func refusal(ctx context.Context, res *http.Response) error {
+	var wire struct {
+		Details []struct{ Type, Value string }
+	}
+	_ = json.NewDecoder(io.LimitReader(res.Body, limits.MiB)).Decode(&wire)
+	for _, detail := range wire.Details {
+		var info hutchv1.ErrorInfo
+		value, _ := base64.RawStdEncoding.DecodeString(detail.Value)
+		if detail.Type == string(proto.MessageName(&info)) && proto.Unmarshal(value, &info) == nil {
+			return newError(&info)
+		}
+	}
+	return explain(ctx, fmt.Errorf("the server answered %s", res.Status))
+}

@@ -1,0 +1,73 @@
+package hutch
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"connectrpc.com/connect"
+
+	"hutch.dev/hutch/internal/rpcerr"
+	hutchv1 "hutch.dev/hutch/proto/hutch/v1"
+)
+
+// ConnectionFailed is the code of an error that the client makes when no answer of Hutch's arrived.
+const ConnectionFailed = "connection_failed"
+
+// Error is an error from Hutch.
+type Error struct {
+	// Code is stable; docs/errors.md lists them.
+	Code                        string
+	Message, Cause, Remediation string
+	// Retryable means that Hutch or the network is at fault, so the same call may succeed later.
+	Retryable bool
+	RequestID string
+}
+
+func (e *Error) Error() string {
+	return fmt.Sprintf("%s (%s). %s %s", e.Message, e.Code, e.Cause, e.Remediation)
+}
+
+func newError(info *hutchv1.ErrorInfo) *Error {
+	return &Error{info.Code, info.Message, info.Cause, info.Remediation, info.Retryable, info.RequestId}
+}
+
+// Code returns err's code, or "" if it is not an *Error.
+func Code(err error) string {
+	if e, ok := errors.AsType[*Error](err); ok {
+		return e.Code
+	}
+	return ""
+}
+
+// explain converts the error of a call.
+func explain(ctx context.Context, err error) error {
+	if err == nil {
+		return nil
+	}
+	if ctx.Err() != nil {
+		return ctx.Err()
+	}
+	// The server learns a deadline from a header, and may notice it first.
+	if deadline, ok := ctx.Deadline(); ok && time.Until(deadline) < 2*time.Millisecond {
+		return context.DeadlineExceeded
+	}
+	if info := rpcerr.Info(err); info != nil {
+		return newError(info)
+	}
+	if e, ok := errors.AsType[*connect.Error](err); ok && e.Code() == connect.CodeInternal && strings.HasPrefix(e.Message(), "marshal") {
+		return &Error{Code: "invalid_argument", Message: "the request can't be sent", Cause: e.Message() + ".", Remediation: "Text must be UTF-8."}
+	}
+	return &Error{
+		Code: ConnectionFailed, Message: "no answer came from Hutch", Cause: err.Error() + ".",
+		Remediation: "Check that Hutch is running at HUTCH_URL, and try again.", Retryable: true,
+	}
+}
+
+// call makes a unary call.
+func call[Req, Res any](ctx context.Context, method func(context.Context, *Req) (*Res, error), req *Req) (*Res, error) {
+	res, err := method(ctx, req)
+	return res, explain(ctx, err)
+}

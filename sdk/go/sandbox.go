@@ -1,0 +1,121 @@
+package hutch
+
+import (
+	"context"
+	"iter"
+	"math"
+	"time"
+
+	hutchv1 "hutch.dev/hutch/proto/hutch/v1"
+)
+
+// Info describes a sandbox.
+type Info = hutchv1.Sandbox
+
+// Sandbox is a handle to one sandbox. It is safe for concurrent use.
+type Sandbox struct {
+	ID string
+	// Files reaches its files as the template's user.
+	Files  Files
+	client *Client
+}
+
+// Options describe a new sandbox. A zero field takes the default.
+type Options struct {
+	Template                 string
+	VCPU, MemoryMiB, DiskMiB int32
+	// Env is given to every command.
+	Env      map[string]string
+	Metadata map[string]string
+	// Timeout is when it is terminated, rounded up to a second. The default is an hour.
+	Timeout time.Duration
+	// IdempotencyKey makes a repeated Create return the same sandbox.
+	IdempotencyKey string
+}
+
+// Create starts a sandbox, and returns once it takes commands.
+func (c *Client) Create(ctx context.Context, o Options) (*Sandbox, error) {
+	info, err := call(ctx, c.sandboxes.CreateSandbox, &hutchv1.CreateSandboxRequest{
+		Template: o.Template, Vcpu: optional(o.VCPU), MemoryMib: optional(o.MemoryMiB), DiskMib: optional(o.DiskMiB),
+		Env: o.Env, Metadata: o.Metadata, TimeoutSeconds: optional(seconds(o.Timeout)), IdempotencyKey: o.IdempotencyKey,
+	})
+	if err != nil {
+		return nil, err
+	}
+	return c.Sandbox(info.Id), nil
+}
+
+// Sandbox returns a handle to an existing sandbox. It makes no call.
+func (c *Client) Sandbox(id string) *Sandbox {
+	return &Sandbox{ID: id, Files: Files{client: c, sandboxID: id}, client: c}
+}
+
+// Filter narrows a list. A zero field matches everything.
+type Filter struct {
+	// States are any of "starting", "running", "terminating" and "terminated".
+	States   []string
+	Template string
+	Metadata map[string]string
+	// PageSize is how many are fetched at a time.
+	PageSize int32
+}
+
+// List yields sandboxes, newest first. An error is the last thing that it yields.
+func (c *Client) List(ctx context.Context, f Filter) iter.Seq2[*Info, error] {
+	return pages(func(token string) ([]*Info, string, error) {
+		res, err := call(ctx, c.sandboxes.ListSandboxes, &hutchv1.ListSandboxesRequest{
+			States: f.States, Template: f.Template, Metadata: f.Metadata, PageSize: f.PageSize, PageToken: token,
+		})
+		return res.GetSandboxes(), res.GetNextPageToken(), err
+	})
+}
+
+// Info returns the sandbox's state, also after it has ended.
+func (s *Sandbox) Info(ctx context.Context) (*Info, error) {
+	return call(ctx, s.client.sandboxes.GetSandbox, &hutchv1.GetSandboxRequest{SandboxId: s.ID})
+}
+
+// SetTimeout sets when the sandbox is terminated, counted from now.
+func (s *Sandbox) SetTimeout(ctx context.Context, timeout time.Duration) (*Info, error) {
+	return call(ctx, s.client.sandboxes.SetTimeout, &hutchv1.SetTimeoutRequest{SandboxId: s.ID, TimeoutSeconds: seconds(timeout)})
+}
+
+// Terminate ends the sandbox and deletes its files. It is harmless twice.
+func (s *Sandbox) Terminate(ctx context.Context) error {
+	_, err := call(ctx, s.client.sandboxes.TerminateSandbox, &hutchv1.TerminateSandboxRequest{SandboxId: s.ID})
+	return err
+}
+
+func pages[T any](fetch func(token string) ([]*T, string, error)) iter.Seq2[*T, error] {
+	return func(yield func(*T, error) bool) {
+		for token, first := "", true; first || token != ""; first = false {
+			items, next, err := fetch(token)
+			if err != nil {
+				yield(nil, err)
+				return
+			}
+			for _, item := range items {
+				if !yield(item, nil) {
+					return
+				}
+			}
+			token = next
+		}
+	}
+}
+
+func optional[T comparable](value T) *T {
+	var zero T
+	if value == zero {
+		return nil
+	}
+	return &value
+}
+
+// seconds saturates, so that a duration over the limit is refused as that.
+func seconds(d time.Duration) int32 {
+	if d < 0 {
+		return -1
+	}
+	return int32(min(math.Ceil(d.Seconds()), math.MaxInt32))
+}
