@@ -41,14 +41,18 @@ type Server struct {
 	exited    chan struct{}
 }
 
+// runDir holds the socket. The cluster's own path may be too long for one, or closed to PostgreSQL's user.
+func runDir(dir string) string { return fmt.Sprintf("/run/hutch/postgres-%.8x", sha256.Sum256([]byte(dir))) }
+
+// URL returns how to connect to the cluster in the absolute path dir while it runs.
+func URL(dir string) string { return "postgres:///postgres?user=hutch&host=" + runDir(dir) }
+
 // Start runs the cluster in dir, making it first if there is none. It needs root.
 func Start(ctx context.Context, dir string) (_ *Server, err error) {
 	if dir, err = filepath.Abs(dir); err != nil {
 		return nil, err
 	}
-	// Not in dir, whose path may be too long for a socket, or closed to PostgreSQL's user.
-	runDir := fmt.Sprintf("/run/hutch/postgres-%.8x", sha256.Sum256([]byte(dir)))
-	s := &Server{dir: dir, runDir: runDir, URL: "postgres:///postgres?user=hutch&host=" + runDir}
+	s := &Server{dir: dir, runDir: runDir(dir), URL: URL(dir)}
 	defer func() {
 		if err != nil {
 			err = errors.Join(fmt.Errorf("start PostgreSQL: %w", err), s.Stop())
@@ -63,14 +67,14 @@ func Start(ctx context.Context, dir string) (_ *Server, err error) {
 		}
 	}
 	// With the lock held these are stale, and the pid in them may be anyone's by now.
-	if err := errors.Join(os.RemoveAll(filepath.Join(s.cluster(), "postmaster.pid")), os.RemoveAll(runDir+"/.s.PGSQL.5432.lock")); err != nil {
+	if err := errors.Join(os.RemoveAll(filepath.Join(s.cluster(), "postmaster.pid")), os.RemoveAll(s.runDir+"/.s.PGSQL.5432.lock")); err != nil {
 		return nil, err
 	}
 	running, stop := context.WithCancel(context.WithoutCancel(ctx))
 	s.stop, s.exited = stop, make(chan struct{})
 	go func() {
 		defer close(s.exited)
-		if err := s.run(running, s.cluster(), "postgres", "-D", s.mountPoint(), "-k", runDir, "-c", "listen_addresses=", "-c", "jit=off"); running.Err() == nil {
+		if err := s.run(running, s.cluster(), "postgres", "-D", s.mountPoint(), "-k", s.runDir, "-c", "listen_addresses=", "-c", "jit=off"); running.Err() == nil {
 			fmt.Fprintln(s.log, "postgres exited:", err)
 		}
 	}()

@@ -1,0 +1,86 @@
+//go:build linux
+
+// Package testhost is for tests that change the host's kernel state: it builds what they run,
+// and fails them if they leave anything behind.
+package testhost
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"strings"
+	"testing"
+
+	"go.uber.org/goleak"
+	"golang.org/x/sys/unix"
+)
+
+// Repo returns the root of the source tree.
+func Repo() string {
+	_, file, _, _ := runtime.Caller(0)
+	return filepath.Join(filepath.Dir(file), "..", "..")
+}
+
+// Build builds hutch and hutch-guest into dir, as `./task build` does.
+func Build(dir string) error {
+	cmd := exec.CommandContext(context.Background(), "go", "build", "-trimpath", "-o", dir+"/", "./cmd/hutch", "./cmd/hutch-guest")
+	cmd.Dir, cmd.Env = Repo(), append(os.Environ(), "CGO_ENABLED=0")
+	if out, err := cmd.CombinedOutput(); err != nil {
+		return fmt.Errorf("%w\n%s", err, out)
+	}
+	return nil
+}
+
+// Bin is the directory of the running test's hutch and hutch-guest. It is the test binary's own,
+// so that a server in the test's process finds the agent too.
+func Bin() string {
+	self, _ := os.Executable()
+	return filepath.Dir(self)
+}
+
+// Main runs a package's tests between setup and the function that it returns, and exits.
+// Packages that use it must not run at the same time, as each would see the other's sandboxes as leaks.
+func Main(m *testing.M, setup func() (teardown func() error, err error)) {
+	if os.Geteuid() != 0 {
+		fmt.Println("SKIPPED, NOTHING TESTED: these tests start real sandboxes, which needs root. Run `./task test`.")
+		os.Exit(1)
+	}
+	if err := run(m, setup); err != nil {
+		fmt.Println("FAIL:", err)
+		os.Exit(1)
+	}
+}
+
+func run(m *testing.M, setup func() (func() error, error)) error {
+	// Orphans come to this process, so that a leaked one is known for ours.
+	if err := unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0); err != nil {
+		return err
+	}
+	if err := Build(Bin()); err != nil {
+		return err
+	}
+	build := exec.CommandContext(context.Background(), filepath.Join(Bin(), "hutch"), "admin", "build-base")
+	build.Stderr = os.Stderr
+	if err := build.Run(); err != nil {
+		return err
+	}
+	before := Snapshot()
+	teardown, err := setup()
+	if err != nil {
+		return err
+	}
+	code := m.Run()
+	if err := teardown(); err != nil {
+		return err
+	}
+	if leaks := before.Leaks(); len(leaks) > 0 {
+		return fmt.Errorf("the tests left behind:\n  %s", strings.Join(leaks, "\n  "))
+	}
+	if code != 0 {
+		os.Exit(code)
+	}
+	return goleak.Find()
+}
