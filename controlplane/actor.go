@@ -118,10 +118,9 @@ func newActor(row db.FindCredentialRow) Actor {
 }
 
 const (
-	// A revocation reaches another replica's new calls within trustTime, and its open ones within recheckTime more.
-	trustTime   = 400 * time.Millisecond
-	recheckTime = 400 * time.Millisecond
-	maxCached   = 10_000
+	// trustTime is how long a lookup is believed, and so how late a revocation can reach another replica.
+	trustTime = 750 * time.Millisecond
+	maxCached = 10_000
 )
 
 // whileValid returns a context that ends when who's credential stops working.
@@ -130,19 +129,19 @@ func (p *Plane) whileValid(ctx context.Context, who Actor) (context.Context, fun
 		return ctx, func() {}
 	}
 	ctx, cancel := context.WithCancelCause(ctx)
+	untilStale := func(who Actor) time.Duration { return time.Until(who.checked.Add(trustTime)) }
 	// A timer first, as most actions are over before a goroutine is needed.
-	timer := time.AfterFunc(recheckTime, func() {
-		ticker := time.NewTicker(recheckTime)
-		defer ticker.Stop()
+	timer := time.AfterFunc(untilStale(who), func() {
 		for ctx.Err() == nil {
 			// Not ctx: cancelling a query costs its connection.
-			check, done := context.WithTimeout(context.WithoutCancel(ctx), 30*time.Second)
-			if _, err := p.actor(check, who.digest); err != nil {
+			check, done := context.WithTimeout(context.WithoutCancel(ctx), storePatience)
+			fresh, err := p.actor(check, who.digest)
+			done()
+			if err != nil {
 				cancel(fault.From(err))
 			}
-			done()
 			select {
-			case <-ticker.C:
+			case <-time.After(untilStale(fresh)):
 			case <-ctx.Done():
 			}
 		}

@@ -5,6 +5,8 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"sync"
+	"time"
 
 	"google.golang.org/protobuf/proto"
 
@@ -23,30 +25,16 @@ const DefaultTemplate = "base"
 // CreateSandbox returns once the sandbox takes commands.
 func (p *Plane) CreateSandbox(ctx context.Context, who Actor, req *hutchv1.CreateSandboxRequest) (*hutchv1.Sandbox, error) {
 	params, invalid := p.planSandbox(who, req)
-	var row db.Sandbox
+	c := &creation{Plane: p, params: params, env: req.Env}
 	err := p.perform(ctx, who, action{
 		name: "sandbox.create", needs: SandboxCreate, sandbox: params.ID, invalid: invalid,
 		inputs: details{
 			"template": params.Template, "vcpu": params.Vcpu, "memory_mib": params.MemoryMib, "disk_mib": params.DiskMib,
 			"timeout_seconds": params.TimeoutSeconds, "env": names(req.Env),
 		},
-		intend: func(ctx context.Context, q *db.Queries) (err error) {
-			row, err = p.reserve(ctx, q, params)
-			if err == nil && !bytes.Equal(row.RequestDigest, params.RequestDigest) {
-				return fault.New(fault.IdempotencyConflict, "idempotency key %q belongs to another request", req.IdempotencyKey)
-			}
-			return err
-		},
-		act: func(ctx context.Context, results details) (err error) {
-			if row.ID != params.ID {
-				results["repeats"] = row.ID
-			}
-			// A caller who hangs up may repeat the request, and must then find the sandbox.
-			row, err = p.start(context.WithoutCancel(ctx), row, req.Env, results)
-			return err
-		},
+		intend: c.reserve, act: c.start,
 	})
-	return sandboxMessage(row, err)
+	return sandboxMessage(c.row, err)
 }
 
 // planSandbox fills in the defaults, and checks the result.
@@ -74,48 +62,99 @@ func (p *Plane) planSandbox(who Actor, req *hutchv1.CreateSandboxRequest) (db.In
 	)
 }
 
-// reserve chooses a node and stores the sandbox, or finds the one that an earlier try of the request stored.
-func (p *Plane) reserve(ctx context.Context, q *db.Queries, params db.InsertSandboxParams) (db.Sandbox, error) {
-	place, unplaced := p.fleet.Place(fleet.Need{MinTier: p.config.MinTier, Template: params.Template, VCPU: params.Vcpu, MemoryMiB: params.MemoryMib})
-	if unplaced != nil {
-		row, err := q.GetSandboxByIdempotencyKey(ctx, db.GetSandboxByIdempotencyKeyParams{
-			OrgID: params.OrgID, Project: params.Project, IdempotencyKey: params.IdempotencyKey,
-		})
-		return row, whenAbsent(err, unplaced)
-	}
-	params.Node, params.Runtime, params.Tier = place.Node.Name, place.Status.Runtime, place.Status.Tier
-	params.TemplateDigest = place.Status.Templates[params.Template]
-	return q.InsertSandbox(ctx, params)
+// creation is one request for a sandbox.
+type creation struct {
+	*Plane
+	params db.InsertSandboxParams
+	// env goes to the node alone.
+	env map[string]string
+
+	row db.Sandbox
+	// claimed means that the node has already given the sandbox a box from its pool.
+	claimed bool
 }
 
-// start has the node start a sandbox, unless that has happened. Env goes to the node alone.
-func (p *Plane) start(ctx context.Context, row db.Sandbox, env map[string]string, results details) (db.Sandbox, error) {
+func (c *creation) nodeRequest(id, templateDigest string) *nodev1.CreateSandboxRequest {
+	return &nodev1.CreateSandboxRequest{
+		SandboxId: id, TemplateDigest: templateDigest, Env: c.env,
+		Vcpu: c.params.Vcpu, MemoryMib: c.params.MemoryMib, DiskMib: c.params.DiskMib,
+	}
+}
+
+// reserve chooses a node and stores the sandbox, or finds the one that an earlier try of the request stored.
+func (c *creation) reserve(ctx context.Context, q *db.Queries) (err error) {
+	params := c.params
+	place, unplaced := c.fleet.Place(fleet.Need{MinTier: c.config.MinTier, Template: params.Template, VCPU: params.Vcpu, MemoryMiB: params.MemoryMib})
+	if unplaced == nil {
+		params.Node, params.Runtime, params.Tier = place.Node.Name, place.Status.Runtime, place.Status.Tier
+		params.TemplateDigest = place.Status.Templates[params.Template]
+		err = c.insertWhileClaiming(ctx, q, params, place.Node)
+	} else {
+		c.row, err = q.GetSandboxByIdempotencyKey(ctx, db.GetSandboxByIdempotencyKeyParams{
+			OrgID: params.OrgID, Project: params.Project, IdempotencyKey: params.IdempotencyKey,
+		})
+		err = whenAbsent(err, unplaced)
+	}
+	if err == nil && !bytes.Equal(c.row.RequestDigest, params.RequestDigest) {
+		return fault.New(fault.IdempotencyConflict, "idempotency key %q belongs to another request", *params.IdempotencyKey)
+	}
+	return err
+}
+
+// insertWhileClaiming is the one thing that doesn't wait for its record. That is safe because a claimed box
+// runs nothing, and can't be reached, until its row exists.
+func (c *creation) insertWhileClaiming(ctx context.Context, q *db.Queries, params db.InsertSandboxParams, node *fleet.Node) (err error) {
+	began := time.Now()
+	var claim sync.WaitGroup
+	claim.Go(func() {
+		req := c.nodeRequest(params.ID, params.TemplateDigest)
+		req.OnlyFromPool = true
+		c.claimed, _ = node.Create(ctx, req) // If this fails, start asks again.
+	})
+	c.row, err = q.InsertSandbox(ctx, params)
+	claim.Wait()
+	if c.claimed && (err != nil || c.row.ID != params.ID) {
+		c.claimed = false
+		_ = node.Destroy(ctx, params.ID) // Else the reconciler will.
+	}
+	// After so slow a commit, the reconciler may have taken the box for a stray.
+	c.claimed = c.claimed && time.Since(began) < startGrace/2
+	return err
+}
+
+// start has the node start the sandbox, unless that has happened.
+func (c *creation) start(ctx context.Context, results details) error {
+	// A caller who hangs up may repeat the request, and must then find the sandbox.
+	ctx, row := context.WithoutCancel(ctx), c.row
+	if row.ID != c.params.ID {
+		results["repeats"] = row.ID
+	}
 	switch {
 	case row.EndReason == endStartFailed:
-		return row, fault.New(fault.StartFailed, "the first try of this request failed, and is still being cleaned up")
+		return fault.New(fault.StartFailed, "the first try of this request failed, and is still being cleaned up")
 	case row.State != stateStarting:
-		return row, nil
+		return nil
 	}
-	node, err := p.fleet.Node(row.Node)
+	node, err := c.fleet.Node(row.Node)
 	if err != nil {
-		return row, err
+		return err
 	}
-	results["from_pool"], err = node.Create(ctx, &nodev1.CreateSandboxRequest{
-		SandboxId: row.ID, TemplateDigest: row.TemplateDigest, Vcpu: row.Vcpu, MemoryMib: row.MemoryMib, DiskMib: row.DiskMib, Env: env,
-	})
-	if err != nil {
-		// The node may have started it all the same. What fails here, the reconciler does again.
-		if ending, err := p.queries.AbandonSandbox(ctx, db.AbandonSandboxParams{OrgID: row.OrgID, ID: row.ID, State: stateStarting, Reason: endStartFailed}); err == nil {
-			p.finish(ctx, ending)
+	if results["from_pool"] = c.claimed; !c.claimed {
+		if results["from_pool"], err = node.Create(ctx, c.nodeRequest(row.ID, row.TemplateDigest)); err != nil {
+			// The node may have started it all the same. What fails here, the reconciler does again.
+			abandon := db.AbandonSandboxParams{OrgID: row.OrgID, ID: row.ID, State: stateStarting, Reason: endStartFailed}
+			if ending, err := c.queries.AbandonSandbox(ctx, abandon); err == nil {
+				c.finish(ctx, ending)
+			}
+			return err
 		}
-		return row, err
 	}
-	if row, err = p.queries.MarkSandboxRunning(ctx, db.MarkSandboxRunningParams{OrgID: row.OrgID, ID: row.ID}); err != nil {
-		return row, err
+	if c.row, err = c.queries.MarkSandboxRunning(ctx, db.MarkSandboxRunningParams{OrgID: row.OrgID, ID: row.ID}); err != nil {
+		return err
 	}
-	if row.State != stateRunning {
+	if c.row.State != stateRunning {
 		// It was terminated meanwhile, perhaps before the node had heard of it.
-		return row, errors.Join(notRunning(row), node.Destroy(ctx, row.ID))
+		return errors.Join(notRunning(c.row), node.Destroy(ctx, row.ID))
 	}
-	return row, nil
+	return nil
 }

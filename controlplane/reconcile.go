@@ -21,7 +21,8 @@ const (
 	tick = 500 * time.Millisecond
 	// compareEvery is how often a node's sandboxes are compared with the database's.
 	compareEvery = 2 * time.Second
-	// startGrace is how long a stored sandbox may take to reach its node before its replica is taken for dead.
+	// startGrace is how long a new sandbox may be only in the database, or only on its node,
+	// before its replica is taken for dead.
 	startGrace = 10 * time.Second
 	// repairsAtOnce bounds one node's repairs.
 	repairsAtOnce = 16
@@ -165,6 +166,8 @@ func (p *Plane) reconcile(ctx context.Context, node *fleet.Node) error {
 			group.Go(repair)
 		}
 	}
+	// A pooled sandbox is claimed while its row is still being committed.
+	maps.DeleteFunc(strays, func(_ string, s *nodev1.SandboxStatus) bool { return s.AgeSeconds < startGrace.Seconds() })
 	if len(strays) == 0 {
 		return group.Wait()
 	}

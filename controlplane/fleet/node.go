@@ -80,6 +80,9 @@ func (n *Node) Create(ctx context.Context, req *nodev1.CreateSandboxRequest) (fr
 	defer cancel()
 	n.load.Add(1)
 	res, err := n.rpc.CreateSandbox(ctx, req)
+	if err != nil || req.OnlyFromPool && !res.FromPool {
+		n.load.Add(-1)
+	}
 	return res.GetFromPool(), n.explain(err)
 }
 

@@ -10,6 +10,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"sync/atomic"
 
 	"golang.org/x/sys/unix"
@@ -36,6 +37,10 @@ type Runtime struct {
 func New(guestPath string) (*Runtime, error) {
 	if os.Geteuid() != 0 {
 		return nil, errors.New("kernel sandboxes need root, to make cgroups, loop devices and mounts: run this with sudo")
+	}
+	// A command shares the agent's memory between its fork and its exec, and only being undumpable guards that.
+	if setting, _ := os.ReadFile("/proc/sys/fs/suid_dumpable"); strings.TrimSpace(string(setting)) == "1" {
+		return nil, errors.New("fs.suid_dumpable is 1, which would let a sandbox read its agent's memory: set it to 0 or 2")
 	}
 	r := &Runtime{}
 	var err error

@@ -102,7 +102,7 @@ func (n *Node) adopt(slotID string) error {
 	if c == nil {
 		return n.discard(s)
 	}
-	adopted := &sandbox{node: n, claim: *c, slot: s}
+	adopted := &sandbox{node: n, claim: *c, slot: s, known: time.Now()}
 	adopted.restarts.Store(c.Restarts)
 	n.mu.Lock()
 	defer n.mu.Unlock()

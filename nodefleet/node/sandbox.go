@@ -19,6 +19,7 @@ import (
 type sandbox struct {
 	node *Node
 	// For status reports, which don't wait for mu.
+	known    time.Time
 	starting atomic.Bool
 	restarts atomic.Int32
 
@@ -56,8 +57,8 @@ func (n *Node) forget(id string) {
 }
 
 // create starts the sandbox that c describes, or waits for the call that is doing so.
-func (n *Node) create(ctx context.Context, c claim) (fromPool bool, err error) {
-	s := &sandbox{node: n, claim: c}
+func (n *Node) create(ctx context.Context, c claim, onlyFromPool bool) (fromPool bool, err error) {
+	s := &sandbox{node: n, claim: c, known: time.Now()}
 	s.starting.Store(true)
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -75,31 +76,37 @@ func (n *Node) create(ctx context.Context, c claim) (fromPool bool, err error) {
 		return false, fault.New(fault.NoCapacity, "the node already runs its %d sandboxes", n.MaxSandboxes)
 	}
 
-	if fromPool, err = s.start(ctx); err != nil {
+	slot := n.pool.take(c.Template, c.Size)
+	if fromPool = slot != nil; fromPool || !onlyFromPool {
+		err = s.start(ctx, slot)
+	}
+	if s.slot == nil {
 		n.forget(c.SandboxID)
-		return false, startFailed(err)
 	}
 	s.starting.Store(false)
+	if err != nil {
+		return false, startFailed(err)
+	}
 	return fromPool, nil
 }
 
-func (s *sandbox) start(ctx context.Context) (fromPool bool, err error) {
+// start claims slot or, if that is nil, a new one.
+func (s *sandbox) start(ctx context.Context, slot *slot) error {
 	n := s.node
-	slot := n.pool.take(s.claim.Template, s.claim.Size)
-	if fromPool = slot != nil; !fromPool {
+	if slot == nil {
 		t, err := n.Templates.Find(s.claim.Template)
 		if err != nil {
-			return false, err
+			return err
 		}
 		if slot, err = n.newSlot(ctx, t, s.claim.Size); err != nil {
-			return false, err
+			return err
 		}
 	}
 	if err := n.writeClaim(slot.id, s.claim); err != nil {
-		return false, errors.Join(err, n.discard(slot))
+		return errors.Join(err, n.discard(slot))
 	}
 	s.slot = slot
-	return fromPool, nil
+	return nil
 }
 
 func (s *sandbox) awaitStart() error {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"net/http"
 	"runtime"
+	"time"
 
 	"connectrpc.com/connect"
 	"golang.org/x/sys/unix"
@@ -44,7 +45,7 @@ func (s service) CreateSandbox(ctx context.Context, req *nodev1.CreateSandboxReq
 	fromPool, err := s.create(context.WithoutCancel(ctx), claim{
 		Version: claimVersion, SandboxID: req.SandboxId, Template: req.TemplateDigest, Env: req.Env,
 		Size: box.Size{VCPU: req.Vcpu, MemoryMiB: req.MemoryMib, DiskMiB: req.DiskMib},
-	})
+	}, req.OnlyFromPool)
 	if err != nil {
 		return nil, rpcerr.Encode(s.public(err, req.SandboxId), "")
 	}
@@ -69,14 +70,16 @@ func (s service) GetStatus(context.Context, *nodev1.GetStatusRequest) (*nodev1.G
 	status := &nodev1.GetStatusResponse{
 		Runtime: info.Name, Tier: info.Tier, Cpus: int32(runtime.NumCPU()),
 		MemoryMib:    int32(host.Totalram * uint64(host.Unit) / limits.MiB),
-		MaxSandboxes: int32(s.MaxSandboxes), Pooled: int32(len(s.pool.ready)),
-		Templates: map[string]string{s.base.Name: s.base.Digest},
-		Sandboxes: map[string]*nodev1.SandboxStatus{},
+		MaxSandboxes: int32(s.MaxSandboxes),
+		Templates:    map[string]string{s.base.Name: s.base.Digest},
+		Sandboxes:    map[string]*nodev1.SandboxStatus{},
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for id, sandbox := range s.sandboxes {
-		status.Sandboxes[id] = &nodev1.SandboxStatus{Starting: sandbox.starting.Load(), Restarts: sandbox.restarts.Load()}
+		status.Sandboxes[id] = &nodev1.SandboxStatus{
+			Starting: sandbox.starting.Load(), Restarts: sandbox.restarts.Load(), AgeSeconds: time.Since(sandbox.known).Seconds(),
+		}
 	}
 	return status, nil
 }

@@ -5,6 +5,7 @@ import (
 	"maps"
 	"os"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -23,7 +24,8 @@ type command struct {
 	table      *Table
 	changed    sync.Cond
 	info       guestproto.Process
-	request    uint64 // A hash, to tell a repeated request from another with the same id.
+	pid        atomic.Int32 // Zero until the fork.
+	request    uint64       // A hash, to tell a repeated request from another with the same id.
 	mark       uint64
 	background bool
 	before     gauge.Reading
@@ -223,5 +225,12 @@ func (c *command) detach(r *reader) {
 func (c *command) describe() *guestproto.Process {
 	c.table.mu.Lock()
 	defer c.table.mu.Unlock()
-	return new(c.info)
+	return c.snapshot()
+}
+
+// snapshot is describe for a caller who holds the table's mutex.
+func (c *command) snapshot() *guestproto.Process {
+	info := c.info
+	info.PID = c.pid.Load()
+	return &info
 }

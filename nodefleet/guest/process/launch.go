@@ -23,13 +23,16 @@ const firstMark = 1 << 60
 func (t *Table) launch(req *guestproto.Request, r *reader) (*command, error) {
 	hash := t.hash(req)
 	t.mu.Lock()
-	c, err := t.findOrFork(req, hash)
+	c, start, err := t.findOrAdd(req, hash)
 	if err == nil && r != nil {
 		c.attach(r)
 	}
 	t.mu.Unlock()
 	if err != nil {
 		return nil, err
+	}
+	if start != nil {
+		start()
 	}
 	<-c.launched
 	if c.launchErr != nil {
@@ -48,60 +51,61 @@ func (t *Table) hash(req *guestproto.Request) uint64 {
 	return h.Sum64()
 }
 
-// findOrFork runs under mu, so that the child is in the table before it can be reaped.
-func (t *Table) findOrFork(req *guestproto.Request, hash uint64) (*command, error) {
+// findOrAdd returns req's command and, if it is new, the function that starts it. The caller holds mu.
+func (t *Table) findOrAdd(req *guestproto.Request, hash uint64) (c *command, start func(), err error) {
 	if c := t.byID[req.ProcessID]; c != nil {
 		if c.request != hash {
-			return nil, fault.New(fault.ProcessConflict, "process id %q is in use by another command", req.ProcessID)
+			return nil, nil, fault.New(fault.ProcessConflict, "process id %q is in use by another command", req.ProcessID)
 		}
-		return c, nil
+		return c, nil, nil
 	}
-	if len(t.byPID) >= limits.RunningCommands {
-		return nil, fault.New(fault.LimitExceeded, "the sandbox already runs %d commands", limits.RunningCommands).
+	if len(t.running) >= limits.RunningCommands {
+		return nil, nil, fault.New(fault.LimitExceeded, "the sandbox already runs %d commands", limits.RunningCommands).
 			Remedy("Wait for one to end, or kill one.")
 	}
 	user, err := t.Users.Find(req.User)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	spec, err := t.spec(req, user)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	t.started++
 	spec.Mark = firstMark + t.started
 
-	c := t.newCommand(req, user.Name)
+	c = t.newCommand(req, user.Name)
 	c.request, c.mark = hash, spec.Mark
 	ends, err := c.connect(req, spec)
-	defer closeAll(ends)
-	var child *spawn.Child
-	if err == nil {
-		child, err = spawn.Fork(spec)
-	}
 	if err != nil {
+		closeAll(ends)
 		c.disconnect()
-		return nil, t.explain(err, spec)
+		return nil, nil, t.explain(err, spec)
 	}
-	c.info.PID = int32(child.PID)
-	t.byID[c.info.ID], t.byPID[child.PID] = c, c
-
+	t.byID[c.info.ID], t.running = c, append(t.running, c)
 	if req.TimeoutMS > 0 {
 		c.timeout = time.AfterFunc(time.Duration(req.TimeoutMS)*time.Millisecond, func() { c.kill(true) })
+	}
+	c.input.start(req.Stdin, !req.StdinOpen && req.Terminal == nil)
+	return c, func() { c.start(spec, ends) }, nil
+}
+
+// start runs without the table's mutex, as the workload can stop the child before its exec.
+func (c *command) start(spec *spawn.Spec, ends []int) {
+	defer close(c.launched)
+	err := spawn.Run(spec, &c.pid)
+	closeAll(ends)
+	if err != nil {
+		c.launchErr = c.table.explain(err, spec)
+		c.disconnect()
+		c.table.forget(c)
+		return
 	}
 	for stream, source := range c.sources {
 		if source != nil {
 			go c.pump(stream)
 		}
 	}
-	c.input.start(req.Stdin, !req.StdinOpen && req.Terminal == nil)
-	go func() {
-		defer close(c.launched)
-		if err := child.Started(); err != nil {
-			c.launchErr = t.explain(err, spec)
-		}
-	}()
-	return c, nil
 }
 
 func (t *Table) newCommand(req *guestproto.Request, user string) *command {

@@ -41,7 +41,7 @@ type Table struct {
 	mu      sync.Mutex
 	env     map[string]string
 	byID    map[string]*command
-	byPID   map[int]*command
+	running []*command // Not yet reaped.
 	started uint64
 	// ended has the oldest first. Background commands are apart, so that a run of others doesn't push them out.
 	ended map[bool][]*command
@@ -51,7 +51,7 @@ type Table struct {
 func NewTable(config Config) *Table {
 	t := &Table{
 		Config: config, seed: maphash.MakeSeed(),
-		byID: map[string]*command{}, byPID: map[int]*command{}, ended: map[bool][]*command{},
+		byID: map[string]*command{}, ended: map[bool][]*command{},
 	}
 	exits := make(chan os.Signal, 1)
 	signal.Notify(exits, unix.SIGCHLD)
@@ -70,11 +70,27 @@ func (t *Table) reapOne() bool {
 	defer t.mu.Unlock()
 	var status unix.WaitStatus
 	pid, _ := unix.Wait4(-1, &status, unix.WNOHANG|unix.WALL, nil)
-	if c := t.byPID[pid]; c != nil {
-		delete(t.byPID, pid)
+	if pid <= 0 {
+		return false
+	}
+	if i := slices.IndexFunc(t.running, func(c *command) bool { return int(c.pid.Load()) == pid }); i >= 0 {
+		c := t.running[i]
+		t.running = slices.Delete(t.running, i, i+1)
 		c.reaped(status)
 	}
-	return pid > 0
+	return true
+}
+
+// forget removes a command that never ran, so that its id can be used again.
+func (t *Table) forget(c *command) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	delete(t.byID, c.info.ID)
+	t.running = slices.DeleteFunc(t.running, func(other *command) bool { return other == c })
+	c.status = new(unix.WaitStatus) // Its pid is no longer its own.
+	if c.timeout != nil {
+		c.timeout.Stop()
+	}
 }
 
 // SetEnv sets the variables that the sandbox was created with.
@@ -98,7 +114,7 @@ func (t *Table) list() []*guestproto.Process {
 	defer t.mu.Unlock()
 	var all []*guestproto.Process
 	for _, c := range slices.SortedFunc(maps.Values(t.byID), func(a, b *command) int { return int(a.mark - b.mark) }) {
-		all = append(all, new(c.info))
+		all = append(all, c.snapshot())
 	}
 	return all
 }

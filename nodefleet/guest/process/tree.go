@@ -19,13 +19,14 @@ func (c *command) signal(sig unix.Signal) {
 	c.table.mu.Lock()
 	defer c.table.mu.Unlock()
 	// Once the command is reaped, its pid may be another's.
-	if c.status == nil {
-		_ = unix.Kill(-int(c.info.PID), sig)
+	if pid := int(c.pid.Load()); pid > 0 && c.status == nil {
+		_ = unix.Kill(-pid, sig)
 	}
 }
 
 // kill ends the command and every process that descends from it, and waits for that.
 func (c *command) kill(timeout bool) {
+	c.awaitFork()
 	c.table.mu.Lock()
 	if timeout && c.status != nil {
 		c.table.mu.Unlock()
@@ -35,7 +36,7 @@ func (c *command) kill(timeout bool) {
 	c.killers++
 	leader := 0
 	if c.status == nil {
-		leader = int(c.info.PID)
+		leader = int(c.pid.Load())
 	}
 	c.table.mu.Unlock()
 
@@ -45,6 +46,17 @@ func (c *command) kill(timeout bool) {
 	defer c.table.mu.Unlock()
 	c.killers--
 	c.settle()
+}
+
+// awaitFork doesn't wait for the exec, which a stopped child may never reach.
+func (c *command) awaitFork() {
+	for c.pid.Load() == 0 {
+		select {
+		case <-c.launched:
+			return
+		case <-time.After(time.Millisecond):
+		}
+	}
 }
 
 // killTree stops the whole tree before it kills any of it: a fork bomb would fill each place that a death freed,

@@ -1,28 +1,32 @@
 package spawn
 
 import (
+	"sync/atomic"
 	"syscall"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
 )
 
-// plan holds all that the child needs, made before the fork. The child has one thread and no working
-// Go runtime: it must not allocate, grow its stack or take a signal.
+// plan holds all that the child needs, made before the fork. The child borrows this process's memory
+// and this goroutine's stack, but has no Go runtime: it must not allocate, grow the stack or take a signal.
 type plan struct {
 	*Spec
+	pid        *atomic.Int32
 	path, dir  *byte
 	argv, env  []*byte
 	mark, core unix.Rlimit
 	clone      cloneArgs
-	status     int
-	report     [2]uint32
+	// call is the system call that forks, and its arguments.
+	call    [5]uintptr
+	failure Error
 }
 
 // cloneArgs is the kernel's struct clone_args.
 type cloneArgs struct {
 	flags      uint64
-	_          [3]uint64
+	_          [2]uint64
+	parentTID  uint64
 	exitSignal uint64
 	_          [5]uint64
 	cgroup     uint64
@@ -32,18 +36,27 @@ var (
 	self          = [...]byte{'0'}
 	oomPath       = []byte("/proc/self/oom_score_adj\x00")
 	oomFirst      = [...]byte{'1', '0', '0', '0'}
-	allSignals    = ^uint64(0)
 	noSignals     = uint64(0)
 	defaultAction [4]uint64
 )
 
-func newPlan(spec *Spec) (p *plan, err error) {
+// newPlan keeps addresses as numbers. Go doesn't move what is on the heap, as the plan and pid are.
+//
+//go:noinline
+func newPlan(spec *Spec, pid *atomic.Int32) (p *plan, err error) {
 	p = &plan{
-		Spec: spec,
+		Spec: spec, pid: pid,
 		mark: unix.Rlimit{Cur: spec.Mark, Max: spec.Mark},
 		// One byte is the kernel's sign not to hand cores to the host's core_pattern program either.
-		core:  unix.Rlimit{Cur: 1, Max: 1},
-		clone: cloneArgs{flags: unix.CLONE_INTO_CGROUP, exitSignal: uint64(unix.SIGCHLD), cgroup: uint64(spec.Cgroup.Dir)},
+		core: unix.Rlimit{Cur: 1, Max: 1},
+	}
+	// Copying the agent's memory instead, as a plain fork does, would add a millisecond to every command.
+	const flags = unix.CLONE_VM | unix.CLONE_VFORK | unix.CLONE_PARENT_SETTID
+	pidAddress := uintptr(unsafe.Pointer(pid))
+	p.call = [5]uintptr{unix.SYS_CLONE, flags | uintptr(unix.SIGCHLD), 0, pidAddress}
+	if group := spec.Cgroup; group.Dir > 0 {
+		p.clone = cloneArgs{flags: flags | unix.CLONE_INTO_CGROUP, parentTID: uint64(pidAddress), exitSignal: uint64(unix.SIGCHLD), cgroup: uint64(group.Dir)}
+		p.call = [5]uintptr{unix.SYS_CLONE3, uintptr(unsafe.Pointer(&p.clone)), unsafe.Sizeof(p.clone), uintptr(group.CloneKey[0]), uintptr(group.CloneKey[1])}
 	}
 	if p.path, err = syscall.BytePtrFromString(spec.Path); err != nil {
 		return nil, err
@@ -58,25 +71,30 @@ func newPlan(spec *Spec) (p *plan, err error) {
 	return p, err
 }
 
+// vfork returns the system call's raw result: a pid, zero in the child, or a negated errno.
+func vfork(trap, a1, a2, a3, a4 uintptr) (result int)
+
+// The runtime keeps these two open to other packages.
+
+//go:linkname entersyscall runtime.entersyscall
+func entersyscall()
+
+//go:linkname exitsyscall runtime.exitsyscall
+func exitsyscall()
+
 // fork returns only in the parent.
 //
 //go:nosplit
 //go:norace
-func (p *plan) fork() (pid uintptr, errno syscall.Errno) {
-	var mask uint64
-	_, _, _ = syscall.RawSyscall6(unix.SYS_RT_SIGPROCMASK, unix.SIG_SETMASK,
-		uintptr(unsafe.Pointer(&allSignals)), uintptr(unsafe.Pointer(&mask)), 8, 0, 0)
-	if p.Cgroup.Dir > 0 {
-		pid, _, errno = syscall.RawSyscall6(unix.SYS_CLONE3, uintptr(unsafe.Pointer(&p.clone)), unsafe.Sizeof(p.clone),
-			uintptr(p.Cgroup.CloneKey[0]), uintptr(p.Cgroup.CloneKey[1]), 0, 0)
-	} else {
-		pid, _, errno = syscall.RawSyscall6(unix.SYS_CLONE, uintptr(unix.SIGCHLD), 0, 0, 0, 0, 0)
-	}
-	if pid == 0 && errno == 0 {
+//go:noinline
+func (p *plan) fork() int {
+	entersyscall()
+	result := vfork(p.call[0], p.call[1], p.call[2], p.call[3], p.call[4])
+	if result == 0 {
 		p.become()
 	}
-	_, _, _ = syscall.RawSyscall6(unix.SYS_RT_SIGPROCMASK, unix.SIG_SETMASK, uintptr(unsafe.Pointer(&mask)), 0, 8, 0, 0)
-	return pid, errno
+	exitsyscall()
+	return result
 }
 
 // become turns the child into the command.
@@ -124,8 +142,7 @@ func (p *plan) become() {
 func (p *plan) must(step Step, trap, a1, a2, a3, a4 uintptr) uintptr {
 	result, _, errno := syscall.RawSyscall6(trap, a1, a2, a3, a4, 0, 0)
 	if errno != 0 {
-		p.report = [2]uint32{uint32(step), uint32(errno)}
-		_, _, _ = syscall.RawSyscall6(unix.SYS_WRITE, uintptr(p.status), uintptr(unsafe.Pointer(&p.report)), 8, 0, 0, 0)
+		p.failure = Error{step, errno}
 		_, _, _ = syscall.RawSyscall6(unix.SYS_EXIT_GROUP, 127, 0, 0, 0, 0, 0)
 	}
 	return result

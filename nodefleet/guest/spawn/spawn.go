@@ -1,15 +1,13 @@
 // Package spawn forks and execs commands.
 //
-// It stands in for syscall.ForkExec, which can't join v1 cgroups or set limits in the child, and which uses
-// vfork: a workload that stopped that child before its exec would stop the agent with it.
+// It stands in for syscall.ForkExec, which can't join v1 cgroups or set limits in the child, and which waits for the
+// exec without telling Go's scheduler: a workload that stopped the child just then would stop the whole agent.
 package spawn
 
 import (
-	"encoding/binary"
 	"fmt"
-	"io"
-	"os"
 	"runtime"
+	"sync/atomic"
 	"syscall"
 
 	"golang.org/x/sys/unix"
@@ -67,41 +65,26 @@ func (e *Error) Error() string {
 
 func (e *Error) Unwrap() error { return e.Errno }
 
-// Child is a forked process that leads its own session.
-type Child struct {
-	PID    int
-	status *os.File
-}
-
-// Fork starts a child, and returns without waiting for it.
-func Fork(spec *Spec) (*Child, error) {
-	p, err := newPlan(spec)
+// Run starts a child that leads its own session, and waits until it has exec'd or died.
+// The kernel stores the child's pid before the child runs, so whoever reaps it already knows it.
+// If a child was made but could not exec, the error is an *Error.
+func Run(spec *Spec, pid *atomic.Int32) error {
+	p, err := newPlan(spec, pid)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	var pipe [2]int
-	if err := unix.Pipe2(pipe[:], unix.O_CLOEXEC|unix.O_NONBLOCK); err != nil {
-		return nil, err
-	}
-	defer unix.Close(pipe[1])
-	p.status = pipe[1]
-
 	runtime.LockOSThread()
-	pid, errno := p.fork()
-	runtime.UnlockOSThread()
-	if errno != 0 {
-		unix.Close(pipe[0])
-		return nil, errno
+	defer runtime.UnlockOSThread()
+	var mask unix.Sigset_t
+	if err := unix.PthreadSigmask(unix.SIG_SETMASK, &unix.Sigset_t{Val: [16]uint64{^uint64(0)}}, &mask); err != nil {
+		return err
 	}
-	return &Child{PID: int(pid), status: os.NewFile(uintptr(pipe[0]), "status")}, nil
-}
-
-// Started waits until the child has exec'd or died, and returns an *Error if it could not exec.
-func (c *Child) Started() error {
-	defer c.status.Close()
-	var report [8]byte
-	if _, err := io.ReadFull(c.status, report[:]); err == nil {
-		return &Error{Step(binary.NativeEndian.Uint32(report[:])), syscall.Errno(binary.NativeEndian.Uint32(report[4:]))}
+	defer unix.PthreadSigmask(unix.SIG_SETMASK, &mask, nil) //nolint:errcheck // It has just worked.
+	if result := p.fork(); result < 0 {
+		return syscall.Errno(-result)
+	}
+	if p.failure.Errno != 0 {
+		return &p.failure
 	}
 	return nil
 }

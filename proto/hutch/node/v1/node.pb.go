@@ -29,8 +29,10 @@ type CreateSandboxRequest struct {
 	MemoryMib      int32                  `protobuf:"varint,4,opt,name=memory_mib,json=memoryMib,proto3" json:"memory_mib,omitempty"`
 	DiskMib        int32                  `protobuf:"varint,5,opt,name=disk_mib,json=diskMib,proto3" json:"disk_mib,omitempty"`
 	Env            map[string]string      `protobuf:"bytes,6,rep,name=env,proto3" json:"env,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
-	unknownFields  protoimpl.UnknownFields
-	sizeCache      protoimpl.SizeCache
+	// Do nothing unless a started sandbox is ready. The control plane asks this while its record commits.
+	OnlyFromPool  bool `protobuf:"varint,7,opt,name=only_from_pool,json=onlyFromPool,proto3" json:"only_from_pool,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *CreateSandboxRequest) Reset() {
@@ -103,6 +105,13 @@ func (x *CreateSandboxRequest) GetEnv() map[string]string {
 		return x.Env
 	}
 	return nil
+}
+
+func (x *CreateSandboxRequest) GetOnlyFromPool() bool {
+	if x != nil {
+		return x.OnlyFromPool
+	}
+	return false
 }
 
 type CreateSandboxResponse struct {
@@ -275,9 +284,7 @@ type GetStatusResponse struct {
 	// Name to digest.
 	Templates map[string]string `protobuf:"bytes,6,rep,name=templates,proto3" json:"templates,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	// By id: those that are starting too, but not the pool's.
-	Sandboxes map[string]*SandboxStatus `protobuf:"bytes,7,rep,name=sandboxes,proto3" json:"sandboxes,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
-	// Started, never-used sandboxes.
-	Pooled        int32 `protobuf:"varint,8,opt,name=pooled,proto3" json:"pooled,omitempty"`
+	Sandboxes     map[string]*SandboxStatus `protobuf:"bytes,7,rep,name=sandboxes,proto3" json:"sandboxes,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -361,17 +368,12 @@ func (x *GetStatusResponse) GetSandboxes() map[string]*SandboxStatus {
 	return nil
 }
 
-func (x *GetStatusResponse) GetPooled() int32 {
-	if x != nil {
-		return x.Pooled
-	}
-	return 0
-}
-
 type SandboxStatus struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Starting      bool                   `protobuf:"varint,1,opt,name=starting,proto3" json:"starting,omitempty"`
-	Restarts      int32                  `protobuf:"varint,2,opt,name=restarts,proto3" json:"restarts,omitempty"`
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	Starting bool                   `protobuf:"varint,1,opt,name=starting,proto3" json:"starting,omitempty"`
+	Restarts int32                  `protobuf:"varint,2,opt,name=restarts,proto3" json:"restarts,omitempty"`
+	// Since this node process learnt of it.
+	AgeSeconds    float64 `protobuf:"fixed64,3,opt,name=age_seconds,json=ageSeconds,proto3" json:"age_seconds,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -420,11 +422,18 @@ func (x *SandboxStatus) GetRestarts() int32 {
 	return 0
 }
 
+func (x *SandboxStatus) GetAgeSeconds() float64 {
+	if x != nil {
+		return x.AgeSeconds
+	}
+	return 0
+}
+
 var File_hutch_node_v1_node_proto protoreflect.FileDescriptor
 
 const file_hutch_node_v1_node_proto_rawDesc = "" +
 	"\n" +
-	"\x18hutch/node/v1/node.proto\x12\rhutch.node.v1\"\xa4\x02\n" +
+	"\x18hutch/node/v1/node.proto\x12\rhutch.node.v1\"\xca\x02\n" +
 	"\x14CreateSandboxRequest\x12\x1d\n" +
 	"\n" +
 	"sandbox_id\x18\x01 \x01(\tR\tsandboxId\x12'\n" +
@@ -433,7 +442,8 @@ const file_hutch_node_v1_node_proto_rawDesc = "" +
 	"\n" +
 	"memory_mib\x18\x04 \x01(\x05R\tmemoryMib\x12\x19\n" +
 	"\bdisk_mib\x18\x05 \x01(\x05R\adiskMib\x12>\n" +
-	"\x03env\x18\x06 \x03(\v2,.hutch.node.v1.CreateSandboxRequest.EnvEntryR\x03env\x1a6\n" +
+	"\x03env\x18\x06 \x03(\v2,.hutch.node.v1.CreateSandboxRequest.EnvEntryR\x03env\x12$\n" +
+	"\x0eonly_from_pool\x18\a \x01(\bR\fonlyFromPool\x1a6\n" +
 	"\bEnvEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"4\n" +
@@ -443,7 +453,7 @@ const file_hutch_node_v1_node_proto_rawDesc = "" +
 	"\n" +
 	"sandbox_id\x18\x01 \x01(\tR\tsandboxId\"\x18\n" +
 	"\x16DestroySandboxResponse\"\x12\n" +
-	"\x10GetStatusRequest\"\xe9\x03\n" +
+	"\x10GetStatusRequest\"\xd1\x03\n" +
 	"\x11GetStatusResponse\x12\x18\n" +
 	"\aruntime\x18\x01 \x01(\tR\aruntime\x12\x12\n" +
 	"\x04tier\x18\x02 \x01(\tR\x04tier\x12\x12\n" +
@@ -452,17 +462,18 @@ const file_hutch_node_v1_node_proto_rawDesc = "" +
 	"memory_mib\x18\x04 \x01(\x05R\tmemoryMib\x12#\n" +
 	"\rmax_sandboxes\x18\x05 \x01(\x05R\fmaxSandboxes\x12M\n" +
 	"\ttemplates\x18\x06 \x03(\v2/.hutch.node.v1.GetStatusResponse.TemplatesEntryR\ttemplates\x12M\n" +
-	"\tsandboxes\x18\a \x03(\v2/.hutch.node.v1.GetStatusResponse.SandboxesEntryR\tsandboxes\x12\x16\n" +
-	"\x06pooled\x18\b \x01(\x05R\x06pooled\x1a<\n" +
+	"\tsandboxes\x18\a \x03(\v2/.hutch.node.v1.GetStatusResponse.SandboxesEntryR\tsandboxes\x1a<\n" +
 	"\x0eTemplatesEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1aZ\n" +
 	"\x0eSandboxesEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x122\n" +
-	"\x05value\x18\x02 \x01(\v2\x1c.hutch.node.v1.SandboxStatusR\x05value:\x028\x01\"G\n" +
+	"\x05value\x18\x02 \x01(\v2\x1c.hutch.node.v1.SandboxStatusR\x05value:\x028\x01\"h\n" +
 	"\rSandboxStatus\x12\x1a\n" +
 	"\bstarting\x18\x01 \x01(\bR\bstarting\x12\x1a\n" +
-	"\brestarts\x18\x02 \x01(\x05R\brestarts2\x98\x02\n" +
+	"\brestarts\x18\x02 \x01(\x05R\brestarts\x12\x1f\n" +
+	"\vage_seconds\x18\x03 \x01(\x01R\n" +
+	"ageSeconds2\x98\x02\n" +
 	"\vNodeService\x12Z\n" +
 	"\rCreateSandbox\x12#.hutch.node.v1.CreateSandboxRequest\x1a$.hutch.node.v1.CreateSandboxResponse\x12]\n" +
 	"\x0eDestroySandbox\x12$.hutch.node.v1.DestroySandboxRequest\x1a%.hutch.node.v1.DestroySandboxResponse\x12N\n" +
