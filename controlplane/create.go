@@ -70,7 +70,7 @@ type creation struct {
 	env map[string]string
 
 	row db.Sandbox
-	// claimed means that the node has already given the sandbox a box from its pool.
+	// claimed means that the node has given the sandbox a box from its pool.
 	claimed bool
 }
 
@@ -101,8 +101,9 @@ func (c *creation) reserve(ctx context.Context, q *db.Queries) (err error) {
 	return err
 }
 
-// insertWhileClaiming is the one thing that doesn't wait for its record. That is safe because a claimed box
-// runs nothing, and can't be reached, until its row exists.
+// insertWhileClaiming stores the sandbox as running while the node is asked for a pooled box, so that the usual
+// create waits for one commit and nothing else. A claim is the one thing that doesn't wait for its record:
+// the box runs nothing, and can't be reached, without its row.
 func (c *creation) insertWhileClaiming(ctx context.Context, q *db.Queries, params db.InsertSandboxParams, node *fleet.Node) (err error) {
 	began := time.Now()
 	var claim sync.WaitGroup
@@ -122,39 +123,43 @@ func (c *creation) insertWhileClaiming(ctx context.Context, q *db.Queries, param
 	return err
 }
 
-// start has the node start the sandbox, unless that has happened.
-func (c *creation) start(ctx context.Context, results details) error {
+// start has the node start the sandbox, unless a pooled box was claimed. A repeated request asks too,
+// as the first one's replica may have died before it could.
+func (c *creation) start(ctx context.Context, results details) (err error) {
 	// A caller who hangs up may repeat the request, and must then find the sandbox.
 	ctx, row := context.WithoutCancel(ctx), c.row
-	if row.ID != c.params.ID {
+	repeat := row.ID != c.params.ID
+	if results["from_pool"] = c.claimed; repeat {
 		results["repeats"] = row.ID
 	}
 	switch {
 	case row.EndReason == endStartFailed:
 		return fault.New(fault.StartFailed, "the first try of this request failed, and is still being cleaned up")
-	case row.State != stateStarting:
+	case row.EndReason != "" || c.claimed:
 		return nil
 	}
 	node, err := c.fleet.Node(row.Node)
+	if err == nil && !repeat {
+		_, err = c.setState(ctx, row.OrgID, row.ID, stateStarting)
+	}
 	if err != nil {
 		return err
 	}
-	if results["from_pool"] = c.claimed; !c.claimed {
-		if results["from_pool"], err = node.Create(ctx, c.nodeRequest(row.ID, row.TemplateDigest)); err != nil {
-			// The node may have started it all the same. What fails here, the reconciler does again.
-			abandon := db.AbandonSandboxParams{OrgID: row.OrgID, ID: row.ID, State: stateStarting, Reason: endStartFailed}
-			if ending, err := c.queries.AbandonSandbox(ctx, abandon); err == nil {
-				c.finish(ctx, ending)
-			}
-			return err
+	if results["from_pool"], err = node.Create(ctx, c.nodeRequest(row.ID, row.TemplateDigest)); err != nil {
+		// The node may have started it all the same. What fails here, the reconciler does again.
+		abandon := db.AbandonSandboxParams{OrgID: row.OrgID, ID: row.ID, State: stateStarting, Reason: endStartFailed}
+		if ending, err := c.queries.AbandonSandbox(ctx, abandon); err == nil {
+			c.finish(ctx, ending)
 		}
-	}
-	if c.row, err = c.queries.MarkSandboxRunning(ctx, db.MarkSandboxRunningParams{OrgID: row.OrgID, ID: row.ID}); err != nil {
 		return err
 	}
-	if c.row.State != stateRunning {
+	if c.row, err = c.setState(ctx, row.OrgID, row.ID, stateRunning); err == nil && c.row.State != stateRunning {
 		// It was terminated meanwhile, perhaps before the node had heard of it.
 		return errors.Join(notRunning(c.row), node.Destroy(ctx, row.ID))
 	}
-	return nil
+	return err
+}
+
+func (p *Plane) setState(ctx context.Context, orgID, id, state string) (db.Sandbox, error) {
+	return p.queries.SetSandboxState(ctx, db.SetSandboxStateParams{OrgID: orgID, ID: id, State: state})
 }

@@ -166,7 +166,7 @@ func (p *Plane) reconcile(ctx context.Context, node *fleet.Node) error {
 			group.Go(repair)
 		}
 	}
-	// A pooled sandbox is claimed while its row is still being committed.
+	// A pooled sandbox is claimed while its row is being committed.
 	maps.DeleteFunc(strays, func(_ string, s *nodev1.SandboxStatus) bool { return s.AgeSeconds < startGrace.Seconds() })
 	if len(strays) == 0 {
 		return group.Wait()
@@ -195,15 +195,15 @@ func (p *Plane) repairFor(ctx context.Context, node *fleet.Node, row db.ListNode
 			p.finish(ctx, db.Sandbox{OrgID: row.OrgID, ID: row.ID, Node: node.Name, State: row.State})
 			return nil
 		}
+	case actual == nil && row.AgeSeconds < startGrace.Seconds(), actual.GetStarting():
+		return nil
 	case actual == nil && row.State == stateRunning:
 		return abandon(endLost)
-	case actual == nil && row.AgeSeconds > startGrace.Seconds():
+	case actual == nil:
 		return abandon(endStartFailed)
-	case actual == nil || actual.Starting:
-		return nil
 	case row.State == stateStarting:
 		return func() error {
-			_, err := p.queries.MarkSandboxRunning(ctx, db.MarkSandboxRunningParams{OrgID: row.OrgID, ID: row.ID})
+			_, err := p.setState(ctx, row.OrgID, row.ID, stateRunning)
 			return err
 		}
 	case row.Restarts != actual.Restarts:

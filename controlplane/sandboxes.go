@@ -18,7 +18,6 @@ import (
 	hutchv1 "hutch.dev/hutch/proto/hutch/v1"
 )
 
-// A sandbox's state only moves forward.
 const (
 	stateStarting    = "starting"
 	stateRunning     = "running"

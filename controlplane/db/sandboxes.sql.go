@@ -208,7 +208,7 @@ func (q *Queries) GetSandboxByIdempotencyKey(ctx context.Context, arg GetSandbox
 const insertSandbox = `-- name: InsertSandbox :one
 INSERT INTO sandboxes (id, org_id, project, created_by, node, state, template, template_digest, runtime, tier,
     vcpu, memory_mib, disk_mib, metadata, idempotency_key, request_digest, expires_at)
-VALUES ($1, $2, $3, $4, $5, 'starting', $6, $7, $8, $9,
+VALUES ($1, $2, $3, $4, $5, 'running', $6, $7, $8, $9,
     $10, $11, $12, $13, $14, $15,
     now() + make_interval(secs => $16::integer))
 ON CONFLICT (org_id, project, idempotency_key) WHERE idempotency_key IS NOT NULL
@@ -235,7 +235,7 @@ type InsertSandboxParams struct {
 	TimeoutSeconds int32
 }
 
-// With an idempotency key that is taken, returns the earlier sandbox.
+// As running, in the hope of a pooled box. With an idempotency key that is taken, returns the earlier sandbox.
 func (q *Queries) InsertSandbox(ctx context.Context, arg InsertSandboxParams) (Sandbox, error) {
 	row := q.db.QueryRow(ctx, insertSandbox,
 		arg.ID,
@@ -426,47 +426,6 @@ func (q *Queries) ListSandboxes(ctx context.Context, arg ListSandboxesParams) ([
 	return items, nil
 }
 
-const markSandboxRunning = `-- name: MarkSandboxRunning :one
-UPDATE sandboxes SET state = CASE state WHEN 'starting' THEN 'running' ELSE state END
-WHERE org_id = $1 AND id = $2 AND set_config('synchronous_commit', 'off', true) IS NOT NULL
-RETURNING id, org_id, project, created_by, node, state, end_reason, template, template_digest, runtime, tier, vcpu, memory_mib, disk_mib, metadata, idempotency_key, request_digest, restarts, created_at, expires_at, ended_at
-`
-
-type MarkSandboxRunningParams struct {
-	OrgID string
-	ID    string
-}
-
-// Needn't wait for the disk: if this is lost, the reconciler finds the sandbox on its node.
-func (q *Queries) MarkSandboxRunning(ctx context.Context, arg MarkSandboxRunningParams) (Sandbox, error) {
-	row := q.db.QueryRow(ctx, markSandboxRunning, arg.OrgID, arg.ID)
-	var i Sandbox
-	err := row.Scan(
-		&i.ID,
-		&i.OrgID,
-		&i.Project,
-		&i.CreatedBy,
-		&i.Node,
-		&i.State,
-		&i.EndReason,
-		&i.Template,
-		&i.TemplateDigest,
-		&i.Runtime,
-		&i.Tier,
-		&i.Vcpu,
-		&i.MemoryMib,
-		&i.DiskMib,
-		&i.Metadata,
-		&i.IdempotencyKey,
-		&i.RequestDigest,
-		&i.Restarts,
-		&i.CreatedAt,
-		&i.ExpiresAt,
-		&i.EndedAt,
-	)
-	return i, err
-}
-
 const markSandboxTerminated = `-- name: MarkSandboxTerminated :one
 UPDATE sandboxes SET state = 'terminated', ended_at = coalesce(ended_at, now()),
     idempotency_key = CASE end_reason WHEN 'start_failed' THEN NULL ELSE idempotency_key END
@@ -572,6 +531,49 @@ type SetSandboxRestartsParams struct {
 func (q *Queries) SetSandboxRestarts(ctx context.Context, arg SetSandboxRestartsParams) error {
 	_, err := q.db.Exec(ctx, setSandboxRestarts, arg.OrgID, arg.ID, arg.Restarts)
 	return err
+}
+
+const setSandboxState = `-- name: SetSandboxState :one
+UPDATE sandboxes SET state = CASE end_reason WHEN '' THEN $1::text ELSE state END
+WHERE org_id = $2 AND id = $3 AND set_config('synchronous_commit', 'off', true) IS NOT NULL
+RETURNING id, org_id, project, created_by, node, state, end_reason, template, template_digest, runtime, tier, vcpu, memory_mib, disk_mib, metadata, idempotency_key, request_digest, restarts, created_at, expires_at, ended_at
+`
+
+type SetSandboxStateParams struct {
+	State string
+	OrgID string
+	ID    string
+}
+
+// Between starting and running; an ending sandbox is left as it is.
+// Needn't wait for the disk: if this is lost, the reconciler learns the state from the node.
+func (q *Queries) SetSandboxState(ctx context.Context, arg SetSandboxStateParams) (Sandbox, error) {
+	row := q.db.QueryRow(ctx, setSandboxState, arg.State, arg.OrgID, arg.ID)
+	var i Sandbox
+	err := row.Scan(
+		&i.ID,
+		&i.OrgID,
+		&i.Project,
+		&i.CreatedBy,
+		&i.Node,
+		&i.State,
+		&i.EndReason,
+		&i.Template,
+		&i.TemplateDigest,
+		&i.Runtime,
+		&i.Tier,
+		&i.Vcpu,
+		&i.MemoryMib,
+		&i.DiskMib,
+		&i.Metadata,
+		&i.IdempotencyKey,
+		&i.RequestDigest,
+		&i.Restarts,
+		&i.CreatedAt,
+		&i.ExpiresAt,
+		&i.EndedAt,
+	)
+	return i, err
 }
 
 const setSandboxTimeout = `-- name: SetSandboxTimeout :one

@@ -102,6 +102,34 @@ func (r *Reader) read(size int) ([]byte, error) {
 	return r.buf[:size], err
 }
 
+// Scanner finds the end of a call in a stream of frames that it is shown piece by piece.
+type Scanner struct {
+	header [HeaderSize]byte
+	have   int // Of the header.
+	left   int // Of the payload.
+}
+
+// Scan reports whether piece completes an End or an Error frame.
+func (s *Scanner) Scan(piece []byte) bool {
+	for len(piece) > 0 {
+		if s.have < HeaderSize {
+			n := copy(s.header[s.have:], piece)
+			if s.have, piece = s.have+n, piece[n:]; s.have < HeaderSize {
+				break
+			}
+			s.left = int(binary.BigEndian.Uint32(s.header[1:]))
+		}
+		n := min(s.left, len(piece))
+		if s.left, piece = s.left-n, piece[n:]; s.left == 0 {
+			if kind := Kind(s.header[0]); kind == KindEnd || kind == KindError {
+				return true
+			}
+			s.have = 0
+		}
+	}
+	return false
+}
+
 // OutputHeaderSize is the size of an encoded OutputHeader.
 const OutputHeaderSize = 16
 

@@ -6,6 +6,8 @@ type Op string
 // The operations, and what each answers before End.
 const (
 	OpConfigure Op = "configure" // Nothing.
+	// OpWarmUp runs `true` and leaves no trace of it, so that a tenant's first command finds the caches filled.
+	OpWarmUp Op = "warm_up" // As OpExec, or nothing.
 
 	OpExec      Op = "exec"      // Reply.Process, output once the command has ended, Reply.Exit.
 	OpStream    Op = "stream"    // Reply.Process, output as it comes, Reply.Exit.

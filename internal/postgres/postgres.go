@@ -42,7 +42,9 @@ type Server struct {
 }
 
 // runDir holds the socket. The cluster's own path may be too long for one, or closed to PostgreSQL's user.
-func runDir(dir string) string { return fmt.Sprintf("/run/hutch/postgres-%.8x", sha256.Sum256([]byte(dir))) }
+func runDir(dir string) string {
+	return fmt.Sprintf("/run/hutch/postgres-%.8x", sha256.Sum256([]byte(dir)))
+}
 
 // URL returns how to connect to the cluster in the absolute path dir while it runs.
 func URL(dir string) string { return "postgres:///postgres?user=hutch&host=" + runDir(dir) }

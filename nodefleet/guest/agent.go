@@ -41,6 +41,7 @@ func New(config process.Config) *Agent {
 		guestproto.OpSignal:    table.Signal,
 		guestproto.OpResize:    table.Resize,
 
+		guestproto.OpWarmUp: bounded(table.WarmUp),
 		guestproto.OpExec:   bounded(table.Run),
 		guestproto.OpStream: bounded(table.Run),
 		guestproto.OpStart:  bounded(table.Start),
@@ -98,19 +99,21 @@ func (a *Agent) Serve(listener int) error {
 				time.Sleep(10 * time.Millisecond) // Out of descriptors or memory, which passes.
 			default:
 				go func() {
-					a.answer(os.NewFile(uintptr(fd), "call"))
-					idle.Reset(idleTime)
+					// Not after a warm-up, which that would undo.
+					if op := a.answer(os.NewFile(uintptr(fd), "call")); op != guestproto.OpWarmUp {
+						idle.Reset(idleTime)
+					}
 				}()
 			}
 		}
 	})
 }
 
-func (a *Agent) answer(conn *os.File) {
+func (a *Agent) answer(conn *os.File) guestproto.Op {
 	defer conn.Close()
 	in, err := call.Accept(conn)
 	if err != nil {
-		return
+		return ""
 	}
 	// A bug in one call must not end the sandbox.
 	defer func() {
@@ -120,7 +123,8 @@ func (a *Agent) answer(conn *os.File) {
 	}()
 	if handle := a.handlers[in.Op]; handle != nil {
 		in.Finish(handle(in))
-		return
+	} else {
+		in.Finish(fault.New(fault.AgentUnsupported, "the sandbox's agent speaks version %d, which has no %q", guestproto.Version, in.Op))
 	}
-	in.Finish(fault.New(fault.AgentUnsupported, "the sandbox's agent speaks version %d, which has no %q", guestproto.Version, in.Op))
+	return in.Op
 }

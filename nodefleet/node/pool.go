@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"hutch.dev/hutch/internal/guestproto"
 	"hutch.dev/hutch/internal/limits"
 	"hutch.dev/hutch/nodefleet/box"
 )
@@ -33,7 +34,7 @@ func newPool(n *Node) *pool {
 
 // open starts one box to show that this host can, and fills the pool from then on.
 func (p *pool) open(ctx context.Context) error {
-	proof, err := p.node.newSlot(ctx, p.node.base, box.Size{VCPU: 1, MemoryMiB: limits.MinMemoryMiB, DiskMiB: limits.MinDiskMiB})
+	proof, err := p.warmSlot(ctx, box.Size{VCPU: 1, MemoryMiB: limits.MinMemoryMiB, DiskMiB: limits.MinDiskMiB})
 	if err != nil {
 		return fmt.Errorf("this host can't run a sandbox: %w", err)
 	}
@@ -43,6 +44,18 @@ func (p *pool) open(ctx context.Context) error {
 	ctx, p.cancel = context.WithCancel(context.WithoutCancel(ctx))
 	p.filler.Go(func() { p.fill(ctx) })
 	return nil
+}
+
+// warmSlot returns a new box that has shown that it can run a command.
+func (p *pool) warmSlot(ctx context.Context, size box.Size) (*slot, error) {
+	s, err := p.node.newSlot(ctx, p.node.base, size)
+	if err != nil {
+		return nil, err
+	}
+	if err := ask(ctx, s.box, &guestproto.Request{Op: guestproto.OpWarmUp}); err != nil {
+		return nil, errors.Join(err, p.node.discard(s))
+	}
+	return s, nil
 }
 
 func (p *pool) fill(ctx context.Context) {
@@ -61,7 +74,7 @@ func (p *pool) fill(ctx context.Context) {
 			}
 			continue
 		}
-		s, err := p.node.newSlot(ctx, p.node.base, defaultSize)
+		s, err := p.warmSlot(ctx, defaultSize)
 		if err == nil {
 			p.ready <- s
 		} else if ctx.Err() == nil {

@@ -22,8 +22,8 @@ const (
 
 var relayBuffers = sync.Pool{New: func() any { return new([64 << 10]byte) }}
 
-// relay joins one call to a sandbox's agent. It passes bytes without reading them: the control plane,
-// which has to parse them anyway, is what distrusts them.
+// relay joins one call to a sandbox's agent. It reads only the headers of frames: the control plane,
+// which has to parse the rest anyway, is what distrusts it.
 func (n *Node) relay(w http.ResponseWriter, r *http.Request) {
 	id := r.PathValue("sandbox")
 	control := http.NewResponseController(w)
@@ -61,13 +61,19 @@ func (n *Node) relay(w http.ResponseWriter, r *http.Request) {
 
 	buf := relayBuffers.Get().(*[64 << 10]byte)
 	defer relayBuffers.Put(buf)
+	var answer guestproto.Scanner
 	for {
 		_ = conn.SetReadDeadline(time.Now().Add(silence))
 		size, err := conn.Read(buf[:])
 		if err != nil {
 			return
 		}
-		if _, err := w.Write(buf[:size]); err != nil || control.Flush() != nil {
+		if _, err := w.Write(buf[:size]); err != nil {
+			return
+		}
+		// The last frame leaves together with the response's end, unless an upload would hold that up.
+		ended := answer.Scan(buf[:size])
+		if ended && r.ContentLength >= 0 || control.Flush() != nil || ended {
 			return
 		}
 	}

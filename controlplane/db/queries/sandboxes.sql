@@ -1,8 +1,8 @@
--- With an idempotency key that is taken, returns the earlier sandbox.
+-- As running, in the hope of a pooled box. With an idempotency key that is taken, returns the earlier sandbox.
 -- name: InsertSandbox :one
 INSERT INTO sandboxes (id, org_id, project, created_by, node, state, template, template_digest, runtime, tier,
     vcpu, memory_mib, disk_mib, metadata, idempotency_key, request_digest, expires_at)
-VALUES (@id, @org_id, @project, @created_by, @node, 'starting', @template, @template_digest, @runtime, @tier,
+VALUES (@id, @org_id, @project, @created_by, @node, 'running', @template, @template_digest, @runtime, @tier,
     @vcpu, @memory_mib, @disk_mib, @metadata, @idempotency_key, @request_digest,
     now() + make_interval(secs => @timeout_seconds::integer))
 ON CONFLICT (org_id, project, idempotency_key) WHERE idempotency_key IS NOT NULL
@@ -32,10 +32,11 @@ UPDATE sandboxes SET expires_at = CASE
 WHERE org_id = @org_id AND project = @project AND id = @id
 RETURNING *;
 
--- Needn't wait for the disk: if this is lost, the reconciler finds the sandbox on its node.
--- name: MarkSandboxRunning :one
-UPDATE sandboxes SET state = CASE state WHEN 'starting' THEN 'running' ELSE state END
-WHERE org_id = $1 AND id = $2 AND set_config('synchronous_commit', 'off', true) IS NOT NULL
+-- Between starting and running; an ending sandbox is left as it is.
+-- Needn't wait for the disk: if this is lost, the reconciler learns the state from the node.
+-- name: SetSandboxState :one
+UPDATE sandboxes SET state = CASE end_reason WHEN '' THEN @state::text ELSE state END
+WHERE org_id = @org_id AND id = @id AND set_config('synchronous_commit', 'off', true) IS NOT NULL
 RETURNING *;
 
 -- The first reason stands.

@@ -81,7 +81,7 @@ func (t *Table) reapOne() bool {
 	return true
 }
 
-// forget removes a command that never ran, so that its id can be used again.
+// forget removes a command that is not running, so that its id can be used again.
 func (t *Table) forget(c *command) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
