@@ -1,6 +1,6 @@
 module hutch.dev/hutch
 
-go 1.26.8
+go 1.26.0
 
 require (
 	connectrpc.com/connect v1.21.1
@@ -30,3 +30,5 @@ require (
 	github.com/spf13/pflag v1.0.9 // indirect
 	go.uber.org/multierr v1.11.0 // indirect
 )
+
+ignore ./web/node_modules

@@ -1,0 +1,52 @@
+"""API keys and personal tokens."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from datetime import datetime, timezone
+from typing import Literal
+
+from ._errors import invalid
+from ._models import Credential, Identity
+from ._transport import Transport
+
+Kind = Literal["key", "token"]
+
+
+class Credentials:
+    """Manages the org's keys and one's own tokens. All but `whoami` need a personal token."""
+
+    def __init__(self, *, url: str | None = None, api_key: str | None = None) -> None:
+        self._transport = Transport(url, api_key)
+
+    def whoami(self) -> Identity:
+        m = self._transport.call("CredentialService/WhoAmI", {})
+        return Identity(
+            m["orgId"], m["orgName"], m["project"], m["kind"], m["email"], m["role"], m["permissions"]
+        )
+
+    def create(
+        self,
+        name: str,
+        *,
+        kind: Kind = "key",
+        scopes: Sequence[str] | None = None,
+        expires_at: datetime | None = None,
+    ) -> tuple[Credential, str]:
+        """Returns a new credential and, this once, its secret. By default it can use sandboxes."""
+        if scopes is not None and not scopes:
+            raise invalid("scopes is empty", "Name at least one, or leave it out for the default.")
+        expiry = expires_at and expires_at.astimezone(timezone.utc).isoformat()
+        m = self._transport.call(
+            "CredentialService/CreateCredential",
+            {"kind": kind, "name": name, "scopes": scopes, "expiresAt": expiry},
+        )
+        return Credential._parse(m["credential"]), m["secret"]
+
+    def list(self, kind: Kind = "key") -> Iterator[Credential]:
+        """Yields credentials, newest first."""
+        pages = self._transport.pages("CredentialService/ListCredentials", {"kind": kind}, "credentials")
+        return map(Credential._parse, pages)
+
+    def revoke(self, credential_id: str, kind: Kind = "key") -> None:
+        self._transport.call("CredentialService/RevokeCredential", {"kind": kind, "id": credential_id})

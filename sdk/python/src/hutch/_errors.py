@@ -1,0 +1,103 @@
+"""The errors that the SDK raises."""
+
+from __future__ import annotations
+
+from typing import Any
+
+
+class HutchError(Exception):
+    """An error from Hutch. A command that exits non-zero is a result, not one of these."""
+
+    def __init__(
+        self,
+        message: str,
+        code: str = "",
+        cause: str = "",
+        remediation: str = "",
+        request_id: str = "",
+    ) -> None:
+        super().__init__(message, code, cause, remediation, request_id)
+        self.message = message
+        self.code = code
+        """Stable, such as ``sandbox_not_found``."""
+        self.cause = cause
+        self.remediation = remediation
+        self.request_id = request_id
+
+    @property
+    def retryable(self) -> bool:
+        """Whether Hutch or the network is at fault, so that the same call may succeed later."""
+        return isinstance(self, UnavailableError)
+
+    def __str__(self) -> str:
+        return f"{self.message} ({self.code}). {self.cause} {self.remediation}".strip()
+
+
+class AuthenticationError(HutchError):
+    """The key is missing, malformed, unknown, expired or revoked."""
+
+
+class PermissionDeniedError(HutchError):
+    """The key lacks a scope, or the sandbox's user lacks the right to a file."""
+
+
+class InvalidArgumentError(HutchError):
+    """A value can't be used."""
+
+
+class NotFoundError(HutchError):
+    """There is no such sandbox, template, file, user, program or process."""
+
+
+class ConflictError(HutchError):
+    """An id, a key or a path is taken."""
+
+
+class PreconditionError(HutchError):
+    """The thing is not in a state for this: the sandbox has ended, say."""
+
+
+class LimitError(HutchError):
+    """The request is over a limit, or the sandbox is out of disk, memory or processes."""
+
+
+class UnavailableError(HutchError):
+    """Hutch or the network failed. The same call may succeed later."""
+
+
+_BY_STATUS: dict[str, type[HutchError]] = {
+    "unauthenticated": AuthenticationError,
+    "permission_denied": PermissionDeniedError,
+    "invalid_argument": InvalidArgumentError,
+    "out_of_range": InvalidArgumentError,
+    "not_found": NotFoundError,
+    "already_exists": ConflictError,
+    "failed_precondition": PreconditionError,
+    "resource_exhausted": LimitError,
+    "unavailable": UnavailableError,
+    "internal": UnavailableError,
+}
+
+
+def from_wire(error: Any) -> HutchError | None:
+    """Converts an error in Connect's JSON form, or returns None if Hutch didn't write it."""
+    try:
+        info = next(d["debug"] for d in error["details"] if d["type"] == "hutch.v1.ErrorInfo")
+        return _BY_STATUS.get(error["code"], HutchError)(
+            *(info.get(name, "") for name in ("message", "code", "cause", "remediation", "requestId"))
+        )
+    except (KeyError, TypeError, StopIteration):
+        return None
+
+
+def connection_failed(cause: str) -> UnavailableError:
+    return UnavailableError(
+        "no answer came from Hutch",
+        "connection_failed",
+        cause.rstrip(".") + ".",
+        "Check that Hutch is running at HUTCH_URL, and try again.",
+    )
+
+
+def invalid(message: str, remediation: str) -> InvalidArgumentError:
+    return InvalidArgumentError(message, "invalid_argument", "The SDK can't send this.", remediation)

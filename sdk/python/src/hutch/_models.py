@@ -1,0 +1,215 @@
+"""What the SDK returns."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Literal
+
+from ._transport import Message
+
+
+def _time(text: str) -> datetime:
+    # Python before 3.11 takes neither "Z" nor nanoseconds.
+    whole, _, fraction = text.rstrip("Z").partition(".")
+    return datetime.fromisoformat(f"{whole}.{fraction[:6]:0<6}+00:00")
+
+
+def _optional_time(text: str | None) -> datetime | None:
+    return _time(text) if text else None
+
+
+@dataclass(frozen=True)
+class SandboxInfo:
+    id: str
+    project: str
+    state: Literal["starting", "running", "terminating", "terminated"]
+    end_reason: Literal["requested", "timeout", "start_failed", "lost"] | None
+    template: str
+    template_digest: str
+    runtime: str
+    tier: str
+    vcpu: int
+    memory_mib: int
+    disk_mib: int
+    metadata: dict[str, str]
+    created_at: datetime
+    expires_at: datetime
+    ended_at: datetime | None
+    restarts: int
+    """How often it was started again from its files, which ends its processes."""
+
+    @classmethod
+    def _parse(cls, m: Message) -> SandboxInfo:
+        return cls(
+            id=m["id"],
+            project=m["project"],
+            state=m["state"],
+            end_reason=m["endReason"] or None,
+            template=m["template"],
+            template_digest=m["templateDigest"],
+            runtime=m["runtime"],
+            tier=m["tier"],
+            vcpu=m["vcpu"],
+            memory_mib=m["memoryMib"],
+            disk_mib=m["diskMib"],
+            metadata=m["metadata"],
+            created_at=_time(m["createdAt"]),
+            expires_at=_time(m["expiresAt"]),
+            ended_at=_optional_time(m.get("endedAt")),
+            restarts=m["restarts"],
+        )
+
+
+@dataclass(frozen=True)
+class Limit:
+    """What the sandbox ran out of while a command ran."""
+
+    resource: Literal["memory", "processes", "disk", "shared_memory"]
+    limit: int
+    """In MiB, or a count of processes and threads."""
+    message: str
+    remediation: str
+
+
+@dataclass(frozen=True)
+class Exit:
+    """How a command ended."""
+
+    exit_code: int
+    """128 plus the signal's number if a signal ended it."""
+    signal: str | None
+    timed_out: bool
+    limit: Limit | None
+
+    @staticmethod
+    def _parse(m: Message) -> Exit:
+        limit = m.get("limit")
+        return Exit(
+            exit_code=m["code"],
+            signal=m["signal"] or None,
+            timed_out=m["timedOut"],
+            limit=limit and Limit(limit["resource"], limit["limit"], limit["message"], limit["remediation"]),
+        )
+
+
+@dataclass(frozen=True)
+class Result(Exit):
+    """A command's output, and how it ended."""
+
+    stdout_bytes: bytes
+    stderr_bytes: bytes
+    stdout_dropped: int
+    """How many bytes were left out."""
+    stderr_dropped: int
+    process_id: str = field(repr=False)
+
+    @property
+    def stdout(self) -> str:
+        """``stdout_bytes`` as UTF-8, with U+FFFD for what isn't."""
+        return self.stdout_bytes.decode(errors="replace")
+
+    @property
+    def stderr(self) -> str:
+        """``stderr_bytes`` as UTF-8, with U+FFFD for what isn't."""
+        return self.stderr_bytes.decode(errors="replace")
+
+
+@dataclass(frozen=True)
+class Chunk:
+    """A piece of a command's output."""
+
+    stream: Literal["stdout", "stderr"]
+    data: bytes
+    text: str = field(repr=False)
+    """``data`` as UTF-8. A character that is split between chunks comes whole with the later one."""
+    offset: int
+    missed: int
+    """How many bytes just before these were no longer kept."""
+
+
+@dataclass(frozen=True)
+class ProcessInfo:
+    id: str
+    pid: int
+    command: str
+    user: str
+    pty: bool
+    started_at: datetime
+    exit: Exit | None
+    """None while it runs."""
+
+    @classmethod
+    def _parse(cls, m: Message) -> ProcessInfo:
+        ended = Exit._parse(m["exit"]) if "exit" in m else None
+        return cls(m["id"], m["pid"], m["command"], m["user"], m["pty"], _time(m["startedAt"]), ended)
+
+
+@dataclass(frozen=True)
+class FileInfo:
+    name: str
+    path: str
+    type: Literal["file", "directory", "symlink", "other"]
+    size: int
+    mode: int
+    uid: int
+    gid: int
+    modified_at: datetime
+    symlink_target: str | None
+
+    @classmethod
+    def _parse(cls, m: Message) -> FileInfo:
+        return cls(
+            name=m["name"],
+            path=m["path"],
+            type=m["type"],
+            size=int(m["size"]),
+            mode=m["mode"],
+            uid=m["uid"],
+            gid=m["gid"],
+            modified_at=_time(m["modifiedAt"]),
+            symlink_target=m["symlinkTarget"] or None,
+        )
+
+
+@dataclass(frozen=True)
+class FileEvent:
+    type: Literal["create", "write", "chmod", "remove", "overflow"]
+    """A move is a remove and a create. ``overflow`` means that events were lost."""
+    path: str
+
+
+@dataclass(frozen=True)
+class Credential:
+    id: str
+    kind: Literal["key", "token"]
+    name: str
+    prefix: str
+    scopes: list[str]
+    created_at: datetime
+    expires_at: datetime | None
+    revoked_at: datetime | None
+
+    @classmethod
+    def _parse(cls, m: Message) -> Credential:
+        return cls(
+            id=m["id"],
+            kind=m["kind"],
+            name=m["name"],
+            prefix=m["prefix"],
+            scopes=m["scopes"],
+            created_at=_time(m["createdAt"]),
+            expires_at=_optional_time(m.get("expiresAt")),
+            revoked_at=_optional_time(m.get("revokedAt")),
+        )
+
+
+@dataclass(frozen=True)
+class Identity:
+    org_id: str
+    org_name: str
+    project: str
+    kind: Literal["key", "token"]
+    email: str
+    role: str
+    permissions: list[str]

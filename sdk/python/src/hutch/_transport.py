@@ -1,0 +1,153 @@
+"""Connect's JSON protocol, and plain HTTP for file contents."""
+
+from __future__ import annotations
+
+import functools
+import json
+import os
+import struct
+from collections.abc import Generator, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+from urllib.parse import urlsplit
+
+import httpx
+
+from ._errors import AuthenticationError, connection_failed, from_wire, invalid
+
+Message = dict[str, Any]
+
+_ENVELOPE = struct.Struct(">BI")
+_END_OF_STREAM = 2
+
+
+class Transport:
+    """One installation and one credential. It is safe to share between threads."""
+
+    def __init__(self, url: str | None, api_key: str | None) -> None:
+        env = os.environ
+        url = (url or env.get("HUTCH_URL", "")).strip().rstrip("/")
+        key = (api_key or env.get("HUTCH_API_KEY") or env.get("HUTCH_TOKEN", "")).strip()
+        if not url.startswith(("http://", "https://")) or not urlsplit(url).netloc:
+            raise invalid(
+                f"HUTCH_URL is {url!r}" if url else "HUTCH_URL is not set",
+                "Set it to Hutch's address, as in http://127.0.0.1:8080, or pass url=.",
+            )
+        if not key or not (key.isascii() and key.isprintable()):
+            raise AuthenticationError(
+                "HUTCH_API_KEY is not a key" if key else "HUTCH_API_KEY is not set",
+                "unauthenticated",
+                "Every call needs a credential.",
+                "Create a key in the console, and set HUTCH_API_KEY or pass api_key=.",
+            )
+        self._url = url
+        # httpx keeps this header's value out of its repr.
+        self._headers = httpx.Headers({"Authorization": f"Bearer {key}"})
+
+    @contextmanager
+    def request(
+        self,
+        method: str,
+        path: str,
+        *,
+        content: bytes | Iterable[bytes] | None = None,
+        headers: Mapping[str, str] | None = None,
+        params: Mapping[str, str] | None = None,
+    ) -> Iterator[httpx.Response]:
+        """Yields a successful response whose body has not been read."""
+        client = _client(os.getpid(), self._url.startswith("https:"))
+        all_headers = self._headers.copy()
+        all_headers.update(headers or {})
+        try:
+            with client.stream(
+                method, self._url + path, content=content, headers=all_headers, params=params
+            ) as response:
+                if not response.is_success:
+                    raise from_wire(_parse(response.read())) or connection_failed(
+                        f"The server answered {response.status_code} {response.reason_phrase}"
+                    )
+                yield response
+        except httpx.TransportError as error:
+            raise connection_failed(str(error) or type(error).__name__) from error
+
+    def call(self, procedure: str, message: Message) -> Message:
+        with self._post(procedure, "application/json", _encode(message)) as response:
+            return decode(response.read())
+
+    def stream(self, procedure: str, message: Message) -> Generator[Message, None, None]:
+        """Yields a call's messages, reading no further than the caller has asked for."""
+        payload = _encode(message)
+        body = _ENVELOPE.pack(0, len(payload)) + payload
+        ended = False
+        with self._post(procedure, "application/connect+json", body) as response:
+            for flags, data in _envelopes(response.iter_bytes()):
+                if not flags & _END_OF_STREAM:
+                    yield decode(data)
+                elif error := decode(data).get("error"):
+                    raise from_wire(error) or connection_failed(str(error))
+                else:
+                    ended = True
+        if not ended:
+            raise connection_failed("The stream was cut short")
+
+    def pages(self, procedure: str, message: Message, field: str) -> Iterator[Message]:
+        token = None
+        while token != "":  # noqa: S105
+            page = self.call(procedure, {**message, "pageToken": token})
+            yield from page[field]
+            token = page["nextPageToken"]
+
+    def _post(self, procedure: str, content_type: str, body: bytes) -> Any:
+        return self.request(
+            "POST", f"/hutch.v1.{procedure}", content=body, headers={"Content-Type": content_type}
+        )
+
+
+@functools.cache
+def _client(_pid: int, tls: bool) -> httpx.Client:
+    """Connections are kept for the life of a process, and not shared with one that it forks."""
+    return httpx.Client(
+        # Commands and transfers take as long as they take.
+        timeout=httpx.Timeout(None, connect=30),
+        limits=httpx.Limits(max_connections=None, max_keepalive_connections=100, keepalive_expiry=60),
+        # Loading certificates is slow, and plain HTTP has no use for them.
+        verify=tls,
+        headers={"Accept-Encoding": "identity"},
+    )
+
+
+def _encode(message: Message) -> bytes:
+    try:
+        return json.dumps(message, ensure_ascii=False, allow_nan=False).encode()
+    except (TypeError, ValueError) as error:
+        reason = error.reason if isinstance(error, UnicodeError) and hasattr(error, "reason") else error
+        raise invalid(f"an argument can't be encoded: {reason}", "Check the arguments' types.") from None
+
+
+def _parse(data: bytes) -> Any:
+    try:
+        return json.loads(data)
+    except ValueError:
+        return None
+
+
+def decode(data: bytes) -> Message:
+    message = _parse(data)
+    if not isinstance(message, dict):
+        raise connection_failed("The answer is not Hutch's JSON")
+    return message
+
+
+def _envelopes(chunks: Iterable[bytes]) -> Iterator[tuple[int, bytes]]:
+    buffer = bytearray()
+    for chunk in chunks:
+        buffer += chunk
+        while len(buffer) >= _ENVELOPE.size:
+            flags, size = _ENVELOPE.unpack_from(buffer)
+            end = _ENVELOPE.size + size
+            if len(buffer) < end:
+                break
+            yield flags, bytes(buffer[_ENVELOPE.size : end])
+            del buffer[:end]
+
+
