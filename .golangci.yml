@@ -21,6 +21,8 @@ linters:
         - G204 # Programs and files named by variables: the operator's own.
         - G304
         - G703
+      # Sandboxes and cgroups need the usual modes. What is private is made so at its top directory.
+      config: { G301: "0755", G302: "0755", G306: "0644" }
     revive:
       rules: [{ name: exported }, { name: package-comments }, { name: var-naming }, { name: indent-error-flow }, { name: error-strings }]
 
@@ -54,8 +56,14 @@ linters:
           list-mode: lax
           allow: [hutch.dev/hutch/internal, hutch.dev/hutch/proto]
           deny: [{ pkg: hutch.dev/hutch, desc: leaf packages and the SDK import no part of the server }]
+    staticcheck:
+      dot-import-whitelist: [hutch.dev/hutch/e2e/harness]
   exclusions:
     presets: [std-error-handling]
     paths: [web/node_modules]
     rules:
       - { path: '_test\.go|^e2e/|^internal/testhost/', linters: [gosec] }
+
+issues:
+  max-same-issues: 0
+  max-issues-per-linter: 0

@@ -3,6 +3,7 @@ package guestproto
 import (
 	"bytes"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 
@@ -32,7 +33,7 @@ func (u *upload) Read(p []byte) (int, error) {
 		var n int
 		n, u.err = u.body.Read(u.buf[HeaderSize : HeaderSize+Chunk])
 		u.pending = AppendHeader(u.buf[:0], KindData, n)[:HeaderSize+n]
-		if u.err == io.EOF {
+		if errors.Is(u.err, io.EOF) {
 			u.pending = Append(u.pending, KindEnd, nil)
 		}
 	}

@@ -106,7 +106,7 @@ func (s *Server) prepare(ctx context.Context) (err error) {
 	if s.log, err = os.OpenFile(filepath.Join(s.dir, "log"), os.O_WRONLY|os.O_CREATE|os.O_TRUNC|os.O_APPEND, 0o600); err != nil {
 		return err
 	}
-	//nolint:gosec // PostgreSQL's user has to pass through /run/hutch.
+	// PostgreSQL's user has to pass through /run/hutch.
 	return errors.Join(os.MkdirAll(s.mountPoint(), 0o700), os.Chmod(filepath.Dir(s.runDir), 0o755), os.Chown(s.runDir, uid, gid))
 }
 

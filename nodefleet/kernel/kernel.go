@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"math"
 	"os"
 	"path/filepath"
 	"slices"
@@ -41,6 +42,10 @@ func New(guestPath string) (*Runtime, error) {
 	// A command shares the agent's memory between its fork and its exec, and only being undumpable guards that.
 	if setting, _ := os.ReadFile("/proc/sys/fs/suid_dumpable"); strings.TrimSpace(string(setting)) == "1" {
 		return nil, errors.New("fs.suid_dumpable is 1, which would let a sandbox read its agent's memory: set it to 0 or 2")
+	}
+	// Whatever this process was started with, such as a shell's spare descriptors, must not pass on to a sandbox.
+	if err := unix.CloseRange(3, math.MaxUint32, unix.CLOSE_RANGE_CLOEXEC); err != nil {
+		return nil, fmt.Errorf("close_range: %w (Hutch needs Linux 5.19 or later)", err)
 	}
 	r := &Runtime{}
 	var err error

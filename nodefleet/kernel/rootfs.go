@@ -59,7 +59,7 @@ func mountRoot(template string, diskMount *os.File, pid int) (*os.File, error) {
 		}
 	}
 	// The upper directory's mode is that of the sandbox's root, whatever this process's umask.
-	if err := os.Chmod(diskDir+"/upper", 0o755); err != nil { //nolint:gosec // As any root directory.
+	if err := os.Chmod(diskDir+"/upper", 0o755); err != nil {
 		return nil, err
 	}
 	// redirect_dir lets the template's directories be renamed. The other two are off so that the

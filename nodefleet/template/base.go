@@ -106,6 +106,7 @@ func bootstrap(ctx context.Context, dir string, lock, out *os.File) error {
 		args = append(args, mirror)
 	}
 	// In namespaces of its own, its mounts and children go when it does, however it ends.
+	//nolint:gosec // The script is fixed, and the rest are its arguments.
 	cmd := exec.CommandContext(ctx, "sh", append([]string{"-c", `umask 022; mount -t proc proc /proc && mmdebstrap "$@"`, "sh"}, args...)...)
 	cmd.SysProcAttr = &syscall.SysProcAttr{Unshareflags: unix.CLONE_NEWNS, Cloneflags: unix.CLONE_NEWPID, Setsid: true}
 	cmd.ExtraFiles = []*os.File{lock}

@@ -97,7 +97,7 @@ func (f Files) DownloadTree(ctx context.Context, path, local string) error {
 }
 
 func unpack(from io.Reader, local string) error {
-	if err := os.MkdirAll(local, 0o755); err != nil { //nolint:gosec // The umask decides.
+	if err := os.MkdirAll(local, 0o755); err != nil {
 		return err
 	}
 	root, err := os.OpenRoot(local)

@@ -48,7 +48,7 @@ func (d *dev) writeEnvFiles(ctx context.Context, r *replica) error {
 			return err
 		}
 	}
-	saved, _ := json.Marshal(s) //nolint:gosec // Storing them is the point.
+	saved, _ := json.Marshal(s)
 	for _, file := range [][2]string{
 		{starterFile, string(saved)},
 		{adminEnv, fmt.Sprintf("HUTCH_URL=%s\nHUTCH_ORG=%s\nHUTCH_TOKEN=%s\n", r.publicURL, operator.Describe().OrgId, s.Token)},

@@ -157,7 +157,7 @@ func makeRoot(name string) (*os.Root, error) {
 }
 
 func tempBeside(name string) string {
-	return path.Join(path.Dir(name), tempPrefix+strconv.FormatUint(rand.Uint64(), 36))
+	return path.Join(path.Dir(name), tempPrefix+strconv.FormatUint(rand.Uint64(), 36)) //nolint:gosec // O_EXCL guards it.
 }
 
 // replace puts content at name in one step, once all of it is written and finish has succeeded.

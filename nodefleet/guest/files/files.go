@@ -143,7 +143,7 @@ func List(in *call.Call, _ *account.User, name string) error {
 	}
 	defer dir.Close()
 	names, err := dir.Readdirnames(limits.DirectoryEntries + 1)
-	if err != nil && err != io.EOF {
+	if err != nil && !errors.Is(err, io.EOF) {
 		return err
 	}
 	if len(names) > limits.DirectoryEntries {

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 
 	"golang.org/x/sys/unix"
@@ -21,8 +22,8 @@ func Enter() (process.Config, error) {
 	var config process.Config
 	unix.Umask(0o022)
 	unix.Close(guestproto.FDProgram)
-	for _, fd := range []int{guestproto.FDBoot, guestproto.FDListener, guestproto.FDUIDLock} {
-		unix.CloseOnExec(fd)
+	if err := unix.CloseRange(3, math.MaxUint32, unix.CLOSE_RANGE_CLOEXEC); err != nil {
+		return config, fmt.Errorf("keep descriptors from commands: %w", err)
 	}
 	boot, fds, err := receive()
 	if err != nil {

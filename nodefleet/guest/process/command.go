@@ -2,6 +2,7 @@ package process
 
 import (
 	"context"
+	"errors"
 	"maps"
 	"os"
 	"sync"
@@ -89,7 +90,7 @@ func (c *command) pump(stream int) {
 			err = raw.Read(func(fd uintptr) bool {
 				var readErr error
 				n, readErr = move(fd, keep)
-				return readErr != unix.EAGAIN
+				return !errors.Is(readErr, unix.EAGAIN)
 			})
 		}
 		return err

@@ -1,0 +1,123 @@
+package e2e
+
+import (
+	"fmt"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	. "hutch.dev/hutch/e2e/harness"
+	hutch "hutch.dev/hutch/sdk/go"
+)
+
+func wantLimit(t *testing.T, exit *hutch.Exit, resource string, limit int32, remedy string) {
+	t.Helper()
+	Equal(t, "limit", fmt.Sprint(exit.Limit.GetResource(), " ", exit.Limit.GetLimit()), fmt.Sprint(resource, " ", limit))
+	Contains(t, exit.Limit.GetMessage()+exit.Limit.GetRemediation(), strconv.Itoa(int(limit)), remedy)
+}
+
+// answers checks that a sandbox still takes commands and file calls, and has not been restarted to do so.
+func answers(t *testing.T, sb *hutch.Sandbox) {
+	t.Helper()
+	known := len(Must(sb.Processes(t.Context())))
+	Equal(t, "earlier commands are remembered", known > 0, true)
+	Equal(t, "a command", Sh(t, sb, "echo $(echo alive)"), "alive")
+	Must(sb.Files.Stat(t.Context(), "/etc"))
+}
+
+func TestOutOfMemory(t *testing.T) {
+	const allocate = `python -c 'x = b"x" * (200 << 20)'`
+	Sh(t, Create(t, client, hutch.Options{MemoryMiB: 256}), allocate)
+
+	sb := Create(t, client, hutch.Options{MemoryMiB: 128})
+	exit := Exec(t, sb, hutch.Shell(allocate)).Exit
+	Equal(t, "exit code", exit.Code, 137)
+	wantLimit(t, exit, "memory", 128, "memory_mib")
+	Equal(t, "a plain SIGKILL names no limit", Exec(t, sb, hutch.Shell("kill -9 $$")).Exit.Limit == nil, true)
+
+	// Many small processes that ask to be spared, so that the agent is the largest one in the sandbox.
+	Exec(t, sb, hutch.Command{User: "root", Timeout: 20 * time.Second, Shell: `echo 0 >/proc/self/oom_score_adj
+		for i in $(seq 150); do (x=$(head -c 1000000 /dev/zero | tr '\0' x); sleep 2) & done; wait`})
+	answers(t, sb)
+}
+
+func TestOutOfSharedMemory(t *testing.T) {
+	sb := Create(t, client, hutch.Options{MemoryMiB: 128})
+	wantLimit(t, Exec(t, sb, hutch.Shell("cat /dev/zero >/dev/shm/fill")).Exit, "shared_memory", 64, "/dev/shm")
+	answers(t, sb)
+}
+
+func TestOutOfDisk(t *testing.T) {
+	const fill = "head -c 100M /dev/zero >/tmp/fill"
+	neighbour, sb := create(t), Create(t, client, hutch.Options{DiskMiB: 64})
+	wantLimit(t, Exec(t, sb, hutch.Command{Shell: fill, User: "root"}).Exit, "disk", 64, "disk_mib")
+	answers(t, sb)
+	Sh(t, neighbour, fill)
+	OK(t, sb.Files.As("root").Remove(t.Context(), "/tmp/fill", false))
+	Equal(t, "an ordinary failure names no limit", Exec(t, sb, hutch.Argv("false")).Exit.Limit == nil, true)
+}
+
+func TestOutOfProcesses(t *testing.T) {
+	sb := create(t)
+	start := func(n int) hutch.Command {
+		return hutch.Argv("sh", "-c", fmt.Sprintf("for i in $(seq %d); do sleep 1000 & done", n))
+	}
+	Equal(t, "within the limit", Exec(t, sb, start(900)).Exit.Limit == nil, true)
+	wantLimit(t, Exec(t, sb, start(200)).Exit, "processes", 1024, "Kill")
+	answers(t, sb)
+	Sh(t, sb, "pkill sleep")
+}
+
+func TestForkBomb(t *testing.T) {
+	neighbour, sb := create(t), create(t)
+	// Each process stays, so that the bomb doesn't burn out.
+	const bomb = `exec perl -e 'while (1) { fork; select undef, undef, undef, 0.05 }'`
+	p := Must(sb.Start(t.Context(), hutch.Command{Shell: bomb, User: "root"}))
+	// Not pgrep: reading a command line waits for a lock that a forking process holds.
+	processes := func() int { return Must(strconv.Atoi(Sh(t, sb, "set -- /proc/[0-9]*; echo $#"))) }
+	Eventually(t, "the sandbox is full", func() bool { return processes() > 1000 })
+	answers(t, sb)
+	Equal(t, "the neighbour", Sh(t, neighbour, "echo fine"), "fine")
+	OK(t, p.Kill(t.Context()))
+	wantLimit(t, Must(p.Attach(t.Context(), &hutch.Output{})), "processes", 1024, "Kill")
+	Eventually(t, "all are gone", func() bool { return processes() == 2 })
+
+	exit := Exec(t, sb, hutch.Command{Shell: `f() { f | f & }; f; sleep 100`, Timeout: 2 * time.Second}).Exit
+	Equal(t, "the classic bomb timed out", exit.TimedOut || exit.Limit != nil, true)
+	answers(t, sb)
+	Must(sb.Start(t.Context(), hutch.Command{Shell: bomb, User: "root"})) // Terminate must work on this.
+}
+
+func TestRootCannotEndTheAgent(t *testing.T) {
+	neighbour, sb := create(t), create(t)
+	Sh(t, neighbour, "sleep 4321 &")
+	Sh(t, sb, "sleep 4321 &")
+	Exec(t, sb, hutch.Command{User: "root", Shell: "for s in $(seq 64); do kill -$s 1; /bin/kill -q 1 -s $s 1; done; kill -9 -1"})
+	Equal(t, "its own processes", count(t, sb, "sleep 4321"), "0")
+	Equal(t, "the neighbour's", count(t, neighbour, "sleep 4321"), "1")
+	answers(t, sb)
+}
+
+func TestRemovingEverythingHarmsOneSandbox(t *testing.T) {
+	neighbour, sb := create(t), create(t)
+	Exec(t, sb, hutch.Command{User: "root", Argv: []string{"rm", "-rf", "--no-preserve-root", "/"}})
+	Refused(t, Err(sb.Exec(t.Context(), hutch.Shell("true"))), "command_not_found")
+	Must(sb.Files.As("root").WriteFile(t.Context(), "/tmp/note", []byte("still here")))
+	Equal(t, "the files API", string(Must(sb.Files.ReadFile(t.Context(), "/tmp/note"))), "still here")
+	Sh(t, neighbour, "python -V")
+	Sh(t, create(t), "python -V")
+}
+
+func TestSandboxesShareNothing(t *testing.T) {
+	a, b := create(t), create(t)
+	Sh(t, a, `echo a >/tmp/mine; echo a >/dev/shm/mine; ipcmk -M 1024
+		python -m http.server 80 --bind 127.0.0.1 >/dev/null 2>&1 &
+		until curl -sf localhost >/dev/null; do sleep .05; done`)
+	const look = `for test in 'cat /tmp/mine' 'cat /dev/shm/mine' 'ipcs -m | grep 1024' 'pgrep -x python' 'curl -sf 127.0.0.1'; do
+		eval "$test" >/dev/null 2>&1 && printf y || printf n; done`
+	Equal(t, "in the one", Sh(t, a, look), "yyyyy")
+	Equal(t, "in the other", Sh(t, b, look), "nnnnn")
+	Equal(t, "interfaces", Sh(t, b, "tail -n +3 /proc/net/dev | cut -d: -f1 | xargs"), "lo")
+	Equal(t, "routes", Sh(t, b, "tail -n +2 /proc/net/route"), "")
+}
