@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"os"
 	"slices"
 
 	"golang.org/x/sys/unix"
@@ -21,6 +22,8 @@ import (
 func Enter() (process.Config, error) {
 	var config process.Config
 	unix.Umask(0o022)
+	// Started by descriptor, it would otherwise be named after that.
+	_ = os.WriteFile("/proc/self/comm", []byte("hutch-guest"), 0)
 	unix.Close(guestproto.FDProgram)
 	if err := unix.CloseRange(3, math.MaxUint32, unix.CLOSE_RANGE_CLOEXEC); err != nil {
 		return config, fmt.Errorf("keep descriptors from commands: %w", err)

@@ -1,0 +1,69 @@
+"""Runs bin/hutch for the tests. `./task test:python` builds it first."""
+
+import os
+import re
+import shutil
+import subprocess
+import tempfile
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+
+from hutch import Sandbox
+
+REPO = Path(__file__).parents[2]
+
+
+@dataclass
+class Dev:
+    url: str
+    key: str
+    token: str
+    signup_url: str
+
+
+def kernel_state():
+    loops = {(path, path.read_text()) for path in Path("/sys/block").glob("loop*/loop/backing_file")}
+    cgroups = {root for root, _, _ in os.walk("/sys/fs/cgroup") if "/hutch-" in root}
+    return loops | cgroups | set(Path("/proc/self/mounts").read_text().splitlines())
+
+
+@pytest.fixture(scope="session")
+def dev():
+    if os.geteuid() != 0:
+        pytest.fail("NOTHING TESTED: real sandboxes need root. Run `./task test`.")
+    before = kernel_state()
+    directory = Path(tempfile.mkdtemp(prefix="hutch-python-", dir="/var/tmp"))
+    data, log = directory / "data", directory / "log"
+    with log.open("w") as out:
+        command = [REPO / "bin/hutch", "dev", "--data-dir", data, "--listen", "127.0.0.1:0"]
+        server = subprocess.Popen(command, stdout=out, stderr=out)
+    try:
+        while not (data / "dev.env").exists():
+            assert server.poll() is None, log.read_text()
+            time.sleep(0.02)
+        lines = (data / "admin.env").read_text().split() + (data / "dev.env").read_text().split()
+        env = dict(line.split("=", 1) for line in lines)
+        link = re.search(r"http\S+/signup\?\S+", log.read_text())[0]
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setenv("HUTCH_URL", env["HUTCH_URL"])
+            patch.setenv("HUTCH_API_KEY", env["HUTCH_API_KEY"])
+            patch.setenv("no_proxy", "127.0.0.1")
+            patch.delenv("HUTCH_TOKEN", raising=False)
+            yield Dev(env["HUTCH_URL"], env["HUTCH_API_KEY"], env["HUTCH_TOKEN"], link)
+    finally:
+        server.terminate()
+        assert server.wait() == 0, log.read_text()
+        shutil.rmtree(directory)
+    deadline = time.monotonic() + 10
+    while kernel_state() - before and time.monotonic() < deadline:
+        time.sleep(0.05)
+    assert not kernel_state() - before
+
+
+@pytest.fixture
+def sb(dev):
+    with Sandbox.create() as sandbox:
+        yield sandbox

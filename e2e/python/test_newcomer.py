@@ -1,0 +1,103 @@
+"""The README's path: a real browser, then its example under an SDK that was installed the way it says."""
+
+import os
+import re
+import shutil
+import subprocess
+import venv
+from pathlib import Path
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+REPO = Path(__file__).parents[2]
+PASSWORD = "correct horse battery"
+
+
+def blocks(document, language):
+    return re.findall(rf"```{language}\n(.*?)```", (REPO / document).read_text(), re.DOTALL)
+
+
+@pytest.fixture(scope="module")
+def python(tmp_path_factory):
+    directory = tmp_path_factory.mktemp("venv")
+    venv.create(directory, with_pip=True)
+    subprocess.run([directory / "bin/pip", "install", "--quiet", "./sdk/python"], cwd=REPO, check=True)
+    return directory / "bin/python"
+
+
+@pytest.fixture
+def page():
+    chromium = shutil.which("chromium")
+    assert chromium, "NOT TESTED: chromium is not on PATH. `./task test` installs it."
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=chromium, args=["--disable-quic", "--no-proxy-server"])
+        page = browser.new_page()
+        problems = []
+        page.on("console", lambda m: problems.append(m.text) if "Content Security Policy" in m.text else None)
+        page.on("pageerror", lambda error: problems.append(error))
+        page.on("dialog", lambda dialog: dialog.accept())
+        yield page
+        browser.close()
+    assert not problems
+
+
+def enter(page, button, email):
+    page.get_by_label("Email").fill(email)
+    page.get_by_label("Password").fill(PASSWORD)
+    page.get_by_role("button", name=button).click()
+
+
+def test_from_the_printed_link_to_a_sandbox(dev, page, python, tmp_path):
+    page.goto(dev.signup_url)
+    enter(page, "Sign up", "first@example.com")
+    # The operator owns the starter org, whose key is in dev.env.
+    expect(page.get_by_role("row", name=dev.key[:17])).to_be_visible()
+
+    page.get_by_label("Name").fill("my laptop")
+    page.get_by_role("button", name="Create key").click()
+    exports, key = page.locator("#exports").inner_text(), page.locator("#secret").inner_text()
+
+    def run_example():
+        (tmp_path / "example.py").write_text(blocks("README.md", "python")[0])
+        env = {"PATH": os.environ["PATH"]}
+        command = ["sh", "-c", f'{exports}\n"$0" example.py', python]
+        return subprocess.run(command, cwd=tmp_path, env=env, capture_output=True, text=True)
+
+    run = run_example()
+    assert (run.stderr, run.stdout) == ("", blocks("README.md", "text")[0])
+
+    page.get_by_role("link", name="Sandboxes").click()
+    expect(page.get_by_role("row").nth(1)).to_contain_text("terminated")
+
+    page.get_by_role("link", name="API keys").click()
+    assert key not in page.content()
+    page.get_by_role("row", name="my laptop").get_by_role("button", name="Revoke").click()
+    expect(page.get_by_role("row", name="my laptop")).to_contain_text("revoked")
+    assert "AuthenticationError" in run_example().stderr
+
+    page.get_by_role("button", name="Sign out").click()
+    page.goto(dev.signup_url)
+    enter(page, "Sign up", "second@example.com")
+    expect(page.get_by_role("alert")).to_contain_text("link is not valid")
+
+    page.goto(dev.url)
+    enter(page, "Sign in", "First@Example.com")
+    expect(page.get_by_role("heading", level=1)).to_have_text("Sandboxes")
+
+
+def test_anyone_else_gets_an_org_of_their_own(dev, page, sb):
+    page.goto(dev.url)
+    page.get_by_role("link", name="Sign up").click()
+    enter(page, "Sign up", "other@example.com")
+    page.get_by_role("link", name="Sandboxes").click()
+    expect(page.get_by_text("No sandboxes here")).to_be_visible()
+
+
+def test_the_manuals_python_examples(dev, python, tmp_path):
+    (tmp_path / "project").mkdir()
+    (tmp_path / "project/main.py").write_text("print('hello')")
+    examples = blocks("docs/python.md", "python")
+    assert len(examples) >= 4
+    run = subprocess.run([python, "-c", "\n".join(examples)], cwd=tmp_path, capture_output=True, text=True)
+    assert (run.returncode, run.stderr) == (0, "")

@@ -1,0 +1,258 @@
+package kernel
+
+import (
+	"bufio"
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"syscall"
+	"testing"
+
+	"golang.org/x/sys/unix"
+
+	"hutch.dev/hutch/internal/guestproto"
+	"hutch.dev/hutch/internal/ids"
+	"hutch.dev/hutch/internal/safefile"
+	"hutch.dev/hutch/internal/testhost"
+	"hutch.dev/hutch/nodefleet/box"
+	"hutch.dev/hutch/nodefleet/disk"
+	"hutch.dev/hutch/nodefleet/kernel/cgroup"
+	"hutch.dev/hutch/nodefleet/template"
+)
+
+var (
+	base  *template.Template
+	disks *disk.Pool
+)
+
+func TestMain(m *testing.M) {
+	testhost.Main(m, func() (func() error, error) {
+		dir, err := os.MkdirTemp("/var/tmp", "hutch-kernel-")
+		if err == nil {
+			base, err = template.DefaultCache.Find(template.Base)
+		}
+		if err == nil {
+			disks, err = disk.OpenPool(context.Background(), dir)
+		}
+		return func() error { return errors.Join(disks.Close(), os.RemoveAll(dir)) }, err
+	})
+}
+
+func must[V any](value V, err error) V {
+	if err != nil {
+		panic(err)
+	}
+	return value
+}
+
+func newRuntime(t *testing.T, omit ...guestproto.Layer) *Runtime {
+	r := must(New(filepath.Join(testhost.Bin(), "hutch-guest")))
+	r.omit = omit
+	t.Cleanup(func() { r.guest.Close() })
+	return r
+}
+
+func newSpec(t *testing.T) box.Spec {
+	spec := box.Spec{ID: ids.New(), Dir: t.TempDir(), Size: box.Size{VCPU: 1, MemoryMiB: 256, DiskMiB: 64}, RootFS: base.RootFS, Fresh: true}
+	spec.Disk = must(disks.Create(t.Context(), spec.ID, 64))
+	t.Cleanup(func() {
+		spec.Disk.Close()
+		if err := errors.Join(disks.Settle(context.Background(), spec.ID), disks.Remove(spec.ID)); err != nil {
+			t.Error(err)
+		}
+	})
+	return spec
+}
+
+// boot returns a sandbox that lacks the given layers. Its commands run as root.
+func boot(t *testing.T, omit ...guestproto.Layer) *sandbox {
+	b := must(newRuntime(t, omit...).Start(t.Context(), newSpec(t)))
+	t.Cleanup(func() {
+		if err := b.Stop(); err != nil {
+			t.Error(err)
+		}
+	})
+	return b.(*sandbox)
+}
+
+// try returns a script's output, or the error of a call that broke.
+func try(b box.Box, script string) (string, error) {
+	conn, err := b.Dial(context.Background())
+	if err != nil {
+		return "", err
+	}
+	defer conn.Close()
+	must(io.Copy(conn, guestproto.Encode(&guestproto.Request{
+		Op: guestproto.OpExec, ProcessID: ids.New(), Shell: "exec 2>&1; " + script, MaxOutput: 1 << 20, TimeoutMS: 60_000,
+	}, nil)))
+	var out []byte
+	err = guestproto.Receive(conn, guestproto.Handlers{Output: func(_ guestproto.Kind, _ guestproto.OutputHeader, data []byte) error {
+		out = append(out, data...)
+		return nil
+	}})
+	return strings.TrimSpace(string(out)), err
+}
+
+func expect(t *testing.T, b box.Box, script, want string) {
+	t.Helper()
+	if got, err := try(b, script); got != want || err != nil {
+		t.Errorf("%s\ngot %q, %v; want %q", script, got, err, want)
+	}
+}
+
+func agentPID(b *sandbox) int {
+	members := b.group.Members()
+	return members[slices.IndexFunc(members, isInit)]
+}
+
+func TestNamespacesAndUIDsAreItsOwn(t *testing.T) {
+	a, b := boot(t), boot(t)
+	for _, kind := range []string{"user", "pid", "mnt", "net", "uts", "ipc", "cgroup"} {
+		link := "/proc/self/ns/" + kind
+		if seen := map[string]bool{must(os.Readlink(link)): true, must(try(a, "readlink "+link)): true, must(try(b, "readlink "+link)): true}; len(seen) != 3 {
+			t.Errorf("the host and two sandboxes have these %s namespaces: %v", kind, seen)
+		}
+	}
+	hostUID := func(b *sandbox) int {
+		return must(strconv.Atoi(strings.Fields(must(try(b, "cat /proc/self/uid_map")))[1]))
+	}
+	if x, y := hostUID(a), hostUID(b); min(x, y) < firstUID || max(x-y, y-x) < uidsEach {
+		t.Errorf("the host uids start at %d and %d", x, y)
+	}
+	if _, err := safefile.TryLock(filepath.Join(uidDir, strconv.Itoa((hostUID(a)-firstUID)/uidsEach))); !errors.Is(err, safefile.ErrLocked) {
+		t.Errorf("a running sandbox's uids could be taken: %v", err)
+	}
+	expect(t, a, "echo $(ls /dev)", "fd full null ptmx pts random shm stderr stdin stdout tty urandom zero")
+	expect(t, a, "echo $(cut -d' ' -f3 /proc/mounts | sort -u)", "devpts devtmpfs overlay proc tmpfs")
+}
+
+func TestInheritedDescriptorsStayOutside(t *testing.T) {
+	inherited := must(unix.FcntlInt(os.Stderr.Fd(), unix.F_DUPFD, 500))
+	defer unix.Close(inherited)
+	if out := must(exec.Command("ls", "/proc/self/fd").Output()); !bytes.Contains(out, []byte("500")) {
+		t.Fatalf("an ordinary child has only %s", out)
+	}
+	b := boot(t)
+	expect(t, b, "exec ls -x /proc/self/fd", "0  1  2  3")
+	if _, err := os.Lstat(fmt.Sprintf("/proc/%d/fd/500", agentPID(b))); err == nil {
+		t.Error("the agent has it")
+	}
+}
+
+func TestCgroupsHoldItsSize(t *testing.T) {
+	b := boot(t)
+	want := map[string]string{"pids pids.max": "1472", "pids work/memory.max": "268435456", "pids cpu.max": "100000 100000", "pids io.max": "wbps=1073741824"}
+	if len(b.group) > 1 {
+		want = map[string]string{
+			"pids pids.max": "1472", "memory work/memory.limit_in_bytes": "268435456", "memory work/memory.swappiness": "0",
+			"cpu cpu.cfs_quota_us": "100000", "blkio blkio.throttle.write_bps_device": " 1073741824",
+		}
+	}
+	for where, value := range want {
+		controller, file, _ := strings.Cut(where, " ")
+		if got := string(must(os.ReadFile(filepath.Join(b.group[controller], file)))); !strings.Contains(got, value) {
+			t.Errorf("%s is %q, want %s", where, got, value)
+		}
+	}
+}
+
+// brokenCgroups fails at one step.
+type brokenCgroups struct {
+	cgroup.Driver
+	step string
+}
+
+func (d brokenCgroups) fail(step string, err error) error {
+	if step == d.step {
+		return errors.New("broken")
+	}
+	return err
+}
+
+func (d brokenCgroups) Create(g cgroup.Group, l cgroup.Limits) error {
+	return d.fail("create", d.Driver.Create(g, l))
+}
+
+func (d brokenCgroups) Throttle(g cgroup.Group, device uint64) error {
+	return d.fail("throttle", d.Driver.Throttle(g, device))
+}
+
+func (d brokenCgroups) Split(g cgroup.Group, l cgroup.Limits, pid, uid int) ([]cgroup.Handle, error) {
+	handles, err := d.Driver.Split(g, l, pid, uid)
+	return handles, d.fail("split", err)
+}
+
+func TestALayerThatFailsStopsTheStartAndLeavesNothing(t *testing.T) {
+	for name, c := range map[string]struct {
+		sabotage func(*Runtime, *box.Spec)
+		want     string
+	}{
+		"the cgroup":           {func(r *Runtime, _ *box.Spec) { r.cgroups = brokenCgroups{r.cgroups, "create"} }, "cgroups"},
+		"the commands' cgroup": {func(r *Runtime, _ *box.Spec) { r.cgroups = brokenCgroups{r.cgroups, "split"} }, "cgroups"},
+		"the I/O limit":        {func(r *Runtime, _ *box.Spec) { r.cgroups = brokenCgroups{r.cgroups, "throttle"} }, "broken"},
+		"the disk":             {func(_ *Runtime, s *box.Spec) { must(s.Disk.WriteAt(make([]byte, 4096), 0)) }, "disk"},
+		"the template":         {func(_ *Runtime, s *box.Spec) { s.RootFS = "/nowhere" }, "root filesystem"},
+		"a mount": {func(_ *Runtime, s *box.Spec) {
+			s.RootFS = t.TempDir()
+			must(0, os.WriteFile(s.RootFS+"/proc", nil, 0o644))
+		}, "mounts: /proc"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			before, r, spec := testhost.Snapshot(), newRuntime(t), newSpec(t)
+			c.sabotage(r, &spec)
+			if _, err := r.Start(t.Context(), spec); err == nil || !strings.Contains(err.Error(), c.want) {
+				t.Errorf("got %v, want an error about %s", err, c.want)
+			}
+			if leaks := before.Leaks(); len(leaks) > 0 {
+				t.Error(leaks)
+			}
+		})
+	}
+}
+
+// recycle is a program that takes the given pid, and exits with the first signal that it is sent, or 0 at end of input.
+const recycle = `
+import ctypes, os, signal, struct, sys
+pid = ctypes.c_int(int(sys.argv[1]))
+args = struct.pack("11Q", 0, 0, 0, 0, signal.SIGCHLD, 0, 0, 0, ctypes.addressof(pid), 1, 0)
+child = ctypes.PyDLL(None).syscall(435, args, len(args))
+if child == 0:
+    signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
+    os.write(1, b"%d\n" % os.getpid())
+    os.read(0, 1)
+    os._exit(min(signal.sigpending(), default=0))
+sys.exit(child < 0 or abs(os.waitstatus_to_exitcode(os.wait()[1])))`
+
+func TestAdoptNeverSignalsARecycledPID(t *testing.T) {
+	b, r := boot(t), newRuntime(t)
+	pid := agentPID(b)
+	adopted := must(r.Adopt(b.dir))
+	expect(t, adopted, "echo adopted", "adopted")
+	must(0, kill(b.agent))
+
+	// The template's Python, as the host need not have one.
+	innocent := exec.Command("/usr/bin/python3", "-B", "-c", recycle, strconv.Itoa(pid))
+	innocent.Dir, innocent.SysProcAttr = "/", &syscall.SysProcAttr{Chroot: base.RootFS}
+	stdin, stdout := must(innocent.StdinPipe()), must(innocent.StdoutPipe())
+	must(0, innocent.Start())
+	if line, _ := bufio.NewReader(stdout).ReadString('\n'); line != fmt.Sprintln(pid) {
+		t.Fatalf("could not take pid %d: %q", pid, line)
+	}
+
+	if again := must(r.Adopt(b.dir)); again != nil || adopted.Alive() {
+		t.Error("the new process was taken for the agent")
+	}
+	must(0, adopted.Stop())
+	stdin.Close()
+	if err := innocent.Wait(); err != nil {
+		t.Errorf("the process with the recycled pid was signalled: %v", err)
+	}
+}
