@@ -74,7 +74,9 @@ func TestForkBomb(t *testing.T) {
 	const bomb = `exec perl -e 'while (1) { fork; select undef, undef, undef, 0.05 }'`
 	p := Must(sb.Start(t.Context(), hutch.Command{Shell: bomb, User: "root"}))
 	// Not pgrep: reading a command line waits for a lock that a forking process holds.
-	processes := func() int { return Must(strconv.Atoi(Sh(t, sb, "set -- /proc/[0-9]*; echo $#"))) }
+	processes := func() int {
+		return Must(strconv.Atoi(string(Exec(t, sb, hutch.Argv("sh", "-c", "set -- /proc/[0-9]*; printf $#")).Stdout)))
+	}
 	Eventually(t, "the sandbox is full", func() bool { return processes() > 1000 })
 	answers(t, sb)
 	Equal(t, "the neighbour", Sh(t, neighbour, "echo fine"), "fine")

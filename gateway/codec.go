@@ -24,15 +24,15 @@ func (r *request[Message]) decode(data []byte, unmarshal func([]byte, proto.Mess
 
 type codec struct {
 	name      string
-	marshal   func(proto.Message) ([]byte, error)
+	marshal   func([]byte, proto.Message) ([]byte, error)
 	unmarshal func([]byte, proto.Message) error
 }
 
-var protoCodec = codec{"proto", proto.Marshal, proto.Unmarshal}
+var protoCodec = codec{"proto", proto.MarshalOptions{}.MarshalAppend, proto.Unmarshal}
 
 // jsonCodec writes zero values, so that exit code 0 shows, and refuses unknown fields, so that a typo does.
 func jsonCodec(name string) codec {
-	return codec{name, protojson.MarshalOptions{EmitDefaultValues: true}.Marshal, func(data []byte, message proto.Message) error {
+	return codec{name, protojson.MarshalOptions{EmitDefaultValues: true}.MarshalAppend, func(data []byte, message proto.Message) error {
 		if data = bytes.TrimSpace(bytes.TrimPrefix(data, []byte("\uFEFF"))); len(data) == 0 {
 			return nil
 		}
@@ -42,7 +42,12 @@ func jsonCodec(name string) codec {
 
 func (c codec) Name() string { return c.name }
 
-func (c codec) Marshal(message any) ([]byte, error) { return c.marshal(message.(proto.Message)) }
+func (c codec) Marshal(message any) ([]byte, error) { return c.MarshalAppend(nil, message) }
+
+// MarshalAppend lets Connect reuse its buffers. Without it, each message of a stream adds one to Connect's pool.
+func (c codec) MarshalAppend(buf []byte, message any) ([]byte, error) {
+	return c.marshal(buf, message.(proto.Message))
+}
 
 func (c codec) Unmarshal(data []byte, into any) error {
 	into.(interface {

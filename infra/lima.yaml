@@ -1,6 +1,6 @@
 # A Debian VM for Hutch on macOS. Untested: nobody has run this file yet. docs/install.md has the steps.
-minimumLimaVersion: 2.0.0
-base: template:_images/debian-13
+minimumLimaVersion: 1.1.0
+base: template://_images/debian-13
 
 cpus: 4
 memory: 8GiB

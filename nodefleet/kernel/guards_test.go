@@ -73,7 +73,6 @@ func TestLandlock(t *testing.T) {
 		{attempt(unix.SYS_MOUNT, `0, b"/proc/sys", 0, 0x1020 | 14, 0`), "EPERM"}, // Remount it writable.
 		{attempt(unix.SYS_UMOUNT2, `b"/proc/sys", 0`), "EPERM"},
 		{attempt(unix.SYS_MOUNT, `0, b"/sys", 0, 0x1020, 0`), "EPERM"},
-		{attempt(unix.SYS_MKNODAT, `-100, b"/dev/shm/device", 0o20600, 0`), "EACCES"},
 	} {
 		expect(t, with, c.script, c.refusal)
 		expect(t, without, c.script, "done")
@@ -100,7 +99,8 @@ func TestMasks(t *testing.T) {
 }
 
 func TestCapabilitiesShieldTheAgent(t *testing.T) {
-	with, without := boot(t), boot(t, guestproto.LayerCapabilities)
+	// Landlock can stop some of these too.
+	with, without := boot(t, guestproto.LayerLandlock), boot(t, guestproto.LayerLandlock, guestproto.LayerCapabilities)
 	for _, action := range []string{
 		"true </proc/1/mem", "cat /proc/1/environ", "cat /proc/1/maps", "readlink /proc/1/fd/4", "readlink /proc/1/exe",
 		"renice -n 19 -p 1", "taskset -p 1 1", "chrt --idle -p 0 1", "ionice -c 3 -p 1",

@@ -7,6 +7,7 @@ import (
 	"net"
 	"sync"
 	"sync/atomic"
+	"syscall"
 	"time"
 
 	"hutch.dev/hutch/internal/fault"
@@ -125,11 +126,19 @@ func (s *sandbox) dial(ctx context.Context) (net.Conn, error) {
 	if s.slot == nil {
 		return nil, notHere(s.claim.SandboxID)
 	}
-	if s.slot.box == nil || !s.slot.box.Alive() {
-		if err := s.restart(context.WithoutCancel(ctx)); err != nil {
-			return nil, startFailed(err)
+	if s.slot.box != nil && s.slot.box.Alive() {
+		// An agent that is dying has closed its socket, and is still alive.
+		if conn, err := s.connect(ctx); !errors.Is(err, syscall.ECONNREFUSED) {
+			return conn, err
 		}
 	}
+	if err := s.restart(context.WithoutCancel(ctx)); err != nil {
+		return nil, startFailed(err)
+	}
+	return s.connect(ctx)
+}
+
+func (s *sandbox) connect(ctx context.Context) (net.Conn, error) {
 	if !s.configured && len(s.claim.Env) > 0 {
 		if err := ask(ctx, s.slot.box, &guestproto.Request{Op: guestproto.OpConfigure, Env: s.claim.Env}); err != nil {
 			return nil, err

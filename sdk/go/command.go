@@ -72,11 +72,11 @@ func (s *Sandbox) Stream(ctx context.Context, c Command, out *Output) (*Exit, er
 	process := s.Process(command.Id)
 	streaming, cancel := context.WithCancel(ctx)
 	defer cancel()
-	events, err := s.client.processes.StreamExec(streaming, &hutchv1.StreamExecRequest{
+	events, err := call(streaming, s.client.processes.StreamExec, &hutchv1.StreamExecRequest{
 		SandboxId: s.ID, Command: command, StdoutOffset: out.StdoutOffset, StderrOffset: out.StderrOffset,
 	})
 	var exit *Exit
-	if err = explain(ctx, err); err == nil {
+	if err == nil {
 		exit, err = out.follow(ctx, cancel, process, events)
 	}
 	if abandoned(err) {

@@ -4,10 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strings"
 	"time"
 
-	"connectrpc.com/connect"
+	"google.golang.org/protobuf/proto"
 
 	"hutch.dev/hutch/internal/rpcerr"
 	hutchv1 "hutch.dev/hutch/proto/hutch/v1"
@@ -57,17 +56,17 @@ func explain(ctx context.Context, err error) error {
 	if info := rpcerr.Info(err); info != nil {
 		return newError(info)
 	}
-	if e, ok := errors.AsType[*connect.Error](err); ok && e.Code() == connect.CodeInternal && strings.HasPrefix(e.Message(), "marshal") {
-		return &Error{Code: "invalid_argument", Message: "the request can't be sent", Cause: e.Message() + ".", Remediation: "Text must be UTF-8."}
-	}
 	return &Error{
 		Code: ConnectionFailed, Message: "no answer came from Hutch", Cause: err.Error() + ".",
 		Remediation: "Check that Hutch is running at HUTCH_URL, and try again.", Retryable: true,
 	}
 }
 
-// call makes a unary call.
-func call[Req, Res any](ctx context.Context, method func(context.Context, *Req) (*Res, error), req *Req) (*Res, error) {
+// call makes a call. It first checks that req can be encoded: if not, Connect would send an empty request instead.
+func call[Req proto.Message, Res any](ctx context.Context, method func(context.Context, Req) (*Res, error), req Req) (*Res, error) {
+	if _, err := proto.Marshal(req); err != nil {
+		return nil, &Error{Code: "invalid_argument", Message: "the request can't be sent", Cause: err.Error() + ".", Remediation: "Text must be UTF-8."}
+	}
 	res, err := method(ctx, req)
 	return res, explain(ctx, err)
 }

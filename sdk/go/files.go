@@ -58,19 +58,20 @@ func (f Files) Watch(ctx context.Context, path string, recursive bool) iter.Seq2
 	return func(yield func(*FileEvent, error) bool) {
 		streaming, cancel := context.WithCancel(ctx)
 		defer cancel()
-		events, err := f.client.files.WatchFiles(streaming, &hutchv1.WatchFilesRequest{SandboxId: f.sandboxID, User: f.user, Path: path, Recursive: recursive})
-		if err == nil {
-			defer events.Close()
-			defer cancel() // Or Close would read the stream to its end.
-			for events.Receive() {
-				if !yield(events.Msg(), nil) {
-					return
-				}
-			}
-			err = events.Err()
-		}
+		events, err := call(streaming, f.client.files.WatchFiles, &hutchv1.WatchFilesRequest{SandboxId: f.sandboxID, User: f.user, Path: path, Recursive: recursive})
 		if err != nil {
-			yield(nil, explain(ctx, err))
+			yield(nil, err)
+			return
+		}
+		defer events.Close()
+		defer cancel() // Or Close would read the stream to its end.
+		for events.Receive() {
+			if !yield(events.Msg(), nil) {
+				return
+			}
+		}
+		if err := explain(ctx, events.Err()); err != nil {
+			yield(nil, err)
 		}
 	}
 }

@@ -39,11 +39,11 @@ type Output struct {
 func (p *Process) Attach(ctx context.Context, out *Output) (*Exit, error) {
 	streaming, cancel := context.WithCancel(ctx)
 	defer cancel()
-	events, err := p.sandbox.client.processes.AttachProcess(streaming, &hutchv1.AttachProcessRequest{
+	events, err := call(streaming, p.sandbox.client.processes.AttachProcess, &hutchv1.AttachProcessRequest{
 		SandboxId: p.sandbox.ID, ProcessId: p.ID, StdoutOffset: out.StdoutOffset, StderrOffset: out.StderrOffset,
 	})
 	if err != nil {
-		return nil, explain(ctx, err)
+		return nil, err
 	}
 	return out.follow(ctx, cancel, p, events)
 }
