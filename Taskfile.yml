@@ -14,9 +14,13 @@ tasks:
   dev:
     desc: Install what is missing, build, and run Hutch here. Flags for `hutch dev` go after --
     cmds:
+      - task: dev:prepare
+      - bin/hutch dev {{.CLI_ARGS}}
+
+  dev:prepare:
+    cmds:
       - task: needs:host
       - task: build
-      - bin/hutch dev {{.CLI_ARGS}}
 
   build:
     desc: Write bin/hutch and bin/hutch-guest

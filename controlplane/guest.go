@@ -24,6 +24,7 @@ func (p *Plane) callGuest(ctx context.Context, who Actor, c guestCall) error {
 	var row db.Sandbox
 	load := getSandbox(who, c.sandbox)
 	c.act = func(ctx context.Context, results details) error {
+		// A call to a sandbox that is starting waits for it on the node.
 		if !live(row) {
 			return notRunning(row)
 		}
@@ -37,7 +38,7 @@ func (p *Plane) callGuest(ctx context.Context, who Actor, c guestCall) error {
 		}
 		if err != nil && ctx.Err() == nil && fault.From(err).Code.Describe().Retryable() {
 			// The usual reason for a broken call is that the sandbox was ended under it.
-			if now, loadErr := load(ctx, p.queries); loadErr == nil && !live(now) {
+			if now, loadErr := load(ctx, p.queries); loadErr == nil && (!live(now) || now.State == stateStarting) {
 				return notRunning(now)
 			}
 		}

@@ -43,7 +43,7 @@ var endCauses = map[string]string{
 }
 
 func notRunning(row db.Sandbox) error {
-	if row.State == stateStarting {
+	if live(row) {
 		return fault.New(fault.SandboxNotRunning, "sandbox %s is still starting", row.ID).
 			Because("The request that creates it has not returned.").Remedy("Wait for that request.")
 	}
@@ -56,7 +56,7 @@ func notRunning(row db.Sandbox) error {
 }
 
 // live allows for a timeout that has passed since the reconciler last looked.
-func live(row db.Sandbox) bool { return row.State == stateRunning && row.ExpiresAt.After(time.Now()) }
+func live(row db.Sandbox) bool { return row.EndReason == "" && row.ExpiresAt.After(time.Now()) }
 
 // onSandbox completes an action with the statement that loads, or changes, its sandbox.
 // Every such statement names the org, so another's sandbox looks absent.
@@ -136,7 +136,7 @@ func (p *Plane) SetTimeout(ctx context.Context, who Actor, req *hutchv1.SetTimeo
 		name: "sandbox.set_timeout", needs: SandboxManage, sandbox: req.SandboxId,
 		inputs: details{"timeout_seconds": req.TimeoutSeconds}, invalid: checkTimeout(req.TimeoutSeconds),
 		act: func(context.Context, details) error {
-			if row.State != stateStarting && !live(row) {
+			if !live(row) {
 				return notRunning(row)
 			}
 			return nil

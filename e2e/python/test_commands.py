@@ -30,7 +30,7 @@ def test_options(sb):
 
 def test_a_limit_is_named(dev):
     with Sandbox.create(memory_mib=64) as sb:
-        limit = sb.exec("python -c 'bytearray(200 << 20).replace(b\"\\0\", b\"x\")'").limit
+        limit = sb.exec('python -c \'bytearray(200 << 20).replace(b"\\0", b"x")\'').limit
     assert (limit.resource, limit.limit) == ("memory", 64)
 
 

@@ -56,7 +56,9 @@ def test_watch(sb):
 
 
 def test_trees(sb, tmp_path):
-    describe = r"find . -mindepth 1 -printf '%P %y %m %l\n' -type f -printf '%P %Ts\n' -exec sha1sum {} + | LC_ALL=C sort"
+    describe = (
+        r"find . -mindepth 1 -printf '%P %y %m %l\n' -type f -printf '%P %Ts\n' -exec sha1sum {} + | LC_ALL=C sort"
+    )
     up, down = tmp_path / "up", tmp_path / "down"
     up.mkdir()
     script = r"""mkdir -p a/b empty locked; head -c 700000 /dev/urandom >a/b/ü; echo x >tool; chmod 755 tool

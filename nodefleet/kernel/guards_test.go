@@ -46,7 +46,7 @@ func TestSeccomp(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			if got := must(try(without, c.script)); got != "done" {
 				// Some hosts forbid these to everyone.
-				if name != "io_uring" && name != "userfaultfd" {
+				if name != "io_uring" && name != "userfaultfd" && name != "netfilter" {
 					t.Errorf("without the filter: %s", got)
 				}
 				fmt.Printf("NOT SHOWN: this host itself refuses %s (%s), so the filter's refusal proves little\n", name, got)

@@ -153,7 +153,7 @@ func TestCgroupsHoldItsSize(t *testing.T) {
 	if len(b.group) > 1 {
 		want = map[string]string{
 			"pids pids.max": "1472", "memory work/memory.limit_in_bytes": "268435456", "memory work/memory.swappiness": "0",
-			"cpu cpu.cfs_quota_us": "100000", "blkio blkio.throttle.write_bps_device": " 1073741824",
+			"memory memory.kmem.tcp.limit_in_bytes": "268435456", "cpu cpu.cfs_quota_us": "100000", "blkio blkio.throttle.write_bps_device": " 1073741824",
 		}
 	}
 	for where, value := range want {

@@ -57,6 +57,20 @@ func (n *Node) forget(id string) {
 	delete(n.sandboxes, id)
 }
 
+// register adds s, unless it returns an earlier sandbox of the same id.
+func (n *Node) register(s *sandbox) (earlier *sandbox, err error) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if earlier := n.sandboxes[s.claim.SandboxID]; earlier != nil {
+		return earlier, nil
+	}
+	if len(n.sandboxes) >= n.MaxSandboxes {
+		return nil, fault.New(fault.NoCapacity, "the node already runs its %d sandboxes", n.MaxSandboxes)
+	}
+	n.sandboxes[s.claim.SandboxID] = s
+	return nil, nil
+}
+
 // create starts the sandbox that c describes, or waits for the call that is doing so.
 func (n *Node) create(ctx context.Context, c claim, onlyFromPool bool) (fromPool bool, err error) {
 	s := &sandbox{node: n, claim: c, known: time.Now()}
@@ -64,17 +78,13 @@ func (n *Node) create(ctx context.Context, c claim, onlyFromPool bool) (fromPool
 	s.mu.Lock()
 	defer s.mu.Unlock()
 
-	n.mu.Lock()
-	earlier, full := n.sandboxes[c.SandboxID], len(n.sandboxes) >= n.MaxSandboxes
-	if earlier == nil && !full {
-		n.sandboxes[c.SandboxID] = s
-	}
-	n.mu.Unlock()
-	switch {
-	case earlier != nil:
-		return false, earlier.awaitStart()
-	case full:
-		return false, fault.New(fault.NoCapacity, "the node already runs its %d sandboxes", n.MaxSandboxes)
+	for {
+		earlier, err := n.register(s)
+		if err != nil || earlier != nil && earlier.started() {
+			return false, err
+		} else if earlier == nil {
+			break
+		}
 	}
 
 	slot := n.pool.take(c.Template, c.Size)
@@ -110,13 +120,11 @@ func (s *sandbox) start(ctx context.Context, slot *slot) error {
 	return nil
 }
 
-func (s *sandbox) awaitStart() error {
+// started waits for another call's start of s, and reports whether that succeeded.
+func (s *sandbox) started() bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.slot == nil {
-		return startFailed(errors.New("the first request to create it failed"))
-	}
-	return nil
+	return s.slot != nil
 }
 
 // dial connects to the agent. If the box has stopped, it is first started again from its files.

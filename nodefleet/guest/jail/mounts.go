@@ -63,6 +63,7 @@ func enterRoot(root int, boot *guestproto.Boot) error {
 	for i, device := range devices {
 		s.write(device, "")
 		s.attach(nodes[i], device)
+		s.readOnly(device) // It still takes writes, but its times, which are the host's, can't be set.
 	}
 	for _, link := range deviceLinks {
 		s.do(link[0], func() error { return unix.Symlink(link[1], link[0]) })

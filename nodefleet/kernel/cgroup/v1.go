@@ -33,6 +33,8 @@ func (v1) Create(g Group, l Limits) error {
 		e.mkdir(dir)
 	}
 	e.limitMemory(g["memory"], l.totalMemory())
+	// v1 counts TCP buffers apart, and only once they have a limit.
+	e.set(g["memory"], "memory.kmem.tcp.limit_in_bytes", l.workMemory())
 	e.set(g["pids"], "pids.max", totalPids)
 	e.set(g["cpu"], "cpu.cfs_period_us", strconv.Itoa(cpuPeriod))
 	e.set(g["cpu"], "cpu.cfs_quota_us", l.quota())

@@ -21,9 +21,7 @@ class Credentials:
 
     def whoami(self) -> Identity:
         m = self._transport.call("CredentialService/WhoAmI", {})
-        return Identity(
-            m["orgId"], m["orgName"], m["project"], m["kind"], m["email"], m["role"], m["permissions"]
-        )
+        return Identity(m["orgId"], m["orgName"], m["project"], m["kind"], m["email"], m["role"], m["permissions"])
 
     def create(
         self,

@@ -153,9 +153,7 @@ class Sandbox:
         """Ends the sandbox and deletes its files. It is harmless twice."""
         self._call("SandboxService/TerminateSandbox")
 
-    def exec(
-        self, command: Command, *, max_output: int | None = None, **options: Unpack[CommandOptions]
-    ) -> Result:
+    def exec(self, command: Command, *, max_output: int | None = None, **options: Unpack[CommandOptions]) -> Result:
         """Runs a shell string or an argv list. A non-zero exit is a result, not an exception.
 
         Of each stream, ``max_output`` bytes are kept (default 8 MiB): its head and its tail.

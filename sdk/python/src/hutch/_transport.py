@@ -98,9 +98,7 @@ class Transport:
             token = page["nextPageToken"]
 
     def _post(self, procedure: str, content_type: str, body: bytes) -> Any:
-        return self.request(
-            "POST", f"/hutch.v1.{procedure}", content=body, headers={"Content-Type": content_type}
-        )
+        return self.request("POST", f"/hutch.v1.{procedure}", content=body, headers={"Content-Type": content_type})
 
 
 @functools.cache
@@ -149,5 +147,3 @@ def _envelopes(chunks: Iterable[bytes]) -> Iterator[tuple[int, bytes]]:
                 break
             yield flags, bytes(buffer[_ENVELOPE.size : end])
             del buffer[:end]
-
-
