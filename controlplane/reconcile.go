@@ -2,13 +2,10 @@ package controlplane
 
 import (
 	"context"
-	"errors"
 	"maps"
 	"slices"
 	"sync"
 	"time"
-
-	"golang.org/x/sync/errgroup"
 
 	"hutch.dev/hutch/controlplane/db"
 	"hutch.dev/hutch/controlplane/fleet"
@@ -24,8 +21,6 @@ const (
 	// startGrace is how long a new sandbox may be only in the database, or only on its node,
 	// before its replica is taken for dead.
 	startGrace = 10 * time.Second
-	// repairsAtOnce bounds one node's repairs.
-	repairsAtOnce = 16
 )
 
 // Survey learns which nodes there are and asks each for its status, so that sandboxes can be placed.
@@ -70,13 +65,15 @@ func (p *Plane) Run(ctx context.Context, repair bool) {
 			}
 			ctx, stop := context.WithCancel(ctx)
 			watching[node.Name] = watcher{node, stop}
-			watchers.Go(func() { p.watch(ctx, node, repair) })
+			var r *repairs
 			if repair {
-				// Apart, so that a node that hangs on one job doesn't hold up the other.
+				r = &repairs{log: p.config.Log, group: &watchers, slots: make(chan struct{}, repairsAtOnce)}
+				// Apart from watch, which waits for a node that doesn't answer.
 				watchers.Go(func() {
-					p.every(ctx, tick, "enforce timeouts on "+node.Name, func() error { return p.expire(ctx, node) })
+					p.every(ctx, tick, "enforce timeouts on "+node.Name, func() error { return p.expire(ctx, node, r) })
 				})
 			}
+			watchers.Go(func() { p.watch(ctx, node, r) })
 		}
 		return err
 	})
@@ -104,15 +101,16 @@ func (p *Plane) every(ctx context.Context, pause time.Duration, what string, job
 	}
 }
 
-func (p *Plane) watch(ctx context.Context, node *fleet.Node, repair bool) {
+// watch only asks for the node's status if r is nil.
+func (p *Plane) watch(ctx context.Context, node *fleet.Node, r *repairs) {
 	var last time.Time
 	var err error
 	p.every(ctx, tick, "reconcile "+node.Name, func() error {
 		switch {
 		case node.Up() && time.Since(last) < compareEvery:
 			return err
-		case repair:
-			err = p.reconcile(ctx, node)
+		case r != nil:
+			err = p.reconcile(ctx, node, r)
 		default:
 			_, err = node.Status(ctx)
 		}
@@ -121,21 +119,19 @@ func (p *Plane) watch(ctx context.Context, node *fleet.Node, repair bool) {
 	})
 }
 
-func (p *Plane) expire(ctx context.Context, node *fleet.Node) error {
+func (p *Plane) expire(ctx context.Context, node *fleet.Node, r *repairs) error {
 	rows, err := p.queries.ListExpiredSandboxes(ctx, node.Name)
 	if err != nil {
 		return err
 	}
-	var group errgroup.Group
-	group.SetLimit(repairsAtOnce)
 	for _, row := range rows {
-		group.Go(func() error {
+		r.start(ctx, row.ID, func() error {
 			return p.endAsSystem(ctx, system(row.OrgID, row.Project), row.ID, endTimeout, func(ctx context.Context, q *db.Queries) (db.Sandbox, error) {
 				return q.ExpireSandbox(ctx, db.ExpireSandboxParams{OrgID: row.OrgID, ID: row.ID})
 			})
 		})
 	}
-	return group.Wait()
+	return nil
 }
 
 // endAsSystem lets it pass if someone else changed the sandbox first.
@@ -148,7 +144,7 @@ func (p *Plane) endAsSystem(ctx context.Context, who Actor, id, reason string, m
 
 // reconcile reads the database, then the node, then the database. So a sandbox that is being created meanwhile
 // is neither missed on the node nor taken for a stray there.
-func (p *Plane) reconcile(ctx context.Context, node *fleet.Node) error {
+func (p *Plane) reconcile(ctx context.Context, node *fleet.Node, r *repairs) error {
 	rows, err := p.queries.ListNodeSandboxes(ctx, node.Name)
 	if err != nil {
 		return err
@@ -157,27 +153,25 @@ func (p *Plane) reconcile(ctx context.Context, node *fleet.Node) error {
 	if err != nil {
 		return err
 	}
-	var group errgroup.Group
-	group.SetLimit(repairsAtOnce)
 	strays := maps.Clone(status.Sandboxes)
 	for _, row := range rows {
 		delete(strays, row.ID)
 		if repair := p.repairFor(ctx, node, row, status.Sandboxes[row.ID]); repair != nil {
-			group.Go(repair)
+			r.start(ctx, row.ID, repair)
 		}
 	}
 	// A pooled sandbox is claimed while its row is being committed.
 	maps.DeleteFunc(strays, func(_ string, s *nodev1.SandboxStatus) bool { return s.AgeSeconds < startGrace.Seconds() })
 	if len(strays) == 0 {
-		return group.Wait()
+		return nil
 	}
 	newer, err := p.queries.FilterLiveSandboxes(ctx, db.FilterLiveSandboxesParams{Ids: slices.Collect(maps.Keys(strays)), Node: node.Name})
 	for id := range strays {
 		if err == nil && !slices.Contains(newer, id) {
-			group.Go(func() error { return node.Destroy(ctx, id) })
+			r.start(ctx, id, func() error { return node.Destroy(ctx, id) })
 		}
 	}
-	return errors.Join(err, group.Wait())
+	return err
 }
 
 // repairFor returns what brings a row and the node's report of it together, or nil. Actual is nil if there is none.

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	. "hutch.dev/hutch/e2e/harness"
 	hutch "hutch.dev/hutch/sdk/go"
@@ -124,6 +125,12 @@ func TestTerminal(t *testing.T) {
 	Eventually(t, "Ctrl-C has ended it", func() bool { return count(t, sb, "sleep 999") == "0" })
 	typeIn("exit 7\n")
 	Equal(t, "exit code", exit().GetCode(), 7)
+
+	p = Must(sb.Start(t.Context(), hutch.Command{Argv: []string{"cat"}, PTY: &hutch.TerminalSize{Cols: 80, Rows: 24}, Timeout: time.Minute}))
+	_, exit = follow(t, p)
+	typeIn("half a line")
+	OK(t, p.CloseStdin(t.Context()))
+	Equal(t, "cat's exit code", exit().Code, 0)
 
 	result := Exec(t, sb, hutch.Command{Shell: "seq 20000; echo err >&2", PTY: &hutch.TerminalSize{Cols: 80, Rows: 24}})
 	Equal(t, "all of a terminal's output", strings.HasSuffix(string(result.Stdout), "20000\r\nerr\r\n"), true)

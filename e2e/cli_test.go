@@ -47,8 +47,8 @@ func TestCLI(t *testing.T) {
 	Equal(t, "a terminal", run("", "-t", "--", "stty", "size"), outcome{"24 80\r\n", "", 0})
 	Equal(t, "input that isn't read", run(data, "--", "true"), outcome{})
 	Equal(t, "exit codes", []int{
-		run("", "--timeout", "0.2", "--", "sleep", "1000").code, run("", "--", "/etc/passwd").code, run("", "--", "nothing").code,
-	}, []int{124, 126, 127})
+		run("", "--timeout", "0.2", "--", "sleep", "1000").code, run("", "--", "/etc/passwd").code, run("", "--", "nothing").code, run("", "ls", "-l").code,
+	}, []int{124, 126, 127, 125})
 
 	table := cli("", "sandbox", "ls").stdout
 	Contains(t, table, id, "running", `\x1b[2Jwipe`)

@@ -133,7 +133,7 @@ func TestAnActionWithoutItsRecordDoesNotHappen(t *testing.T) {
 		Err(sb.Exec(t.Context(), hutch.Shell("touch ran"))), Err(p.client.Create(t.Context(), hutch.Options{})), sb.Terminate(t.Context()),
 	} {
 		e := Refused(t, err, "internal")
-		Equal(t, "retryable, with an id, and silent about SQL", []bool{e.Retryable, e.RequestID != "", strings.Contains(e.Error(), "broken")}, []bool{true, true, false})
+		Equal(t, "retryable, with an id, and silent about SQL", []bool{e.Retryable, e.RequestID != "", strings.Contains(e.Text(), "broken")}, []bool{true, true, false})
 	}
 	Must(conn.Exec(t.Context(), `ALTER TABLE records DROP CONSTRAINT broken`))
 	Equal(t, "files", Sh(t, sb, "ls"), "")

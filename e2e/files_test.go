@@ -47,6 +47,8 @@ func TestFileCalls(t *testing.T) {
 	Refused(t, Err(sb.Files.ReadFile(ctx, "dir/pipe")), "file_error")
 	Refused(t, Err(sb.Files.ReadFile(ctx, "dir")), "file_error")
 	Refused(t, Err(sb.Files.WriteFile(ctx, "dir", nil)), "file_error")
+	Refused(t, Err(sb.Files.WriteFile(ctx, "fresh/", nil)), "invalid_argument")
+	Refused(t, Err(sb.Files.Stat(ctx, "dir/pipe/below")), "file_not_found")
 	Refused(t, Err(sb.Files.Mkdir(ctx, "dir/pipe", 0)), "file_exists")
 	Refused(t, Err(sb.Files.Move(ctx, "absent", "made/for/nothing")), "file_not_found")
 	Refused(t, sb.Files.Remove(ctx, "", true), "invalid_argument")
@@ -96,7 +98,7 @@ func TestAFailedWriteLeavesTheOldFile(t *testing.T) {
 	broken := errors.New("the source broke")
 	Equal(t, "error", Err(sb.Files.Write(ctx, "kept", io.MultiReader(bytes.NewReader(make([]byte, 5<<20)), iotest.ErrReader(broken)), 0)), broken)
 	intact()
-	Contains(t, Refused(t, Err(sb.Files.WriteFile(ctx, "kept", make([]byte, 100<<20))), "out_of_disk").Error(), "64 MiB", "disk_mib")
+	Contains(t, Refused(t, Err(sb.Files.WriteFile(ctx, "kept", make([]byte, 100<<20))), "out_of_disk").Text(), "64 MiB", "disk_mib")
 	intact()
 	Must(sb.Files.WriteFile(ctx, "kept", make([]byte, 30<<20)))
 }
@@ -130,6 +132,8 @@ func TestTreesKeepModesAndSymlinks(t *testing.T) {
 	OK(t, sb.Files.DownloadTree(t.Context(), "project", down))
 	Equal(t, "back here", local(down, describeTree), want)
 	Refused(t, sb.Files.DownloadTree(t.Context(), "absent", down), "file_not_found")
+	Sh(t, sb, "sudo install -m 600 /dev/null project/a/b/private")
+	Contains(t, Refused(t, sb.Files.DownloadTree(t.Context(), "project", down), "file_permission_denied").Cause, "a/b/private")
 }
 
 func TestAnArchiveStaysInItsDestination(t *testing.T) {

@@ -3,6 +3,7 @@ package e2e
 import (
 	"fmt"
 	"strconv"
+	"sync"
 	"testing"
 	"time"
 
@@ -33,6 +34,7 @@ func TestOutOfMemory(t *testing.T) {
 	exit := Exec(t, sb, hutch.Shell(allocate)).Exit
 	Equal(t, "exit code", exit.Code, 137)
 	wantLimit(t, exit, "memory", 128, "memory_mib")
+	Equal(t, "only commands volunteer", Sh(t, sb, "until [ $(cat /proc/$$/oom_score_adj) = 1000 ]; do :; done; cat /proc/1/oom_score_adj") != "1000", true)
 	Equal(t, "a plain SIGKILL names no limit", Exec(t, sb, hutch.Shell("kill -9 $$")).Exit.Limit == nil, true)
 
 	// Many small processes that ask to be spared, so that the agent is the largest one in the sandbox.
@@ -47,14 +49,35 @@ func TestOutOfSharedMemory(t *testing.T) {
 	answers(t, sb)
 }
 
+func TestSharedMemoryFromTheAPIDoesNotTakeTheAgentsReserve(t *testing.T) {
+	sb := create(t)
+	Must(sb.Files.WriteFile(t.Context(), "/dev/shm/fill", make([]byte, 480<<20)))
+	Sh(t, sb, `python -c 'x = b"x" * (850 << 20)'`)
+	answers(t, sb)
+}
+
+func TestHugeAccountFilesDoNotExhaustTheAgent(t *testing.T) {
+	sb := create(t)
+	Sh(t, sb, "yes x::1: | head -c 1040000 | sudo tee -a /etc/passwd /etc/group >/dev/null")
+	var group sync.WaitGroup
+	for range 48 {
+		group.Go(func() { OK(t, Err(sb.Files.Stat(t.Context(), "/"))) })
+	}
+	group.Wait()
+	answers(t, sb)
+}
+
 func TestOutOfDisk(t *testing.T) {
 	const fill = "head -c 100M /dev/zero >/tmp/fill"
 	neighbour, sb := create(t), Create(t, client, hutch.Options{DiskMiB: 64})
 	wantLimit(t, Exec(t, sb, hutch.Command{Shell: fill, User: "root"}).Exit, "disk", 64, "disk_mib")
 	answers(t, sb)
 	Sh(t, neighbour, fill)
+	Equal(t, "an unrelated failure names no limit", Exec(t, sb, hutch.Argv("false")).Exit.Limit == nil, true)
 	OK(t, sb.Files.As("root").Remove(t.Context(), "/tmp/fill", false))
-	Equal(t, "an ordinary failure names no limit", Exec(t, sb, hutch.Argv("false")).Exit.Limit == nil, true)
+	// When the command frees the space again, and when it ignores the failure.
+	wantLimit(t, Exec(t, sb, hutch.Shell(fill+" || ! rm /tmp/fill")).Exit, "disk", 64, "disk_mib")
+	wantLimit(t, Exec(t, sb, hutch.Shell("exec 2>/dev/null; "+fill+"; true")).Exit, "disk", 64, "disk_mib")
 }
 
 func TestOutOfProcesses(t *testing.T) {
@@ -84,8 +107,9 @@ func TestForkBomb(t *testing.T) {
 	wantLimit(t, Must(p.Attach(t.Context(), &hutch.Output{})), "processes", 1024, "Kill")
 	Eventually(t, "all are gone", func() bool { return processes() == 2 })
 
-	exit := Exec(t, sb, hutch.Command{Shell: `f() { f | f & }; f; sleep 100`, Timeout: 2 * time.Second}).Exit
-	Equal(t, "the classic bomb timed out", exit.TimedOut || exit.Limit != nil, true)
+	exit := Exec(t, sb, hutch.Command{Shell: `f() { f | f & }; f; exec sleep 100`, Timeout: 2 * time.Second}).Exit
+	Equal(t, "the classic bomb timed out", exit.TimedOut, true)
+	Eventually(t, "all are gone", func() bool { return processes() == 2 })
 	answers(t, sb)
 	Must(sb.Start(t.Context(), hutch.Command{Shell: bomb, User: "root"})) // Terminate must work on this.
 }

@@ -76,7 +76,7 @@ func TestBadCreatesAreRefusedByName(t *testing.T) {
 		{hutch.Options{Metadata: map[string]string{"a": "\xff"}}, "invalid_argument", "UTF-8"},
 	} {
 		e := Refused(t, Err(client.Create(t.Context(), c.options)), c.code)
-		Contains(t, e.Error(), c.names)
+		Contains(t, e.Text(), c.names)
 		Equal(t, "retryable", e.Retryable, false)
 	}
 	if runtime.NumCPU() < 64 {

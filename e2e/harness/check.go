@@ -46,18 +46,24 @@ func Contains(t testing.TB, text string, parts ...string) {
 	}
 }
 
+// Refusal is an error that has been checked, and so may be ignored.
+type Refusal hutch.Error
+
+// Text returns all that the error says.
+func (r Refusal) Text() string { return (*hutch.Error)(&r).Error() }
+
 // Refused fails the test unless err is a whole Hutch error with the code, which it returns.
-func Refused(t testing.TB, err error, code string) *hutch.Error {
+func Refused(t testing.TB, err error, code string) Refusal {
 	t.Helper()
 	e, ok := errors.AsType[*hutch.Error](err)
 	if !ok || e.Code != code {
 		t.Errorf("got error %v, want %s", err, code)
-		return &hutch.Error{}
+		return Refusal{}
 	}
 	if e.Message == "" || e.Cause == "" || e.Remediation == "" {
 		t.Errorf("%#v lacks a message, a cause or a remediation", e)
 	}
-	return e
+	return Refusal(*e)
 }
 
 // Err returns a call's error alone.

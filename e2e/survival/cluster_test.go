@@ -175,7 +175,7 @@ func TestWhileTheNodeIsAway(t *testing.T) {
 func TestServeKeepsItsFloorAndItsKeys(t *testing.T) {
 	c := newCluster(t)
 	_, strict := c.serve()
-	Contains(t, Refused(t, Err(c.client(strict, c.token).Create(t.Context(), hutch.Options{})), "tier_unavailable").Error(), "hardware-kvm", "--min-tier")
+	Contains(t, Refused(t, Err(c.client(strict, c.token).Create(t.Context(), hutch.Options{})), "tier_unavailable").Text(), "hardware-kvm", "--min-tier")
 	_, gatewayOnly := c.serve("--only", "gateway", "--min-tier", "kernel")
 	Must(c.client(gatewayOnly, c.token).Create(t.Context(), hutch.Options{}))
 

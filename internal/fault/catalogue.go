@@ -114,7 +114,7 @@ var catalogue = map[Code]Entry{
 		"Check the path. A relative one starts where commands do.", true},
 	FileExists: {"already_exists", "Something else is at that path.", "Remove it first, or use another path.", true},
 	FileDenied: {"permission_denied", "The sandbox's user may not do this to the file.",
-		"Pass user=\"root\", or change the file's owner or mode.", true},
+		"Pass user=\"root\", or change the owner or mode of the file or its directory.", true},
 	FileError: {"failed_precondition", "The sandbox's filesystem refused the operation.",
 		"Check what is at the path.", true},
 	RangeInvalid: {"out_of_range", "The range starts past the end of the file.", "Ask for a range within the file.", true},

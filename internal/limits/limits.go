@@ -32,6 +32,9 @@ const (
 	EnvTotal        = 256 * KiB
 )
 
+// SharedMemoryMiB is the size of /dev/shm: half the memory, so that commands still start when it is full.
+func SharedMemoryMiB(memoryMiB int32) int32 { return memoryMiB / 2 }
+
 // A command.
 const (
 	// Argument bounds a shell string, one argument or one variable. Linux takes 128 KiB.

@@ -37,6 +37,7 @@ func TestSeccomp(t *testing.T) {
 		"clone3":          {attempt(unix.SYS_CLONE3, `struct.pack("8Q", 0x04000000, 0, 0, 0, 17, 0, 0, 0), 64, 0, 0`), "ENOSYS"},
 		"ptrace":          {attempt(unix.SYS_PTRACE, "0, 0, 0, 0"), "EPERM"},
 		"io_uring":        {attempt(unix.SYS_IO_URING_SETUP, "1, ctypes.create_string_buffer(120)"), "EPERM"},
+		"io_setup":        {attempt(unix.SYS_IO_SETUP, "1, ctypes.create_string_buffer(8)"), "ENOSYS"},
 		"userfaultfd":     {attempt(unix.SYS_USERFAULTFD, "1"), "EPERM"},
 		"keyctl":          {attempt(unix.SYS_KEYCTL, "0, -1, 1"), "EPERM"},
 		"sethostname":     {attempt(unix.SYS_SETHOSTNAME, `b"x", 1`), "EPERM"},
@@ -98,11 +99,14 @@ func TestMasks(t *testing.T) {
 	}
 }
 
-func TestCapabilitiesShieldTheAgent(t *testing.T) {
+func TestTheAgentIsShielded(t *testing.T) {
 	// Landlock can stop some of these too.
-	with, without := boot(t, guestproto.LayerLandlock), boot(t, guestproto.LayerLandlock, guestproto.LayerCapabilities)
+	with, r := boot(t, guestproto.LayerLandlock), newRuntime(t, guestproto.LayerLandlock, guestproto.LayerCapabilities)
+	must(0, r.guest.Chmod(0o755))
+	without := bootOn(t, r)
 	for _, action := range []string{
 		"true </proc/1/mem", "cat /proc/1/environ", "cat /proc/1/maps", "readlink /proc/1/fd/4", "readlink /proc/1/exe",
+		"echo 1000 >/proc/1/oom_score_adj", "echo 15 >/proc/$(ls /proc/1/task | tail -1)/oom_adj",
 		"renice -n 19 -p 1", "taskset -p 1 1", "chrt --idle -p 0 1", "ionice -c 3 -p 1",
 	} {
 		script := "{ " + action + "; } >/dev/null 2>&1 && echo done || echo refused"

@@ -94,6 +94,11 @@ func sealedCopy(path string) (*os.File, error) {
 	if _, err := unix.FcntlInt(f.Fd(), unix.F_ADD_SEALS, unix.F_SEAL_SEAL|unix.F_SEAL_WRITE|unix.F_SEAL_GROW|unix.F_SEAL_SHRINK); err != nil {
 		return nil, err
 	}
+	// A program that its user can't read runs with its /proc files owned by the host's root. So root in the sandbox
+	// can't write those either, oom_score_adj above all.
+	if err := f.Chmod(0o111); err != nil {
+		return nil, err
+	}
 	return os.Open(fmt.Sprintf("/proc/self/fd/%d", fd))
 }
 

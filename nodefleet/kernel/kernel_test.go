@@ -73,8 +73,10 @@ func newSpec(t *testing.T) box.Spec {
 }
 
 // boot returns a sandbox that lacks the given layers. Its commands run as root.
-func boot(t *testing.T, omit ...guestproto.Layer) *sandbox {
-	b := must(newRuntime(t, omit...).Start(t.Context(), newSpec(t)))
+func boot(t *testing.T, omit ...guestproto.Layer) *sandbox { return bootOn(t, newRuntime(t, omit...)) }
+
+func bootOn(t *testing.T, r *Runtime) *sandbox {
+	b := must(r.Start(t.Context(), newSpec(t)))
 	t.Cleanup(func() {
 		if err := b.Stop(); err != nil {
 			t.Error(err)

@@ -2,7 +2,9 @@
 package account
 
 import (
+	"bufio"
 	"io"
+	"iter"
 	"os"
 	"path"
 	"slices"
@@ -16,8 +18,11 @@ import (
 	"hutch.dev/hutch/internal/limits"
 )
 
-// maxID is the highest uid and gid that a sandbox has.
-const maxID = 65535
+const (
+	// maxID is the highest uid and gid that a sandbox has.
+	maxID     = 65535
+	maxGroups = 1024
+)
 
 // User is who a command or a file call acts as, and where.
 type User struct {
@@ -76,38 +81,39 @@ func (b *Book) Find(spec string) (*User, error) {
 	return u, nil
 }
 
-func lookup(spec string, passwd, groups [][]string) (*User, error) {
+func lookup(spec string, passwd, groups rows) (*User, error) {
 	name, group, _ := strings.Cut(spec, ":")
 	u := findUser(name, passwd)
 	if u == nil {
 		return nil, fault.New(fault.UserNotFound, "the sandbox has no user %q", name)
 	}
-	if group != "" {
-		id := group
-		if i := slices.IndexFunc(groups, func(row []string) bool { return row[0] == group }); i >= 0 {
-			id = groups[i][2]
+	gid, found := parseID(group)
+	for row := range groups {
+		id, ok := parseID(row[2])
+		if ok && !found && row[0] == group {
+			gid, found = id, true
 		}
-		gid, ok := parseID(id)
-		if !ok {
-			return nil, fault.New(fault.UserNotFound, "the sandbox has no group %q", group)
+		for member := range strings.SplitSeq(row[3], ",") {
+			if ok && member == u.Name && len(u.Groups) < maxGroups {
+				u.Groups = append(u.Groups, id)
+			}
 		}
+	}
+	if group != "" && !found {
+		return nil, fault.New(fault.UserNotFound, "the sandbox has no group %q", group)
+	} else if group != "" {
 		u.GID = gid
 	}
-	u.Groups = []uint32{u.GID}
-	for _, row := range groups {
-		if gid, ok := parseID(row[2]); ok && gid != u.GID && slices.Contains(strings.Split(row[3], ","), u.Name) {
-			u.Groups = append(u.Groups, gid)
-		}
-	}
+	u.Groups = slices.Insert(slices.DeleteFunc(u.Groups, func(id uint32) bool { return id == u.GID }), 0, u.GID)
 	return u, nil
 }
 
-func findUser(name string, passwd [][]string) *User {
+func findUser(name string, passwd rows) *User {
 	if name == "" {
 		name = "0"
 	}
-	for _, row := range passwd {
-		if len(row) < 7 || row[0] != name && row[2] != name {
+	for row := range passwd {
+		if row[0] != name && row[2] != name {
 			continue
 		}
 		uid, uidOK := parseID(row[2])
@@ -130,32 +136,38 @@ func parseID(s string) (uint32, bool) {
 	return uint32(id), err == nil && id <= maxID
 }
 
-// table reads a colon-separated file. The workload may have put a pipe, a huge file or a link to the
-// agent's own /proc there, so only the start of a regular file on the sandbox's disk counts.
-func table(name string) [][]string {
-	fd, err := unix.Openat2(unix.AT_FDCWD, name, &unix.OpenHow{
-		Flags: unix.O_RDONLY | unix.O_NONBLOCK | unix.O_CLOEXEC, Resolve: unix.RESOLVE_NO_XDEV,
-	})
-	if err != nil {
-		return nil
-	}
-	f := os.NewFile(uintptr(fd), name)
-	defer f.Close()
-	info, err := f.Stat()
-	if err != nil || !info.Mode().IsRegular() {
-		return nil
-	}
-	data := make([]byte, min(info.Size(), limits.MiB))
-	n, _ := io.ReadFull(f, data)
-	return parseTable(string(data[:n]))
-}
+// rows are the lines of a colon-separated file, one at a time: the workload decides how many there are.
+type rows = iter.Seq[[7]string]
 
-func parseTable(text string) [][]string {
-	var rows [][]string
-	for line := range strings.Lines(strings.TrimPrefix(text, "\uFEFF")) {
-		if row := strings.Split(strings.TrimSpace(line), ":"); len(row) >= 4 {
-			rows = append(rows, row)
+// table reads a file. The workload may have put a pipe, a huge file or a link to the agent's own /proc there,
+// so only the start of a regular file on the sandbox's disk counts.
+func table(name string) rows {
+	return func(yield func([7]string) bool) {
+		fd, err := unix.Openat2(unix.AT_FDCWD, name, &unix.OpenHow{
+			Flags: unix.O_RDONLY | unix.O_NONBLOCK | unix.O_CLOEXEC, Resolve: unix.RESOLVE_NO_XDEV,
+		})
+		if err != nil {
+			return
+		}
+		f := os.NewFile(uintptr(fd), name)
+		defer f.Close()
+		if info, err := f.Stat(); err == nil && info.Mode().IsRegular() {
+			parseTable(io.LimitReader(f, min(info.Size(), limits.MiB)))(yield)
 		}
 	}
-	return rows
+}
+
+func parseTable(text io.Reader) rows {
+	return func(yield func([7]string) bool) {
+		for lines := bufio.NewScanner(text); lines.Scan(); {
+			var row [7]string
+			rest := strings.TrimSpace(strings.TrimPrefix(lines.Text(), "\uFEFF"))
+			for i := range row {
+				row[i], rest, _ = strings.Cut(rest, ":")
+			}
+			if row[0] != "" && !yield(row) {
+				return
+			}
+		}
+	}
 }

@@ -18,7 +18,7 @@ func TestLookup(t *testing.T) {
 			"": "root 0 0 [0] /root ", "root:7": "root 0 7 [7] /root ", "4242": "4242 4242 4242 [4242] / ",
 			"bob": `the sandbox has no user "bob"`, "big": `the sandbox has no user "big"`, "ann:none": `the sandbox has no group "none"`,
 		} {
-			u, err := lookup(spec, parseTable(saved(passwd)), parseTable(saved(group)))
+			u, err := lookup(spec, parseTable(strings.NewReader(saved(passwd))), parseTable(strings.NewReader(saved(group))))
 			got := fmt.Sprint(err)
 			if err == nil {
 				got = fmt.Sprintf("%s %d %d %v %s %s", u.Name, u.UID, u.GID, u.Groups, u.Home, u.Shell)

@@ -9,6 +9,7 @@ import (
 	"path"
 	"path/filepath"
 	"strconv"
+	"strings"
 	"syscall"
 
 	"golang.org/x/sys/unix"
@@ -79,6 +80,9 @@ func copyExactly(to io.Writer, from io.Reader, length int64, buf []byte) error {
 
 // Write answers OpWrite.
 func Write(in *call.Call, user *account.User, name string) error {
+	if strings.HasSuffix(in.Path, "/") {
+		return fault.New(fault.InvalidArgument, "%s names a directory", in.Path).Remedy("Add the file's name.")
+	}
 	name, old, err := follow(name)
 	if err != nil {
 		return err

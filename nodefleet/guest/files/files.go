@@ -65,6 +65,12 @@ func (s Service) explain(err error, verb, name string) error {
 		switch errno {
 		case unix.ENOENT:
 			code = fault.FileNotFound
+		case unix.ENOTDIR:
+			if verb == "stat" { // Below a file, there is nothing.
+				code = fault.FileNotFound
+			}
+		case unix.EXDEV:
+			return fault.New(code, "can't %s %s to another filesystem", verb, name).Remedy("Run mv, which copies it.")
 		case unix.EEXIST:
 			code = fault.FileExists
 		case unix.EACCES, unix.EPERM, unix.EROFS:

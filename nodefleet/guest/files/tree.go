@@ -22,28 +22,27 @@ import (
 
 // ReadTree answers OpReadTree. The archive holds directories, files and symlinks, named relative to name.
 func ReadTree(in *call.Call, user *account.User, name string) error {
-	dir, err := open(name, unix.O_DIRECTORY)
+	// Once the archive has begun, a caller learns only that it broke off. So look for the usual reason first.
+	err := walk(name, func(file string, entry fs.DirEntry) error {
+		if !entry.Type().IsRegular() {
+			return nil
+		}
+		if err := unix.Faccessat2(unix.AT_FDCWD, file, unix.R_OK, unix.AT_EACCESS); err != nil {
+			return &fs.PathError{Op: "read", Path: file, Err: err}
+		}
+		return nil
+	})
 	if err != nil {
 		return err
 	}
-	dir.Close()
 	if err := Stat(in, user, name); err != nil {
 		return err
 	}
 	out := bufio.NewWriterSize(in, guestproto.Chunk)
 	archive, buf := tar.NewWriter(out), make([]byte, guestproto.Chunk)
-	// The slash makes the walk follow name itself, if that is a symlink.
-	err = filepath.WalkDir(name+"/", func(file string, entry fs.DirEntry, err error) error {
-		if file == "/proc" || file == "/sys" || file == "/dev" {
-			return fs.SkipDir
-		}
-		if relative, _ := filepath.Rel(name, file); err == nil && relative != "." {
-			err = pack(archive, file, relative, entry, buf)
-		}
-		if errors.Is(err, fs.ErrNotExist) {
-			return nil // Removed meanwhile.
-		}
-		return err
+	err = walk(name, func(file string, entry fs.DirEntry) error {
+		relative, _ := filepath.Rel(name, file)
+		return pack(archive, file, relative, entry, buf)
 	})
 	if err != nil {
 		return err

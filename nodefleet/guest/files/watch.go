@@ -8,7 +8,6 @@ import (
 	"io/fs"
 	"os"
 	"path"
-	"path/filepath"
 	"strings"
 
 	"golang.org/x/sys/unix"
@@ -76,32 +75,40 @@ func Watch(in *call.Call, _ *account.User, name string) error {
 // add watches dir and, for a recursive watch, what is below it. A new directory may have been filled
 // before its watch was in place, so announce reports its contents as created.
 func (w *watcher) add(dir string, announce bool) error {
-	return filepath.WalkDir(dir+"/", func(file string, entry fs.DirEntry, err error) error {
-		file = path.Clean(file)
-		if err != nil || file == "/proc" {
-			return fs.SkipDir
-		}
-		if announce && file != dir {
-			w.emit("create", file)
-		}
-		if !entry.IsDir() {
+	err := w.addOne(dir)
+	if err == nil && w.in.Recursive {
+		err = walk(dir, func(file string, entry fs.DirEntry) error {
+			if announce {
+				w.emit("create", file)
+				if err := w.in.Flush(); err != nil {
+					return err
+				}
+			}
+			if entry.IsDir() {
+				return w.addOne(file)
+			}
 			return nil
-		}
-		id, err := unix.InotifyAddWatch(w.fd, file, watchMask)
-		switch {
-		case errors.Is(err, unix.ENOSPC) || len(w.dirs) >= limits.WatchedDirs:
-			return fault.New(fault.LimitExceeded, "%s holds over %d directories", w.root, len(w.dirs)).Remedy("Watch a smaller tree.")
-		case err != nil && file == w.root:
-			return err
-		case err != nil:
-			return fs.SkipDir
-		}
-		w.dirs[int32(id)] = file
-		if !w.in.Recursive {
-			return fs.SkipAll
-		}
-		return w.in.Flush()
-	})
+		})
+	}
+	if errors.Is(err, fs.SkipDir) || announce && errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	return err
+}
+
+// addOne skips a directory below the root that has gone, or that the user may not read.
+func (w *watcher) addOne(dir string) error {
+	id, err := unix.InotifyAddWatch(w.fd, dir, watchMask)
+	switch {
+	case errors.Is(err, unix.ENOSPC) || len(w.dirs) >= limits.WatchedDirs:
+		return fault.New(fault.LimitExceeded, "%s holds over %d directories", w.root, len(w.dirs)).Remedy("Watch a smaller tree.")
+	case err != nil && dir == w.root:
+		return err
+	case err != nil:
+		return fs.SkipDir
+	}
+	w.dirs[int32(id)] = dir
+	return nil
 }
 
 // forget stops watching a tree that has moved, and whose events would come under its old name.

@@ -20,15 +20,15 @@ type Gauge struct {
 	MemoryEvents, PidsEvents, PidsCurrent int
 }
 
-// SharedMemoryMiB is the size of /dev/shm: half the memory, so that commands still start when it is full.
-func SharedMemoryMiB(memoryMiB int32) int32 { return memoryMiB / 2 }
-
-// Reading is how often the sandbox had met its limits at some moment.
-type Reading struct{ oomKills, refusedForks int64 }
+// Reading is how the sandbox stood at some moment.
+type Reading struct {
+	oomKills, refusedForks int64
+	diskFull, shmFull      bool
+}
 
 // Read takes a reading.
 func (g *Gauge) Read() Reading {
-	return Reading{counter(g.MemoryEvents, "oom_kill "), counter(g.PidsEvents, "max ")}
+	return Reading{counter(g.MemoryEvents, "oom_kill "), counter(g.PidsEvents, "max "), full("/"), full("/dev/shm")}
 }
 
 // Crowded reports whether a new command would find too few processes left to be of use.
@@ -37,18 +37,19 @@ func (g *Gauge) Crowded() bool {
 }
 
 // Since names what the sandbox has run out of since before, if anything.
-// A full filesystem is a state, not an event, so it is blamed only for a failure.
-func (g *Gauge) Since(before Reading, failed bool) *guestproto.Limit {
+// The kernel counts no refused writes, so a filesystem is blamed if it has become full, or if noSpace says
+// that the command failed and complained of that.
+func (g *Gauge) Since(before Reading, noSpace bool) *guestproto.Limit {
 	now := g.Read()
 	switch {
 	case now.oomKills > before.oomKills:
 		return limit("memory", g.MemoryMiB, g.outOfMemory())
 	case now.refusedForks > before.refusedForks:
 		return limit("processes", limits.Processes, outOfProcesses())
-	case failed && full("/"):
+	case now.shmFull && (!before.shmFull || noSpace && !now.diskFull):
+		return limit("shared_memory", limits.SharedMemoryMiB(g.MemoryMiB), g.outOfSharedMemory())
+	case now.diskFull && !before.diskFull, noSpace:
 		return limit("disk", g.DiskMiB, g.outOfDisk())
-	case failed && full("/dev/shm"):
-		return limit("shared_memory", SharedMemoryMiB(g.MemoryMiB), g.outOfSharedMemory())
 	}
 	return nil
 }
@@ -73,7 +74,7 @@ func (g *Gauge) outOfMemory() *fault.Error {
 }
 
 func (g *Gauge) outOfSharedMemory() *fault.Error {
-	return fault.New(fault.OutOfMemory, "the sandbox ran out of shared memory: /dev/shm holds %d MiB", SharedMemoryMiB(g.MemoryMiB)).
+	return fault.New(fault.OutOfMemory, "the sandbox ran out of shared memory: /dev/shm holds %d MiB", limits.SharedMemoryMiB(g.MemoryMiB)).
 		Remedy("Remove files from /dev/shm, or create a sandbox with a larger memory_mib.")
 }
 

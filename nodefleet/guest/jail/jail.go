@@ -22,8 +22,8 @@ import (
 func Enter() (process.Config, error) {
 	var config process.Config
 	unix.Umask(0o022)
-	// Started by descriptor, it would otherwise be named after that.
-	_ = os.WriteFile("/proc/self/comm", []byte("hutch-guest"), 0)
+	// Started by descriptor, it would otherwise be named after that. The task's file is the one that it may write.
+	_ = os.WriteFile("/proc/self/task/1/comm", []byte("hutch-guest"), 0)
 	unix.Close(guestproto.FDProgram)
 	if err := unix.CloseRange(3, math.MaxUint32, unix.CLOSE_RANGE_CLOEXEC); err != nil {
 		return config, fmt.Errorf("keep descriptors from commands: %w", err)

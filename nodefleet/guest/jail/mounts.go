@@ -11,7 +11,6 @@ import (
 
 	"hutch.dev/hutch/internal/guestproto"
 	"hutch.dev/hutch/internal/limits"
-	"hutch.dev/hutch/nodefleet/guest/gauge"
 )
 
 const (
@@ -70,7 +69,7 @@ func enterRoot(root int, boot *guestproto.Boot) error {
 	}
 	s.mount("devpts", "/dev/pts", unix.MS_NOSUID|unix.MS_NOEXEC, "newinstance,ptmxmode=666,mode=620,gid=5,max="+strconv.Itoa(limits.Terminals))
 	// Inodes cost memory that size doesn't count.
-	shm := gauge.SharedMemoryMiB(boot.MemoryMiB)
+	shm := limits.SharedMemoryMiB(boot.MemoryMiB)
 	s.mount("tmpfs", "/dev/shm", unix.MS_NOSUID|unix.MS_NODEV, fmt.Sprintf("mode=1777,size=%dm,nr_inodes=%d", shm, shm*64))
 	s.readOnly("/dev")
 

@@ -168,11 +168,12 @@ func (c *command) settle() {
 	if c.info.Exit != nil || c.status == nil || c.killers > 0 || !c.outputs[0].closed || !c.outputs[1].closed {
 		return
 	}
-	exit := &guestproto.Exit{Code: int32(c.status.ExitStatus()), TimedOut: c.timedOut}
+	exit := &guestproto.Exit{Code: int32(c.status.ExitStatus())}
 	if c.status.Signaled() {
 		exit.Code, exit.Signal = 128+int32(c.status.Signal()), unix.SignalName(c.status.Signal())
+		exit.TimedOut = c.timedOut // Not if it got to the end by itself.
 	}
-	exit.Limit = c.table.Gauge.Since(c.before, exit.Code != 0)
+	exit.Limit = c.table.Gauge.Since(c.before, exit.Code != 0 && (c.outputs[0].endsWithNoSpace() || c.outputs[1].endsWithNoSpace()))
 	c.info.Exit = exit
 	if !c.info.Terminal && c.input.file != nil {
 		// Not under the mutex: Close waits for a write that is under way.

@@ -15,9 +15,11 @@ const endOfFile = "\x04"
 type input struct {
 	file     *os.File // Nil if the command reads /dev/null.
 	terminal bool
-	// turn is held by the one writer, and guards written.
+	// turn is held by the one writer, and guards the rest.
 	turn    chan struct{}
 	written int64
+	// midLine means that the last input didn't end a line.
+	midLine bool
 }
 
 // start writes the input that came with the command, ahead of any later write.
@@ -27,6 +29,7 @@ func (in *input) start(data []byte, thenClose bool) {
 		return
 	}
 	in.turn <- struct{}{}
+	in.midLine = midLine(data)
 	go func() {
 		// A command need not read its input.
 		_, _ = in.file.Write(data)
@@ -53,19 +56,26 @@ func (in *input) write(ctx context.Context, data []byte, offset *int64, thenClos
 	}
 	if len(data) > 0 {
 		n, err := in.send(ctx, data)
-		in.written += int64(n)
+		in.written, in.midLine = in.written+int64(n), midLine(data)
 		if err != nil {
 			return 0, fault.New(fault.StdinClosed, "the command takes no more input")
 		}
 	}
 	switch {
 	case thenClose && in.terminal:
+		// The first one only passes on an unfinished line.
+		if in.midLine {
+			_, _ = in.send(ctx, []byte(endOfFile))
+		}
 		_, _ = in.send(ctx, []byte(endOfFile))
+		in.midLine = false
 	case thenClose:
 		in.file.Close()
 	}
 	return in.written, nil
 }
+
+func midLine(data []byte) bool { return data[len(data)-1] != '\n' && data[len(data)-1] != '\r' }
 
 // send gives up when ctx ends, as the command may never read.
 func (in *input) send(ctx context.Context, data []byte) (int, error) {

@@ -4,6 +4,8 @@ import (
 	"encoding/json"
 	"errors"
 	"hash/maphash"
+	"os"
+	"strconv"
 	"strings"
 	"time"
 
@@ -106,6 +108,8 @@ func (c *command) start(spec *spawn.Spec, ends []int) {
 			go c.pump(stream)
 		}
 	}
+	// Should the host run out of memory, commands go before any agent. Until its exec, the child shared this setting.
+	_ = os.WriteFile("/proc/"+strconv.Itoa(int(c.pid.Load()))+"/oom_score_adj", []byte("1000"), 0)
 }
 
 func (t *Table) newCommand(req *guestproto.Request, user string) *command {

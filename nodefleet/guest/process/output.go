@@ -1,6 +1,10 @@
 package process
 
-import "hutch.dev/hutch/internal/limits"
+import (
+	"bytes"
+
+	"hutch.dev/hutch/internal/limits"
+)
 
 const (
 	// readSize is how much is taken from a command at a time.
@@ -76,6 +80,17 @@ func (o *output) appendFrom(buf []byte, offset int64, most int, follower bool) (
 	}
 	at := int((offset - o.ringBase) % int64(len(o.ring)))
 	return append(buf, o.ring[at:min(at+min(most, int(o.total-offset)), len(o.ring))]...), offset
+}
+
+// endsWithNoSpace reports whether the last lines have the text of ENOSPC, as C, Go and Node write it.
+func (o *output) endsWithNoSpace() bool {
+	var last []byte
+	for offset := max(0, o.total-4*limits.KiB); offset < o.total; {
+		size := len(last)
+		last, offset = o.appendFrom(last, offset, 4*limits.KiB, true)
+		offset += int64(len(last) - size)
+	}
+	return bytes.Contains(last, []byte("o space left on device"))
 }
 
 // drop lets go of everything. Only a closed output is dropped.

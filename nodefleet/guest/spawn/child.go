@@ -34,8 +34,6 @@ type cloneArgs struct {
 
 var (
 	self          = [...]byte{'0'}
-	oomPath       = []byte("/proc/self/oom_score_adj\x00")
-	oomFirst      = [...]byte{'1', '0', '0', '0'}
 	noSignals     = uint64(0)
 	defaultAction [4]uint64
 )
@@ -110,10 +108,6 @@ func (p *plan) become() {
 	// These two can fail only where the host allows no cores, or has taken the CPUs away.
 	_, _, _ = syscall.RawSyscall6(unix.SYS_PRLIMIT64, 0, unix.RLIMIT_CORE, uintptr(unsafe.Pointer(&p.core)), 0, 0, 0)
 	_, _, _ = syscall.RawSyscall6(unix.SYS_SCHED_SETAFFINITY, 0, unsafe.Sizeof(p.CPUs), uintptr(unsafe.Pointer(&p.CPUs)), 0, 0, 0)
-
-	// Wherever memory runs out, commands are killed before any agent.
-	oom := p.must(StepSetup, unix.SYS_OPENAT, 0, uintptr(unsafe.Pointer(&oomPath[0])), unix.O_WRONLY|unix.O_CLOEXEC, 0)
-	p.must(StepSetup, unix.SYS_WRITE, oom, uintptr(unsafe.Pointer(&oomFirst)), uintptr(len(oomFirst)), 0)
 
 	for to := range p.Stdio {
 		p.must(StepSetup, unix.SYS_DUP3, uintptr(p.Stdio[to]), uintptr(to), 0, 0)

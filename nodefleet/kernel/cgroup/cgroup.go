@@ -45,8 +45,10 @@ type Limits struct {
 
 func (l Limits) quota() string      { return strconv.Itoa(int(l.VCPU) * cpuPeriod) }
 func (l Limits) workMemory() string { return strconv.Itoa(int(l.MemoryMiB) * limits.MiB) }
+
+// totalMemory has room for a full /dev/shm, as what the agent writes there is charged to the agent.
 func (l Limits) totalMemory() string {
-	return strconv.Itoa(int(l.MemoryMiB+AgentMemoryMiB) * limits.MiB)
+	return strconv.Itoa(int(l.MemoryMiB+limits.SharedMemoryMiB(l.MemoryMiB)+AgentMemoryMiB) * limits.MiB)
 }
 
 var (

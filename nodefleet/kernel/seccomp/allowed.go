@@ -21,7 +21,6 @@ var allowed = strings.Fields(`
 
 	select pselect6 poll ppoll epoll_create epoll_create1 epoll_ctl epoll_wait epoll_pwait epoll_pwait2
 	eventfd eventfd2 signalfd signalfd4 timerfd_create timerfd_settime timerfd_gettime
-	io_setup io_destroy io_submit io_cancel io_getevents io_pgetevents
 
 	brk mmap munmap mremap mprotect madvise msync mincore mlock mlock2 munlock mlockall munlockall mseal
 	memfd_create membarrier pkey_alloc pkey_free pkey_mprotect map_shadow_stack get_mempolicy
@@ -44,7 +43,7 @@ var allowed = strings.Fields(`
 	timer_create timer_delete timer_settime timer_gettime timer_getoverrun
 	uname sysinfo getcpu getrandom
 
-	socketpair bind listen accept accept4 connect shutdown getsockname getpeername getsockopt setsockopt
+	bind listen accept accept4 connect shutdown getsockname getpeername getsockopt setsockopt
 	sendto recvfrom sendmsg recvmsg sendmmsg recvmmsg
 
 	shmget shmat shmdt shmctl semget semop semtimedop semctl msgget msgsnd msgrcv msgctl

@@ -54,10 +54,20 @@ func join(parts ...any) program {
 	return p
 }
 
+// protocols allows a socket whose protocol is one of these.
+func protocols(numbers ...uint32) program {
+	p := program{low(2)}
+	for _, number := range numbers {
+		p = append(p, when(bpf.JumpEqual, number, allow)...)
+	}
+	return append(p, fail(unix.EPROTONOSUPPORT))
+}
+
 // checked returns the rules of the calls whose arguments matter.
 func checked(cloneKey [2]uint64) map[string]program {
 	const namespaces = unix.CLONE_NEWNS | unix.CLONE_NEWCGROUP | unix.CLONE_NEWUTS | unix.CLONE_NEWIPC |
 		unix.CLONE_NEWUSER | unix.CLONE_NEWPID | unix.CLONE_NEWNET
+	netlink := protocols(unix.NETLINK_ROUTE, unix.NETLINK_SOCK_DIAG)
 	return map[string]program{
 		"clone":   join(low(0), when(bpf.JumpBitsSet, namespaces, deny), allow),
 		"unshare": join(low(0), when(bpf.JumpBitsSet, namespaces|unix.CLONE_NEWTIME, deny), allow),
@@ -69,11 +79,14 @@ func checked(cloneKey [2]uint64) map[string]program {
 		// Setting another process's limits would let root cripple the agent.
 		"prlimit64": join(low(0), when(bpf.JumpEqual, 0, allow),
 			low(2), when(bpf.JumpNotEqual, 0, deny), high(2), when(bpf.JumpNotEqual, 0, deny), allow),
-		// Other families reach little-used kernel code, or, like vsock, ignore network namespaces.
-		"socket": join(low(0),
-			when(bpf.JumpEqual, unix.AF_UNIX, allow), when(bpf.JumpEqual, unix.AF_INET, allow), when(bpf.JumpEqual, unix.AF_INET6, allow),
-			when(bpf.JumpNotEqual, unix.AF_NETLINK, fail(unix.EAFNOSUPPORT)), low(2),
-			when(bpf.JumpEqual, unix.NETLINK_ROUTE, allow), when(bpf.JumpEqual, unix.NETLINK_SOCK_DIAG, allow), fail(unix.EPROTONOSUPPORT)),
+		// Other families and protocols reach little-used kernel code, or, like vsock, ignore network namespaces.
+		"socket": join(low(0), when(bpf.JumpEqual, unix.AF_UNIX, allow),
+			bpf.JumpIf{Cond: bpf.JumpEqual, Val: unix.AF_NETLINK, SkipFalse: uint8(len(netlink))}, netlink,
+			bpf.JumpIf{Cond: bpf.JumpEqual, Val: unix.AF_INET, SkipTrue: 2}, when(bpf.JumpNotEqual, unix.AF_INET6, fail(unix.EAFNOSUPPORT)),
+			protocols(0, unix.IPPROTO_TCP, unix.IPPROTO_UDP, unix.IPPROTO_ICMP, unix.IPPROTO_ICMPV6)),
+		"socketpair": join(low(0), when(bpf.JumpEqual, unix.AF_UNIX, allow), fail(unix.EAFNOSUPPORT)),
+		// Its contexts come from one small pool for the whole host. Databases fall back to threads.
+		"io_setup": {absent},
 		// These type into a terminal as if its user had.
 		"ioctl": join(low(1), when(bpf.JumpEqual, unix.TIOCSTI, deny), when(bpf.JumpEqual, unix.TIOCLINUX, deny), allow),
 		// Asking, plain Linux, and no address randomisation, which debuggers and sanitizers want.

@@ -90,6 +90,8 @@ func TestArguments(t *testing.T) {
 			{"prlimit64", []uint64{1, 7, 0}, []uint64{1, 7, 1}},
 			{"socket", []uint64{unix.AF_INET6}, []uint64{unix.AF_VSOCK}},
 			{"socket", []uint64{unix.AF_NETLINK, 3, unix.NETLINK_ROUTE}, []uint64{unix.AF_NETLINK, 3, unix.NETLINK_NETFILTER}},
+			{"socket", []uint64{unix.AF_INET, 1, unix.IPPROTO_TCP}, []uint64{unix.AF_INET, 1, unix.IPPROTO_SCTP}},
+			{"socketpair", []uint64{unix.AF_UNIX}, []uint64{unix.AF_TIPC}},
 			{"ioctl", []uint64{0, unix.TCGETS}, []uint64{0, 1<<32 | unix.TIOCSTI}},
 			{"personality", []uint64{0xffffffff}, []uint64{0x400000}},
 		} {

@@ -11,7 +11,7 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, TypedDict
 
 from ._errors import HutchError, invalid
-from ._files import Files
+from ._files import Files, RemotePath
 from ._models import Exit, ProcessInfo, Result, SandboxInfo
 from ._process import Output, Process, to_bytes
 from ._transport import Message, Transport
@@ -25,7 +25,7 @@ Command = str | Sequence[str]
 class CommandOptions(TypedDict, total=False):
     user: str | None
     """A name, a uid or ``user:group``. Default: the template's user."""
-    cwd: str | None
+    cwd: RemotePath | None
     """Default: the template's working directory, else the user's home."""
     env: Mapping[str, str] | None
     stdin: str | bytes | None
@@ -52,7 +52,7 @@ def _command(command: Command, options: CommandOptions) -> Message:
         "id": options.get("id") or os.urandom(16).hex(),
         **({"shell": command} if isinstance(command, str) else {"argv": list(map(os.fspath, command))}),
         "user": options.get("user"),
-        "cwd": options.get("cwd"),
+        "cwd": str(options.get("cwd") or ""),
         "env": _strings("env", env),
         "stdin": base64.b64encode(to_bytes(options.get("stdin") or b"")).decode(),
         "stdinOpen": options.get("stdin_open"),
