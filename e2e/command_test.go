@@ -211,3 +211,14 @@ func TestAStoppedChildDoesNotStopTheAgent(t *testing.T) {
 	OK(t, stopper.Kill(t.Context()))
 	Equal(t, "afterwards", Sh(t, sb, "echo fine"), "fine")
 }
+
+func TestCommandsCanLookAtEachOther(t *testing.T) {
+	sb := create(t)
+	// At once, so that different threads of the agent start them.
+	var group sync.WaitGroup
+	for range 16 {
+		group.Go(func() { Must(sb.Start(t.Context(), hutch.Argv("sleep", "1000"))) })
+	}
+	group.Wait()
+	Equal(t, "their directories", Sh(t, sb, "for p in $(pgrep sleep); do readlink /proc/$p/cwd; done | grep -c home"), "16")
+}

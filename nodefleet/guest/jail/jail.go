@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"math"
 	"os"
+	"runtime"
 	"slices"
 
 	"golang.org/x/sys/unix"
@@ -18,47 +19,76 @@ import (
 	"hutch.dev/hutch/nodefleet/guest/process"
 )
 
+// secondRun is in the environment once the agent has exec'd itself.
+const secondRun = "HUTCH_ENTERED"
+
 // Enter sets the sandbox up as the node asks, and returns how commands are to run in it.
+//
+// Halfway, it execs this program again. Landlock restricts one thread, and threads restricted one by one would each
+// have a domain of their own, whose commands could not look at another's processes. After an exec, all share one.
 func Enter() (process.Config, error) {
-	var config process.Config
+	if os.Getenv(secondRun) == "" {
+		return process.Config{}, firstHalf()
+	}
+	return secondHalf()
+}
+
+func firstHalf() error {
+	runtime.LockOSThread()
 	unix.Umask(0o022)
+	// A peek, so that the second half gets the message too.
+	boot, fds, err := receive(unix.MSG_PEEK)
+	if err != nil {
+		return err
+	}
+	err = apply(boot,
+		step{"mounts", func() error { return enterRoot(fds[slices.Index(boot.Files, guestproto.RoleRoot)], boot) }},
+		step{guestproto.LayerMasks, maskProc},
+		step{"identity", func() error { return setIdentity(boot) }},
+		step{guestproto.LayerLandlock, restrictFiles},
+	)
+	if err != nil {
+		return err
+	}
+	return unix.Exec(fmt.Sprintf("/proc/self/fd/%d", guestproto.FDProgram), os.Args, append(os.Environ(), secondRun+"=1"))
+}
+
+func secondHalf() (config process.Config, err error) {
 	// Started by descriptor, it would otherwise be named after that. The task's file is the one that it may write.
 	_ = os.WriteFile("/proc/self/task/1/comm", []byte("hutch-guest"), 0)
 	unix.Close(guestproto.FDProgram)
 	if err := unix.CloseRange(3, math.MaxUint32, unix.CLOSE_RANGE_CLOEXEC); err != nil {
 		return config, fmt.Errorf("keep descriptors from commands: %w", err)
 	}
-	boot, fds, err := receive()
+	boot, fds, err := receive(0)
 	if err != nil {
-		return config, fmt.Errorf("receive the boot message: %w", err)
+		return config, err
 	}
-	root := adopt(boot, fds, &config)
-	defer unix.Close(root)
-
-	steps := []struct {
-		layer guestproto.Layer
-		run   func() error
-	}{
-		{"mounts", func() error { return enterRoot(root, boot) }},
-		{guestproto.LayerMasks, maskProc},
-		{"identity", func() error { return setIdentity(boot) }},
-		// Both need CAP_SYS_ADMIN, as no_new_privs would break sudo.
-		{guestproto.LayerLandlock, restrictFiles},
-		{guestproto.LayerSeccomp, func() error { return restrictCalls(boot.Seccomp) }},
-		{guestproto.LayerCapabilities, dropCapabilities},
-		// Last, as the steps that reach every thread need one of the handlers.
-		{guestproto.LayerSignals, dropSignalHandlers},
-	}
-	for _, step := range steps {
-		if slices.Contains(boot.Omit, step.layer) {
-			continue
-		}
-		if err := step.run(); err != nil {
-			return config, fmt.Errorf("%s: %w", step.layer, err)
-		}
-	}
+	config = adopt(boot, fds)
+	err = apply(boot,
+		// Like Landlock, this needs CAP_SYS_ADMIN, as no_new_privs would break sudo.
+		step{guestproto.LayerSeccomp, func() error { return restrictCalls(boot.Seccomp) }},
+		step{guestproto.LayerCapabilities, dropCapabilities},
+		// Last, as the step that reaches every thread needs one of the handlers.
+		step{guestproto.LayerSignals, dropSignalHandlers},
+	)
 	config.Users = account.NewBook(boot.Image)
-	return config, nil
+	return config, err
+}
+
+type step struct {
+	layer guestproto.Layer
+	run   func() error
+}
+
+func apply(boot *guestproto.Boot, all ...step) error {
+	var s steps
+	for _, step := range all {
+		if !slices.Contains(boot.Omit, step.layer) {
+			s.do(string(step.layer), step.run)
+		}
+	}
+	return s.err
 }
 
 // Report tells the node how the start went.
@@ -72,13 +102,18 @@ func Report(err error) error {
 	return errors.Join(err, writeErr)
 }
 
-func receive() (*guestproto.Boot, []int, error) {
+func receive(flags int) (_ *guestproto.Boot, _ []int, err error) {
+	defer func() {
+		if err != nil {
+			err = fmt.Errorf("receive the boot message: %w", err)
+		}
+	}()
 	size, _, _, _, err := unix.Recvmsg(guestproto.FDBoot, nil, nil, unix.MSG_PEEK|unix.MSG_TRUNC)
 	if err != nil {
 		return nil, nil, err
 	}
 	data, control := make([]byte, size), make([]byte, unix.CmsgSpace(4*32))
-	_, controlSize, _, _, err := unix.Recvmsg(guestproto.FDBoot, data, control, unix.MSG_CMSG_CLOEXEC)
+	_, controlSize, _, _, err := unix.Recvmsg(guestproto.FDBoot, data, control, flags|unix.MSG_CMSG_CLOEXEC)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -97,8 +132,8 @@ func receive() (*guestproto.Boot, []int, error) {
 	return &boot, fds, err
 }
 
-// adopt fills config from the boot message, and returns the root filesystem.
-func adopt(boot *guestproto.Boot, fds []int, config *process.Config) (root int) {
+// adopt takes what commands need from the boot message.
+func adopt(boot *guestproto.Boot, fds []int) (config process.Config) {
 	config.Image = boot.Image
 	config.Gauge = &gauge.Gauge{MemoryMiB: boot.MemoryMiB, DiskMiB: boot.DiskMiB}
 	config.Work.CloneKey, config.Rescue.CloneKey = boot.CloneKey, boot.CloneKey
@@ -108,7 +143,7 @@ func adopt(boot *guestproto.Boot, fds []int, config *process.Config) (root int) 
 	for i, fd := range fds {
 		switch boot.Files[i] {
 		case guestproto.RoleRoot:
-			root = fd
+			unix.Close(fd)
 		case guestproto.RoleWorkTasks:
 			config.Work.Tasks = append(config.Work.Tasks, fd)
 		case guestproto.RoleRescueTasks:
@@ -125,5 +160,5 @@ func adopt(boot *guestproto.Boot, fds []int, config *process.Config) (root int) 
 			config.Gauge.PidsCurrent = fd
 		}
 	}
-	return root
+	return config
 }

@@ -17,7 +17,7 @@ func everyThread(trap, a1, a2 uintptr) error {
 	return nil
 }
 
-// restrictFiles applies Landlock. Writing is allowed beneath the sandbox's root and nowhere else, making devices
+// restrictFiles applies Landlock to this thread. Writing is allowed beneath the sandbox's root and nowhere else, making devices
 // is not, and a process under Landlock can't mount, unmount or remount, so the read-only mounts stay that way.
 //
 // The raw calls are used because go-landlock's set no_new_privs, which breaks sudo.
@@ -50,7 +50,10 @@ func restrictFiles() error {
 	if errno != 0 {
 		return errno
 	}
-	return everyThread(unix.SYS_LANDLOCK_RESTRICT_SELF, ruleset, 0)
+	if _, _, errno := unix.Syscall(unix.SYS_LANDLOCK_RESTRICT_SELF, ruleset, 0, 0); errno != 0 {
+		return errno
+	}
+	return nil
 }
 
 func restrictCalls(filter []byte) error {
