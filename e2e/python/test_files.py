@@ -3,6 +3,7 @@ import os
 import subprocess
 import sys
 import tarfile
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -53,6 +54,14 @@ def test_watch(sb):
     with sb.files.watch(recursive=True) as events:
         sb.exec(["mkdir", "new"])
         assert next(events) == FileEvent("create", "/home/user/new")
+
+
+def test_another_thread_can_end_a_watch(sb):
+    with ThreadPoolExecutor(1) as pool, sb.files.watch() as events:
+        rest = pool.submit(list, events)
+        sb.exec("sleep .3")
+        events.close()
+        assert rest.result(timeout=60) == []
 
 
 def test_trees(sb, tmp_path):

@@ -10,7 +10,9 @@ import (
 
 func TestAHostileArchiveStaysInItsDestination(t *testing.T) {
 	file := func(name string) tar.Header { return tar.Header{Name: name, Typeflag: tar.TypeReg, Mode: 0o6755} }
-	link := func(name, target string) tar.Header { return tar.Header{Name: name, Typeflag: tar.TypeSymlink, Linkname: target} }
+	link := func(name, target string) tar.Header {
+		return tar.Header{Name: name, Typeflag: tar.TypeSymlink, Linkname: target}
+	}
 	for name, c := range map[string]struct {
 		entries []tar.Header
 		refused bool

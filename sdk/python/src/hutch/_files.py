@@ -16,7 +16,7 @@ from . import _tree
 from ._errors import HutchError, NotFoundError, invalid
 from ._models import FileEvent, FileInfo
 from ._process import to_bytes
-from ._transport import Message, Transport, decode
+from ._transport import Message, Stream, Transport, decode
 
 RemotePath = str | PurePosixPath
 LocalPath = str | os.PathLike[str]
@@ -43,7 +43,7 @@ class Files:
         """
         content: bytes | Iterable[bytes]
         if isinstance(data, str | bytes | bytearray | memoryview):
-            content = bytes(to_bytes(data))
+            content = data.encode() if isinstance(data, str) else bytes(data)
         else:
             content = _tree.chunks(data) if hasattr(data, "read") else map(to_bytes, data)  # type: ignore[arg-type]
         return self._put("file", path, user, content, mode="" if mode is None else f"{mode:o}")
@@ -167,9 +167,9 @@ class Files:
 
 
 class Watch:
-    """An iterator of `FileEvent`. It ends when it is closed, or the watched directory is gone."""
+    """An iterator of `FileEvent`. It ends when any thread closes it, or the watched directory is gone."""
 
-    def __init__(self, events: Generator[Message, None, None]) -> None:
+    def __init__(self, events: Stream) -> None:
         self._events = events
         next(events)  # "ready"
 

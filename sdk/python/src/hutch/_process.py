@@ -5,13 +5,13 @@ from __future__ import annotations
 import base64
 import codecs
 import signal as signals
-from collections.abc import Generator, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from typing import Literal
 
 from ._errors import HutchError, connection_failed
 from ._models import Chunk, Exit, ProcessInfo, Result
-from ._transport import Message, Transport
+from ._transport import Message, Stream, Transport
 
 _STREAMS: tuple[Literal["stdout", "stderr"], ...] = ("stdout", "stderr")
 _WRITE_SIZE = 1 << 20
@@ -90,7 +90,7 @@ class Output:
     Closing it early kills a command from `Sandbox.stream`, and only detaches from any other.
     """
 
-    def __init__(self, process: Process, events: Generator[Message, None, None], *, owned: bool) -> None:
+    def __init__(self, process: Process, events: Stream, *, owned: bool) -> None:
         self.process = process
         self.exit: Exit | None = None
         """How the command ended, once all of its output has been read."""

@@ -5,15 +5,16 @@ from __future__ import annotations
 import functools
 import json
 import os
+import socket
 import struct
 from collections.abc import Generator, Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from typing import Any
 from urllib.parse import urlsplit
 
 import httpx
 
-from ._errors import AuthenticationError, connection_failed, from_wire, invalid
+from ._errors import AuthenticationError, UnavailableError, connection_failed, from_wire, invalid
 
 Message = dict[str, Any]
 
@@ -74,31 +75,67 @@ class Transport:
         with self._post(procedure, "application/json", _encode(message)) as response:
             return decode(response.read())
 
-    def stream(self, procedure: str, message: Message) -> Generator[Message, None, None]:
-        """Yields a call's messages, reading no further than the caller has asked for."""
+    def stream(self, procedure: str, message: Message) -> Stream:
         payload = _encode(message)
-        body = _ENVELOPE.pack(0, len(payload)) + payload
-        ended = False
-        with self._post(procedure, "application/connect+json", body) as response:
-            for flags, data in _envelopes(response.iter_bytes()):
-                if not flags & _END_OF_STREAM:
-                    yield decode(data)
-                elif error := decode(data).get("error"):
-                    raise from_wire(error) or connection_failed(str(error))
-                else:
-                    ended = True
-        if not ended:
-            raise connection_failed("The stream was cut short")
+        return Stream(self._post(procedure, "application/connect+json", _ENVELOPE.pack(0, len(payload)) + payload))
 
     def pages(self, procedure: str, message: Message, field: str) -> Iterator[Message]:
         token = None
-        while token != "":  # noqa: S105
+        while token != "":
             page = self.call(procedure, {**message, "pageToken": token})
             yield from page[field]
             token = page["nextPageToken"]
 
-    def _post(self, procedure: str, content_type: str, body: bytes) -> Any:
+    def _post(self, procedure: str, content_type: str, body: bytes) -> AbstractContextManager[httpx.Response]:
         return self.request("POST", f"/hutch.v1.{procedure}", content=body, headers={"Content-Type": content_type})
+
+
+class Stream:
+    """A call's messages. It reads no further than the caller has asked for."""
+
+    def __init__(self, request: AbstractContextManager[httpx.Response]) -> None:
+        self._closed = False
+        # Filled by the generator, which must not refer to self, or dropping a stream wouldn't close it.
+        self._sockets: list[socket.socket] = []
+        self._messages = _messages(request, self._sockets)
+
+    def __iter__(self) -> Iterator[Message]:
+        return self
+
+    def __next__(self) -> Message:
+        try:
+            return next(self._messages)
+        except UnavailableError:
+            if self._closed:
+                raise StopIteration from None
+            raise
+
+    def close(self) -> None:
+        self._closed = True
+        try:
+            self._messages.close()
+        except ValueError:  # Another thread is waiting in it.
+            for connection in self._sockets:
+                with suppress(OSError):
+                    connection.shutdown(socket.SHUT_RDWR)
+
+
+def _messages(
+    request: AbstractContextManager[httpx.Response], sockets: list[socket.socket]
+) -> Generator[Message, None, None]:
+    ended = False
+    with request as response:
+        sockets.append(response.extensions["network_stream"].get_extra_info("socket"))
+        for flags, data in _envelopes(response.iter_bytes()):
+            if not flags & _END_OF_STREAM:
+                yield decode(data)
+                continue
+            ended = True
+            sockets.clear()  # The connection is about to be another call's.
+            if error := decode(data).get("error"):
+                raise from_wire(error) or connection_failed(str(error))
+    if not ended:
+        raise connection_failed("The stream was cut short")
 
 
 @functools.cache
