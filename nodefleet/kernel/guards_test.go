@@ -116,7 +116,9 @@ func TestTheAgentIsShielded(t *testing.T) {
 }
 
 func TestTheAgentIsDeafToSignals(t *testing.T) {
-	const script = "for s in $(seq 64); do /bin/kill -q 1 -s $s 1; done 2>/dev/null; sleep .5; echo alive"
+	// Then a flood, so that fatal signals arrive while the agent is handling another, and has them blocked.
+	const script = `for s in $(seq 64); do /bin/kill -q 1 -s $s 1; done 2>/dev/null
+		perl -e 'for (1..200000) { kill URG => 1; kill TERM => 1; kill 34 => 1 }'; sleep .5; echo alive`
 	expect(t, boot(t), script, "alive")
 	if _, err := try(boot(t, guestproto.LayerSignals), script); err == nil {
 		t.Error("an agent with Go's handlers survived too")

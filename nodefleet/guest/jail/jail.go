@@ -97,6 +97,8 @@ func Report(err error) error {
 	message := guestproto.BootReady
 	if err != nil {
 		message = err.Error()
+		// Closing on a message that was only peeked at would reset the socket, and lose this one.
+		_, _, _ = unix.Recvfrom(guestproto.FDBoot, make([]byte, 1), unix.MSG_DONTWAIT)
 	}
 	_, writeErr := unix.Write(guestproto.FDBoot, []byte(message))
 	return errors.Join(err, writeErr)

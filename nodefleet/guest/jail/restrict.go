@@ -104,16 +104,17 @@ func dropCapabilities() error {
 	return unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0)
 }
 
-// dropSignalHandlers makes the agent deaf: the kernel gives PID 1 only the signals that it has a handler for.
-// signal.Ignore would leave Go's in place, and a signal from sigqueue would still crash it.
+// dropSignalHandlers makes the agent deaf. signal.Ignore would leave some of Go's handlers in place, and a signal
+// from sigqueue would still crash it. Nor is SIG_DFL enough: the kernel spares PID 1 such a signal only if the
+// thread that it is aimed at doesn't have it blocked, as each thread has while it handles another.
 func dropSignalHandlers() error {
-	var defaultAction [4]uint64
+	ignore := [4]uint64{1} // A struct sigaction with SIG_IGN.
 	for sig := unix.Signal(1); sig <= 64; sig++ {
 		switch sig {
 		case unix.SIGKILL, unix.SIGSTOP, unix.SIGCHLD, unix.SIGURG:
 			continue
 		}
-		if _, _, errno := unix.RawSyscall6(unix.SYS_RT_SIGACTION, uintptr(sig), uintptr(unsafe.Pointer(&defaultAction)), 0, 8, 0, 0); errno != 0 {
+		if _, _, errno := unix.RawSyscall6(unix.SYS_RT_SIGACTION, uintptr(sig), uintptr(unsafe.Pointer(&ignore)), 0, 8, 0, 0); errno != 0 {
 			return errno
 		}
 	}

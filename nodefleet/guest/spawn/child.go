@@ -121,9 +121,12 @@ func (p *plan) become() {
 	p.must(StepUser, unix.SYS_SETUID, uintptr(p.UID), 0, 0, 0)
 	p.must(StepDir, unix.SYS_CHDIR, uintptr(unsafe.Pointer(p.dir)), 0, 0, 0)
 
-	// The agent has handlers for these two alone.
-	p.must(StepSetup, unix.SYS_RT_SIGACTION, uintptr(unix.SIGCHLD), uintptr(unsafe.Pointer(&defaultAction)), 0, 8)
-	p.must(StepSetup, unix.SYS_RT_SIGACTION, uintptr(unix.SIGURG), uintptr(unsafe.Pointer(&defaultAction)), 0, 8)
+	// The agent ignores nearly every signal, and an exec would keep that.
+	for sig := uintptr(1); sig <= 64; sig++ {
+		if sig != uintptr(unix.SIGKILL) && sig != uintptr(unix.SIGSTOP) {
+			p.must(StepSetup, unix.SYS_RT_SIGACTION, sig, uintptr(unsafe.Pointer(&defaultAction)), 0, 8)
+		}
+	}
 	p.must(StepSetup, unix.SYS_RT_SIGPROCMASK, unix.SIG_SETMASK, uintptr(unsafe.Pointer(&noSignals)), 0, 8)
 	p.must(StepExec, unix.SYS_EXECVE,
 		uintptr(unsafe.Pointer(p.path)), uintptr(unsafe.Pointer(&p.argv[0])), uintptr(unsafe.Pointer(&p.env[0])), 0)
