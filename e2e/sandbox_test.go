@@ -10,6 +10,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -87,7 +88,7 @@ func TestBadCreatesAreRefusedByName(t *testing.T) {
 
 func TestIdempotencyKey(t *testing.T) {
 	for _, memory := range []int32{0, 128} { // From the pool, and not.
-		options := hutch.Options{IdempotencyKey: fmt.Sprint(t.Name(), memory), MemoryMiB: memory, Env: map[string]string{"A": "1"}}
+		options := hutch.Options{IdempotencyKey: time.Now().String(), MemoryMiB: memory, Env: map[string]string{"A": "1"}}
 		ids := make([]string, 8)
 		var group sync.WaitGroup
 		for i := range ids {
@@ -163,31 +164,30 @@ func awaitFullPool(t *testing.T) {
 
 func TestTerminateWhileStarting(t *testing.T) {
 	labels := map[string]string{"test": t.Name()}
+	var caught atomic.Int32
 	var creates sync.WaitGroup
-	for range 20 {
+	for range 8 {
 		creates.Go(func() {
-			if _, err := client.Create(t.Context(), hutch.Options{MemoryMiB: 100, Metadata: labels}); err != nil {
-				Refused(t, err, "sandbox_not_running")
+			for caught.Load() < 3 && t.Context().Err() == nil {
+				sb, err := client.Create(t.Context(), hutch.Options{MemoryMiB: 100, Metadata: labels})
+				if err == nil {
+					err = sb.Terminate(t.Context())
+				}
+				if err != nil {
+					Refused(t, err, "sandbox_not_running")
+					caught.Add(1)
+				}
 			}
 		})
 	}
-	caught := 0
-	Eventually(t, "all have ended", func() bool {
-		var group sync.WaitGroup
-		for info, err := range client.List(t.Context(), hutch.Filter{Metadata: labels, States: []string{"starting", "running"}}) {
-			OK(t, err)
-			if info.State == "starting" {
-				caught++
-			}
-			group.Go(func() { OK(t, client.Sandbox(info.Id).Terminate(t.Context())) })
+	Eventually(t, "creates have been cut short", func() bool {
+		for _, id := range listIDs(t, client, hutch.Filter{Metadata: labels, States: []string{"starting"}}) {
+			OK(t, client.Sandbox(id).Terminate(t.Context()))
 		}
-		group.Wait()
-		return len(listIDs(t, client, hutch.Filter{Metadata: labels, States: []string{"terminated"}})) == 20
+		return caught.Load() >= 3
 	})
 	creates.Wait()
-	if caught == 0 {
-		t.Error("no sandbox was caught starting")
-	}
+	Equal(t, "not ended", listIDs(t, client, hutch.Filter{Metadata: labels, States: []string{"starting", "running", "terminating"}}), nil)
 	awaitFullPool(t)
 }
 
