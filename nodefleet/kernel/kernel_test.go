@@ -13,6 +13,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"syscall"
 	"testing"
 
@@ -163,6 +164,25 @@ func TestCgroupsHoldItsSize(t *testing.T) {
 		if got := string(must(os.ReadFile(filepath.Join(b.group[controller], file)))); !strings.Contains(got, value) {
 			t.Errorf("%s is %q, want %s", where, got, value)
 		}
+	}
+}
+
+func TestStartingUnderAStormOfSignals(t *testing.T) {
+	r := newRuntime(t)
+	ctx, stop := context.WithCancel(t.Context())
+	var storm sync.WaitGroup
+	defer storm.Wait()
+	defer stop()
+	storm.Go(func() {
+		for ctx.Err() == nil {
+			for _, task := range must(os.ReadDir("/proc/self/task")) {
+				_ = unix.Tgkill(os.Getpid(), must(strconv.Atoi(task.Name())), unix.SIGURG)
+			}
+		}
+	})
+	for range 30 {
+		b := must(r.Start(t.Context(), newSpec(t)))
+		must(0, b.Stop())
 	}
 }
 

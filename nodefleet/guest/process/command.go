@@ -79,6 +79,9 @@ func (c *command) pump(stream int) {
 		buf := readBuffers.Get().(*[readSize]byte)
 		defer readBuffers.Put(buf)
 		n, err := unix.Read(int(fd), buf[:])
+		for errors.Is(err, unix.EINTR) {
+			n, err = unix.Read(int(fd), buf[:])
+		}
 		if n > 0 && keep {
 			c.keep(stream, buf[:n])
 		}
