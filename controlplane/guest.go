@@ -24,7 +24,7 @@ func (p *Plane) callGuest(ctx context.Context, who Actor, c guestCall) error {
 	var row db.Sandbox
 	load := getSandbox(who, c.sandbox)
 	c.act = func(ctx context.Context, results details) error {
-		// A call to a sandbox that is starting waits for it on the node.
+		// A starting sandbox is live too: the call waits for it on the node.
 		if !live(row) {
 			return notRunning(row)
 		}
