@@ -6,7 +6,6 @@
 package e2e
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"os"
@@ -40,7 +39,7 @@ func startDev() (func() error, error) {
 	dataDir = harness.DataDir(filepath.Join(dir, "data"))
 	root := &cobra.Command{SilenceUsage: true}
 	root.AddCommand(server.Commands()...)
-	root.SetArgs([]string{"dev", "--data-dir", string(dataDir), "--listen", "127.0.0.1:0", "--runtime", cmp.Or(os.Getenv("HUTCH_TEST_RUNTIME"), "kernel")})
+	root.SetArgs([]string{"dev", "--data-dir", string(dataDir), "--listen", "127.0.0.1:0", "--runtime", testhost.Runtime()})
 	ctx, stop := context.WithCancel(context.Background())
 	exited := make(chan error, 1)
 	go func() { exited <- root.ExecuteContext(ctx) }()

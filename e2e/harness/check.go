@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"hutch.dev/hutch/internal/testhost"
 	hutch "hutch.dev/hutch/sdk/go"
 )
 
@@ -70,7 +71,7 @@ func Refused(t testing.TB, err error, code string) Refusal {
 func Err[V any](_ V, err error) error { return err }
 
 // patience is only to end a test that has hung.
-const patience = 90 * time.Second
+var patience = testhost.Slow(90 * time.Second)
 
 // Eventually waits for a condition.
 func Eventually(t testing.TB, what string, done func() bool) {

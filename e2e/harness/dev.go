@@ -9,6 +9,7 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"hutch.dev/hutch/internal/postgres"
+	"hutch.dev/hutch/internal/testhost"
 	hutch "hutch.dev/hutch/sdk/go"
 )
 
@@ -43,12 +44,12 @@ func (d DataDir) Database(ctx context.Context) (*pgx.Conn, error) {
 	return pgx.Connect(ctx, postgres.URL(filepath.Join(string(d), "postgres")))
 }
 
-// Launch starts `hutch dev`, and doesn't wait for it.
+// Launch starts `hutch dev`, on the tests' runtime unless flags name another, and doesn't wait for it.
 func (d DataDir) Launch(bin, address string, flags ...string) (*Process, error) {
 	if err := os.RemoveAll(filepath.Join(string(d), "dev.env")); err != nil {
 		return nil, err
 	}
-	return Start(bin, string(d)+".log", nil, append([]string{"dev", "--data-dir", string(d), "--listen", address}, flags...)...)
+	return Start(bin, string(d)+".log", nil, append([]string{"dev", "--data-dir", string(d), "--listen", address, "--runtime", testhost.Runtime()}, flags...)...)
 }
 
 // Start starts `hutch dev`, and waits until it is ready.

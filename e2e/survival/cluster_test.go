@@ -62,7 +62,7 @@ func (c *cluster) admin(args ...string) {
 }
 
 func (c *cluster) startNode(flags ...string) {
-	c.node = c.run("listening", append([]string{"node", "--identity", c.path("node.pem"), "--data-dir", c.path("node"), "--listen", c.nodeAddress}, flags...)...)
+	c.node = c.run("listening", append([]string{"node", "--identity", c.path("node.pem"), "--data-dir", c.path("node"), "--listen", c.nodeAddress, "--runtime", testhost.Runtime()}, flags...)...)
 }
 
 func (c *cluster) serve(flags ...string) (*Process, string) {

@@ -7,31 +7,63 @@ type Image struct {
 	Env     map[string]string `json:"env,omitempty"`
 }
 
-// The descriptors that the agent of a kernel sandbox starts with.
+// The agent's argument says where it runs. A kernel sandbox's has none.
+const (
+	ArgSentry = "gvisor"
+	ArgVM     = "vm"
+)
+
+// The descriptors that an agent outside a virtual machine starts with.
 const (
 	// FDBoot is a packet socket that brings one Boot, and takes back BootReady or an error's text.
 	FDBoot = 3 + iota
-	// FDListener takes calls.
+	// FDListener takes calls. Under gVisor it is a datagram socket, on which each arrives as a descriptor.
 	FDListener
-	// FDUIDLock reserves the sandbox's host uids for as long as it is open.
-	FDUIDLock
 	// FDProgram is the agent's own binary, which the sandbox's uids may have no path to.
 	FDProgram
 )
 
-// BootReady is the answer of an agent whose sandbox has every layer in place.
-const BootReady = "ready"
+// The vsock ports of a virtual machine.
+const (
+	// PortBoot is the host's. It stands in for FDBoot.
+	PortBoot = 1024
+	// PortCalls is the agent's.
+	PortCalls = 1025
+)
 
-// Boot tells the agent of a kernel sandbox how to set it up. Descriptors travel beside it.
-type Boot struct {
-	Image     Image  `json:"image"`
+// ModuleDir is where a virtual machine's initramfs has kernel modules, named in the order to load them.
+const ModuleDir = "modules"
+
+// Identity is what tells a sandbox from the others of its template.
+type Identity struct {
 	Hostname  string `json:"hostname"`
 	MachineID string `json:"machine_id"`
 	// Fresh is false when the disk has been booted before, and its /etc is the workload's.
-	Fresh     bool  `json:"fresh"`
-	CPUs      []int `json:"cpus"`
-	MemoryMiB int32 `json:"memory_mib"`
-	DiskMiB   int32 `json:"disk_mib"`
+	Fresh bool `json:"fresh"`
+}
+
+// Network says how a virtual machine sets its NIC up.
+type Network struct {
+	Address [4]byte `json:"address"`
+	Prefix  uint8   `json:"prefix"`
+	Gateway [4]byte `json:"gateway"`
+}
+
+// BootReady is the answer of an agent whose sandbox has every layer in place.
+const BootReady = "ready"
+
+// Boot tells an agent how to set its sandbox up. For a kernel sandbox, descriptors travel beside it.
+type Boot struct {
+	Image Image `json:"image"`
+	// Identity is empty for a virtual machine, which gets its own by OpRenew.
+	Identity
+	CPUs      []int   `json:"cpus"`
+	MemoryMiB int32   `json:"memory_mib"`
+	DiskMiB   int32   `json:"disk_mib"`
+	Network   Network `json:"network,omitzero"`
+
+	// The rest is the kernel runtime's.
+
 	// Seccomp is a BPF program, in the kernel's layout.
 	Seccomp []byte `json:"seccomp"`
 	// CloneKey, as clone3's third and fourth argument, gets that call past the filter.

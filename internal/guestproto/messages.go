@@ -8,6 +8,10 @@ const (
 	OpConfigure Op = "configure" // Nothing.
 	// OpWarmUp runs `true` and leaves no trace of it, so that a tenant's first command finds the caches filled.
 	OpWarmUp Op = "warm_up" // As OpExec, or nothing.
+	// OpRenew makes a virtual machine unlike the others that were restored from its snapshot.
+	OpRenew Op = "renew" // Reply.Renewal.
+	// OpSync has a virtual machine write all that it has cached to its disk.
+	OpSync Op = "sync" // Nothing.
 
 	OpExec      Op = "exec"      // Reply.Process, output once the command has ended, Reply.Exit.
 	OpStream    Op = "stream"    // Reply.Process, output as it comes, Reply.Exit.
@@ -60,6 +64,20 @@ type Request struct {
 	Offset *int64 `json:"offset,omitempty"`
 	// Length bounds a read. Zero reads to the end.
 	Length int64 `json:"length,omitempty"`
+
+	Renewal *Renewal `json:"renewal,omitempty"`
+}
+
+// EntropySize is how many random bytes a renewal brings: twice what the kernel's generator holds.
+const EntropySize = 64
+
+// Renewal is what a virtual machine is to take on and, in a reply, what it then found that it had.
+type Renewal struct {
+	Identity
+	// Entropy is in a request, and CreditedBits in a reply.
+	Entropy      []byte `json:"entropy,omitempty"`
+	CreditedBits int    `json:"credited_bits,omitempty"`
+	Now          int64  `json:"now"` // Unix nanoseconds.
 }
 
 // Reply is one answer of a call.
@@ -70,6 +88,7 @@ type Reply struct {
 	Event   *FileEvent `json:"event,omitempty"`
 	Offset  int64      `json:"offset,omitempty"`
 	Length  int64      `json:"length,omitempty"`
+	Renewal *Renewal   `json:"renewal,omitempty"`
 }
 
 // Terminal is a terminal's size.

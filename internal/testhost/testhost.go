@@ -5,6 +5,7 @@
 package testhost
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"os"
@@ -13,6 +14,7 @@ import (
 	"runtime"
 	"strings"
 	"testing"
+	"time"
 
 	"go.uber.org/goleak"
 	"golang.org/x/sys/unix"
@@ -41,6 +43,23 @@ func Bin() string {
 	return filepath.Dir(self)
 }
 
+// Runtime is the one that the whole-product tests run on.
+func Runtime() string { return cmp.Or(os.Getenv("HUTCH_TEST_RUNTIME"), "kernel") }
+
+// LabVariable is set on the KVM lab's emulated host.
+const LabVariable = "HUTCH_LAB"
+
+// InLab reports whether the host is the lab's: slow, without a network or a compiler, and thrown away afterwards.
+func InLab() bool { return os.Getenv(LabVariable) != "" }
+
+// Slow stretches a time that a sandbox's work must fit in to what the host can do.
+func Slow(d time.Duration) time.Duration {
+	if InLab() {
+		return 20 * d
+	}
+	return d
+}
+
 // Main runs a package's tests between setup and the function that it returns, and exits.
 // Packages that use it must not run at the same time, as each would see the other's sandboxes as leaks.
 func Main(m *testing.M, setup func() (teardown func() error, err error)) {
@@ -59,8 +78,10 @@ func run(m *testing.M, setup func() (func() error, error)) error {
 	if err := unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0); err != nil {
 		return err
 	}
-	if err := Build(Bin()); err != nil {
-		return err
+	if !InLab() {
+		if err := Build(Bin()); err != nil {
+			return err
+		}
 	}
 	build := exec.CommandContext(context.Background(), filepath.Join(Bin(), "hutch"), "admin", "build-base")
 	build.Stderr = os.Stderr

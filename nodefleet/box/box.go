@@ -8,6 +8,7 @@ import (
 	"os"
 
 	"hutch.dev/hutch/internal/guestproto"
+	"hutch.dev/hutch/nodefleet/disk"
 )
 
 // Size is what a box may use.
@@ -29,15 +30,44 @@ type Spec struct {
 	Image  guestproto.Image
 	// Disk is an ext4 image that holds all that the box writes. The runtime doesn't close it.
 	Disk *os.File
+	// Disks is the pool that has Disk, under ID.
+	Disks *disk.Pool
 	// Fresh is true for the disk's first boot.
 	Fresh bool
 }
 
+// The runtimes' names.
+const (
+	Kernel      = "kernel"
+	GVisor      = "gvisor"
+	Firecracker = "firecracker"
+)
+
+// Runtimes has every runtime's name.
+var Runtimes = []string{Kernel, GVisor, Firecracker}
+
+// What a runtime's sandboxes may be able to do. The conformance suite tries each, whether it is declared or not.
+const (
+	// Linux means that real Linux answers system calls, and not gVisor's likeness of it.
+	Linux = "linux"
+	// OwnKernel means that the host's kernel doesn't.
+	OwnKernel = "own_kernel"
+	// Mount means that root can mount filesystems.
+	Mount = "mount"
+	// Namespaces means that a command can make user namespaces, and others within them.
+	Namespaces = "namespaces"
+	// NetAdmin means that root can change the sandbox's interfaces and routes, and capture its packets.
+	NetAdmin = "net_admin"
+)
+
 // Info declares what a runtime is.
 type Info struct {
 	Name string
-	// Tier is how strongly it isolates.
-	Tier string
+	// Tier is how strongly it isolates, on this host.
+	Tier         string
+	Capabilities []string
+	// MaxVCPU is the most that a box can have, if not zero.
+	MaxVCPU int32
 }
 
 // Runtime starts boxes. They outlive the process that started them.
@@ -52,9 +82,9 @@ type Runtime interface {
 
 // Box is a started box.
 type Box interface {
-	// Dial connects to the agent, for one call.
+	// Dial connects to the agent, for one call. The error is ECONNREFUSED if the box is dying.
 	Dial(ctx context.Context) (net.Conn, error)
-	// Alive reports whether the agent still exists.
+	// Alive reports whether the box still runs.
 	Alive() bool
 	// Stop ends every process and frees everything but the disk and Dir. It can be repeated.
 	Stop() error

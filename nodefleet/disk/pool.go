@@ -35,6 +35,8 @@ var ErrFull = errors.New("not enough free disk space")
 type Pool struct {
 	host string
 	dir  *os.File
+	// device is the loop device of a pool that is an image.
+	device string
 
 	mu     sync.Mutex
 	blanks map[int32]*os.File
@@ -47,10 +49,10 @@ func OpenPool(ctx context.Context, dir string) (*Pool, error) {
 	}
 	p := &Pool{host: dir, blanks: map[int32]*os.File{}}
 	var err error
-	if _, absent := os.Stat(filepath.Join(dir, poolFile)); absent != nil && canClone(dir) {
+	if _, absent := os.Stat(filepath.Join(dir, poolFile)); absent != nil && CanClone(dir) {
 		p.dir, err = os.Open(dir)
 	} else {
-		p.dir, err = mountPool(ctx, filepath.Join(dir, poolFile))
+		err = p.mountImage(ctx, filepath.Join(dir, poolFile))
 	}
 	if err != nil {
 		return nil, fmt.Errorf("open the disk pool in %s: %w", dir, err)
@@ -60,7 +62,8 @@ func OpenPool(ctx context.Context, dir string) (*Pool, error) {
 
 func tempFile(dir string) (*os.File, error) { return os.OpenFile(dir, os.O_RDWR|unix.O_TMPFILE, 0o600) }
 
-func canClone(dir string) bool {
+// CanClone reports whether dir's filesystem has reflinks.
+func CanClone(dir string) bool {
 	from, fromErr := tempFile(dir)
 	to, toErr := tempFile(dir)
 	defer from.Close()
@@ -68,15 +71,15 @@ func canClone(dir string) bool {
 	return fromErr == nil && toErr == nil && unix.IoctlFileClone(int(to.Fd()), int(from.Fd())) == nil
 }
 
-func mountPool(ctx context.Context, path string) (*os.File, error) {
+func (p *Pool) mountImage(ctx context.Context, path string) error {
 	if _, err := os.Stat(path); errors.Is(err, fs.ErrNotExist) {
 		if err := formatPool(ctx, path); err != nil {
-			return nil, err
+			return err
 		}
 	}
 	image, err := os.OpenFile(path, os.O_RDWR, 0)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	defer image.Close()
 	// Running sandboxes keep the pool mounted. Mounting the same device again joins them; a second would corrupt it.
@@ -85,11 +88,30 @@ func mountPool(ctx context.Context, path string) (*os.File, error) {
 		device, err = Attach(image)
 	}
 	if err != nil {
-		return nil, err
+		return err
 	}
 	defer device.Close()
-	// discard gives freed blocks back to the host. nouuid lets a copy of a data directory run beside it.
-	return Mount("xfs", unix.MOUNT_ATTR_NOATIME, "source="+device.Name(), "discard", "nouuid")
+	p.device = device.Name()
+	p.dir, err = p.Mount()
+	return err
+}
+
+// Mount returns a new mount of the pool's directory, attached nowhere, from which single files can be bound.
+func (p *Pool) Mount() (*os.File, error) {
+	if p.device != "" {
+		// discard gives freed blocks back to the host. nouuid lets a copy of a data directory run beside it.
+		return Mount("xfs", unix.MOUNT_ATTR_NOATIME, "source="+p.device, "discard", "nouuid")
+	}
+	fd, err := unix.OpenTree(int(p.dir.Fd()), "", unix.AT_EMPTY_PATH|unix.OPEN_TREE_CLONE|unix.OPEN_TREE_CLOEXEC)
+	if err != nil {
+		return nil, fmt.Errorf("mount the disk pool: %w", err)
+	}
+	// The copy of a shared mount would pass on what is mounted in it.
+	if err := unix.MountSetattr(fd, "", unix.AT_EMPTY_PATH, &unix.MountAttr{Propagation: unix.MS_PRIVATE}); err != nil {
+		unix.Close(fd)
+		return nil, fmt.Errorf("mount the disk pool: %w", err)
+	}
+	return os.NewFile(uintptr(fd), p.host), nil
 }
 
 func formatPool(ctx context.Context, path string) error {
@@ -103,27 +125,28 @@ func formatPool(ctx context.Context, path string) error {
 	}
 	defer f.Close()
 	// A tenth is left to the host, so that full sandboxes don't fill it.
-	size := min(free(filepath.Dir(path))/10*9, 8<<40) / limits.MiB * limits.MiB
+	size := min(Free(filepath.Dir(path))/10*9, 8<<40) / limits.MiB * limits.MiB
 	if size < 512*limits.MiB {
 		return fmt.Errorf("%w: %d MiB", ErrFull, size/limits.MiB)
 	}
 	if err := f.Truncate(size); err != nil {
 		return err
 	}
-	if err := run(ctx, "xfsprogs", "mkfs.xfs", "-q", "-m", "reflink=1", "-s", "size=4096", "-l", "size=64m", temp); err != nil {
+	if err := Run(ctx, "xfsprogs", "mkfs.xfs", "-q", "-m", "reflink=1", "-s", "size=4096", "-l", "size=64m", temp); err != nil {
 		return err
 	}
 	return errors.Join(f.Sync(), os.Rename(temp, path))
 }
 
-func free(dir string) int64 {
+// Free returns the bytes left on dir's filesystem.
+func Free(dir string) int64 {
 	var stat unix.Statfs_t
 	_ = unix.Statfs(dir, &stat)
 	return int64(stat.Bavail) * stat.Bsize
 }
 
-// run runs a program from a Debian package, which root's PATH may lack the directory of.
-func run(ctx context.Context, pkg, program string, args ...string) error {
+// Run runs a program from a Debian package, which root's PATH may lack the directory of.
+func Run(ctx context.Context, pkg, program string, args ...string) error {
 	path, err := exec.LookPath(program)
 	if err != nil {
 		if path, err = exec.LookPath("/usr/sbin/" + program); err != nil {
@@ -138,11 +161,17 @@ func run(ctx context.Context, pkg, program string, args ...string) error {
 	return nil
 }
 
-func (p *Pool) path(id string) string { return filepath.Join(Path(p.dir), id+imageSuffix) }
+// Path names a file in the pool, for a runtime that keeps more there than images.
+func (p *Pool) Path(name string) string { return filepath.Join(Path(p.dir), name) }
+
+// ImageName returns the name of an image in its pool.
+func ImageName(id string) string { return id + imageSuffix }
+
+func (p *Pool) path(id string) string { return p.Path(ImageName(id)) }
 
 // Create makes an empty ext4 image, and returns it as Open does.
 func (p *Pool) Create(ctx context.Context, id string, sizeMiB int32) (*os.File, error) {
-	if room := min(free(Path(p.dir)), free(p.host)) / limits.MiB; room < int64(sizeMiB) {
+	if room := min(Free(Path(p.dir)), Free(p.host)) / limits.MiB; room < int64(sizeMiB) {
 		return nil, fmt.Errorf("%w: %d MiB", ErrFull, room)
 	}
 	image, err := os.OpenFile(p.path(id), os.O_RDWR|os.O_CREATE|os.O_EXCL, 0o600)
@@ -182,7 +211,7 @@ func (p *Pool) formatBlank(ctx context.Context, sizeMiB int32) (*os.File, error)
 	}
 	if err = blank.Truncate(int64(sizeMiB) * limits.MiB); err == nil {
 		// The image starts as zeros, so inode tables and the journal need no clearing. One inode to 8 KiB suits node_modules.
-		err = run(ctx, "e2fsprogs", "mkfs.ext4", "-q", "-F", "-b", strconv.Itoa(blockSize), "-m", "0", "-i", "8192", "-I", "256",
+		err = Run(ctx, "e2fsprogs", "mkfs.ext4", "-q", "-F", "-b", strconv.Itoa(blockSize), "-m", "0", "-i", "8192", "-I", "256",
 			"-O", "^resize_inode,sparse_super2", "-J", "size="+strconv.Itoa(int(min(max(sizeMiB/128, 4), 64))),
 			"-E", "lazy_itable_init=1,lazy_journal_init=1,nodiscard,num_backup_sb=0", Path(blank))
 	}

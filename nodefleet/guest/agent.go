@@ -5,6 +5,7 @@ package guest
 
 import (
 	"errors"
+	"io"
 	"os"
 	"runtime/debug"
 	"time"
@@ -22,19 +23,48 @@ import (
 // idleTime is how long after its last call the agent gives freed memory back to the host.
 const idleTime = 5 * time.Second
 
-type handler func(*call.Call) error
+type handler = func(*call.Call) error
 
 // Agent answers calls.
 type Agent struct {
 	handlers map[guestproto.Op]handler
+	disk     *files.Service
+	// accept returns the next call's connection, or EAGAIN.
+	accept func(listener int) (int, error)
+	// linger keeps a connection open until its caller has closed it.
+	linger bool
+}
+
+// Option fits an agent to its runtime.
+type Option func(*Agent)
+
+// WithHandler adds an operation.
+func WithHandler(op guestproto.Op, handle func(*call.Call) error) Option {
+	return func(a *Agent) { a.handlers[op] = handle }
+}
+
+// WithAccept says how calls arrive. Accept returns a descriptor that doesn't block, or EAGAIN.
+func WithAccept(accept func(listener int) (int, error)) Option {
+	return func(a *Agent) { a.accept = accept }
+}
+
+// WithLinger is for vsock, which drops what a slow caller has not read some seconds after a close.
+func WithLinger() Option { return func(a *Agent) { a.linger = true } }
+
+// WithSync is for a sandbox whose page cache dies with it. A change to files is then on disk before its call ends.
+func WithSync() Option { return func(a *Agent) { a.disk.Sync = true } }
+
+func accept(listener int) (int, error) {
+	fd, _, err := unix.Accept4(listener, unix.SOCK_NONBLOCK|unix.SOCK_CLOEXEC)
+	return fd, err
 }
 
 // New returns an agent. It reaps this process's children from now on.
-func New(config process.Config) *Agent {
+func New(config process.Config, options ...Option) *Agent {
 	table := process.NewTable(config)
-	disk := files.Service{Users: config.Users, Gauge: config.Gauge}
+	disk := &files.Service{Users: config.Users, Gauge: config.Gauge}
 	bounded := bound(limits.OpenCalls)
-	return &Agent{map[guestproto.Op]handler{
+	a := &Agent{disk: disk, accept: accept, handlers: map[guestproto.Op]handler{
 		// These never wait for the workload, so they are answered however many other calls are stuck.
 		guestproto.OpConfigure: func(in *call.Call) error { table.SetEnv(in.Env); return nil },
 		guestproto.OpProcesses: table.List,
@@ -59,6 +89,10 @@ func New(config process.Config) *Agent {
 		guestproto.OpReadTree:  bounded(disk.Handler("read", files.ReadTree)),
 		guestproto.OpWriteTree: bounded(disk.Handler("unpack into", files.WriteTree)),
 	}}
+	for _, option := range options {
+		option(a)
+	}
+	return a
 }
 
 // bound returns a wrapper whose handlers together take at most n calls at once.
@@ -91,7 +125,7 @@ func (a *Agent) Serve(listener int) error {
 	idle.Stop()
 	return raw.Read(func(uintptr) bool {
 		for {
-			fd, _, err := unix.Accept4(listener, unix.SOCK_NONBLOCK|unix.SOCK_CLOEXEC)
+			fd, err := a.accept(listener)
 			switch {
 			case errors.Is(err, unix.EAGAIN):
 				return false
@@ -99,8 +133,8 @@ func (a *Agent) Serve(listener int) error {
 				time.Sleep(10 * time.Millisecond) // Out of descriptors or memory, which passes.
 			default:
 				go func() {
-					// Not after a warm-up, which that would undo.
-					if op := a.answer(os.NewFile(uintptr(fd), "call")); op != guestproto.OpWarmUp {
+					// Not after a warm-up, which that would undo, nor in a box that waits in the pool.
+					if op := a.answer(os.NewFile(uintptr(fd), "call")); op != guestproto.OpWarmUp && op != guestproto.OpRenew {
 						idle.Reset(idleTime)
 					}
 				}()
@@ -114,6 +148,9 @@ func (a *Agent) answer(conn *os.File) guestproto.Op {
 	in, err := call.Accept(conn)
 	if err != nil {
 		return ""
+	}
+	if a.linger {
+		defer io.Copy(io.Discard, conn) //nolint:errcheck // However it ends.
 	}
 	// A bug in one call must not end the sandbox.
 	defer func() {

@@ -21,9 +21,9 @@ import (
 
 	"hutch.dev/hutch/internal/guestproto"
 	"hutch.dev/hutch/internal/ids"
-	"hutch.dev/hutch/internal/safefile"
 	"hutch.dev/hutch/internal/testhost"
 	"hutch.dev/hutch/nodefleet/box"
+	"hutch.dev/hutch/nodefleet/cell"
 	"hutch.dev/hutch/nodefleet/disk"
 	"hutch.dev/hutch/nodefleet/kernel/cgroup"
 	"hutch.dev/hutch/nodefleet/template"
@@ -112,7 +112,7 @@ func expect(t *testing.T, b box.Box, script, want string) {
 }
 
 func agentPID(b *sandbox) int {
-	members := b.group.Members()
+	members := b.Group.Members()
 	return members[slices.IndexFunc(members, isInit)]
 }
 
@@ -127,11 +127,8 @@ func TestNamespacesAndUIDsAreItsOwn(t *testing.T) {
 	hostUID := func(b *sandbox) int {
 		return must(strconv.Atoi(strings.Fields(must(try(b, "cat /proc/self/uid_map")))[1]))
 	}
-	if x, y := hostUID(a), hostUID(b); min(x, y) < firstUID || max(x-y, y-x) < uidsEach {
+	if x, y := hostUID(a), hostUID(b); min(x, y) < cell.FirstUID || max(x-y, y-x) < cell.UIDsEach {
 		t.Errorf("the host uids start at %d and %d", x, y)
-	}
-	if _, err := safefile.TryLock(filepath.Join(uidDir, strconv.Itoa((hostUID(a)-firstUID)/uidsEach))); !errors.Is(err, safefile.ErrLocked) {
-		t.Errorf("a running sandbox's uids could be taken: %v", err)
 	}
 	expect(t, a, "echo $(ls /dev)", "fd full null ptmx pts random shm stderr stdin stdout tty urandom zero")
 	expect(t, a, "echo $(cut -d' ' -f3 /proc/mounts | sort -u)", "devpts devtmpfs overlay proc tmpfs")
@@ -153,7 +150,7 @@ func TestInheritedDescriptorsStayOutside(t *testing.T) {
 func TestCgroupsHoldItsSize(t *testing.T) {
 	b := boot(t)
 	want := map[string]string{"pids pids.max": "1472", "pids work/memory.max": "268435456", "pids cpu.max": "100000 100000", "pids io.max": "wbps=1073741824"}
-	if len(b.group) > 1 {
+	if len(b.Group) > 1 {
 		want = map[string]string{
 			"pids pids.max": "1472", "memory work/memory.limit_in_bytes": "268435456", "memory work/memory.swappiness": "0",
 			"memory memory.kmem.tcp.limit_in_bytes": "268435456", "cpu cpu.cfs_quota_us": "100000", "blkio blkio.throttle.write_bps_device": " 1073741824",
@@ -161,7 +158,7 @@ func TestCgroupsHoldItsSize(t *testing.T) {
 	}
 	for where, value := range want {
 		controller, file, _ := strings.Cut(where, " ")
-		if got := string(must(os.ReadFile(filepath.Join(b.group[controller], file)))); !strings.Contains(got, value) {
+		if got := string(must(os.ReadFile(filepath.Join(b.Group[controller], file)))); !strings.Contains(got, value) {
 			t.Errorf("%s is %q, want %s", where, got, value)
 		}
 	}
@@ -256,9 +253,11 @@ sys.exit(child < 0 or abs(os.waitstatus_to_exitcode(os.wait()[1])))`
 func TestAdoptNeverSignalsARecycledPID(t *testing.T) {
 	b, r := boot(t), newRuntime(t)
 	pid := agentPID(b)
-	adopted := must(r.Adopt(b.dir))
+	adopted := must(r.Adopt(b.Dir))
 	expect(t, adopted, "echo adopted", "adopted")
-	must(0, kill(b.agent))
+	must(0, unix.Kill(pid, unix.SIGKILL))
+	must(unix.Wait4(pid, nil, 0, nil))
+	b.Release()
 
 	// The template's Python, as the host need not have one.
 	innocent := exec.Command("/usr/bin/python3", "-B", "-c", recycle, strconv.Itoa(pid))
@@ -269,7 +268,7 @@ func TestAdoptNeverSignalsARecycledPID(t *testing.T) {
 		t.Fatalf("could not take pid %d: %q", pid, line)
 	}
 
-	if again := must(r.Adopt(b.dir)); again != nil || adopted.Alive() {
+	if again := must(r.Adopt(b.Dir)); again != nil || adopted.Alive() {
 		t.Error("the new process was taken for the agent")
 	}
 	must(0, adopted.Stop())

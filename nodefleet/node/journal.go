@@ -15,19 +15,32 @@ import (
 	"hutch.dev/hutch/nodefleet/box"
 )
 
-const claimVersion = 1
+// Version 1 may lack Runtime, and is always the kernel runtime's.
+const claimVersion = 2
 
 // claim is the file that makes a slot a tenant's sandbox. A slot without one is the pool's, or half-made.
 type claim struct {
 	Version   int               `json:"version"`
 	SandboxID string            `json:"sandbox_id"`
+	Runtime   string            `json:"runtime"`
 	Template  string            `json:"template_digest"`
 	Size      box.Size          `json:"size"`
 	Env       map[string]string `json:"env,omitempty"`
 	Restarts  int32             `json:"restarts,omitempty"`
 }
 
-func (n *Node) claimPath(slotID string) string { return filepath.Join(n.boxDir(slotID), "claim.json") }
+// versionFor keeps a Hutch that has only the kernel runtime from reading another's claim, and then mounting a disk
+// that a virtual machine has written.
+func versionFor(runtime string) int {
+	if runtime == box.Kernel {
+		return 1
+	}
+	return claimVersion
+}
+
+const claimFile = "claim.json"
+
+func (n *Node) claimPath(slotID string) string { return filepath.Join(n.boxDir(slotID), claimFile) }
 
 // syncDelay keeps a new claim's fsync out of the way of the sandbox's first command.
 const syncDelay = 100 * time.Millisecond
@@ -58,26 +71,47 @@ func (n *Node) rewriteClaim(slotID string, c claim) error {
 
 // readClaim returns nil for a slot whose claim was never finished. One that it can't read is an error,
 // not a reason to delete someone's work.
-func (n *Node) readClaim(slotID string) (*claim, error) {
-	path := n.claimPath(slotID)
+func readClaim(path string) (*claim, error) {
 	data, err := os.ReadFile(path)
 	if errors.Is(err, fs.ErrNotExist) || err == nil && len(data) == 0 {
 		return nil, nil
 	} else if err != nil {
 		return nil, err
 	}
-	var c claim
+	c := claim{Runtime: box.Kernel}
 	if err := json.Unmarshal(data, &c); err != nil {
 		return nil, fmt.Errorf("%s is damaged (%w): repair it, or delete it to give that sandbox up", path, err)
 	}
-	if c.Version != claimVersion {
-		return nil, fmt.Errorf("%s has version %d, and this Hutch reads %d", path, c.Version, claimVersion)
+	if c.Version < 1 || c.Version > claimVersion {
+		return nil, fmt.Errorf("%s has version %d, and this Hutch reads up to %d", path, c.Version, claimVersion)
 	}
 	return &c, nil
 }
 
+// RuntimeOf returns the runtime of the sandboxes in a node's directory, or "" if it has none.
+func RuntimeOf(dir string) (string, error) {
+	slots, err := os.ReadDir(filepath.Join(dir, "boxes"))
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return "", err
+	}
+	for _, slot := range slots {
+		if c, err := readClaim(filepath.Join(dir, "boxes", slot.Name(), claimFile)); err != nil {
+			return "", err
+		} else if c != nil {
+			return c.Runtime, nil
+		}
+	}
+	return "", nil
+}
+
 // takeOver adopts the claimed slots that an earlier node left, and frees the others.
 func (n *Node) takeOver() error {
+	if runtime, err := RuntimeOf(n.Dir); err != nil {
+		return err
+	} else if runtime != "" && runtime != n.info.Name {
+		return fmt.Errorf("%s has sandboxes of the %s runtime, which they keep for life: start with --runtime %[2]s and terminate them, or choose another --data-dir",
+			n.Dir, runtime)
+	}
 	entries, err := os.ReadDir(n.boxDir(""))
 	if err != nil {
 		return err
@@ -91,7 +125,7 @@ func (n *Node) takeOver() error {
 }
 
 func (n *Node) adopt(slotID string) error {
-	c, err := n.readClaim(slotID)
+	c, err := readClaim(n.claimPath(slotID))
 	if err != nil {
 		return err
 	}

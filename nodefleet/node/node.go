@@ -29,8 +29,10 @@ import (
 // Config configures a node.
 type Config struct {
 	// Dir holds the journal and the sandboxes' disks.
-	Dir       string
-	Runtime   box.Runtime
+	Dir     string
+	Runtime box.Runtime
+	// Tier is what the node declares. The default is the best that its runtime has on this host.
+	Tier      string
 	Templates template.Cache
 	// PoolSize is how many boxes of the base template and the default size are kept ready.
 	PoolSize     int
@@ -41,6 +43,8 @@ type Config struct {
 // Node runs one host's sandboxes.
 type Node struct {
 	Config
+	// info is the runtime's, with the declared tier.
+	info  box.Info
 	lock  *os.File
 	disks *disk.Pool
 	base  *template.Template
@@ -58,7 +62,10 @@ var defaultSize = box.Size{VCPU: limits.DefaultVCPU, MemoryMiB: limits.DefaultMe
 // Open takes over what an earlier node left in config.Dir, and proves the runtime by starting a box.
 func Open(ctx context.Context, config Config) (_ *Node, err error) {
 	n := &Node{Config: config, sandboxes: map[string]*sandbox{}, starts: make(chan struct{}, 2*runtime.NumCPU())}
-	n.pool = newPool(n)
+	n.pool, n.info = newPool(n), config.Runtime.Info()
+	if n.info.Tier, err = declare(n.info, config.Tier, os.DirFS("/")); err != nil {
+		return nil, err
+	}
 	if n.base, err = n.Templates.Find(template.Base); err != nil {
 		return nil, fmt.Errorf("the base template: %w", err)
 	}
@@ -80,6 +87,9 @@ func Open(ctx context.Context, config Config) (_ *Node, err error) {
 	}
 	return n, nil
 }
+
+// Info returns what the node declares.
+func (n *Node) Info() box.Info { return n.info }
 
 func (n *Node) boxDir(id string) string { return filepath.Join(n.Dir, "boxes", id) }
 

@@ -19,6 +19,9 @@ const (
 	retryDelay = 5 * time.Second
 )
 
+// ErrUnproven means that the runtime failed to run the sandbox that a node starts with.
+var ErrUnproven = errors.New("this host can't run a sandbox")
+
 // pool keeps started boxes that no tenant has touched. A box never comes back to it.
 type pool struct {
 	node   *Node
@@ -36,7 +39,7 @@ func newPool(n *Node) *pool {
 func (p *pool) open(ctx context.Context) error {
 	proof, err := p.warmSlot(ctx, box.Size{VCPU: 1, MemoryMiB: limits.MinMemoryMiB, DiskMiB: limits.MinDiskMiB})
 	if err != nil {
-		return fmt.Errorf("this host can't run a sandbox: %w", err)
+		return fmt.Errorf("%w: %w", ErrUnproven, err)
 	}
 	if err := p.node.discard(proof); err != nil {
 		return err
@@ -52,7 +55,7 @@ func (p *pool) warmSlot(ctx context.Context, size box.Size) (*slot, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := ask(ctx, s.box, &guestproto.Request{Op: guestproto.OpWarmUp}); err != nil {
+	if err := box.Ask(ctx, s.box, &guestproto.Request{Op: guestproto.OpWarmUp}, time.Minute, nil); err != nil {
 		return nil, errors.Join(err, p.node.discard(s))
 	}
 	return s, nil

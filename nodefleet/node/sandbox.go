@@ -3,7 +3,6 @@ package node
 import (
 	"context"
 	"errors"
-	"io"
 	"net"
 	"sync"
 	"sync/atomic"
@@ -129,35 +128,43 @@ func (s *sandbox) started() bool {
 
 // dial connects to the agent. If the box has stopped, it is first started again from its files.
 func (s *sandbox) dial(ctx context.Context) (net.Conn, error) {
+	var dying box.Box
+	for {
+		b, err := s.running(ctx, dying)
+		var conn net.Conn
+		if err == nil {
+			// Not under mu: a guest that is slow to answer must not hold up its own termination.
+			if conn, err = b.Dial(ctx); err != nil {
+				err = guestproto.Broken(err)
+			}
+		}
+		// An agent that is dying has closed its socket, and is still alive.
+		if dying != nil || b == nil || !errors.Is(err, syscall.ECONNREFUSED) {
+			return conn, err
+		}
+		dying = b
+	}
+}
+
+// running returns the sandbox's box, once that has its env. It replaces one that has stopped, or is the dying one.
+func (s *sandbox) running(ctx context.Context, dying box.Box) (box.Box, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.slot == nil {
 		return nil, notHere(s.claim.SandboxID)
 	}
-	if s.slot.box != nil && s.slot.box.Alive() {
-		// An agent that is dying has closed its socket, and is still alive.
-		if conn, err := s.connect(ctx); !errors.Is(err, syscall.ECONNREFUSED) {
-			return conn, err
+	if b := s.slot.box; b == nil || b == dying || !b.Alive() {
+		if err := s.restart(context.WithoutCancel(ctx)); err != nil {
+			return nil, startFailed(err)
 		}
 	}
-	if err := s.restart(context.WithoutCancel(ctx)); err != nil {
-		return nil, startFailed(err)
-	}
-	return s.connect(ctx)
-}
-
-func (s *sandbox) connect(ctx context.Context) (net.Conn, error) {
 	if !s.configured && len(s.claim.Env) > 0 {
-		if err := ask(ctx, s.slot.box, &guestproto.Request{Op: guestproto.OpConfigure, Env: s.claim.Env}); err != nil {
-			return nil, err
+		if err := box.Ask(ctx, s.slot.box, &guestproto.Request{Op: guestproto.OpConfigure, Env: s.claim.Env}, askPatience, nil); err != nil {
+			return s.slot.box, err
 		}
 		s.configured = true
 	}
-	conn, err := s.slot.box.Dial(ctx)
-	if err != nil {
-		return nil, guestproto.Broken(err)
-	}
-	return conn, nil
+	return s.slot.box, nil
 }
 
 func (s *sandbox) restart(ctx context.Context) error {
@@ -178,22 +185,12 @@ func (s *sandbox) restart(ctx context.Context) error {
 	return n.rewriteClaim(s.slot.id, s.claim)
 }
 
-// askPatience bounds the node's own calls to an agent, which hold up a terminate.
-const askPatience = 10 * time.Second
-
-// ask makes a call that has no answer but its end.
-func ask(ctx context.Context, b box.Box, req *guestproto.Request) error {
-	conn, err := b.Dial(ctx)
-	if err != nil {
-		return guestproto.Broken(err)
-	}
-	defer conn.Close()
-	_ = conn.SetDeadline(time.Now().Add(askPatience))
-	if _, err := io.Copy(conn, guestproto.Encode(req, nil)); err != nil {
-		return guestproto.Broken(err)
-	}
-	return guestproto.Receive(conn, guestproto.Handlers{})
-}
+const (
+	// askPatience bounds the node's own calls to an agent, which hold up a terminate.
+	askPatience = 10 * time.Second
+	// syncPatience is how long a virtual machine has to write its cache before it is halted.
+	syncPatience = time.Minute
+)
 
 func (s *sandbox) destroy() error {
 	s.mu.Lock()
@@ -214,6 +211,13 @@ func (s *sandbox) halt() error {
 	defer s.mu.Unlock()
 	if s.slot == nil {
 		return nil
+	}
+	if b := s.slot.box; b != nil && b.Alive() {
+		// Only a virtual machine's agent has this call. Elsewhere the cache is the host's.
+		err := box.Ask(context.Background(), b, &guestproto.Request{Op: guestproto.OpSync}, syncPatience, nil)
+		if err != nil && !fault.Is(err, fault.AgentUnsupported) {
+			s.node.Log.Warn("halting a sandbox that may not have written all its files", "sandbox", s.claim.SandboxID, "error", err)
+		}
 	}
 	return s.node.stop(s.slot)
 }

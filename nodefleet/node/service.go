@@ -1,6 +1,7 @@
 package node
 
 import (
+	"cmp"
 	"context"
 	"net/http"
 	"runtime"
@@ -43,7 +44,7 @@ func (s service) CreateSandbox(ctx context.Context, req *nodev1.CreateSandboxReq
 	}
 	// A start is finished even if its caller dies, since another may be waiting for it.
 	fromPool, err := s.create(context.WithoutCancel(ctx), claim{
-		Version: claimVersion, SandboxID: req.SandboxId, Template: req.TemplateDigest, Env: req.Env,
+		Version: versionFor(s.info.Name), Runtime: s.info.Name, SandboxID: req.SandboxId, Template: req.TemplateDigest, Env: req.Env,
 		Size: box.Size{VCPU: req.Vcpu, MemoryMiB: req.MemoryMib, DiskMiB: req.DiskMib},
 	}, req.OnlyFromPool)
 	if err != nil {
@@ -66,9 +67,9 @@ func (s service) GetStatus(context.Context, *nodev1.GetStatusRequest) (*nodev1.G
 	if err := unix.Sysinfo(&host); err != nil {
 		return nil, err
 	}
-	info := s.Runtime.Info()
+	cpus := int32(runtime.NumCPU())
 	status := &nodev1.GetStatusResponse{
-		Runtime: info.Name, Tier: info.Tier, Cpus: int32(runtime.NumCPU()),
+		Runtime: s.info.Name, Tier: s.info.Tier, Capabilities: s.info.Capabilities, Cpus: min(cpus, cmp.Or(s.info.MaxVCPU, cpus)),
 		MemoryMib:    int32(host.Totalram * uint64(host.Unit) / limits.MiB),
 		MaxSandboxes: int32(s.MaxSandboxes),
 		Templates:    map[string]string{s.base.Name: s.base.Digest},

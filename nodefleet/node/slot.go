@@ -38,7 +38,7 @@ func (n *Node) boot(ctx context.Context, s *slot, t *template.Template, size box
 	case <-ctx.Done():
 		return ctx.Err()
 	}
-	spec := box.Spec{ID: s.id, Dir: n.boxDir(s.id), Size: size, RootFS: t.RootFS, Image: t.Image, Fresh: fresh}
+	spec := box.Spec{ID: s.id, Dir: n.boxDir(s.id), Size: size, RootFS: t.RootFS, Image: t.Image, Disks: n.disks, Fresh: fresh}
 	if fresh {
 		spec.Disk, err = n.disks.Create(ctx, s.id, size.DiskMiB)
 	} else {

@@ -1,33 +1,29 @@
 package template
 
 import (
-	"bufio"
 	"context"
 	"crypto/sha256"
 	_ "embed"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"runtime"
-	"strings"
-	"syscall"
 	"time"
 
 	"golang.org/x/sys/unix"
 
 	"hutch.dev/hutch/internal/guestproto"
 	"hutch.dev/hutch/internal/safefile"
+	"hutch.dev/hutch/nodefleet/debian"
 )
 
 // Base is the name of the default template.
 const Base = "base"
 
-// MirrorVariable can name a Debian mirror, or a sources file, to build from instead of mmdebstrap's default.
-const MirrorVariable = "HUTCH_DEBIAN_MIRROR"
+// MirrorVariable can name a Debian mirror, or a sources file, to build from.
+const MirrorVariable = debian.MirrorVariable
 
 //go:embed customize.sh
 var customize string
@@ -93,44 +89,15 @@ func (c Cache) EnsureBase(ctx context.Context, out *os.File) (*Template, error) 
 }
 
 func bootstrap(ctx context.Context, dir string, lock, out *os.File) error {
-	if _, err := exec.LookPath("mmdebstrap"); err != nil {
-		return errors.New("mmdebstrap is missing: install it, or run `./task dev`, which does")
-	}
 	hook := filepath.Join(dir, "customize.sh")
 	if err := os.WriteFile(hook, []byte(customize), 0o700); err != nil { //nolint:gosec // It is run.
 		return err
 	}
-	args := append([]string{"--verbose", "--customize-hook=" + hook}, baseOptions...)
-	args = append(args, filepath.Join(dir, "rootfs"))
-	if mirror := os.Getenv(MirrorVariable); mirror != "" {
-		args = append(args, mirror)
-	}
-	// In namespaces of its own, its mounts and children go when it does, however it ends.
-	//nolint:gosec // The script is fixed, and the rest are its arguments.
-	cmd := exec.CommandContext(ctx, "sh", append([]string{"-c", `umask 022; mount -t proc proc /proc && mmdebstrap "$@"`, "sh"}, args...)...)
-	cmd.SysProcAttr = &syscall.SysProcAttr{Unshareflags: unix.CLONE_NEWNS, Cloneflags: unix.CLONE_NEWPID, Setsid: true}
-	cmd.ExtraFiles = []*os.File{lock}
-	cmd.Env = append(os.Environ(), "LC_ALL=C", "PATH="+os.Getenv("PATH")+":/usr/sbin:/sbin")
-	log, err := cmd.StdoutPipe()
-	if err != nil {
-		return err
-	}
-	cmd.Stderr = cmd.Stdout
-	if err := cmd.Start(); err != nil {
-		return err
-	}
+	args := append(append([]string{"--customize-hook=" + hook}, baseOptions...), filepath.Join(dir, "rootfs"))
 	bar := newProgress(out)
-	for lines := bufio.NewScanner(log); lines.Scan(); {
-		bar.line(lines.Text())
-	}
-	_, _ = io.Copy(io.Discard, log)
-	err = cmd.Wait()
+	err := debian.Bootstrap(ctx, lock, bar.line, args...)
 	bar.finish(err)
-	if err != nil {
-		return fmt.Errorf("mmdebstrap: %w. It needs a Debian mirror, which %s can name. Its last words:\n%s",
-			err, MirrorVariable, strings.Join(bar.recent, "\n"))
-	}
-	return nil
+	return err
 }
 
 // publish gives a finished build its digest, and points the name at it.

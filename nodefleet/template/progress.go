@@ -19,8 +19,6 @@ type progress struct {
 	phase           string
 	fetched, staged int
 	shown           int
-	// recent has the last lines of the log, for an error.
-	recent []string
 }
 
 // expectedPackages stands in for the count until the downloads are over.
@@ -32,7 +30,6 @@ func newProgress(out *os.File) *progress {
 }
 
 func (p *progress) line(text string) {
-	p.recent = append(p.recent[max(0, len(p.recent)-14):], text)
 	switch {
 	case strings.HasPrefix(text, "Get:"):
 		p.phase = "downloading"

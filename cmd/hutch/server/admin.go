@@ -2,6 +2,7 @@ package server
 
 import (
 	"context"
+	"fmt"
 	"os"
 
 	"github.com/spf13/cobra"
@@ -10,6 +11,7 @@ import (
 	"hutch.dev/hutch/controlplane/keyring"
 	"hutch.dev/hutch/internal/safefile"
 	"hutch.dev/hutch/nodefleet/template"
+	"hutch.dev/hutch/nodefleet/vmkernel"
 )
 
 func adminCommand() *cobra.Command {
@@ -22,6 +24,16 @@ func adminCommand() *cobra.Command {
 			Use: "build-base", Short: "Build the base template on this host, unless it is current", Args: cobra.NoArgs,
 			RunE: untilSignal(func(ctx context.Context) error {
 				_, err := template.DefaultCache.EnsureBase(ctx, os.Stderr)
+				return err
+			}),
+		},
+		&cobra.Command{
+			Use: "build-guest-kernel", Short: "Make Debian's newest kernel the one that Firecracker sandboxes boot, and print its digests", Args: cobra.NoArgs,
+			RunE: untilSignal(func(ctx context.Context) error {
+				built, err := vmkernel.Guest.Build(ctx, os.Stderr)
+				if err == nil {
+					fmt.Println(built)
+				}
 				return err
 			}),
 		},

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -14,7 +15,6 @@ import (
 	"hutch.dev/hutch/controlplane/keyring"
 	"hutch.dev/hutch/internal/postgres"
 	"hutch.dev/hutch/internal/safefile"
-	"hutch.dev/hutch/nodefleet/node"
 )
 
 // dev is a whole installation in one process.
@@ -29,7 +29,7 @@ func devCommand() *cobra.Command {
 		Use: "dev", Short: "Run everything on this machine, with a private PostgreSQL", Args: cobra.NoArgs,
 		RunE: untilSignal(func(ctx context.Context) error { return d.run(ctx) }),
 	}
-	d.addTo(cmd)
+	d.addTo(cmd, "", " (default: firecracker where it works, else kernel)")
 	cmd.Flags().StringVar(&d.dir, "data-dir", "/var/lib/hutch/dev", "where the database, the keys and sandboxes' files are kept")
 	cmd.Flags().StringVar(&d.address, "listen", "127.0.0.1:8080", "the address to serve the console and the API on")
 	return cmd
@@ -40,6 +40,9 @@ func (d *dev) path(name string) string { return filepath.Join(d.dir, name) }
 func (d *dev) run(ctx context.Context) (err error) {
 	if os.Geteuid() != 0 {
 		return errors.New("sandboxes need root, to make cgroups, loop devices and mounts: run `sudo hutch dev`, or `./task dev` in a clone")
+	}
+	if err := d.check(); err != nil {
+		return err
 	}
 	if err := os.MkdirAll(d.dir, 0o700); err != nil {
 		return err
@@ -60,10 +63,6 @@ func (d *dev) run(ctx context.Context) (err error) {
 		return err
 	}
 	defer listener.Close()
-	config, err := d.prepare(ctx, d.path("node"))
-	if err != nil {
-		return err
-	}
 
 	database, err := postgres.Start(ctx, d.path("postgres"))
 	if err != nil {
@@ -73,17 +72,17 @@ func (d *dev) run(ctx context.Context) (err error) {
 	if err := keyring.Create(d.path("keys.json")); err != nil && !errors.Is(err, os.ErrExist) {
 		return err
 	}
-	r := replica{parts: allParts, publicURL: localURL(listener)}
-	if r.plane, err = openPlane(ctx, database.URL, d.path("keys.json"), config.Runtime.Info().Tier); err != nil {
-		return err
-	}
-	defer r.plane.Close()
-
-	n, err := node.Open(ctx, config)
+	n, why, err := d.openBest(ctx, d.path("node"))
 	if err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, n.Halt(), n.Close()) }()
+	r := replica{parts: allParts, publicURL: localURL(listener)}
+	if r.plane, err = openPlane(ctx, database.URL, d.path("keys.json"), n.Info().Tier); err != nil {
+		return err
+	}
+	defer r.plane.Close()
+
 	nodeListener, err := listen(ctx, "127.0.0.1:0")
 	if err != nil {
 		return err
@@ -100,7 +99,7 @@ func (d *dev) run(ctx context.Context) (err error) {
 	group.Go(func() error { return serveNode(nodeCtx, n, nodeListener, identity) })
 	group.Go(func() error {
 		defer stopNode()
-		return r.run(ctx, listener, func() error { return d.ready(ctx, &r) })
+		return r.run(ctx, listener, func() error { return d.ready(ctx, &r, strings.TrimSpace(describe(n.Info())+"\n"+why)) })
 	})
 	group.Go(func() error {
 		select {
@@ -113,11 +112,10 @@ func (d *dev) run(ctx context.Context) (err error) {
 	return group.Wait()
 }
 
-func (d *dev) ready(ctx context.Context, r *replica) error {
+func (d *dev) ready(ctx context.Context, r *replica, runtime string) error {
 	if err := r.announce(ctx); err != nil {
 		return err
 	}
-	fmt.Printf("Sandboxes use the kernel runtime: they share this host's kernel.\n"+
-		"Scripts can use the key in %s. Ctrl-C stops Hutch, and keeps sandboxes' files.\n", d.path(devEnv))
+	fmt.Printf("%s\nScripts can use the key in %s. Ctrl-C stops Hutch, and keeps sandboxes' files.\n", runtime, d.path(devEnv))
 	return d.writeEnvFiles(ctx, r)
 }

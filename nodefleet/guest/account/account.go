@@ -143,9 +143,7 @@ type rows = iter.Seq[[7]string]
 // so only the start of a regular file on the sandbox's disk counts.
 func table(name string) rows {
 	return func(yield func([7]string) bool) {
-		fd, err := unix.Openat2(unix.AT_FDCWD, name, &unix.OpenHow{
-			Flags: unix.O_RDONLY | unix.O_NONBLOCK | unix.O_CLOEXEC, Resolve: unix.RESOLVE_NO_XDEV,
-		})
+		fd, err := Open(name, unix.O_NONBLOCK, unix.RESOLVE_NO_XDEV)
 		if err != nil {
 			return
 		}

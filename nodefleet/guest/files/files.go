@@ -26,13 +26,15 @@ import (
 type Service struct {
 	Users *account.Book
 	Gauge *gauge.Gauge
+	// Sync puts a change on disk before its call ends.
+	Sync bool
 }
 
 // Op is a call about the file at the absolute path name. It runs with user's rights.
 type Op func(in *call.Call, user *account.User, name string) error
 
 // Handler returns op as a call's handler. Verb says what it does, for errors.
-func (s Service) Handler(verb string, op Op) func(*call.Call) error {
+func (s *Service) Handler(verb string, op Op) func(*call.Call) error {
 	return func(in *call.Call) error {
 		user, err := s.Users.Find(in.User)
 		if err != nil {
@@ -45,6 +47,9 @@ func (s Service) Handler(verb string, op Op) func(*call.Call) error {
 			}
 			return op(in, user, name)
 		})
+		if err == nil && s.Sync {
+			err = syncChange(in.Op, name, user.Abs(in.Destination))
+		}
 		if err != nil {
 			return s.explain(err, verb, name)
 		}
@@ -52,7 +57,7 @@ func (s Service) Handler(verb string, op Op) func(*call.Call) error {
 	}
 }
 
-func (s Service) explain(err error, verb, name string) error {
+func (s *Service) explain(err error, verb, name string) error {
 	if _, ok := errors.AsType[*fault.Error](err); ok {
 		return err
 	}
@@ -83,15 +88,11 @@ func (s Service) explain(err error, verb, name string) error {
 // open opens a file for reading. The workload can point any path at the agent's own memory or descriptors,
 // which the kernel would let the agent reach, so /proc is out of bounds.
 func open(name string, flags int) (*os.File, error) {
-	fd, err := unix.Openat2(unix.AT_FDCWD, name, &unix.OpenHow{
-		Flags:   uint64(flags | unix.O_NONBLOCK | unix.O_NOCTTY | unix.O_CLOEXEC),
-		Resolve: unix.RESOLVE_NO_MAGICLINKS,
-	})
+	fd, err := account.Open(name, flags|unix.O_NONBLOCK|unix.O_NOCTTY, unix.RESOLVE_NO_MAGICLINKS)
 	if err != nil {
 		return nil, &fs.PathError{Op: "open", Path: name, Err: err}
 	}
-	var filesystem unix.Statfs_t
-	if err := unix.Fstatfs(fd, &filesystem); err != nil || filesystem.Type == unix.PROC_SUPER_MAGIC {
+	if account.InProc(fd) {
 		unix.Close(fd)
 		return nil, fault.New(fault.FileDenied, "%s is in /proc", name).
 			Because("The files API does not reach /proc.").Remedy("Read it with a command, such as cat.")

@@ -18,6 +18,8 @@ type Gauge struct {
 	MemoryMiB, DiskMiB int32
 	// Open files of the commands' cgroup.
 	MemoryEvents, PidsEvents, PidsCurrent int
+	// Events stands in for the first two, where the kernel keeps no such counts.
+	Events func() (oomKills, refusedForks int64)
 }
 
 // Reading is how the sandbox stood at some moment.
@@ -28,12 +30,21 @@ type Reading struct {
 
 // Read takes a reading.
 func (g *Gauge) Read() Reading {
-	return Reading{counter(g.MemoryEvents, "oom_kill "), counter(g.PidsEvents, "max "), full("/"), full("/dev/shm")}
+	now := Reading{diskFull: full("/"), shmFull: full("/dev/shm")}
+	if g.Events != nil {
+		now.oomKills, now.refusedForks = g.Events()
+	} else {
+		now.oomKills, now.refusedForks = counter(g.MemoryEvents, "oom_kill "), counter(g.PidsEvents, "max ")
+	}
+	return now
 }
+
+// Processes returns how many the commands have, threads included.
+func (g *Gauge) Processes() int64 { return counter(g.PidsCurrent, "") }
 
 // Crowded reports whether a new command would find too few processes left to be of use.
 func (g *Gauge) Crowded() bool {
-	return counter(g.PidsCurrent, "") > limits.Processes-limits.RescueProcesses
+	return g.Processes() > limits.Processes-limits.RescueProcesses
 }
 
 // Since names what the sandbox has run out of since before, if anything.

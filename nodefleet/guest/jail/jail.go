@@ -15,8 +15,8 @@ import (
 
 	"hutch.dev/hutch/internal/guestproto"
 	"hutch.dev/hutch/nodefleet/guest/account"
-	"hutch.dev/hutch/nodefleet/guest/gauge"
 	"hutch.dev/hutch/nodefleet/guest/process"
+	"hutch.dev/hutch/nodefleet/guest/setup"
 )
 
 // secondRun is in the environment once the agent has exec'd itself.
@@ -33,6 +33,9 @@ func Enter() (process.Config, error) {
 	return secondHalf()
 }
 
+// Report tells the node how the start went.
+func Report(err error) error { return setup.Report(guestproto.FDBoot, err) }
+
 func firstHalf() error {
 	runtime.LockOSThread()
 	unix.Umask(0o022)
@@ -44,7 +47,8 @@ func firstHalf() error {
 	err = apply(boot,
 		step{"mounts", func() error { return enterRoot(fds[slices.Index(boot.Files, guestproto.RoleRoot)], boot) }},
 		step{guestproto.LayerMasks, maskProc},
-		step{"identity", func() error { return setIdentity(boot) }},
+		step{"identity", func() error { return setup.SetIdentity(boot.Identity) }},
+		step{"domain name", func() error { return unix.Setdomainname([]byte("(none)")) }},
 		step{guestproto.LayerLandlock, restrictFiles},
 	)
 	if err != nil {
@@ -68,9 +72,9 @@ func secondHalf() (config process.Config, err error) {
 	err = apply(boot,
 		// Like Landlock, this needs CAP_SYS_ADMIN, as no_new_privs would break sudo.
 		step{guestproto.LayerSeccomp, func() error { return restrictCalls(boot.Seccomp) }},
-		step{guestproto.LayerCapabilities, dropCapabilities},
+		step{guestproto.LayerCapabilities, func() error { return setup.DropCapabilities(setup.ContainerCaps) }},
 		// Last, as the step that reaches every thread needs one of the handlers.
-		step{guestproto.LayerSignals, dropSignalHandlers},
+		step{guestproto.LayerSignals, setup.DropSignalHandlers},
 	)
 	config.Users = account.NewBook(boot.Image)
 	return config, err
@@ -85,23 +89,10 @@ func apply(boot *guestproto.Boot, all ...step) error {
 	var s steps
 	for _, step := range all {
 		if !slices.Contains(boot.Omit, step.layer) {
-			s.do(string(step.layer), step.run)
+			s.Do(string(step.layer), step.run)
 		}
 	}
-	return s.err
-}
-
-// Report tells the node how the start went.
-func Report(err error) error {
-	defer unix.Close(guestproto.FDBoot)
-	message := guestproto.BootReady
-	if err != nil {
-		message = err.Error()
-		// Closing on a message that was only peeked at would reset the socket, and lose this one.
-		_, _, _ = unix.Recvfrom(guestproto.FDBoot, make([]byte, 1), unix.MSG_DONTWAIT)
-	}
-	_, writeErr := unix.Write(guestproto.FDBoot, []byte(message))
-	return errors.Join(err, writeErr)
+	return s.Err
 }
 
 func receive(flags int) (_ *guestproto.Boot, _ []int, err error) {
@@ -136,12 +127,8 @@ func receive(flags int) (_ *guestproto.Boot, _ []int, err error) {
 
 // adopt takes what commands need from the boot message.
 func adopt(boot *guestproto.Boot, fds []int) (config process.Config) {
-	config.Image = boot.Image
-	config.Gauge = &gauge.Gauge{MemoryMiB: boot.MemoryMiB, DiskMiB: boot.DiskMiB}
+	config = setup.Config(boot)
 	config.Work.CloneKey, config.Rescue.CloneKey = boot.CloneKey, boot.CloneKey
-	for _, cpu := range boot.CPUs {
-		config.CPUs.Set(cpu)
-	}
 	for i, fd := range fds {
 		switch boot.Files[i] {
 		case guestproto.RoleRoot:

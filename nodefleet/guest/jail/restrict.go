@@ -3,19 +3,10 @@ package jail
 import (
 	"errors"
 	"fmt"
-	"syscall"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
 )
-
-// everyThread makes a system call whose effect is its thread's alone on all of them.
-func everyThread(trap, a1, a2 uintptr) error {
-	if _, _, errno := syscall.AllThreadsSyscall6(trap, a1, a2, 0, 0, 0, 0); errno != 0 {
-		return errno
-	}
-	return nil
-}
 
 // restrictFiles applies Landlock to this thread. Writing is allowed beneath the sandbox's root and nowhere else, making devices
 // is not, and a process under Landlock can't mount, unmount or remount, so the read-only mounts stay that way.
@@ -65,58 +56,6 @@ func restrictCalls(filter []byte) error {
 		unix.SECCOMP_FILTER_FLAG_TSYNC|unix.SECCOMP_FILTER_FLAG_TSYNC_ESRCH, uintptr(unsafe.Pointer(&program)))
 	if errno != 0 {
 		return errno
-	}
-	return nil
-}
-
-const (
-	// workloadCaps are what root in a sandbox has, within the sandbox's user namespace.
-	// Debian's ping won't start without NET_RAW, nor sudo without AUDIT_WRITE.
-	workloadCaps = 1<<unix.CAP_CHOWN | 1<<unix.CAP_DAC_OVERRIDE | 1<<unix.CAP_FOWNER | 1<<unix.CAP_FSETID |
-		1<<unix.CAP_KILL | 1<<unix.CAP_SETGID | 1<<unix.CAP_SETUID | 1<<unix.CAP_SETPCAP | 1<<unix.CAP_SETFCAP |
-		1<<unix.CAP_NET_BIND_SERVICE | 1<<unix.CAP_NET_RAW | 1<<unix.CAP_SYS_CHROOT | 1<<unix.CAP_AUDIT_WRITE
-
-	// agentCaps has one more, to read any command's mark. It also shields the agent: the kernel lets no process
-	// inspect, renice or pin one that has a capability that it lacks.
-	agentCaps = workloadCaps | 1<<unix.CAP_SYS_RESOURCE
-)
-
-// Package-level, so that they stay put while other threads use them.
-var (
-	capHeader = unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}
-	capData   = [2]unix.CapUserData{{Effective: agentCaps, Permitted: agentCaps}}
-)
-
-func dropCapabilities() error {
-	for capability := range uintptr(64) {
-		if workloadCaps&(uint64(1)<<capability) != 0 {
-			continue
-		}
-		if err := everyThread(unix.SYS_PRCTL, unix.PR_CAPBSET_DROP, capability); errors.Is(err, unix.EINVAL) {
-			break // Past this kernel's last.
-		} else if err != nil {
-			return err
-		}
-	}
-	if err := everyThread(unix.SYS_CAPSET, uintptr(unsafe.Pointer(&capHeader)), uintptr(unsafe.Pointer(&capData))); err != nil {
-		return err
-	}
-	return unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0)
-}
-
-// dropSignalHandlers makes the agent deaf. signal.Ignore would leave some of Go's handlers in place, and a signal
-// from sigqueue would still crash it. Nor is SIG_DFL enough: the kernel spares PID 1 such a signal only if the
-// thread that it is aimed at doesn't have it blocked, as each thread has while it handles another.
-func dropSignalHandlers() error {
-	ignore := [4]uint64{1} // A struct sigaction with SIG_IGN.
-	for sig := unix.Signal(1); sig <= 64; sig++ {
-		switch sig {
-		case unix.SIGKILL, unix.SIGSTOP, unix.SIGCHLD, unix.SIGURG:
-			continue
-		}
-		if _, _, errno := unix.RawSyscall6(unix.SYS_RT_SIGACTION, uintptr(sig), uintptr(unsafe.Pointer(&ignore)), 0, 8, 0, 0); errno != 0 {
-			return errno
-		}
 	}
 	return nil
 }

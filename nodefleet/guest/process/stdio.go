@@ -3,6 +3,7 @@ package process
 import (
 	"errors"
 	"os"
+	"strconv"
 
 	"golang.org/x/sys/unix"
 
@@ -55,12 +56,28 @@ func (c *command) connectTerminal(size *guestproto.Terminal, spec *spawn.Spec) (
 	if err := errors.Join(unix.IoctlSetPointerInt(master, unix.TIOCSPTLCK, 0), c.resize(size)); err != nil {
 		return nil, err
 	}
-	peer, _, errno := unix.Syscall(unix.SYS_IOCTL, uintptr(master), unix.TIOCGPTPEER, unix.O_RDWR|unix.O_NOCTTY|unix.O_CLOEXEC)
-	if errno != 0 {
-		return nil, errno
+	peer, err := openPeer(master)
+	if err != nil {
+		return nil, err
 	}
-	spec.Stdio = [3]int{int(peer), int(peer), int(peer)}
-	return spec.Stdio[:1], unix.Fchown(int(peer), int(spec.UID), -1)
+	spec.Stdio = [3]int{peer, peer, peer}
+	return spec.Stdio[:1], unix.Fchown(peer, int(spec.UID), -1)
+}
+
+func openPeer(master int) (int, error) {
+	const flags = unix.O_RDWR | unix.O_NOCTTY | unix.O_CLOEXEC
+	peer, _, errno := unix.Syscall(unix.SYS_IOCTL, uintptr(master), unix.TIOCGPTPEER, flags)
+	if errno == 0 {
+		return int(peer), nil
+	} else if errno != unix.ENOTTY {
+		return -1, errno
+	}
+	// gVisor has only the older way, by name.
+	number, err := unix.IoctlGetUint32(master, unix.TIOCGPTN)
+	if err != nil {
+		return -1, err
+	}
+	return unix.Open("/dev/pts/"+strconv.Itoa(int(number)), flags, 0)
 }
 
 // disconnect closes the agent's ends of a command that never started.

@@ -104,7 +104,7 @@ func (p *plan) become() {
 		p.must(StepSetup, unix.SYS_WRITE, uintptr(fd), uintptr(unsafe.Pointer(&self)), 1, 0)
 	}
 	p.must(StepSetup, unix.SYS_SETSID, 0, 0, 0, 0)
-	p.must(StepSetup, unix.SYS_PRLIMIT64, 0, MarkLimit, uintptr(unsafe.Pointer(&p.mark)), 0)
+	p.must(StepSetup, unix.SYS_PRLIMIT64, 0, uintptr(MarkLimit), uintptr(unsafe.Pointer(&p.mark)), 0)
 	// These two can fail only where the host allows no cores, or has taken the CPUs away.
 	_, _, _ = syscall.RawSyscall6(unix.SYS_PRLIMIT64, 0, unix.RLIMIT_CORE, uintptr(unsafe.Pointer(&p.core)), 0, 0, 0)
 	_, _, _ = syscall.RawSyscall6(unix.SYS_SCHED_SETAFFINITY, 0, unsafe.Sizeof(p.CPUs), uintptr(unsafe.Pointer(&p.CPUs)), 0, 0, 0)

@@ -15,7 +15,8 @@ import (
 
 // MarkLimit is the resource limit that holds Spec.Mark. Descendants inherit it through fork, exec, setsid
 // and sudo, can't raise it, and have no cause to lower it: it only concerns real-time tasks.
-const MarkLimit = unix.RLIMIT_RTTIME
+// gVisor can't set it, so the agent's start there chooses another.
+var MarkLimit = unix.RLIMIT_RTTIME
 
 // Cgroup is where a child starts. The zero value is the agent's own.
 type Cgroup struct {

@@ -1,7 +1,7 @@
-// Package cgroup limits what a kernel sandbox uses, on v2 or on v1 where the host keeps its controllers there.
+// Package cgroup limits what a sandbox uses of the host, on v2 or on v1 where the host keeps its controllers there.
 //
-// A sandbox's cgroup holds its agent. Commands run in cgroups below it, whose limits are the sandbox's size;
-// what the outer one allows beyond that is the agent's reserve.
+// A kernel sandbox's cgroup holds its agent. Commands run in cgroups below it, whose limits are the sandbox's size;
+// what the outer one allows beyond that is the agent's reserve. Another runtime's cgroup holds its whole kernel.
 //
 // The files are written directly: opencontainers/cgroups joins through cgroup.procs, which costs 7 ms,
 // and has no way to hand a cgroup to a process that forks into it.
@@ -33,28 +33,49 @@ const (
 	agentThreads = limits.OpenCalls + 128
 	cpuPeriod    = 100_000 // Microseconds.
 
-	// Disk traffic of one sandbox, each way.
-	bytesPerSecond = 1024 * limits.MiB
-	opsPerSecond   = 20_000
+	// BytesPerSecond and OpsPerSecond bound one sandbox's disk traffic.
+	BytesPerSecond = 1024 * limits.MiB
+	OpsPerSecond   = 20_000
 )
 
 // Limits is a sandbox's size.
 type Limits struct {
 	VCPU, MemoryMiB int32
+	// Whole is set for a sandbox that has its own kernel.
+	Whole *Whole
 }
 
-func (l Limits) quota() string      { return strconv.Itoa(int(l.VCPU) * cpuPeriod) }
-func (l Limits) workMemory() string { return strconv.Itoa(int(l.MemoryMiB) * limits.MiB) }
-
-// totalMemory has room for a full /dev/shm, as what the agent writes there is charged to the agent.
-func (l Limits) totalMemory() string {
-	return strconv.Itoa(int(l.MemoryMiB+limits.SharedMemoryMiB(l.MemoryMiB)+AgentMemoryMiB) * limits.MiB)
+// Whole is what a sandbox's kernel, and all that it runs, may use.
+type Whole struct {
+	MemoryMiB int32
+	// Tasks counts the host's.
+	Tasks int
+	// SparePercent of a CPU comes on top of the sandbox's own.
+	SparePercent int
 }
+
+func (l Limits) whole() Whole {
+	if l.Whole != nil {
+		return *l.Whole
+	}
+	return Whole{
+		// With room for a full /dev/shm, as what the agent writes there is charged to the agent.
+		MemoryMiB: l.MemoryMiB + limits.SharedMemoryMiB(l.MemoryMiB) + AgentMemoryMiB,
+		Tasks:     limits.Processes + limits.RescueProcesses + agentThreads,
+	}
+}
+
+func (l Limits) quota() string {
+	return strconv.Itoa((100*int(l.VCPU) + l.whole().SparePercent) * cpuPeriod / 100)
+}
+
+func (l Limits) totalPids() string   { return strconv.Itoa(l.whole().Tasks) }
+func (l Limits) totalMemory() string { return strconv.Itoa(int(l.whole().MemoryMiB) * limits.MiB) }
+func (l Limits) workMemory() string  { return strconv.Itoa(int(l.MemoryMiB) * limits.MiB) }
 
 var (
 	workPids   = strconv.Itoa(limits.Processes)
 	rescuePids = strconv.Itoa(limits.RescueProcesses)
-	totalPids  = strconv.Itoa(limits.Processes + limits.RescueProcesses + agentThreads)
 )
 
 // Handle is a file that the agent needs to place commands and to notice limits.

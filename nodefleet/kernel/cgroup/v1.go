@@ -35,7 +35,7 @@ func (v1) Create(g Group, l Limits) error {
 	e.limitMemory(g["memory"], l.totalMemory())
 	// v1 counts TCP buffers apart, and only once they have a limit.
 	e.set(g["memory"], "memory.kmem.tcp.limit_in_bytes", l.workMemory())
-	e.set(g["pids"], "pids.max", totalPids)
+	e.set(g["pids"], "pids.max", l.totalPids())
 	e.set(g["cpu"], "cpu.cfs_period_us", strconv.Itoa(cpuPeriod))
 	e.set(g["cpu"], "cpu.cfs_quota_us", l.quota())
 	return e.err
@@ -79,8 +79,8 @@ func (v1) Split(g Group, l Limits, _, _ int) ([]Handle, error) {
 func (v1) Throttle(g Group, device uint64) error {
 	var e editor
 	for _, way := range []string{"read", "write"} {
-		e.set(g["blkio"], "blkio.throttle."+way+"_bps_device", deviceName(device)+" "+strconv.Itoa(bytesPerSecond))
-		e.set(g["blkio"], "blkio.throttle."+way+"_iops_device", deviceName(device)+" "+strconv.Itoa(opsPerSecond))
+		e.set(g["blkio"], "blkio.throttle."+way+"_bps_device", deviceName(device)+" "+strconv.Itoa(BytesPerSecond))
+		e.set(g["blkio"], "blkio.throttle."+way+"_iops_device", deviceName(device)+" "+strconv.Itoa(OpsPerSecond))
 	}
 	return e.err
 }

@@ -36,7 +36,7 @@ func (v2) Create(g Group, l Limits) error {
 	e.mkdir(top)
 	e.set(top, "memory.max", l.totalMemory())
 	e.noSwap(top, "memory.swap.max", "0")
-	e.set(top, "pids.max", totalPids)
+	e.set(top, "pids.max", l.totalPids())
 	e.set(top, "cpu.max", l.quota()+" "+strconv.Itoa(cpuPeriod))
 	return e.err
 }
@@ -82,6 +82,6 @@ func (v2) Split(g Group, l Limits, pid, uid int) ([]Handle, error) {
 
 func (v2) Throttle(g Group, device uint64) error {
 	var e editor
-	e.set(g["pids"], "io.max", fmt.Sprintf("%s rbps=%d wbps=%[2]d riops=%d wiops=%[3]d", deviceName(device), bytesPerSecond, opsPerSecond))
+	e.set(g["pids"], "io.max", fmt.Sprintf("%s rbps=%d wbps=%[2]d riops=%d wiops=%[3]d", deviceName(device), BytesPerSecond, OpsPerSecond))
 	return e.err
 }

@@ -284,7 +284,9 @@ type GetStatusResponse struct {
 	// Name to digest.
 	Templates map[string]string `protobuf:"bytes,6,rep,name=templates,proto3" json:"templates,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	// By id: those that are starting too, but not the pool's.
-	Sandboxes     map[string]*SandboxStatus `protobuf:"bytes,7,rep,name=sandboxes,proto3" json:"sandboxes,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	Sandboxes map[string]*SandboxStatus `protobuf:"bytes,7,rep,name=sandboxes,proto3" json:"sandboxes,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// What its sandboxes can do.
+	Capabilities  []string `protobuf:"bytes,8,rep,name=capabilities,proto3" json:"capabilities,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -364,6 +366,13 @@ func (x *GetStatusResponse) GetTemplates() map[string]string {
 func (x *GetStatusResponse) GetSandboxes() map[string]*SandboxStatus {
 	if x != nil {
 		return x.Sandboxes
+	}
+	return nil
+}
+
+func (x *GetStatusResponse) GetCapabilities() []string {
+	if x != nil {
+		return x.Capabilities
 	}
 	return nil
 }
@@ -453,7 +462,7 @@ const file_hutch_node_v1_node_proto_rawDesc = "" +
 	"\n" +
 	"sandbox_id\x18\x01 \x01(\tR\tsandboxId\"\x18\n" +
 	"\x16DestroySandboxResponse\"\x12\n" +
-	"\x10GetStatusRequest\"\xd1\x03\n" +
+	"\x10GetStatusRequest\"\xf5\x03\n" +
 	"\x11GetStatusResponse\x12\x18\n" +
 	"\aruntime\x18\x01 \x01(\tR\aruntime\x12\x12\n" +
 	"\x04tier\x18\x02 \x01(\tR\x04tier\x12\x12\n" +
@@ -462,7 +471,8 @@ const file_hutch_node_v1_node_proto_rawDesc = "" +
 	"memory_mib\x18\x04 \x01(\x05R\tmemoryMib\x12#\n" +
 	"\rmax_sandboxes\x18\x05 \x01(\x05R\fmaxSandboxes\x12M\n" +
 	"\ttemplates\x18\x06 \x03(\v2/.hutch.node.v1.GetStatusResponse.TemplatesEntryR\ttemplates\x12M\n" +
-	"\tsandboxes\x18\a \x03(\v2/.hutch.node.v1.GetStatusResponse.SandboxesEntryR\tsandboxes\x1a<\n" +
+	"\tsandboxes\x18\a \x03(\v2/.hutch.node.v1.GetStatusResponse.SandboxesEntryR\tsandboxes\x12\"\n" +
+	"\fcapabilities\x18\b \x03(\tR\fcapabilities\x1a<\n" +
 	"\x0eTemplatesEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1aZ\n" +

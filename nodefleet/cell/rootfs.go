@@ -1,4 +1,4 @@
-package kernel
+package cell
 
 import (
 	"errors"
@@ -11,15 +11,9 @@ import (
 	"hutch.dev/hutch/nodefleet/disk"
 )
 
-// Where the layers are mounted while the overlay is made, in a mount namespace that is then thrown away.
-const (
-	lowerDir = runDir + "/layers/template"
-	diskDir  = runDir + "/layers/disk"
-)
-
-// mountDisk mounts a box's image, and returns the mount and its device's number.
+// MountDisk mounts a box's image, and returns the mount and its device's number.
 // The host may mount it because only the host's own ext4 has ever written it.
-func mountDisk(image *os.File) (*os.File, uint64, error) {
+func MountDisk(image *os.File) (*os.File, uint64, error) {
 	device, err := disk.Attach(image)
 	if err != nil {
 		return nil, 0, err
@@ -34,9 +28,10 @@ func mountDisk(image *os.File) (*os.File, uint64, error) {
 	return mount, stat.Rdev, err
 }
 
-// mountRoot returns an overlay of the disk over the template, attached nowhere. Both are idmapped through
+// MountRoot returns an overlay of the disk over the template, attached nowhere. Both are idmapped through
 // the user namespace of pid, so the disk holds the sandbox's own uids and can be booted under any host range.
-func mountRoot(template string, diskMount *os.File, pid int) (*os.File, error) {
+// The calling thread must have mounts of its own, and act as that range.
+func MountRoot(template string, diskMount *os.File, pid int) (*os.File, error) {
 	users, err := os.Open(fmt.Sprintf("/proc/%d/ns/user", pid))
 	if err != nil {
 		return nil, err

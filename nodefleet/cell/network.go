@@ -1,4 +1,4 @@
-package kernel
+package cell
 
 import (
 	"fmt"
@@ -7,9 +7,9 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// enterNetwork moves the calling thread to a new network namespace that has loopback alone.
+// EnterNetwork moves the calling thread to a new network namespace that has loopback alone.
 // It belongs to the host's user namespace, so root in the sandbox can change nothing in it.
-func enterNetwork(uid int) error {
+func EnterNetwork(uid int) error {
 	if err := unix.Unshare(unix.CLONE_NEWNET); err != nil {
 		return err
 	}
@@ -26,10 +26,10 @@ func enterNetwork(uid int) error {
 	if err := unix.IoctlIfreq(socket, unix.SIOCSIFFLAGS, request); err != nil {
 		return err
 	}
-	// Without capabilities here, the sandbox needs these to serve port 80 and to ping.
+	// Without capabilities here, a kernel sandbox needs these to serve port 80 and to ping.
 	for name, value := range map[string]string{
 		"ip_unprivileged_port_start": "0",
-		"ping_group_range":           fmt.Sprintf("%d %d", uid, uid+uidsEach-1),
+		"ping_group_range":           fmt.Sprintf("%d %d", uid, uid+UIDsEach-1),
 	} {
 		if err := os.WriteFile("/proc/sys/net/ipv4/"+name, []byte(value), 0o600); err != nil {
 			return err

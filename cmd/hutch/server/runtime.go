@@ -1,0 +1,122 @@
+package server
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"hutch.dev/hutch/internal/tier"
+	"hutch.dev/hutch/nodefleet/box"
+	"hutch.dev/hutch/nodefleet/firecracker"
+	"hutch.dev/hutch/nodefleet/gvisor"
+	"hutch.dev/hutch/nodefleet/kernel"
+	"hutch.dev/hutch/nodefleet/node"
+	"hutch.dev/hutch/nodefleet/template"
+	"hutch.dev/hutch/nodefleet/vmkernel"
+)
+
+// nodeFlags are shared by `hutch node` and `hutch dev`.
+type nodeFlags struct {
+	runtime, tier          string
+	poolSize, maxSandboxes int
+}
+
+func (f *nodeFlags) addTo(cmd *cobra.Command, defaultRuntime, runtimeHelp string) {
+	cmd.Flags().StringVar(&f.runtime, "runtime", defaultRuntime, "what isolates sandboxes: "+strings.Join(box.Runtimes, ", ")+runtimeHelp)
+	cmd.Flags().StringVar(&f.tier, "tier", "", "the tier to declare, which the runtime must reach on this host (default: the best that it does)")
+	cmd.Flags().IntVar(&f.poolSize, "pool-size", 4, "how many started sandboxes to keep ready")
+	cmd.Flags().IntVar(&f.maxSandboxes, "max-sandboxes", 1000, "how many sandboxes to run at most")
+}
+
+func checkRuntime(name string) error {
+	if name != "" && !slices.Contains(box.Runtimes, name) {
+		return fmt.Errorf("there is no runtime %q: use one of %s", name, strings.Join(box.Runtimes, ", "))
+	}
+	return nil
+}
+
+func (f *nodeFlags) check() error {
+	if f.poolSize < 0 || f.poolSize > 1000 || f.maxSandboxes < 1 || f.maxSandboxes > 5000 {
+		return errors.New("--pool-size is from 0 to 1000, and --max-sandboxes from 1 to 5000")
+	}
+	if f.tier != "" {
+		if err := tier.Check(f.tier); err != nil {
+			return err
+		}
+	}
+	return checkRuntime(f.runtime)
+}
+
+// open starts a node in dir, after building what the runtime lacks.
+func (f *nodeFlags) open(ctx context.Context, dir, runtime string) (_ *node.Node, err error) {
+	config := node.Config{Tier: f.tier, Templates: template.DefaultCache, PoolSize: f.poolSize, MaxSandboxes: f.maxSandboxes, Log: log}
+	if config.Dir, err = filepath.Abs(dir); err != nil {
+		return nil, err
+	}
+	if config.Runtime, err = newRuntime(ctx, runtime); err != nil {
+		return nil, err
+	}
+	if _, err := config.Templates.EnsureBase(ctx, os.Stderr); err != nil {
+		return nil, err
+	}
+	return node.Open(ctx, config)
+}
+
+func newRuntime(ctx context.Context, name string) (box.Runtime, error) {
+	self, err := os.Executable()
+	if err != nil {
+		return nil, err
+	}
+	agent := filepath.Join(filepath.Dir(self), "hutch-guest")
+	switch name {
+	case box.GVisor:
+		return gvisor.New(ctx, agent)
+	case box.Firecracker:
+		return firecracker.New(ctx, agent, func() (*vmkernel.Kernel, error) { return vmkernel.Guest.Ensure(ctx, os.Stderr) })
+	}
+	return kernel.New(agent)
+}
+
+// openBest is open for `hutch dev`, which may have to choose the runtime. It also returns why it is that one.
+func (f *nodeFlags) openBest(ctx context.Context, dir string) (n *node.Node, why string, err error) {
+	if f.runtime != "" {
+		n, err = f.open(ctx, dir, f.runtime)
+		return n, "", err
+	}
+	if kept, err := node.RuntimeOf(dir); err != nil {
+		return nil, "", err
+	} else if kept != "" {
+		n, err = f.open(ctx, dir, kept)
+		return n, "The sandboxes that are already in this data directory keep their runtime.", err
+	}
+	if _, err = firecracker.FindPrograms(ctx); err == nil {
+		err = firecracker.CheckKVM()
+	}
+	// PVM would take a minute to show that it can't boot the guest kernel.
+	if err == nil && firecracker.Tier(os.DirFS("/")) == tier.PVM {
+		err = errors.New("this host's KVM is PVM, not the CPU's own virtualization")
+	}
+	if err == nil {
+		if n, err = f.open(ctx, dir, box.Firecracker); err == nil || ctx.Err() != nil {
+			return n, "", err
+		}
+	}
+	why = fmt.Sprintf("Firecracker was not chosen: %v. `hutch doctor` checks this host.", err)
+	n, err = f.open(ctx, dir, box.Kernel)
+	return n, why, err
+}
+
+// describe says what a node's runtime means for those who use it.
+func describe(info box.Info) string {
+	return fmt.Sprintf("Sandboxes use the %s runtime, of the tier %s: %s.", info.Name, info.Tier, map[string]string{
+		box.Kernel:      "they share this host's kernel, so a bug in that could let one out. Don't run strangers' code on it",
+		box.GVisor:      "gVisor's kernel stands between each and this host's. Some programs are slower there, and a few don't work",
+		box.Firecracker: "each is a virtual machine with its own kernel",
+	}[info.Name])
+}

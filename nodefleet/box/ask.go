@@ -1,0 +1,31 @@
+package box
+
+import (
+	"context"
+	"io"
+	"net"
+	"time"
+
+	"hutch.dev/hutch/internal/guestproto"
+)
+
+// Ask makes one of the node's own calls to a box's agent. Reply may be nil.
+func Ask(ctx context.Context, b Box, req *guestproto.Request, patience time.Duration, reply func(*guestproto.Reply) error) error {
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	conn, err := b.Dial(ctx)
+	if err != nil {
+		return guestproto.Broken(err)
+	}
+	return AskOn(conn, req, patience, reply)
+}
+
+// AskOn is Ask on a connection that is already open, and which it closes.
+func AskOn(conn net.Conn, req *guestproto.Request, patience time.Duration, reply func(*guestproto.Reply) error) error {
+	defer conn.Close()
+	_ = conn.SetDeadline(time.Now().Add(patience))
+	if _, err := io.Copy(conn, guestproto.Encode(req, nil)); err != nil {
+		return guestproto.Broken(err)
+	}
+	return guestproto.Receive(conn, guestproto.Handlers{Reply: reply})
+}

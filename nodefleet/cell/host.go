@@ -1,0 +1,76 @@
+package cell
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"os"
+	"slices"
+	"sync/atomic"
+
+	"golang.org/x/sys/unix"
+
+	"hutch.dev/hutch/nodefleet/kernel/cgroup"
+)
+
+// runDir holds what all the nodes of one host share.
+const runDir = "/run/hutch"
+
+// Empty directories, on which a start mounts what it needs in a mount namespace of its own.
+const (
+	lowerDir = runDir + "/layers/template"
+	diskDir  = runDir + "/layers/disk"
+	// RootDir and PoolDir are for runtimes.
+	RootDir = runDir + "/layers/root"
+	PoolDir = runDir + "/layers/pool"
+)
+
+// PrepareHost readies this process and its host for cells.
+func PrepareHost() (cgroup.Driver, error) {
+	if os.Geteuid() != 0 {
+		return nil, errors.New("sandboxes need root, to make cgroups, loop devices and mounts: run this with sudo")
+	}
+	// Whatever this process was started with, such as a shell's spare descriptors, must not pass on to a sandbox.
+	if err := unix.CloseRange(3, math.MaxUint32, unix.CLOSE_RANGE_CLOEXEC); err != nil {
+		return nil, fmt.Errorf("close_range: %w (Hutch needs Linux 5.19 or later)", err)
+	}
+	// Whatever the umask, a cell's uids must be able to reach RootDir.
+	for _, dir := range []string{runDir, runDir + "/layers", uidDir, lowerDir, diskDir, RootDir, PoolDir} {
+		if err := errors.Join(os.MkdirAll(dir, 0o755), os.Chmod(dir, 0o755)); err != nil {
+			return nil, err
+		}
+	}
+	return cgroup.Detect()
+}
+
+// CPUs deals out the CPUs that this process may use.
+type CPUs struct {
+	all  []int
+	next atomic.Uint32
+}
+
+// AllowedCPUs returns a dealer.
+func AllowedCPUs() (*CPUs, error) {
+	var allowed unix.CPUSet
+	if err := unix.SchedGetaffinity(0, &allowed); err != nil {
+		return nil, err
+	}
+	c := &CPUs{}
+	for cpu := 0; len(c.all) < allowed.Count(); cpu++ {
+		if allowed.IsSet(cpu) {
+			c.all = append(c.all, cpu)
+		}
+	}
+	return c, nil
+}
+
+// Pick returns n CPUs, or all there are. Successive calls go round the host.
+func (c *CPUs) Pick(n int) []int {
+	first := int(c.next.Add(uint32(n)))
+	cpus := make([]int, min(n, len(c.all)))
+	for i := range cpus {
+		cpus[i] = c.all[(first+i)%len(c.all)]
+	}
+	slices.Sort(cpus)
+	return cpus
+}

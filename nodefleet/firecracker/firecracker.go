@@ -1,0 +1,117 @@
+// Package firecracker is the runtime that gives each sandbox a virtual machine, with its VMM under the jailer.
+// It is the outside half; nodefleet/guest/vm is the inside.
+//
+// A new sandbox is restored from a snapshot of its template. One that has files already boots from them.
+package firecracker
+
+import (
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+
+	"hutch.dev/hutch/internal/guestproto"
+	"hutch.dev/hutch/nodefleet/box"
+	"hutch.dev/hutch/nodefleet/cell"
+	"hutch.dev/hutch/nodefleet/kernel/cgroup"
+	"hutch.dev/hutch/nodefleet/template"
+	"hutch.dev/hutch/nodefleet/vmkernel"
+)
+
+// maxVCPU is Firecracker's own limit.
+const maxVCPU = 32
+
+// Runtime starts virtual machines.
+type Runtime struct {
+	programs  Programs
+	tier      string
+	cgroups   cgroup.Driver
+	kernel    *vmkernel.Kernel
+	initramfs []byte
+	snapshots snapshots
+
+	// These are set only by tests, to show what a guard stops.
+	vmmArgs []string
+	tamper  func(*guestproto.Renewal)
+	noRenew bool
+}
+
+// New returns a runtime whose machines have the agent at guestPath as init. It asks for their kernel, which may have
+// to be fetched, only if the host has all else.
+func New(ctx context.Context, guestPath string, kernel func() (*vmkernel.Kernel, error)) (_ *Runtime, err error) {
+	r := &Runtime{tier: Tier(os.DirFS("/"))}
+	if r.cgroups, err = cell.PrepareHost(); err != nil {
+		return nil, err
+	}
+	if r.programs, err = FindPrograms(ctx); err != nil {
+		return nil, err
+	}
+	if err := CheckKVM(); err != nil {
+		return nil, err
+	}
+	agent, err := cell.ReadAgent(guestPath)
+	if err != nil {
+		return nil, err
+	}
+	if r.kernel, err = kernel(); err != nil {
+		return nil, err
+	}
+	if r.initramfs, err = r.kernel.Initramfs(vmkernel.File("init", agent)); err != nil {
+		return nil, err
+	}
+	// A snapshot holds the host's CPU features and its KVM's state, and only a reboot changes those.
+	bootID, err := os.ReadFile("/proc/sys/kernel/random/boot_id")
+	r.snapshots.generation = digest(bootID, r.programs.Version, r.kernel.SHA256, sha256.Sum256(r.initramfs), machineRevision)
+	return r, err
+}
+
+func digest(parts ...any) string {
+	sum := sha256.Sum256(fmt.Appendln(nil, parts...))
+	return fmt.Sprintf("%x", sum[:16])
+}
+
+// Info implements box.Runtime.
+func (r *Runtime) Info() box.Info {
+	return box.Info{
+		Name: box.Firecracker, Tier: r.tier, MaxVCPU: maxVCPU,
+		Capabilities: []string{box.Linux, box.OwnKernel, box.Mount, box.Namespaces, box.NetAdmin},
+	}
+}
+
+// Start implements box.Runtime.
+func (r *Runtime) Start(ctx context.Context, spec box.Spec) (box.Box, error) {
+	drive, err := template.Drive(ctx, spec.RootFS)
+	if err != nil {
+		return nil, err
+	}
+	s := &start{Runtime: r, spec: spec, drive: drive}
+	if !spec.Fresh {
+		return s.finish(ctx, s.boot(ctx, ""))
+	}
+	snapshot, err := r.snapshots.use(spec, func(dir string) error { return s.snapshot(ctx, dir) })
+	if err != nil {
+		return nil, fmt.Errorf("boot and snapshot the template: %w", err)
+	}
+	b, err := s.finish(ctx, s.restore(ctx, snapshot.dir))
+	snapshot.release(err != nil && ctx.Err() == nil)
+	return b, err
+}
+
+// Adopt implements box.Runtime.
+func (r *Runtime) Adopt(dir string) (box.Box, error) {
+	c, err := cell.Adopt(dir, box.Firecracker, cell.Recorded(dir))
+	if c == nil {
+		return nil, err
+	}
+	root, err := os.Open(filepath.Join("/proc", fmt.Sprint(c.PID()), "root"))
+	m := &machine{Cell: c, jail: root}
+	if !c.Alive() {
+		return nil, m.Stop()
+	} else if err != nil {
+		m.Release()
+		return nil, errors.Join(errors.New("open a running machine's jail"), err)
+	}
+	return m, nil
+}

@@ -1,0 +1,135 @@
+package firecracker
+
+import (
+	"errors"
+	"io/fs"
+	"os"
+	"path"
+	"strings"
+	"sync"
+	"time"
+
+	"hutch.dev/hutch/nodefleet/box"
+	"hutch.dev/hutch/nodefleet/disk"
+)
+
+const (
+	// snapshotDir, in the disk pool, holds a directory GENERATION-KEY for each snapshot. The name carries the layout's version.
+	snapshotDir = "templates.v1"
+	// maxSnapshots are kept, as each size that a tenant asks for makes one.
+	maxSnapshots = 32
+)
+
+// snapshots are those of templates, in one disk pool. They are only a cache: a machine keeps what it has mapped
+// of one that is removed.
+type snapshots struct {
+	// generation stands for all but the template and the size that a snapshot depends on.
+	generation string
+
+	mu    sync.Mutex
+	byDir map[string]*snapshot
+}
+
+type snapshot struct {
+	all   *snapshots
+	disks *disk.Pool
+	dir   string
+	// making is held while it is looked for, or made.
+	making sync.Mutex
+
+	// These are guarded by all.mu.
+	users    int
+	lastUsed time.Time
+	suspect  bool
+}
+
+// use returns the snapshot for spec, which build first makes in the given directory if need be.
+func (c *snapshots) use(spec box.Spec, build func(dir string) error) (*snapshot, error) {
+	s, err := c.hold(spec)
+	if err != nil {
+		return nil, err
+	}
+	s.making.Lock()
+	defer s.making.Unlock()
+	if _, err = os.Stat(s.disks.Path(s.dir)); errors.Is(err, fs.ErrNotExist) {
+		temp := s.dir + ".new"
+		if err = os.MkdirAll(s.disks.Path(temp), 0o700); err == nil {
+			err = build(temp)
+		}
+		if err == nil {
+			err = os.Rename(s.disks.Path(temp), s.disks.Path(s.dir))
+		}
+		err = errors.Join(err, os.RemoveAll(s.disks.Path(temp)))
+	}
+	if err != nil {
+		s.release(false)
+		return nil, err
+	}
+	return s, nil
+}
+
+func (c *snapshots) hold(spec box.Spec) (*snapshot, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.byDir == nil {
+		if err := c.load(spec.Disks); err != nil {
+			return nil, err
+		}
+	}
+	dir := path.Join(snapshotDir, c.generation+"-"+digest(spec.RootFS, spec.Image, spec.Size))
+	if c.byDir[dir] == nil {
+		c.byDir[dir] = &snapshot{all: c, disks: spec.Disks, dir: dir}
+	}
+	c.byDir[dir].users++
+	return c.byDir[dir], nil
+}
+
+// load takes over an earlier node's snapshots, and removes those that are unfinished or of no more use.
+func (c *snapshots) load(disks *disk.Pool) error {
+	entries, err := os.ReadDir(disks.Path(snapshotDir))
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	found := map[string]*snapshot{}
+	for _, entry := range entries {
+		dir := path.Join(snapshotDir, entry.Name())
+		if strings.HasPrefix(entry.Name(), c.generation) && path.Ext(dir) == "" {
+			found[dir] = &snapshot{all: c, disks: disks, dir: dir}
+		} else if err := os.RemoveAll(disks.Path(dir)); err != nil {
+			return err
+		}
+	}
+	c.byDir = found
+	return nil
+}
+
+// release ends a use. A snapshot that failed to restore is made again, in case the fault was its own.
+func (s *snapshot) release(failed bool) {
+	c := s.all
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	s.users, s.lastUsed, s.suspect = s.users-1, time.Now(), s.suspect || failed
+	if s.suspect && s.users == 0 {
+		c.remove(s)
+	}
+	for len(c.byDir) > maxSnapshots {
+		var oldest *snapshot
+		for _, other := range c.byDir {
+			if other.users == 0 && (oldest == nil || other.lastUsed.Before(oldest.lastUsed)) {
+				oldest = other
+			}
+		}
+		if oldest == nil {
+			return
+		}
+		c.remove(oldest)
+	}
+}
+
+// remove renames first, so that a killed node leaves no half of a snapshot under its name.
+func (c *snapshots) remove(s *snapshot) {
+	delete(c.byDir, s.dir)
+	gone := s.disks.Path(s.dir + ".old")
+	_ = os.Rename(s.disks.Path(s.dir), gone)
+	_ = os.RemoveAll(gone)
+}

@@ -1,0 +1,245 @@
+package firecracker
+
+import (
+	"context"
+	"crypto/rand"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"path/filepath"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"hutch.dev/hutch/internal/guestproto"
+	"hutch.dev/hutch/internal/tier"
+	"hutch.dev/hutch/nodefleet/box"
+	"hutch.dev/hutch/nodefleet/cell"
+	"hutch.dev/hutch/nodefleet/disk"
+	"hutch.dev/hutch/nodefleet/vmkernel"
+)
+
+// start is one box on its way up. A template's first has two machines in turn: one to snapshot, and one restored.
+type start struct {
+	*Runtime
+	spec box.Spec
+	// drive is the template's.
+	drive string
+
+	machine *machine
+	uid     int
+	log     cell.Log
+}
+
+// api waits for the VMM's socket, which appears once the jailer has done its part.
+func (s *start) api() api {
+	m := s.machine
+	return newAPI(func(ctx context.Context) (net.Conn, error) {
+		for {
+			conn, err := m.connect(ctx, apiFile)
+			if !errors.Is(err, syscall.ENOENT) && !errors.Is(err, syscall.ECONNREFUSED) {
+				return conn, err
+			}
+			if !m.Alive() {
+				return nil, errors.New("the VMM has exited")
+			}
+			time.Sleep(500 * time.Microsecond)
+		}
+	})
+}
+
+// inJail names a file of the jail. That is safe only while the VMM has run no guest.
+func (s *start) inJail(name string) string { return filepath.Join(disk.Path(s.machine.jail), name) }
+
+// boot starts a machine from its disk. If snapshotDir isn't empty, the VMM can write a snapshot there.
+func (s *start) boot(ctx context.Context, snapshotDir string) error {
+	ctx, cancel := context.WithTimeout(ctx, cell.BootPatience)
+	defer cancel()
+	shares := []share{{kernelFile, filepath.Join(s.kernel.Dir, vmkernel.ImageFile), false}}
+	if snapshotDir != "" {
+		shares = append(shares, snapshotShares(snapshotDir, true)...)
+	}
+	if err := s.spawn(shares...); err != nil {
+		return err
+	}
+	listener, err := net.ListenUnix("unix", &net.UnixAddr{Name: s.inJail(bootFile)})
+	if err != nil {
+		return err
+	}
+	defer listener.Close()
+	err = errors.Join(os.WriteFile(s.inJail(initramfsFile), s.initramfs, 0o600),
+		os.Chown(s.inJail(initramfsFile), s.uid, s.uid), os.Chown(s.inJail(bootFile), s.uid, s.uid))
+	if err != nil {
+		return err
+	}
+	defer os.Remove(s.inJail(initramfsFile)) // It is memory, and unlinking follows no link.
+	if err := s.api().boot(ctx, s.spec.Size, snapshotDir != ""); err != nil {
+		return err
+	}
+	control, err := s.awaitGuest(ctx, listener)
+	if err != nil {
+		return err
+	}
+	defer control.Close()
+	message := guestproto.Boot{Image: s.spec.Image, MemoryMiB: s.spec.Size.MemoryMiB, DiskMiB: s.spec.Size.DiskMiB, Network: guestNetwork}
+	for cpu := range int(s.spec.Size.VCPU) {
+		message.CPUs = append(message.CPUs, cpu)
+	}
+	encoded, _ := json.Marshal(message)
+	_ = control.SetWriteDeadline(time.Now().Add(cell.BootPatience))
+	if _, err := control.Write(encoded); err != nil {
+		return fmt.Errorf("send the boot message: %w", err)
+	}
+	return cell.AwaitReady(ctx, control)
+}
+
+func (s *start) awaitGuest(ctx context.Context, listener *net.UnixListener) (net.Conn, error) {
+	for {
+		_ = listener.SetDeadline(time.Now().Add(100 * time.Millisecond))
+		conn, err := listener.Accept()
+		switch {
+		case !errors.Is(err, os.ErrDeadlineExceeded):
+			return conn, err
+		case !s.machine.Alive():
+			return nil, errors.New("the machine stopped while booting")
+		case errors.Is(ctx.Err(), context.DeadlineExceeded) && s.tier == tier.PVM:
+			return nil, fmt.Errorf("the machine did not boot in %v: this host's KVM is PVM, which Debian's kernel can't run on", cell.BootPatience)
+		case ctx.Err() != nil:
+			return nil, fmt.Errorf("the machine did not boot: %w", ctx.Err())
+		}
+	}
+}
+
+func snapshotShares(dir string, private bool) []share {
+	return []share{{stateFile, inPool(dir + "/" + stateFile), private}, {memoryFile, inPool(dir + "/" + memoryFile), private}}
+}
+
+// snapshot boots the template on the box's empty disk, saves the machine and the disk in dir, and stops.
+// The machine has no identity or env yet, and has run only a warm-up.
+func (s *start) snapshot(ctx context.Context, dir string) (err error) {
+	defer func() { err = s.abandon(err) }()
+	files := map[string]*os.File{}
+	for _, name := range []string{stateFile, memoryFile, diskFile} {
+		if files[name], err = os.OpenFile(s.spec.Disks.Path(dir+"/"+name), os.O_RDWR|os.O_CREATE|os.O_EXCL, 0o600); err != nil {
+			return err
+		}
+		defer files[name].Close()
+	}
+	if err := s.boot(ctx, dir); err != nil {
+		return err
+	}
+	// The renewal is a rehearsal, which leaves less for each restored machine to read. Its own replaces all of it.
+	rehearsal := guestproto.Identity{Hostname: "template", MachineID: "uninitialized", Fresh: true}
+	if err := s.renew(ctx, rehearsal); err != nil {
+		return err
+	}
+	for _, op := range []guestproto.Op{guestproto.OpWarmUp, guestproto.OpSync} {
+		if err := box.Ask(ctx, s.machine, &guestproto.Request{Op: op}, cell.BootPatience, nil); err != nil {
+			return err
+		}
+	}
+	ctx, cancel := context.WithTimeout(ctx, cell.BootPatience)
+	defer cancel()
+	if err := errors.Join(s.api().snapshot(ctx), s.machine.Stop()); err != nil {
+		return err
+	}
+	if err := unix.IoctlFileClone(int(files[diskFile].Fd()), int(s.spec.Disk.Fd())); err != nil {
+		return fmt.Errorf("clone the disk: %w", err)
+	}
+	for _, f := range files {
+		err = errors.Join(err, f.Chown(0, 0), f.Chmod(0o444))
+	}
+	return err
+}
+
+// restore starts a machine from the snapshot in dir, on a clone of its disk.
+func (s *start) restore(ctx context.Context, dir string) error {
+	saved, err := os.Open(s.spec.Disks.Path(dir + "/" + diskFile))
+	if err != nil {
+		return err
+	}
+	defer saved.Close()
+	if err := unix.IoctlFileClone(int(s.spec.Disk.Fd()), int(saved.Fd())); err != nil {
+		return fmt.Errorf("clone the snapshot's disk: %w", err)
+	}
+	if err := s.spawn(snapshotShares(dir, false)...); err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(ctx, cell.BootPatience)
+	defer cancel()
+	return s.api().restore(ctx)
+}
+
+// finish hands over a machine that has started without err, once it has shown that it is its own.
+func (s *start) finish(ctx context.Context, err error) (box.Box, error) {
+	if err == nil && !s.noRenew {
+		err = s.renew(ctx, cell.Identity(s.spec))
+	}
+	if err == nil {
+		err = checkFiltered(s.machine.PID())
+	}
+	if err == nil {
+		err = s.machine.Started()
+	}
+	if err != nil {
+		return nil, s.abandon(err)
+	}
+	s.log.Close()
+	return s.machine, nil
+}
+
+// abandon stops the machine, if there is one, and explains err.
+func (s *start) abandon(err error) error {
+	if err != nil && s.log.File != nil {
+		err = s.log.Explain(err)
+	}
+	s.log.Close()
+	if s.machine != nil {
+		err = errors.Join(err, s.machine.Stop())
+	}
+	s.machine, s.log = nil, cell.Log{}
+	return err
+}
+
+// clockSlack is how far a guest's clock may be outside the time that its renewal took.
+const clockSlack = time.Second
+
+// renew gives the machine fresh entropy, the time and its names, and returns an error unless it confirms each.
+func (s *start) renew(ctx context.Context, identity guestproto.Identity) error {
+	conn, err := s.machine.Dial(ctx)
+	if err != nil {
+		return fmt.Errorf("renew the machine: %w", err)
+	}
+	// After the dial, which a waking guest is slow to answer.
+	began := time.Now()
+	want := &guestproto.Renewal{Identity: identity, Entropy: make([]byte, guestproto.EntropySize), Now: began.UnixNano()}
+	rand.Read(want.Entropy)
+	if s.tamper != nil {
+		s.tamper(want)
+	}
+	var got guestproto.Renewal
+	err = box.AskOn(conn, &guestproto.Request{Op: guestproto.OpRenew, Renewal: want}, cell.BootPatience, func(reply *guestproto.Reply) error {
+		if reply.Renewal != nil {
+			got = *reply.Renewal
+		}
+		return nil
+	})
+	switch now := time.Unix(0, got.Now); {
+	case err != nil:
+	case got.CreditedBits != 8*guestproto.EntropySize:
+		err = errors.New("it credited no entropy")
+	case now.Before(began.Add(-clockSlack)) || now.After(time.Now().Add(clockSlack)):
+		err = fmt.Errorf("its clock shows %v", now)
+	case got.Hostname != identity.Hostname:
+		err = fmt.Errorf("its hostname is %.100q", got.Hostname)
+	case identity.Fresh && got.MachineID != identity.MachineID:
+		err = fmt.Errorf("its machine id is %.100q", got.MachineID)
+	}
+	if err != nil {
+		return fmt.Errorf("renew the machine: %w", err)
+	}
+	return nil
+}

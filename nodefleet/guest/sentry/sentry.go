@@ -1,0 +1,109 @@
+// Package sentry is the agent under gVisor, whose kernel has that name. runsc has mounted the root filesystem;
+// here the agent adds the sandbox's limits and gives up its rights. nodefleet/gvisor is the outside half.
+package sentry
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"math"
+	"os"
+	"strconv"
+
+	"golang.org/x/sys/unix"
+
+	"hutch.dev/hutch/internal/guestproto"
+	"hutch.dev/hutch/internal/limits"
+	"hutch.dev/hutch/nodefleet/guest"
+	"hutch.dev/hutch/nodefleet/guest/account"
+	"hutch.dev/hutch/nodefleet/guest/process"
+	"hutch.dev/hutch/nodefleet/guest/setup"
+	"hutch.dev/hutch/nodefleet/guest/spawn"
+)
+
+// Run sets the sandbox up and serves calls. It returns only if either fails.
+func Run() error {
+	config, err := enter()
+	if err != nil {
+		return setup.Report(guestproto.FDBoot, err)
+	}
+	agent := guest.New(config, guest.WithAccept(receiveCall))
+	if err := setup.Report(guestproto.FDBoot, nil); err != nil {
+		return err
+	}
+	return agent.Serve(guestproto.FDListener)
+}
+
+func enter() (config process.Config, err error) {
+	unix.Umask(0o022)
+	message := make([]byte, limits.MiB)
+	n, err := unix.Read(guestproto.FDBoot, message)
+	var boot guestproto.Boot
+	if err = errors.Join(err, json.Unmarshal(message[:max(n, 0)], &boot)); err != nil {
+		return config, fmt.Errorf("receive the boot message: %w", err)
+	}
+	config = setup.Config(&boot)
+	// As inert as the usual one: Linux has not enforced it since 2.4, and nor does gVisor.
+	spawn.MarkLimit = unix.RLIMIT_RSS
+
+	var s setup.Steps
+	s.Do("descriptors", func() error { return unix.CloseRange(3, math.MaxUint32, unix.CLOSE_RANGE_CLOEXEC) })
+	s.Do("cgroups", func() error { return limitProcesses(&config) })
+	s.Do("mounts", func() error { return mount(&boot) })
+	s.Do("identity", func() error { return setup.SetIdentity(boot.Identity) })
+	s.Do("limits", setup.GuardLimits)
+	s.Do("capabilities", func() error { return setup.DropCapabilities(setup.ContainerCaps) })
+	s.Do("signals", setup.DropSignalHandlers)
+	config.Users = account.NewBook(boot.Image)
+	config.Gauge.Events = newWarden(config.Gauge).events
+	return config, s.Err
+}
+
+// limitProcesses uses gVisor's own pids controller, which is v1. Once unmounted, only the agent can reach it.
+func limitProcesses(config *process.Config) error {
+	const top = "/sys/fs/cgroup"
+	var s setup.Steps
+	s.Mount("cgroup", top, setup.Inert, "pids")
+	leaf := func(dir string, processes int) []int {
+		s.Mkdir(dir)
+		s.Write(dir+"/pids.max", strconv.Itoa(processes))
+		return []int{s.Open(dir+"/tasks", unix.O_WRONLY)}
+	}
+	config.Work.Tasks, config.Rescue.Tasks = leaf(top+"/work", limits.Processes), leaf(top+"/rescue", limits.RescueProcesses)
+	config.Gauge.PidsCurrent = s.Open(top+"/work/pids.current", unix.O_RDONLY)
+	s.Do("unmount", func() error { return unix.Unmount(top, unix.MNT_DETACH) })
+	return s.Err
+}
+
+func mount(boot *guestproto.Boot) error {
+	var s setup.Steps
+	// runsc covers an empty /tmp with memory, where files would be neither limited by the disk nor kept.
+	s.Do("/tmp", func() error {
+		if err := unix.Unmount("/tmp", unix.UMOUNT_NOFOLLOW); !errors.Is(err, unix.EINVAL) {
+			return err
+		}
+		return nil
+	})
+	s.Mount("tmpfs", "/dev/shm", unix.MS_NOSUID|unix.MS_NODEV, fmt.Sprintf("mode=1777,size=%d", int(limits.SharedMemoryMiB(boot.MemoryMiB))*limits.MiB))
+	s.StandInSys(boot.CPUs)
+	s.Do("/sys", func() error { return unix.Mount("", "/sys", "", unix.MS_REMOUNT|unix.MS_RDONLY|setup.Inert, "") })
+	_ = os.WriteFile("/proc/1/comm", []byte("hutch-guest"), 0)
+	return s.Err
+}
+
+// receiveCall takes a connection that the node has sent as a descriptor. gVisor can't accept on a host's socket
+// unless the workload may make such sockets too.
+func receiveCall(door int) (int, error) {
+	for {
+		control := make([]byte, unix.CmsgSpace(4))
+		_, size, _, _, err := unix.Recvmsg(door, make([]byte, 1), control, unix.MSG_CMSG_CLOEXEC|unix.MSG_DONTWAIT)
+		if err != nil {
+			return -1, err
+		}
+		if messages, _ := unix.ParseSocketControlMessage(control[:size]); len(messages) == 1 {
+			if fds, _ := unix.ParseUnixRights(&messages[0]); len(fds) == 1 {
+				return fds[0], unix.SetNonblock(fds[0], true)
+			}
+		}
+	}
+}

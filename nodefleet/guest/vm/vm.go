@@ -1,0 +1,126 @@
+// Package vm is the agent as init of a virtual machine. It starts in an initramfs that holds only itself and
+// kernel modules, and needs nothing from the sandbox's image. nodefleet/firecracker is the outside half.
+package vm
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+
+	"golang.org/x/sys/unix"
+
+	"hutch.dev/hutch/internal/guestproto"
+	"hutch.dev/hutch/nodefleet/guest"
+	"hutch.dev/hutch/nodefleet/guest/account"
+	"hutch.dev/hutch/nodefleet/guest/call"
+	"hutch.dev/hutch/nodefleet/guest/process"
+	"hutch.dev/hutch/nodefleet/guest/setup"
+)
+
+// Run sets the machine up and serves calls. It returns only if either fails.
+func Run() error {
+	unix.Umask(0o022)
+	if err := loadModules(); err != nil {
+		return err
+	}
+	listener, err := vsock(func(fd int) error {
+		return errors.Join(unix.Bind(fd, &unix.SockaddrVM{CID: unix.VMADDR_CID_ANY, Port: guestproto.PortCalls}), unix.Listen(fd, unix.SOMAXCONN))
+	})
+	if err != nil {
+		return err
+	}
+	control, err := vsock(func(fd int) error {
+		return unix.Connect(fd, &unix.SockaddrVM{CID: unix.VMADDR_CID_HOST, Port: guestproto.PortBoot})
+	})
+	if err != nil {
+		return err
+	}
+	config, err := enter(control)
+	if err != nil {
+		return setup.Report(control, err)
+	}
+	agent := guest.New(config, guest.WithAccept(acceptFromHost), guest.WithLinger(), guest.WithSync(),
+		guest.WithHandler(guestproto.OpRenew, renew),
+		guest.WithHandler(guestproto.OpSync, func(*call.Call) error { unix.Sync(); return nil }))
+	if err := setup.Report(control, nil); err != nil {
+		return err
+	}
+	return agent.Serve(listener)
+}
+
+func loadModules() error {
+	modules, _ := filepath.Glob("/" + guestproto.ModuleDir + "/*")
+	var s setup.Steps
+	for _, module := range modules {
+		fd := s.Open(module, unix.O_RDONLY)
+		s.Do(module, func() error {
+			defer unix.Close(fd)
+			// The initramfs is memory.
+			return errors.Join(unix.FinitModule(fd, "", 0), os.Remove(module))
+		})
+	}
+	return s.Err
+}
+
+func vsock(prepare func(fd int) error) (int, error) {
+	for {
+		fd, err := unix.Socket(unix.AF_VSOCK, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
+		if err != nil {
+			return -1, fmt.Errorf("vsock: %w", err)
+		}
+		if err = prepare(fd); err == nil {
+			return fd, nil
+		}
+		unix.Close(fd)
+		// Connecting gives up at any signal, and after two seconds of a busy host.
+		if !errors.Is(err, unix.EINTR) && !errors.Is(err, unix.ETIMEDOUT) {
+			return -1, fmt.Errorf("vsock: %w", err)
+		}
+	}
+}
+
+// acceptFromHost turns away the machine's own processes, to which a call would give root.
+func acceptFromHost(listener int) (int, error) {
+	for {
+		fd, peer, err := unix.Accept4(listener, unix.SOCK_NONBLOCK|unix.SOCK_CLOEXEC)
+		if from, ok := peer.(*unix.SockaddrVM); err != nil || ok && from.CID == unix.VMADDR_CID_HOST {
+			return fd, err
+		}
+		unix.Close(fd)
+	}
+}
+
+type socketReader int
+
+func (fd socketReader) Read(p []byte) (int, error) {
+	for {
+		n, err := unix.Read(int(fd), p)
+		if n == 0 && err == nil {
+			err = unix.ECONNRESET
+		}
+		if !errors.Is(err, unix.EINTR) {
+			return max(n, 0), err
+		}
+	}
+}
+
+func enter(control int) (config process.Config, err error) {
+	var boot guestproto.Boot
+	if err := json.NewDecoder(socketReader(control)).Decode(&boot); err != nil {
+		return config, fmt.Errorf("receive the boot message: %w", err)
+	}
+	config = setup.Config(&boot)
+	var s setup.Steps
+	s.Do("root filesystem", enterRoot)
+	s.Do("mounts", func() error { return mountSystem(boot.MemoryMiB) })
+	s.Do("cgroups", func() error { return limitCommands(&config, boot.MemoryMiB) })
+	s.Do("settings", tune)
+	s.Do("network", func() error { return setNetwork(boot.Network) })
+	s.Do("limits", setup.GuardLimits)
+	s.Do("capabilities", func() error { return setup.DropCapabilities(setup.MachineCaps) })
+	s.Do("signals", setup.DropSignalHandlers)
+	config.Users = account.NewBook(boot.Image)
+	return config, s.Err
+}
