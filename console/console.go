@@ -55,6 +55,8 @@ func Mount(router chi.Router, config Config) {
 	router.Get("/", c.page("Hutch", c.signedIn(func(v *visit) error { return v.redirect("/sandboxes") })))
 	router.Get("/sandboxes", c.page("Sandboxes", c.signedIn(c.sandboxes)))
 	router.Post("/sandboxes/{id}/terminate", c.page("Sandboxes", c.signedIn(c.terminate)))
+	router.Get("/placement", c.page("Placement", c.signedIn(c.placement)))
+	router.Post("/placement", c.page("Placement", c.signedIn(c.setMinTier)))
 
 	for _, p := range []credentialPages{
 		{c, controlplane.KindKey, "/keys", "API keys", controlplane.KeysManage},

@@ -10,7 +10,6 @@ import (
 	"unicode/utf8"
 
 	"github.com/jackc/pgx/v5"
-	"github.com/jackc/pgx/v5/pgconn"
 
 	"hutch.dev/hutch/controlplane/db"
 	"hutch.dev/hutch/controlplane/password"
@@ -81,7 +80,7 @@ func (p *Plane) SignUp(ctx context.Context, email string, pass, setupToken secre
 					AccountID: who.accountID, Email: email, PasswordHash: hash, OrgID: who.orgID, OrgName: email, Project: DefaultProject,
 				})
 			}
-			if failure, ok := errors.AsType[*pgconn.PgError](err); ok && failure.Code == uniqueViolation {
+			if violation(err).Code == uniqueViolation {
 				return fault.New(fault.EmailTaken, "%s already has an account", email)
 			}
 			return whenAbsent(err, spent)

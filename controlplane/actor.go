@@ -40,6 +40,7 @@ type Actor struct {
 	accountID          string
 	email, role        string
 	permissions        []Permission
+	floors             floors
 	digest             string // Of the credential, to check it again during a long action.
 	expiresAt, checked time.Time
 }
@@ -85,6 +86,9 @@ func (p *Plane) actor(ctx context.Context, digest string) (Actor, error) {
 		}
 		who = newActor(row)
 		who.checked = checked
+		if who.floors, err = parseFloors(row.MinTier, row.TemplateMinTiers); err != nil {
+			return Actor{}, err
+		}
 		p.actors.put(who)
 	}
 	if !who.expiresAt.IsZero() && time.Now().After(who.expiresAt) {
@@ -118,7 +122,7 @@ func newActor(row db.FindCredentialRow) Actor {
 }
 
 const (
-	// trustTime is how long a lookup is believed, and so how late a revocation can reach another replica.
+	// trustTime is how long a lookup is believed, and so how late a revocation or a new floor can reach another replica.
 	trustTime = 750 * time.Millisecond
 	maxCached = 10_000
 )
@@ -176,7 +180,7 @@ func (c *actorCache) put(who Actor) {
 	c.actors[who.digest] = who
 }
 
-// clear makes a revocation hold at once on this replica.
+// clear makes a revocation or a new floor hold at once on this replica.
 func (c *actorCache) clear() {
 	c.mu.Lock()
 	defer c.mu.Unlock()

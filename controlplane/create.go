@@ -25,12 +25,12 @@ const DefaultTemplate = "base"
 // CreateSandbox returns once the sandbox takes commands.
 func (p *Plane) CreateSandbox(ctx context.Context, who Actor, req *hutchv1.CreateSandboxRequest) (*hutchv1.Sandbox, error) {
 	params, invalid := p.planSandbox(who, req)
-	c := &creation{Plane: p, params: params, env: req.Env}
+	c := &creation{Plane: p, params: params, env: req.Env, floor: p.floorFor(who, params.Template, req.MinTier), nodeLabels: req.NodeLabels}
 	err := p.perform(ctx, who, action{
 		name: "sandbox.create", needs: SandboxCreate, sandbox: params.ID, invalid: invalid,
 		inputs: details{
 			"template": params.Template, "vcpu": params.Vcpu, "memory_mib": params.MemoryMib, "disk_mib": params.DiskMib,
-			"timeout_seconds": params.TimeoutSeconds, "env": names(req.Env),
+			"timeout_seconds": params.TimeoutSeconds, "env": names(req.Env), "min_tier": c.floor.tier, "node_labels": req.NodeLabels,
 		},
 		intend: c.reserve, act: c.start,
 	})
@@ -58,7 +58,7 @@ func (p *Plane) planSandbox(who Actor, req *hutchv1.CreateSandboxRequest) (db.In
 		checkRange("memory_mib", params.MemoryMib, limits.MinMemoryMiB, limits.MaxMemoryMiB),
 		checkRange("disk_mib", params.DiskMib, limits.MinDiskMiB, limits.MaxDiskMiB),
 		checkTimeout(params.TimeoutSeconds), checkEnv(req.Env), checkMetadata(req.Metadata),
-		checkText("idempotency_key", req.IdempotencyKey, limits.Name),
+		checkText("idempotency_key", req.IdempotencyKey, limits.Name), checkFloor(req.MinTier), checkNodeLabels(req.NodeLabels),
 	)
 }
 
@@ -67,33 +67,49 @@ type creation struct {
 	*Plane
 	params db.InsertSandboxParams
 	// env goes to the node alone.
-	env map[string]string
+	env        map[string]string
+	floor      floor
+	nodeLabels map[string]string
 
 	row db.Sandbox
 	// claimed means that the node has given the sandbox a box from its pool.
 	claimed bool
 }
 
-func (c *creation) nodeRequest(id, templateDigest string) *nodev1.CreateSandboxRequest {
+func (c *creation) nodeRequest(id, templateDigest, tier string) *nodev1.CreateSandboxRequest {
 	return &nodev1.CreateSandboxRequest{
-		SandboxId: id, TemplateDigest: templateDigest, Env: c.env,
+		SandboxId: id, TemplateDigest: templateDigest, Tier: tier, Env: c.env,
 		Vcpu: c.params.Vcpu, MemoryMib: c.params.MemoryMib, DiskMib: c.params.DiskMib,
 	}
 }
 
 // reserve chooses a node and stores the sandbox, or finds the one that an earlier try of the request stored.
-func (c *creation) reserve(ctx context.Context, q *db.Queries) (err error) {
+func (c *creation) reserve(ctx context.Context, q *db.Queries) error {
+	err := c.placeAndStore(ctx, q)
+	if violation(err).ConstraintName != dedication {
+		return err
+	}
+	// A node has been dedicated since this replica last looked.
+	if _, err := c.survey(ctx); err != nil {
+		return err
+	}
+	return c.placeAndStore(ctx, q)
+}
+
+func (c *creation) placeAndStore(ctx context.Context, q *db.Queries) (err error) {
 	params := c.params
-	place, unplaced := c.fleet.Place(fleet.Need{MinTier: c.config.MinTier, Template: params.Template, VCPU: params.Vcpu, MemoryMiB: params.MemoryMib})
+	place, unplaced := c.fleet.Place(fleet.Need{
+		OrgID: params.OrgID, MinTier: c.floor.tier, Labels: c.nodeLabels, Template: params.Template, VCPU: params.Vcpu, MemoryMiB: params.MemoryMib,
+	})
 	if unplaced == nil {
 		params.Node, params.Runtime, params.Tier = place.Node.Name, place.Status.Runtime, place.Status.Tier
-		params.TemplateDigest = place.Status.Templates[params.Template]
+		params.TemplateDigest, params.Capabilities = place.Status.Templates[params.Template], append([]string{}, place.Status.Capabilities...)
 		err = c.insertWhileClaiming(ctx, q, params, place.Node)
 	} else {
 		c.row, err = q.GetSandboxByIdempotencyKey(ctx, db.GetSandboxByIdempotencyKeyParams{
 			OrgID: params.OrgID, Project: params.Project, IdempotencyKey: params.IdempotencyKey,
 		})
-		err = whenAbsent(err, unplaced)
+		err = whenAbsent(err, c.floor.explain(unplaced))
 	}
 	if err == nil && !bytes.Equal(c.row.RequestDigest, params.RequestDigest) {
 		return fault.New(fault.IdempotencyConflict, "idempotency key %q belongs to another request", *params.IdempotencyKey)
@@ -108,7 +124,7 @@ func (c *creation) insertWhileClaiming(ctx context.Context, q *db.Queries, param
 	began := time.Now()
 	var claim sync.WaitGroup
 	claim.Go(func() {
-		req := c.nodeRequest(params.ID, params.TemplateDigest)
+		req := c.nodeRequest(params.ID, params.TemplateDigest, params.Tier)
 		req.OnlyFromPool = true
 		c.claimed, _ = node.Create(ctx, req) // If this fails, start asks again.
 	})
@@ -145,7 +161,7 @@ func (c *creation) start(ctx context.Context, results details) (err error) {
 	if err != nil {
 		return err
 	}
-	if results["from_pool"], err = node.Create(ctx, c.nodeRequest(row.ID, row.TemplateDigest)); err != nil {
+	if results["from_pool"], err = node.Create(ctx, c.nodeRequest(row.ID, row.TemplateDigest, row.Tier)); err != nil {
 		// The node may have started it all the same. What fails here, the reconciler does again.
 		abandon := db.AbandonSandboxParams{OrgID: row.OrgID, ID: row.ID, State: stateStarting, Reason: endStartFailed}
 		if ending, err := c.queries.AbandonSandbox(ctx, abandon); err == nil {

@@ -4,14 +4,10 @@ import (
 	"bytes"
 	"context"
 	"errors"
-	"fmt"
-	"net"
-	"regexp"
 	"time"
 
 	"hutch.dev/hutch/controlplane/db"
 	"hutch.dev/hutch/internal/ids"
-	"hutch.dev/hutch/internal/pki"
 	"hutch.dev/hutch/internal/secret"
 )
 
@@ -61,30 +57,4 @@ func (p *Plane) SetupToken(ctx context.Context) (secret.String, error) {
 	_, token, err := p.issue(ctx, who, action{name: "operator.invite", needs: TokensManage},
 		db.InsertCredentialParams{Kind: kindSetup, ExpiresAt: new(time.Now().Add(setupLifetime))})
 	return token, err
-}
-
-var nodeName = regexp.MustCompile(`^[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?$`)
-
-// AddNode registers a node, or its new address, and returns the identity that it must serve with.
-func (p *Plane) AddNode(ctx context.Context, name, address string) (pki.Identity, error) {
-	if !nodeName.MatchString(name) {
-		return pki.Identity{}, fmt.Errorf("a node's name is up to 63 lower-case letters, digits and hyphens, not %q", name)
-	}
-	if host, port, err := net.SplitHostPort(address); err != nil || host == "" || port == "" {
-		return pki.Identity{}, fmt.Errorf("a node's address is HOST:PORT, not %q", address)
-	}
-	who, _, err := p.Operator(ctx)
-	if err != nil {
-		return pki.Identity{}, err
-	}
-	err = p.perform(ctx, who, action{
-		name: "node.add", needs: SandboxManage, inputs: details{"name": name, "address": address},
-		intend: func(ctx context.Context, q *db.Queries) error {
-			return q.UpsertNode(ctx, db.UpsertNodeParams{Name: name, Address: address})
-		},
-	})
-	if err != nil {
-		return pki.Identity{}, err
-	}
-	return p.config.Keys.Authority.IssueNode(name)
 }

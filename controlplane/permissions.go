@@ -18,6 +18,7 @@ const (
 	KeysRead      Permission = "keys.read"
 	KeysManage    Permission = "keys.manage"
 	TokensManage  Permission = "tokens.manage"
+	OrgManage     Permission = "org.manage"
 
 	// No role or scope grants these two.
 	accountEnter Permission = "account.enter" // Of someone who has just proved who they are.
@@ -26,15 +27,16 @@ const (
 
 var (
 	// AgentPermissions are all that a key can have: an agent mints no credential.
-	AgentPermissions = []Permission{SandboxRead, SandboxCreate, SandboxManage, ProcessRead, ProcessExec, FilesRead, FilesWrite}
+	AgentPermissions  = []Permission{SandboxRead, SandboxCreate, SandboxManage, ProcessRead, ProcessExec, FilesRead, FilesWrite}
+	memberPermissions = append(slices.Clone(AgentPermissions), KeysRead, KeysManage, TokensManage)
 	// AllPermissions are all that a personal token can have.
-	AllPermissions = append(slices.Clone(AgentPermissions), KeysRead, KeysManage, TokensManage)
+	AllPermissions = append(slices.Clone(memberPermissions), OrgManage)
 
 	// An unknown role has nothing.
 	rolePermissions = map[string][]Permission{
 		"owner":   AllPermissions,
 		"admin":   AllPermissions,
-		"member":  AllPermissions,
+		"member":  memberPermissions,
 		"viewer":  {SandboxRead, KeysRead, TokensManage},
 		"billing": {TokensManage},
 	}

@@ -7,16 +7,16 @@ package controlplane
 import (
 	"context"
 	"errors"
-	"fmt"
 	"log/slog"
-	"slices"
 	"strings"
+	"sync"
 
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"hutch.dev/hutch/controlplane/db"
 	"hutch.dev/hutch/controlplane/fleet"
 	"hutch.dev/hutch/controlplane/keyring"
+	"hutch.dev/hutch/internal/tier"
 	"hutch.dev/hutch/migrations"
 )
 
@@ -38,14 +38,15 @@ type Plane struct {
 	pool     *pgxpool.Pool
 	queries  *db.Queries
 	fleet    *fleet.Fleet
+	listing  sync.Mutex
 	actors   actorCache
 	outcomes *outcomeWriter
 }
 
 // Open connects to the database, migrates it and, the first time, makes the starter org.
 func Open(ctx context.Context, config Config) (*Plane, error) {
-	if !slices.Contains(fleet.Tiers, config.MinTier) {
-		return nil, fmt.Errorf("there is no tier %q: use one of %s", config.MinTier, strings.Join(fleet.Tiers, ", "))
+	if err := tier.Check(config.MinTier); err != nil {
+		return nil, err
 	}
 	identity, err := config.Keys.Authority.IssueControlPlane()
 	if err != nil {

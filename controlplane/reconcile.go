@@ -25,21 +25,17 @@ const (
 
 // Survey learns which nodes there are and asks each for its status, so that sandboxes can be placed.
 func (p *Plane) Survey(ctx context.Context) error {
+	_, err := p.survey(ctx)
+	return err
+}
+
+func (p *Plane) survey(ctx context.Context) ([]*fleet.Node, error) {
 	nodes, err := p.nodes(ctx)
 	var group sync.WaitGroup
 	for _, node := range nodes {
 		group.Go(func() { _, _ = node.Status(ctx) })
 	}
 	group.Wait()
-	return err
-}
-
-func (p *Plane) nodes(ctx context.Context) ([]*fleet.Node, error) {
-	rows, err := p.queries.ListNodes(ctx)
-	var nodes []*fleet.Node
-	for _, row := range rows {
-		nodes = append(nodes, p.fleet.Add(row.Name, row.Address))
-	}
 	return nodes, err
 }
 

@@ -42,6 +42,9 @@ func (g *gateway) mountRPC(r chi.Router) {
 	unary(m, api.FileServiceRemoveFileProcedure, p.RemoveFile)
 	stream(m, api.FileServiceWatchFilesProcedure, p.WatchFiles)
 
+	unary(m, api.PlacementServiceGetPlacementProcedure, p.GetPlacement)
+	unary(m, api.PlacementServiceSetMinTierProcedure, p.SetMinTier)
+
 	unary(m, api.CredentialServiceWhoAmIProcedure, p.WhoAmI)
 	unary(m, api.CredentialServiceCreateCredentialProcedure, p.CreateCredential)
 	unary(m, api.CredentialServiceListCredentialsProcedure, p.ListCredentials)

@@ -42,6 +42,14 @@ type Sandboxes struct {
 	NextURL   string
 }
 
+// Placement is the page of floors and nodes.
+type Placement struct {
+	*hutchv1.Placement
+	// Templates each get a row.
+	Templates []string
+	CanManage bool
+}
+
 // Credentials is the page of keys, or of personal tokens.
 type Credentials struct {
 	// Noun is "key" or "token".

@@ -11,7 +11,7 @@ import (
 )
 
 const findCredential = `-- name: FindCredential :one
-SELECT c.id, c.org_id, c.project, c.kind, c.account_id, c.name, c.prefix, c.digest, c.scopes, c.created_at, c.expires_at, c.revoked_at, o.name AS org_name, a.email, m.role
+SELECT c.id, c.org_id, c.project, c.kind, c.account_id, c.name, c.prefix, c.digest, c.scopes, c.created_at, c.expires_at, c.revoked_at, o.name AS org_name, o.min_tier, o.template_min_tiers, a.email, m.role
 FROM credentials c
 JOIN orgs o ON o.id = c.org_id
 JOIN accounts a ON a.id = c.account_id
@@ -20,10 +20,12 @@ WHERE c.digest = $1
 `
 
 type FindCredentialRow struct {
-	Credential Credential
-	OrgName    string
-	Email      string
-	Role       *string
+	Credential       Credential
+	OrgName          string
+	MinTier          string
+	TemplateMinTiers []byte
+	Email            string
+	Role             *string
 }
 
 func (q *Queries) FindCredential(ctx context.Context, digest []byte) (FindCredentialRow, error) {
@@ -43,6 +45,8 @@ func (q *Queries) FindCredential(ctx context.Context, digest []byte) (FindCreden
 		&i.Credential.ExpiresAt,
 		&i.Credential.RevokedAt,
 		&i.OrgName,
+		&i.MinTier,
+		&i.TemplateMinTiers,
 		&i.Email,
 		&i.Role,
 	)

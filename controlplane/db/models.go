@@ -45,4 +45,5 @@ type Sandbox struct {
 	CreatedAt      time.Time
 	ExpiresAt      time.Time
 	EndedAt        *time.Time
+	Capabilities   []string
 }

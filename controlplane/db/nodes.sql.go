@@ -9,13 +9,27 @@ import (
 	"context"
 )
 
+const countSandboxesOnSharedNodes = `-- name: CountSandboxesOnSharedNodes :one
+SELECT count(*) FROM sandboxes s JOIN nodes n ON n.name = s.node
+WHERE s.org_id = $1 AND s.ended_at IS NULL AND n.org_id IS NULL
+`
+
+func (q *Queries) CountSandboxesOnSharedNodes(ctx context.Context, orgID string) (int64, error) {
+	row := q.db.QueryRow(ctx, countSandboxesOnSharedNodes, orgID)
+	var count int64
+	err := row.Scan(&count)
+	return count, err
+}
+
 const listNodes = `-- name: ListNodes :many
-SELECT name, address FROM nodes
+SELECT name, address, labels, org_id FROM nodes ORDER BY name
 `
 
 type ListNodesRow struct {
 	Name    string
 	Address string
+	Labels  []byte
+	OrgID   *string
 }
 
 func (q *Queries) ListNodes(ctx context.Context) ([]ListNodesRow, error) {
@@ -27,7 +41,12 @@ func (q *Queries) ListNodes(ctx context.Context) ([]ListNodesRow, error) {
 	var items []ListNodesRow
 	for rows.Next() {
 		var i ListNodesRow
-		if err := rows.Scan(&i.Name, &i.Address); err != nil {
+		if err := rows.Scan(
+			&i.Name,
+			&i.Address,
+			&i.Labels,
+			&i.OrgID,
+		); err != nil {
 			return nil, err
 		}
 		items = append(items, i)
@@ -38,17 +57,54 @@ func (q *Queries) ListNodes(ctx context.Context) ([]ListNodesRow, error) {
 	return items, nil
 }
 
+const updateNode = `-- name: UpdateNode :one
+UPDATE nodes SET labels = (labels - $1::text[]) || $2::jsonb, org_id = nullif(coalesce($3::text, org_id), '')
+WHERE name = $4
+RETURNING name
+`
+
+type UpdateNodeParams struct {
+	Unlabel []string
+	Labels  []byte
+	OrgID   *string
+	Name    string
+}
+
+func (q *Queries) UpdateNode(ctx context.Context, arg UpdateNodeParams) (string, error) {
+	row := q.db.QueryRow(ctx, updateNode,
+		arg.Unlabel,
+		arg.Labels,
+		arg.OrgID,
+		arg.Name,
+	)
+	var name string
+	err := row.Scan(&name)
+	return name, err
+}
+
 const upsertNode = `-- name: UpsertNode :exec
-INSERT INTO nodes (name, address) VALUES ($1, $2)
-ON CONFLICT (name) DO UPDATE SET address = excluded.address
+INSERT INTO nodes (name, address, labels, org_id) VALUES ($1, $2, $3, nullif($4::text, ''))
+ON CONFLICT (name) DO UPDATE SET address = excluded.address,
+    labels = (nodes.labels - $5::text[]) || excluded.labels,
+    org_id = nullif(coalesce($4::text, nodes.org_id), '')
 `
 
 type UpsertNodeParams struct {
 	Name    string
 	Address string
+	Labels  []byte
+	OrgID   *string
+	Unlabel []string
 }
 
+// Here and in UpdateNode, a null org_id leaves the dedication as it is, and an empty one ends it.
 func (q *Queries) UpsertNode(ctx context.Context, arg UpsertNodeParams) error {
-	_, err := q.db.Exec(ctx, upsertNode, arg.Name, arg.Address)
+	_, err := q.db.Exec(ctx, upsertNode,
+		arg.Name,
+		arg.Address,
+		arg.Labels,
+		arg.OrgID,
+		arg.Unlabel,
+	)
 	return err
 }

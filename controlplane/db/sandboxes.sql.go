@@ -13,7 +13,7 @@ import (
 const abandonSandbox = `-- name: AbandonSandbox :one
 UPDATE sandboxes SET state = 'terminating', end_reason = $1
 WHERE org_id = $2 AND id = $3 AND state = $4
-RETURNING id, org_id, project, created_by, node, state, end_reason, template, template_digest, runtime, tier, vcpu, memory_mib, disk_mib, metadata, idempotency_key, request_digest, restarts, created_at, expires_at, ended_at
+RETURNING id, org_id, project, created_by, node, state, end_reason, template, template_digest, runtime, tier, vcpu, memory_mib, disk_mib, metadata, idempotency_key, request_digest, restarts, created_at, expires_at, ended_at, capabilities
 `
 
 type AbandonSandboxParams struct {
@@ -54,6 +54,7 @@ func (q *Queries) AbandonSandbox(ctx context.Context, arg AbandonSandboxParams) 
 		&i.CreatedAt,
 		&i.ExpiresAt,
 		&i.EndedAt,
+		&i.Capabilities,
 	)
 	return i, err
 }
@@ -61,7 +62,7 @@ func (q *Queries) AbandonSandbox(ctx context.Context, arg AbandonSandboxParams) 
 const expireSandbox = `-- name: ExpireSandbox :one
 UPDATE sandboxes SET state = 'terminating', end_reason = 'timeout'
 WHERE org_id = $1 AND id = $2 AND end_reason = '' AND expires_at <= now()
-RETURNING id, org_id, project, created_by, node, state, end_reason, template, template_digest, runtime, tier, vcpu, memory_mib, disk_mib, metadata, idempotency_key, request_digest, restarts, created_at, expires_at, ended_at
+RETURNING id, org_id, project, created_by, node, state, end_reason, template, template_digest, runtime, tier, vcpu, memory_mib, disk_mib, metadata, idempotency_key, request_digest, restarts, created_at, expires_at, ended_at, capabilities
 `
 
 type ExpireSandboxParams struct {
@@ -94,6 +95,7 @@ func (q *Queries) ExpireSandbox(ctx context.Context, arg ExpireSandboxParams) (S
 		&i.CreatedAt,
 		&i.ExpiresAt,
 		&i.EndedAt,
+		&i.Capabilities,
 	)
 	return i, err
 }
@@ -128,7 +130,7 @@ func (q *Queries) FilterLiveSandboxes(ctx context.Context, arg FilterLiveSandbox
 }
 
 const getSandbox = `-- name: GetSandbox :one
-SELECT id, org_id, project, created_by, node, state, end_reason, template, template_digest, runtime, tier, vcpu, memory_mib, disk_mib, metadata, idempotency_key, request_digest, restarts, created_at, expires_at, ended_at FROM sandboxes WHERE org_id = $1 AND project = $2 AND id = $3
+SELECT id, org_id, project, created_by, node, state, end_reason, template, template_digest, runtime, tier, vcpu, memory_mib, disk_mib, metadata, idempotency_key, request_digest, restarts, created_at, expires_at, ended_at, capabilities FROM sandboxes WHERE org_id = $1 AND project = $2 AND id = $3
 `
 
 type GetSandboxParams struct {
@@ -162,12 +164,13 @@ func (q *Queries) GetSandbox(ctx context.Context, arg GetSandboxParams) (Sandbox
 		&i.CreatedAt,
 		&i.ExpiresAt,
 		&i.EndedAt,
+		&i.Capabilities,
 	)
 	return i, err
 }
 
 const getSandboxByIdempotencyKey = `-- name: GetSandboxByIdempotencyKey :one
-SELECT id, org_id, project, created_by, node, state, end_reason, template, template_digest, runtime, tier, vcpu, memory_mib, disk_mib, metadata, idempotency_key, request_digest, restarts, created_at, expires_at, ended_at FROM sandboxes WHERE org_id = $1 AND project = $2 AND idempotency_key = $3
+SELECT id, org_id, project, created_by, node, state, end_reason, template, template_digest, runtime, tier, vcpu, memory_mib, disk_mib, metadata, idempotency_key, request_digest, restarts, created_at, expires_at, ended_at, capabilities FROM sandboxes WHERE org_id = $1 AND project = $2 AND idempotency_key = $3
 `
 
 type GetSandboxByIdempotencyKeyParams struct {
@@ -201,19 +204,20 @@ func (q *Queries) GetSandboxByIdempotencyKey(ctx context.Context, arg GetSandbox
 		&i.CreatedAt,
 		&i.ExpiresAt,
 		&i.EndedAt,
+		&i.Capabilities,
 	)
 	return i, err
 }
 
 const insertSandbox = `-- name: InsertSandbox :one
-INSERT INTO sandboxes (id, org_id, project, created_by, node, state, template, template_digest, runtime, tier,
+INSERT INTO sandboxes (id, org_id, project, created_by, node, state, template, template_digest, runtime, tier, capabilities,
     vcpu, memory_mib, disk_mib, metadata, idempotency_key, request_digest, expires_at)
-VALUES ($1, $2, $3, $4, $5, 'running', $6, $7, $8, $9,
-    $10, $11, $12, $13, $14, $15,
-    now() + make_interval(secs => $16::integer))
+VALUES ($1, $2, $3, $4, $5, 'running', $6, $7, $8, $9, $10,
+    $11, $12, $13, $14, $15, $16,
+    now() + make_interval(secs => $17::integer))
 ON CONFLICT (org_id, project, idempotency_key) WHERE idempotency_key IS NOT NULL
 DO UPDATE SET restarts = sandboxes.restarts
-RETURNING id, org_id, project, created_by, node, state, end_reason, template, template_digest, runtime, tier, vcpu, memory_mib, disk_mib, metadata, idempotency_key, request_digest, restarts, created_at, expires_at, ended_at
+RETURNING id, org_id, project, created_by, node, state, end_reason, template, template_digest, runtime, tier, vcpu, memory_mib, disk_mib, metadata, idempotency_key, request_digest, restarts, created_at, expires_at, ended_at, capabilities
 `
 
 type InsertSandboxParams struct {
@@ -226,6 +230,7 @@ type InsertSandboxParams struct {
 	TemplateDigest string
 	Runtime        string
 	Tier           string
+	Capabilities   []string
 	Vcpu           int32
 	MemoryMib      int32
 	DiskMib        int32
@@ -247,6 +252,7 @@ func (q *Queries) InsertSandbox(ctx context.Context, arg InsertSandboxParams) (S
 		arg.TemplateDigest,
 		arg.Runtime,
 		arg.Tier,
+		arg.Capabilities,
 		arg.Vcpu,
 		arg.MemoryMib,
 		arg.DiskMib,
@@ -278,6 +284,7 @@ func (q *Queries) InsertSandbox(ctx context.Context, arg InsertSandboxParams) (S
 		&i.CreatedAt,
 		&i.ExpiresAt,
 		&i.EndedAt,
+		&i.Capabilities,
 	)
 	return i, err
 }
@@ -355,7 +362,7 @@ func (q *Queries) ListNodeSandboxes(ctx context.Context, node string) ([]ListNod
 }
 
 const listSandboxes = `-- name: ListSandboxes :many
-SELECT id, org_id, project, created_by, node, state, end_reason, template, template_digest, runtime, tier, vcpu, memory_mib, disk_mib, metadata, idempotency_key, request_digest, restarts, created_at, expires_at, ended_at FROM sandboxes
+SELECT id, org_id, project, created_by, node, state, end_reason, template, template_digest, runtime, tier, vcpu, memory_mib, disk_mib, metadata, idempotency_key, request_digest, restarts, created_at, expires_at, ended_at, capabilities FROM sandboxes
 WHERE org_id = $1 AND project = $2
   AND state = ANY ($3::text[])
   AND ($4::text = '' OR template = $4)
@@ -415,6 +422,7 @@ func (q *Queries) ListSandboxes(ctx context.Context, arg ListSandboxesParams) ([
 			&i.CreatedAt,
 			&i.ExpiresAt,
 			&i.EndedAt,
+			&i.Capabilities,
 		); err != nil {
 			return nil, err
 		}
@@ -430,7 +438,7 @@ const markSandboxTerminated = `-- name: MarkSandboxTerminated :one
 UPDATE sandboxes SET state = 'terminated', ended_at = coalesce(ended_at, now()),
     idempotency_key = CASE end_reason WHEN 'start_failed' THEN NULL ELSE idempotency_key END
 WHERE org_id = $1 AND id = $2
-RETURNING id, org_id, project, created_by, node, state, end_reason, template, template_digest, runtime, tier, vcpu, memory_mib, disk_mib, metadata, idempotency_key, request_digest, restarts, created_at, expires_at, ended_at
+RETURNING id, org_id, project, created_by, node, state, end_reason, template, template_digest, runtime, tier, vcpu, memory_mib, disk_mib, metadata, idempotency_key, request_digest, restarts, created_at, expires_at, ended_at, capabilities
 `
 
 type MarkSandboxTerminatedParams struct {
@@ -464,6 +472,7 @@ func (q *Queries) MarkSandboxTerminated(ctx context.Context, arg MarkSandboxTerm
 		&i.CreatedAt,
 		&i.ExpiresAt,
 		&i.EndedAt,
+		&i.Capabilities,
 	)
 	return i, err
 }
@@ -473,7 +482,7 @@ UPDATE sandboxes SET
     state = CASE end_reason WHEN '' THEN 'terminating' ELSE state END,
     end_reason = CASE WHEN end_reason <> '' THEN end_reason WHEN expires_at <= now() THEN 'timeout' ELSE $1::text END
 WHERE org_id = $2 AND project = $3 AND id = $4
-RETURNING id, org_id, project, created_by, node, state, end_reason, template, template_digest, runtime, tier, vcpu, memory_mib, disk_mib, metadata, idempotency_key, request_digest, restarts, created_at, expires_at, ended_at
+RETURNING id, org_id, project, created_by, node, state, end_reason, template, template_digest, runtime, tier, vcpu, memory_mib, disk_mib, metadata, idempotency_key, request_digest, restarts, created_at, expires_at, ended_at, capabilities
 `
 
 type MarkSandboxTerminatingParams struct {
@@ -514,6 +523,7 @@ func (q *Queries) MarkSandboxTerminating(ctx context.Context, arg MarkSandboxTer
 		&i.CreatedAt,
 		&i.ExpiresAt,
 		&i.EndedAt,
+		&i.Capabilities,
 	)
 	return i, err
 }
@@ -536,7 +546,7 @@ func (q *Queries) SetSandboxRestarts(ctx context.Context, arg SetSandboxRestarts
 const setSandboxState = `-- name: SetSandboxState :one
 UPDATE sandboxes SET state = CASE end_reason WHEN '' THEN $1::text ELSE state END
 WHERE org_id = $2 AND id = $3 AND set_config('synchronous_commit', 'off', true) IS NOT NULL
-RETURNING id, org_id, project, created_by, node, state, end_reason, template, template_digest, runtime, tier, vcpu, memory_mib, disk_mib, metadata, idempotency_key, request_digest, restarts, created_at, expires_at, ended_at
+RETURNING id, org_id, project, created_by, node, state, end_reason, template, template_digest, runtime, tier, vcpu, memory_mib, disk_mib, metadata, idempotency_key, request_digest, restarts, created_at, expires_at, ended_at, capabilities
 `
 
 type SetSandboxStateParams struct {
@@ -572,6 +582,7 @@ func (q *Queries) SetSandboxState(ctx context.Context, arg SetSandboxStateParams
 		&i.CreatedAt,
 		&i.ExpiresAt,
 		&i.EndedAt,
+		&i.Capabilities,
 	)
 	return i, err
 }
@@ -581,7 +592,7 @@ UPDATE sandboxes SET expires_at = CASE
     WHEN end_reason = '' AND expires_at > now() THEN now() + make_interval(secs => $1::integer)
     ELSE expires_at END
 WHERE org_id = $2 AND project = $3 AND id = $4
-RETURNING id, org_id, project, created_by, node, state, end_reason, template, template_digest, runtime, tier, vcpu, memory_mib, disk_mib, metadata, idempotency_key, request_digest, restarts, created_at, expires_at, ended_at
+RETURNING id, org_id, project, created_by, node, state, end_reason, template, template_digest, runtime, tier, vcpu, memory_mib, disk_mib, metadata, idempotency_key, request_digest, restarts, created_at, expires_at, ended_at, capabilities
 `
 
 type SetSandboxTimeoutParams struct {
@@ -622,6 +633,7 @@ func (q *Queries) SetSandboxTimeout(ctx context.Context, arg SetSandboxTimeoutPa
 		&i.CreatedAt,
 		&i.ExpiresAt,
 		&i.EndedAt,
+		&i.Capabilities,
 	)
 	return i, err
 }

@@ -2,18 +2,16 @@
 package fleet
 
 import (
-	"maps"
-	"slices"
-	"strings"
 	"sync"
 
 	"hutch.dev/hutch/internal/fault"
 	"hutch.dev/hutch/internal/pki"
+	"hutch.dev/hutch/internal/tier"
 	nodev1 "hutch.dev/hutch/proto/hutch/node/v1"
 )
 
 // Tiers are the strengths of isolation, weakest first.
-var Tiers = []string{"kernel", "gvisor", "pvm", "hardware-kvm"}
+var Tiers = tier.All
 
 // Fleet holds the nodes.
 type Fleet struct {
@@ -26,18 +24,31 @@ type Fleet struct {
 // New returns an empty fleet, to which this replica proves itself with identity.
 func New(identity pki.Identity) *Fleet { return &Fleet{identity: identity, nodes: map[string]*Node{}} }
 
-// Add returns the named node, which is new unless it is already known at that address.
-func (f *Fleet) Add(name, address string) *Node {
+// Settings are what the operator has said about a node.
+type Settings struct {
+	Address string
+	Labels  map[string]string
+	// OrgID is the org that it is dedicated to, if any.
+	OrgID string
+}
+
+// Add is Set for a shared node without labels.
+func (f *Fleet) Add(name, address string) *Node { return f.Set(name, Settings{Address: address}) }
+
+// Set returns the named node, which is new unless it is already known at that address.
+func (f *Fleet) Set(name string, settings Settings) *Node {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	old := f.nodes[name]
-	if old != nil && old.address == address {
-		return old
-	} else if old != nil {
-		old.transport.CloseIdleConnections()
+	n := f.nodes[name]
+	if n == nil || n.address != settings.Address {
+		if n != nil {
+			n.transport.CloseIdleConnections()
+		}
+		n = newNode(name, settings.Address, f.identity)
+		f.nodes[name] = n
 	}
-	f.nodes[name] = newNode(name, address, f.identity)
-	return f.nodes[name]
+	n.settings = settings
+	return n
 }
 
 // Node returns the named node.
@@ -59,59 +70,12 @@ func (f *Fleet) Close() {
 	}
 }
 
-// Need is what a sandbox asks of its node.
-type Need struct {
-	MinTier, Template string
-	VCPU, MemoryMiB   int32
-}
-
-// Placement is a node, as it was when it was chosen.
-type Placement struct {
-	Node   *Node
-	Status *nodev1.GetStatusResponse
-}
-
-func (p Placement) spare() int32 { return p.Status.MaxSandboxes - p.Node.load.Load() }
-
-// Place returns the node with the most room among those that meet need, or the first need that none meets.
-// Whether it is full is for the node to say: its count here may be stale.
-func (f *Fleet) Place(need Need) (Placement, error) {
-	var fit []Placement
+// Describe returns a node's settings, and its status if it is up.
+func (f *Fleet) Describe(n *Node) (Settings, *nodev1.GetStatusResponse) {
 	f.mu.RLock()
-	for _, n := range f.nodes {
-		if status := n.status.Load(); status != nil {
-			fit = append(fit, Placement{n, status})
-		}
+	defer f.mu.RUnlock()
+	if !n.Up() {
+		return n.settings, nil
 	}
-	f.mu.RUnlock()
-	if len(fit) == 0 {
-		return Placement{}, fault.New(fault.NodeUnavailable, "no node is available").Because("None is registered, or none answers.")
-	}
-
-	// A node with an unknown tier ranks -1, and so meets no floor.
-	fit = slices.DeleteFunc(fit, func(p Placement) bool { return slices.Index(Tiers, p.Status.Tier) < slices.Index(Tiers, need.MinTier) })
-	if len(fit) == 0 {
-		return Placement{}, fault.New(fault.TierUnavailable, "no node has the tier %s or better", need.MinTier)
-	}
-
-	templates := map[string]string{}
-	fit = slices.DeleteFunc(fit, func(p Placement) bool {
-		maps.Copy(templates, p.Status.Templates)
-		return p.Status.Templates[need.Template] == ""
-	})
-	if len(fit) == 0 {
-		return Placement{}, fault.New(fault.TemplateNotFound, "there is no template %q", need.Template).
-			Because("The templates are: %s.", strings.Join(slices.Sorted(maps.Keys(templates)), ", "))
-	}
-
-	var cpus, memory int32
-	fit = slices.DeleteFunc(fit, func(p Placement) bool {
-		cpus, memory = max(cpus, p.Status.Cpus), max(memory, p.Status.MemoryMib)
-		return p.Status.Cpus < need.VCPU || p.Status.MemoryMib < need.MemoryMiB
-	})
-	if len(fit) == 0 {
-		return Placement{}, fault.New(fault.LimitExceeded, "no node can give vcpu %d and memory_mib %d", need.VCPU, need.MemoryMiB).
-			Because("The largest have %d CPUs and %d MiB.", cpus, memory).Remedy("Ask for a smaller sandbox.")
-	}
-	return slices.MaxFunc(fit, func(a, b Placement) int { return int(a.spare() - b.spare()) }), nil
+	return n.settings, n.status.Load()
 }

@@ -34,8 +34,11 @@ type Node struct {
 	transport *http.Transport
 	rpc       nodev1connect.NodeServiceClient
 
-	// status is nil while the node doesn't answer.
+	// settings are guarded by the fleet's mutex.
+	settings Settings
+	// status is its last answer, and up whether that was to the last question.
 	status atomic.Pointer[nodev1.GetStatusResponse]
+	up     atomic.Bool
 	// load is the node's last count of sandboxes, with this replica's changes since.
 	load atomic.Int32
 }
@@ -62,14 +65,17 @@ func (n *Node) explain(err error) error {
 }
 
 // Up reports whether the node answered when it was last asked.
-func (n *Node) Up() bool { return n.status.Load() != nil }
+func (n *Node) Up() bool { return n.up.Load() }
 
 // Status asks the node what it is and what it runs. Placement goes by the last answer.
 func (n *Node) Status(ctx context.Context) (*nodev1.GetStatusResponse, error) {
 	ctx, cancel := context.WithTimeout(ctx, statusPatience)
 	defer cancel()
 	status, err := n.rpc.GetStatus(ctx, &nodev1.GetStatusRequest{})
-	n.status.Store(status)
+	if err == nil {
+		n.status.Store(status)
+	}
+	n.up.Store(err == nil)
 	n.load.Store(int32(len(status.GetSandboxes())))
 	return status, n.explain(err)
 }

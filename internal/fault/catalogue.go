@@ -25,6 +25,7 @@ const (
 	TemplateNotFound    Code = "template_not_found"
 	IdempotencyConflict Code = "idempotency_conflict"
 	TierUnavailable     Code = "tier_unavailable"
+	LabelsUnavailable   Code = "labels_unavailable"
 
 	CommandNotFound  Code = "command_not_found"
 	CommandNotRun    Code = "command_not_executable"
@@ -95,8 +96,10 @@ var catalogue = map[Code]Entry{
 	TemplateNotFound: {"not_found", "No node has a template of that name.", "Use one that the cause lists.", false},
 	IdempotencyConflict: {"already_exists", "The idempotency key was used for a different request.",
 		"Repeat the first request exactly, or use a new key.", false},
-	TierUnavailable: {"failed_precondition", "No node isolates sandboxes as strongly as this installation requires.",
+	TierUnavailable: {"failed_precondition", "No node isolates sandboxes as strongly as the installation, the org, the template or the request requires.",
 		"The operator can add such a node, or lower the floor with `hutch serve --min-tier`.", false},
+	LabelsUnavailable: {"failed_precondition", "No node that the org can use has all the labels that the request names.",
+		"Ask for labels that `hutch placement show` lists, or have the operator label a node.", false},
 
 	CommandNotFound: {"not_found", "The program is not in the sandbox, or not on its PATH.",
 		"Check the name, or install it. To use shell syntax, pass a shell string instead of argv.", true},

@@ -28,8 +28,11 @@ const (
 	MetadataEntries = 64
 	MetadataKey     = 128
 	MetadataValue   = KiB
-	EnvEntries      = 256
-	EnvTotal        = 256 * KiB
+	NodeLabels      = 16
+	// TemplateFloors bounds the templates that one org gives a floor.
+	TemplateFloors = 256
+	EnvEntries     = 256
+	EnvTotal       = 256 * KiB
 )
 
 // SharedMemoryMiB is the size of /dev/shm: half the memory, so that commands still start when it is full.

@@ -19,10 +19,10 @@ const (
 var All = []string{Kernel, GVisor, PVM, HardwareKVM}
 
 // Meets reports whether t is floor or stronger. An unknown tier meets no floor, and none meets an unknown floor.
-func Meets(t, floor string) bool {
-	least := slices.Index(All, floor)
-	return least >= 0 && slices.Index(All, t) >= least
-}
+func Meets(t, floor string) bool { return slices.Contains(All, floor) && Compare(t, floor) >= 0 }
+
+// Compare orders tiers from weak to strong, with an unknown one below all.
+func Compare(a, b string) int { return slices.Index(All, a) - slices.Index(All, b) }
 
 // Check returns an error unless t is a tier.
 func Check(t string) error {

@@ -42,6 +42,10 @@ func (s service) CreateSandbox(ctx context.Context, req *nodev1.CreateSandboxReq
 	if !ids.Valid(req.SandboxId) {
 		return nil, rpcerr.Encode(fault.New(fault.InvalidArgument, "%q is no sandbox id", req.SandboxId), "")
 	}
+	if req.Tier != "" && req.Tier != s.info.Tier {
+		return nil, rpcerr.Encode(fault.New(fault.NodeUnavailable, "the node's tier is now %s, not %s", s.info.Tier, req.Tier).
+			Because("It has just restarted with other flags."), "")
+	}
 	// A start is finished even if its caller dies, since another may be waiting for it.
 	fromPool, err := s.create(context.WithoutCancel(ctx), claim{
 		Version: versionFor(s.info.Name), Runtime: s.info.Name, SandboxID: req.SandboxId, Template: req.TemplateDigest, Env: req.Env,

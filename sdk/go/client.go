@@ -42,6 +42,7 @@ type Client struct {
 	processes   api.ProcessServiceClient
 	files       api.FileServiceClient
 	credentials api.CredentialServiceClient
+	placement   api.PlacementServiceClient
 }
 
 // NewClient returns a client. It makes no call.
@@ -64,6 +65,7 @@ func NewClient(config Config) (*Client, error) {
 		url: base, http: h,
 		sandboxes: api.NewSandboxServiceClient(h, base, plain), processes: api.NewProcessServiceClient(h, base, plain),
 		files: api.NewFileServiceClient(h, base, plain), credentials: api.NewCredentialServiceClient(h, base, plain),
+		placement: api.NewPlacementServiceClient(h, base, plain),
 	}, nil
 }
 

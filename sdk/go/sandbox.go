@@ -31,6 +31,10 @@ type Options struct {
 	Timeout time.Duration
 	// IdempotencyKey makes a repeated Create return the same sandbox.
 	IdempotencyKey string
+	// MinTier is the weakest isolation that will do: "kernel", "gvisor", "pvm" or "hardware-kvm".
+	MinTier string
+	// NodeLabels must all be on the node that runs it.
+	NodeLabels map[string]string
 }
 
 // Create starts a sandbox, and returns once it takes commands.
@@ -38,6 +42,7 @@ func (c *Client) Create(ctx context.Context, o Options) (*Sandbox, error) {
 	info, err := call(ctx, c.sandboxes.CreateSandbox, &hutchv1.CreateSandboxRequest{
 		Template: o.Template, Vcpu: optional(o.VCPU), MemoryMib: optional(o.MemoryMiB), DiskMib: optional(o.DiskMiB),
 		Env: o.Env, Metadata: o.Metadata, TimeoutSeconds: optional(seconds(o.Timeout)), IdempotencyKey: o.IdempotencyKey,
+		MinTier: o.MinTier, NodeLabels: o.NodeLabels,
 	})
 	if err != nil {
 		return nil, err

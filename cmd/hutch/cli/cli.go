@@ -4,7 +4,9 @@ package cli
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"os"
+	"slices"
 	"strconv"
 	"strings"
 	"unicode"
@@ -18,8 +20,11 @@ import (
 
 // Commands returns the client's commands.
 func Commands() []*cobra.Command {
-	return []*cobra.Command{Group("sandbox", "Create sandboxes and run commands in them (reads HUTCH_URL and HUTCH_API_KEY)",
-		createCommand(), execCommand(), listCommand(), removeCommand())}
+	return []*cobra.Command{
+		Group("sandbox", "Create sandboxes and run commands in them (reads HUTCH_URL and HUTCH_API_KEY)",
+			createCommand(), execCommand(), listCommand(), removeCommand()),
+		Group("placement", "See and set how strongly the org's sandboxes are isolated", showPlacementCommand(), floorCommand()),
+	}
 }
 
 // Group returns a command that only holds others, and fails on a name that is none of them.
@@ -60,6 +65,14 @@ func plain(text string) string {
 		return strconv.Quote(text)
 	}
 	return text
+}
+
+func formatPairs(pairs map[string]string) string {
+	var all []string
+	for _, key := range slices.Sorted(maps.Keys(pairs)) {
+		all = append(all, plain(key)+"="+plain(pairs[key]))
+	}
+	return strings.Join(all, " ")
 }
 
 func withClient(run func(*cobra.Command, *hutch.Client, []string) error) func(*cobra.Command, []string) error {

@@ -23,7 +23,7 @@ const (
 )
 
 func execCommand() *cobra.Command {
-	command := hutch.Command{Env: pairs{}, StdinOpen: true}
+	command := hutch.Command{Env: Pairs{}, StdinOpen: true}
 	var tty bool
 	cmd := &cobra.Command{
 		Use:   "exec ID -- CMD [ARG...]",

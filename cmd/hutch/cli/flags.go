@@ -8,13 +8,17 @@ import (
 	"time"
 )
 
-// pairs is a repeatable NAME=value flag. Unlike pflag's own, it leaves commas and quotes in a value alone.
-type pairs map[string]string
+// Pairs is a repeatable NAME=value flag. Unlike pflag's own, it leaves commas and quotes in a value alone.
+type Pairs map[string]string
 
-func (p pairs) String() string { return "" }
-func (p pairs) Type() string   { return "NAME=value" }
+// String implements pflag.Value.
+func (p Pairs) String() string { return "" }
 
-func (p pairs) Set(text string) error {
+// Type implements pflag.Value.
+func (p Pairs) Type() string { return "NAME=value" }
+
+// Set implements pflag.Value.
+func (p Pairs) Set(text string) error {
 	name, value, ok := strings.Cut(text, "=")
 	if !ok {
 		return errors.New("write it as NAME=value")
@@ -24,13 +28,13 @@ func (p pairs) Set(text string) error {
 }
 
 // variables are pairs where a name alone takes its value from this process, which keeps that out of argv.
-type variables struct{ pairs }
+type variables struct{ Pairs }
 
 func (v variables) Set(text string) error {
 	if value, ok := os.LookupEnv(text); ok {
 		text += "=" + value
 	}
-	return v.pairs.Set(text)
+	return v.Pairs.Set(text)
 }
 
 // duration is a flag that takes seconds, as the API does, or units, as in 5m.

@@ -3,10 +3,7 @@ package cli
 import (
 	"cmp"
 	"fmt"
-	"maps"
 	"os"
-	"slices"
-	"strings"
 	"text/tabwriter"
 	"time"
 
@@ -16,7 +13,7 @@ import (
 )
 
 func createCommand() *cobra.Command {
-	options := hutch.Options{Env: pairs{}, Metadata: pairs{}}
+	options := hutch.Options{Env: Pairs{}, Metadata: Pairs{}, NodeLabels: Pairs{}}
 	cmd := &cobra.Command{
 		Use: "create", Short: "Start a sandbox, and print its id", Args: cobra.NoArgs,
 		RunE: withClient(func(cmd *cobra.Command, client *hutch.Client, _ []string) error {
@@ -33,14 +30,16 @@ func createCommand() *cobra.Command {
 	flags.Var(positive{&options.MemoryMiB}, "memory-mib", "memory (default 1024)")
 	flags.Var(positive{&options.DiskMiB}, "disk-mib", "disk space (default 4096)")
 	flags.VarP(variables{options.Env}, "env", "e", "a variable for every command; NAME alone passes yours on")
-	flags.VarP(pairs(options.Metadata), "metadata", "m", "a label to find the sandbox by")
+	flags.VarP(Pairs(options.Metadata), "metadata", "m", "a label to find the sandbox by")
 	flags.Var(duration{&options.Timeout}, "timeout", "terminate it after this long (default 1h)")
+	flags.StringVar(&options.MinTier, "min-tier", "", "the weakest isolation that will do: "+tierNames)
+	flags.Var(Pairs(options.NodeLabels), "node-label", "run only on a node with this label")
 	flags.StringVar(&options.IdempotencyKey, "idempotency-key", "", "makes a repeated create print the same sandbox")
 	return cmd
 }
 
 func listCommand() *cobra.Command {
-	filter := hutch.Filter{Metadata: pairs{}, PageSize: 1000}
+	filter := hutch.Filter{Metadata: Pairs{}, PageSize: 1000}
 	var all, quiet, asJSON bool
 	cmd := &cobra.Command{
 		Use: "ls", Aliases: []string{"list"}, Short: "List sandboxes, newest first", Args: cobra.NoArgs,
@@ -50,7 +49,7 @@ func listCommand() *cobra.Command {
 			}
 			table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
 			if !quiet && !asJSON {
-				fmt.Fprintln(table, "ID\tSTATE\tTEMPLATE\tVCPU\tMEMORY\tCREATED\tENDS\tMETADATA")
+				fmt.Fprintln(table, "ID\tSTATE\tTEMPLATE\tVCPU\tMEMORY\tCREATED\tENDS\tTIER\tMETADATA")
 			}
 			for info, err := range client.List(cmd.Context(), filter) {
 				switch {
@@ -73,7 +72,7 @@ func listCommand() *cobra.Command {
 	flags.BoolVarP(&all, "all", "a", false, "include ended sandboxes")
 	flags.StringSliceVar(&filter.States, "state", nil, "only these: starting, running, terminating, terminated")
 	flags.StringVar(&filter.Template, "template", "", "only those of this template")
-	flags.VarP(pairs(filter.Metadata), "metadata", "m", "only those with this label")
+	flags.VarP(Pairs(filter.Metadata), "metadata", "m", "only those with this label")
 	flags.BoolVarP(&quiet, "quiet", "q", false, "print ids alone")
 	flags.BoolVar(&asJSON, "json", false, "print one JSON object a line")
 	return cmd
@@ -84,13 +83,9 @@ func row(s *hutch.Info) string {
 	if s.EndReason != "" {
 		state += " (" + s.EndReason + ")"
 	}
-	var labels []string
-	for _, key := range slices.Sorted(maps.Keys(s.Metadata)) {
-		labels = append(labels, plain(key)+"="+plain(s.Metadata[key]))
-	}
-	return fmt.Sprintf("%s\t%s\t%s\t%d\t%d MiB\t%s\t%s\t%s", s.Id, state, plain(s.Template), s.Vcpu, s.MemoryMib,
+	return fmt.Sprintf("%s\t%s\t%s\t%d\t%d MiB\t%s\t%s\t%s\t%s", s.Id, state, plain(s.Template), s.Vcpu, s.MemoryMib,
 		s.CreatedAt.AsTime().Local().Format(time.DateTime), cmp.Or(s.EndedAt, s.ExpiresAt).AsTime().Local().Format(time.DateTime),
-		strings.Join(labels, " "))
+		s.Tier, formatPairs(s.Metadata))
 }
 
 func removeCommand() *cobra.Command {

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"os"
+	"slices"
 
 	"hutch.dev/hutch/controlplane"
 	"hutch.dev/hutch/internal/fault"
@@ -27,7 +28,8 @@ type starter struct {
 	Key     string `json:"key"`
 }
 
-// writeEnvFiles writes the operator's token, and last the starter org's key. One that has been revoked is replaced.
+// writeEnvFiles writes the operator's token, and last the starter org's key. One that has been revoked is replaced,
+// and so is one that lacks a scope that an upgrade has added.
 func (d *dev) writeEnvFiles(ctx context.Context, r *replica) error {
 	var s starter
 	if data, err := os.ReadFile(d.path(starterFile)); err != nil || json.Unmarshal(data, &s) != nil || s.Version != starterVersion {
@@ -38,8 +40,8 @@ func (d *dev) writeEnvFiles(ctx context.Context, r *replica) error {
 		return err
 	}
 	for kind, value := range map[string]*string{controlplane.KindToken: &s.Token, controlplane.KindKey: &s.Key} {
-		_, err := r.plane.Authenticate(ctx, secret.New(*value), kind)
-		if fault.Is(err, fault.Unauthenticated) {
+		who, err := r.plane.Authenticate(ctx, secret.New(*value), kind)
+		if fault.Is(err, fault.Unauthenticated) || err == nil && !slices.Equal(who.Grantable(kind), operator.Grantable(kind)) {
 			var made *hutchv1.CreateCredentialResponse
 			made, err = r.plane.CreateCredential(ctx, operator, &hutchv1.CreateCredentialRequest{Kind: kind, Name: "hutch dev", Scopes: operator.Grantable(kind)})
 			*value = made.GetSecret()

@@ -17,10 +17,10 @@ import (
 
 	"hutch.dev/hutch/console"
 	"hutch.dev/hutch/controlplane"
-	"hutch.dev/hutch/controlplane/fleet"
 	"hutch.dev/hutch/controlplane/keyring"
 	"hutch.dev/hutch/gateway"
 	"hutch.dev/hutch/internal/httpserve"
+	"hutch.dev/hutch/internal/tier"
 )
 
 const databaseVariable = "HUTCH_DATABASE_URL"
@@ -61,7 +61,7 @@ func serveCommand() *cobra.Command {
 	keysFlag(cmd, &keys)
 	flags.StringVar(&address, "listen", "127.0.0.1:8080", "the address to serve HTTP on")
 	flags.StringVar(&r.publicURL, "public-url", "", "where people reach Hutch, if that is through a proxy")
-	flags.StringVar(&minTier, "min-tier", "hardware-kvm", "the weakest isolation allowed: "+strings.Join(fleet.Tiers, ", "))
+	flags.StringVar(&minTier, "min-tier", tier.HardwareKVM, "the weakest isolation allowed: "+strings.Join(tier.All, ", "))
 	flags.StringSliceVar(&r.parts, "only", allParts, "the parts to run; controlplane enforces timeouts and repairs")
 	return cmd
 }

@@ -1,8 +1,8 @@
 -- As running, in the hope of a pooled box. With an idempotency key that is taken, returns the earlier sandbox.
 -- name: InsertSandbox :one
-INSERT INTO sandboxes (id, org_id, project, created_by, node, state, template, template_digest, runtime, tier,
+INSERT INTO sandboxes (id, org_id, project, created_by, node, state, template, template_digest, runtime, tier, capabilities,
     vcpu, memory_mib, disk_mib, metadata, idempotency_key, request_digest, expires_at)
-VALUES (@id, @org_id, @project, @created_by, @node, 'running', @template, @template_digest, @runtime, @tier,
+VALUES (@id, @org_id, @project, @created_by, @node, 'running', @template, @template_digest, @runtime, @tier, @capabilities,
     @vcpu, @memory_mib, @disk_mib, @metadata, @idempotency_key, @request_digest,
     now() + make_interval(secs => @timeout_seconds::integer))
 ON CONFLICT (org_id, project, idempotency_key) WHERE idempotency_key IS NOT NULL

@@ -29,20 +29,24 @@ type Sandbox struct {
 	// "starting", "running", "terminating" or "terminated".
 	State string `protobuf:"bytes,3,opt,name=state,proto3" json:"state,omitempty"`
 	// Once terminating: "requested", "timeout", "start_failed" or "lost".
-	EndReason      string                 `protobuf:"bytes,4,opt,name=end_reason,json=endReason,proto3" json:"end_reason,omitempty"`
-	Template       string                 `protobuf:"bytes,5,opt,name=template,proto3" json:"template,omitempty"`
-	TemplateDigest string                 `protobuf:"bytes,6,opt,name=template_digest,json=templateDigest,proto3" json:"template_digest,omitempty"`
-	Runtime        string                 `protobuf:"bytes,7,opt,name=runtime,proto3" json:"runtime,omitempty"`
-	Tier           string                 `protobuf:"bytes,8,opt,name=tier,proto3" json:"tier,omitempty"`
-	Vcpu           int32                  `protobuf:"varint,9,opt,name=vcpu,proto3" json:"vcpu,omitempty"`
-	MemoryMib      int32                  `protobuf:"varint,10,opt,name=memory_mib,json=memoryMib,proto3" json:"memory_mib,omitempty"`
-	DiskMib        int32                  `protobuf:"varint,11,opt,name=disk_mib,json=diskMib,proto3" json:"disk_mib,omitempty"`
-	Metadata       map[string]string      `protobuf:"bytes,12,rep,name=metadata,proto3" json:"metadata,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
-	CreatedAt      *timestamppb.Timestamp `protobuf:"bytes,13,opt,name=created_at,json=createdAt,proto3" json:"created_at,omitempty"`
-	ExpiresAt      *timestamppb.Timestamp `protobuf:"bytes,14,opt,name=expires_at,json=expiresAt,proto3" json:"expires_at,omitempty"`
-	EndedAt        *timestamppb.Timestamp `protobuf:"bytes,15,opt,name=ended_at,json=endedAt,proto3" json:"ended_at,omitempty"`
+	EndReason      string `protobuf:"bytes,4,opt,name=end_reason,json=endReason,proto3" json:"end_reason,omitempty"`
+	Template       string `protobuf:"bytes,5,opt,name=template,proto3" json:"template,omitempty"`
+	TemplateDigest string `protobuf:"bytes,6,opt,name=template_digest,json=templateDigest,proto3" json:"template_digest,omitempty"`
+	// "kernel", "gvisor" or "firecracker", for life.
+	Runtime string `protobuf:"bytes,7,opt,name=runtime,proto3" json:"runtime,omitempty"`
+	// How strongly it is isolated: "kernel", "gvisor", "pvm" or "hardware-kvm".
+	Tier      string                 `protobuf:"bytes,8,opt,name=tier,proto3" json:"tier,omitempty"`
+	Vcpu      int32                  `protobuf:"varint,9,opt,name=vcpu,proto3" json:"vcpu,omitempty"`
+	MemoryMib int32                  `protobuf:"varint,10,opt,name=memory_mib,json=memoryMib,proto3" json:"memory_mib,omitempty"`
+	DiskMib   int32                  `protobuf:"varint,11,opt,name=disk_mib,json=diskMib,proto3" json:"disk_mib,omitempty"`
+	Metadata  map[string]string      `protobuf:"bytes,12,rep,name=metadata,proto3" json:"metadata,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	CreatedAt *timestamppb.Timestamp `protobuf:"bytes,13,opt,name=created_at,json=createdAt,proto3" json:"created_at,omitempty"`
+	ExpiresAt *timestamppb.Timestamp `protobuf:"bytes,14,opt,name=expires_at,json=expiresAt,proto3" json:"expires_at,omitempty"`
+	EndedAt   *timestamppb.Timestamp `protobuf:"bytes,15,opt,name=ended_at,json=endedAt,proto3" json:"ended_at,omitempty"`
 	// How often it was started again from its files, which ends its processes.
-	Restarts      int32 `protobuf:"varint,16,opt,name=restarts,proto3" json:"restarts,omitempty"`
+	Restarts int32 `protobuf:"varint,16,opt,name=restarts,proto3" json:"restarts,omitempty"`
+	// What it can do: any of "linux", "own_kernel", "mount", "namespaces" and "net_admin".
+	Capabilities  []string `protobuf:"bytes,17,rep,name=capabilities,proto3" json:"capabilities,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -189,6 +193,13 @@ func (x *Sandbox) GetRestarts() int32 {
 	return 0
 }
 
+func (x *Sandbox) GetCapabilities() []string {
+	if x != nil {
+		return x.Capabilities
+	}
+	return nil
+}
+
 // Every field is optional.
 type CreateSandboxRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -208,8 +219,12 @@ type CreateSandboxRequest struct {
 	TimeoutSeconds *int32 `protobuf:"varint,7,opt,name=timeout_seconds,json=timeoutSeconds,proto3,oneof" json:"timeout_seconds,omitempty"`
 	// Repeating a request with the same key returns the same sandbox.
 	IdempotencyKey string `protobuf:"bytes,8,opt,name=idempotency_key,json=idempotencyKey,proto3" json:"idempotency_key,omitempty"`
-	unknownFields  protoimpl.UnknownFields
-	sizeCache      protoimpl.SizeCache
+	// The weakest tier that will do. It can only raise the installation's, the org's and the template's floors.
+	MinTier string `protobuf:"bytes,9,opt,name=min_tier,json=minTier,proto3" json:"min_tier,omitempty"`
+	// The sandbox runs only on a node that has all of these.
+	NodeLabels    map[string]string `protobuf:"bytes,10,rep,name=node_labels,json=nodeLabels,proto3" json:"node_labels,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *CreateSandboxRequest) Reset() {
@@ -296,6 +311,20 @@ func (x *CreateSandboxRequest) GetIdempotencyKey() string {
 		return x.IdempotencyKey
 	}
 	return ""
+}
+
+func (x *CreateSandboxRequest) GetMinTier() string {
+	if x != nil {
+		return x.MinTier
+	}
+	return ""
+}
+
+func (x *CreateSandboxRequest) GetNodeLabels() map[string]string {
+	if x != nil {
+		return x.NodeLabels
+	}
+	return nil
 }
 
 type GetSandboxRequest struct {
@@ -575,7 +604,7 @@ var File_hutch_v1_sandbox_proto protoreflect.FileDescriptor
 
 const file_hutch_v1_sandbox_proto_rawDesc = "" +
 	"\n" +
-	"\x16hutch/v1/sandbox.proto\x12\bhutch.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\xec\x04\n" +
+	"\x16hutch/v1/sandbox.proto\x12\bhutch.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\x90\x05\n" +
 	"\aSandbox\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x18\n" +
 	"\aproject\x18\x02 \x01(\tR\aproject\x12\x14\n" +
@@ -597,10 +626,11 @@ const file_hutch_v1_sandbox_proto_rawDesc = "" +
 	"\n" +
 	"expires_at\x18\x0e \x01(\v2\x1a.google.protobuf.TimestampR\texpiresAt\x125\n" +
 	"\bended_at\x18\x0f \x01(\v2\x1a.google.protobuf.TimestampR\aendedAt\x12\x1a\n" +
-	"\brestarts\x18\x10 \x01(\x05R\brestarts\x1a;\n" +
+	"\brestarts\x18\x10 \x01(\x05R\brestarts\x12\"\n" +
+	"\fcapabilities\x18\x11 \x03(\tR\fcapabilities\x1a;\n" +
 	"\rMetadataEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x99\x04\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xc4\x05\n" +
 	"\x14CreateSandboxRequest\x12\x1a\n" +
 	"\btemplate\x18\x01 \x01(\tR\btemplate\x12\x17\n" +
 	"\x04vcpu\x18\x02 \x01(\x05H\x00R\x04vcpu\x88\x01\x01\x12\"\n" +
@@ -610,11 +640,18 @@ const file_hutch_v1_sandbox_proto_rawDesc = "" +
 	"\x03env\x18\x05 \x03(\v2'.hutch.v1.CreateSandboxRequest.EnvEntryR\x03env\x12H\n" +
 	"\bmetadata\x18\x06 \x03(\v2,.hutch.v1.CreateSandboxRequest.MetadataEntryR\bmetadata\x12,\n" +
 	"\x0ftimeout_seconds\x18\a \x01(\x05H\x03R\x0etimeoutSeconds\x88\x01\x01\x12'\n" +
-	"\x0fidempotency_key\x18\b \x01(\tR\x0eidempotencyKey\x1a6\n" +
+	"\x0fidempotency_key\x18\b \x01(\tR\x0eidempotencyKey\x12\x19\n" +
+	"\bmin_tier\x18\t \x01(\tR\aminTier\x12O\n" +
+	"\vnode_labels\x18\n" +
+	" \x03(\v2..hutch.v1.CreateSandboxRequest.NodeLabelsEntryR\n" +
+	"nodeLabels\x1a6\n" +
 	"\bEnvEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1a;\n" +
 	"\rMetadataEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1a=\n" +
+	"\x0fNodeLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01B\a\n" +
 	"\x05_vcpuB\r\n" +
@@ -666,7 +703,7 @@ func file_hutch_v1_sandbox_proto_rawDescGZIP() []byte {
 	return file_hutch_v1_sandbox_proto_rawDescData
 }
 
-var file_hutch_v1_sandbox_proto_msgTypes = make([]protoimpl.MessageInfo, 11)
+var file_hutch_v1_sandbox_proto_msgTypes = make([]protoimpl.MessageInfo, 12)
 var file_hutch_v1_sandbox_proto_goTypes = []any{
 	(*Sandbox)(nil),                 // 0: hutch.v1.Sandbox
 	(*CreateSandboxRequest)(nil),    // 1: hutch.v1.CreateSandboxRequest
@@ -678,33 +715,35 @@ var file_hutch_v1_sandbox_proto_goTypes = []any{
 	nil,                             // 7: hutch.v1.Sandbox.MetadataEntry
 	nil,                             // 8: hutch.v1.CreateSandboxRequest.EnvEntry
 	nil,                             // 9: hutch.v1.CreateSandboxRequest.MetadataEntry
-	nil,                             // 10: hutch.v1.ListSandboxesRequest.MetadataEntry
-	(*timestamppb.Timestamp)(nil),   // 11: google.protobuf.Timestamp
+	nil,                             // 10: hutch.v1.CreateSandboxRequest.NodeLabelsEntry
+	nil,                             // 11: hutch.v1.ListSandboxesRequest.MetadataEntry
+	(*timestamppb.Timestamp)(nil),   // 12: google.protobuf.Timestamp
 }
 var file_hutch_v1_sandbox_proto_depIdxs = []int32{
 	7,  // 0: hutch.v1.Sandbox.metadata:type_name -> hutch.v1.Sandbox.MetadataEntry
-	11, // 1: hutch.v1.Sandbox.created_at:type_name -> google.protobuf.Timestamp
-	11, // 2: hutch.v1.Sandbox.expires_at:type_name -> google.protobuf.Timestamp
-	11, // 3: hutch.v1.Sandbox.ended_at:type_name -> google.protobuf.Timestamp
+	12, // 1: hutch.v1.Sandbox.created_at:type_name -> google.protobuf.Timestamp
+	12, // 2: hutch.v1.Sandbox.expires_at:type_name -> google.protobuf.Timestamp
+	12, // 3: hutch.v1.Sandbox.ended_at:type_name -> google.protobuf.Timestamp
 	8,  // 4: hutch.v1.CreateSandboxRequest.env:type_name -> hutch.v1.CreateSandboxRequest.EnvEntry
 	9,  // 5: hutch.v1.CreateSandboxRequest.metadata:type_name -> hutch.v1.CreateSandboxRequest.MetadataEntry
-	10, // 6: hutch.v1.ListSandboxesRequest.metadata:type_name -> hutch.v1.ListSandboxesRequest.MetadataEntry
-	0,  // 7: hutch.v1.ListSandboxesResponse.sandboxes:type_name -> hutch.v1.Sandbox
-	1,  // 8: hutch.v1.SandboxService.CreateSandbox:input_type -> hutch.v1.CreateSandboxRequest
-	2,  // 9: hutch.v1.SandboxService.GetSandbox:input_type -> hutch.v1.GetSandboxRequest
-	3,  // 10: hutch.v1.SandboxService.ListSandboxes:input_type -> hutch.v1.ListSandboxesRequest
-	5,  // 11: hutch.v1.SandboxService.SetTimeout:input_type -> hutch.v1.SetTimeoutRequest
-	6,  // 12: hutch.v1.SandboxService.TerminateSandbox:input_type -> hutch.v1.TerminateSandboxRequest
-	0,  // 13: hutch.v1.SandboxService.CreateSandbox:output_type -> hutch.v1.Sandbox
-	0,  // 14: hutch.v1.SandboxService.GetSandbox:output_type -> hutch.v1.Sandbox
-	4,  // 15: hutch.v1.SandboxService.ListSandboxes:output_type -> hutch.v1.ListSandboxesResponse
-	0,  // 16: hutch.v1.SandboxService.SetTimeout:output_type -> hutch.v1.Sandbox
-	0,  // 17: hutch.v1.SandboxService.TerminateSandbox:output_type -> hutch.v1.Sandbox
-	13, // [13:18] is the sub-list for method output_type
-	8,  // [8:13] is the sub-list for method input_type
-	8,  // [8:8] is the sub-list for extension type_name
-	8,  // [8:8] is the sub-list for extension extendee
-	0,  // [0:8] is the sub-list for field type_name
+	10, // 6: hutch.v1.CreateSandboxRequest.node_labels:type_name -> hutch.v1.CreateSandboxRequest.NodeLabelsEntry
+	11, // 7: hutch.v1.ListSandboxesRequest.metadata:type_name -> hutch.v1.ListSandboxesRequest.MetadataEntry
+	0,  // 8: hutch.v1.ListSandboxesResponse.sandboxes:type_name -> hutch.v1.Sandbox
+	1,  // 9: hutch.v1.SandboxService.CreateSandbox:input_type -> hutch.v1.CreateSandboxRequest
+	2,  // 10: hutch.v1.SandboxService.GetSandbox:input_type -> hutch.v1.GetSandboxRequest
+	3,  // 11: hutch.v1.SandboxService.ListSandboxes:input_type -> hutch.v1.ListSandboxesRequest
+	5,  // 12: hutch.v1.SandboxService.SetTimeout:input_type -> hutch.v1.SetTimeoutRequest
+	6,  // 13: hutch.v1.SandboxService.TerminateSandbox:input_type -> hutch.v1.TerminateSandboxRequest
+	0,  // 14: hutch.v1.SandboxService.CreateSandbox:output_type -> hutch.v1.Sandbox
+	0,  // 15: hutch.v1.SandboxService.GetSandbox:output_type -> hutch.v1.Sandbox
+	4,  // 16: hutch.v1.SandboxService.ListSandboxes:output_type -> hutch.v1.ListSandboxesResponse
+	0,  // 17: hutch.v1.SandboxService.SetTimeout:output_type -> hutch.v1.Sandbox
+	0,  // 18: hutch.v1.SandboxService.TerminateSandbox:output_type -> hutch.v1.Sandbox
+	14, // [14:19] is the sub-list for method output_type
+	9,  // [9:14] is the sub-list for method input_type
+	9,  // [9:9] is the sub-list for extension type_name
+	9,  // [9:9] is the sub-list for extension extendee
+	0,  // [0:9] is the sub-list for field type_name
 }
 
 func init() { file_hutch_v1_sandbox_proto_init() }
@@ -719,7 +758,7 @@ func file_hutch_v1_sandbox_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_hutch_v1_sandbox_proto_rawDesc), len(file_hutch_v1_sandbox_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   11,
+			NumMessages:   12,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -30,7 +30,9 @@ type CreateSandboxRequest struct {
 	DiskMib        int32                  `protobuf:"varint,5,opt,name=disk_mib,json=diskMib,proto3" json:"disk_mib,omitempty"`
 	Env            map[string]string      `protobuf:"bytes,6,rep,name=env,proto3" json:"env,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	// Do nothing unless a started sandbox is ready. The control plane asks this while its record commits.
-	OnlyFromPool  bool `protobuf:"varint,7,opt,name=only_from_pool,json=onlyFromPool,proto3" json:"only_from_pool,omitempty"`
+	OnlyFromPool bool `protobuf:"varint,7,opt,name=only_from_pool,json=onlyFromPool,proto3" json:"only_from_pool,omitempty"`
+	// The tier that the node was chosen for, if not empty. It refuses if it has restarted with another since.
+	Tier          string `protobuf:"bytes,8,opt,name=tier,proto3" json:"tier,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -112,6 +114,13 @@ func (x *CreateSandboxRequest) GetOnlyFromPool() bool {
 		return x.OnlyFromPool
 	}
 	return false
+}
+
+func (x *CreateSandboxRequest) GetTier() string {
+	if x != nil {
+		return x.Tier
+	}
+	return ""
 }
 
 type CreateSandboxResponse struct {
@@ -442,7 +451,7 @@ var File_hutch_node_v1_node_proto protoreflect.FileDescriptor
 
 const file_hutch_node_v1_node_proto_rawDesc = "" +
 	"\n" +
-	"\x18hutch/node/v1/node.proto\x12\rhutch.node.v1\"\xca\x02\n" +
+	"\x18hutch/node/v1/node.proto\x12\rhutch.node.v1\"\xde\x02\n" +
 	"\x14CreateSandboxRequest\x12\x1d\n" +
 	"\n" +
 	"sandbox_id\x18\x01 \x01(\tR\tsandboxId\x12'\n" +
@@ -452,7 +461,8 @@ const file_hutch_node_v1_node_proto_rawDesc = "" +
 	"memory_mib\x18\x04 \x01(\x05R\tmemoryMib\x12\x19\n" +
 	"\bdisk_mib\x18\x05 \x01(\x05R\adiskMib\x12>\n" +
 	"\x03env\x18\x06 \x03(\v2,.hutch.node.v1.CreateSandboxRequest.EnvEntryR\x03env\x12$\n" +
-	"\x0eonly_from_pool\x18\a \x01(\bR\fonlyFromPool\x1a6\n" +
+	"\x0eonly_from_pool\x18\a \x01(\bR\fonlyFromPool\x12\x12\n" +
+	"\x04tier\x18\b \x01(\tR\x04tier\x1a6\n" +
 	"\bEnvEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"4\n" +

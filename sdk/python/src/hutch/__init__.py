@@ -31,6 +31,7 @@ from ._models import (
     Result,
     SandboxInfo,
 )
+from ._placement import NodeKind, Placement, PlacementInfo, Tier
 from ._process import Output, Process
 from ._sandbox import Sandbox
 
@@ -49,15 +50,19 @@ __all__ = [
     "InvalidArgumentError",
     "Limit",
     "LimitError",
+    "NodeKind",
     "NotFoundError",
     "Output",
     "PermissionDeniedError",
+    "Placement",
+    "PlacementInfo",
     "PreconditionError",
     "Process",
     "ProcessInfo",
     "Result",
     "Sandbox",
     "SandboxInfo",
+    "Tier",
     "UnavailableError",
     "Watch",
 ]

@@ -38,6 +38,8 @@ class SandboxInfo:
     ended_at: datetime | None
     restarts: int
     """How often it was started again from its files, which ends its processes."""
+    capabilities: list[str] = field(default_factory=list)
+    """What it can do: any of "linux", "own_kernel", "mount", "namespaces" and "net_admin"."""
 
     @classmethod
     def _parse(cls, m: Message) -> SandboxInfo:
@@ -58,6 +60,7 @@ class SandboxInfo:
             expires_at=_time(m["expiresAt"]),
             ended_at=_optional_time(m.get("endedAt")),
             restarts=m["restarts"],
+            capabilities=m.get("capabilities", []),
         )
 
 

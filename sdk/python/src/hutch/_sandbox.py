@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, TypedDict
 from ._errors import HutchError, invalid
 from ._files import Files, RemotePath
 from ._models import Exit, ProcessInfo, Result, SandboxInfo
+from ._placement import Tier
 from ._process import Output, Process, to_bytes
 from ._transport import Message, Transport
 
@@ -93,6 +94,8 @@ class Sandbox:
         metadata: Mapping[str, str] | None = None,
         timeout: float | None = None,
         idempotency_key: str | None = None,
+        min_tier: Tier | None = None,
+        node_labels: Mapping[str, str] | None = None,
         url: str | None = None,
         api_key: str | None = None,
     ) -> Sandbox:
@@ -100,6 +103,8 @@ class Sandbox:
 
         The defaults are 1 vCPU, 1024 MiB of memory, 4096 MiB of disk, and termination after
         a ``timeout`` of 3600 seconds. ``url`` and ``api_key`` default to HUTCH_URL and HUTCH_API_KEY.
+
+        It runs only on a node that isolates as strongly as ``min_tier`` and has all of ``node_labels``.
         """
         transport = Transport(url, api_key)
         request = {
@@ -111,6 +116,8 @@ class Sandbox:
             "metadata": _strings("metadata", metadata),
             "timeoutSeconds": None if timeout is None else math.ceil(timeout),
             "idempotencyKey": idempotency_key,
+            "minTier": min_tier,
+            "nodeLabels": None if node_labels is None else _strings("node_labels", node_labels),
         }
         return cls(transport, transport.call("SandboxService/CreateSandbox", request)["id"], owned=True)
 

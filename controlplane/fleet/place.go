@@ -1,0 +1,123 @@
+package fleet
+
+import (
+	"maps"
+	"slices"
+	"strings"
+
+	"hutch.dev/hutch/internal/fault"
+	"hutch.dev/hutch/internal/tier"
+	nodev1 "hutch.dev/hutch/proto/hutch/node/v1"
+)
+
+// Need is what a sandbox asks of its node.
+type Need struct {
+	OrgID             string
+	MinTier, Template string
+	Labels            map[string]string
+	VCPU, MemoryMiB   int32
+}
+
+// Placement is a node, as it was when it was chosen.
+type Placement struct {
+	Node *Node
+	// Status is its last answer, however old.
+	Status *nodev1.GetStatusResponse
+	Labels map[string]string
+}
+
+func (p Placement) spare() int32 { return p.Status.MaxSandboxes - p.Node.load.Load() }
+
+// Open returns the nodes that an org may use and that have ever answered, and whether they are dedicated to it.
+// An org that has a node of its own gets no other, even while that is down.
+func (f *Fleet) Open(orgID string) (nodes []Placement, dedicated bool) {
+	byOrg := map[string][]Placement{}
+	f.mu.RLock()
+	defer f.mu.RUnlock()
+	for _, n := range f.nodes {
+		dedicated = dedicated || orgID != "" && n.settings.OrgID == orgID
+		if status := n.status.Load(); status != nil && (n.settings.OrgID == "" || n.settings.OrgID == orgID) {
+			byOrg[n.settings.OrgID] = append(byOrg[n.settings.OrgID], Placement{n, status, n.settings.Labels})
+		}
+	}
+	if dedicated {
+		return byOrg[orgID], true
+	}
+	return byOrg[""], false
+}
+
+// Templates returns the names of those that any of nodes has.
+func Templates(nodes []Placement) []string {
+	templates := map[string]string{}
+	for _, p := range nodes {
+		maps.Copy(templates, p.Status.Templates)
+	}
+	return slices.Sorted(maps.Keys(templates))
+}
+
+// Place returns the node with the most room among those that meet need, or the first need that none meets.
+// Whether it is full is for the node to say: its count here may be stale.
+func (f *Fleet) Place(need Need) (Placement, error) {
+	fit, dedicated := f.Open(need.OrgID)
+	down := func() error {
+		if dedicated {
+			return fault.New(fault.NodeUnavailable, "no node is available").Because("The org is held to its dedicated nodes, and none that fits answers.")
+		}
+		return fault.New(fault.NodeUnavailable, "no node is available").Because("None that fits is registered, or none answers.")
+	}
+	if len(fit) == 0 {
+		return Placement{}, down()
+	}
+	// narrow keeps the nodes that meet one need, unless that would leave none.
+	narrow := func(meets func(Placement) bool) bool {
+		left := slices.DeleteFunc(slices.Clone(fit), func(p Placement) bool { return !meets(p) })
+		if len(left) > 0 {
+			fit = left
+		}
+		return len(left) > 0
+	}
+
+	if !narrow(func(p Placement) bool { return tier.Meets(p.Status.Tier, need.MinTier) }) {
+		best := slices.MaxFunc(fit, func(a, b Placement) int { return tier.Compare(a.Status.Tier, b.Status.Tier) })
+		return Placement{}, fault.New(fault.TierUnavailable, "no node has the tier %s or better", need.MinTier).
+			Because("The best that this org can use is %q.", best.Status.Tier)
+	}
+	if !narrow(func(p Placement) bool { return hasAll(p.Labels, need.Labels) }) {
+		return Placement{}, fault.New(fault.LabelsUnavailable, "no node of the tier %s or better has the labels %s", need.MinTier, FormatLabels(need.Labels))
+	}
+	if !narrow(func(p Placement) bool { return p.Status.Templates[need.Template] != "" }) {
+		return Placement{}, fault.New(fault.TemplateNotFound, "there is no template %q", need.Template).
+			Because("The templates are: %s.", strings.Join(Templates(fit), ", "))
+	}
+	var cpus, memory int32
+	if !narrow(func(p Placement) bool {
+		cpus, memory = max(cpus, p.Status.Cpus), max(memory, p.Status.MemoryMib)
+		return p.Status.Cpus >= need.VCPU && p.Status.MemoryMib >= need.MemoryMiB
+	}) {
+		return Placement{}, fault.New(fault.LimitExceeded, "no node can give vcpu %d and memory_mib %d", need.VCPU, need.MemoryMiB).
+			Because("The largest have %d CPUs and %d MiB.", cpus, memory).Remedy("Ask for a smaller sandbox.")
+	}
+	// Last, so that a request that only has to wait is told so, and can be retried.
+	if !narrow(func(p Placement) bool { return p.Node.Up() }) {
+		return Placement{}, down()
+	}
+	return slices.MaxFunc(fit, func(a, b Placement) int { return int(a.spare() - b.spare()) }), nil
+}
+
+func hasAll(labels, want map[string]string) bool {
+	for key, value := range want {
+		if have, ok := labels[key]; !ok || have != value {
+			return false
+		}
+	}
+	return true
+}
+
+// FormatLabels returns labels as sorted KEY=value pairs.
+func FormatLabels(labels map[string]string) string {
+	var pairs []string
+	for _, key := range slices.Sorted(maps.Keys(labels)) {
+		pairs = append(pairs, key+"="+labels[key])
+	}
+	return strings.Join(pairs, " ")
+}
