@@ -13,6 +13,7 @@ import (
 	"time"
 
 	. "hutch.dev/hutch/e2e/harness"
+	"hutch.dev/hutch/internal/testhost"
 	hutch "hutch.dev/hutch/sdk/go"
 )
 
@@ -40,7 +41,11 @@ func TestResultsAreByteExact(t *testing.T) {
 func TestArgvUsesNoShell(t *testing.T) {
 	sb := create(t)
 	Equal(t, "output", string(Exec(t, sb, hutch.Argv("printf", "[%s]", "$HOME; id", "", "*")).Stdout), "[$HOME; id][][*]")
-	Equal(t, "blocked and ignored signals", string(Exec(t, sb, hutch.Argv("grep", "-cE", `^Sig(Blk|Ign):\s0+$`, "/proc/self/status")).Stdout), "2\n")
+	signals := func(argv ...string) string {
+		return string(Exec(t, sb, hutch.Argv(append(argv, "env", "--list-signal-handling", "true")...)).Stderr)
+	}
+	Equal(t, "blocked and ignored signals", signals(), "")
+	Contains(t, signals("env", "--ignore-signal=INT", "--block-signal=HUP"), "IGNORE", "BLOCK")
 	Equal(t, "descriptors", string(Exec(t, sb, hutch.Argv("ls", "/proc/self/fd")).Stdout), "0\n1\n2\n3\n")
 }
 
@@ -116,7 +121,7 @@ echo so far
 func TestTimeoutEndsTheWholeTree(t *testing.T) {
 	sb := create(t)
 	Sh(t, sb, "setsid sleep 888 &")
-	result := Exec(t, sb, hutch.Command{Shell: stubborn + "sleep 777", Timeout: 3 * time.Second})
+	result := Exec(t, sb, hutch.Command{Shell: stubborn + "sleep 777", Timeout: testhost.Slow(3 * time.Second)})
 	Equal(t, "result", fmt.Sprint(string(result.Stdout), result.Exit.TimedOut, result.Exit.Code), "so far\ntrue 137")
 	Equal(t, "survivors", count(t, sb, "sleep 777"), "0")
 	Equal(t, "another command's child", count(t, sb, "sleep 888"), "1")
@@ -124,7 +129,7 @@ func TestTimeoutEndsTheWholeTree(t *testing.T) {
 
 func TestKillEndsWhatACommandLeftBehind(t *testing.T) {
 	sb := create(t)
-	result := Exec(t, sb, hutch.Command{Shell: stubborn, Timeout: time.Minute})
+	result := Exec(t, sb, hutch.Command{Shell: stubborn, Timeout: time.Hour})
 	Equal(t, "before", count(t, sb, "sleep 777"), "3")
 	OK(t, sb.Process(result.ProcessId).Kill(t.Context()))
 	Equal(t, "after", count(t, sb, "sleep 777"), "0")

@@ -15,6 +15,7 @@ import (
 	"testing/iotest"
 
 	. "hutch.dev/hutch/e2e/harness"
+	"hutch.dev/hutch/nodefleet/box"
 	hutch "hutch.dev/hutch/sdk/go"
 )
 
@@ -77,7 +78,11 @@ func TestFileCallsCannotReachTheAgent(t *testing.T) {
 	Sh(t, sb, "ln -s /proc/1/environ env; ln -s /proc/self/mem mem; ln -s /proc/self/root root; ln -s /etc/hostname fine")
 	root := sb.Files.As("root")
 	Must(root.ReadFile(ctx, "/home/user/fine"))
-	for _, name := range []string{"/home/user/env", "/home/user/mem", "/proc/1/exe", "/home/user/root/etc/hostname"} {
+	names := []string{"/home/user/env", "/home/user/mem", "/proc/1/exe"}
+	if can(t, sb, box.Linux) { // gVisor lets a path pass through /proc, if it ends among the sandbox's own files.
+		names = append(names, "/home/user/root/etc/hostname")
+	}
+	for _, name := range names {
 		if _, err := root.ReadFile(ctx, name); err == nil {
 			t.Errorf("read %s", name)
 		}

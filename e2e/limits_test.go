@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"bytes"
 	"fmt"
 	"strconv"
 	"sync"
@@ -8,6 +9,8 @@ import (
 	"time"
 
 	. "hutch.dev/hutch/e2e/harness"
+	"hutch.dev/hutch/internal/testhost"
+	"hutch.dev/hutch/nodefleet/box"
 	hutch "hutch.dev/hutch/sdk/go"
 )
 
@@ -52,7 +55,12 @@ func TestOutOfSharedMemory(t *testing.T) {
 func TestSharedMemoryFromTheAPIDoesNotTakeTheAgentsReserve(t *testing.T) {
 	sb := create(t)
 	Must(sb.Files.WriteFile(t.Context(), "/dev/shm/fill", make([]byte, 480<<20)))
-	Sh(t, sb, `python -c 'x = b"x" * (850 << 20)'`)
+	// Only the kernel runtime can tell the API's share of /dev/shm from the commands'.
+	if exit := Exec(t, sb, hutch.Shell(`python -c 'x = b"x" * (850 << 20)'`)).Exit; can(t, sb, box.OwnKernel) {
+		wantLimit(t, exit, "memory", 1024, "memory_mib")
+	} else {
+		Equal(t, "exit code", exit.Code, 0)
+	}
 	answers(t, sb)
 }
 
@@ -96,9 +104,10 @@ func TestForkBomb(t *testing.T) {
 	// Each process stays, so that the bomb doesn't burn out.
 	const bomb = `exec perl -e 'while (1) { fork; select undef, undef, undef, 0.05 }'`
 	p := Must(sb.Start(t.Context(), hutch.Command{Shell: bomb, User: "root"}))
-	// Not pgrep: reading a command line waits for a lock that a forking process holds.
+	// Not pgrep: reading a command line waits for a lock that a forking process holds. A virtual machine's
+	// kernel threads are the processes without memory.
 	processes := func() int {
-		return Must(strconv.Atoi(string(Exec(t, sb, hutch.Argv("sh", "-c", "set -- /proc/[0-9]*; printf $#")).Stdout)))
+		return bytes.Count(Exec(t, sb, hutch.Argv("sh", "-c", "exec grep -ls ^VmSize /proc/[0-9]*/status")).Stdout, []byte("\n"))
 	}
 	Eventually(t, "the sandbox is full", func() bool { return processes() > 1000 })
 	answers(t, sb)
@@ -136,13 +145,17 @@ func TestRemovingEverythingHarmsOneSandbox(t *testing.T) {
 
 func TestSandboxesShareNothing(t *testing.T) {
 	a, b := create(t), create(t)
-	Sh(t, a, `echo a >/tmp/mine; echo a >/dev/shm/mine; ipcmk -M 1024
+	Sh(t, a, `echo a >/tmp/mine; echo a >/dev/shm/mine; perl -e "shmget 42, 1024, 01666"
 		python -m http.server 80 --bind 127.0.0.1 >/dev/null 2>&1 &
 		until curl -sf localhost >/dev/null; do sleep .05; done`)
-	const look = `for test in 'cat /tmp/mine' 'cat /dev/shm/mine' 'ipcs -m | grep 1024' 'pgrep -x python' 'curl -sf 127.0.0.1'; do
+	const look = `for test in 'cat /tmp/mine' 'cat /dev/shm/mine' 'perl -e "exit !defined shmget 42, 0, 0"' 'pgrep -x python' 'curl -sf 127.0.0.1'; do
 		eval "$test" >/dev/null 2>&1 && printf y || printf n; done`
 	Equal(t, "in the one", Sh(t, a, look), "yyyyy")
 	Equal(t, "in the other", Sh(t, b, look), "nnnnn")
-	Equal(t, "interfaces", Sh(t, b, "tail -n +3 /proc/net/dev | cut -d: -f1 | xargs"), "lo")
-	Equal(t, "routes", Sh(t, b, "tail -n +2 /proc/net/route"), "")
+	links := Sh(t, b, "echo $(tail -n +3 /proc/net/dev | cut -d: -f1 | sort) $(tail -n +2 /proc/net/route | wc -l)")
+	if testhost.Runtime() == box.Firecracker {
+		Equal(t, "interfaces, and routes", links, "eth0 lo 2") // That runtime's own tests show where they end.
+	} else {
+		Equal(t, "interfaces, and routes", links, "lo 0")
+	}
 }

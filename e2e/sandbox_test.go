@@ -16,10 +16,16 @@ import (
 
 	. "hutch.dev/hutch/e2e/harness"
 	"hutch.dev/hutch/internal/testhost"
+	"hutch.dev/hutch/nodefleet/box"
 	hutch "hutch.dev/hutch/sdk/go"
 )
 
 func create(t *testing.T) *hutch.Sandbox { return Create(t, client, hutch.Options{}) }
+
+// can reports whether a sandbox declares a capability.
+func can(t *testing.T, sb *hutch.Sandbox, capability string) bool {
+	return slices.Contains(Must(sb.Info(t.Context())).Capabilities, capability)
+}
 
 func listIDs(t *testing.T, c *hutch.Client, filter hutch.Filter) []string {
 	t.Helper()
@@ -138,7 +144,9 @@ func TestTerminateFreesEverythingAndIsHarmlessTwice(t *testing.T) {
 		stream <- Err(sb.Stream(t.Context(), hutch.Shell("sleep 1000"), &hutch.Output{Started: func(*hutch.Process, *hutch.ProcessInfo) { close(started) }}))
 	}()
 	<-started
-	Contains(t, strings.Join(before.New(), "\n"), "cgroup", "loop device", "(sleep)")
+	Contains(t, strings.Join(before.New(), "\n"), map[string][]string{
+		box.Kernel: {"cgroup", "loop device", "(sleep)"}, box.GVisor: {"cgroup", "loop device", "process"}, box.Firecracker: {"cgroup", "(firecracker"},
+	}[testhost.Runtime()]...)
 
 	OK(t, sb.Terminate(t.Context()))
 	Equal(t, "left behind", len(before.New()), 0)
@@ -192,7 +200,7 @@ func TestTerminateWhileStarting(t *testing.T) {
 }
 
 func TestTimeoutTerminates(t *testing.T) {
-	short, extended := Create(t, client, hutch.Options{}), Create(t, client, hutch.Options{Timeout: 3 * time.Second})
+	short, extended := Create(t, client, hutch.Options{}), Create(t, client, hutch.Options{Timeout: testhost.Slow(3 * time.Second)})
 	Must(extended.SetTimeout(t.Context(), time.Hour))
 	Must(short.SetTimeout(t.Context(), 3*time.Second))
 	Contains(t, Refused(t, Err(short.Exec(t.Context(), hutch.Argv("sleep", "1000"))), "sandbox_not_running").Message, "timeout")

@@ -53,7 +53,7 @@ func (v target) fill(text string) string {
 func (v target) state(t *testing.T) string {
 	info := Must(v.sandbox.Info(t.Context()))
 	state := fmt.Sprint(info.State, info.ExpiresAt.AsTime(), Sh(t, v.sandbox, "find . -type f -exec md5sum {} + -o -print; pgrep sleep; stty size -F /dev/pts/0"))
-	for _, path := range []string{"/keys", "/tokens"} {
+	for _, path := range []string{"/keys", "/tokens", "/placement"} {
 		state += visit(t, v.cookie, "GET", path, nil).body
 	}
 	return state
@@ -94,6 +94,8 @@ var apiRoutes = map[string]route{
 	"GET /v1/sandboxes/{id}/tree":                       {needs: "files.read", names: true, path: "/v1/sandboxes/$SANDBOX/tree?path=dir"},
 	"PUT /v1/sandboxes/{id}/file":                       {needs: "files.write", names: true, path: "/v1/sandboxes/$SANDBOX/file?path=dir/file", body: "x"},
 	"PUT /v1/sandboxes/{id}/tree":                       {needs: "files.write", names: true, path: "/v1/sandboxes/$SANDBOX/tree?path=new"},
+	"POST /hutch.v1.PlacementService/GetPlacement":      {body: `{}`},
+	"POST /hutch.v1.PlacementService/SetMinTier":        {needs: "org.manage", body: `{"minTier": "kernel"}`},
 	"POST /hutch.v1.CredentialService/WhoAmI":           {body: `{}`},
 	"POST /hutch.v1.CredentialService/CreateCredential": {needs: "keys.manage", body: `{"kind": "key", "name": "n"}`},
 	"POST /hutch.v1.CredentialService/ListCredentials":  {needs: "keys.read", body: `{"kind": "key"}`},
@@ -103,6 +105,8 @@ var apiRoutes = map[string]route{
 var pageRoutes = map[string]route{
 	"GET /":                          {},
 	"GET /sandboxes":                 {},
+	"GET /placement":                 {},
+	"POST /placement":                {body: "template=base&min_tier=kernel"},
 	"GET /keys":                      {},
 	"GET /tokens":                    {},
 	"POST /keys":                     {body: "name=n&scope=files.read"},
@@ -218,7 +222,7 @@ func TestAnotherOrgGetsNothingFromThePages(t *testing.T) {
 				t.Errorf("a stranger got %d %s", res.status, res.body)
 			}
 			Equal(t, "the target", v.state(t), before)
-			if res = as(owner.cookie); !strings.Contains(res.body, privateText) && (res.status != 303 || res.header.Get("Location") == "/signin") {
+			if res = as(owner.cookie); !strings.Contains(res.body, owner.email) && (res.status != 303 || res.header.Get("Location") == "/signin") {
 				t.Errorf("the owner got %d %s", res.status, res.body)
 			}
 		})

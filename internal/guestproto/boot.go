@@ -61,9 +61,6 @@ type Boot struct {
 	MemoryMiB int32   `json:"memory_mib"`
 	DiskMiB   int32   `json:"disk_mib"`
 	Network   Network `json:"network,omitzero"`
-
-	// The rest is the kernel runtime's.
-
 	// Seccomp is a BPF program, in the kernel's layout.
 	Seccomp []byte `json:"seccomp"`
 	// CloneKey, as clone3's third and fourth argument, gets that call past the filter.
@@ -101,4 +98,7 @@ const (
 	LayerLandlock     Layer = "landlock"
 	LayerSeccomp      Layer = "seccomp"
 	LayerSignals      Layer = "signals"
+	// These two are gVisor's.
+	LayerLimits Layer = "limits"
+	LayerWarden Layer = "warden"
 )

@@ -17,10 +17,12 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"hutch.dev/hutch/internal/guestproto"
 	"hutch.dev/hutch/internal/tier"
 	"hutch.dev/hutch/nodefleet/box"
 	"hutch.dev/hutch/nodefleet/cell"
 	"hutch.dev/hutch/nodefleet/kernel/cgroup"
+	"hutch.dev/hutch/nodefleet/kernel/seccomp"
 )
 
 // Runtime starts gVisor sandboxes.
@@ -29,6 +31,9 @@ type Runtime struct {
 	guest   *os.File
 	cgroups cgroup.Driver
 	cpus    *cell.CPUs
+	filter  []byte
+	// omit is set only by tests.
+	omit []guestproto.Layer
 }
 
 // FindRunsc returns the path of the runsc on PATH, if Hutch can use it. A build from source tells no version,
@@ -55,6 +60,9 @@ func New(ctx context.Context, guestPath string) (_ *Runtime, err error) {
 		return nil, err
 	}
 	if r.cpus, err = cell.AllowedCPUs(); err != nil {
+		return nil, err
+	}
+	if r.filter, err = seccomp.InitGuard(); err != nil {
 		return nil, err
 	}
 	if r.guest, err = cell.SealedAgent(guestPath); err != nil {

@@ -76,7 +76,10 @@ func (s *start) run(ctx context.Context) (err error) {
 
 	// gVisor numbers its CPUs from zero, and has one more than commands are shown, for its own work.
 	host := s.cpus.Pick(int(s.spec.Size.VCPU) + 1)
-	message := guestproto.Boot{Image: s.spec.Image, Identity: cell.Identity(s.spec), MemoryMiB: s.spec.Size.MemoryMiB, DiskMiB: s.spec.Size.DiskMiB}
+	message := guestproto.Boot{
+		Image: s.spec.Image, Identity: cell.Identity(s.spec), MemoryMiB: s.spec.Size.MemoryMiB, DiskMiB: s.spec.Size.DiskMiB,
+		Seccomp: s.filter, Omit: s.omit,
+	}
 	for cpu := range min(int(s.spec.Size.VCPU), len(host)) {
 		message.CPUs = append(message.CPUs, cpu)
 	}

@@ -104,7 +104,7 @@ func limit(resource string, value int32, e *fault.Error) *guestproto.Limit {
 // full allows for the last blocks, which a filesystem may refuse to a large write.
 func full(dir string) bool {
 	var fs unix.Statfs_t
-	return unix.Statfs(dir, &fs) == nil && (int64(fs.Bavail)*fs.Bsize < 4*limits.MiB || fs.Ffree == 0)
+	return unix.Statfs(dir, &fs) == nil && (int64(fs.Bavail)*fs.Bsize < 4*limits.MiB || fs.Files > 0 && fs.Ffree == 0)
 }
 
 // counter returns the number on the line that starts with key.

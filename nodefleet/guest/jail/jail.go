@@ -71,7 +71,7 @@ func secondHalf() (config process.Config, err error) {
 	config = adopt(boot, fds)
 	err = apply(boot,
 		// Like Landlock, this needs CAP_SYS_ADMIN, as no_new_privs would break sudo.
-		step{guestproto.LayerSeccomp, func() error { return restrictCalls(boot.Seccomp) }},
+		step{guestproto.LayerSeccomp, func() error { return setup.RestrictCalls(boot.Seccomp) }},
 		step{guestproto.LayerCapabilities, func() error { return setup.DropCapabilities(setup.ContainerCaps) }},
 		// Last, as the step that reaches every thread needs one of the handlers.
 		step{guestproto.LayerSignals, setup.DropSignalHandlers},

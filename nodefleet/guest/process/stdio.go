@@ -21,10 +21,7 @@ func (c *command) connect(req *guestproto.Request, spec *spawn.Spec) (ends []int
 	}
 	for stream, own := range []**os.File{&c.input.file, &c.sources[0], &c.sources[1]} {
 		if stream == 0 && len(req.Stdin) == 0 && !req.StdinOpen {
-			if spec.Stdio[0], err = unix.Open("/dev/null", unix.O_RDONLY|unix.O_CLOEXEC, 0); err != nil {
-				return ends, err
-			}
-			ends = append(ends, spec.Stdio[0])
+			spec.Stdio[0] = c.table.null
 			continue
 		}
 		var pipe [2]int

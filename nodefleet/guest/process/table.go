@@ -37,6 +37,8 @@ type Config struct {
 type Table struct {
 	Config
 	seed maphash.Seed
+	// null is kept open, as root can remove /dev/null on some runtimes.
+	null int
 
 	mu      sync.Mutex
 	env     map[string]string
@@ -53,6 +55,7 @@ func NewTable(config Config) *Table {
 		Config: config, seed: maphash.MakeSeed(),
 		byID: map[string]*command{}, ended: map[bool][]*command{},
 	}
+	t.null, _ = unix.Open("/dev/null", unix.O_RDONLY|unix.O_CLOEXEC, 0)
 	exits := make(chan os.Signal, 1)
 	signal.Notify(exits, unix.SIGCHLD)
 	go func() {

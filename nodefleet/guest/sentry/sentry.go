@@ -7,7 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"os"
+	"slices"
 	"strconv"
 
 	"golang.org/x/sys/unix"
@@ -51,11 +51,18 @@ func enter() (config process.Config, err error) {
 	s.Do("cgroups", func() error { return limitProcesses(&config) })
 	s.Do("mounts", func() error { return mount(&boot) })
 	s.Do("identity", func() error { return setup.SetIdentity(boot.Identity) })
-	s.Do("limits", setup.GuardLimits)
+	if !slices.Contains(boot.Omit, guestproto.LayerLimits) {
+		s.Do("limits", setup.GuardLimits)
+	}
+	if !slices.Contains(boot.Omit, guestproto.LayerSeccomp) {
+		s.Do("seccomp", func() error { return setup.RestrictCalls(boot.Seccomp) })
+	}
 	s.Do("capabilities", func() error { return setup.DropCapabilities(setup.ContainerCaps) })
 	s.Do("signals", setup.DropSignalHandlers)
 	config.Users = account.NewBook(boot.Image)
-	config.Gauge.Events = newWarden(config.Gauge).events
+	if !slices.Contains(boot.Omit, guestproto.LayerWarden) {
+		config.Gauge.Events = newWarden(config.Gauge).events
+	}
 	return config, s.Err
 }
 
@@ -87,7 +94,6 @@ func mount(boot *guestproto.Boot) error {
 	s.Mount("tmpfs", "/dev/shm", unix.MS_NOSUID|unix.MS_NODEV, fmt.Sprintf("mode=1777,size=%d", int(limits.SharedMemoryMiB(boot.MemoryMiB))*limits.MiB))
 	s.StandInSys(boot.CPUs)
 	s.Do("/sys", func() error { return unix.Mount("", "/sys", "", unix.MS_REMOUNT|unix.MS_RDONLY|setup.Inert, "") })
-	_ = os.WriteFile("/proc/1/comm", []byte("hutch-guest"), 0)
 	return s.Err
 }
 

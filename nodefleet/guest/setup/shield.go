@@ -85,3 +85,18 @@ func GuardLimits() error {
 	}
 	return nil
 }
+
+// RestrictCalls puts every thread under a seccomp filter, in the kernel's layout.
+func RestrictCalls(filter []byte) error {
+	if len(filter) == 0 {
+		return errors.New("the node sent no filter")
+	}
+	program := unix.SockFprog{Len: uint16(len(filter) / unix.SizeofSockFilter), Filter: (*unix.SockFilter)(unsafe.Pointer(&filter[0]))}
+	stuck, _, errno := unix.Syscall(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, unix.SECCOMP_FILTER_FLAG_TSYNC, uintptr(unsafe.Pointer(&program)))
+	if errno != 0 {
+		return errno
+	} else if stuck != 0 {
+		return errors.New("a thread could not take the filter")
+	}
+	return nil
+}

@@ -62,6 +62,8 @@ func limitCommands(config *process.Config, memoryMiB int32) error {
 	config.Gauge.MemoryEvents = s.Open(work+"/memory.events", unix.O_RDONLY)
 	config.Gauge.PidsEvents = s.Open(work+"/main/pids.events", unix.O_RDONLY)
 	config.Gauge.PidsCurrent = s.Open(work+"/main/pids.current", unix.O_RDONLY)
+	// Or `rm -r /` would remove the empty ones.
+	s.Do("unmount", func() error { return unix.Unmount(top, unix.MNT_DETACH) })
 	return s.Err
 }
 

@@ -108,6 +108,10 @@ func Filter(goarch string, cloneKey [2]uint64) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
+	return assemble(p)
+}
+
+func assemble(p program) ([]byte, error) {
 	raw, err := bpf.Assemble(p)
 	if err != nil {
 		return nil, err
