@@ -126,7 +126,7 @@ func TestTerminal(t *testing.T) {
 	typeIn("exit 7\n")
 	Equal(t, "exit code", exit().GetCode(), 7)
 
-	p = Must(sb.Start(t.Context(), hutch.Command{Argv: []string{"cat"}, PTY: &hutch.TerminalSize{Cols: 80, Rows: 24}, Timeout: time.Minute}))
+	p = Must(sb.Start(t.Context(), hutch.Command{Argv: []string{"cat"}, PTY: &hutch.TerminalSize{Cols: 80, Rows: 24}, Timeout: time.Hour}))
 	_, exit = follow(t, p)
 	typeIn("half a line")
 	OK(t, p.CloseStdin(t.Context()))

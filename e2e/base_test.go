@@ -4,10 +4,12 @@ import (
 	"errors"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"strings"
 	"testing"
 
 	. "hutch.dev/hutch/e2e/harness"
+	"hutch.dev/hutch/internal/testhost"
 	"hutch.dev/hutch/nodefleet/template"
 	hutch "hutch.dev/hutch/sdk/go"
 )
@@ -64,8 +66,17 @@ func TestPipNpmAndGit(t *testing.T) {
 }
 
 // compilerPackages downloads, on the host, what the base template lacks of gcc. The template is only read.
+// They are kept in Hutch's cache, as the lab has a copy of that and no network.
 func compilerPackages(t *testing.T) string {
-	base, dir := Must(template.DefaultCache.Find(template.Base)), t.TempDir()
+	base := Must(template.DefaultCache.Find(template.Base))
+	kept := filepath.Join(string(template.DefaultCache), "..", "test-packages", base.Digest)
+	if _, err := os.Stat(kept); err == nil {
+		return kept
+	} else if testhost.InLab() {
+		t.Skip("NOT TESTED: the lab can't download gcc. Run `./task test:go` first, which keeps it.")
+	}
+	dir := kept + ".new"
+	defer os.RemoveAll(dir)
 	OK(t, errors.Join(os.MkdirAll(dir+"/lists/partial", 0o755), os.MkdirAll(dir+"/debs/partial", 0o755)))
 	options := []string{"-qq", "-y", "--no-install-recommends"}
 	for name, value := range map[string]string{
@@ -80,7 +91,8 @@ func compilerPackages(t *testing.T) string {
 			t.Fatalf("apt-get %s: %v\n%s", step[0], err, out)
 		}
 	}
-	return dir + "/debs"
+	OK(t, os.Rename(dir+"/debs", kept))
+	return kept
 }
 
 func TestAptInstallsGccAndItCompiles(t *testing.T) {

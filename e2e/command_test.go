@@ -171,7 +171,7 @@ func (g gate) Write(p []byte) (int, error) {
 
 func TestASlowReaderSlowsTheWriterAndNobodyElse(t *testing.T) {
 	sb := create(t)
-	const produce = "seq 20000000"
+	produce := fmt.Sprint("seq ", testhost.Bulk(20_000_000))
 	hash := sha256.New()
 	out := &hutch.Output{Stdout: gate{make(chan struct{}), hash}}
 	done := make(chan error)
@@ -180,7 +180,7 @@ func TestASlowReaderSlowsTheWriterAndNobodyElse(t *testing.T) {
 	written := func() string { return Sh(t, sb, "grep wchar /proc/$(pgrep -x seq)/io 2>/dev/null || echo $RANDOM") }
 	Eventually(t, "the writer has stalled", func() bool {
 		before := written()
-		time.Sleep(500 * time.Millisecond)
+		time.Sleep(testhost.Slow(500 * time.Millisecond))
 		return written() == before
 	})
 	close(out.Stdout.(gate).open)
@@ -208,7 +208,7 @@ func TestAStoppedChildDoesNotStopTheAgent(t *testing.T) {
 	stopper := Must(sb.Start(t.Context(), hutch.Command{Shell: "while :; do kill -STOP -1; done", User: "root"}))
 	stopped := 0
 	Eventually(t, "commands have been stopped on their way up", func() bool {
-		if Exec(t, sb, hutch.Command{Argv: []string{"true"}, Timeout: 100 * time.Millisecond}).Exit.TimedOut {
+		if Exec(t, sb, hutch.Command{Argv: []string{"true"}, Timeout: testhost.Slow(100 * time.Millisecond)}).Exit.TimedOut {
 			stopped++
 		}
 		return stopped == 10

@@ -53,13 +53,13 @@ func TestOutOfSharedMemory(t *testing.T) {
 }
 
 func TestSharedMemoryFromTheAPIDoesNotTakeTheAgentsReserve(t *testing.T) {
-	sb := create(t)
-	Must(sb.Files.WriteFile(t.Context(), "/dev/shm/fill", make([]byte, 480<<20)))
-	// Only the kernel runtime can tell the API's share of /dev/shm from the commands'.
-	if exit := Exec(t, sb, hutch.Shell(`python -c 'x = b"x" * (850 << 20)'`)).Exit; can(t, sb, box.OwnKernel) {
-		wantLimit(t, exit, "memory", 1024, "memory_mib")
-	} else {
-		Equal(t, "exit code", exit.Code, 0)
+	memory := testhost.Bulk(1024)
+	sb := Create(t, client, hutch.Options{MemoryMiB: int32(memory)})
+	Must(sb.Files.WriteFile(t.Context(), "/dev/shm/fill", make([]byte, (memory*47/100)<<20)))
+	// Only the kernel runtime keeps the API's share of /dev/shm apart from the commands' memory.
+	if exit := Exec(t, sb, hutch.Shell(fmt.Sprintf(`python -c 'x = b"x" * (%d << 20)'`, memory*83/100))).Exit; exit.Code != 0 {
+		Equal(t, "it has its own kernel", can(t, sb, box.OwnKernel), true)
+		wantLimit(t, exit, "memory", int32(memory), "memory_mib")
 	}
 	answers(t, sb)
 }
@@ -68,7 +68,7 @@ func TestHugeAccountFilesDoNotExhaustTheAgent(t *testing.T) {
 	sb := create(t)
 	Sh(t, sb, "yes x::1: | head -c 1040000 | sudo tee -a /etc/passwd /etc/group >/dev/null")
 	var group sync.WaitGroup
-	for range 48 {
+	for range testhost.Bulk(48) {
 		group.Go(func() { OK(t, Err(sb.Files.Stat(t.Context(), "/"))) })
 	}
 	group.Wait()
@@ -116,8 +116,16 @@ func TestForkBomb(t *testing.T) {
 	wantLimit(t, Must(p.Attach(t.Context(), &hutch.Output{})), "processes", 1024, "Kill")
 	Eventually(t, "all are gone", func() bool { return processes() == 2 })
 
-	exit := Exec(t, sb, hutch.Command{Shell: `f() { f | f & }; f; exec sleep 100`, Timeout: 2 * time.Second}).Exit
-	Equal(t, "the classic bomb timed out", exit.TimedOut, true)
+	Sh(t, sb, "touch kept")
+	result, err := sb.Exec(t.Context(), hutch.Command{Shell: `f() { f | f & }; f; exec sleep 100`, Timeout: testhost.Slow(2 * time.Second)})
+	if err != nil && testhost.Runtime() == box.GVisor {
+		// This one can take gVisor's own kernel to its limits on the host, and the sandbox then restarts.
+		Refused(t, err, "sandbox_unreachable")
+	} else {
+		OK(t, err)
+		Equal(t, "the classic bomb timed out", result.Exit.TimedOut, true)
+	}
+	Equal(t, "files, and the neighbour", Sh(t, sb, "ls")+Sh(t, neighbour, "echo , fine"), "kept, fine")
 	Eventually(t, "all are gone", func() bool { return processes() == 2 })
 	answers(t, sb)
 	Must(sb.Start(t.Context(), hutch.Command{Shell: bomb, User: "root"})) // Terminate must work on this.

@@ -136,7 +136,7 @@ func TestTerminateFreesEverythingAndIsHarmlessTwice(t *testing.T) {
 	awaitFullPool(t)
 	before := testhost.Snapshot()
 	// Not the pool's size, so that all that appears is this sandbox's.
-	sb := Create(t, client, hutch.Options{MemoryMiB: 100})
+	sb := Create(t, client, hutch.Options{MemoryMiB: 128})
 	stream := make(chan error)
 	Sh(t, sb, "setsid sleep 1000 &")
 	started := make(chan struct{})
@@ -165,7 +165,7 @@ func awaitFullPool(t *testing.T) {
 	Eventually(t, "the pool is full", func() bool {
 		live := len(listIDs(t, client, hutch.Filter{States: []string{"starting", "running", "terminating"}}))
 		state := testhost.Snapshot()
-		time.Sleep(300 * time.Millisecond)
+		time.Sleep(testhost.Slow(300 * time.Millisecond))
 		return len(Must(os.ReadDir(string(dataDir)+"/node/boxes"))) == live+4 && len(state.New()) == 0
 	})
 }
@@ -177,7 +177,7 @@ func TestTerminateWhileStarting(t *testing.T) {
 	for range 8 {
 		creates.Go(func() {
 			for caught.Load() < 3 && t.Context().Err() == nil {
-				sb, err := client.Create(t.Context(), hutch.Options{MemoryMiB: 100, Metadata: labels})
+				sb, err := client.Create(t.Context(), hutch.Options{MemoryMiB: 128, Metadata: labels})
 				if err == nil {
 					err = sb.Terminate(t.Context())
 				}
@@ -211,7 +211,7 @@ func TestTimeoutTerminates(t *testing.T) {
 }
 
 func TestAHundredAtOnce(t *testing.T) {
-	hostnames := make([]string, 100)
+	hostnames := make([]string, testhost.Bulk(100))
 	var group sync.WaitGroup
 	for i := range hostnames {
 		group.Go(func() {
@@ -222,7 +222,7 @@ func TestAHundredAtOnce(t *testing.T) {
 	}
 	group.Wait()
 	slices.Sort(hostnames)
-	Equal(t, "distinct sandboxes", len(slices.Compact(hostnames)), 100)
+	Equal(t, "distinct sandboxes", len(slices.Compact(hostnames)), testhost.Bulk(100))
 }
 
 func TestAPooledSandboxIsUnused(t *testing.T) {

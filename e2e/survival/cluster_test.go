@@ -26,6 +26,7 @@ import (
 	"hutch.dev/hutch/internal/pki"
 	"hutch.dev/hutch/internal/postgres"
 	"hutch.dev/hutch/internal/testhost"
+	"hutch.dev/hutch/nodefleet/box"
 	nodev1 "hutch.dev/hutch/proto/hutch/node/v1"
 	"hutch.dev/hutch/proto/hutch/node/v1/nodev1connect"
 	hutch "hutch.dev/hutch/sdk/go"
@@ -175,7 +176,11 @@ func TestWhileTheNodeIsAway(t *testing.T) {
 func TestServeKeepsItsFloorAndItsKeys(t *testing.T) {
 	c := newCluster(t)
 	_, strict := c.serve()
-	Contains(t, Refused(t, Err(c.client(strict, c.token).Create(t.Context(), hutch.Options{})), "tier_unavailable").Text(), "hardware-kvm", "--min-tier")
+	if err := Err(c.client(strict, c.token).Create(t.Context(), hutch.Options{})); testhost.Runtime() == box.Firecracker {
+		OK(t, err)
+	} else {
+		Contains(t, Refused(t, err, "tier_unavailable").Text(), "hardware-kvm", "--min-tier")
+	}
 	_, gatewayOnly := c.serve("--only", "gateway", "--min-tier", "kernel")
 	Must(c.client(gatewayOnly, c.token).Create(t.Context(), hutch.Options{}))
 
@@ -222,12 +227,15 @@ func peakMiB(pid int) int {
 }
 
 func TestLargeTransfersTakeFlatMemory(t *testing.T) {
-	const size = 600 << 20
+	size := int64(testhost.Bulk(600)) << 20
 	c := newCluster(t)
 	sb := Create(t, c.clients[0], hutch.Options{MemoryMiB: 128})
 	processes := map[int]string{os.Getpid(): "client", c.replicas[0].PID(): "replica", c.node.PID(): "node"}
 	for _, p := range testhost.Descendants(c.node.PID()) {
-		processes[p.PID] = p.Name
+		// Another runtime's processes hold the sandbox's page cache too.
+		if p.Name == "hutch-guest" {
+			processes[p.PID] = p.Name
+		}
 	}
 	before := map[int]int{}
 	for pid := range processes {

@@ -4,6 +4,7 @@ package survival
 import (
 	"bytes"
 	"errors"
+	"fmt"
 	"maps"
 	"math/rand/v2"
 	"os"
@@ -134,7 +135,7 @@ func TestKill9AtAnyMoment(t *testing.T) {
 	d, random := newDev(t), rand.New(rand.NewPCG(1, 2))
 	killDuringStart := func(within time.Duration) {
 		d.Process = Must(d.Launch(testhost.Bin(), d.address))
-		time.Sleep(time.Duration(random.Int64N(int64(within))))
+		time.Sleep(time.Duration(random.Int64N(int64(testhost.Slow(within)))))
 		d.Kill()
 	}
 	for range 4 { // The very first start, which makes the database and the disk pool.
@@ -160,13 +161,21 @@ func TestKill9AtAnyMoment(t *testing.T) {
 			mu.Unlock()
 		}
 	}
-	for range 10 {
+	count := func() int {
+		mu.Lock()
+		defer mu.Unlock()
+		return len(kept)
+	}
+	for range testhost.Bulk(10) + 1 {
 		d.start()
+		before := count()
 		var workers sync.WaitGroup
 		for _, memory := range []int32{0, 0, 100, 100} {
 			workers.Go(func() { work(memory) })
 		}
-		time.Sleep(time.Duration(random.Int64N(int64(700 * time.Millisecond))))
+		// However slow the runtime, each round has a sandbox to check.
+		Eventually(t, "a sandbox has been acknowledged", func() bool { return count() > before })
+		time.Sleep(time.Duration(random.Int64N(int64(testhost.Slow(500 * time.Millisecond)))))
 		d.Kill()
 		workers.Wait()
 		killDuringStart(400 * time.Millisecond)
@@ -176,16 +185,12 @@ func TestKill9AtAnyMoment(t *testing.T) {
 	Eventually(t, "nothing is half-made", func() bool {
 		return len(ids(t, d.client, "starting", "terminating")) == 0 && d.boxes() == len(ids(t, d.client, "running"))+2
 	})
-	running, checked := ids(t, d.client, "running"), 0
+	running := ids(t, d.client, "running")
 	for id := range kept {
 		if kept[id] {
-			checked++
 			Equal(t, "an acknowledged file and process", Sh(t, d.client.Sandbox(id), "cat id; pgrep -c sleep"), id+"1")
 		}
 		Equal(t, "runs", slices.Contains(running, id), !ended[id])
-	}
-	if checked < 10 {
-		t.Errorf("only %d sandboxes were acknowledged", checked)
 	}
 	for _, id := range running {
 		OK(t, d.client.Sandbox(id).Terminate(t.Context()))
@@ -197,13 +202,14 @@ func TestADeadAgentIsRestartedFromItsFiles(t *testing.T) {
 	d := newDev(t)
 	d.start()
 	sb := Must(d.client.Create(t.Context(), hutch.Options{}))
-	Sh(t, sb, "echo kept >note")
+	Must(sb.Files.WriteFile(t.Context(), "note", []byte("kept")))
 	cut := make(chan error)
 	go func() { cut <- Err(sb.Exec(t.Context(), hutch.Shell("touch started; sleep 1000"))) }()
 	Sh(t, sb, "until [ -e started ]; do sleep .02; done")
-	for _, p := range testhost.Descendants(d.PID()) {
-		if p.Name == "hutch-guest" {
-			OK(t, syscall.Kill(p.PID, syscall.SIGKILL))
+	// Below the test's process, to which gVisor's come as orphans. The pool's are killed too.
+	for _, p := range testhost.Descendants(os.Getpid()) {
+		if cgroups, _ := os.ReadFile(fmt.Sprintf("/proc/%d/cgroup", p.PID)); p.PID != d.PID() && bytes.Contains(cgroups, []byte("/hutch-")) {
+			_ = syscall.Kill(p.PID, syscall.SIGKILL) // It may have died with another.
 		}
 	}
 	Equal(t, "Hutch's fault is retryable", Refused(t, <-cut, "sandbox_unreachable").Retryable, true)

@@ -8,7 +8,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"runtime"
 	"strconv"
 	"strings"
 	"syscall"
@@ -55,9 +54,10 @@ func runEmulated(ctx context.Context, dir string, command []string) (code int, e
 
 	fmt.Fprintln(os.Stderr, "Booting an emulated host with nested KVM. It shows what works, not how fast.")
 	qemu := exec.CommandContext(ctx, "qemu-system-x86_64",
-		"-M", "q35", "-accel", "tcg", "-cpu", cpuModel, "-smp", strconv.Itoa(min(runtime.NumCPU(), 8)), "-m", strconv.Itoa(*memoryMiB),
+		// One thread: with more, QEMU 7.2 now and then runs stale code after the kernel has patched its own.
+		"-M", "q35", "-accel", "tcg,thread=single", "-cpu", cpuModel, "-smp", strconv.Itoa(*cpus), "-m", strconv.Itoa(*memoryMiB),
 		"-nodefaults", "-display", "none", "-nic", "none", "-no-reboot",
-		"-kernel", filepath.Join(kernel.Dir, vmkernel.ImageFile), "-initrd", "initramfs", "-append", "console=ttyS0 quiet panic=-1 mitigations=off",
+		"-kernel", filepath.Join(kernel.Dir, vmkernel.ImageFile), "-initrd", "initramfs", "-append", "console=ttyS0 quiet panic=-1 mitigations=off kvm.halt_poll_ns=0",
 		"-virtfs", "local,path=/,mount_tag=host,security_model=none,readonly=on,multidevs=remap",
 		"-virtfs", "local,path=job,mount_tag=work,security_model=none,readonly=on,multidevs=remap",
 		"-drive", "file=cache,format=raw,if=virtio,cache=unsafe", "-drive", "file=scratch,format=raw,if=virtio,cache=unsafe",

@@ -23,6 +23,7 @@ import (
 
 var (
 	emulate   = flag.Bool("emulate", false, "use the emulated host even if this one has hardware KVM")
+	cpus      = flag.Int("cpus", 1, "the emulated host's CPUs, which share one real one")
 	memoryMiB = flag.Int("memory-mib", 8192, "the emulated host's memory")
 )
 

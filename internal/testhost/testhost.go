@@ -60,6 +60,14 @@ func Slow(d time.Duration) time.Duration {
 	return d
 }
 
+// Bulk shrinks a count or a size that is only meant to be large to what the host can get through.
+func Bulk(n int) int {
+	if InLab() {
+		return n / 5
+	}
+	return n
+}
+
 // Main runs a package's tests between setup and the function that it returns, and exits.
 // Packages that use it must not run at the same time, as each would see the other's sandboxes as leaks.
 func Main(m *testing.M, setup func() (teardown func() error, err error)) {

@@ -145,13 +145,22 @@ func Free(dir string) int64 {
 	return int64(stat.Bavail) * stat.Bsize
 }
 
-// Run runs a program from a Debian package, which root's PATH may lack the directory of.
-func Run(ctx context.Context, pkg, program string, args ...string) error {
+// Find returns the path of a program from a Debian package, which root's PATH may lack the directory of.
+func Find(pkg, program string) (string, error) {
 	path, err := exec.LookPath(program)
 	if err != nil {
 		if path, err = exec.LookPath("/usr/sbin/" + program); err != nil {
-			return fmt.Errorf("%s is missing: install %s", program, pkg)
+			return "", fmt.Errorf("%s is missing: install %s", program, pkg)
 		}
+	}
+	return path, nil
+}
+
+// Run runs a program that Find finds.
+func Run(ctx context.Context, pkg, program string, args ...string) error {
+	path, err := Find(pkg, program)
+	if err != nil {
+		return err
 	}
 	cmd := exec.CommandContext(ctx, path, args...)
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}

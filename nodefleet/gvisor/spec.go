@@ -47,11 +47,11 @@ func bundle(uid int) *specs.Spec {
 	}
 }
 
-// hostLimits are a backstop: the agent enforces the sandbox's own. They leave room for gVisor, which has a process
-// on the host for each of the sandbox's, and threads besides.
+// hostLimits are a backstop: the agent enforces the sandbox's own. They leave room for gVisor, which spends
+// about 1 MiB and four of the host's tasks on each process, and as much again on one that is forking.
 func hostLimits(size box.Size) cgroup.Limits {
 	return cgroup.Limits{VCPU: size.VCPU, MemoryMiB: size.MemoryMiB, Whole: &cgroup.Whole{
-		MemoryMiB: size.MemoryMiB + size.MemoryMiB/64 + cgroup.AgentMemoryMiB + 768,
-		Tasks:     (limits.Processes+limits.RescueProcesses)*(3+int(min(size.VCPU, 4))) + 1024,
+		MemoryMiB: size.MemoryMiB + size.MemoryMiB/64 + cgroup.AgentMemoryMiB + 1024,
+		Tasks:     12 * (limits.Processes + limits.RescueProcesses),
 	}}
 }

@@ -16,7 +16,7 @@ import (
 
 // Commands returns the server's commands.
 func Commands() []*cobra.Command {
-	return []*cobra.Command{devCommand(), serveCommand(), nodeCommand(), adminCommand()}
+	return []*cobra.Command{devCommand(), serveCommand(), nodeCommand(), adminCommand(), doctorCommand()}
 }
 
 var log = slog.New(slog.NewTextHandler(os.Stderr, nil))

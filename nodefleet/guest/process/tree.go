@@ -62,6 +62,10 @@ func (c *command) awaitFork() {
 // killTree stops the whole tree before it kills any of it: a fork bomb would fill each place that a death freed,
 // and a child whose parent has died can no longer be traced to it.
 func killTree(mark uint64, leader int) {
+	// Before the search, which a fork bomb makes slow.
+	if leader > 0 {
+		_ = unix.Kill(-leader, unix.SIGSTOP)
+	}
 	seen := map[task]bool{}
 	for deadline := time.Now().Add(killPatience); time.Now().Before(deadline); {
 		tree := findTree(mark, leader, seen)

@@ -11,8 +11,25 @@ import (
 	"github.com/moby/sys/mountinfo"
 )
 
-// Detect returns the driver for this host.
+// Detect returns the driver for this host, and enables its controllers.
 func Detect() (Driver, error) {
+	driver, err := find()
+	if unified, ok := driver.(v2); ok {
+		return newV2(unified.root)
+	}
+	return driver, err
+}
+
+// Version returns the version that Detect would use, and changes nothing.
+func Version() (int, error) {
+	driver, err := find()
+	if _, ok := driver.(v2); ok {
+		return 2, err
+	}
+	return 1, err
+}
+
+func find() (Driver, error) {
 	mounts, err := mountinfo.GetMounts(mountinfo.FSTypeFilter("cgroup", "cgroup2"))
 	if err != nil {
 		return nil, err
@@ -33,7 +50,7 @@ func Detect() (Driver, error) {
 		}
 		have, _ := os.ReadFile(filepath.Join(mount.Mountpoint, "cgroup.controllers"))
 		if lackV2 = missing(strings.Fields(string(have)), v2Controllers); lackV2 == "" {
-			return newV2(mount.Mountpoint)
+			return v2{mount.Mountpoint}, nil
 		}
 	}
 	return nil, fmt.Errorf("no cgroup version has every controller (v2 lacks %s; v1 lacks %s): "+

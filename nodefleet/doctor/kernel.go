@@ -1,0 +1,108 @@
+package doctor
+
+import (
+	"errors"
+	"fmt"
+	"os"
+
+	"github.com/google/nftables"
+	"golang.org/x/sys/unix"
+
+	"hutch.dev/hutch/internal/osthread"
+	"hutch.dev/hutch/internal/tier"
+	"hutch.dev/hutch/nodefleet/box"
+	"hutch.dev/hutch/nodefleet/firecracker"
+	"hutch.dev/hutch/nodefleet/kernel/cgroup"
+)
+
+// What the host's kernel must offer.
+
+func checkRoot() Finding {
+	if os.Geteuid() != 0 {
+		return problem("root", "this is not root, so some checks below can't see the host as a node would", "run it with sudo", box.Runtimes...)
+	}
+	return fine("root", "yes")
+}
+
+func checkLinux() Finding {
+	var name unix.Utsname
+	_ = unix.Uname(&name)
+	return judgeLinux(unix.ByteSliceToString(name.Release[:]))
+}
+
+func judgeLinux(release string) Finding {
+	var major, minor int
+	if _, _ = fmt.Sscanf(release, "%d.%d", &major, &minor); major < 5 || major == 5 && minor < 19 {
+		return problem("linux", release, "boot Linux 5.19 or later", box.Runtimes...)
+	}
+	return fine("linux", release)
+}
+
+func checkCgroups() Finding {
+	switch version, err := cgroup.Version(); {
+	case err != nil:
+		return refusal("cgroups", err, box.Runtimes...)
+	case version == 1:
+		return problem("cgroups", "v1, where delayed writes escape the I/O limit and Firecracker restores slowly", "boot with systemd.unified_cgroup_hierarchy=1")
+	}
+	return fine("cgroups", "v2, with memory, cpu, pids and io")
+}
+
+func checkLandlock() Finding {
+	abi, _, errno := unix.Syscall(unix.SYS_LANDLOCK_CREATE_RULESET, 0, 0, unix.LANDLOCK_CREATE_RULESET_VERSION)
+	if errno != 0 || abi < 2 {
+		return problem("landlock", "absent, or older than ABI 2", "boot Linux 5.19 or later with landlock in lsm=", box.Kernel)
+	}
+	return fine("landlock", fmt.Sprint("ABI ", abi))
+}
+
+func checkDevice(check, path, fix string, blocks ...string) Finding {
+	device, err := os.OpenFile(path, os.O_RDWR, 0)
+	if err != nil {
+		return problem(check, err.Error(), fix, blocks...)
+	}
+	defer device.Close()
+	return fine(check, path+" opens")
+}
+
+func checkLoop() Finding {
+	return checkDevice("loop devices", "/dev/loop-control", "run `modprobe loop`", box.Runtimes...)
+}
+
+func checkTun() Finding {
+	return checkDevice("tap devices", "/dev/net/tun", "run `modprobe tun`", box.Firecracker)
+}
+
+// checkNftables makes a table in a network namespace of its own, which ends with the check.
+func checkNftables() Finding {
+	err := osthread.Disposable(func() error {
+		if err := unix.Unshare(unix.CLONE_NEWNET); err != nil {
+			return fmt.Errorf("make a network namespace: %w", err)
+		}
+		conn, err := nftables.New(nftables.AsLasting())
+		if err != nil {
+			return err
+		}
+		conn.AddTable(&nftables.Table{Name: "doctor", Family: nftables.TableFamilyINet})
+		return errors.Join(conn.Flush(), conn.CloseLasting())
+	})
+	if err != nil {
+		return problem("nftables", err.Error(), "run `modprobe nf_tables`, or boot a kernel with CONFIG_NF_TABLES_INET")
+	}
+	return fine("nftables", "a table can be made")
+}
+
+func checkKVM(h Host) Finding {
+	if err := firecracker.CheckKVM(); err != nil {
+		return refusal("kvm", err, box.Firecracker)
+	}
+	return judgeKVM(h)
+}
+
+func judgeKVM(h Host) Finding {
+	if firecracker.Tier(h.Files) != tier.HardwareKVM {
+		return problem("kvm", "PVM, not the CPU's own virtualization: the tier is pvm at best, and Debian's guest kernel doesn't boot on it",
+			"use bare metal or a VM with nested virtualization, or --runtime gvisor here", box.Firecracker)
+	}
+	return fine("kvm", "the CPU's own virtualization")
+}
