@@ -57,12 +57,12 @@ linters:
           allow: [hutch.dev/hutch/internal, hutch.dev/hutch/proto]
           deny: [{ pkg: hutch.dev/hutch, desc: leaf packages and the SDK import no part of the server }]
     staticcheck:
-      dot-import-whitelist: [hutch.dev/hutch/e2e/harness]
+      dot-import-whitelist: [hutch.dev/hutch/e2e/harness, hutch.dev/hutch/nodefleet/boxtest]
   exclusions:
     presets: [std-error-handling]
     paths: [web/node_modules]
     rules:
-      - { path: '_test\.go|^e2e/|^internal/testhost/', linters: [gosec] }
+      - { path: '_test\.go|^e2e/|^internal/testhost/|^nodefleet/boxtest/', linters: [gosec] }
 
 issues:
   max-same-issues: 0

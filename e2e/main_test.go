@@ -18,7 +18,6 @@ import (
 	"hutch.dev/hutch/cmd/hutch/server"
 	"hutch.dev/hutch/e2e/harness"
 	"hutch.dev/hutch/internal/testhost"
-	"hutch.dev/hutch/nodefleet/box"
 	hutch "hutch.dev/hutch/sdk/go"
 )
 
@@ -31,13 +30,6 @@ var (
 )
 
 func TestMain(m *testing.M) { testhost.Main(m, startDev) }
-
-// onOneRuntime spares the slower runtimes a long test of the control plane.
-func onOneRuntime(t *testing.T) {
-	if testhost.Runtime() != box.Kernel || testhost.InLab() {
-		t.Skip("This does not depend on the runtime. `./task test` runs it on the kernel one.")
-	}
-}
 
 func startDev() (func() error, error) {
 	dir, err := os.MkdirTemp("/var/tmp", "hutch-e2e-")

@@ -161,7 +161,7 @@ func aim(t *testing.T, name string, r route, v target, credential string) respon
 }
 
 func TestAnotherOrgGetsNothingFromTheAPI(t *testing.T) {
-	onOneRuntime(t)
+	OnOneRuntime(t)
 	owner, stranger, conn := signUp(t), signUp(t), database(t)
 	org := Must(owner.client.WhoAmI(t.Context())).OrgId
 	for name, r := range apiRoutes {
@@ -208,7 +208,7 @@ func TestAnotherOrgGetsNothingFromTheAPI(t *testing.T) {
 }
 
 func TestAnotherOrgGetsNothingFromThePages(t *testing.T) {
-	onOneRuntime(t)
+	OnOneRuntime(t)
 	owner, stranger := signUp(t), signUp(t)
 	for name, r := range pageRoutes {
 		t.Run(name, func(t *testing.T) {

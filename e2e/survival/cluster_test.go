@@ -9,110 +9,22 @@ import (
 	"hash/crc32"
 	"io"
 	"net/http"
-	"net/http/cookiejar"
-	"net/url"
 	"os"
-	"os/exec"
-	"path/filepath"
 	"regexp"
 	"strconv"
 	"strings"
 	"testing"
 	"time"
 
-	"hutch.dev/hutch/controlplane"
 	"hutch.dev/hutch/controlplane/keyring"
 	. "hutch.dev/hutch/e2e/harness"
 	"hutch.dev/hutch/internal/pki"
-	"hutch.dev/hutch/internal/postgres"
 	"hutch.dev/hutch/internal/testhost"
 	"hutch.dev/hutch/nodefleet/box"
 	nodev1 "hutch.dev/hutch/proto/hutch/node/v1"
 	"hutch.dev/hutch/proto/hutch/node/v1/nodev1connect"
 	hutch "hutch.dev/hutch/sdk/go"
 )
-
-// cluster is two replicas and a node, set up as docs/self-hosting.md says.
-type cluster struct {
-	t                *testing.T
-	dir, nodeAddress string
-	env              []string
-	node             *Process
-	replicas         [2]*Process
-	urls             [2]string
-	// Each client has the same key, at one of the replicas.
-	clients [2]*hutch.Client
-	token   string
-}
-
-func (c *cluster) path(name string) string { return filepath.Join(c.dir, name) }
-
-func (c *cluster) run(ready string, args ...string) *Process {
-	c.t.Helper()
-	p := Must(Start(testhost.Bin(), c.path(rand.Text()+".log"), c.env, args...))
-	OK(c.t, p.AwaitOutput(ready))
-	return p
-}
-
-func (c *cluster) admin(args ...string) {
-	cmd := exec.Command(filepath.Join(testhost.Bin(), "hutch"), append([]string{"admin"}, args...)...)
-	cmd.Env = c.env
-	if out, err := cmd.CombinedOutput(); err != nil {
-		c.t.Fatalf("%v: %s", err, out)
-	}
-}
-
-func (c *cluster) startNode(flags ...string) {
-	c.node = c.run("listening", append([]string{"node", "--identity", c.path("node.pem"), "--data-dir", c.path("node"), "--listen", c.nodeAddress, "--runtime", testhost.Runtime()}, flags...)...)
-}
-
-func (c *cluster) serve(flags ...string) (*Process, string) {
-	address := FreeAddress()
-	p := c.run("running at", append([]string{"serve", "--keys", c.path("keys.json"), "--listen", address}, flags...)...)
-	c.t.Cleanup(func() { OK(c.t, p.Stop()) })
-	return p, "http://" + address
-}
-
-func (c *cluster) client(url, credential string) *hutch.Client {
-	client := Must(hutch.NewClient(hutch.Config{URL: url, APIKey: credential}))
-	c.t.Cleanup(client.Close)
-	return client
-}
-
-func newCluster(t *testing.T) *cluster {
-	c := &cluster{t: t, dir: tempDir(t), nodeAddress: FreeAddress()}
-	database := Must(postgres.Start(t.Context(), c.path("postgres")))
-	t.Cleanup(func() { OK(t, database.Stop()) })
-	c.env = []string{"HUTCH_DATABASE_URL=" + database.URL}
-	c.admin("create-keys", c.path("keys.json"))
-	c.admin("add-node", "--keys", c.path("keys.json"), "one", c.nodeAddress, c.path("node.pem"))
-	c.startNode()
-	t.Cleanup(func() {
-		c.node.Kill()
-		c.startNode("--halt-on-exit")
-		OK(t, c.node.Stop())
-	})
-	for i := range c.replicas {
-		c.replicas[i], c.urls[i] = c.serve("--min-tier", "kernel")
-	}
-
-	// The link that one replica printed works at the other.
-	OK(t, c.replicas[0].AwaitOutput("token="))
-	browser := &http.Client{Jar: Must(cookiejar.New(nil)), Transport: &http.Transport{DisableKeepAlives: true}}
-	post := func(path string, form url.Values) string {
-		res := Must(browser.PostForm(c.urls[1]+path, form))
-		defer res.Body.Close()
-		return string(Must(io.ReadAll(res.Body)))
-	}
-	find := func(kind, text string) string {
-		return regexp.MustCompile("hutch_" + kind + "_[0-9a-f]{64}").FindString(text)
-	}
-	post("/signup", url.Values{"email": {"operator@example.com"}, "password": {"a long password"}, "token": {find("setup", c.replicas[0].Output())}})
-	c.token = find("user", post("/tokens", url.Values{"name": {"t"}, "scope": controlplane.AllPermissions}))
-	key := find("live", post("/keys", url.Values{"name": {"k"}, "scope": controlplane.AgentPermissions}))
-	c.clients = [2]*hutch.Client{c.client(c.urls[0], key), c.client(c.urls[1], key)}
-	return c
-}
 
 func TestTwoReplicas(t *testing.T) {
 	c := newCluster(t)
@@ -190,6 +102,7 @@ func TestServeKeepsItsFloorAndItsKeys(t *testing.T) {
 }
 
 func TestANodeAnswersItsControlPlaneAlone(t *testing.T) {
+	OnOneRuntime(t)
 	c := newCluster(t)
 	ours, theirs := Must(keyring.Load(c.path("keys.json"))).Authority, Must(pki.NewAuthority())
 	ask := func(change func(*tls.Config)) error {

@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"hutch.dev/hutch/internal/guestproto"
+	. "hutch.dev/hutch/nodefleet/boxtest"
 )
 
 // Each test shows a layer stopping something that works in a sandbox without it.
@@ -45,20 +46,20 @@ func TestSeccomp(t *testing.T) {
 		"the agent's fds": {attempt(unix.SYS_PRLIMIT64, `1, 7, struct.pack("2Q", 900, 900), 0`), "EPERM"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			if got := must(try(without, c.script)); got != "done" {
+			if got := Must(Try(without, c.script)); got != "done" {
 				// Some hosts forbid these to everyone.
 				if name != "io_uring" && name != "userfaultfd" && name != "netfilter" {
 					t.Errorf("without the filter: %s", got)
 				}
 				fmt.Printf("NOT SHOWN: this host itself refuses %s (%s), so the filter's refusal proves little\n", name, got)
 			}
-			expect(t, with, c.script, c.refusal)
+			Expect(t, with, c.script, c.refusal)
 		})
 	}
 
 	b := boot(t)
-	for _, path := range must(filepath.Glob(fmt.Sprintf("/proc/%d/task/*/status", agentPID(b)))) {
-		if status := string(must(os.ReadFile(path))); !strings.Contains(status, "Seccomp:\t2") || !strings.Contains(status, fmt.Sprintf("CapEff:\t%016x", 0xa10425fb)) {
+	for _, path := range Must(filepath.Glob(fmt.Sprintf("/proc/%d/task/*/status", agentPID(b)))) {
+		if status := string(Must(os.ReadFile(path))); !strings.Contains(status, "Seccomp:\t2") || !strings.Contains(status, fmt.Sprintf("CapEff:\t%016x", 0xa10425fb)) {
 			t.Errorf("one of the agent's threads is not confined:\n%s", status)
 		}
 	}
@@ -75,11 +76,11 @@ func TestLandlock(t *testing.T) {
 		{attempt(unix.SYS_UMOUNT2, `b"/proc/sys", 0`), "EPERM"},
 		{attempt(unix.SYS_MOUNT, `0, b"/sys", 0, 0x1020, 0`), "EPERM"},
 	} {
-		expect(t, with, c.script, c.refusal)
-		expect(t, without, c.script, "done")
+		Expect(t, with, c.script, c.refusal)
+		Expect(t, without, c.script, "done")
 	}
-	expect(t, with, writable, "")
-	if must(try(without, writable)) == "" {
+	Expect(t, with, writable, "")
+	if Must(Try(without, writable)) == "" {
 		t.Error("nothing became writable without Landlock")
 	}
 }
@@ -87,12 +88,12 @@ func TestLandlock(t *testing.T) {
 func TestMasks(t *testing.T) {
 	const look = "head -qc1 /proc/kallsyms /proc/cmdline /proc/interrupts | wc -c"
 	with, without := boot(t), boot(t, guestproto.LayerMasks)
-	expect(t, with, look, "0")
-	expect(t, without, look, "3")
-	expect(t, with, writable, "")
+	Expect(t, with, look, "0")
+	Expect(t, without, look, "3")
+	Expect(t, with, writable, "")
 
 	// With the read-only mount missing, the host's settings are still out of reach: what can be opened is the sandbox's own.
-	for name := range strings.FieldsSeq(must(try(without, writable))) {
+	for name := range strings.FieldsSeq(Must(Try(without, writable))) {
 		if name != "/proc/sys/kernel/ns_last_pid" && name != "/proc/sys/kernel/pid_max" {
 			t.Errorf("%s is writable without the mask", name)
 		}
@@ -102,7 +103,7 @@ func TestMasks(t *testing.T) {
 func TestTheAgentIsShielded(t *testing.T) {
 	// Landlock can stop some of these too.
 	with, r := boot(t, guestproto.LayerLandlock), newRuntime(t, guestproto.LayerLandlock, guestproto.LayerCapabilities)
-	must(0, r.guest.Chmod(0o755))
+	Must(0, r.guest.Chmod(0o755))
 	without := bootOn(t, r)
 	for _, action := range []string{
 		"true </proc/1/mem", "cat /proc/1/environ", "cat /proc/1/maps", "readlink /proc/1/fd/4", "readlink /proc/1/exe",
@@ -110,8 +111,8 @@ func TestTheAgentIsShielded(t *testing.T) {
 		"renice -n 19 -p 1", "taskset -p 1 1", "chrt --idle -p 0 1", "ionice -c 3 -p 1",
 	} {
 		script := "{ " + action + "; } >/dev/null 2>&1 && echo done || echo refused"
-		expect(t, with, script, "refused")
-		expect(t, without, script, "done")
+		Expect(t, with, script, "refused")
+		Expect(t, without, script, "done")
 	}
 }
 
@@ -119,8 +120,8 @@ func TestTheAgentIsDeafToSignals(t *testing.T) {
 	// Then a flood, so that fatal signals arrive while the agent is handling another, and has them blocked.
 	const script = `for s in $(seq 64); do /bin/kill -q 1 -s $s 1; done 2>/dev/null
 		perl -e 'for (1..200000) { kill URG => 1; kill TERM => 1; kill 34 => 1 }'; sleep .5; echo alive`
-	expect(t, boot(t), script, "alive")
-	if _, err := try(boot(t, guestproto.LayerSignals), script); err == nil {
+	Expect(t, boot(t), script, "alive")
+	if _, err := Try(boot(t, guestproto.LayerSignals), script); err == nil {
 		t.Error("an agent with Go's handlers survived too")
 	}
 }
@@ -132,6 +133,6 @@ import fcntl, socket, struct
 try: fcntl.ioctl(socket.socket(), 0x8922, struct.pack("16si12x", b"lo", 1400)); print("done")
 except PermissionError: print("refused")'`
 	b := boot(t, guestproto.LayerCapabilities, guestproto.LayerSeccomp)
-	expect(t, b, script, "refused")
-	expect(t, b, "unshare --net "+script, "done")
+	Expect(t, b, script, "refused")
+	Expect(t, b, "unshare --net "+script, "done")
 }

@@ -6,7 +6,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -20,96 +19,26 @@ import (
 	"golang.org/x/sys/unix"
 
 	"hutch.dev/hutch/internal/guestproto"
-	"hutch.dev/hutch/internal/ids"
 	"hutch.dev/hutch/internal/testhost"
 	"hutch.dev/hutch/nodefleet/box"
+	. "hutch.dev/hutch/nodefleet/boxtest"
 	"hutch.dev/hutch/nodefleet/cell"
-	"hutch.dev/hutch/nodefleet/disk"
 	"hutch.dev/hutch/nodefleet/kernel/cgroup"
-	"hutch.dev/hutch/nodefleet/template"
 )
 
-var (
-	base  *template.Template
-	disks *disk.Pool
-)
-
-func TestMain(m *testing.M) {
-	testhost.Main(m, func() (func() error, error) {
-		dir, err := os.MkdirTemp("/var/tmp", "hutch-kernel-")
-		if err == nil {
-			base, err = template.DefaultCache.Find(template.Base)
-		}
-		if err == nil {
-			disks, err = disk.OpenPool(context.Background(), dir)
-		}
-		return func() error { return errors.Join(disks.Close(), os.RemoveAll(dir)) }, err
-	})
-}
-
-func must[V any](value V, err error) V {
-	if err != nil {
-		panic(err)
-	}
-	return value
-}
+func TestMain(m *testing.M) { Main(m) }
 
 func newRuntime(t *testing.T, omit ...guestproto.Layer) *Runtime {
-	r := must(New(filepath.Join(testhost.Bin(), "hutch-guest")))
+	r := Must(New(Agent()))
 	r.omit = omit
 	t.Cleanup(func() { r.guest.Close() })
 	return r
 }
 
-func newSpec(t *testing.T) box.Spec {
-	spec := box.Spec{ID: ids.New(), Dir: t.TempDir(), Size: box.Size{VCPU: 1, MemoryMiB: 256, DiskMiB: 64}, RootFS: base.RootFS, Fresh: true}
-	spec.Disk = must(disks.Create(t.Context(), spec.ID, 64))
-	t.Cleanup(func() {
-		spec.Disk.Close()
-		if err := errors.Join(disks.Settle(context.Background(), spec.ID), disks.Remove(spec.ID)); err != nil {
-			t.Error(err)
-		}
-	})
-	return spec
-}
-
 // boot returns a sandbox that lacks the given layers. Its commands run as root.
 func boot(t *testing.T, omit ...guestproto.Layer) *sandbox { return bootOn(t, newRuntime(t, omit...)) }
 
-func bootOn(t *testing.T, r *Runtime) *sandbox {
-	b := must(r.Start(t.Context(), newSpec(t)))
-	t.Cleanup(func() {
-		if err := b.Stop(); err != nil {
-			t.Error(err)
-		}
-	})
-	return b.(*sandbox)
-}
-
-// try returns a script's output, or the error of a call that broke.
-func try(b box.Box, script string) (string, error) {
-	conn, err := b.Dial(context.Background())
-	if err != nil {
-		return "", err
-	}
-	defer conn.Close()
-	must(io.Copy(conn, guestproto.Encode(&guestproto.Request{
-		Op: guestproto.OpExec, ProcessID: ids.New(), Shell: "exec 2>&1; " + script, MaxOutput: 1 << 20, TimeoutMS: 60_000,
-	}, nil)))
-	var out []byte
-	err = guestproto.Receive(conn, guestproto.Handlers{Output: func(_ guestproto.Kind, _ guestproto.OutputHeader, data []byte) error {
-		out = append(out, data...)
-		return nil
-	}})
-	return strings.TrimSpace(string(out)), err
-}
-
-func expect(t *testing.T, b box.Box, script, want string) {
-	t.Helper()
-	if got, err := try(b, script); got != want || err != nil {
-		t.Errorf("%s\ngot %q, %v; want %q", script, got, err, want)
-	}
-}
+func bootOn(t *testing.T, r *Runtime) *sandbox { return Start(t, r, NewSpec(t)).(*sandbox) }
 
 func agentPID(b *sandbox) int {
 	members := b.Group.Members()
@@ -120,28 +49,28 @@ func TestNamespacesAndUIDsAreItsOwn(t *testing.T) {
 	a, b := boot(t), boot(t)
 	for _, kind := range []string{"user", "pid", "mnt", "net", "uts", "ipc", "cgroup"} {
 		link := "/proc/self/ns/" + kind
-		if seen := map[string]bool{must(os.Readlink(link)): true, must(try(a, "readlink "+link)): true, must(try(b, "readlink "+link)): true}; len(seen) != 3 {
+		if seen := map[string]bool{Must(os.Readlink(link)): true, Must(Try(a, "readlink "+link)): true, Must(Try(b, "readlink "+link)): true}; len(seen) != 3 {
 			t.Errorf("the host and two sandboxes have these %s namespaces: %v", kind, seen)
 		}
 	}
 	hostUID := func(b *sandbox) int {
-		return must(strconv.Atoi(strings.Fields(must(try(b, "cat /proc/self/uid_map")))[1]))
+		return Must(strconv.Atoi(strings.Fields(Must(Try(b, "cat /proc/self/uid_map")))[1]))
 	}
 	if x, y := hostUID(a), hostUID(b); min(x, y) < cell.FirstUID || max(x-y, y-x) < cell.UIDsEach {
 		t.Errorf("the host uids start at %d and %d", x, y)
 	}
-	expect(t, a, "echo $(ls /dev)", "fd full null ptmx pts random shm stderr stdin stdout tty urandom zero")
-	expect(t, a, "echo $(cut -d' ' -f3 /proc/mounts | sort -u)", "devpts devtmpfs overlay proc tmpfs")
+	Expect(t, a, "echo $(ls /dev)", "fd full null ptmx pts random shm stderr stdin stdout tty urandom zero")
+	Expect(t, a, "echo $(cut -d' ' -f3 /proc/mounts | sort -u)", "devpts devtmpfs overlay proc tmpfs")
 }
 
 func TestInheritedDescriptorsStayOutside(t *testing.T) {
-	inherited := must(unix.FcntlInt(os.Stderr.Fd(), unix.F_DUPFD, 500))
+	inherited := Must(unix.FcntlInt(os.Stderr.Fd(), unix.F_DUPFD, 500))
 	defer unix.Close(inherited)
-	if out := must(exec.Command("ls", "/proc/self/fd").Output()); !bytes.Contains(out, []byte("500")) {
+	if out := Must(exec.Command("ls", "/proc/self/fd").Output()); !bytes.Contains(out, []byte("500")) {
 		t.Fatalf("an ordinary child has only %s", out)
 	}
 	b := boot(t)
-	expect(t, b, "exec ls -x /proc/self/fd", "0  1  2  3")
+	Expect(t, b, "exec ls -x /proc/self/fd", "0  1  2  3")
 	if _, err := os.Lstat(fmt.Sprintf("/proc/%d/fd/500", agentPID(b))); err == nil {
 		t.Error("the agent has it")
 	}
@@ -158,7 +87,7 @@ func TestCgroupsHoldItsSize(t *testing.T) {
 	}
 	for where, value := range want {
 		controller, file, _ := strings.Cut(where, " ")
-		if got := string(must(os.ReadFile(filepath.Join(b.Group[controller], file)))); !strings.Contains(got, value) {
+		if got := string(Must(os.ReadFile(filepath.Join(b.Group[controller], file)))); !strings.Contains(got, value) {
 			t.Errorf("%s is %q, want %s", where, got, value)
 		}
 	}
@@ -172,14 +101,14 @@ func TestStartingUnderAStormOfSignals(t *testing.T) {
 	defer stop()
 	storm.Go(func() {
 		for ctx.Err() == nil {
-			for _, task := range must(os.ReadDir("/proc/self/task")) {
-				_ = unix.Tgkill(os.Getpid(), must(strconv.Atoi(task.Name())), unix.SIGURG)
+			for _, task := range Must(os.ReadDir("/proc/self/task")) {
+				_ = unix.Tgkill(os.Getpid(), Must(strconv.Atoi(task.Name())), unix.SIGURG)
 			}
 		}
 	})
 	for range 30 {
-		b := must(r.Start(t.Context(), newSpec(t)))
-		must(0, b.Stop())
+		b := Must(r.Start(t.Context(), NewSpec(t)))
+		Must(0, b.Stop())
 	}
 }
 
@@ -217,15 +146,15 @@ func TestALayerThatFailsStopsTheStartAndLeavesNothing(t *testing.T) {
 		"the cgroup":           {func(r *Runtime, _ *box.Spec) { r.cgroups = brokenCgroups{r.cgroups, "create"} }, "cgroups"},
 		"the commands' cgroup": {func(r *Runtime, _ *box.Spec) { r.cgroups = brokenCgroups{r.cgroups, "split"} }, "cgroups"},
 		"the I/O limit":        {func(r *Runtime, _ *box.Spec) { r.cgroups = brokenCgroups{r.cgroups, "throttle"} }, "broken"},
-		"the disk":             {func(_ *Runtime, s *box.Spec) { must(s.Disk.WriteAt(make([]byte, 4096), 0)) }, "disk"},
+		"the disk":             {func(_ *Runtime, s *box.Spec) { Must(s.Disk.WriteAt(make([]byte, 4096), 0)) }, "disk"},
 		"the template":         {func(_ *Runtime, s *box.Spec) { s.RootFS = "/nowhere" }, "root filesystem"},
 		"a mount": {func(_ *Runtime, s *box.Spec) {
 			s.RootFS = t.TempDir()
-			must(0, os.WriteFile(s.RootFS+"/proc", nil, 0o644))
+			Must(0, os.WriteFile(s.RootFS+"/proc", nil, 0o644))
 		}, "mounts: /proc"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			before, r, spec := testhost.Snapshot(), newRuntime(t), newSpec(t)
+			before, r, spec := testhost.Snapshot(), newRuntime(t), NewSpec(t)
 			c.sabotage(r, &spec)
 			if _, err := r.Start(t.Context(), spec); err == nil || !strings.Contains(err.Error(), c.want) {
 				t.Errorf("got %v, want an error about %s", err, c.want)
@@ -253,25 +182,25 @@ sys.exit(child < 0 or abs(os.waitstatus_to_exitcode(os.wait()[1])))`
 func TestAdoptNeverSignalsARecycledPID(t *testing.T) {
 	b, r := boot(t), newRuntime(t)
 	pid := agentPID(b)
-	adopted := must(r.Adopt(b.Dir))
-	expect(t, adopted, "echo adopted", "adopted")
-	must(0, unix.Kill(pid, unix.SIGKILL))
-	must(unix.Wait4(pid, nil, 0, nil))
+	adopted := Must(r.Adopt(b.Dir))
+	Expect(t, adopted, "echo adopted", "adopted")
+	Must(0, unix.Kill(pid, unix.SIGKILL))
+	Must(unix.Wait4(pid, nil, 0, nil))
 	b.Release()
 
 	// The template's Python, as the host need not have one.
 	innocent := exec.Command("/usr/bin/python3", "-B", "-c", recycle, strconv.Itoa(pid))
-	innocent.Dir, innocent.SysProcAttr = "/", &syscall.SysProcAttr{Chroot: base.RootFS}
-	stdin, stdout := must(innocent.StdinPipe()), must(innocent.StdoutPipe())
-	must(0, innocent.Start())
+	innocent.Dir, innocent.SysProcAttr = "/", &syscall.SysProcAttr{Chroot: Base.RootFS}
+	stdin, stdout := Must(innocent.StdinPipe()), Must(innocent.StdoutPipe())
+	Must(0, innocent.Start())
 	if line, _ := bufio.NewReader(stdout).ReadString('\n'); line != fmt.Sprintln(pid) {
 		t.Fatalf("could not take pid %d: %q", pid, line)
 	}
 
-	if again := must(r.Adopt(b.Dir)); again != nil || adopted.Alive() {
+	if again := Must(r.Adopt(b.Dir)); again != nil || adopted.Alive() {
 		t.Error("the new process was taken for the agent")
 	}
-	must(0, adopted.Stop())
+	Must(0, adopted.Stop())
 	stdin.Close()
 	if err := innocent.Wait(); err != nil {
 		t.Errorf("the process with the recycled pid was signalled: %v", err)
