@@ -5,6 +5,8 @@ run: once
 
 vars:
   VENV: .tools/venv
+  # What the KVM lab runs.
+  LAB: .tools/lab
   PYTHON_CODE: sdk/python e2e/python
 
 tasks:
@@ -35,15 +37,33 @@ tasks:
       - task: lint
       - task: test:go
       - task: test:python
+      - echo "NOT TESTED above, unless this host has Firecracker and hardware KVM - the firecracker runtime. Run ./task test:kvm." >&2
 
   test:go:
     desc: Run the Go tests, on real PostgreSQL and real sandboxes
     cmds:
       - task: needs:host
+      - task: needs:gvisor
       - scripts/apt-install gcc=gcc libc6-dev curl=curl
       - task: base
       # One package at a time: each would take another's sandboxes for leaks.
       - go test -race -p 1 -count 1 -timeout 20m ./...
+      - HUTCH_TEST_RUNTIME=gvisor go test -race -p 1 -count 1 -timeout 20m ./e2e ./e2e/survival
+
+  test:kvm:
+    desc: Run the conformance suite on Firecracker, and on the kernel runtime, under KVM and cgroup v2. Flags for the tests go after --
+    cmds:
+      - task: lab:prepare
+      - CGO_ENABLED=0 go test -c -o {{.LAB}}/ ./e2e ./e2e/survival ./nodefleet/kernel ./nodefleet/firecracker
+      - cp infra/lab/tests.sh {{.LAB}}/
+      - .tools/bin/lab {{.LAB}} sh tests.sh {{.CLI_ARGS}}
+
+  guest-kernel:
+    desc: Make the kernel and initramfs of Firecracker sandboxes from Debian's newest package, and record their digests
+    cmds:
+      - task: needs:host
+      - task: build
+      - bin/hutch admin build-guest-kernel
 
   test:python:
     desc: Run the Python SDK's tests and the browser's
@@ -55,12 +75,23 @@ tasks:
       - "{{.VENV}}/bin/pytest -q -rs e2e/python"
 
   bench:
-    desc: Measure Hutch beside bubblewrap and runc
+    desc: Measure Hutch beside bubblewrap, runc and runsc, and a Firecracker restore beside a boot
     cmds:
       - task: needs:host
       - scripts/apt-install bubblewrap=bwrap runc=runc
-      - task: base
-      - go run ./e2e/bench {{.CLI_ARGS}}
+      - task: needs:gvisor
+      - task: lab:prepare
+      - CGO_ENABLED=0 go build -o {{.LAB}}/ ./e2e/bench
+      # Both parts run, whatever the first finds.
+      - |
+        status=0
+        {{.LAB}}/bench -runtimes kernel,gvisor {{.CLI_ARGS}} || status=1
+        if command -v firecracker >/dev/null; then
+          .tools/bin/lab {{.LAB}} ./bench -bin . -runtimes firecracker {{.CLI_ARGS}} || status=1
+        else
+          echo "NOT MEASURED: firecracker is not on PATH. docs/runtimes.md says how to install it." >&2
+        fi
+        exit $status
 
   lint:
     desc: Run the linters and the type checker, and check that generated code is current
@@ -76,7 +107,7 @@ tasks:
       - "{{.VENV}}/bin/ruff format --check {{.PYTHON_CODE}}"
       - cd sdk/python && ../../{{.VENV}}/bin/mypy
       - scripts/apt-install shellcheck=shellcheck npm=npm
-      - shellcheck task .ci/run scripts/* nodefleet/template/*.sh
+      - shellcheck task .ci/run scripts/* nodefleet/*/*.sh infra/lab/*.sh
       - cd web && npm install --silent --no-package-lock --no-audit --no-fund && npx eslint .
 
   generate:
@@ -100,10 +131,25 @@ tasks:
       - task: build
       - bin/hutch admin build-base
 
+  lab:prepare:
+    internal: true
+    cmds:
+      - task: needs:host
+      - task: needs:gvisor
+      - scripts/apt-install qemu-system-x86=qemu-system-x86_64 busybox-static curl=curl
+      - task: base
+      - go build -o .tools/bin/ ./infra/lab
+      - rm -rf {{.LAB}} && mkdir -p {{.LAB}} && cp bin/hutch bin/hutch-guest {{.LAB}}/
+
+  needs:gvisor:
+    desc: Build runsc from gVisor's own Go module into .tools/bin
+    cmds:
+      - scripts/go-tool gvisor.dev/gvisor/runsc@v0.0.0-20260224225140-573d5e7127a8
+
   needs:host:
     internal: true
     cmds:
-      - scripts/apt-install mmdebstrap debian-archive-keyring e2fsprogs xfsprogs mount=mount
+      - scripts/apt-install mmdebstrap debian-archive-keyring e2fsprogs xfsprogs erofs-utils mount=mount
       - ls /usr/lib/postgresql/*/bin/initdb >/dev/null 2>&1 || scripts/apt-install postgresql
 
   needs:python:

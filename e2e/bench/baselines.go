@@ -11,7 +11,7 @@ import (
 	"hutch.dev/hutch/nodefleet/template"
 )
 
-// Both baselines run the command from the base template's tree, as Hutch does.
+// The baselines run the command from the base template's tree, as Hutch does.
 
 // program returns a contender that runs a program, with no pipes for it to pay for.
 func program(name string, args ...string) (contender, error) {
@@ -34,14 +34,17 @@ func bubblewrap() (contender, error) {
 	return program("bwrap", append([]string{"--unshare-all", "--ro-bind", base.RootFS, "/", "--proc", "/proc", "--dev", "/dev"}, command...)...)
 }
 
-// runc runs the configuration that `runc spec` writes, without a terminal.
-func runc(dir string) (contender, error) {
+// container runs the configuration that `PROGRAM spec` writes, without a terminal, under runc or runsc.
+func container(dir, name string, flags ...string) (contender, error) {
 	base, err := template.DefaultCache.Find(template.Base)
 	if err != nil {
 		return nil, err
 	}
-	if out, err := exec.CommandContext(context.Background(), "runc", "spec", "--bundle", dir).CombinedOutput(); err != nil {
-		return nil, fmt.Errorf("runc spec: %w: %s", err, out)
+	if dir, err = os.MkdirTemp(dir, "hutch-"+name); err != nil {
+		return nil, err
+	}
+	if out, err := exec.CommandContext(context.Background(), name, "spec", "--bundle", dir).CombinedOutput(); err != nil {
+		return nil, fmt.Errorf("%s spec: %w: %s", name, err, out)
 	}
 	path := filepath.Join(dir, "config.json")
 	data, err := os.ReadFile(path)
@@ -59,5 +62,5 @@ func runc(dir string) (contender, error) {
 	if err := os.WriteFile(path, data, 0o600); err != nil {
 		return nil, err
 	}
-	return program("runc", "--root", filepath.Join(dir, "runc"), "run", "--bundle", dir, filepath.Base(dir))
+	return program(name, append(flags, "--root", filepath.Join(dir, "state"), "run", "--bundle", dir, filepath.Base(dir))...)
 }

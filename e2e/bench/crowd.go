@@ -12,6 +12,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"hutch.dev/hutch/nodefleet/box"
 	hutch "hutch.dev/hutch/sdk/go"
 )
 
@@ -50,7 +51,8 @@ func (b *bench) crowd(ctx context.Context, in *installation) error {
 
 	time.Sleep(settle)
 	each := float64(before-freeMemory()) / crowdSize / (1 << 20)
-	b.report("host memory per idle sandbox, at 100", fmt.Sprintf("%.2f MiB", each), "", "3 MiB or less", each <= 3)
+	target := map[string]string{box.Kernel: "3 MiB or less"}[b.runtime]
+	b.report("host memory per idle sandbox, at 100", fmt.Sprintf("%.2f MiB", each), "", target, each <= 3)
 
 	err = first.Terminate(ctx)
 	for _, sb := range sandboxes {

@@ -5,13 +5,16 @@ import (
 	"fmt"
 	"slices"
 	"time"
+
+	"hutch.dev/hutch/internal/testhost"
 )
 
-const (
-	warmUps = 5
+// pace is how a latency is sampled.
+type pace struct {
+	warmUps, samples int
 	// rest comes before every sample of every contender: the pool refills, and the last sample's teardown ends.
-	rest = 150 * time.Millisecond
-)
+	rest time.Duration
+}
 
 // contender does the job once, and returns what cleans up after it, if anything.
 type contender func(context.Context) (cleanup func() error, err error)
@@ -25,14 +28,15 @@ func (t timings) String() string {
 	return fmt.Sprintf("%.1f ms (p95 %.1f)", ms(t.median()), ms(t[len(t)*95/100]))
 }
 
-// race times two contenders in turn, so that a noisy moment hits both.
-func race(ctx context.Context, contenders [2]contender) (results [2]timings, err error) {
-	for round := range warmUps + *samples {
+// race times contenders in turn, so that a noisy moment hits all.
+func race(ctx context.Context, p pace, contenders ...contender) (results []timings, err error) {
+	results = make([]timings, len(contenders))
+	for round := range p.warmUps + p.samples {
 		for i, contend := range contenders {
-			time.Sleep(rest)
+			time.Sleep(p.rest)
 			began := time.Now()
 			cleanup, err := contend(ctx)
-			if took := time.Since(began); round >= warmUps {
+			if took := time.Since(began); round >= p.warmUps {
 				results[i] = append(results[i], took)
 			}
 			if err == nil && cleanup != nil {
@@ -43,45 +47,36 @@ func race(ctx context.Context, contenders [2]contender) (results [2]timings, err
 			}
 		}
 	}
-	slices.Sort(results[0])
-	slices.Sort(results[1])
+	for _, result := range results {
+		slices.Sort(result)
+	}
 	return results, nil
 }
 
-func (b *bench) fromPool(ctx context.Context, in *installation) error {
-	baseline, err := bubblewrap()
-	if err != nil {
-		return err
-	}
-	return b.compare(ctx, in, "from the pool", true, "bubblewrap", baseline)
-}
-
-func (b *bench) poolEmpty(ctx context.Context, in *installation) error {
-	baseline, err := runc(b.dir)
-	if err != nil {
-		return err
-	}
-	return b.compare(ctx, in, "pool empty", false, "runc", baseline)
-}
-
-func (b *bench) compare(ctx context.Context, in *installation, label string, pooled bool, name string, baseline contender) error {
+// creates races create and a first command with the baselines. Its own timings are first.
+func (in *installation) creates(ctx context.Context, p pace, pooled bool, baselines ...contender) ([]timings, error) {
 	var created []string
-	results, err := race(ctx, [2]contender{func(ctx context.Context) (func() error, error) {
+	results, err := race(ctx, p, append([]contender{func(ctx context.Context) (func() error, error) {
 		sb, err := in.createAndRun(ctx)
 		return func() error {
 			created = append(created, sb.ID)
 			return sb.Terminate(ctx)
 		}, err
-	}, baseline})
+	}}, baselines...)...)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	if err := in.checkPooled(ctx, created[warmUps:], pooled); err != nil {
-		return err
-	}
+	return results, in.checkPooled(ctx, created[p.warmUps:], pooled)
+}
+
+// compare reports whether Hutch's time, the first, is at most a share of its baseline's.
+func (b *bench) compare(label, name string, results []timings, share float64) {
 	ratio := float64(results[0].median()) / float64(results[1].median())
-	b.report("create, first command: "+label, results[0].String(), name+" "+results[1].String(), fmt.Sprintf("1 x or less: %.2f x", ratio), ratio <= 1)
-	return nil
+	target := ""
+	if share > 0 {
+		target = fmt.Sprintf("%g x or less: %.3f x", share, ratio)
+	}
+	b.report(label, results[0].String(), name+" "+results[1].String(), target, ratio <= share)
 }
 
 // checkPooled asks the records whether the samples measured what they claim to.
@@ -91,6 +86,7 @@ func (in *installation) checkPooled(ctx context.Context, ids []string, pooled bo
 		return err
 	}
 	defer conn.Close(ctx)
+	time.Sleep(testhost.Slow(200 * time.Millisecond)) // Outcomes are written late.
 	var matching int
 	err = conn.QueryRow(ctx, `SELECT count(*) FROM records
 		WHERE action = 'sandbox.create' AND sandbox_id = ANY($1) AND (details->>'from_pool')::boolean = $2`, ids, pooled).Scan(&matching)

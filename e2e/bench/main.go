@@ -9,17 +9,21 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
+	"strings"
 	"text/tabwriter"
 
 	"golang.org/x/sys/unix"
 
 	"hutch.dev/hutch/e2e/harness"
+	"hutch.dev/hutch/nodefleet/box"
 	hutch "hutch.dev/hutch/sdk/go"
 )
 
 var (
-	bin     = flag.String("bin", "bin", "the directory of hutch and hutch-guest")
-	samples = flag.Int("samples", 100, "how many times to measure each latency")
+	bin      = flag.String("bin", "bin", "the directory of hutch and hutch-guest")
+	runtimes = flag.String("runtimes", "kernel,gvisor,firecracker", "which to measure")
+	boots    = flag.Int("boots", 10, "how many times to measure a virtual machine's boot")
+	samples  = flag.Int("samples", 100, "how many times to measure each latency")
 )
 
 // command is what every contender runs.
@@ -34,6 +38,9 @@ func main() {
 }
 
 func run(ctx context.Context) error {
+	if *samples < 1 || *boots < 1 {
+		return errors.New("-samples and -boots are at least 1")
+	}
 	// Not in /tmp, which may be memory.
 	dir, err := os.MkdirTemp("/var/tmp", "hutch-bench-")
 	if err != nil {
@@ -43,16 +50,16 @@ func run(ctx context.Context) error {
 	b := &bench{dir: dir, table: tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)}
 	var host unix.Utsname
 	_ = unix.Uname(&host)
-	fmt.Printf("Linux %s, %d CPUs, %d samples of each latency\n\n", unix.ByteSliceToString(host.Release[:]), runtime.NumCPU(), *samples)
+	fmt.Printf("Linux %s, %d CPUs\n\n", unix.ByteSliceToString(host.Release[:]), runtime.NumCPU())
 	fmt.Fprintln(b.table, "MEASURE\tHUTCH\tBASELINE\tTARGET\t")
 
-	// Memory goes first, while the kernel has no earlier sandboxes' remains to free.
-	for _, step := range []struct {
-		poolSize string
-		measure  func(context.Context, *installation) error
-	}{{"4", b.crowd}, {"4", b.fromPool}, {"0", b.poolEmpty}} {
-		if err := b.with(ctx, step.poolSize, step.measure); err != nil {
-			return err
+	for b.runtime = range strings.SplitSeq(*runtimes, ",") {
+		measure := map[string]func(context.Context) error{box.Kernel: b.kernel, box.GVisor: b.gvisor, box.Firecracker: b.firecracker}[b.runtime]
+		if measure == nil {
+			return fmt.Errorf("there is no runtime %q", b.runtime)
+		}
+		if err := measure(ctx); err != nil {
+			return errors.Join(err, b.table.Flush())
 		}
 	}
 	if err := b.table.Flush(); err != nil {
@@ -65,9 +72,10 @@ func run(ctx context.Context) error {
 }
 
 type bench struct {
-	dir    string
-	table  *tabwriter.Writer
-	missed bool
+	dir     string
+	runtime string
+	table   *tabwriter.Writer
+	missed  bool
 }
 
 // installation is a `hutch dev` of the benchmark's own.
@@ -77,8 +85,8 @@ type installation struct {
 }
 
 func (b *bench) with(ctx context.Context, poolSize string, measure func(context.Context, *installation) error) (err error) {
-	in := &installation{DataDir: harness.DataDir(filepath.Join(b.dir, "data"))}
-	server, err := in.Start(*bin, harness.FreeAddress(), "--pool-size", poolSize)
+	in := &installation{DataDir: harness.DataDir(filepath.Join(b.dir, b.runtime))}
+	server, err := in.Start(*bin, harness.FreeAddress(), "--runtime", b.runtime, "--pool-size", poolSize)
 	if err != nil {
 		return err
 	}
@@ -92,10 +100,12 @@ func (b *bench) with(ctx context.Context, poolSize string, measure func(context.
 
 func (b *bench) report(measure, got, baseline, target string, met bool) {
 	verdict := "met"
-	if !met {
+	if target == "" {
+		verdict = ""
+	} else if !met {
 		verdict, b.missed = "MISSED", true
 	}
-	fmt.Fprintf(b.table, "%s\t%s\t%s\t%s\t%s\n", measure, got, baseline, target, verdict)
+	fmt.Fprintf(b.table, "%s\t%s\t%s\t%s\t%s\n", b.runtime+": "+measure, got, baseline, target, verdict)
 }
 
 // createAndRun is the path that is measured.

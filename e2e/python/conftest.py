@@ -38,7 +38,7 @@ def dev():
     directory = Path(tempfile.mkdtemp(prefix="hutch-python-", dir="/var/tmp"))
     data, log = directory / "data", directory / "log"
     with log.open("w") as out:
-        command = [REPO / "bin/hutch", "dev", "--data-dir", data, "--listen", "127.0.0.1:0"]
+        command = [REPO / "bin/hutch", "dev", "--data-dir", data, "--listen", "127.0.0.1:0", "--runtime", "kernel"]
         server = subprocess.Popen(command, stdout=out, stderr=out)
     try:
         while not (data / "dev.env").exists():

@@ -10,6 +10,8 @@ from pathlib import Path
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
+import hutch
+
 REPO = Path(__file__).parents[2]
 PASSWORD = "correct horse battery"
 
@@ -92,6 +94,30 @@ def test_anyone_else_gets_an_org_of_their_own(dev, page, sb):
     enter(page, "Sign up", "other@example.com")
     page.get_by_role("link", name="Sandboxes").click()
     expect(page.get_by_text("No sandboxes here")).to_be_visible()
+
+
+def test_a_floor_set_in_the_console_holds(dev, page):
+    page.goto(dev.url + "/signup")
+    enter(page, "Sign up", "careful@example.com")
+    page.get_by_label("Name").fill("agent")
+    page.get_by_role("button", name="Create key").click()
+    key = page.locator("#secret").inner_text()
+
+    def set_floor(tier):
+        page.get_by_role("link", name="Placement").click()
+        row = page.get_by_role("row", name="This org")
+        row.get_by_label("This org").select_option(label=tier)
+        with page.expect_navigation():
+            row.get_by_role("button", name="Save").click()
+        expect(row.locator("option:checked")).to_have_text(tier)
+
+    set_floor("gvisor")
+    with pytest.raises(hutch.PreconditionError, match="gvisor or better"):
+        hutch.Sandbox.create(api_key=key)
+    set_floor("none")
+    with hutch.Sandbox.create(api_key=key):
+        page.get_by_role("link", name="Sandboxes").click()
+        expect(page.get_by_role("row").nth(1)).to_contain_text("kernel: linux")
 
 
 def test_the_manuals_python_examples(dev, python, tmp_path):

@@ -104,3 +104,26 @@ def test_credentials(dev):
     admin.revoke(key.id)
     with pytest.raises(hutch.AuthenticationError):
         Credentials(api_key=secret).whoami()
+
+
+def test_floors_and_labels(dev):
+    with Sandbox.create(min_tier="kernel") as sb:
+        assert (sb.info().tier, sb.info().capabilities) == ("kernel", ["linux"])
+    for options, code in [({"min_tier": "pvm"}, "tier_unavailable"), ({"node_labels": {"a": "b"}}, "labels_unavailable")]:
+        with pytest.raises(hutch.PreconditionError) as refusal:
+            Sandbox.create(**options)
+        assert refusal.value.code == code
+
+    kind = hutch.NodeKind("kernel", "kernel", ["linux"], {})
+    assert hutch.Placement().get() == hutch.PlacementInfo("kernel", None, {}, False, [kind])
+    with pytest.raises(hutch.PermissionDeniedError):
+        hutch.Placement().set_min_tier("gvisor")
+    owner = hutch.Placement(api_key=dev.token)
+    with pytest.raises(hutch.InvalidArgumentError):
+        owner.set_min_tier("")
+    try:
+        assert owner.set_min_tier("gvisor", template="base").template_min_tiers == {"base": "gvisor"}
+        with pytest.raises(hutch.PreconditionError, match="the template base"):
+            Sandbox.create()
+    finally:
+        assert owner.set_min_tier(None, template="base").template_min_tiers == {}

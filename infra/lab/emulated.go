@@ -100,7 +100,8 @@ func writeInitramfs(work string, kernel *vmkernel.Kernel, dir string, command []
 	if dir, err = filepath.Abs(dir); err != nil {
 		return err
 	}
-	job := fmt.Sprintf("export %s=1 HOME=/tmp PATH=%s\ncd /var/tmp/job && exec", testhost.LabVariable, quote(os.Getenv("PATH")))
+	job := fmt.Sprintf("export %s=1 HOME=/tmp PATH=%s HUTCH_TEST_RUNTIME=%s\ncd /var/tmp/job && exec",
+		testhost.LabVariable, quote(os.Getenv("PATH")), quote(os.Getenv("HUTCH_TEST_RUNTIME")))
 	for _, word := range command {
 		job += " " + quote(word)
 	}

@@ -1,0 +1,106 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"hutch.dev/hutch/internal/testhost"
+)
+
+func (b *bench) kernel(ctx context.Context) error {
+	p := pace{5, *samples, 150 * time.Millisecond}
+	bwrap, bwrapErr := bubblewrap()
+	runc, runcErr := container(b.dir, "runc")
+	if err := errors.Join(bwrapErr, runcErr); err != nil {
+		return err
+	}
+	// Memory goes first, while the kernel has no earlier sandboxes' remains to free.
+	if err := b.with(ctx, "4", b.crowd); err != nil {
+		return err
+	}
+	if err := b.against(ctx, p, true, "bubblewrap", bwrap, 1); err != nil {
+		return err
+	}
+	return b.against(ctx, p, false, "runc", runc, 1)
+}
+
+func (b *bench) gvisor(ctx context.Context) error {
+	// Without cgroups, a network or an overlay, all of which would make it slower.
+	runsc, err := container(b.dir, "runsc", "--ignore-cgroups", "--network=none", "--overlay2=none")
+	if err != nil {
+		return err
+	}
+	if err := b.with(ctx, "4", b.crowd); err != nil {
+		return err
+	}
+	p := pace{5, *samples, 600 * time.Millisecond}
+	if err := b.against(ctx, p, true, "runsc", runsc, 0.1); err != nil {
+		return err
+	}
+	p.samples, p.rest = (p.samples+4)/5, 150*time.Millisecond
+	return b.against(ctx, p, false, "runsc", runsc, 0)
+}
+
+// against races creates with a baseline. The target is a share of its time, or zero for none.
+func (b *bench) against(ctx context.Context, p pace, pooled bool, name string, baseline contender, share float64) error {
+	poolSize, label := "0", "create, first command: pool empty"
+	if pooled {
+		poolSize, label = "4", "create, first command: from the pool"
+	}
+	return b.with(ctx, poolSize, func(ctx context.Context, in *installation) error {
+		results, err := in.creates(ctx, p, pooled, baseline)
+		if err == nil {
+			b.compare(label, name, results, share)
+		}
+		return err
+	})
+}
+
+// poolGoal is for a Firecracker sandbox from the pool, on real KVM.
+const poolGoal = 25 * time.Millisecond
+
+// firecracker measures what the host allows: an emulated one gives only a ratio.
+func (b *bench) firecracker(ctx context.Context) error {
+	if err := b.restoreAgainstBoot(ctx); err != nil || testhost.InLab() {
+		return err
+	}
+	return b.with(ctx, "4", func(ctx context.Context, in *installation) error {
+		results, err := in.creates(ctx, pace{5, *samples, 300 * time.Millisecond}, true)
+		if err == nil {
+			b.report("create, first command: from the pool", results[0].String(), "", fmt.Sprint(poolGoal, " or less"), results[0].median() <= poolGoal)
+		}
+		return err
+	})
+}
+
+// restoreAgainstBoot takes for its baseline the first command of a halted sandbox, which boots from its files.
+func (b *bench) restoreAgainstBoot(ctx context.Context) error {
+	p := pace{1, *boots, testhost.Slow(150 * time.Millisecond)}
+	var halted []string
+	err := b.with(ctx, "0", func(ctx context.Context, in *installation) error {
+		for range p.warmUps + p.samples {
+			sb, err := in.createAndRun(ctx)
+			if err != nil {
+				return err
+			}
+			halted = append(halted, sb.ID)
+		}
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	return b.with(ctx, "0", func(ctx context.Context, in *installation) error {
+		results, err := in.creates(ctx, p, false, func(ctx context.Context) (func() error, error) {
+			sb := in.client.Sandbox(halted[0])
+			halted = halted[1:]
+			return func() error { return sb.Terminate(ctx) }, runIn(ctx, sb)
+		})
+		if err == nil {
+			b.compare("restore, first command", "boot", results, 0.1)
+		}
+		return err
+	})
+}

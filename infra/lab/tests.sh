@@ -1,0 +1,26 @@
+#!/bin/sh
+# Runs the test binaries that `./task test:kvm` has put beside it, with the given flags.
+# HUTCH_TEST_RUNTIME chooses one runtime instead of both.
+status=0
+ran=
+run() {
+	runtime=$1
+	shift
+	for tests in "$runtime" e2e survival; do
+		echo "### $tests, on the $runtime runtime"
+		HUTCH_TEST_RUNTIME=$runtime "./$tests.test" -test.v -test.timeout 0 "$@" || status=1
+	done
+	ran="$ran $runtime"
+}
+
+skipped=
+for runtime in ${HUTCH_TEST_RUNTIME:-firecracker kernel}; do
+	if [ "$runtime" = firecracker ] && ! command -v firecracker >/dev/null; then
+		skipped="SKIPPED, NOT TESTED: the firecracker runtime, as firecracker is not on PATH. docs/runtimes.md says how to install it."
+		echo "$skipped"
+	else
+		run "$runtime" "$@"
+	fi
+done
+echo "### Ran on:${ran:- nothing}. Cgroups are $(stat -fc %T /sys/fs/cgroup). $([ $status = 0 ] && echo PASSED || echo FAILED). $skipped"
+exit $status
