@@ -128,7 +128,7 @@ func (s *start) mount(share share, at string) error {
 func (s *start) fork() error {
 	// No NUMA node, or the SDK would ask for a cpuset cgroup.
 	jailer := sdk.NewJailerCommandBuilder().WithID(s.spec.ID).WithUID(s.uid).WithGID(s.uid).WithNumaNode(-1).
-		WithExecFile(s.programs.VMM).WithChrootBaseDir(cell.RootDir).WithFirecrackerArgs(append([]string{"--api-sock", apiFile}, s.vmmArgs...)...)
+		WithExecFile(s.programs.VMM).WithChrootBaseDir(cell.RootDir).WithFirecrackerArgs(append([]string{"--api-sock", apiFile, "--level", "Warning"}, s.vmmArgs...)...)
 	// A subverted VMM can't grow a file past the largest that it has.
 	largest := int64(max(s.spec.Size.DiskMiB, guestMemoryMiB(s.spec.Size))) << 20
 	args := append([]string{"jailer", "--resource-limit", fmt.Sprint("fsize=", largest)}, jailer.Args()...)

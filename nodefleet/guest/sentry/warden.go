@@ -16,8 +16,7 @@ import (
 const (
 	// fillRate is more bytes than one CPU can touch under gVisor in a second.
 	fillRate = 4096 * limits.MiB
-	// The warden looks again before the memory that is left could be filled, within these bounds.
-	shortestNap, longestNap = 10 * time.Millisecond, 250 * time.Millisecond
+	shortestNap, longestNap = 10 * time.Millisecond, 500 * time.Millisecond
 	// nearlyFull allows for the processes that exit because a fork was refused.
 	nearlyFull = limits.Processes - 4
 )
@@ -66,28 +65,49 @@ func (w *warden) countProcesses() int64 {
 	return n
 }
 
-// watch returns once the sandbox has had no commands for a while, so that an idle one costs nothing.
+// watch looks again before the memory that is left could be filled. As each look costs the host CPU, it looks less
+// often the longer nothing has changed, and returns once there have been no commands for a while.
 func (w *warden) watch() {
-	for busy := time.Now(); time.Since(busy) < time.Second; {
-		if w.countProcesses() > 0 {
-			busy = time.Now()
+	changed, last := time.Now(), int64(0)
+	nap := time.NewTimer(0)
+	defer nap.Stop()
+	for {
+		select {
+		case <-nap.C:
+		case <-w.wake:
+			changed = time.Now()
 		}
-		left := int64(w.gauge.MemoryMiB)*limits.MiB - commandMemory()
-		if left < 0 {
-			w.killLargest()
+		if w.countProcesses() == 0 && time.Since(changed) > time.Second {
+			return
 		}
-		time.Sleep(min(max(time.Duration(left/(fillRate/1000))*time.Millisecond, shortestNap), longestNap))
+		used := allMemory()
+		if used != last {
+			changed, last = time.Now(), used
+		}
+		if used > w.limit() {
+			if used = commandMemory(); used > w.limit() {
+				w.killLargest()
+			}
+		}
+		untilFull := time.Duration((w.limit()-used)/(fillRate/1000)) * time.Millisecond
+		nap.Reset(min(max(untilFull, time.Since(changed)/8, shortestNap), longestNap))
 	}
 }
 
-// commandMemory returns the bytes that gVisor holds, without the agent's and those that map the host's files.
-func commandMemory() int64 {
-	// Unlike MemFree in /proc/meminfo, this is never stale.
+func (w *warden) limit() int64 { return int64(w.gauge.MemoryMiB) * limits.MiB }
+
+// allMemory returns the bytes that gVisor holds. Unlike MemFree in /proc/meminfo, this is cheap and never stale.
+func allMemory() int64 {
 	var info unix.Sysinfo_t
 	_ = unix.Sysinfo(&info)
+	return int64(info.Totalram-info.Freeram) * int64(info.Unit)
+}
+
+// commandMemory is allMemory without the agent's, and what only maps the host's files.
+func commandMemory() int64 {
 	meminfo, _ := os.ReadFile("/proc/meminfo")
 	_, mapped, _ := bytes.Cut(meminfo, []byte("\nMapped:"))
-	return int64(info.Totalram-info.Freeram)*int64(info.Unit) - field(mapped, 0)*limits.KiB - resident("1")
+	return allMemory() - field(mapped, 0)*limits.KiB - resident("1")
 }
 
 func resident(pid string) int64 {
@@ -124,8 +144,8 @@ func (w *warden) killLargest() {
 	before := commandMemory()
 	_ = unix.Kill(victim, unix.SIGKILL)
 	// gVisor frees memory in the background, and a second victim may not be needed.
-	for deadline := time.Now().Add(longestNap); time.Now().Before(deadline); time.Sleep(time.Millisecond) {
-		if now := commandMemory(); now < int64(w.gauge.MemoryMiB)*limits.MiB || now > before+32*limits.MiB {
+	for deadline := time.Now().Add(100 * time.Millisecond); time.Now().Before(deadline); time.Sleep(2 * time.Millisecond) {
+		if now := commandMemory(); now < w.limit() || now > before+32*limits.MiB {
 			return
 		}
 	}
