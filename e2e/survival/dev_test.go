@@ -28,7 +28,11 @@ func TestMain(m *testing.M) {
 
 // tempDir is on a disk, as /tmp may be memory. Its name is longer than a socket's may be.
 func tempDir(t *testing.T) string {
-	dir := Must(os.MkdirTemp("/var/tmp", "hutch-survival with spaces-"+strings.Repeat("x", 100)))
+	parent := "/var/tmp"
+	if testhost.InLab() {
+		parent = "/var/cache/hutch" // Which lacks reflinks, so the lab tries both kinds of disk pool.
+	}
+	dir := Must(os.MkdirTemp(parent, "hutch-survival with spaces-"+strings.Repeat("x", 100)))
 	before := testhost.Snapshot()
 	t.Cleanup(func() {
 		Equal(t, "left behind", strings.Join(before.Leaks(), "\n"), "")

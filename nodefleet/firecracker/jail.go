@@ -136,10 +136,10 @@ func (s *start) fork() error {
 	pidfd := -1
 	attr := &syscall.SysProcAttr{Cloneflags: unix.CLONE_NEWPID, Setsid: true, PidFD: &pidfd}
 	dir, err := s.cgroups.Enter(s.machine.Group, attr)
-	defer dir.Close()
 	if err != nil {
 		return fmt.Errorf("cgroups: %w", err)
 	}
+	defer dir.Close()
 	// The jailer closes all but these three. As stdin, which the VMM reads only if it is a terminal or a pipe,
 	// the disk stays locked for the VMM's life.
 	files := []uintptr{s.spec.Disk.Fd(), s.log.Fd(), s.log.Fd()}

@@ -140,11 +140,9 @@ func TestAnImageNeedsNothingInIt(t *testing.T) {
 
 func TestSnapshotsAreMadeOnceAndBounded(t *testing.T) {
 	spec, made := NewSpec(t), 0
-	use := func(c *snapshots, memory int32, fails bool) *snapshot {
+	use := func(c *snapshots, memory int32, fails bool) {
 		spec.Size = box.Size{MemoryMiB: memory}
-		s := Must(c.use(spec, func(string) error { made++; return nil }))
-		s.release(fails)
-		return s
+		Must(c.use(spec, func(string) error { made++; return nil })).release(fails)
 	}
 	expect := func(what string, wantMade, wantKept int) {
 		t.Helper()

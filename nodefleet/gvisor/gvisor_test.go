@@ -3,6 +3,7 @@ package gvisor
 import (
 	"fmt"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"slices"
 	"strconv"
@@ -42,6 +43,11 @@ func TestGVisorItselfIsConfined(t *testing.T) {
 	uid := Status(a.PID(), "Uid")[0]
 	if Must(strconv.Atoi(uid)) < cell.FirstUID || uid == Status(b.PID(), "Uid")[0] {
 		t.Errorf("two sandboxes have the uids %s and %v", uid, Status(b.PID(), "Uid"))
+	}
+	// Only the cell's namespace has this setting: one that runsc had made would not.
+	groups := Must(exec.Command("nsenter", fmt.Sprintf("--net=/proc/%d/ns/net", a.PID()), "cat", "/proc/sys/net/ipv4/ping_group_range").Output())
+	if !strings.HasPrefix(string(groups), uid) {
+		t.Errorf("its network namespace lets the groups %s ping", groups)
 	}
 	members := slices.DeleteFunc(a.Group.Members(), func(pid int) bool { return pid == os.Getpid() })
 	for _, pid := range members {

@@ -166,10 +166,10 @@ func (s *start) runsc(ctx context.Context, root *os.File, cpus []int, boot, door
 			return err
 		}
 		dir, err := s.cgroups.Enter(s.box.Group, cmd.SysProcAttr)
-		defer dir.Close()
 		if err != nil {
 			return fmt.Errorf("cgroups: %w", err)
 		}
+		defer dir.Close()
 		return cmd.Start()
 	})
 	if err == nil {

@@ -57,10 +57,7 @@ func (r *Runtime) Start(ctx context.Context, spec box.Spec) (box.Box, error) {
 	return s.box, nil
 }
 
-func (s *start) hold(f *os.File) *os.File {
-	s.temporary = append(s.temporary, f)
-	return f
-}
+func (s *start) hold(f *os.File) { s.temporary = append(s.temporary, f) }
 
 func (s *start) run(ctx context.Context) error {
 	// The disk is the slowest part, and nothing needs it until the overlay.

@@ -19,9 +19,6 @@ const (
 	retryDelay = 5 * time.Second
 )
 
-// ErrUnproven means that the runtime failed to run the sandbox that a node starts with.
-var ErrUnproven = errors.New("this host can't run a sandbox")
-
 // pool keeps started boxes that no tenant has touched. A box never comes back to it.
 type pool struct {
 	node   *Node
@@ -39,7 +36,7 @@ func newPool(n *Node) *pool {
 func (p *pool) open(ctx context.Context) error {
 	proof, err := p.warmSlot(ctx, box.Size{VCPU: 1, MemoryMiB: limits.MinMemoryMiB, DiskMiB: limits.MinDiskMiB})
 	if err != nil {
-		return fmt.Errorf("%w: %w", ErrUnproven, err)
+		return fmt.Errorf("this host can't run a sandbox: %w", err)
 	}
 	if err := p.node.discard(proof); err != nil {
 		return err

@@ -15,7 +15,7 @@ import (
 
 const (
 	// fillRate is more bytes than one CPU can touch under gVisor in a second.
-	fillRate = 4096 * limits.MiB
+	fillRate                = 4096 * limits.MiB
 	shortestNap, longestNap = 10 * time.Millisecond, 500 * time.Millisecond
 	// nearlyFull allows for the processes that exit because a fork was refused.
 	nearlyFull = limits.Processes - 4

@@ -32,8 +32,10 @@ const (
 	// agentThreads has room for every open call to be blocked in the kernel.
 	agentThreads = limits.OpenCalls + 128
 	cpuPeriod    = 100_000 // Microseconds.
+)
 
-	// BytesPerSecond and OpsPerSecond bound one sandbox's disk traffic.
+// The bounds of one sandbox's disk traffic.
+const (
 	BytesPerSecond = 1024 * limits.MiB
 	OpsPerSecond   = 20_000
 )
