@@ -109,7 +109,8 @@ def test_credentials(dev):
 def test_floors_and_labels(dev):
     with Sandbox.create(min_tier="kernel") as sb:
         assert (sb.info().tier, sb.info().capabilities) == ("kernel", ["linux"])
-    for options, code in [({"min_tier": "pvm"}, "tier_unavailable"), ({"node_labels": {"a": "b"}}, "labels_unavailable")]:
+    refused = {"tier_unavailable": {"min_tier": "pvm"}, "labels_unavailable": {"node_labels": {"a": "b"}}}
+    for code, options in refused.items():
         with pytest.raises(hutch.PreconditionError) as refusal:
             Sandbox.create(**options)
         assert refusal.value.code == code

@@ -8,6 +8,7 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"strings"
 
 	"github.com/firecracker-microvm/firecracker-go-sdk/client"
 	"github.com/firecracker-microvm/firecracker-go-sdk/client/models"
@@ -17,16 +18,18 @@ import (
 	"hutch.dev/hutch/internal/guestproto"
 	"hutch.dev/hutch/internal/limits"
 	"hutch.dev/hutch/nodefleet/box"
+	"hutch.dev/hutch/nodefleet/cell"
 	"hutch.dev/hutch/nodefleet/kernel/cgroup"
 )
 
-// machineRevision is raised with any change to what configure sets, so that older snapshots are not restored.
+// machineRevision is raised with any change to the machine that boot describes, so that older snapshots are not restored.
 const machineRevision = 1
 
 // The console is for a boot that fails. There is no keyboard to probe for, though a reboot through its
 // controller is how a guest makes the VMM exit. Huge pages would only take more of the host's memory.
-const bootArgs = "console=ttyS0 quiet reboot=k panic=-1 i8042.noaux i8042.nomux i8042.nopnp i8042.dumbkbd swiotlb=noforce " +
-	"transparent_hugepage=madvise cryptomgr.notests -- " + guestproto.ArgVM
+// Linux passes settings that it doesn't know to init, as its environment.
+var bootArgs = "console=ttyS0 quiet reboot=k panic=-1 i8042.noaux i8042.nomux i8042.nopnp i8042.dumbkbd swiotlb=noforce " +
+	"transparent_hugepage=madvise cryptomgr.notests " + strings.Join(cell.AgentEnv, " ") + " -- " + guestproto.ArgVM
 
 // guestMemoryMiB adds to what commands may use the kernel's share, which grows with the machine, and the agent's.
 func guestMemoryMiB(size box.Size) int32 {

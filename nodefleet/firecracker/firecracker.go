@@ -63,7 +63,7 @@ func New(ctx context.Context, guestPath string, kernel func() (*vmkernel.Kernel,
 	}
 	// A snapshot holds the host's CPU features and its KVM's state, and only a reboot changes those.
 	bootID, err := os.ReadFile("/proc/sys/kernel/random/boot_id")
-	r.snapshots.generation = digest(bootID, r.programs.Version, r.kernel.SHA256, sha256.Sum256(r.initramfs), machineRevision)
+	r.snapshots.generation = digest(bootID, r.programs.Version, r.kernel.SHA256, sha256.Sum256(r.initramfs), bootArgs, machineRevision)
 	return r, err
 }
 
