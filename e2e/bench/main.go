@@ -37,7 +37,10 @@ func main() {
 	}
 }
 
-func run(ctx context.Context) error {
+func run(ctx context.Context) (err error) {
+	if *bin, err = filepath.Abs(*bin); err != nil {
+		return err
+	}
 	if *samples < 1 || *boots < 1 {
 		return errors.New("-samples and -boots are at least 1")
 	}
@@ -81,16 +84,17 @@ type bench struct {
 // installation is a `hutch dev` of the benchmark's own.
 type installation struct {
 	harness.DataDir
+	server *harness.Process
 	client *hutch.Client
 }
 
 func (b *bench) with(ctx context.Context, poolSize string, measure func(context.Context, *installation) error) (err error) {
 	in := &installation{DataDir: harness.DataDir(filepath.Join(b.dir, b.runtime))}
-	server, err := in.Start(*bin, harness.FreeAddress(), "--runtime", b.runtime, "--pool-size", poolSize)
+	in.server, err = in.Start(*bin, harness.FreeAddress(), "--runtime", b.runtime, "--pool-size", poolSize, "--debug")
 	if err != nil {
 		return err
 	}
-	defer func() { err = errors.Join(err, server.Stop()) }()
+	defer func() { err = errors.Join(err, in.server.Stop()) }()
 	if in.client, err = in.Client(); err != nil {
 		return err
 	}

@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"regexp"
+	"slices"
 	"time"
 
 	"hutch.dev/hutch/internal/testhost"
@@ -98,9 +100,37 @@ func (b *bench) restoreAgainstBoot(ctx context.Context) error {
 			halted = halted[1:]
 			return func() error { return sb.Terminate(ctx) }, runIn(ctx, sb)
 		})
+		if err != nil {
+			return err
+		}
+		b.compare("create, first command: pool empty", "boot", results, 0)
+		machines, err := machineTimes(in.server.Output(), p.samples)
 		if err == nil {
-			b.compare("restore, first command", "boot", results, 0.1)
+			b.compare("of that, the restore", "boot", machines, 0.1)
 		}
 		return err
 	})
+}
+
+var startLine = regexp.MustCompile(`"started a machine" restored=(true|false) jail=\S+ machine=(\S+)`)
+
+// machineTimes returns the last n restores and boots in a node's log. Each lasts from the moment that the jailed VMM
+// takes calls until the guest has confirmed its renewal.
+func machineTimes(log string, n int) ([]timings, error) {
+	byKind := map[string]timings{}
+	for _, match := range startLine.FindAllStringSubmatch(log, -1) {
+		took, err := time.ParseDuration(match[2])
+		if err != nil {
+			return nil, err
+		}
+		byKind[match[1]] = append(byKind[match[1]], took)
+	}
+	results := []timings{byKind["true"], byKind["false"]}
+	for i, all := range results {
+		if len(all) < n {
+			return nil, fmt.Errorf("the node logged only %d restores and %d boots", len(results[0]), len(results[1]))
+		}
+		results[i] = slices.Sorted(slices.Values(all[len(all)-n:]))
+	}
+	return results, nil
 }

@@ -43,9 +43,9 @@ type api struct {
 	http *http.Client
 }
 
-func newAPI(conn func(context.Context) (net.Conn, error)) api {
+func (m *machine) api() api {
 	a := api{http: &http.Client{Transport: bounded{&http.Transport{
-		DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) { return conn(ctx) }, DisableKeepAlives: true,
+		DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) { return m.connect(ctx, apiFile) }, DisableKeepAlives: true,
 	}}}}
 	a.ClientIface = client.New(openapi.NewWithClient(client.DefaultHost, client.DefaultBasePath, client.DefaultSchemes, a.http), nil).Operations
 	return a

@@ -9,8 +9,10 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
+	"log/slog"
 	"os"
 	"path/filepath"
+	"time"
 
 	"hutch.dev/hutch/internal/guestproto"
 	"hutch.dev/hutch/nodefleet/box"
@@ -25,6 +27,9 @@ const maxVCPU = 32
 
 // Runtime starts virtual machines.
 type Runtime struct {
+	// Log is told, at the debug level, where each start's time went.
+	Log *slog.Logger
+
 	programs  Programs
 	tier      string
 	cgroups   cgroup.Driver
@@ -41,7 +46,7 @@ type Runtime struct {
 // New returns a runtime whose machines have the agent at guestPath as init. It asks for their kernel, which may have
 // to be fetched, only if the host has all else.
 func New(ctx context.Context, guestPath string, kernel func() (*vmkernel.Kernel, error)) (_ *Runtime, err error) {
-	r := &Runtime{tier: Tier(os.DirFS("/"))}
+	r := &Runtime{Log: slog.New(slog.DiscardHandler), tier: Tier(os.DirFS("/"))}
 	if r.cgroups, err = cell.PrepareHost(); err != nil {
 		return nil, err
 	}
@@ -86,7 +91,7 @@ func (r *Runtime) Start(ctx context.Context, spec box.Spec) (box.Box, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &start{Runtime: r, spec: spec, drive: drive}
+	s := &start{Runtime: r, spec: spec, drive: drive, began: time.Now()}
 	if !spec.Fresh {
 		return s.finish(ctx, s.boot(ctx, ""))
 	}

@@ -50,7 +50,8 @@ func TestMachinesOfOneSnapshotAreEachTheirOwn(t *testing.T) {
 
 	r.noRenew = true
 	c, _ := startMachine(t, r)
-	Expect(t, c, names, "template\nuninitialized")
+	d, _ := startMachine(t, r)
+	Expect(t, c, names, Must(Try(d, names)))
 	if lag(c) <= age/3 {
 		t.Errorf("without a renewal, the clock is only %v behind", lag(c))
 	}

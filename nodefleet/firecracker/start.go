@@ -32,23 +32,26 @@ type start struct {
 	machine *machine
 	uid     int
 	log     cell.Log
+	// began is when the start did, and answered when its VMM first took a call.
+	began, answered time.Time
 }
 
-// api waits for the VMM's socket, which appears once the jailer has done its part.
-func (s *start) api() api {
+// awaitVMM waits for the VMM's socket, which appears once the jailer has done its part.
+func (s *start) awaitVMM(ctx context.Context) error {
 	m := s.machine
-	return newAPI(func(ctx context.Context) (net.Conn, error) {
-		for {
-			conn, err := m.connect(ctx, apiFile)
-			if !errors.Is(err, syscall.ENOENT) && !errors.Is(err, syscall.ECONNREFUSED) {
-				return conn, err
-			}
-			if !m.Alive() {
-				return nil, errors.New("the VMM has exited")
-			}
-			time.Sleep(500 * time.Microsecond)
+	for began := time.Now(); ; time.Sleep(max(250*time.Microsecond, time.Since(began)/16)) {
+		conn, err := m.connect(ctx, apiFile)
+		if err == nil {
+			s.answered = time.Now()
+			return conn.Close()
 		}
-	})
+		if !errors.Is(err, syscall.ENOENT) && !errors.Is(err, syscall.ECONNREFUSED) || ctx.Err() != nil {
+			return fmt.Errorf("reach the VMM: %w", errors.Join(ctx.Err(), err))
+		}
+		if !m.Alive() {
+			return errors.New("the VMM has exited")
+		}
+	}
 }
 
 // inJail names a file of the jail. That is safe only while the VMM has run no guest.
@@ -76,7 +79,10 @@ func (s *start) boot(ctx context.Context, snapshotDir string) error {
 		return err
 	}
 	defer os.Remove(s.inJail(initramfsFile)) // It is memory, and unlinking follows no link.
-	if err := s.api().boot(ctx, s.spec.Size, snapshotDir != ""); err != nil {
+	if err := s.awaitVMM(ctx); err != nil {
+		return err
+	}
+	if err := s.machine.api().boot(ctx, s.spec.Size, snapshotDir != ""); err != nil {
 		return err
 	}
 	control, err := s.awaitGuest(ctx, listener)
@@ -132,8 +138,7 @@ func (s *start) snapshot(ctx context.Context, dir string) (err error) {
 		return err
 	}
 	// The renewal is a rehearsal, which leaves less for each restored machine to read. Its own replaces all of it.
-	rehearsal := guestproto.Identity{Hostname: "template", MachineID: "uninitialized", Fresh: true}
-	if err := s.renew(ctx, rehearsal); err != nil {
+	if err := s.renew(ctx, cell.Identity(box.Spec{ID: "template00", Fresh: true})); err != nil {
 		return err
 	}
 	for _, op := range []guestproto.Op{guestproto.OpWarmUp, guestproto.OpSync} {
@@ -143,7 +148,7 @@ func (s *start) snapshot(ctx context.Context, dir string) (err error) {
 	}
 	ctx, cancel := context.WithTimeout(ctx, cell.BootPatience)
 	defer cancel()
-	if err := errors.Join(s.api().snapshot(ctx), s.machine.Stop()); err != nil {
+	if err := errors.Join(s.machine.api().snapshot(ctx), s.machine.Stop()); err != nil {
 		return err
 	}
 	if err := unix.IoctlFileClone(int(files[diskFile].Fd()), int(s.spec.Disk.Fd())); err != nil {
@@ -170,7 +175,10 @@ func (s *start) restore(ctx context.Context, dir string) error {
 	}
 	ctx, cancel := context.WithTimeout(ctx, cell.BootPatience)
 	defer cancel()
-	return s.api().restore(ctx)
+	if err := s.awaitVMM(ctx); err != nil {
+		return err
+	}
+	return s.machine.api().restore(ctx)
 }
 
 // finish hands over a machine that has started without err, once it has shown that it is its own.
@@ -188,6 +196,7 @@ func (s *start) finish(ctx context.Context, err error) (box.Box, error) {
 		return nil, s.abandon(err)
 	}
 	s.log.Close()
+	s.Log.Debug("started a machine", "restored", s.spec.Fresh, "jail", s.answered.Sub(s.began), "machine", time.Since(s.answered))
 	return s.machine, nil
 }
 
@@ -200,7 +209,7 @@ func (s *start) abandon(err error) error {
 	if s.machine != nil {
 		err = errors.Join(err, s.machine.Stop())
 	}
-	s.machine, s.log = nil, cell.Log{}
+	s.machine, s.log, s.began, s.answered = nil, cell.Log{}, time.Now(), time.Time{}
 	return err
 }
 

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"os"
 	"path/filepath"
 	"slices"
@@ -25,11 +26,13 @@ import (
 type nodeFlags struct {
 	runtime, tier          string
 	poolSize, maxSandboxes int
+	debug                  bool
 }
 
 func (f *nodeFlags) addTo(cmd *cobra.Command, defaultRuntime, runtimeHelp string) {
 	cmd.Flags().StringVar(&f.runtime, "runtime", defaultRuntime, "what isolates sandboxes: "+strings.Join(box.Runtimes, ", ")+runtimeHelp)
 	cmd.Flags().StringVar(&f.tier, "tier", "", "the tier to declare, which the runtime must reach on this host (default: the best that it does)")
+	cmd.Flags().BoolVar(&f.debug, "debug", false, "also log how long each virtual machine took to start")
 	cmd.Flags().IntVar(&f.poolSize, "pool-size", 4, "how many started sandboxes to keep ready")
 	cmd.Flags().IntVar(&f.maxSandboxes, "max-sandboxes", 1000, "how many sandboxes to run at most")
 }
@@ -55,6 +58,9 @@ func (f *nodeFlags) check() error {
 
 // open starts a node in dir, after building what the runtime lacks.
 func (f *nodeFlags) open(ctx context.Context, dir, runtime string) (_ *node.Node, err error) {
+	if f.debug {
+		logLevel.Set(slog.LevelDebug)
+	}
 	config := node.Config{Tier: f.tier, Templates: template.DefaultCache, PoolSize: f.poolSize, MaxSandboxes: f.maxSandboxes, Log: log}
 	if config.Dir, err = filepath.Abs(dir); err != nil {
 		return nil, err
@@ -78,7 +84,12 @@ func newRuntime(ctx context.Context, name string) (box.Runtime, error) {
 	case box.GVisor:
 		return gvisor.New(ctx, agent)
 	case box.Firecracker:
-		return firecracker.New(ctx, agent, func() (*vmkernel.Kernel, error) { return vmkernel.Guest.Ensure(ctx, os.Stderr) })
+		r, err := firecracker.New(ctx, agent, func() (*vmkernel.Kernel, error) { return vmkernel.Guest.Ensure(ctx, os.Stderr) })
+		if err != nil {
+			return nil, err
+		}
+		r.Log = log
+		return r, nil
 	}
 	return kernel.New(agent)
 }

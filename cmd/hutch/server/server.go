@@ -19,7 +19,10 @@ func Commands() []*cobra.Command {
 	return []*cobra.Command{devCommand(), serveCommand(), nodeCommand(), adminCommand(), doctorCommand()}
 }
 
-var log = slog.New(slog.NewTextHandler(os.Stderr, nil))
+var (
+	logLevel slog.LevelVar
+	log      = slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: &logLevel}))
+)
 
 // untilSignal runs a command until SIGINT, SIGTERM or SIGHUP.
 func untilSignal(run func(context.Context) error) func(*cobra.Command, []string) error {

@@ -37,10 +37,23 @@ func (s *Steps) Write(name, content string) {
 	s.Do(name, func() error { return os.WriteFile(name, []byte(content), 0o644) })
 }
 
+// overwrite is Write without emptying the file first, after which ext4 would write it out at once.
+func (s *Steps) overwrite(name, content string) {
+	fd := s.Open(name, unix.O_WRONLY|unix.O_CREAT)
+	s.Do(name, func() error {
+		defer unix.Close(fd)
+		_, err := unix.Write(fd, []byte(content))
+		if size, _ := unix.Seek(fd, 0, unix.SEEK_END); err == nil && size != int64(len(content)) {
+			err = unix.Ftruncate(fd, int64(len(content)))
+		}
+		return err
+	})
+}
+
 // Open returns a descriptor that commands don't inherit.
 func (s *Steps) Open(name string, flags int) (fd int) {
 	s.Do(name, func() (err error) {
-		fd, err = unix.Open(name, flags|unix.O_CLOEXEC, 0)
+		fd, err = unix.Open(name, flags|unix.O_CLOEXEC, 0o644)
 		return err
 	})
 	return fd
@@ -84,9 +97,9 @@ func SetIdentity(id guestproto.Identity) error {
 	s.Do("hostname", func() error { return unix.Sethostname([]byte(id.Hostname)) })
 	if id.Fresh {
 		s.Mkdir("/etc")
-		s.Write("/etc/hostname", id.Hostname+"\n")
-		s.Write("/etc/machine-id", id.MachineID+"\n")
-		s.Write("/etc/hosts", "127.0.0.1\tlocalhost\n::1\tlocalhost ip6-localhost ip6-loopback\n127.0.1.1\t"+id.Hostname+"\n")
+		s.overwrite("/etc/hostname", id.Hostname+"\n")
+		s.overwrite("/etc/machine-id", id.MachineID+"\n")
+		s.overwrite("/etc/hosts", "127.0.0.1\tlocalhost\n::1\tlocalhost ip6-localhost ip6-loopback\n127.0.1.1\t"+id.Hostname+"\n")
 	}
 	return s.Err
 }
