@@ -119,17 +119,24 @@ func (c *creation) placeAndStore(ctx context.Context, q *db.Queries) (err error)
 
 // insertWhileClaiming stores the sandbox as running while the node is asked for a pooled box, so that the usual
 // create waits for one commit and nothing else. A claim is the one thing that doesn't wait for its record:
-// the box runs nothing, and can't be reached, without its row.
+// the box runs nothing, and can't be reached, without its row. One with env does wait, as only the commit shows
+// that the node is still one for this org.
 func (c *creation) insertWhileClaiming(ctx context.Context, q *db.Queries, params db.InsertSandboxParams, node *fleet.Node) (err error) {
 	began := time.Now()
-	var claim sync.WaitGroup
-	claim.Go(func() {
+	claim := func() {
 		req := c.nodeRequest(params.ID, params.TemplateDigest, params.Tier)
 		req.OnlyFromPool = true
 		c.claimed, _ = node.Create(ctx, req) // If this fails, start asks again.
-	})
+	}
+	var early sync.WaitGroup
+	if len(c.env) == 0 {
+		early.Go(claim)
+	}
 	c.row, err = q.InsertSandbox(ctx, params)
-	claim.Wait()
+	early.Wait()
+	if len(c.env) > 0 && err == nil && c.row.ID == params.ID {
+		claim()
+	}
 	if c.claimed && (err != nil || c.row.ID != params.ID) {
 		c.claimed = false
 		_ = node.Destroy(ctx, params.ID) // Else the reconciler will.

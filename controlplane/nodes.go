@@ -12,6 +12,7 @@ import (
 
 	"hutch.dev/hutch/controlplane/db"
 	"hutch.dev/hutch/controlplane/fleet"
+	"hutch.dev/hutch/internal/limits"
 	"hutch.dev/hutch/internal/pki"
 )
 
@@ -74,6 +75,8 @@ func (p *Plane) changeNode(ctx context.Context, name string, inputs details, cha
 	switch refusal := violation(err); refusal.ConstraintName {
 	case dedication:
 		return fmt.Errorf("%s: terminate them, or wait until they have ended", refusal.Message)
+	case "nodes_labels_check":
+		return fmt.Errorf("a node can have %d labels: remove some with --unlabel", limits.NodeLabels)
 	case "nodes_org_id_fkey":
 		return fmt.Errorf("there is no org with the id %q: its console shows that under Placement", *change.OrgID)
 	}

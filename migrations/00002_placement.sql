@@ -6,7 +6,7 @@ ALTER TABLE orgs
     ADD template_min_tiers jsonb NOT NULL DEFAULT '{}';
 
 ALTER TABLE nodes
-    ADD labels jsonb NOT NULL DEFAULT '{}',
+    ADD labels jsonb NOT NULL DEFAULT '{}' CHECK (jsonb_array_length(jsonb_path_query_array(labels, '$.*')) <= 16),
     -- The org that it is dedicated to. An org that has such a node uses no other kind.
     ADD org_id text REFERENCES orgs;
 CREATE INDEX ON nodes (org_id) WHERE org_id IS NOT NULL;
@@ -15,7 +15,7 @@ CREATE INDEX ON nodes (org_id) WHERE org_id IS NOT NULL;
 ALTER TABLE sandboxes ADD capabilities text[] NOT NULL DEFAULT '{linux}';
 
 -- A replica's view of the nodes is seconds old, so dedication is enforced here. The two row locks conflict:
--- of a create and a dedication that race, the later sees the earlier.
+-- of a create on a node and a dedication of that node that race, the later sees the earlier.
 
 -- +goose StatementBegin
 CREATE FUNCTION check_sandbox_node() RETURNS trigger LANGUAGE plpgsql AS $$
@@ -36,7 +36,8 @@ BEGIN
     PERFORM FROM nodes WHERE name = NEW.name FOR UPDATE;
     IF EXISTS (SELECT FROM sandboxes WHERE node = NEW.name AND ended_at IS NULL AND org_id <> NEW.org_id) THEN
         RAISE 'node % still runs sandboxes of other orgs', NEW.name USING ERRCODE = 'check_violation', CONSTRAINT = 'dedication';
-    ELSIF NEW.org_id IS NULL AND EXISTS (SELECT FROM sandboxes WHERE node = NEW.name AND ended_at IS NULL) THEN
+    -- Not those that are terminating, which they stay for good on a node that is dead.
+    ELSIF NEW.org_id IS NULL AND EXISTS (SELECT FROM sandboxes WHERE node = NEW.name AND ended_at IS NULL AND end_reason = '') THEN
         RAISE 'node % still runs sandboxes of the org that it is dedicated to', NEW.name USING ERRCODE = 'check_violation', CONSTRAINT = 'dedication';
     END IF;
     RETURN NEW;

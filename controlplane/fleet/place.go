@@ -77,12 +77,18 @@ func (f *Fleet) Place(need Need) (Placement, error) {
 		return len(left) > 0
 	}
 
-	if !narrow(func(p Placement) bool { return tier.Meets(p.Status.Tier, need.MinTier) }) {
+	strong := narrow(func(p Placement) bool { return tier.Meets(p.Status.Tier, need.MinTier) })
+	labelled := strong && narrow(func(p Placement) bool { return hasAll(p.Labels, need.Labels) })
+	if !labelled && f.unheardOf(need, dedicated) {
+		return Placement{}, fault.New(fault.NodeUnavailable, "no node is available").
+			Because("None that answers has the tier %s or better and the labels asked for. Another has not answered since this replica started.", need.MinTier)
+	}
+	if !strong {
 		best := slices.MaxFunc(fit, func(a, b Placement) int { return tier.Compare(a.Status.Tier, b.Status.Tier) })
 		return Placement{}, fault.New(fault.TierUnavailable, "no node has the tier %s or better", need.MinTier).
 			Because("The best that this org can use is %q.", best.Status.Tier)
 	}
-	if !narrow(func(p Placement) bool { return hasAll(p.Labels, need.Labels) }) {
+	if !labelled {
 		return Placement{}, fault.New(fault.LabelsUnavailable, "no node of the tier %s or better has the labels %s", need.MinTier, FormatLabels(need.Labels))
 	}
 	if !narrow(func(p Placement) bool { return p.Status.Templates[need.Template] != "" }) {
@@ -102,6 +108,19 @@ func (f *Fleet) Place(need Need) (Placement, error) {
 		return Placement{}, down()
 	}
 	return slices.MaxFunc(fit, func(a, b Placement) int { return int(a.spare() - b.spare()) }), nil
+}
+
+// unheardOf reports whether a node whose tier is not known yet could meet need.
+func (f *Fleet) unheardOf(need Need, dedicated bool) bool {
+	f.mu.RLock()
+	defer f.mu.RUnlock()
+	for _, n := range f.nodes {
+		open := dedicated && n.settings.OrgID == need.OrgID || !dedicated && n.settings.OrgID == ""
+		if open && n.status.Load() == nil && hasAll(n.settings.Labels, need.Labels) {
+			return true
+		}
+	}
+	return false
 }
 
 func hasAll(labels, want map[string]string) bool {

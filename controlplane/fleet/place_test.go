@@ -27,11 +27,15 @@ func TestPlacementNeverDowngradesOrCrossesADedication(t *testing.T) {
 			n := &Node{Name: strconv.Itoa(i), settings: Settings{OrgID: pick("", "", "", "a", "b"), Labels: map[string]string{"zone": pick("x", "y")}}}
 			n.status.Store(&nodev1.GetStatusResponse{Tier: pick(append(slices.Clone(Tiers), "", "better")...), Templates: map[string]string{"base": "d"}})
 			n.up.Store(random.IntN(4) > 0)
+			if !n.Up() && random.IntN(2) == 0 {
+				n.status.Store(nil) // It has never answered, and may have any tier.
+			}
 			f.nodes[n.Name], held = n, held || n.settings.OrgID == need.OrgID
 		}
 		var fit, usable []*Node
 		for _, n := range f.nodes {
-			if (held && n.settings.OrgID == need.OrgID || !held && n.settings.OrgID == "") && ranks[n.status.Load().Tier] >= ranks[need.MinTier] &&
+			if (held && n.settings.OrgID == need.OrgID || !held && n.settings.OrgID == "") &&
+				(n.status.Load() == nil || ranks[n.status.Load().Tier] >= ranks[need.MinTier]) &&
 				(need.Labels == nil || n.settings.Labels["zone"] == "x") {
 				if fit = append(fit, n); n.Up() {
 					usable = append(usable, n)

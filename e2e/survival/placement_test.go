@@ -1,13 +1,16 @@
 package survival
 
 import (
+	"bytes"
 	"fmt"
+	"path/filepath"
 	"strings"
 	"sync"
 	"testing"
 	"time"
 
 	"github.com/jackc/pgx/v5"
+	"golang.org/x/sys/unix"
 
 	. "hutch.dev/hutch/e2e/harness"
 	hutch "hutch.dev/hutch/sdk/go"
@@ -80,6 +83,20 @@ func TestTheHighestFloorWins(t *testing.T) {
 		"one "+c.nodeAddress+" kernel kernel 0 - zone=a two", "(no answer) - - - zone=b")
 }
 
+// watchClaims returns whether a node has written a claim, however briefly, for any box that it now has.
+func watchClaims(t *testing.T, dir string) func() bool {
+	fd := Must(unix.InotifyInit1(unix.IN_NONBLOCK | unix.IN_CLOEXEC))
+	t.Cleanup(func() { unix.Close(fd) })
+	for _, box := range Must(filepath.Glob(dir + "/boxes/*")) {
+		Must(unix.InotifyAddWatch(fd, box, unix.IN_CREATE))
+	}
+	return func() bool {
+		events := make([]byte, 1<<16)
+		n, _ := unix.Read(fd, events)
+		return bytes.Contains(events[:max(n, 0)], []byte("claim.json"))
+	}
+}
+
 func TestDedicatedNodes(t *testing.T) {
 	OnOneRuntime(t)
 	c := newCluster(t)
@@ -96,6 +113,10 @@ func TestDedicatedNodes(t *testing.T) {
 	refused("no org with the id", "two", "--dedicate", "nobody")
 	refused("needs an org's id", "two", "--dedicate", " ")
 	refused(`no node "three"`, "three", "--dedicate", org)
+	for i := range 16 {
+		Must(c.setNode("two", "--label", fmt.Sprint("k", i, "=v")))
+	}
+	refused("can have 16 labels", "two", "--label", "more=v")
 	refused("is no node label", "two", "--label", "a b=c")
 
 	inTheWay := Create(t, theirs, hutch.Options{MinTier: "gvisor"})
@@ -104,22 +125,26 @@ func TestDedicatedNodes(t *testing.T) {
 	Must(c.setNode("one", "--label", "old=yes"))
 	Eventually(t, "the label is known", func() bool { return len(Must(ours.Placement(t.Context())).NodeKinds[1].Labels) == 1 })
 	earlier := Create(t, ours, hutch.Options{NodeLabels: map[string]string{"old": "yes"}})
+	claimed := watchClaims(t, c.path("node"))
 	Contains(t, Must(c.setNode("two", "--dedicate", org)), "shared nodes (1)")
 
 	// At once, while the replicas still take the node for a shared one.
+	env := map[string]string{"SECRET": "not for that node"}
 	Refused(t, Err(theirs.Create(t.Context(), hutch.Options{MinTier: "gvisor"})), "tier_unavailable")
-	Refused(t, Err(c.clients[1].Create(t.Context(), hutch.Options{NodeLabels: map[string]string{"old": "yes"}})), "labels_unavailable")
+	Refused(t, Err(c.clients[1].Create(t.Context(), hutch.Options{NodeLabels: map[string]string{"old": "yes"}, Env: env})), "labels_unavailable")
+	Equal(t, "the shared node has made a claim", claimed(), false)
 	for range 3 {
 		Equal(t, "each org's node", runtimeOf(t, ours, hutch.Options{})+" "+runtimeOf(t, theirs, hutch.Options{}), "gvisor kernel")
 	}
+	Equal(t, "it has for the other org", claimed(), true)
 	Equal(t, "what each is shown", fmt.Sprint(Must(ours.Placement(t.Context())).Dedicated, Must(theirs.Placement(t.Context())).Dedicated,
 		len(Must(theirs.Placement(t.Context())).NodeKinds)), "true false 1")
 	Equal(t, "an earlier sandbox", Sh(t, earlier, "echo stays"), "stays")
 
 	mine := Create(t, ours, hutch.Options{})
 	refused("still runs sandboxes of the org", "two", "--share")
-	OK(t, mine.Terminate(t.Context()))
 	OK(t, node.Stop())
+	OK(t, mine.Terminate(t.Context())) // It stays terminating, and must not hold the org to a dead node.
 	Eventually(t, "the node is missed", func() bool { return len(Must(ours.Placement(t.Context())).NodeKinds) == 0 })
 	Contains(t, Refused(t, Err(ours.Create(t.Context(), hutch.Options{})), "node_unavailable").Cause, "dedicated")
 	Must(c.setNode("two", "--share"))

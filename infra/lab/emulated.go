@@ -11,6 +11,7 @@ import (
 	"strconv"
 	"strings"
 	"syscall"
+	"time"
 
 	"hutch.dev/hutch/internal/testhost"
 	"hutch.dev/hutch/nodefleet/disk"
@@ -22,6 +23,12 @@ const cacheDir = "/var/cache/hutch"
 
 // cpuModel has nested virtualization, and lacks what the emulator would warn of. Firecracker refuses the caches of `max`.
 const cpuModel = "EPYC,+svm,+npt,-rdseed,-sha-ni,-fxsr-opt,-misalignsse,-3dnowprefetch,-osvw,-topoext,-nrip-save,-xsavec"
+
+// A periodic tick, as a host whose one timer interrupt the emulator has lost would sleep for good.
+const hostArgs = "console=ttyS0 quiet panic=-1 mitigations=off kvm.halt_poll_ns=0 nohz=off highres=off"
+
+// hangPatience is how long the emulated host may miss its heartbeat.
+const hangPatience = 5 * time.Minute
 
 // hostKernel is the emulated host's. It can't load a module later, so it has all that Hutch uses.
 var hostKernel = vmkernel.Recipe{
@@ -53,15 +60,18 @@ func runEmulated(ctx context.Context, dir string, command []string) (code int, e
 	}
 
 	fmt.Fprintln(os.Stderr, "Booting an emulated host with nested KVM. It shows what works, not how fast.")
+	ctx, stop := context.WithCancelCause(ctx)
+	defer stop(nil)
+	go watch(ctx, filepath.Join(work, "heartbeat"), stop)
 	qemu := exec.CommandContext(ctx, "qemu-system-x86_64",
 		// One thread: with more, QEMU 7.2 now and then runs stale code after the kernel has patched its own.
 		"-M", "q35", "-accel", "tcg,thread=single", "-cpu", cpuModel, "-smp", strconv.Itoa(*cpus), "-m", strconv.Itoa(*memoryMiB),
 		"-nodefaults", "-display", "none", "-nic", "none", "-no-reboot",
-		"-kernel", filepath.Join(kernel.Dir, vmkernel.ImageFile), "-initrd", "initramfs", "-append", "console=ttyS0 quiet panic=-1 mitigations=off kvm.halt_poll_ns=0",
+		"-kernel", filepath.Join(kernel.Dir, vmkernel.ImageFile), "-initrd", "initramfs", "-append", hostArgs,
 		"-virtfs", "local,path=/,mount_tag=host,security_model=none,readonly=on,multidevs=remap",
 		"-virtfs", "local,path=job,mount_tag=work,security_model=none,readonly=on,multidevs=remap",
 		"-drive", "file=cache,format=raw,if=virtio,cache=unsafe", "-drive", "file=scratch,format=raw,if=virtio,cache=unsafe",
-		"-device", "virtio-rng-pci", "-serial", "file:console", "-serial", "file:status",
+		"-device", "virtio-rng-pci", "-serial", "file:console", "-serial", "file:status", "-serial", "file:heartbeat",
 		"-chardev", "stdio,id=out,signal=off", "-device", "virtio-serial-pci", "-device", "virtconsole,chardev=out")
 	qemu.Dir, qemu.Stdout, qemu.Stderr = work, os.Stdout, os.Stderr
 	qemu.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
@@ -71,7 +81,20 @@ func runEmulated(ctx context.Context, dir string, command []string) (code int, e
 		return code, nil
 	}
 	console, _ := os.ReadFile(filepath.Join(work, "console"))
-	return 0, errors.Join(err, fmt.Errorf("the emulated host stopped before the command did. Its console:\n%s", console[max(0, len(console)-8000):]))
+	return 0, errors.Join(err, context.Cause(ctx), fmt.Errorf("the emulated host stopped before the command did. Its console:\n%s", console[max(0, len(console)-8000):]))
+}
+
+func watch(ctx context.Context, heartbeat string, stop context.CancelCauseFunc) {
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(hangPatience / 5):
+		}
+		if info, err := os.Stat(heartbeat); err == nil && time.Since(info.ModTime()) > hangPatience {
+			stop(errors.New("the emulator has hung"))
+		}
+	}
 }
 
 // fillCache makes what the emulated host couldn't fetch, or would be slow to build.

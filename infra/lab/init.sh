@@ -29,5 +29,6 @@ cp -a /from /host/var/tmp/job
 cp /job /busybox /host/run/
 hostname lab
 ip link set lo up
+chroot /host /run/busybox sh -c 'while echo; do /run/busybox sleep 30; done' >/dev/ttyS2 &
 # shellcheck disable=SC2016 # Expanded there.
 exec switch_root /host /run/busybox sh -c 'exec 3>/dev/hvc0; stty -opost <&3; /bin/sh /run/job </dev/null >&3 2>&1 3>&-; echo "$?" >/dev/ttyS1; /run/busybox reboot -f'

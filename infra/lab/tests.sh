@@ -1,14 +1,14 @@
 #!/bin/sh
 # Runs the test binaries that `./task test:kvm` has put beside it, with the given flags.
 # HUTCH_TEST_RUNTIME chooses one runtime instead of both.
-status=0
+: >results
 ran=
 run() {
 	runtime=$1
 	shift
 	for tests in "$runtime" e2e survival; do
 		echo "### $tests, on the $runtime runtime"
-		HUTCH_TEST_RUNTIME=$runtime "./$tests.test" -test.v -test.timeout 0 "$@" || status=1
+		{ HUTCH_TEST_RUNTIME=$runtime "./$tests.test" -test.v -test.timeout 0 "$@" 2>&1 || echo "### FAILED"; } | tee -a results
 	done
 	ran="$ran $runtime"
 }
@@ -22,5 +22,10 @@ for runtime in ${HUTCH_TEST_RUNTIME:-firecracker kernel}; do
 		run "$runtime" "$@"
 	fi
 done
-echo "### Ran on:${ran:- nothing}. Cgroups are $(stat -fc %T /sys/fs/cgroup). $([ $status = 0 ] && echo PASSED || echo FAILED). $skipped"
-exit $status
+passed=$(grep -c '^--- PASS' results)
+echo "### $passed tests passed and $(grep -c '^--- SKIP' results) were skipped, on:${ran:- nothing}. Cgroups are $(stat -fc %T /sys/fs/cgroup). $skipped"
+if [ "$passed" = 0 ] || grep -q '^### FAILED' results; then
+	grep '^--- FAIL' results
+	echo "### FAILED"
+	exit 1
+fi

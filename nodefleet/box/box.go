@@ -34,6 +34,8 @@ type Spec struct {
 	Disks *disk.Pool
 	// Fresh is true for the disk's first boot.
 	Fresh bool
+	// Aside runs a wait for another start, and lets further ones go ahead meanwhile.
+	Aside func(wait func())
 }
 
 // The runtimes' names.

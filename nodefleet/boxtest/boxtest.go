@@ -55,6 +55,7 @@ func Agent() string { return filepath.Join(testhost.Bin(), "hutch-guest") }
 func NewSpec(t *testing.T) box.Spec {
 	spec := box.Spec{
 		ID: ids.New(), Dir: t.TempDir(), Size: box.Size{VCPU: 1, MemoryMiB: 256, DiskMiB: 64}, RootFS: Base.RootFS, Disks: disks, Fresh: true,
+		Aside: func(wait func()) { wait() },
 	}
 	spec.Disk = Must(disks.Create(t.Context(), spec.ID, 64))
 	t.Cleanup(func() {

@@ -12,6 +12,7 @@ import (
 	"log/slog"
 	"os"
 	"path/filepath"
+	"sync/atomic"
 	"time"
 
 	"hutch.dev/hutch/internal/guestproto"
@@ -36,17 +37,20 @@ type Runtime struct {
 	kernel    *vmkernel.Kernel
 	initramfs []byte
 	snapshots snapshots
+	// filtersRead means that the VMM has been found to have real seccomp filters.
+	filtersRead atomic.Bool
 
-	// These are set only by tests, to show what a guard stops.
-	vmmArgs []string
-	tamper  func(*guestproto.Renewal)
-	noRenew bool
+	// These are changed only by tests, to show what a guard stops.
+	shortestFilter int
+	vmmArgs        []string
+	tamper         func(*guestproto.Renewal)
+	noRenew        bool
 }
 
 // New returns a runtime whose machines have the agent at guestPath as init. It asks for their kernel, which may have
 // to be fetched, only if the host has all else.
 func New(ctx context.Context, guestPath string, kernel func() (*vmkernel.Kernel, error)) (_ *Runtime, err error) {
-	r := &Runtime{Log: slog.New(slog.DiscardHandler), tier: Tier(os.DirFS("/"))}
+	r := &Runtime{shortestFilter: shortestFilter, Log: slog.New(slog.DiscardHandler), tier: Tier(os.DirFS("/"))}
 	if r.cgroups, err = cell.PrepareHost(); err != nil {
 		return nil, err
 	}

@@ -6,7 +6,6 @@ import (
 	"os"
 	"path/filepath"
 	"strconv"
-	"strings"
 	"syscall"
 
 	sdk "github.com/firecracker-microvm/firecracker-go-sdk"
@@ -148,24 +147,5 @@ func (s *start) fork() error {
 		return fmt.Errorf("start the jailer: %w", err)
 	}
 	s.machine.Lead(pid, pidfd)
-	return nil
-}
-
-// checkFiltered returns an error unless every thread of the VMM is under seccomp. KVM's own workers,
-// which show among them, run no code of the VMM's.
-func checkFiltered(pid int) error {
-	threads, _ := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/status", pid))
-	if len(threads) == 0 {
-		return errors.New("the VMM has exited")
-	}
-	for _, thread := range threads {
-		status, err := os.ReadFile(thread)
-		if err != nil {
-			return err
-		}
-		if name, _, _ := strings.Cut(string(status), "\n"); !strings.HasPrefix(name, "Name:\tkvm-") && !strings.Contains(string(status), "\nSeccomp:\t2\n") {
-			return fmt.Errorf("the VMM's thread %q has no seccomp filter", strings.TrimPrefix(name, "Name:\t"))
-		}
-	}
 	return nil
 }

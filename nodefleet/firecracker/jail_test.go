@@ -6,7 +6,6 @@ import (
 	"net"
 	"os"
 	"path/filepath"
-	"runtime"
 	"slices"
 	"strconv"
 	"strings"
@@ -56,23 +55,6 @@ func TestTheVMMIsJailed(t *testing.T) {
 	}
 }
 
-// filterLength returns how many instructions a thread's seccomp filter has.
-func filterLength(tid int) int {
-	runtime.LockOSThread()
-	defer runtime.UnlockOSThread()
-	Must(0, unix.PtraceSeize(tid))
-	defer func() { Must(0, unix.PtraceDetach(tid)) }()
-	Must(0, unix.PtraceInterrupt(tid))
-	for _, err := unix.Wait4(tid, nil, unix.WALL, nil); errors.Is(err, unix.EINTR); {
-		_, err = unix.Wait4(tid, nil, unix.WALL, nil)
-	}
-	length, _, errno := unix.Syscall6(unix.SYS_PTRACE, unix.PTRACE_SECCOMP_GET_FILTER, uintptr(tid), 0, 0, 0, 0)
-	if errno != 0 {
-		return 0
-	}
-	return int(length)
-}
-
 func TestEveryThreadOfTheVMMIsUnderSeccomp(t *testing.T) {
 	r := newRuntime(t)
 	m, _ := startMachine(t, r)
@@ -83,8 +65,7 @@ func TestEveryThreadOfTheVMMIsUnderSeccomp(t *testing.T) {
 			continue
 		}
 		names = append(names, name)
-		// A debug build has a filter too, of a few instructions that allow everything.
-		if mode, length := Status(tid, "Seccomp")[0], filterLength(tid); mode != "2" || length < 30 {
+		if mode, length := Status(tid, "Seccomp")[0], Must(filterLength(tid)); mode != "2" || length < 30 {
 			t.Errorf("%s has seccomp mode %s, and a filter of %d instructions", name, mode, length)
 		}
 	}
@@ -97,6 +78,12 @@ func TestEveryThreadOfTheVMMIsUnderSeccomp(t *testing.T) {
 	r.vmmArgs = []string{"--no-seccomp"}
 	if _, err := r.Start(t.Context(), NewSpec(t)); err == nil || !strings.Contains(err.Error(), "has no seccomp filter") {
 		t.Errorf("a VMM without its filter: %v", err)
+	}
+	// To this one, a release build's filters look as a debug build's do.
+	r = newRuntime(t)
+	r.shortestFilter = unix.BPF_MAXINSNS
+	if _, err := r.Start(t.Context(), NewSpec(t)); err == nil || !strings.Contains(err.Error(), "as a debug build does") {
+		t.Errorf("a VMM with a short filter: %v", err)
 	}
 	if leaks := before.Leaks(); len(leaks) > 0 {
 		t.Error(leaks)

@@ -8,9 +8,11 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
+	"hutch.dev/hutch/internal/fault"
 	"hutch.dev/hutch/internal/guestproto"
 	"hutch.dev/hutch/internal/ids"
 	"hutch.dev/hutch/internal/testhost"
@@ -75,7 +77,22 @@ func TestAMachineThatCannotConfirmItsRenewalIsDestroyed(t *testing.T) {
 			t.Error(leaks)
 		}
 	}
-	Expect(t, first, "echo alive", "alive")
+
+	// The kernel must really be asked: here it refuses, as this is no longer its device.
+	again, identity := &start{Runtime: newRuntime(t), machine: first}, guestproto.Identity{Hostname: "again"}
+	Must(0, again.renew(t.Context(), identity))
+	Expect(t, first, "mount --bind /dev/zero /dev/urandom", "")
+	if err := again.renew(t.Context(), identity); err == nil || !strings.Contains(fault.From(err).Cause, "entropy: credit") {
+		t.Errorf("when the credit fails: %v", err)
+	}
+}
+
+func TestARenewalWithoutEntropyIsNotConfirmed(t *testing.T) {
+	for bits, confirmed := range map[int]bool{512: true, 0: false, 64: false} {
+		if err := confirm(guestproto.Identity{}, time.Now(), guestproto.Renewal{CreditedBits: bits, Now: time.Now().UnixNano()}); confirmed != (err == nil) {
+			t.Errorf("with %d bits: %v", bits, err)
+		}
+	}
 }
 
 func TestEnvIsInNoSnapshot(t *testing.T) {
@@ -168,6 +185,27 @@ func TestSnapshotsAreMadeOnceAndBounded(t *testing.T) {
 	}
 	expect("many sizes", 2*maxSnapshots, maxSnapshots)
 	Must(os.Stat(spec.Disks.Path(held.dir)))
-	use(&snapshots{generation: "two"}, 1, false)
+	c = &snapshots{generation: "two"}
+	use(c, 1, false)
 	expect("after an upgrade", 1, 1)
+	for _, s := range c.byDir {
+		s.bytes = maxSnapshotBytes + 1
+	}
+	use(c, 2, false)
+	expect("after a huge one", 1, 1)
+}
+
+func TestWaitingForASnapshotHoldsUpNoOtherStart(t *testing.T) {
+	c, spec, aside := &snapshots{generation: "waits"}, NewSpec(t), make(chan struct{})
+	spec.Aside = func(wait func()) {
+		close(aside)
+		wait()
+	}
+	var second sync.WaitGroup
+	Must(c.use(spec, func(string) error {
+		second.Go(func() { Must(c.use(spec, nil)) })
+		<-aside
+		return nil
+	}))
+	second.Wait()
 }

@@ -9,6 +9,8 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/sys/unix"
+
 	"hutch.dev/hutch/nodefleet/box"
 	"hutch.dev/hutch/nodefleet/disk"
 )
@@ -16,8 +18,9 @@ import (
 const (
 	// snapshotDir, in the disk pool, holds a directory GENERATION-KEY for each snapshot. The name carries the layout's version.
 	snapshotDir = "templates.v1"
-	// maxSnapshots are kept, as each size that a tenant asks for makes one.
-	maxSnapshots = 32
+	// These bound what is kept, as each size that a tenant asks for makes a snapshot.
+	maxSnapshots     = 32
+	maxSnapshotBytes = 16 << 30
 )
 
 // snapshots are those of templates, in one disk pool. They are only a cache: a machine keeps what it has mapped
@@ -39,6 +42,7 @@ type snapshot struct {
 
 	// These are guarded by all.mu.
 	users    int
+	bytes    int64
 	lastUsed time.Time
 	suspect  bool
 }
@@ -49,7 +53,9 @@ func (c *snapshots) use(spec box.Spec, build func(dir string) error) (*snapshot,
 	if err != nil {
 		return nil, err
 	}
-	s.making.Lock()
+	if !s.making.TryLock() {
+		spec.Aside(s.making.Lock)
+	}
 	defer s.making.Unlock()
 	if _, err = os.Stat(s.disks.Path(s.dir)); errors.Is(err, fs.ErrNotExist) {
 		temp := s.dir + ".new"
@@ -95,6 +101,7 @@ func (c *snapshots) load(disks *disk.Pool) error {
 		dir := path.Join(snapshotDir, entry.Name())
 		if strings.HasPrefix(entry.Name(), c.generation) && path.Ext(dir) == "" {
 			found[dir] = &snapshot{all: c, disks: disks, dir: dir}
+			found[dir].weigh()
 		} else if err := os.RemoveAll(disks.Path(dir)); err != nil {
 			return err
 		}
@@ -109,20 +116,29 @@ func (s *snapshot) release(failed bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	s.users, s.lastUsed, s.suspect = s.users-1, time.Now(), s.suspect || failed
-	if s.suspect && s.users == 0 {
+	if s.weigh(); s.suspect && s.users == 0 {
 		c.remove(s)
 	}
-	for len(c.byDir) > maxSnapshots {
+	for {
 		var oldest *snapshot
+		var bytes int64
 		for _, other := range c.byDir {
-			if other.users == 0 && (oldest == nil || other.lastUsed.Before(oldest.lastUsed)) {
+			if bytes += other.bytes; other != s && other.users == 0 && (oldest == nil || other.lastUsed.Before(oldest.lastUsed)) {
 				oldest = other
 			}
 		}
-		if oldest == nil {
+		if oldest == nil || len(c.byDir) <= maxSnapshots && bytes <= maxSnapshotBytes {
 			return
 		}
 		c.remove(oldest)
+	}
+}
+
+// weigh notes what the memory file, which is sparse, takes on disk.
+func (s *snapshot) weigh() {
+	var stat unix.Stat_t
+	if s.bytes == 0 && unix.Stat(s.disks.Path(path.Join(s.dir, memoryFile)), &stat) == nil {
+		s.bytes = stat.Blocks * 512
 	}
 }
 

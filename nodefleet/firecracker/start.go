@@ -2,7 +2,6 @@ package firecracker
 
 import (
 	"context"
-	"crypto/rand"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -187,7 +186,7 @@ func (s *start) finish(ctx context.Context, err error) (box.Box, error) {
 		err = s.renew(ctx, cell.Identity(s.spec))
 	}
 	if err == nil {
-		err = checkFiltered(s.machine.PID())
+		err = s.checkFiltered(s.machine.PID())
 	}
 	if err == nil {
 		err = s.machine.Started()
@@ -211,44 +210,4 @@ func (s *start) abandon(err error) error {
 	}
 	s.machine, s.log, s.began, s.answered = nil, cell.Log{}, time.Now(), time.Time{}
 	return err
-}
-
-// clockSlack is how far a guest's clock may be outside the time that its renewal took.
-const clockSlack = time.Second
-
-// renew gives the machine fresh entropy, the time and its names, and returns an error unless it confirms each.
-func (s *start) renew(ctx context.Context, identity guestproto.Identity) error {
-	conn, err := s.machine.Dial(ctx)
-	if err != nil {
-		return fmt.Errorf("renew the machine: %w", err)
-	}
-	// After the dial, which a waking guest is slow to answer.
-	began := time.Now()
-	want := &guestproto.Renewal{Identity: identity, Entropy: make([]byte, guestproto.EntropySize), Now: began.UnixNano()}
-	rand.Read(want.Entropy)
-	if s.tamper != nil {
-		s.tamper(want)
-	}
-	var got guestproto.Renewal
-	err = box.AskOn(conn, &guestproto.Request{Op: guestproto.OpRenew, Renewal: want}, cell.BootPatience, func(reply *guestproto.Reply) error {
-		if reply.Renewal != nil {
-			got = *reply.Renewal
-		}
-		return nil
-	})
-	switch now := time.Unix(0, got.Now); {
-	case err != nil:
-	case got.CreditedBits != 8*guestproto.EntropySize:
-		err = errors.New("it credited no entropy")
-	case now.Before(began.Add(-clockSlack)) || now.After(time.Now().Add(clockSlack)):
-		err = fmt.Errorf("its clock shows %v", now)
-	case got.Hostname != identity.Hostname:
-		err = fmt.Errorf("its hostname is %.100q", got.Hostname)
-	case identity.Fresh && got.MachineID != identity.MachineID:
-		err = fmt.Errorf("its machine id is %.100q", got.MachineID)
-	}
-	if err != nil {
-		return fmt.Errorf("renew the machine: %w", err)
-	}
-	return nil
 }

@@ -39,6 +39,11 @@ func (n *Node) boot(ctx context.Context, s *slot, t *template.Template, size box
 		return ctx.Err()
 	}
 	spec := box.Spec{ID: s.id, Dir: n.boxDir(s.id), Size: size, RootFS: t.RootFS, Image: t.Image, Disks: n.disks, Fresh: fresh}
+	spec.Aside = func(wait func()) {
+		<-n.starts
+		wait()
+		n.starts <- struct{}{}
+	}
 	if fresh {
 		spec.Disk, err = n.disks.Create(ctx, s.id, size.DiskMiB)
 	} else {

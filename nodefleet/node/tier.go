@@ -37,7 +37,8 @@ func declare(runtime box.Info, want string, host fs.FS) (string, error) {
 		return "", errors.New("this host's KVM is PVM, not the CPU's own virtualization, so its node can't declare hardware-kvm: declare --tier pvm")
 	case !tier.Meets(runtime.Tier, want):
 		return "", fmt.Errorf("the %s runtime gives the tier %s, so this node can't declare %s: choose another --runtime", runtime.Name, runtime.Tier, want)
-	case want == tier.HardwareKVM && KSMOn(host):
+	// Whatever it declares now, it may still have sandboxes of that tier.
+	case runtime.Tier == tier.HardwareKVM && KSMOn(host):
 		return "", fmt.Errorf("a hardware-kvm node can't start: %w: %s", ErrKSM, KSMFix)
 	}
 	return want, nil

@@ -22,7 +22,8 @@ func TestANodeDeclaresNoMoreThanItHas(t *testing.T) {
 		{"hardware-kvm", "", "2 0", "hardware-kvm <nil>"},
 		{"hardware-kvm", "", "1 0", "KSM is on"},
 		{"hardware-kvm", "", "0 17", "KSM is on"}, // Stopped, with pages still merged.
-		{"hardware-kvm", "pvm", "1 0", "pvm <nil>"},
+		{"hardware-kvm", "pvm", "1 0", "KSM is on"},
+		{"gvisor", "", "1 0", "gvisor <nil>"},
 		{"", "", "0 0", "no tier"},
 	} {
 		run, shared, _ := strings.Cut(c.ksm, " ")

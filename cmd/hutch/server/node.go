@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net"
 	"os"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -34,6 +35,9 @@ func nodeCommand() *cobra.Command {
 			identity, err := pki.Parse(pem)
 			if err != nil {
 				return fmt.Errorf("%s: %w", identityPath, err)
+			}
+			if flags.runtime == "" {
+				return errors.New("--runtime is empty: name one of " + strings.Join(box.Runtimes, ", "))
 			}
 			if err := flags.check(); err != nil {
 				return err

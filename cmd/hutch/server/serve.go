@@ -23,7 +23,10 @@ import (
 	"hutch.dev/hutch/internal/tier"
 )
 
-const databaseVariable = "HUTCH_DATABASE_URL"
+const (
+	databaseVariable = "HUTCH_DATABASE_URL"
+	keysHelp         = "the file that 'hutch admin create-keys' wrote"
+)
 
 var allParts = []string{"gateway", "console", "controlplane"}
 
@@ -58,17 +61,13 @@ func serveCommand() *cobra.Command {
 		}),
 	}
 	flags := cmd.Flags()
-	keysFlag(cmd, &keys)
+	flags.StringVar(&keys, "keys", "", keysHelp)
+	_ = cmd.MarkFlagRequired("keys")
 	flags.StringVar(&address, "listen", "127.0.0.1:8080", "the address to serve HTTP on")
 	flags.StringVar(&r.publicURL, "public-url", "", "where people reach Hutch, if that is through a proxy")
 	flags.StringVar(&minTier, "min-tier", tier.HardwareKVM, "the weakest isolation allowed: "+strings.Join(tier.All, ", "))
 	flags.StringSliceVar(&r.parts, "only", allParts, "the parts to run; controlplane enforces timeouts and repairs")
 	return cmd
-}
-
-func keysFlag(cmd *cobra.Command, path *string) {
-	cmd.Flags().StringVar(path, "keys", "", "the file that 'hutch admin create-keys' wrote")
-	_ = cmd.MarkFlagRequired("keys")
 }
 
 func (r *replica) check() error {

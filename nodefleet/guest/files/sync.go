@@ -27,7 +27,8 @@ func syncChange(op guestproto.Op, name, destination string) error {
 func syncOpened(name string, sync func(*os.File) error) error {
 	f, err := open(name, 0)
 	if err != nil {
-		return nil // The workload has already moved it on.
+		unix.Sync() // The workload has moved it on, or it can't be opened.
+		return nil
 	}
 	defer f.Close()
 	return sync(f)

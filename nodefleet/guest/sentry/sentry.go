@@ -66,7 +66,7 @@ func enter() (config process.Config, err error) {
 	return config, s.Err
 }
 
-// limitProcesses uses gVisor's own pids controller, which is v1. Once unmounted, only the agent can reach it.
+// limitProcesses uses gVisor's own pids controller, which is v1. It is unmounted, out of the way of accidents.
 func limitProcesses(config *process.Config) error {
 	const top = "/sys/fs/cgroup"
 	var s setup.Steps

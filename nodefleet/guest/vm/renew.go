@@ -15,7 +15,8 @@ import (
 	"hutch.dev/hutch/nodefleet/guest/setup"
 )
 
-// renew answers OpRenew. The reply is read back from the kernel and the disk, not copied from the request.
+// renew answers OpRenew. The clock and the names in the reply are read back. Entropy can't be: the reply says
+// only that the kernel accepted it.
 func renew(in *call.Call) error {
 	want := in.Renewal
 	if want == nil || len(want.Entropy) != guestproto.EntropySize {
