@@ -144,7 +144,7 @@ tasks:
   needs:gvisor:
     desc: Build runsc from gVisor's own Go module into .tools/bin
     cmds:
-      - scripts/go-tool gvisor.dev/gvisor/runsc@v0.0.0-20260224225140-573d5e7127a8
+      - scripts/go-tool gvisor.dev/gvisor/runsc@v0.0.0-20260715073107-67db8f16ca32
 
   needs:host:
     internal: true

@@ -111,7 +111,7 @@ func (s *start) awaitGuest(ctx context.Context, listener *net.UnixListener) (net
 		case !s.machine.Alive():
 			return nil, errors.New("the machine stopped while booting")
 		case errors.Is(ctx.Err(), context.DeadlineExceeded) && s.tier == tier.PVM:
-			return nil, fmt.Errorf("the machine did not boot in %v: this host's KVM is PVM, which Debian's kernel can't run on", cell.BootPatience)
+			return nil, fmt.Errorf("the machine did not boot in %v: this host's KVM is PVM, on which Debian's kernel crawls", cell.BootPatience)
 		case ctx.Err() != nil:
 			return nil, fmt.Errorf("the machine did not boot: %w", ctx.Err())
 		}
