@@ -102,7 +102,11 @@ func TestOutOfProcesses(t *testing.T) {
 func TestForkBomb(t *testing.T) {
 	neighbour, sb := create(t), create(t)
 	// Each process stays, so that the bomb doesn't burn out.
-	const bomb = `exec perl -e 'while (1) { fork; select undef, undef, undef, 0.05 }'`
+	pause := 0.05
+	if testhost.InLab() {
+		pause = 20 // An emulated machine can't fork a thousand times in less.
+	}
+	bomb := fmt.Sprintf(`exec perl -e 'while (1) { fork; select undef, undef, undef, %g }'`, pause)
 	p := Must(sb.Start(t.Context(), hutch.Command{Shell: bomb, User: "root"}))
 	// Not pgrep: reading a command line waits for a lock that a forking process holds. A virtual machine's
 	// kernel threads are the processes without memory.

@@ -42,6 +42,9 @@ type Identity struct {
 	Fresh bool `json:"fresh"`
 }
 
+// Placeholder is the identity in a template's snapshot. It is as long as a real one, which can so overwrite it in place.
+var Placeholder = Identity{Hostname: "hutch-0000000000", MachineID: "00000000000000000000000000000000", Fresh: true}
+
 // Network says how a virtual machine sets its NIC up.
 type Network struct {
 	Address [4]byte `json:"address"`

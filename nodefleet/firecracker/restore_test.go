@@ -18,6 +18,7 @@ import (
 	"hutch.dev/hutch/internal/testhost"
 	"hutch.dev/hutch/nodefleet/box"
 	. "hutch.dev/hutch/nodefleet/boxtest"
+	"hutch.dev/hutch/nodefleet/cell"
 )
 
 // mapped returns the snapshot's memory that a machine was restored from.
@@ -128,6 +129,16 @@ func TestAMachineBootsFromItsFilesAndCanBeAdopted(t *testing.T) {
 	adopted := Must(newRuntime(t).Adopt(spec.Dir))
 	defer adopted.Release()
 	Expect(t, adopted, "pgrep -c sleep", "1")
+}
+
+func TestAMachineKilledBeforeItsRenewalReachedTheDiskGetsItsNamesAgain(t *testing.T) {
+	r := newRuntime(t)
+	r.noRenew = true
+	m, spec := startMachine(t, r)
+	Must(0, m.Stop())
+	r.noRenew, spec.Fresh = false, false
+	identity := cell.Identity(spec)
+	Expect(t, Start(t, r, spec), "cat /etc/hostname /etc/machine-id", identity.Hostname+"\n"+identity.MachineID)
 }
 
 func TestTheGuestHasItsDevicesAndGivesMemoryBack(t *testing.T) {

@@ -137,7 +137,7 @@ func (s *start) snapshot(ctx context.Context, dir string) (err error) {
 		return err
 	}
 	// The renewal is a rehearsal, which leaves less for each restored machine to read. Its own replaces all of it.
-	if err := s.renew(ctx, cell.Identity(box.Spec{ID: "template00", Fresh: true})); err != nil {
+	if err := s.renew(ctx, guestproto.Placeholder); err != nil {
 		return err
 	}
 	for _, op := range []guestproto.Op{guestproto.OpWarmUp, guestproto.OpSync} {

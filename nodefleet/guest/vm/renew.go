@@ -22,6 +22,10 @@ func renew(in *call.Call) error {
 	if want == nil || len(want.Entropy) != guestproto.EntropySize {
 		return fault.New(fault.InvalidArgument, "a renewal needs %d bytes of entropy", guestproto.EntropySize)
 	}
+	// A machine that was killed in its first seconds has lost the files of its first renewal.
+	if !want.Fresh && firstLine("/etc/machine-id") == guestproto.Placeholder.MachineID {
+		want.Fresh = true
+	}
 	var s setup.Steps
 	got := &guestproto.Renewal{Identity: guestproto.Identity{Fresh: want.Fresh}}
 	s.Do("clock", func() error { return unix.ClockSettime(unix.CLOCK_REALTIME, new(unix.NsecToTimespec(want.Now))) })
@@ -35,11 +39,7 @@ func renew(in *call.Call) error {
 		return err
 	})
 	if want.Fresh {
-		s.Do("machine id", func() error {
-			id, err := os.ReadFile("/etc/machine-id")
-			got.MachineID = strings.TrimSpace(string(id))
-			return err
-		})
+		got.MachineID = firstLine("/etc/machine-id")
 	}
 	if s.Err != nil {
 		return s.Err
@@ -47,6 +47,19 @@ func renew(in *call.Call) error {
 	got.Now = time.Now().UnixNano()
 	in.Reply(guestproto.Reply{Renewal: got})
 	return nil
+}
+
+// firstLine reads little and never waits, whatever the workload has put at name.
+func firstLine(name string) string {
+	fd, err := unix.Open(name, unix.O_RDONLY|unix.O_NONBLOCK|unix.O_NOCTTY|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return ""
+	}
+	defer unix.Close(fd)
+	start := make([]byte, 128)
+	n, _ := unix.Read(fd, start)
+	line, _, _ := strings.Cut(string(start[:max(n, 0)]), "\n")
+	return line
 }
 
 // reseed credits entropy to the kernel's pool, and returns how many bits that was. It also makes the generator take
