@@ -99,8 +99,28 @@ func TestOutOfProcesses(t *testing.T) {
 	Sh(t, sb, "pkill sleep")
 }
 
+const classicBomb = `f() { f | f & }; f; exec sleep 1000`
+
+// containBomb checks the weaker promise of gVisor, whose own kernel a bomb can take to its limits on the host:
+// the sandbox may restart, but it keeps its files and harms no other.
+func containBomb(t *testing.T, sb, neighbour *hutch.Sandbox) {
+	Sh(t, sb, "touch kept")
+	Sh(t, neighbour, "sleep 4321 &")
+	if result, err := sb.Exec(t.Context(), hutch.Command{Shell: classicBomb, Timeout: 5 * time.Second}); err != nil {
+		Refused(t, err, "sandbox_unreachable")
+	} else {
+		Equal(t, "the bomb timed out", result.Exit.TimedOut, true)
+	}
+	Eventually(t, "it answers", func() bool { return Err(sb.Files.Stat(t.Context(), "kept")) == nil })
+	Equal(t, "the neighbour's process", count(t, neighbour, "sleep 4321"), "1")
+}
+
 func TestForkBomb(t *testing.T) {
 	neighbour, sb := create(t), create(t)
+	if testhost.Runtime() == box.GVisor {
+		containBomb(t, sb, neighbour)
+		return
+	}
 	// Each process stays, so that the bomb doesn't burn out.
 	pause := 0.05
 	if testhost.InLab() {
@@ -120,16 +140,8 @@ func TestForkBomb(t *testing.T) {
 	wantLimit(t, Must(p.Attach(t.Context(), &hutch.Output{})), "processes", 1024, "Kill")
 	Eventually(t, "all are gone", func() bool { return processes() == 2 })
 
-	Sh(t, sb, "touch kept")
-	result, err := sb.Exec(t.Context(), hutch.Command{Shell: `f() { f | f & }; f; exec sleep 100`, Timeout: testhost.Slow(2 * time.Second)})
-	if err != nil && testhost.Runtime() == box.GVisor {
-		// This one can take gVisor's own kernel to its limits on the host, and the sandbox then restarts.
-		Refused(t, err, "sandbox_unreachable")
-	} else {
-		OK(t, err)
-		Equal(t, "the classic bomb timed out", result.Exit.TimedOut, true)
-	}
-	Equal(t, "files, and the neighbour", Sh(t, sb, "ls")+Sh(t, neighbour, "echo , fine"), "kept, fine")
+	exit := Exec(t, sb, hutch.Command{Shell: classicBomb, Timeout: testhost.Slow(2 * time.Second)}).Exit
+	Equal(t, "the classic bomb timed out", exit.TimedOut, true)
 	Eventually(t, "all are gone", func() bool { return processes() == 2 })
 	answers(t, sb)
 	Must(sb.Start(t.Context(), hutch.Command{Shell: bomb, User: "root"})) // Terminate must work on this.

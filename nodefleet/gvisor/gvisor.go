@@ -39,7 +39,7 @@ type Runtime struct {
 // FindRunsc returns the path of the runsc on PATH, if Hutch can use it. A build from source tells no version,
 // so it is asked for the newest flag that Hutch needs.
 func FindRunsc(ctx context.Context) (string, error) {
-	const fix = "install a release of September 2025 or later, or run `./task dev -- --runtime gvisor`, which builds one (docs/runtimes.md)"
+	const fix = "install a release of July 2026 or later, or run `./task dev -- --runtime gvisor`, which builds one (docs/runtimes.md)"
 	path, err := exec.LookPath("runsc")
 	if err != nil {
 		return "", errors.New("runsc is not on PATH: " + fix)

@@ -48,7 +48,7 @@ func bundle(uid int) *specs.Spec {
 }
 
 // hostLimits are a backstop: the agent enforces the sandbox's own. They leave room for gVisor, which spends
-// about 1 MiB and four of the host's tasks on each process, and as much again on one that is forking.
+// 1 to 2 MiB and four of the host's tasks on each process, and as much again on one that is forking.
 func hostLimits(size box.Size) cgroup.Limits {
 	return cgroup.Limits{VCPU: size.VCPU, MemoryMiB: size.MemoryMiB, Whole: &cgroup.Whole{
 		MemoryMiB: size.MemoryMiB + size.MemoryMiB/64 + cgroup.AgentMemoryMiB + 1024,

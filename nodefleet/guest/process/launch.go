@@ -108,8 +108,22 @@ func (c *command) start(spec *spawn.Spec, ends []int) {
 			go c.pump(stream)
 		}
 	}
-	// Should the host run out of memory, commands go before any agent. Until its exec, the child shared this setting.
-	_ = os.WriteFile("/proc/"+strconv.Itoa(int(c.pid.Load()))+"/oom_score_adj", []byte("1000"), 0)
+	if !c.volunteer() {
+		go func() {
+			for pause := time.Millisecond; pause < 2*time.Second && !c.volunteer(); pause *= 2 {
+				time.Sleep(pause)
+			}
+		}()
+	}
+}
+
+// volunteer makes the command go before any agent, should the host run out of memory. Until its exec, it shared that
+// setting. It reports false if that is refused, as it is until the exec is through, which may be after spawn returns.
+func (c *command) volunteer() bool {
+	c.table.mu.Lock()
+	reaped := c.status != nil
+	c.table.mu.Unlock()
+	return reaped || !errors.Is(os.WriteFile("/proc/"+strconv.Itoa(int(c.pid.Load()))+"/oom_score_adj", []byte("1000"), 0), os.ErrPermission)
 }
 
 func (t *Table) newCommand(req *guestproto.Request, user string) *command {
