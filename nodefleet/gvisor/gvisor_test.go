@@ -68,6 +68,8 @@ func TestRootCannotKillOrCrippleTheAgent(t *testing.T) {
 	if _, err := Try(boot(t, guestproto.LayerSeccomp), "kill -KILL 1; sleep 1"); err == nil {
 		t.Error("an agent without the filter survived too")
 	}
+	const each = "for sig in $(seq 64); do kill -$sig 1; /bin/kill -q 1 -s $sig 1; done 2>/dev/null; sleep .2; echo alive"
+	Expect(t, boot(t), each, "alive")
 	const limit = "prlimit --pid 1 --core=0:0 2>/dev/null && echo done || echo refused"
 	Expect(t, boot(t), limit, "refused")
 	Expect(t, boot(t, guestproto.LayerLimits), limit, "done")

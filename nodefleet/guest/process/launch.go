@@ -108,7 +108,7 @@ func (c *command) start(spec *spawn.Spec, ends []int) {
 			go c.pump(stream)
 		}
 	}
-	if !c.volunteer() {
+	if !c.table.OwnOOMKiller && !c.volunteer() {
 		go func() {
 			for pause := time.Millisecond; pause < 2*time.Second && !c.volunteer(); pause *= 2 {
 				time.Sleep(pause)

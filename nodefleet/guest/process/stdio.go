@@ -32,7 +32,8 @@ func (c *command) connect(req *guestproto.Request, spec *spawn.Spec) (ends []int
 		if stream == 0 {
 			ours, theirs = theirs, ours
 		}
-		err := errors.Join(unix.SetNonblock(ours, true), unix.Fchown(theirs, int(spec.UID), int(spec.GID)))
+		_, err := unix.FcntlInt(uintptr(ours), unix.F_SETFL, unix.O_NONBLOCK)
+		err = errors.Join(err, unix.Fchown(theirs, int(spec.UID), int(spec.GID)))
 		*own, spec.Stdio[stream], ends = os.NewFile(uintptr(ours), "pipe"), theirs, append(ends, theirs)
 		if err != nil {
 			return ends, err

@@ -31,13 +31,15 @@ type Config struct {
 	CPUs  unix.CPUSet
 	// Commands start in Work, or in Rescue while Work has no processes left.
 	Work, Rescue spawn.Cgroup
+	// OwnOOMKiller means that the agent chooses what dies when memory runs out, and not the kernel.
+	OwnOOMKiller bool
 }
 
 // Table holds the commands that are running or ended lately.
 type Table struct {
 	Config
 	seed maphash.Seed
-	// null is kept open, as root can remove /dev/null on some runtimes.
+	// null is kept open, as root can remove /dev/null on some runtimes. Without it, commands fail to start.
 	null int
 
 	mu      sync.Mutex

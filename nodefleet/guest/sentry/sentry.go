@@ -43,6 +43,7 @@ func enter() (config process.Config, err error) {
 		return config, fmt.Errorf("receive the boot message: %w", err)
 	}
 	config = setup.Config(&boot)
+	config.OwnOOMKiller = true
 	// As inert as the usual one: Linux has not enforced it since 2.4, and nor does gVisor.
 	spawn.MarkLimit = unix.RLIMIT_RSS
 
@@ -58,7 +59,7 @@ func enter() (config process.Config, err error) {
 		s.Do("seccomp", func() error { return setup.RestrictCalls(boot.Seccomp) })
 	}
 	s.Do("capabilities", func() error { return setup.DropCapabilities(setup.ContainerCaps) })
-	s.Do("signals", setup.DropSignalHandlers)
+	s.Do("signals", setup.DropFatalSignalHandlers)
 	config.Users = account.NewBook(boot.Image)
 	if !slices.Contains(boot.Omit, guestproto.LayerWarden) {
 		config.Gauge.Events = newWarden(config.Gauge).events

@@ -6,6 +6,8 @@ import (
 	"unsafe"
 
 	"golang.org/x/sys/unix"
+
+	"hutch.dev/hutch/nodefleet/guest/spawn"
 )
 
 // everyThread makes a system call whose effect is its thread's alone on all of them.
@@ -64,16 +66,34 @@ func DropCapabilities(workloadCaps uint64) error {
 // from sigqueue would still crash it. Nor is SIG_DFL enough: the kernel spares PID 1 such a signal only if the
 // thread that it is aimed at doesn't have it blocked, as each thread has while it handles another.
 func DropSignalHandlers() error {
+	return ignoreSignals(^signalSet(unix.SIGKILL, unix.SIGSTOP, unix.SIGCHLD, unix.SIGURG))
+}
+
+// DropFatalSignalHandlers ignores only the signals that would end or stop a Go program. It is for gVisor, where each
+// ignored signal makes every command's start dearer. Go's handlers discard the others, and an exec resets those.
+func DropFatalSignalHandlers() error {
+	return ignoreSignals(signalSet(unix.SIGHUP, unix.SIGINT, unix.SIGQUIT, unix.SIGILL, unix.SIGTRAP, unix.SIGABRT, unix.SIGBUS, unix.SIGFPE,
+		unix.SIGSEGV, unix.SIGTERM, unix.SIGSTKFLT, unix.SIGSYS, unix.SIGTSTP, unix.SIGTTIN, unix.SIGTTOU, 32, 34))
+}
+
+func signalSet(signals ...unix.Signal) (set uint64) {
+	for _, sig := range signals {
+		set |= 1 << (sig - 1)
+	}
+	return set
+}
+
+func ignoreSignals(set uint64) error {
 	ignore := [4]uint64{1} // A struct sigaction with SIG_IGN.
-	for sig := unix.Signal(1); sig <= 64; sig++ {
-		switch sig {
-		case unix.SIGKILL, unix.SIGSTOP, unix.SIGCHLD, unix.SIGURG:
+	for sig := uintptr(1); sig <= 64; sig++ {
+		if set&(1<<(sig-1)) == 0 {
 			continue
 		}
-		if _, _, errno := unix.RawSyscall6(unix.SYS_RT_SIGACTION, uintptr(sig), uintptr(unsafe.Pointer(&ignore)), 0, 8, 0, 0); errno != 0 {
+		if _, _, errno := unix.RawSyscall6(unix.SYS_RT_SIGACTION, sig, uintptr(unsafe.Pointer(&ignore)), 0, 8, 0, 0); errno != 0 {
 			return errno
 		}
 	}
+	spawn.IgnoredSignals = set
 	return nil
 }
 

@@ -121,9 +121,9 @@ func (p *plan) become() {
 	p.must(StepUser, unix.SYS_SETUID, uintptr(p.UID), 0, 0, 0)
 	p.must(StepDir, unix.SYS_CHDIR, uintptr(unsafe.Pointer(p.dir)), 0, 0, 0)
 
-	// The agent ignores nearly every signal, and an exec would keep that.
+	// An exec would leave these ignored.
 	for sig := uintptr(1); sig <= 64; sig++ {
-		if sig != uintptr(unix.SIGKILL) && sig != uintptr(unix.SIGSTOP) {
+		if IgnoredSignals&(1<<(sig-1)) != 0 {
 			p.must(StepSetup, unix.SYS_RT_SIGACTION, sig, uintptr(unsafe.Pointer(&defaultAction)), 0, 8)
 		}
 	}

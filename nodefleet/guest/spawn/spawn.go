@@ -18,6 +18,9 @@ import (
 // gVisor can't set it, so the agent's start there chooses another.
 var MarkLimit = unix.RLIMIT_RTTIME
 
+// IgnoredSignals has a bit for each signal that this process may ignore, with SIGHUP's the lowest.
+var IgnoredSignals = ^uint64(1<<(unix.SIGKILL-1) | 1<<(unix.SIGSTOP-1))
+
 // Cgroup is where a child starts. The zero value is the agent's own.
 type Cgroup struct {
 	// Tasks are the `tasks` files of v1 cgroups.
