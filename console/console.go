@@ -55,6 +55,18 @@ func Mount(router chi.Router, config Config) {
 	router.Get("/", c.page("Hutch", c.signedIn(func(v *visit) error { return v.redirect("/sandboxes") })))
 	router.Get("/sandboxes", c.page("Sandboxes", c.signedIn(c.sandboxes)))
 	router.Post("/sandboxes/{id}/terminate", c.page("Sandboxes", c.signedIn(c.terminate)))
+	router.Get("/sandboxes/{id}", c.page("Sandbox", c.signedIn(c.sandbox)))
+	router.Post("/sandboxes/{id}/network", c.page("Sandbox", c.signedIn(c.setNetwork)))
+	router.Post("/sandboxes/{id}/lend", c.page("Sandbox", c.signedIn(c.lend)))
+	router.Post("/sandboxes/{id}/withdraw", c.page("Sandbox", c.signedIn(c.withdraw)))
+	router.Get("/network", c.page("Network", c.signedIn(c.network)))
+	router.Post("/network", c.page("Network", c.signedIn(c.setNetworkPolicy)))
+	router.Get("/secrets", c.page("Secrets", c.signedIn(c.secrets)))
+	router.Post("/secrets", c.page("Secrets", c.signedIn(c.putSecret)))
+	router.Post("/secrets/delete", c.page("Secrets", c.signedIn(c.deleteSecret)))
+	router.Post("/secrets/connect", c.page("Secrets", c.signedIn(c.connectSecret)))
+	router.Post("/secrets/disconnect", c.page("Secrets", c.signedIn(c.disconnectSecret)))
+	router.Get(controlplane.OAuthCallback, c.page("Secrets", c.signedIn(c.finishConnecting)))
 	router.Get("/placement", c.page("Placement", c.signedIn(c.placement)))
 	router.Post("/placement", c.page("Placement", c.signedIn(c.setMinTier)))
 
@@ -77,7 +89,8 @@ var headers = map[string]string{
 	"Cache-Control":   "no-store",
 }
 
-const maxForm = 64 * limits.KiB
+// maxForm has room for the most rules, escaped.
+const maxForm = limits.MiB
 
 // page wraps a handler with what every page needs, and shows the error that it returns.
 func (c *console) page(title string, handle func(*visit) error) http.HandlerFunc {
@@ -119,6 +132,7 @@ var statuses = map[string]int{
 	"invalid_argument": http.StatusBadRequest, "resource_exhausted": http.StatusBadRequest,
 	"unauthenticated": http.StatusUnauthorized, "permission_denied": http.StatusForbidden,
 	"not_found": http.StatusNotFound, "unimplemented": http.StatusNotFound, "already_exists": http.StatusConflict,
+	"failed_precondition": http.StatusConflict,
 }
 
 func (v *visit) render(page templ.Component) {

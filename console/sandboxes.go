@@ -1,8 +1,6 @@
 package console
 
 import (
-	"github.com/go-chi/chi/v5"
-
 	"hutch.dev/hutch/controlplane"
 	hutchv1 "hutch.dev/hutch/proto/hutch/v1"
 	"hutch.dev/hutch/web"
@@ -24,7 +22,7 @@ func (c *console) sandboxes(v *visit) error {
 }
 
 func (c *console) terminate(v *visit) error {
-	_, err := c.Plane.TerminateSandbox(v.Context(), v.who, &hutchv1.TerminateSandboxRequest{SandboxId: chi.URLParam(v.Request, "id")})
+	_, err := c.Plane.TerminateSandbox(v.Context(), v.who, &hutchv1.TerminateSandboxRequest{SandboxId: v.sandboxID()})
 	if err != nil {
 		return err
 	}

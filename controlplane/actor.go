@@ -41,6 +41,7 @@ type Actor struct {
 	email, role        string
 	permissions        []Permission
 	floors             floors
+	policyEpoch        int64
 	digest             string // Of the credential, to check it again during a long action.
 	expiresAt, checked time.Time
 }
@@ -101,7 +102,7 @@ func newActor(row db.FindCredentialRow) Actor {
 	c := row.Credential
 	who := Actor{
 		kind: c.Kind, id: c.ID, orgID: c.OrgID, orgName: row.OrgName, project: c.Project,
-		accountID: c.AccountID, digest: string(c.Digest),
+		accountID: c.AccountID, digest: string(c.Digest), policyEpoch: row.PolicyEpoch,
 	}
 	if c.ExpiresAt != nil {
 		who.expiresAt = *c.ExpiresAt

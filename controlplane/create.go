@@ -15,6 +15,7 @@ import (
 	"hutch.dev/hutch/internal/fault"
 	"hutch.dev/hutch/internal/ids"
 	"hutch.dev/hutch/internal/limits"
+	"hutch.dev/hutch/internal/netpolicy"
 	nodev1 "hutch.dev/hutch/proto/hutch/node/v1"
 	hutchv1 "hutch.dev/hutch/proto/hutch/v1"
 )
@@ -26,13 +27,16 @@ const DefaultTemplate = "base"
 func (p *Plane) CreateSandbox(ctx context.Context, who Actor, req *hutchv1.CreateSandboxRequest) (*hutchv1.Sandbox, error) {
 	params, invalid := p.planSandbox(who, req)
 	c := &creation{Plane: p, params: params, env: req.Env, floor: p.floorFor(who, params.Template, req.MinTier), nodeLabels: req.NodeLabels}
+	rules, invalidRules := compileRules(netpolicy.Sandbox, req.Network)
 	err := p.perform(ctx, who, action{
-		name: "sandbox.create", needs: SandboxCreate, sandbox: params.ID, invalid: invalid,
+		name: "sandbox.create", needs: SandboxCreate, sandbox: params.ID, invalid: cmp.Or(invalid, invalidRules, checkLoans(req.Secrets, req.Env)),
 		inputs: details{
 			"template": params.Template, "vcpu": params.Vcpu, "memory_mib": params.MemoryMib, "disk_mib": params.DiskMib,
 			"timeout_seconds": params.TimeoutSeconds, "env": names(req.Env), "min_tier": c.floor.tier, "node_labels": req.NodeLabels,
+			"network": rulesDetails(rules), "secrets": loanDetails(req.Secrets...),
 		},
-		intend: c.reserve, act: c.start,
+		prepare: func(ctx context.Context) error { return c.planEgress(ctx, who, rules, req.Secrets) },
+		intend:  c.reserve, act: c.start,
 	})
 	return sandboxMessage(c.row, err)
 }
@@ -70,6 +74,9 @@ type creation struct {
 	env        map[string]string
 	floor      floor
 	nodeLabels map[string]string
+	// bundle is made from the org's policy as it was at epoch.
+	bundle *nodev1.Bundle
+	epoch  int64
 
 	row db.Sandbox
 	// claimed means that the node has given the sandbox a box from its pool.
@@ -78,9 +85,37 @@ type creation struct {
 
 func (c *creation) nodeRequest(id, templateDigest, tier string) *nodev1.CreateSandboxRequest {
 	return &nodev1.CreateSandboxRequest{
-		SandboxId: id, TemplateDigest: templateDigest, Tier: tier, Env: c.env,
+		SandboxId: id, TemplateDigest: templateDigest, Tier: tier, Env: c.env, Bundle: c.bundle,
 		Vcpu: c.params.Vcpu, MemoryMib: c.params.MemoryMib, DiskMib: c.params.DiskMib,
 	}
+}
+
+// planEgress works out the sandbox's rules and loans, and its first bundle. Without secrets it usually needs no query.
+func (c *creation) planEgress(ctx context.Context, who Actor, rules *netpolicy.Layer, loans []*hutchv1.SecretLoan) error {
+	policy, err := c.orgPolicy(ctx, who.orgID, who.policyEpoch)
+	if err != nil {
+		return err
+	}
+	egress := sandboxEgress{rules: policy.defaultRules(who.project, c.params.Template)}
+	if rules != nil {
+		if err := policy.ceilings(who.project).Admit(rules, nil); err != nil {
+			return err
+		}
+		egress.rules = rules.Rules
+	}
+	if egress.loans, err = c.borrow(ctx, who, c.params.ID, loans); err != nil {
+		return err
+	}
+	for _, l := range egress.loans {
+		if err := l.check(); err != nil {
+			return err
+		}
+	}
+	c.params.Network, c.params.Loans = egress.encode()
+	first := db.Sandbox{ID: c.params.ID, OrgID: who.orgID, Project: who.project, Network: c.params.Network, Loans: c.params.Loans, NetworkVersion: 1}
+	bundles, err := c.bundles(ctx, policy, first)
+	c.bundle, c.epoch = bundles[first.ID], policy.epoch
+	return err
 }
 
 // reserve chooses a node and stores the sandbox, or finds the one that an earlier try of the request stored.
@@ -119,8 +154,8 @@ func (c *creation) placeAndStore(ctx context.Context, q *db.Queries) (err error)
 
 // insertWhileClaiming stores the sandbox as running while the node is asked for a pooled box, so that the usual
 // create waits for one commit and nothing else. A claim is the one thing that doesn't wait for its record:
-// the box runs nothing, and can't be reached, without its row. One with env does wait, as only the commit shows
-// that the node is still one for this org.
+// the box runs nothing, and can't be reached, without its row. One with env, secrets or an issuer does wait, as only
+// the commit shows that the node is still one for this org.
 func (c *creation) insertWhileClaiming(ctx context.Context, q *db.Queries, params db.InsertSandboxParams, node *fleet.Node) (err error) {
 	began := time.Now()
 	claim := func() {
@@ -129,12 +164,13 @@ func (c *creation) insertWhileClaiming(ctx context.Context, q *db.Queries, param
 		c.claimed, _ = node.Create(ctx, req) // If this fails, start asks again.
 	}
 	var early sync.WaitGroup
-	if len(c.env) == 0 {
+	private := len(c.env) > 0 || len(c.bundle.Loans) > 0 || c.bundle.Issuer != nil
+	if !private {
 		early.Go(claim)
 	}
 	c.row, err = q.InsertSandbox(ctx, params)
 	early.Wait()
-	if len(c.env) > 0 && err == nil && c.row.ID == params.ID {
+	if private && err == nil && c.row.ID == params.ID {
 		claim()
 	}
 	if c.claimed && (err != nil || c.row.ID != params.ID) {
@@ -154,6 +190,14 @@ func (c *creation) start(ctx context.Context, results details) (err error) {
 	repeat := row.ID != c.params.ID
 	if results["from_pool"] = c.claimed; repeat {
 		results["repeats"] = row.ID
+		c.bundle = nil // This request's was for another id.
+	}
+	if row.EndReason == "" && (repeat || row.CreatedEpoch != c.epoch) {
+		defer func() {
+			if err == nil {
+				err = c.push(ctx, row.OrgID, row.ID)
+			}
+		}()
 	}
 	switch {
 	case row.EndReason == endStartFailed:

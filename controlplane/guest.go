@@ -18,6 +18,8 @@ type guestCall struct {
 	guestproto.Handlers
 	// complete checks that the agent's answer had all that it must, and may add to the outcome's record.
 	complete func(results details) bool
+	// exits has the denials of a command that has failed added to its exit.
+	exits *exits
 }
 
 func (p *Plane) callGuest(ctx context.Context, who Actor, c guestCall) error {
@@ -29,8 +31,14 @@ func (p *Plane) callGuest(ctx context.Context, who Actor, c guestCall) error {
 			return notRunning(row)
 		}
 		node, err := p.fleet.Node(row.Node)
+		if err == nil {
+			err = checkBorrower(ctx, p.queries, who, row)
+		}
 		if err != nil {
 			return err
+		}
+		if c.exits != nil {
+			c.exits.node, c.exits.sandboxID = node, row.ID
 		}
 		err = node.Call(ctx, row.ID, &c.request, c.upload, c.Handlers)
 		if err == nil && c.complete != nil && !c.complete(results) {

@@ -58,3 +58,20 @@ func (p *Plane) SetupToken(ctx context.Context) (secret.String, error) {
 		db.InsertCredentialParams{Kind: kindSetup, ExpiresAt: new(time.Now().Add(setupLifetime))})
 	return token, err
 }
+
+// CheckVault fails if secrets are stored under a wrapping key that this replica lacks.
+func (p *Plane) CheckVault(ctx context.Context) error { return p.vault.Check(ctx) }
+
+// Rewrap puts every org's key under the first of Config.Wrappers, and returns how many were under another.
+func (p *Plane) Rewrap(ctx context.Context) (count int, err error) {
+	who, _, err := p.Operator(ctx)
+	if err != nil {
+		return 0, err
+	}
+	err = p.perform(ctx, who, action{name: "vault.rewrap", needs: SecretsManage, act: func(ctx context.Context, results details) (err error) {
+		count, err = p.vault.Rewrap(ctx)
+		results["orgs"] = count
+		return err
+	}})
+	return count, err
+}

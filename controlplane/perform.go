@@ -21,8 +21,12 @@ type action struct {
 	inputs  details
 	// invalid is what is wrong with the request, if anything. It is told only to those with the permission.
 	invalid error
+	// prepare reads what the intent needs, and may refuse. It changes nothing that a caller could see.
+	prepare func(ctx context.Context) error
 	// intend makes at most one statement, which commits together with the record of intent.
 	intend func(ctx context.Context, q *db.Queries) error
+	// transact is for an intent of several statements, instead of intend. It must use no other connection.
+	transact func(ctx context.Context, q *db.Queries) error
 	// act runs once that has committed, and may add to the outcome's record.
 	act func(ctx context.Context, results details) error
 }
@@ -51,8 +55,13 @@ func (p *Plane) perform(ctx context.Context, who Actor, a action) (err error) {
 	storing, cancel := context.WithTimeout(context.WithoutCancel(ctx), storePatience)
 	defer cancel()
 	store := &recordingStore{pool: p.pool, record: record.InsertRecordParams}
+	if refusal == nil && a.prepare != nil {
+		refusal = a.prepare(storing)
+	}
 	if refusal == nil && a.intend != nil {
 		refusal = a.intend(storing, db.New(store))
+	} else if refusal == nil && a.transact != nil {
+		refusal = store.transact(storing, a.transact)
 	}
 	if err := store.ensureRecorded(storing); err != nil {
 		return err

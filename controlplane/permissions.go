@@ -19,6 +19,10 @@ const (
 	KeysManage    Permission = "keys.manage"
 	TokensManage  Permission = "tokens.manage"
 	OrgManage     Permission = "org.manage"
+	SecretsRead   Permission = "secrets.read"
+	SecretsWrite  Permission = "secrets.write"
+	// SecretsManage widens a secret's policy, which is as good as reading it.
+	SecretsManage Permission = "secrets.manage"
 
 	// No role or scope grants these two.
 	accountEnter Permission = "account.enter" // Of someone who has just proved who they are.
@@ -27,10 +31,10 @@ const (
 
 var (
 	// AgentPermissions are all that a key can have: an agent mints no credential.
-	AgentPermissions  = []Permission{SandboxRead, SandboxCreate, SandboxManage, ProcessRead, ProcessExec, FilesRead, FilesWrite}
+	AgentPermissions  = []Permission{SandboxRead, SandboxCreate, SandboxManage, ProcessRead, ProcessExec, FilesRead, FilesWrite, SecretsRead, SecretsWrite}
 	memberPermissions = append(slices.Clone(AgentPermissions), KeysRead, KeysManage, TokensManage)
 	// AllPermissions are all that a personal token can have.
-	AllPermissions = append(slices.Clone(memberPermissions), OrgManage)
+	AllPermissions = append(slices.Clone(memberPermissions), OrgManage, SecretsManage)
 
 	// An unknown role has nothing.
 	rolePermissions = map[string][]Permission{

@@ -105,14 +105,22 @@ func (p *Plane) SetMinTier(ctx context.Context, who Actor, req *hutchv1.SetMinTi
 	return p.placementMessage(who, db.GetFloorsRow(row), err)
 }
 
-// checkFloorsTemplate refuses a floor for a misspelt template, which would guard nothing.
+// checkFloorsTemplate lets a floor that exists be changed, even if its template is gone.
 func (p *Plane) checkFloorsTemplate(who Actor, req *hutchv1.SetMinTierRequest) error {
-	nodes, _ := p.fleet.Open(who.orgID)
-	known := fleet.Templates(nodes)
-	if req.Template == "" || req.Template == DefaultTemplate || slices.Contains(known, req.Template) || who.floors.templates[req.Template] != "" {
+	if who.floors.templates[req.Template] != "" {
 		return nil
 	}
-	return fault.New(fault.TemplateNotFound, "there is no template %q", req.Template).Because("The templates are: %s.", strings.Join(known, ", "))
+	return p.checkTemplate(who, req.Template)
+}
+
+// checkTemplate refuses a setting for a misspelt template, which would guard nothing.
+func (p *Plane) checkTemplate(who Actor, template string) error {
+	nodes, _ := p.fleet.Open(who.orgID)
+	known := fleet.Templates(nodes)
+	if template == "" || template == DefaultTemplate || slices.Contains(known, template) {
+		return nil
+	}
+	return fault.New(fault.TemplateNotFound, "there is no template %q", template).Because("The templates are: %s.", strings.Join(known, ", "))
 }
 
 func (p *Plane) placementMessage(who Actor, row db.GetFloorsRow, err error) (*hutchv1.Placement, error) {

@@ -8,6 +8,8 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"net/netip"
+	"slices"
 	"strings"
 	"sync"
 
@@ -16,6 +18,8 @@ import (
 	"hutch.dev/hutch/controlplane/db"
 	"hutch.dev/hutch/controlplane/fleet"
 	"hutch.dev/hutch/controlplane/keyring"
+	"hutch.dev/hutch/controlplane/vault"
+	"hutch.dev/hutch/internal/outbound"
 	"hutch.dev/hutch/internal/tier"
 	"hutch.dev/hutch/migrations"
 )
@@ -30,6 +34,14 @@ type Config struct {
 	// MinTier is the weakest isolation that a sandbox may have.
 	MinTier string
 	Log     *slog.Logger
+	// Wrappers wrap the orgs' keys. The first wraps new ones, and any unwraps. The last resort is one derived from Keys.
+	Wrappers []vault.Wrapper
+	// Outbound reaches OAuth providers. The default is the host's own settings.
+	Outbound *outbound.Network
+	// PublicURL is where people reach the console.
+	PublicURL string
+	// StarterGrants are private ranges that are open to the starter org, besides any that are stored.
+	StarterGrants []netip.Prefix
 }
 
 // Plane is one replica of the control plane.
@@ -41,6 +53,8 @@ type Plane struct {
 	listing  sync.Mutex
 	actors   actorCache
 	outcomes *outcomeWriter
+	vault    *vault.Vault
+	policies policyCache
 }
 
 // Open connects to the database, migrates it and, the first time, makes the starter org.
@@ -51,6 +65,11 @@ func Open(ctx context.Context, config Config) (*Plane, error) {
 	identity, err := config.Keys.Authority.IssueControlPlane()
 	if err != nil {
 		return nil, err
+	}
+	if config.Outbound == nil {
+		if config.Outbound, err = outbound.New(outbound.Config{}); err != nil {
+			return nil, err
+		}
 	}
 	poolConfig, err := pgxpool.ParseConfig(config.DatabaseURL)
 	if err != nil {
@@ -71,6 +90,7 @@ func Open(ctx context.Context, config Config) (*Plane, error) {
 		pool.Close()
 		return nil, err
 	}
+	p.vault = vault.New(p.queries, append(slices.Clone(config.Wrappers), vault.FromKeyring(config.Keys)))
 	p.outcomes = newOutcomeWriter(pool, config.Log)
 	return p, nil
 }

@@ -94,8 +94,9 @@ func (p *Plane) Exec(ctx context.Context, who Actor, req *hutchv1.ExecRequest) (
 		*kept, *dropped = append(*kept, data...), *dropped+at.Missed
 		return nil
 	}
+	c.exits = &exits{}
 	c.Reply = func(reply *guestproto.Reply) error {
-		res.Exit = cmp.Or(exitMessage(reply.Exit), res.Exit)
+		res.Exit = cmp.Or(c.exits.message(ctx, reply), res.Exit)
 		return nil
 	}
 	c.complete = func(results details) bool { return noteExit(res.Exit, results) }
@@ -122,11 +123,12 @@ func (p *Plane) follow(ctx context.Context, who Actor, c guestCall, stdout, stde
 	c.request.StdoutOffset, c.request.StderrOffset = stdout, stderr
 	c.invalid = cmp.Or(c.invalid, checkRange("stdout_offset", stdout, 0, math.MaxInt64), checkRange("stderr_offset", stderr, 0, math.MaxInt64))
 	var exit *hutchv1.Exit
+	c.exits = &exits{}
 	c.Reply = func(reply *guestproto.Reply) error {
-		if reply.Process != nil {
+		if exit = c.exits.message(ctx, reply); reply.Process != nil {
 			return send(&hutchv1.ProcessEvent{Event: &hutchv1.ProcessEvent_Started{Started: processMessage(reply.Process)}})
 		}
-		if exit = exitMessage(reply.Exit); exit != nil {
+		if exit != nil {
 			return send(&hutchv1.ProcessEvent{Event: &hutchv1.ProcessEvent_Exit{Exit: exit}})
 		}
 		return nil

@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"hutch.dev/hutch/controlplane/db"
@@ -49,6 +50,12 @@ func (p *Plane) Run(ctx context.Context, repair bool) {
 		node *fleet.Node
 		stop context.CancelFunc
 	}
+	if repair {
+		refreshes := &repairs{log: p.config.Log, group: &watchers, slots: make(chan struct{}, repairsAtOnce)}
+		watchers.Go(func() {
+			p.every(ctx, time.Second, "refresh OAuth tokens", func() error { return p.refreshDue(ctx, refreshes) })
+		})
+	}
 	watching := map[string]watcher{}
 	p.every(ctx, compareEvery, "list nodes", func() error {
 		nodes, err := p.nodes(ctx)
@@ -70,6 +77,19 @@ func (p *Plane) Run(ctx context.Context, repair bool) {
 				})
 			}
 			watchers.Go(func() { p.watch(ctx, node, r) })
+			// Apart, so that records, of which there may be many, don't hold up rules.
+			var spooled atomic.Bool
+			watchers.Go(func() {
+				p.every(ctx, tick, "send network rules to "+node.Name, func() error { return p.syncEgress(ctx, node, &spooled) })
+			})
+			watchers.Go(func() {
+				p.every(ctx, tick, "store the connections of "+node.Name, func() error {
+					if spooled.Load() {
+						return p.drainSpool(ctx, node)
+					}
+					return nil
+				})
+			})
 		}
 		return err
 	})

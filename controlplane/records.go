@@ -91,6 +91,18 @@ func (s *recordingStore) Query(ctx context.Context, sql string, args ...any) (pg
 	return committingRows{rows, commit}, nil
 }
 
+// transact commits several statements and the record together.
+func (s *recordingStore) transact(ctx context.Context, statements func(context.Context, *db.Queries) error) error {
+	err := pgx.BeginFunc(ctx, s.pool, func(tx pgx.Tx) error {
+		if err := statements(ctx, db.New(tx)); err != nil {
+			return err
+		}
+		return db.New(tx).InsertRecord(ctx, s.record)
+	})
+	s.recorded = err == nil
+	return err
+}
+
 // ensureRecorded stores the record alone if there was no statement, or that failed.
 func (s *recordingStore) ensureRecorded(ctx context.Context) error {
 	if s.recorded {

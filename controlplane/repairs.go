@@ -14,17 +14,17 @@ type repairs struct {
 	log   *slog.Logger
 	group *sync.WaitGroup
 	slots chan struct{}
-	// pending has the ids of the sandboxes that have a repair under way.
+	// pending has the ids of the sandboxes, or the secrets, that have a repair under way.
 	pending sync.Map
 }
 
-// start runs repair, unless the sandbox's last one is not over. What fails is found again by the next comparison.
-func (r *repairs) start(ctx context.Context, sandboxID string, repair func() error) {
-	if _, busy := r.pending.LoadOrStore(sandboxID, nil); busy {
+// start runs repair, unless the last one for that id is not over. What fails is found again by the next comparison.
+func (r *repairs) start(ctx context.Context, id string, repair func() error) {
+	if _, busy := r.pending.LoadOrStore(id, nil); busy {
 		return
 	}
 	r.group.Go(func() {
-		defer r.pending.Delete(sandboxID)
+		defer r.pending.Delete(id)
 		select {
 		case r.slots <- struct{}{}:
 			defer func() { <-r.slots }()
@@ -32,7 +32,7 @@ func (r *repairs) start(ctx context.Context, sandboxID string, repair func() err
 			return
 		}
 		if err := repair(); err != nil && ctx.Err() == nil {
-			r.log.Warn("a repair failed", "sandbox", sandboxID, "error", err)
+			r.log.Warn("a repair failed", "id", id, "error", err)
 		}
 	})
 }

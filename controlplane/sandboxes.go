@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"maps"
 	"slices"
 	"strings"
@@ -211,5 +212,10 @@ func sandboxMessage(row db.Sandbox, err error) (*hutchv1.Sandbox, error) {
 		Vcpu: row.Vcpu, MemoryMib: row.MemoryMib, DiskMib: row.DiskMib, Restarts: row.Restarts,
 		CreatedAt: timestamppb.New(row.CreatedAt), ExpiresAt: timestamppb.New(row.ExpiresAt), EndedAt: timestamp(row.EndedAt),
 	}
-	return s, json.Unmarshal(row.Metadata, &s.Metadata)
+	egress, err := egressOf(row)
+	s.Network = rulesMessage(egress.rules)
+	for _, l := range egress.loans {
+		s.Secrets = append(s.Secrets, l.message())
+	}
+	return s, errors.Join(err, json.Unmarshal(row.Metadata, &s.Metadata))
 }

@@ -42,6 +42,19 @@ func (g *gateway) mountRPC(r chi.Router) {
 	unary(m, api.FileServiceRemoveFileProcedure, p.RemoveFile)
 	stream(m, api.FileServiceWatchFilesProcedure, p.WatchFiles)
 
+	unary(m, api.NetworkServiceUpdateNetworkProcedure, p.UpdateNetwork)
+	unary(m, api.NetworkServiceListConnectionsProcedure, p.ListConnections)
+	unary(m, api.NetworkServiceGetNetworkPolicyProcedure, p.GetNetworkPolicy)
+	unary(m, api.NetworkServiceSetNetworkPolicyProcedure, p.SetNetworkPolicy)
+
+	unary(m, api.SecretServicePutSecretProcedure, p.PutSecret)
+	unary(m, api.SecretServiceListSecretsProcedure, p.ListSecrets)
+	unary(m, api.SecretServiceDeleteSecretProcedure, p.DeleteSecret)
+	unary(m, api.SecretServiceConnectSecretProcedure, p.ConnectSecret)
+	unary(m, api.SecretServiceDisconnectSecretProcedure, p.DisconnectSecret)
+	unary(m, api.SecretServiceLendSecretProcedure, p.LendSecret)
+	unary(m, api.SecretServiceWithdrawSecretProcedure, p.WithdrawSecret)
+
 	unary(m, api.PlacementServiceGetPlacementProcedure, p.GetPlacement)
 	unary(m, api.PlacementServiceSetMinTierProcedure, p.SetMinTier)
 

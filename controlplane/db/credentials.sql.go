@@ -11,7 +11,7 @@ import (
 )
 
 const findCredential = `-- name: FindCredential :one
-SELECT c.id, c.org_id, c.project, c.kind, c.account_id, c.name, c.prefix, c.digest, c.scopes, c.created_at, c.expires_at, c.revoked_at, o.name AS org_name, o.min_tier, o.template_min_tiers, a.email, m.role
+SELECT c.id, c.org_id, c.project, c.kind, c.account_id, c.name, c.prefix, c.digest, c.scopes, c.created_at, c.expires_at, c.revoked_at, o.name AS org_name, o.min_tier, o.template_min_tiers, o.policy_epoch, a.email, m.role
 FROM credentials c
 JOIN orgs o ON o.id = c.org_id
 JOIN accounts a ON a.id = c.account_id
@@ -24,6 +24,7 @@ type FindCredentialRow struct {
 	OrgName          string
 	MinTier          string
 	TemplateMinTiers []byte
+	PolicyEpoch      int64
 	Email            string
 	Role             *string
 }
@@ -47,6 +48,7 @@ func (q *Queries) FindCredential(ctx context.Context, digest []byte) (FindCreden
 		&i.OrgName,
 		&i.MinTier,
 		&i.TemplateMinTiers,
+		&i.PolicyEpoch,
 		&i.Email,
 		&i.Role,
 	)

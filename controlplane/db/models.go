@@ -5,8 +5,27 @@
 package db
 
 import (
+	"net/netip"
 	"time"
 )
+
+type Connection struct {
+	OrgID         string
+	SandboxID     string
+	ID            string
+	Revision      int32
+	StartedAt     time.Time
+	EndedAt       *time.Time
+	Protocol      string
+	Host          string
+	Port          int32
+	Request       string
+	Secrets       []string
+	Verdict       string
+	Rule          string
+	BytesSent     int64
+	BytesReceived int64
+}
 
 type Credential struct {
 	ID        string
@@ -21,6 +40,21 @@ type Credential struct {
 	CreatedAt time.Time
 	ExpiresAt *time.Time
 	RevokedAt *time.Time
+}
+
+type OrgKey struct {
+	OrgID         string
+	Wrapper       string
+	Wrapped       []byte
+	VaultKey      []byte
+	CaKey         []byte
+	CaCertificate []byte
+}
+
+type PrivateGrant struct {
+	OrgID   string
+	Project string
+	Prefix  netip.Prefix
 }
 
 type Sandbox struct {
@@ -46,4 +80,35 @@ type Sandbox struct {
 	ExpiresAt      time.Time
 	EndedAt        *time.Time
 	Capabilities   []string
+	Network        []byte
+	Loans          []byte
+	NetworkVersion int64
+	CreatedEpoch   int64
+}
+
+type Secret struct {
+	ID             string
+	OrgID          string
+	Project        string
+	Name           string
+	Version        int32
+	Sealed         []byte
+	Policy         []byte
+	Oauth          []byte
+	OauthSealed    []byte
+	Problem        string
+	Generation     int64
+	RefreshAt      *time.Time
+	ConnectDigest  []byte
+	ConnectExpires *time.Time
+	CreatedAt      time.Time
+	UpdatedAt      time.Time
+}
+
+type Traffic struct {
+	SandboxID     string
+	OrgID         string
+	BytesSent     int64
+	BytesReceived int64
+	Kept          int64
 }

@@ -13,7 +13,7 @@ import (
 const abandonSandbox = `-- name: AbandonSandbox :one
 UPDATE sandboxes SET state = 'terminating', end_reason = $1
 WHERE org_id = $2 AND id = $3 AND state = $4
-RETURNING id, org_id, project, created_by, node, state, end_reason, template, template_digest, runtime, tier, vcpu, memory_mib, disk_mib, metadata, idempotency_key, request_digest, restarts, created_at, expires_at, ended_at, capabilities
+RETURNING id, org_id, project, created_by, node, state, end_reason, template, template_digest, runtime, tier, vcpu, memory_mib, disk_mib, metadata, idempotency_key, request_digest, restarts, created_at, expires_at, ended_at, capabilities, network, loans, network_version, created_epoch
 `
 
 type AbandonSandboxParams struct {
@@ -55,6 +55,10 @@ func (q *Queries) AbandonSandbox(ctx context.Context, arg AbandonSandboxParams) 
 		&i.ExpiresAt,
 		&i.EndedAt,
 		&i.Capabilities,
+		&i.Network,
+		&i.Loans,
+		&i.NetworkVersion,
+		&i.CreatedEpoch,
 	)
 	return i, err
 }
@@ -62,7 +66,7 @@ func (q *Queries) AbandonSandbox(ctx context.Context, arg AbandonSandboxParams) 
 const expireSandbox = `-- name: ExpireSandbox :one
 UPDATE sandboxes SET state = 'terminating', end_reason = 'timeout'
 WHERE org_id = $1 AND id = $2 AND end_reason = '' AND expires_at <= now()
-RETURNING id, org_id, project, created_by, node, state, end_reason, template, template_digest, runtime, tier, vcpu, memory_mib, disk_mib, metadata, idempotency_key, request_digest, restarts, created_at, expires_at, ended_at, capabilities
+RETURNING id, org_id, project, created_by, node, state, end_reason, template, template_digest, runtime, tier, vcpu, memory_mib, disk_mib, metadata, idempotency_key, request_digest, restarts, created_at, expires_at, ended_at, capabilities, network, loans, network_version, created_epoch
 `
 
 type ExpireSandboxParams struct {
@@ -96,6 +100,10 @@ func (q *Queries) ExpireSandbox(ctx context.Context, arg ExpireSandboxParams) (S
 		&i.ExpiresAt,
 		&i.EndedAt,
 		&i.Capabilities,
+		&i.Network,
+		&i.Loans,
+		&i.NetworkVersion,
+		&i.CreatedEpoch,
 	)
 	return i, err
 }
@@ -130,7 +138,7 @@ func (q *Queries) FilterLiveSandboxes(ctx context.Context, arg FilterLiveSandbox
 }
 
 const getSandbox = `-- name: GetSandbox :one
-SELECT id, org_id, project, created_by, node, state, end_reason, template, template_digest, runtime, tier, vcpu, memory_mib, disk_mib, metadata, idempotency_key, request_digest, restarts, created_at, expires_at, ended_at, capabilities FROM sandboxes WHERE org_id = $1 AND project = $2 AND id = $3
+SELECT id, org_id, project, created_by, node, state, end_reason, template, template_digest, runtime, tier, vcpu, memory_mib, disk_mib, metadata, idempotency_key, request_digest, restarts, created_at, expires_at, ended_at, capabilities, network, loans, network_version, created_epoch FROM sandboxes WHERE org_id = $1 AND project = $2 AND id = $3
 `
 
 type GetSandboxParams struct {
@@ -165,12 +173,16 @@ func (q *Queries) GetSandbox(ctx context.Context, arg GetSandboxParams) (Sandbox
 		&i.ExpiresAt,
 		&i.EndedAt,
 		&i.Capabilities,
+		&i.Network,
+		&i.Loans,
+		&i.NetworkVersion,
+		&i.CreatedEpoch,
 	)
 	return i, err
 }
 
 const getSandboxByIdempotencyKey = `-- name: GetSandboxByIdempotencyKey :one
-SELECT id, org_id, project, created_by, node, state, end_reason, template, template_digest, runtime, tier, vcpu, memory_mib, disk_mib, metadata, idempotency_key, request_digest, restarts, created_at, expires_at, ended_at, capabilities FROM sandboxes WHERE org_id = $1 AND project = $2 AND idempotency_key = $3
+SELECT id, org_id, project, created_by, node, state, end_reason, template, template_digest, runtime, tier, vcpu, memory_mib, disk_mib, metadata, idempotency_key, request_digest, restarts, created_at, expires_at, ended_at, capabilities, network, loans, network_version, created_epoch FROM sandboxes WHERE org_id = $1 AND project = $2 AND idempotency_key = $3
 `
 
 type GetSandboxByIdempotencyKeyParams struct {
@@ -205,19 +217,24 @@ func (q *Queries) GetSandboxByIdempotencyKey(ctx context.Context, arg GetSandbox
 		&i.ExpiresAt,
 		&i.EndedAt,
 		&i.Capabilities,
+		&i.Network,
+		&i.Loans,
+		&i.NetworkVersion,
+		&i.CreatedEpoch,
 	)
 	return i, err
 }
 
 const insertSandbox = `-- name: InsertSandbox :one
 INSERT INTO sandboxes (id, org_id, project, created_by, node, state, template, template_digest, runtime, tier, capabilities,
-    vcpu, memory_mib, disk_mib, metadata, idempotency_key, request_digest, expires_at)
+    vcpu, memory_mib, disk_mib, metadata, idempotency_key, request_digest, network, loans, created_epoch, expires_at)
 VALUES ($1, $2, $3, $4, $5, 'running', $6, $7, $8, $9, $10,
     $11, $12, $13, $14, $15, $16,
-    now() + make_interval(secs => $17::integer))
+    coalesce($17::jsonb, '{"mode": "allowlist"}'), coalesce($18::jsonb, '[]'), (SELECT o.policy_epoch FROM orgs o WHERE o.id = $2),
+    now() + make_interval(secs => $19::integer))
 ON CONFLICT (org_id, project, idempotency_key) WHERE idempotency_key IS NOT NULL
 DO UPDATE SET restarts = sandboxes.restarts
-RETURNING id, org_id, project, created_by, node, state, end_reason, template, template_digest, runtime, tier, vcpu, memory_mib, disk_mib, metadata, idempotency_key, request_digest, restarts, created_at, expires_at, ended_at, capabilities
+RETURNING id, org_id, project, created_by, node, state, end_reason, template, template_digest, runtime, tier, vcpu, memory_mib, disk_mib, metadata, idempotency_key, request_digest, restarts, created_at, expires_at, ended_at, capabilities, network, loans, network_version, created_epoch
 `
 
 type InsertSandboxParams struct {
@@ -237,6 +254,8 @@ type InsertSandboxParams struct {
 	Metadata       []byte
 	IdempotencyKey *string
 	RequestDigest  []byte
+	Network        []byte
+	Loans          []byte
 	TimeoutSeconds int32
 }
 
@@ -259,6 +278,8 @@ func (q *Queries) InsertSandbox(ctx context.Context, arg InsertSandboxParams) (S
 		arg.Metadata,
 		arg.IdempotencyKey,
 		arg.RequestDigest,
+		arg.Network,
+		arg.Loans,
 		arg.TimeoutSeconds,
 	)
 	var i Sandbox
@@ -285,6 +306,10 @@ func (q *Queries) InsertSandbox(ctx context.Context, arg InsertSandboxParams) (S
 		&i.ExpiresAt,
 		&i.EndedAt,
 		&i.Capabilities,
+		&i.Network,
+		&i.Loans,
+		&i.NetworkVersion,
+		&i.CreatedEpoch,
 	)
 	return i, err
 }
@@ -362,7 +387,7 @@ func (q *Queries) ListNodeSandboxes(ctx context.Context, node string) ([]ListNod
 }
 
 const listSandboxes = `-- name: ListSandboxes :many
-SELECT id, org_id, project, created_by, node, state, end_reason, template, template_digest, runtime, tier, vcpu, memory_mib, disk_mib, metadata, idempotency_key, request_digest, restarts, created_at, expires_at, ended_at, capabilities FROM sandboxes
+SELECT id, org_id, project, created_by, node, state, end_reason, template, template_digest, runtime, tier, vcpu, memory_mib, disk_mib, metadata, idempotency_key, request_digest, restarts, created_at, expires_at, ended_at, capabilities, network, loans, network_version, created_epoch FROM sandboxes
 WHERE org_id = $1 AND project = $2
   AND state = ANY ($3::text[])
   AND ($4::text = '' OR template = $4)
@@ -423,6 +448,10 @@ func (q *Queries) ListSandboxes(ctx context.Context, arg ListSandboxesParams) ([
 			&i.ExpiresAt,
 			&i.EndedAt,
 			&i.Capabilities,
+			&i.Network,
+			&i.Loans,
+			&i.NetworkVersion,
+			&i.CreatedEpoch,
 		); err != nil {
 			return nil, err
 		}
@@ -436,9 +465,10 @@ func (q *Queries) ListSandboxes(ctx context.Context, arg ListSandboxesParams) ([
 
 const markSandboxTerminated = `-- name: MarkSandboxTerminated :one
 UPDATE sandboxes SET state = 'terminated', ended_at = coalesce(ended_at, now()),
+    loans = (SELECT coalesce(jsonb_agg(loan - 'sealed'), '[]') FROM jsonb_array_elements(loans) loan),
     idempotency_key = CASE end_reason WHEN 'start_failed' THEN NULL ELSE idempotency_key END
 WHERE org_id = $1 AND id = $2
-RETURNING id, org_id, project, created_by, node, state, end_reason, template, template_digest, runtime, tier, vcpu, memory_mib, disk_mib, metadata, idempotency_key, request_digest, restarts, created_at, expires_at, ended_at, capabilities
+RETURNING id, org_id, project, created_by, node, state, end_reason, template, template_digest, runtime, tier, vcpu, memory_mib, disk_mib, metadata, idempotency_key, request_digest, restarts, created_at, expires_at, ended_at, capabilities, network, loans, network_version, created_epoch
 `
 
 type MarkSandboxTerminatedParams struct {
@@ -473,6 +503,10 @@ func (q *Queries) MarkSandboxTerminated(ctx context.Context, arg MarkSandboxTerm
 		&i.ExpiresAt,
 		&i.EndedAt,
 		&i.Capabilities,
+		&i.Network,
+		&i.Loans,
+		&i.NetworkVersion,
+		&i.CreatedEpoch,
 	)
 	return i, err
 }
@@ -482,7 +516,7 @@ UPDATE sandboxes SET
     state = CASE end_reason WHEN '' THEN 'terminating' ELSE state END,
     end_reason = CASE WHEN end_reason <> '' THEN end_reason WHEN expires_at <= now() THEN 'timeout' ELSE $1::text END
 WHERE org_id = $2 AND project = $3 AND id = $4
-RETURNING id, org_id, project, created_by, node, state, end_reason, template, template_digest, runtime, tier, vcpu, memory_mib, disk_mib, metadata, idempotency_key, request_digest, restarts, created_at, expires_at, ended_at, capabilities
+RETURNING id, org_id, project, created_by, node, state, end_reason, template, template_digest, runtime, tier, vcpu, memory_mib, disk_mib, metadata, idempotency_key, request_digest, restarts, created_at, expires_at, ended_at, capabilities, network, loans, network_version, created_epoch
 `
 
 type MarkSandboxTerminatingParams struct {
@@ -524,6 +558,10 @@ func (q *Queries) MarkSandboxTerminating(ctx context.Context, arg MarkSandboxTer
 		&i.ExpiresAt,
 		&i.EndedAt,
 		&i.Capabilities,
+		&i.Network,
+		&i.Loans,
+		&i.NetworkVersion,
+		&i.CreatedEpoch,
 	)
 	return i, err
 }
@@ -546,7 +584,7 @@ func (q *Queries) SetSandboxRestarts(ctx context.Context, arg SetSandboxRestarts
 const setSandboxState = `-- name: SetSandboxState :one
 UPDATE sandboxes SET state = CASE end_reason WHEN '' THEN $1::text ELSE state END
 WHERE org_id = $2 AND id = $3 AND set_config('synchronous_commit', 'off', true) IS NOT NULL
-RETURNING id, org_id, project, created_by, node, state, end_reason, template, template_digest, runtime, tier, vcpu, memory_mib, disk_mib, metadata, idempotency_key, request_digest, restarts, created_at, expires_at, ended_at, capabilities
+RETURNING id, org_id, project, created_by, node, state, end_reason, template, template_digest, runtime, tier, vcpu, memory_mib, disk_mib, metadata, idempotency_key, request_digest, restarts, created_at, expires_at, ended_at, capabilities, network, loans, network_version, created_epoch
 `
 
 type SetSandboxStateParams struct {
@@ -583,6 +621,10 @@ func (q *Queries) SetSandboxState(ctx context.Context, arg SetSandboxStateParams
 		&i.ExpiresAt,
 		&i.EndedAt,
 		&i.Capabilities,
+		&i.Network,
+		&i.Loans,
+		&i.NetworkVersion,
+		&i.CreatedEpoch,
 	)
 	return i, err
 }
@@ -592,7 +634,7 @@ UPDATE sandboxes SET expires_at = CASE
     WHEN end_reason = '' AND expires_at > now() THEN now() + make_interval(secs => $1::integer)
     ELSE expires_at END
 WHERE org_id = $2 AND project = $3 AND id = $4
-RETURNING id, org_id, project, created_by, node, state, end_reason, template, template_digest, runtime, tier, vcpu, memory_mib, disk_mib, metadata, idempotency_key, request_digest, restarts, created_at, expires_at, ended_at, capabilities
+RETURNING id, org_id, project, created_by, node, state, end_reason, template, template_digest, runtime, tier, vcpu, memory_mib, disk_mib, metadata, idempotency_key, request_digest, restarts, created_at, expires_at, ended_at, capabilities, network, loans, network_version, created_epoch
 `
 
 type SetSandboxTimeoutParams struct {
@@ -634,6 +676,10 @@ func (q *Queries) SetSandboxTimeout(ctx context.Context, arg SetSandboxTimeoutPa
 		&i.ExpiresAt,
 		&i.EndedAt,
 		&i.Capabilities,
+		&i.Network,
+		&i.Loans,
+		&i.NetworkVersion,
+		&i.CreatedEpoch,
 	)
 	return i, err
 }

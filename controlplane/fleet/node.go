@@ -6,6 +6,7 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"net/netip"
 	"sync/atomic"
 	"time"
 
@@ -41,14 +42,22 @@ type Node struct {
 	up     atomic.Bool
 	// load is the node's last count of sandboxes, with this replica's changes since.
 	load atomic.Int32
+	// peer is the address at which it was last reached.
+	peer atomic.Pointer[netip.Addr]
 }
 
 func newNode(name, address string, identity pki.Identity) *Node {
 	n := &Node{Name: name, address: address, transport: &http.Transport{
-		DialContext:     (&net.Dialer{Timeout: 5 * time.Second}).DialContext,
 		TLSClientConfig: identity.ClientConfig(name), TLSHandshakeTimeout: 30 * time.Second,
 		MaxIdleConnsPerHost: 128, IdleConnTimeout: time.Minute, DisableCompression: true,
 	}}
+	n.transport.DialContext = func(ctx context.Context, network, address string) (net.Conn, error) {
+		conn, err := (&net.Dialer{Timeout: 5 * time.Second}).DialContext(ctx, network, address)
+		if err == nil {
+			n.peer.Store(new(conn.RemoteAddr().(*net.TCPAddr).AddrPort().Addr().Unmap()))
+		}
+		return conn, err
+	}
 	n.rpc = nodev1connect.NewNodeServiceClient(&http.Client{Transport: n.transport}, "https://"+address,
 		connect.WithReadMaxBytes(limits.Request), connect.WithAcceptCompression("gzip", nil, nil))
 	return n

@@ -35,7 +35,7 @@ var hostKernel = vmkernel.Recipe{
 	Cache: cacheDir + "/lab-kernel", Package: "linux-image-6.12-amd64",
 	Modules: []string{
 		"crc32c_generic", "virtio_pci", "virtio_blk", "virtio_console", "virtio_rng", "9pnet_virtio", "9p", "kvm_amd",
-		"ext4", "xfs", "loop", "overlay", "tun", "nf_tables",
+		"ext4", "xfs", "loop", "overlay", "tun", "nf_tables", "nft_tproxy", "nft_reject_ipv4",
 	},
 }
 

@@ -27,6 +27,12 @@ const (
 	TierUnavailable     Code = "tier_unavailable"
 	LabelsUnavailable   Code = "labels_unavailable"
 
+	NetworkForbidden Code = "network_forbidden"
+	SecretNotFound   Code = "secret_not_found"
+	SecretForbidden  Code = "secret_forbidden"
+	SecretNotReady   Code = "secret_not_ready"
+	OAuthFailed      Code = "oauth_failed"
+
 	CommandNotFound  Code = "command_not_found"
 	CommandNotRun    Code = "command_not_executable"
 	ProcessNotFound  Code = "process_not_found"
@@ -100,6 +106,17 @@ var catalogue = map[Code]Entry{
 		"The operator can add such a node, or lower the floor with `hutch serve --min-tier`.", false},
 	LabelsUnavailable: {"failed_precondition", "No node that the org can use has all the labels that the request names.",
 		"Ask for labels that `hutch placement show` lists, or have the operator label a node.", false},
+
+	NetworkForbidden: {"permission_denied", "The org's or the project's ceiling doesn't allow the network rule.",
+		"Ask for less, or have an owner or an admin raise the ceiling. `hutch network policy show` lists it.", false},
+	SecretNotFound: {"not_found", "Neither the project nor the org has a secret of that name, or the sandbox wasn't lent it.",
+		"Check the name against `hutch secret ls`.", false},
+	SecretForbidden: {"permission_denied", "The secret's policy doesn't let this credential use it, or the change would widen that policy.",
+		"Have an owner or an admin change the policy, or give a new value in the same call.", false},
+	SecretNotReady: {"failed_precondition", "The OAuth secret is not connected.",
+		"Have an owner or an admin connect it in the console.", false},
+	OAuthFailed: {"failed_precondition", "The OAuth provider refused, or could not be reached.",
+		"Check the secret's OAuth settings, and try again.", false},
 
 	CommandNotFound: {"not_found", "The program is not in the sandbox, or not on its PATH.",
 		"Check the name, or install it. To use shell syntax, pass a shell string instead of argv.", true},

@@ -52,6 +52,10 @@ type Network struct {
 	Gateway [4]byte `json:"gateway"`
 }
 
+// SandboxNetwork is every sandbox's, as each is alone in its network namespace. A snapshot needs that.
+// The gateway is also the resolver.
+var SandboxNetwork = Network{Address: [4]byte{169, 254, 0, 22}, Prefix: 30, Gateway: [4]byte{169, 254, 0, 21}}
+
 // BootReady is the answer of an agent whose sandbox has every layer in place.
 const BootReady = "ready"
 

@@ -6,6 +6,8 @@ type Op string
 // The operations, and what each answers before End.
 const (
 	OpConfigure Op = "configure" // Nothing.
+	// OpTrust adds Request.Certificates to the CAs that the sandbox trusts.
+	OpTrust Op = "trust" // Nothing.
 	// OpWarmUp runs `true` and leaves no trace of it, so that a tenant's first command finds the caches filled.
 	OpWarmUp Op = "warm_up" // As OpExec, or nothing.
 	// OpRenew makes a virtual machine unlike the others that were restored from its snapshot.
@@ -66,7 +68,12 @@ type Request struct {
 	Length int64 `json:"length,omitempty"`
 
 	Renewal *Renewal `json:"renewal,omitempty"`
+	// Certificates are PEM.
+	Certificates string `json:"certificates,omitempty"`
 }
+
+// TrustPath leads, after OpTrust, to a file of all the CAs that the sandbox trusts.
+const TrustPath = "/etc/hutch/ca-bundle.crt"
 
 // EntropySize is how many random bytes a renewal brings: twice what the kernel's generator holds.
 const EntropySize = 64
@@ -114,6 +121,8 @@ type Exit struct {
 	Signal   string `json:"signal,omitempty"`
 	TimedOut bool   `json:"timed_out,omitempty"`
 	Limit    *Limit `json:"limit,omitempty"`
+	// EndedAt is in Unix nanoseconds, and zero from an older agent.
+	EndedAt int64 `json:"ended_at,omitempty"`
 }
 
 // Limit names what the sandbox ran out of.

@@ -66,6 +66,44 @@ const (
 	Listing = 32 * MiB
 )
 
+// A sandbox's network.
+const (
+	// NetworkRules bounds one set of rules, and NetworkRule the bytes of each.
+	NetworkRules = 512
+	NetworkRule  = 512
+	// NetworkDefaults bounds the templates that one project gives default rules.
+	NetworkDefaults = 64
+	// Connections are open at once. A UDP flow is one.
+	Connections = 512
+	// ConnectionRate is for a second, after a burst of ConnectionBurst. A request that is recorded counts as one.
+	ConnectionRate  = 200
+	ConnectionBurst = 4000
+	DNSRate         = 200
+	DNSBurst        = 2000
+	// Names is how many stand-in addresses a sandbox has before the oldest is used again.
+	Names = 16384
+	// DefaultMbit is the bandwidth in each direction, unless the operator sets another.
+	DefaultMbit = 10_000
+	// HTTPHeader bounds the head of a request or a response that Hutch reads.
+	HTTPHeader = 64 * KiB
+	// KeptConnections are a sandbox's latest records.
+	KeptConnections = 10_000
+	// Denials bounds those that a command's result lists.
+	Denials = 32
+)
+
+// Secrets.
+const (
+	// Secrets bounds an org's, and LentSecrets a sandbox's.
+	Secrets     = 1000
+	LentSecrets = 32
+	SecretValue = 16 * KiB
+	// MinBrokered keeps ordinary text from being scrubbed.
+	MinBrokered = 8
+	// SecretPolicy bounds each of a secret's lists: hosts, headers, query parameters, keys and scopes.
+	SecretPolicy = 32
+)
+
 // Requests.
 const (
 	Request         = 8 * MiB

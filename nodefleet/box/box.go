@@ -93,3 +93,10 @@ type Box interface {
 	// Release lets go of the box and leaves it running.
 	Release()
 }
+
+// Networked is a box that sends through a network namespace of its own, which has no link to anywhere else.
+// A box that isn't reaches nothing.
+type Networked interface {
+	// Network opens that namespace. The error is fs.ErrNotExist if the box has stopped.
+	Network() (*os.File, error)
+}

@@ -18,6 +18,9 @@ import (
 // MirrorVariable can name a Debian mirror, or a sources file, to use instead of mmdebstrap's default.
 const MirrorVariable = "HUTCH_DEBIAN_MIRROR"
 
+// Env is added to mmdebstrap's environment. It is set once, before any build, to name a proxy.
+var Env []string
+
 // Bootstrap runs mmdebstrap with args, which end with the suite and the target, and shows each line of its log to see.
 // It holds lock for as long as it runs, even if this process dies.
 func Bootstrap(ctx context.Context, lock *os.File, see func(line string), args ...string) error {
@@ -33,6 +36,7 @@ func Bootstrap(ctx context.Context, lock *os.File, see func(line string), args .
 	cmd.SysProcAttr = &syscall.SysProcAttr{Unshareflags: unix.CLONE_NEWNS, Cloneflags: unix.CLONE_NEWPID, Setsid: true}
 	cmd.ExtraFiles = []*os.File{lock}
 	cmd.Env = append(os.Environ(), "LC_ALL=C", "PATH="+os.Getenv("PATH")+":/usr/sbin:/sbin")
+	cmd.Env = append(cmd.Env, Env...)
 	log, err := cmd.StdoutPipe()
 	if err != nil {
 		return err

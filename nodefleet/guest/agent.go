@@ -18,6 +18,7 @@ import (
 	"hutch.dev/hutch/nodefleet/guest/call"
 	"hutch.dev/hutch/nodefleet/guest/files"
 	"hutch.dev/hutch/nodefleet/guest/process"
+	"hutch.dev/hutch/nodefleet/guest/setup"
 )
 
 // idleTime is how long after its last call the agent gives freed memory back to the host.
@@ -67,6 +68,7 @@ func New(config process.Config, options ...Option) *Agent {
 	a := &Agent{disk: disk, accept: accept, handlers: map[guestproto.Op]handler{
 		// These never wait for the workload, so they are answered however many other calls are stuck.
 		guestproto.OpConfigure: func(in *call.Call) error { table.SetEnv(in.Env); return nil },
+		guestproto.OpTrust:     func(in *call.Call) error { return setup.Trust(in.Certificates) },
 		guestproto.OpProcesses: table.List,
 		guestproto.OpSignal:    table.Signal,
 		guestproto.OpResize:    table.Resize,

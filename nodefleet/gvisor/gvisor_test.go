@@ -37,7 +37,7 @@ func TestGVisorItselfIsConfined(t *testing.T) {
 	a, b := boot(t), boot(t)
 	Expect(t, a, "dmesg | grep -c 'Starting gVisor'", "1")
 	ExpectOwnNamespaces(t, []string{"user", "mnt", "net", "pid", "ipc", "uts"}, a.PID(), b.PID())
-	if links := Links(a.PID()); fmt.Sprint(links) != "[lo]" {
+	if links := slices.Sorted(slices.Values(Links(a.PID()))); fmt.Sprint(links) != "[eth0 gateway lo]" {
 		t.Errorf("its namespace has %v", links)
 	}
 	uid := Status(a.PID(), "Uid")[0]

@@ -99,6 +99,9 @@ func (s *start) run(ctx context.Context) (err error) {
 	if !s.box.Alive() {
 		return errors.New("gVisor is not running in the sandbox's cgroup")
 	}
+	if err := s.box.raiseGateway(); err != nil {
+		return fmt.Errorf("network: %w", err)
+	}
 	return s.box.Started()
 }
 
@@ -156,6 +159,9 @@ func (s *start) runsc(ctx context.Context, root *os.File, cpus []int, boot, door
 	err = osthread.Disposable(func() error {
 		if err := errors.Join(cell.EnterNetwork(s.uid), osthread.PrivateMounts()); err != nil {
 			return fmt.Errorf("namespaces: %w", err)
+		}
+		if err := addLink(); err != nil {
+			return fmt.Errorf("network: %w", err)
 		}
 		// gVisor sizes itself by the CPUs that it may run on.
 		var set unix.CPUSet

@@ -129,7 +129,7 @@ func (n *Node) adopt(slotID string) error {
 	if err != nil {
 		return err
 	}
-	s := &slot{id: slotID}
+	s := n.slotAt(slotID)
 	if s.box, err = n.Runtime.Adopt(n.boxDir(slotID)); err != nil {
 		return err
 	}
@@ -138,6 +138,11 @@ func (n *Node) adopt(slotID string) error {
 	}
 	adopted := &sandbox{node: n, claim: *c, slot: s, known: time.Now()}
 	adopted.restarts.Store(c.Restarts)
+	adopted.bind(s)
+	// One sandbox must not keep the node from the others. It has no network until it restarts.
+	if err := s.connect(); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		n.Log.Error("reconnect a sandbox", "sandbox", c.SandboxID, "error", err)
+	}
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	n.sandboxes[c.SandboxID] = adopted

@@ -23,6 +23,7 @@ import (
 	"hutch.dev/hutch/internal/safefile"
 	"hutch.dev/hutch/nodefleet/box"
 	"hutch.dev/hutch/nodefleet/disk"
+	"hutch.dev/hutch/nodefleet/egress"
 	"hutch.dev/hutch/nodefleet/template"
 )
 
@@ -37,6 +38,7 @@ type Config struct {
 	// PoolSize is how many boxes of the base template and the default size are kept ready.
 	PoolSize     int
 	MaxSandboxes int
+	Egress       egress.Config
 	Log          *slog.Logger
 }
 
@@ -44,11 +46,12 @@ type Config struct {
 type Node struct {
 	Config
 	// info is the runtime's, with the declared tier.
-	info  box.Info
-	lock  *os.File
-	disks *disk.Pool
-	base  *template.Template
-	pool  *pool
+	info   box.Info
+	lock   *os.File
+	disks  *disk.Pool
+	egress *egress.Service
+	base   *template.Template
+	pool   *pool
 	// starts bounds the boxes that start at once: more only slow each other down.
 	starts     chan struct{}
 	background sync.WaitGroup
@@ -76,8 +79,11 @@ func Open(ctx context.Context, config Config) (_ *Node, err error) {
 	if n.lock, err = safefile.Lock(ctx, filepath.Join(n.Dir, "lock"), 2*time.Second); err != nil {
 		return nil, fmt.Errorf("the node's directory %s: %w", n.Dir, err)
 	}
-	if n.disks, err = disk.OpenPool(ctx, filepath.Join(n.Dir, "disks")); err != nil {
+	if n.egress, err = egress.Open(n.Dir, n.Egress, n.Log); err != nil {
 		return nil, errors.Join(err, n.lock.Close())
+	}
+	if n.disks, err = disk.OpenPool(ctx, filepath.Join(n.Dir, "disks")); err != nil {
+		return nil, errors.Join(err, n.egress.Close(), n.lock.Close())
 	}
 	if err = n.takeOver(); err == nil {
 		err = n.pool.open(ctx)
@@ -116,5 +122,5 @@ func (n *Node) Close() error {
 	for _, s := range n.all() {
 		s.release()
 	}
-	return errors.Join(err, n.disks.Close(), n.lock.Close())
+	return errors.Join(err, n.egress.Close(), n.disks.Close(), n.lock.Close())
 }

@@ -13,6 +13,8 @@ import (
 	"hutch.dev/hutch/internal/guestproto"
 	"hutch.dev/hutch/nodefleet/box"
 	"hutch.dev/hutch/nodefleet/disk"
+	"hutch.dev/hutch/nodefleet/egress"
+	nodev1 "hutch.dev/hutch/proto/hutch/node/v1"
 )
 
 // sandbox is a tenant's box.
@@ -22,14 +24,18 @@ type sandbox struct {
 	known    time.Time
 	starting atomic.Bool
 	restarts atomic.Int32
+	// door is its slot's, once it has one. New rules don't wait for mu either.
+	door atomic.Pointer[egress.Door]
 
 	// mu is held for the whole of a start, a restart or a stop.
 	mu    sync.Mutex
 	claim claim
 	// slot is nil before the start and after the end.
 	slot *slot
-	// configured means that the running agent is known to have the sandbox's env.
-	configured bool
+	// given is what the running agent is known to have, or nil if that isn't known.
+	given *egress.Furnishings
+	// awaited means that a call has waited for the first bundle.
+	awaited bool
 }
 
 func notHere(id string) error {
@@ -71,7 +77,7 @@ func (n *Node) register(s *sandbox) (earlier *sandbox, err error) {
 }
 
 // create starts the sandbox that c describes, or waits for the call that is doing so.
-func (n *Node) create(ctx context.Context, c claim, onlyFromPool bool) (fromPool bool, err error) {
+func (n *Node) create(ctx context.Context, c claim, bundle *nodev1.Bundle, onlyFromPool bool) (fromPool bool, err error) {
 	s := &sandbox{node: n, claim: c, known: time.Now()}
 	s.starting.Store(true)
 	s.mu.Lock()
@@ -88,7 +94,7 @@ func (n *Node) create(ctx context.Context, c claim, onlyFromPool bool) (fromPool
 
 	slot := n.pool.take(c.Template, c.Size)
 	if fromPool = slot != nil; fromPool || !onlyFromPool {
-		err = s.start(ctx, slot)
+		err = s.start(ctx, slot, bundle)
 	}
 	if s.slot == nil {
 		n.forget(c.SandboxID)
@@ -101,7 +107,7 @@ func (n *Node) create(ctx context.Context, c claim, onlyFromPool bool) (fromPool
 }
 
 // start claims slot or, if that is nil, a new one.
-func (s *sandbox) start(ctx context.Context, slot *slot) error {
+func (s *sandbox) start(ctx context.Context, slot *slot, bundle *nodev1.Bundle) error {
 	n := s.node
 	if slot == nil {
 		t, err := n.Templates.Find(s.claim.Template)
@@ -112,11 +118,20 @@ func (s *sandbox) start(ctx context.Context, slot *slot) error {
 			return err
 		}
 	}
-	if err := n.writeClaim(slot.id, s.claim); err != nil {
+	s.bind(slot)
+	if bundle == nil { // From a replica that knows no egress.
+		bundle = &nodev1.Bundle{}
+	}
+	if err := errors.Join(slot.door.Set(bundle), n.writeClaim(slot.id, s.claim)); err != nil {
 		return errors.Join(err, n.discard(slot))
 	}
-	s.slot = slot
+	s.slot, s.given = slot, &egress.Furnishings{}
 	return nil
+}
+
+func (s *sandbox) bind(slot *slot) {
+	slot.door.Claim(s.claim.SandboxID)
+	s.door.Store(slot.door)
 }
 
 // started waits for another call's start of s, and reports whether that succeeded.
@@ -158,13 +173,7 @@ func (s *sandbox) running(ctx context.Context, dying box.Box) (box.Box, error) {
 			return nil, startFailed(err)
 		}
 	}
-	if !s.configured && len(s.claim.Env) > 0 {
-		if err := box.Ask(ctx, s.slot.box, &guestproto.Request{Op: guestproto.OpConfigure, Env: s.claim.Env}, askPatience, nil); err != nil {
-			return s.slot.box, err
-		}
-		s.configured = true
-	}
-	return s.slot.box, nil
+	return s.slot.box, s.furnish(ctx)
 }
 
 func (s *sandbox) restart(ctx context.Context) error {
@@ -176,7 +185,7 @@ func (s *sandbox) restart(ctx context.Context) error {
 	if err := n.stop(s.slot); err != nil {
 		return err
 	}
-	s.configured = false
+	s.given = &egress.Furnishings{}
 	if err := n.boot(ctx, s.slot, t, s.claim.Size, false); err != nil {
 		return err
 	}
@@ -225,8 +234,11 @@ func (s *sandbox) halt() error {
 func (s *sandbox) release() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.slot != nil && s.slot.box != nil {
-		s.slot.box.Release()
+	if s.slot != nil {
+		s.slot.door.Close()
+		if s.slot.box != nil {
+			s.slot.box.Release()
+		}
 	}
 	s.slot = nil
 }

@@ -50,7 +50,7 @@ func (s service) CreateSandbox(ctx context.Context, req *nodev1.CreateSandboxReq
 	fromPool, err := s.create(context.WithoutCancel(ctx), claim{
 		Version: versionFor(s.info.Name), Runtime: s.info.Name, SandboxID: req.SandboxId, Template: req.TemplateDigest, Env: req.Env,
 		Size: box.Size{VCPU: req.Vcpu, MemoryMiB: req.MemoryMib, DiskMiB: req.DiskMib},
-	}, req.OnlyFromPool)
+	}, req.Bundle, req.OnlyFromPool)
 	if err != nil {
 		return nil, rpcerr.Encode(s.public(err, req.SandboxId), "")
 	}

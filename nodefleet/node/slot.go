@@ -8,6 +8,7 @@ import (
 
 	"hutch.dev/hutch/internal/ids"
 	"hutch.dev/hutch/nodefleet/box"
+	"hutch.dev/hutch/nodefleet/egress"
 	"hutch.dev/hutch/nodefleet/template"
 )
 
@@ -16,15 +17,19 @@ import (
 type slot struct {
 	id string
 	// box is nil while the slot is only files.
-	box box.Box
+	box  box.Box
+	door *egress.Door
 }
+
+func (n *Node) slotAt(id string) *slot { return &slot{id: id, door: n.egress.NewDoor(n.boxDir(id))} }
 
 // newSlot starts a box on an empty disk.
 func (n *Node) newSlot(ctx context.Context, t *template.Template, size box.Size) (*slot, error) {
-	s := &slot{id: ids.New()}
-	if err := os.Mkdir(n.boxDir(s.id), 0o700); err != nil {
+	id := ids.New()
+	if err := os.Mkdir(n.boxDir(id), 0o700); err != nil {
 		return nil, err
 	}
+	s := n.slotAt(id)
 	if err := n.boot(ctx, s, t, size, true); err != nil {
 		return nil, errors.Join(err, n.discard(s))
 	}
@@ -53,12 +58,32 @@ func (n *Node) boot(ctx context.Context, s *slot, t *template.Template, size box
 		return fmt.Errorf("disk: %w", err)
 	}
 	defer spec.Disk.Close()
-	s.box, err = n.Runtime.Start(ctx, spec)
-	return err
+	if s.box, err = n.Runtime.Start(ctx, spec); err != nil {
+		return err
+	}
+	if err := s.connect(); err != nil {
+		return errors.Join(err, n.stop(s))
+	}
+	return nil
+}
+
+// connect gives the slot's box its way out.
+func (s *slot) connect() error {
+	networked, ok := s.box.(box.Networked)
+	if !ok {
+		return nil
+	}
+	namespace, err := networked.Network()
+	if err != nil {
+		return err
+	}
+	defer namespace.Close()
+	return s.door.Attach(namespace)
 }
 
 // stop ends the slot's box, and waits until its disk is whole and free.
 func (n *Node) stop(s *slot) error {
+	s.door.Detach()
 	if s.box != nil {
 		if err := s.box.Stop(); err != nil {
 			return err
@@ -74,6 +99,7 @@ func (n *Node) discard(s *slot) error {
 	if err := os.RemoveAll(n.claimPath(s.id)); err != nil {
 		return err
 	}
+	s.door.Close()
 	if err := n.stop(s); err != nil {
 		return err
 	}

@@ -43,6 +43,8 @@ type Client struct {
 	files       api.FileServiceClient
 	credentials api.CredentialServiceClient
 	placement   api.PlacementServiceClient
+	network     api.NetworkServiceClient
+	secrets     api.SecretServiceClient
 }
 
 // NewClient returns a client. It makes no call.
@@ -65,7 +67,8 @@ func NewClient(config Config) (*Client, error) {
 		url: base, http: h,
 		sandboxes: api.NewSandboxServiceClient(h, base, plain), processes: api.NewProcessServiceClient(h, base, plain),
 		files: api.NewFileServiceClient(h, base, plain), credentials: api.NewCredentialServiceClient(h, base, plain),
-		placement: api.NewPlacementServiceClient(h, base, plain),
+		placement: api.NewPlacementServiceClient(h, base, plain), network: api.NewNetworkServiceClient(h, base, plain),
+		secrets: api.NewSecretServiceClient(h, base, plain),
 	}, nil
 }
 

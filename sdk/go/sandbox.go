@@ -35,14 +35,22 @@ type Options struct {
 	MinTier string
 	// NodeLabels must all be on the node that runs it.
 	NodeLabels map[string]string
+	// Network says what it may reach. The default is the project's, else nothing.
+	Network *Rules
+	// Secrets are the only ones that it gets.
+	Secrets []Loan
 }
 
 // Create starts a sandbox, and returns once it takes commands.
 func (c *Client) Create(ctx context.Context, o Options) (*Sandbox, error) {
+	loans := make([]*hutchv1.SecretLoan, len(o.Secrets))
+	for i, loan := range o.Secrets {
+		loans[i] = loan.message()
+	}
 	info, err := call(ctx, c.sandboxes.CreateSandbox, &hutchv1.CreateSandboxRequest{
 		Template: o.Template, Vcpu: optional(o.VCPU), MemoryMib: optional(o.MemoryMiB), DiskMib: optional(o.DiskMiB),
 		Env: o.Env, Metadata: o.Metadata, TimeoutSeconds: optional(seconds(o.Timeout)), IdempotencyKey: o.IdempotencyKey,
-		MinTier: o.MinTier, NodeLabels: o.NodeLabels,
+		MinTier: o.MinTier, NodeLabels: o.NodeLabels, Network: o.Network, Secrets: loans,
 	})
 	if err != nil {
 		return nil, err

@@ -24,6 +24,7 @@ func Commands() []*cobra.Command {
 		Group("sandbox", "Create sandboxes and run commands in them (reads HUTCH_URL and HUTCH_API_KEY)",
 			createCommand(), execCommand(), listCommand(), removeCommand()),
 		Group("placement", "See and set how strongly the org's sandboxes are isolated", showPlacementCommand(), floorCommand()),
+		networkCommands(), secretCommands(),
 	}
 }
 

@@ -122,6 +122,9 @@ func forwardInput(ctx context.Context, p *hutch.Process) {
 }
 
 func outcome(exit *hutch.Exit, err error) error {
+	for _, d := range exit.GetDenials() {
+		fmt.Fprintf(os.Stderr, "hutch: denied %s (%s). %s\n", plain(place(d.Protocol, d.Host, d.Port, d.Request)), plain(d.Rule), plain(d.Remediation))
+	}
 	switch {
 	case errors.Is(err, syscall.EPIPE):
 		return exitError{code: exitBrokenPipe}

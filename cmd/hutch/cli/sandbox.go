@@ -14,9 +14,15 @@ import (
 
 func createCommand() *cobra.Command {
 	options := hutch.Options{Env: Pairs{}, Metadata: Pairs{}, NodeLabels: Pairs{}}
+	var network rulesFlags
+	var secrets []string
 	cmd := &cobra.Command{
 		Use: "create", Short: "Start a sandbox, and print its id", Args: cobra.NoArgs,
 		RunE: withClient(func(cmd *cobra.Command, client *hutch.Client, _ []string) error {
+			options.Network = network.rules(cmd)
+			for _, name := range secrets {
+				options.Secrets = append(options.Secrets, hutch.Loan{Name: name})
+			}
 			sb, err := client.Create(cmd.Context(), options)
 			if err == nil {
 				fmt.Println(sb.ID)
@@ -34,6 +40,8 @@ func createCommand() *cobra.Command {
 	flags.Var(duration{&options.Timeout}, "timeout", "terminate it after this long (default 1h)")
 	flags.StringVar(&options.MinTier, "min-tier", "", "the weakest isolation that will do: "+tierNames)
 	flags.Var(Pairs(options.NodeLabels), "node-label", "run only on a node with this label")
+	network.addTo(cmd)
+	flags.StringSliceVar(&secrets, "secret", nil, "one of the vault's secrets to lend it")
 	flags.StringVar(&options.IdempotencyKey, "idempotency-key", "", "makes a repeated create print the same sandbox")
 	return cmd
 }

@@ -2,31 +2,38 @@ package server
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
+	"strings"
 
 	"github.com/spf13/cobra"
 
 	"hutch.dev/hutch/cmd/hutch/cli"
+	"hutch.dev/hutch/controlplane"
 	"hutch.dev/hutch/controlplane/keyring"
+	"hutch.dev/hutch/internal/postgres"
+	"hutch.dev/hutch/internal/tier"
 	"hutch.dev/hutch/nodefleet/template"
 	"hutch.dev/hutch/nodefleet/vmkernel"
 )
 
 func adminCommand() *cobra.Command {
 	return cli.Group("admin", "Set an installation up", addNodeCommand(), setNodeCommand(), listNodesCommand(),
+		grantCommand(), ungrantCommand(), listGrantsCommand(), createWrapKeyCommand(), rewrapCommand(),
 		&cobra.Command{
 			Use: "create-keys FILE", Short: "Write the pepper and the certificate authority that all replicas share", Args: cobra.ExactArgs(1),
 			RunE: func(_ *cobra.Command, args []string) error { return keyring.Create(args[0]) },
 		},
-		&cobra.Command{
+		withOutbound(&cobra.Command{
 			Use: "build-base", Short: "Build the base template on this host, unless it is current", Args: cobra.NoArgs,
 			RunE: untilSignal(func(ctx context.Context) error {
 				_, err := template.DefaultCache.EnsureBase(ctx, os.Stderr)
 				return err
 			}),
-		},
-		&cobra.Command{
+		}),
+		withOutbound(&cobra.Command{
 			Use: "build-guest-kernel", Short: "Make Debian's newest kernel the one that Firecracker sandboxes boot, and print its digests", Args: cobra.NoArgs,
 			RunE: untilSignal(func(ctx context.Context) error {
 				built, err := vmkernel.Guest.Build(ctx, os.Stderr)
@@ -35,6 +42,41 @@ func adminCommand() *cobra.Command {
 				}
 				return err
 			}),
-		},
+		}),
 	)
+}
+
+// planeCommand returns a command that works on the database directly.
+func planeCommand(use, short string, run func(context.Context, *controlplane.Plane, []string) error) *cobra.Command {
+	var keys, devDir string
+	var out outboundFlags
+	var wrap wrapFlag
+	cmd := &cobra.Command{
+		Use: use, Short: short + " (reads " + databaseVariable + ")", Args: cobra.ExactArgs(strings.Count(use, " ")),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			database := os.Getenv(databaseVariable)
+			if devDir != "" {
+				dir, _ := filepath.Abs(devDir)
+				database, keys = postgres.URL(filepath.Join(dir, "postgres")), filepath.Join(dir, "keys.json")
+			} else if database == "" {
+				return errors.New("set " + databaseVariable + " to a PostgreSQL URL, or name a running `hutch dev` with --data-dir instead of --keys")
+			}
+			if err := out.connect(); err != nil {
+				return err
+			}
+			plane, err := openPlane(cmd.Context(), controlplane.Config{DatabaseURL: database, MinTier: tier.HardwareKVM, Outbound: out.network}, keys, wrap)
+			if err != nil {
+				return err
+			}
+			defer plane.Close()
+			return run(cmd.Context(), plane, args)
+		},
+	}
+	cmd.Flags().StringVar(&keys, "keys", "", keysHelp)
+	cmd.Flags().StringVar(&devDir, "data-dir", "", "work on the running 'hutch dev' that has this directory instead")
+	out.addTo(cmd)
+	wrap.addTo(cmd)
+	cmd.MarkFlagsOneRequired("keys", "data-dir")
+	cmd.MarkFlagsMutuallyExclusive("keys", "data-dir")
+	return cmd
 }

@@ -12,7 +12,9 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/sync/errgroup"
 
+	"hutch.dev/hutch/controlplane"
 	"hutch.dev/hutch/controlplane/keyring"
+	"hutch.dev/hutch/internal/outbound"
 	"hutch.dev/hutch/internal/postgres"
 	"hutch.dev/hutch/internal/safefile"
 )
@@ -21,6 +23,8 @@ import (
 type dev struct {
 	nodeFlags
 	dir, address string
+	wrap         wrapFlag
+	private      []string
 }
 
 func devCommand() *cobra.Command {
@@ -32,6 +36,8 @@ func devCommand() *cobra.Command {
 	d.addTo(cmd, "", " (default: firecracker where it works, else kernel)")
 	cmd.Flags().StringVar(&d.dir, "data-dir", "/var/lib/hutch/dev", "where the database, the keys and sandboxes' files are kept")
 	cmd.Flags().StringVar(&d.address, "listen", "127.0.0.1:8080", "the address to serve the console and the API on")
+	cmd.Flags().StringSliceVar(&d.private, "allow-private", nil, "a private range to open to the starter org, this machine's addresses in it too")
+	d.wrap.addTo(cmd)
 	return cmd
 }
 
@@ -41,6 +47,15 @@ func (d *dev) run(ctx context.Context) (err error) {
 	if os.Geteuid() != 0 {
 		return errors.New("sandboxes need root, to make cgroups, loop devices and mounts: run `sudo hutch dev`, or `./task dev` in a clone")
 	}
+	config := controlplane.Config{}
+	for _, text := range d.private {
+		grant, err := outbound.ParseGrant(text)
+		if err != nil {
+			return fmt.Errorf("--allow-private: %w", err)
+		}
+		config.StarterGrants = append(config.StarterGrants, grant)
+	}
+	d.outbound.GrantsCoverNodes = true
 	if err := d.check(); err != nil {
 		return err
 	}
@@ -78,7 +93,8 @@ func (d *dev) run(ctx context.Context) (err error) {
 	}
 	defer func() { err = errors.Join(err, n.Halt(), n.Close()) }()
 	r := replica{parts: allParts, publicURL: localURL(listener)}
-	if r.plane, err = openPlane(ctx, database.URL, d.path("keys.json"), n.Info().Tier); err != nil {
+	config.DatabaseURL, config.MinTier, config.Outbound, config.PublicURL = database.URL, n.Info().Tier, d.network, r.publicURL
+	if r.plane, err = openPlane(ctx, config, d.path("keys.json"), d.wrap); err != nil {
 		return err
 	}
 	defer r.plane.Close()

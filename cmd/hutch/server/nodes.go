@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"path/filepath"
 	"strings"
 	"text/tabwriter"
 
@@ -14,38 +13,8 @@ import (
 
 	"hutch.dev/hutch/cmd/hutch/cli"
 	"hutch.dev/hutch/controlplane"
-	"hutch.dev/hutch/internal/postgres"
 	"hutch.dev/hutch/internal/safefile"
-	"hutch.dev/hutch/internal/tier"
 )
-
-// planeCommand returns a command that works on the database directly.
-func planeCommand(use, short string, run func(context.Context, *controlplane.Plane, []string) error) *cobra.Command {
-	var keys, devDir string
-	cmd := &cobra.Command{
-		Use: use, Short: short + " (reads " + databaseVariable + ")", Args: cobra.ExactArgs(strings.Count(use, " ")),
-		RunE: func(cmd *cobra.Command, args []string) error {
-			database := os.Getenv(databaseVariable)
-			if devDir != "" {
-				dir, _ := filepath.Abs(devDir)
-				database, keys = postgres.URL(filepath.Join(dir, "postgres")), filepath.Join(dir, "keys.json")
-			} else if database == "" {
-				return errors.New("set " + databaseVariable + " to a PostgreSQL URL, or name a running `hutch dev` with --data-dir instead of --keys")
-			}
-			plane, err := openPlane(cmd.Context(), database, keys, tier.HardwareKVM)
-			if err != nil {
-				return err
-			}
-			defer plane.Close()
-			return run(cmd.Context(), plane, args)
-		},
-	}
-	cmd.Flags().StringVar(&keys, "keys", "", keysHelp)
-	cmd.Flags().StringVar(&devDir, "data-dir", "", "work on the running 'hutch dev' that has this directory instead")
-	cmd.MarkFlagsOneRequired("keys", "data-dir")
-	cmd.MarkFlagsMutuallyExclusive("keys", "data-dir")
-	return cmd
-}
 
 // changeCommand returns a planeCommand that takes a node's settings as flags.
 func changeCommand(use, short string, run func(context.Context, *controlplane.Plane, []string, controlplane.NodeChange) error) *cobra.Command {

@@ -12,8 +12,10 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"hutch.dev/hutch/internal/limits"
 	"hutch.dev/hutch/internal/tier"
 	"hutch.dev/hutch/nodefleet/box"
+	"hutch.dev/hutch/nodefleet/egress"
 	"hutch.dev/hutch/nodefleet/firecracker"
 	"hutch.dev/hutch/nodefleet/gvisor"
 	"hutch.dev/hutch/nodefleet/kernel"
@@ -27,6 +29,8 @@ type nodeFlags struct {
 	runtime, tier          string
 	poolSize, maxSandboxes int
 	debug                  bool
+	mbit                   int
+	outboundFlags
 }
 
 func (f *nodeFlags) addTo(cmd *cobra.Command, defaultRuntime, runtimeHelp string) {
@@ -35,6 +39,8 @@ func (f *nodeFlags) addTo(cmd *cobra.Command, defaultRuntime, runtimeHelp string
 	cmd.Flags().BoolVar(&f.debug, "debug", false, "also log how long each virtual machine took to start")
 	cmd.Flags().IntVar(&f.poolSize, "pool-size", 4, "how many started sandboxes to keep ready")
 	cmd.Flags().IntVar(&f.maxSandboxes, "max-sandboxes", 1000, "how many sandboxes to run at most")
+	cmd.Flags().IntVar(&f.mbit, "egress-mbit", limits.DefaultMbit, "each sandbox's bandwidth in each direction, in megabits a second")
+	f.outboundFlags.addTo(cmd)
 }
 
 func checkRuntime(name string) error {
@@ -47,6 +53,12 @@ func checkRuntime(name string) error {
 func (f *nodeFlags) check() error {
 	if f.poolSize < 0 || f.poolSize > 1000 || f.maxSandboxes < 1 || f.maxSandboxes > 5000 {
 		return errors.New("--pool-size is from 0 to 1000, and --max-sandboxes from 1 to 5000")
+	}
+	if f.mbit < 1 || f.mbit > 1_000_000 {
+		return errors.New("--egress-mbit is from 1 to 1000000")
+	}
+	if err := f.connect(); err != nil {
+		return err
 	}
 	if f.tier != "" {
 		if err := tier.Check(f.tier); err != nil {
@@ -62,6 +74,7 @@ func (f *nodeFlags) open(ctx context.Context, dir, runtime string) (_ *node.Node
 		logLevel.Set(slog.LevelDebug)
 	}
 	config := node.Config{Tier: f.tier, Templates: template.DefaultCache, PoolSize: f.poolSize, MaxSandboxes: f.maxSandboxes, Log: log}
+	config.Egress = egress.Config{Network: f.network, Mbit: f.mbit}
 	if config.Dir, err = filepath.Abs(dir); err != nil {
 		return nil, err
 	}

@@ -40,11 +40,13 @@ type replica struct {
 func serveCommand() *cobra.Command {
 	var r replica
 	var keys, address, minTier string
+	var out outboundFlags
+	var wrap wrapFlag
 	cmd := &cobra.Command{
 		Use: "serve", Args: cobra.NoArgs,
 		Short: "Run a replica of the gateway, the console and the control plane (reads " + databaseVariable + ")",
 		RunE: untilSignal(func(ctx context.Context) error {
-			if err := r.check(); err != nil {
+			if err := errors.Join(r.check(), out.connect()); err != nil {
 				return err
 			}
 			listener, err := listen(ctx, address)
@@ -53,13 +55,16 @@ func serveCommand() *cobra.Command {
 			}
 			defer listener.Close()
 			r.publicURL = strings.TrimRight(cmp.Or(r.publicURL, localURL(listener)), "/")
-			if r.plane, err = openPlane(ctx, os.Getenv(databaseVariable), keys, minTier); err != nil {
+			config := controlplane.Config{DatabaseURL: os.Getenv(databaseVariable), MinTier: minTier, Outbound: out.network, PublicURL: r.publicURL}
+			if r.plane, err = openPlane(ctx, config, keys, wrap); err != nil {
 				return err
 			}
 			defer r.plane.Close()
 			return r.run(ctx, listener, func() error { return r.announce(ctx) })
 		}),
 	}
+	out.addTo(cmd)
+	wrap.addTo(cmd)
 	flags := cmd.Flags()
 	flags.StringVar(&keys, "keys", "", keysHelp)
 	_ = cmd.MarkFlagRequired("keys")
@@ -82,15 +87,19 @@ func (r *replica) check() error {
 	return nil
 }
 
-func openPlane(ctx context.Context, databaseURL, keysPath, minTier string) (*controlplane.Plane, error) {
-	if databaseURL == "" {
+// openPlane completes config with the keys.
+func openPlane(ctx context.Context, config controlplane.Config, keysPath string, wrap wrapFlag) (_ *controlplane.Plane, err error) {
+	if config.DatabaseURL == "" {
 		return nil, errors.New("set " + databaseVariable + " to a PostgreSQL URL, or run `hutch dev`, which brings its own")
 	}
-	keys, err := keyring.Load(keysPath)
-	if err != nil {
+	if config.Keys, err = keyring.Load(keysPath); err != nil {
 		return nil, err
 	}
-	return controlplane.Open(ctx, controlplane.Config{DatabaseURL: databaseURL, Keys: keys, MinTier: minTier, Log: log})
+	if config.Wrappers, err = wrap.parse(ctx, config); err != nil {
+		return nil, err
+	}
+	config.Log = log
+	return controlplane.Open(ctx, config)
 }
 
 // run serves until ctx ends. It calls ready once sandboxes can be placed.
@@ -103,7 +112,7 @@ func (r *replica) run(ctx context.Context, listener net.Listener, ready func() e
 	if slices.Contains(r.parts, "console") {
 		console.Mount(router, console.Config{Plane: r.plane, PublicURL: r.publicURL, Log: log})
 	}
-	if err := r.plane.Survey(ctx); err != nil {
+	if err := errors.Join(r.plane.CheckVault(ctx), r.plane.Survey(ctx)); err != nil {
 		return err
 	}
 	group, ctx := errgroup.WithContext(ctx)

@@ -4,7 +4,7 @@ VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10)
 RETURNING *;
 
 -- name: FindCredential :one
-SELECT sqlc.embed(c), o.name AS org_name, o.min_tier, o.template_min_tiers, a.email, m.role
+SELECT sqlc.embed(c), o.name AS org_name, o.min_tier, o.template_min_tiers, o.policy_epoch, a.email, m.role
 FROM credentials c
 JOIN orgs o ON o.id = c.org_id
 JOIN accounts a ON a.id = c.account_id

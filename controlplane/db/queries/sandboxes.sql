@@ -1,9 +1,10 @@
 -- As running, in the hope of a pooled box. With an idempotency key that is taken, returns the earlier sandbox.
 -- name: InsertSandbox :one
 INSERT INTO sandboxes (id, org_id, project, created_by, node, state, template, template_digest, runtime, tier, capabilities,
-    vcpu, memory_mib, disk_mib, metadata, idempotency_key, request_digest, expires_at)
+    vcpu, memory_mib, disk_mib, metadata, idempotency_key, request_digest, network, loans, created_epoch, expires_at)
 VALUES (@id, @org_id, @project, @created_by, @node, 'running', @template, @template_digest, @runtime, @tier, @capabilities,
     @vcpu, @memory_mib, @disk_mib, @metadata, @idempotency_key, @request_digest,
+    coalesce(sqlc.narg(network)::jsonb, '{"mode": "allowlist"}'), coalesce(sqlc.narg(loans)::jsonb, '[]'), (SELECT o.policy_epoch FROM orgs o WHERE o.id = @org_id),
     now() + make_interval(secs => @timeout_seconds::integer))
 ON CONFLICT (org_id, project, idempotency_key) WHERE idempotency_key IS NOT NULL
 DO UPDATE SET restarts = sandboxes.restarts
@@ -61,6 +62,7 @@ RETURNING *;
 -- The idempotency key of a sandbox that never started is given back, so that a retry can succeed.
 -- name: MarkSandboxTerminated :one
 UPDATE sandboxes SET state = 'terminated', ended_at = coalesce(ended_at, now()),
+    loans = (SELECT coalesce(jsonb_agg(loan - 'sealed'), '[]') FROM jsonb_array_elements(loans) loan),
     idempotency_key = CASE end_reason WHEN 'start_failed' THEN NULL ELSE idempotency_key END
 WHERE org_id = $1 AND id = $2
 RETURNING *;

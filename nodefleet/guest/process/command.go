@@ -177,6 +177,7 @@ func (c *command) settle() {
 		exit.TimedOut = c.timedOut // Not if it got to the end by itself.
 	}
 	exit.Limit = c.table.Gauge.Since(c.before, exit.Code != 0 && (c.outputs[0].endsWithNoSpace() || c.outputs[1].endsWithNoSpace()))
+	exit.EndedAt = time.Now().UnixNano()
 	c.info.Exit = exit
 	if !c.info.Terminal && c.input.file != nil {
 		// Not under the mutex: Close waits for a write that is under way.

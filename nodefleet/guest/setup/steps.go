@@ -101,5 +101,14 @@ func SetIdentity(id guestproto.Identity) error {
 		s.overwrite("/etc/machine-id", id.MachineID+"\n")
 		s.overwrite("/etc/hosts", "127.0.0.1\tlocalhost\n::1\tlocalhost ip6-localhost ip6-loopback\n127.0.1.1\t"+id.Hostname+"\n")
 	}
+	// Also where it is missing, as on a disk from a Hutch whose sandboxes had no network. That disk may be full.
+	const resolvConf = "/etc/resolv.conf"
+	gateway := guestproto.SandboxNetwork.Gateway
+	resolver := fmt.Sprintf("nameserver %d.%d.%d.%d\n", gateway[0], gateway[1], gateway[2], gateway[3])
+	if id.Fresh {
+		s.overwrite(resolvConf, resolver)
+	} else {
+		_ = create(resolvConf, []byte(resolver))
+	}
 	return s.Err
 }

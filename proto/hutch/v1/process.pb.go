@@ -209,7 +209,9 @@ type Exit struct {
 	Signal   string `protobuf:"bytes,2,opt,name=signal,proto3" json:"signal,omitempty"`
 	TimedOut bool   `protobuf:"varint,3,opt,name=timed_out,json=timedOut,proto3" json:"timed_out,omitempty"`
 	// Set if the sandbox ran out of something while the command ran.
-	Limit         *LimitReached `protobuf:"bytes,4,opt,name=limit,proto3" json:"limit,omitempty"`
+	Limit *LimitReached `protobuf:"bytes,4,opt,name=limit,proto3" json:"limit,omitempty"`
+	// If the code isn't zero: what the sandbox was denied on the network while the command ran.
+	Denials       []*Denial `protobuf:"bytes,5,rep,name=denials,proto3" json:"denials,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -268,6 +270,13 @@ func (x *Exit) GetTimedOut() bool {
 func (x *Exit) GetLimit() *LimitReached {
 	if x != nil {
 		return x.Limit
+	}
+	return nil
+}
+
+func (x *Exit) GetDenials() []*Denial {
+	if x != nil {
+		return x.Denials
 	}
 	return nil
 }
@@ -1358,7 +1367,7 @@ var File_hutch_v1_process_proto protoreflect.FileDescriptor
 
 const file_hutch_v1_process_proto_rawDesc = "" +
 	"\n" +
-	"\x16hutch/v1/process.proto\x12\bhutch.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\xd7\x02\n" +
+	"\x16hutch/v1/process.proto\x12\bhutch.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x16hutch/v1/network.proto\"\xd7\x02\n" +
 	"\aCommand\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x14\n" +
 	"\x05shell\x18\x02 \x01(\tR\x05shell\x12\x12\n" +
@@ -1377,12 +1386,13 @@ const file_hutch_v1_process_proto_rawDesc = "" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"6\n" +
 	"\fTerminalSize\x12\x12\n" +
 	"\x04cols\x18\x01 \x01(\x05R\x04cols\x12\x12\n" +
-	"\x04rows\x18\x02 \x01(\x05R\x04rows\"}\n" +
+	"\x04rows\x18\x02 \x01(\x05R\x04rows\"\xa9\x01\n" +
 	"\x04Exit\x12\x12\n" +
 	"\x04code\x18\x01 \x01(\x05R\x04code\x12\x16\n" +
 	"\x06signal\x18\x02 \x01(\tR\x06signal\x12\x1b\n" +
 	"\ttimed_out\x18\x03 \x01(\bR\btimedOut\x12,\n" +
-	"\x05limit\x18\x04 \x01(\v2\x16.hutch.v1.LimitReachedR\x05limit\"|\n" +
+	"\x05limit\x18\x04 \x01(\v2\x16.hutch.v1.LimitReachedR\x05limit\x12*\n" +
+	"\adenials\x18\x05 \x03(\v2\x10.hutch.v1.DenialR\adenials\"|\n" +
 	"\fLimitReached\x12\x1a\n" +
 	"\bresource\x18\x01 \x01(\tR\bresource\x12\x14\n" +
 	"\x05limit\x18\x02 \x01(\x05R\x05limit\x12\x18\n" +
@@ -1515,45 +1525,47 @@ var file_hutch_v1_process_proto_goTypes = []any{
 	(*ResizeTerminalRequest)(nil),  // 18: hutch.v1.ResizeTerminalRequest
 	(*ResizeTerminalResponse)(nil), // 19: hutch.v1.ResizeTerminalResponse
 	nil,                            // 20: hutch.v1.Command.EnvEntry
-	(*timestamppb.Timestamp)(nil),  // 21: google.protobuf.Timestamp
+	(*Denial)(nil),                 // 21: hutch.v1.Denial
+	(*timestamppb.Timestamp)(nil),  // 22: google.protobuf.Timestamp
 }
 var file_hutch_v1_process_proto_depIdxs = []int32{
 	20, // 0: hutch.v1.Command.env:type_name -> hutch.v1.Command.EnvEntry
 	1,  // 1: hutch.v1.Command.pty:type_name -> hutch.v1.TerminalSize
 	3,  // 2: hutch.v1.Exit.limit:type_name -> hutch.v1.LimitReached
-	21, // 3: hutch.v1.Process.started_at:type_name -> google.protobuf.Timestamp
-	2,  // 4: hutch.v1.Process.exit:type_name -> hutch.v1.Exit
-	0,  // 5: hutch.v1.ExecRequest.command:type_name -> hutch.v1.Command
-	2,  // 6: hutch.v1.ExecResponse.exit:type_name -> hutch.v1.Exit
-	0,  // 7: hutch.v1.StreamExecRequest.command:type_name -> hutch.v1.Command
-	4,  // 8: hutch.v1.ProcessEvent.started:type_name -> hutch.v1.Process
-	9,  // 9: hutch.v1.ProcessEvent.stdout:type_name -> hutch.v1.Output
-	9,  // 10: hutch.v1.ProcessEvent.stderr:type_name -> hutch.v1.Output
-	2,  // 11: hutch.v1.ProcessEvent.exit:type_name -> hutch.v1.Exit
-	0,  // 12: hutch.v1.StartProcessRequest.command:type_name -> hutch.v1.Command
-	4,  // 13: hutch.v1.ListProcessesResponse.processes:type_name -> hutch.v1.Process
-	1,  // 14: hutch.v1.ResizeTerminalRequest.size:type_name -> hutch.v1.TerminalSize
-	5,  // 15: hutch.v1.ProcessService.Exec:input_type -> hutch.v1.ExecRequest
-	7,  // 16: hutch.v1.ProcessService.StreamExec:input_type -> hutch.v1.StreamExecRequest
-	10, // 17: hutch.v1.ProcessService.StartProcess:input_type -> hutch.v1.StartProcessRequest
-	11, // 18: hutch.v1.ProcessService.AttachProcess:input_type -> hutch.v1.AttachProcessRequest
-	12, // 19: hutch.v1.ProcessService.ListProcesses:input_type -> hutch.v1.ListProcessesRequest
-	14, // 20: hutch.v1.ProcessService.SignalProcess:input_type -> hutch.v1.SignalProcessRequest
-	16, // 21: hutch.v1.ProcessService.WriteStdin:input_type -> hutch.v1.WriteStdinRequest
-	18, // 22: hutch.v1.ProcessService.ResizeTerminal:input_type -> hutch.v1.ResizeTerminalRequest
-	6,  // 23: hutch.v1.ProcessService.Exec:output_type -> hutch.v1.ExecResponse
-	8,  // 24: hutch.v1.ProcessService.StreamExec:output_type -> hutch.v1.ProcessEvent
-	4,  // 25: hutch.v1.ProcessService.StartProcess:output_type -> hutch.v1.Process
-	8,  // 26: hutch.v1.ProcessService.AttachProcess:output_type -> hutch.v1.ProcessEvent
-	13, // 27: hutch.v1.ProcessService.ListProcesses:output_type -> hutch.v1.ListProcessesResponse
-	15, // 28: hutch.v1.ProcessService.SignalProcess:output_type -> hutch.v1.SignalProcessResponse
-	17, // 29: hutch.v1.ProcessService.WriteStdin:output_type -> hutch.v1.WriteStdinResponse
-	19, // 30: hutch.v1.ProcessService.ResizeTerminal:output_type -> hutch.v1.ResizeTerminalResponse
-	23, // [23:31] is the sub-list for method output_type
-	15, // [15:23] is the sub-list for method input_type
-	15, // [15:15] is the sub-list for extension type_name
-	15, // [15:15] is the sub-list for extension extendee
-	0,  // [0:15] is the sub-list for field type_name
+	21, // 3: hutch.v1.Exit.denials:type_name -> hutch.v1.Denial
+	22, // 4: hutch.v1.Process.started_at:type_name -> google.protobuf.Timestamp
+	2,  // 5: hutch.v1.Process.exit:type_name -> hutch.v1.Exit
+	0,  // 6: hutch.v1.ExecRequest.command:type_name -> hutch.v1.Command
+	2,  // 7: hutch.v1.ExecResponse.exit:type_name -> hutch.v1.Exit
+	0,  // 8: hutch.v1.StreamExecRequest.command:type_name -> hutch.v1.Command
+	4,  // 9: hutch.v1.ProcessEvent.started:type_name -> hutch.v1.Process
+	9,  // 10: hutch.v1.ProcessEvent.stdout:type_name -> hutch.v1.Output
+	9,  // 11: hutch.v1.ProcessEvent.stderr:type_name -> hutch.v1.Output
+	2,  // 12: hutch.v1.ProcessEvent.exit:type_name -> hutch.v1.Exit
+	0,  // 13: hutch.v1.StartProcessRequest.command:type_name -> hutch.v1.Command
+	4,  // 14: hutch.v1.ListProcessesResponse.processes:type_name -> hutch.v1.Process
+	1,  // 15: hutch.v1.ResizeTerminalRequest.size:type_name -> hutch.v1.TerminalSize
+	5,  // 16: hutch.v1.ProcessService.Exec:input_type -> hutch.v1.ExecRequest
+	7,  // 17: hutch.v1.ProcessService.StreamExec:input_type -> hutch.v1.StreamExecRequest
+	10, // 18: hutch.v1.ProcessService.StartProcess:input_type -> hutch.v1.StartProcessRequest
+	11, // 19: hutch.v1.ProcessService.AttachProcess:input_type -> hutch.v1.AttachProcessRequest
+	12, // 20: hutch.v1.ProcessService.ListProcesses:input_type -> hutch.v1.ListProcessesRequest
+	14, // 21: hutch.v1.ProcessService.SignalProcess:input_type -> hutch.v1.SignalProcessRequest
+	16, // 22: hutch.v1.ProcessService.WriteStdin:input_type -> hutch.v1.WriteStdinRequest
+	18, // 23: hutch.v1.ProcessService.ResizeTerminal:input_type -> hutch.v1.ResizeTerminalRequest
+	6,  // 24: hutch.v1.ProcessService.Exec:output_type -> hutch.v1.ExecResponse
+	8,  // 25: hutch.v1.ProcessService.StreamExec:output_type -> hutch.v1.ProcessEvent
+	4,  // 26: hutch.v1.ProcessService.StartProcess:output_type -> hutch.v1.Process
+	8,  // 27: hutch.v1.ProcessService.AttachProcess:output_type -> hutch.v1.ProcessEvent
+	13, // 28: hutch.v1.ProcessService.ListProcesses:output_type -> hutch.v1.ListProcessesResponse
+	15, // 29: hutch.v1.ProcessService.SignalProcess:output_type -> hutch.v1.SignalProcessResponse
+	17, // 30: hutch.v1.ProcessService.WriteStdin:output_type -> hutch.v1.WriteStdinResponse
+	19, // 31: hutch.v1.ProcessService.ResizeTerminal:output_type -> hutch.v1.ResizeTerminalResponse
+	24, // [24:32] is the sub-list for method output_type
+	16, // [16:24] is the sub-list for method input_type
+	16, // [16:16] is the sub-list for extension type_name
+	16, // [16:16] is the sub-list for extension extendee
+	0,  // [0:16] is the sub-list for field type_name
 }
 
 func init() { file_hutch_v1_process_proto_init() }
@@ -1561,6 +1573,7 @@ func file_hutch_v1_process_proto_init() {
 	if File_hutch_v1_process_proto != nil {
 		return
 	}
+	file_hutch_v1_network_proto_init()
 	file_hutch_v1_process_proto_msgTypes[8].OneofWrappers = []any{
 		(*ProcessEvent_Started)(nil),
 		(*ProcessEvent_Stdout)(nil),

@@ -46,7 +46,10 @@ type Sandbox struct {
 	// How often it was started again from its files, which ends its processes.
 	Restarts int32 `protobuf:"varint,16,opt,name=restarts,proto3" json:"restarts,omitempty"`
 	// What it can do: any of "linux", "own_kernel", "mount", "namespaces" and "net_admin".
-	Capabilities  []string `protobuf:"bytes,17,rep,name=capabilities,proto3" json:"capabilities,omitempty"`
+	Capabilities []string `protobuf:"bytes,17,rep,name=capabilities,proto3" json:"capabilities,omitempty"`
+	// Its own rules. The org's and the project's ceilings hold too.
+	Network       *NetworkRules `protobuf:"bytes,18,opt,name=network,proto3" json:"network,omitempty"`
+	Secrets       []*LentSecret `protobuf:"bytes,19,rep,name=secrets,proto3" json:"secrets,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -200,6 +203,20 @@ func (x *Sandbox) GetCapabilities() []string {
 	return nil
 }
 
+func (x *Sandbox) GetNetwork() *NetworkRules {
+	if x != nil {
+		return x.Network
+	}
+	return nil
+}
+
+func (x *Sandbox) GetSecrets() []*LentSecret {
+	if x != nil {
+		return x.Secrets
+	}
+	return nil
+}
+
 // Every field is optional.
 type CreateSandboxRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -222,7 +239,11 @@ type CreateSandboxRequest struct {
 	// The weakest tier that will do. It can only raise the installation's, the org's and the template's floors.
 	MinTier string `protobuf:"bytes,9,opt,name=min_tier,json=minTier,proto3" json:"min_tier,omitempty"`
 	// The sandbox runs only on a node that has all of these.
-	NodeLabels    map[string]string `protobuf:"bytes,10,rep,name=node_labels,json=nodeLabels,proto3" json:"node_labels,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	NodeLabels map[string]string `protobuf:"bytes,10,rep,name=node_labels,json=nodeLabels,proto3" json:"node_labels,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// Default: the template's default in this project, else the project's, else an empty allowlist.
+	Network *NetworkRules `protobuf:"bytes,11,opt,name=network,proto3" json:"network,omitempty"`
+	// The only secrets that it gets.
+	Secrets       []*SecretLoan `protobuf:"bytes,12,rep,name=secrets,proto3" json:"secrets,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -323,6 +344,20 @@ func (x *CreateSandboxRequest) GetMinTier() string {
 func (x *CreateSandboxRequest) GetNodeLabels() map[string]string {
 	if x != nil {
 		return x.NodeLabels
+	}
+	return nil
+}
+
+func (x *CreateSandboxRequest) GetNetwork() *NetworkRules {
+	if x != nil {
+		return x.Network
+	}
+	return nil
+}
+
+func (x *CreateSandboxRequest) GetSecrets() []*SecretLoan {
+	if x != nil {
+		return x.Secrets
 	}
 	return nil
 }
@@ -604,7 +639,7 @@ var File_hutch_v1_sandbox_proto protoreflect.FileDescriptor
 
 const file_hutch_v1_sandbox_proto_rawDesc = "" +
 	"\n" +
-	"\x16hutch/v1/sandbox.proto\x12\bhutch.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\x90\x05\n" +
+	"\x16hutch/v1/sandbox.proto\x12\bhutch.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x16hutch/v1/network.proto\x1a\x15hutch/v1/secret.proto\"\xf2\x05\n" +
 	"\aSandbox\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x18\n" +
 	"\aproject\x18\x02 \x01(\tR\aproject\x12\x14\n" +
@@ -627,10 +662,12 @@ const file_hutch_v1_sandbox_proto_rawDesc = "" +
 	"expires_at\x18\x0e \x01(\v2\x1a.google.protobuf.TimestampR\texpiresAt\x125\n" +
 	"\bended_at\x18\x0f \x01(\v2\x1a.google.protobuf.TimestampR\aendedAt\x12\x1a\n" +
 	"\brestarts\x18\x10 \x01(\x05R\brestarts\x12\"\n" +
-	"\fcapabilities\x18\x11 \x03(\tR\fcapabilities\x1a;\n" +
+	"\fcapabilities\x18\x11 \x03(\tR\fcapabilities\x120\n" +
+	"\anetwork\x18\x12 \x01(\v2\x16.hutch.v1.NetworkRulesR\anetwork\x12.\n" +
+	"\asecrets\x18\x13 \x03(\v2\x14.hutch.v1.LentSecretR\asecrets\x1a;\n" +
 	"\rMetadataEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xc4\x05\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xa6\x06\n" +
 	"\x14CreateSandboxRequest\x12\x1a\n" +
 	"\btemplate\x18\x01 \x01(\tR\btemplate\x12\x17\n" +
 	"\x04vcpu\x18\x02 \x01(\x05H\x00R\x04vcpu\x88\x01\x01\x12\"\n" +
@@ -644,7 +681,9 @@ const file_hutch_v1_sandbox_proto_rawDesc = "" +
 	"\bmin_tier\x18\t \x01(\tR\aminTier\x12O\n" +
 	"\vnode_labels\x18\n" +
 	" \x03(\v2..hutch.v1.CreateSandboxRequest.NodeLabelsEntryR\n" +
-	"nodeLabels\x1a6\n" +
+	"nodeLabels\x120\n" +
+	"\anetwork\x18\v \x01(\v2\x16.hutch.v1.NetworkRulesR\anetwork\x12.\n" +
+	"\asecrets\x18\f \x03(\v2\x14.hutch.v1.SecretLoanR\asecrets\x1a6\n" +
 	"\bEnvEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1a;\n" +
@@ -718,32 +757,39 @@ var file_hutch_v1_sandbox_proto_goTypes = []any{
 	nil,                             // 10: hutch.v1.CreateSandboxRequest.NodeLabelsEntry
 	nil,                             // 11: hutch.v1.ListSandboxesRequest.MetadataEntry
 	(*timestamppb.Timestamp)(nil),   // 12: google.protobuf.Timestamp
+	(*NetworkRules)(nil),            // 13: hutch.v1.NetworkRules
+	(*LentSecret)(nil),              // 14: hutch.v1.LentSecret
+	(*SecretLoan)(nil),              // 15: hutch.v1.SecretLoan
 }
 var file_hutch_v1_sandbox_proto_depIdxs = []int32{
 	7,  // 0: hutch.v1.Sandbox.metadata:type_name -> hutch.v1.Sandbox.MetadataEntry
 	12, // 1: hutch.v1.Sandbox.created_at:type_name -> google.protobuf.Timestamp
 	12, // 2: hutch.v1.Sandbox.expires_at:type_name -> google.protobuf.Timestamp
 	12, // 3: hutch.v1.Sandbox.ended_at:type_name -> google.protobuf.Timestamp
-	8,  // 4: hutch.v1.CreateSandboxRequest.env:type_name -> hutch.v1.CreateSandboxRequest.EnvEntry
-	9,  // 5: hutch.v1.CreateSandboxRequest.metadata:type_name -> hutch.v1.CreateSandboxRequest.MetadataEntry
-	10, // 6: hutch.v1.CreateSandboxRequest.node_labels:type_name -> hutch.v1.CreateSandboxRequest.NodeLabelsEntry
-	11, // 7: hutch.v1.ListSandboxesRequest.metadata:type_name -> hutch.v1.ListSandboxesRequest.MetadataEntry
-	0,  // 8: hutch.v1.ListSandboxesResponse.sandboxes:type_name -> hutch.v1.Sandbox
-	1,  // 9: hutch.v1.SandboxService.CreateSandbox:input_type -> hutch.v1.CreateSandboxRequest
-	2,  // 10: hutch.v1.SandboxService.GetSandbox:input_type -> hutch.v1.GetSandboxRequest
-	3,  // 11: hutch.v1.SandboxService.ListSandboxes:input_type -> hutch.v1.ListSandboxesRequest
-	5,  // 12: hutch.v1.SandboxService.SetTimeout:input_type -> hutch.v1.SetTimeoutRequest
-	6,  // 13: hutch.v1.SandboxService.TerminateSandbox:input_type -> hutch.v1.TerminateSandboxRequest
-	0,  // 14: hutch.v1.SandboxService.CreateSandbox:output_type -> hutch.v1.Sandbox
-	0,  // 15: hutch.v1.SandboxService.GetSandbox:output_type -> hutch.v1.Sandbox
-	4,  // 16: hutch.v1.SandboxService.ListSandboxes:output_type -> hutch.v1.ListSandboxesResponse
-	0,  // 17: hutch.v1.SandboxService.SetTimeout:output_type -> hutch.v1.Sandbox
-	0,  // 18: hutch.v1.SandboxService.TerminateSandbox:output_type -> hutch.v1.Sandbox
-	14, // [14:19] is the sub-list for method output_type
-	9,  // [9:14] is the sub-list for method input_type
-	9,  // [9:9] is the sub-list for extension type_name
-	9,  // [9:9] is the sub-list for extension extendee
-	0,  // [0:9] is the sub-list for field type_name
+	13, // 4: hutch.v1.Sandbox.network:type_name -> hutch.v1.NetworkRules
+	14, // 5: hutch.v1.Sandbox.secrets:type_name -> hutch.v1.LentSecret
+	8,  // 6: hutch.v1.CreateSandboxRequest.env:type_name -> hutch.v1.CreateSandboxRequest.EnvEntry
+	9,  // 7: hutch.v1.CreateSandboxRequest.metadata:type_name -> hutch.v1.CreateSandboxRequest.MetadataEntry
+	10, // 8: hutch.v1.CreateSandboxRequest.node_labels:type_name -> hutch.v1.CreateSandboxRequest.NodeLabelsEntry
+	13, // 9: hutch.v1.CreateSandboxRequest.network:type_name -> hutch.v1.NetworkRules
+	15, // 10: hutch.v1.CreateSandboxRequest.secrets:type_name -> hutch.v1.SecretLoan
+	11, // 11: hutch.v1.ListSandboxesRequest.metadata:type_name -> hutch.v1.ListSandboxesRequest.MetadataEntry
+	0,  // 12: hutch.v1.ListSandboxesResponse.sandboxes:type_name -> hutch.v1.Sandbox
+	1,  // 13: hutch.v1.SandboxService.CreateSandbox:input_type -> hutch.v1.CreateSandboxRequest
+	2,  // 14: hutch.v1.SandboxService.GetSandbox:input_type -> hutch.v1.GetSandboxRequest
+	3,  // 15: hutch.v1.SandboxService.ListSandboxes:input_type -> hutch.v1.ListSandboxesRequest
+	5,  // 16: hutch.v1.SandboxService.SetTimeout:input_type -> hutch.v1.SetTimeoutRequest
+	6,  // 17: hutch.v1.SandboxService.TerminateSandbox:input_type -> hutch.v1.TerminateSandboxRequest
+	0,  // 18: hutch.v1.SandboxService.CreateSandbox:output_type -> hutch.v1.Sandbox
+	0,  // 19: hutch.v1.SandboxService.GetSandbox:output_type -> hutch.v1.Sandbox
+	4,  // 20: hutch.v1.SandboxService.ListSandboxes:output_type -> hutch.v1.ListSandboxesResponse
+	0,  // 21: hutch.v1.SandboxService.SetTimeout:output_type -> hutch.v1.Sandbox
+	0,  // 22: hutch.v1.SandboxService.TerminateSandbox:output_type -> hutch.v1.Sandbox
+	18, // [18:23] is the sub-list for method output_type
+	13, // [13:18] is the sub-list for method input_type
+	13, // [13:13] is the sub-list for extension type_name
+	13, // [13:13] is the sub-list for extension extendee
+	0,  // [0:13] is the sub-list for field type_name
 }
 
 func init() { file_hutch_v1_sandbox_proto_init() }
@@ -751,6 +797,8 @@ func file_hutch_v1_sandbox_proto_init() {
 	if File_hutch_v1_sandbox_proto != nil {
 		return
 	}
+	file_hutch_v1_network_proto_init()
+	file_hutch_v1_secret_proto_init()
 	file_hutch_v1_sandbox_proto_msgTypes[1].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{

@@ -9,6 +9,8 @@ package nodev1
 import (
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
+	timestamppb "google.golang.org/protobuf/types/known/timestamppb"
+	v1 "hutch.dev/hutch/proto/hutch/v1"
 	reflect "reflect"
 	sync "sync"
 	unsafe "unsafe"
@@ -32,7 +34,9 @@ type CreateSandboxRequest struct {
 	// Do nothing unless a started sandbox is ready. The control plane asks this while its record commits.
 	OnlyFromPool bool `protobuf:"varint,7,opt,name=only_from_pool,json=onlyFromPool,proto3" json:"only_from_pool,omitempty"`
 	// The tier that the node was chosen for, if not empty. It refuses if it has restarted with another since.
-	Tier          string `protobuf:"bytes,8,opt,name=tier,proto3" json:"tier,omitempty"`
+	Tier string `protobuf:"bytes,8,opt,name=tier,proto3" json:"tier,omitempty"`
+	// Without one, the sandbox reaches nothing.
+	Bundle        *Bundle `protobuf:"bytes,9,opt,name=bundle,proto3" json:"bundle,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -121,6 +125,13 @@ func (x *CreateSandboxRequest) GetTier() string {
 		return x.Tier
 	}
 	return ""
+}
+
+func (x *CreateSandboxRequest) GetBundle() *Bundle {
+	if x != nil {
+		return x.Bundle
+	}
+	return nil
 }
 
 type CreateSandboxResponse struct {
@@ -447,11 +458,690 @@ func (x *SandboxStatus) GetAgeSeconds() float64 {
 	return 0
 }
 
+// Bundle is all that a node needs to decide on one sandbox's egress. It is kept in memory alone.
+type Bundle struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// A lower one than the node has is ignored.
+	Version int64 `protobuf:"varint,1,opt,name=version,proto3" json:"version,omitempty"`
+	// The ceilings, and last the sandbox's own rules.
+	Layers []*Layer `protobuf:"bytes,2,rep,name=layers,proto3" json:"layers,omitempty"`
+	// Ranges that the operator has opened to the sandbox's project.
+	Grants []string `protobuf:"bytes,3,rep,name=grants,proto3" json:"grants,omitempty"`
+	Loans  []*Loan  `protobuf:"bytes,4,rep,name=loans,proto3" json:"loans,omitempty"`
+	// Set if TLS is to be opened for any host.
+	Issuer *Issuer `protobuf:"bytes,5,opt,name=issuer,proto3" json:"issuer,omitempty"`
+	// The org's keys could not be had, so there are no values and no issuer. The node asks again.
+	Partial       bool `protobuf:"varint,6,opt,name=partial,proto3" json:"partial,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Bundle) Reset() {
+	*x = Bundle{}
+	mi := &file_hutch_node_v1_node_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Bundle) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Bundle) ProtoMessage() {}
+
+func (x *Bundle) ProtoReflect() protoreflect.Message {
+	mi := &file_hutch_node_v1_node_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Bundle.ProtoReflect.Descriptor instead.
+func (*Bundle) Descriptor() ([]byte, []int) {
+	return file_hutch_node_v1_node_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *Bundle) GetVersion() int64 {
+	if x != nil {
+		return x.Version
+	}
+	return 0
+}
+
+func (x *Bundle) GetLayers() []*Layer {
+	if x != nil {
+		return x.Layers
+	}
+	return nil
+}
+
+func (x *Bundle) GetGrants() []string {
+	if x != nil {
+		return x.Grants
+	}
+	return nil
+}
+
+func (x *Bundle) GetLoans() []*Loan {
+	if x != nil {
+		return x.Loans
+	}
+	return nil
+}
+
+func (x *Bundle) GetIssuer() *Issuer {
+	if x != nil {
+		return x.Issuer
+	}
+	return nil
+}
+
+func (x *Bundle) GetPartial() bool {
+	if x != nil {
+		return x.Partial
+	}
+	return false
+}
+
+type Layer struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Owner         string                 `protobuf:"bytes,1,opt,name=owner,proto3" json:"owner,omitempty"`
+	Rules         *v1.NetworkRules       `protobuf:"bytes,2,opt,name=rules,proto3" json:"rules,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Layer) Reset() {
+	*x = Layer{}
+	mi := &file_hutch_node_v1_node_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Layer) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Layer) ProtoMessage() {}
+
+func (x *Layer) ProtoReflect() protoreflect.Message {
+	mi := &file_hutch_node_v1_node_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Layer.ProtoReflect.Descriptor instead.
+func (*Layer) Descriptor() ([]byte, []int) {
+	return file_hutch_node_v1_node_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *Layer) GetOwner() string {
+	if x != nil {
+		return x.Owner
+	}
+	return ""
+}
+
+func (x *Layer) GetRules() *v1.NetworkRules {
+	if x != nil {
+		return x.Rules
+	}
+	return nil
+}
+
+// Loan is a secret that a sandbox has. A revoked one has only its name and its placeholder.
+type Loan struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	Placeholder   string                 `protobuf:"bytes,2,opt,name=placeholder,proto3" json:"placeholder,omitempty"`
+	Value         string                 `protobuf:"bytes,3,opt,name=value,proto3" json:"value,omitempty"`
+	Delivered     bool                   `protobuf:"varint,4,opt,name=delivered,proto3" json:"delivered,omitempty"`
+	Hosts         []string               `protobuf:"bytes,5,rep,name=hosts,proto3" json:"hosts,omitempty"`
+	Headers       []string               `protobuf:"bytes,6,rep,name=headers,proto3" json:"headers,omitempty"`
+	Query         []string               `protobuf:"bytes,7,rep,name=query,proto3" json:"query,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Loan) Reset() {
+	*x = Loan{}
+	mi := &file_hutch_node_v1_node_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Loan) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Loan) ProtoMessage() {}
+
+func (x *Loan) ProtoReflect() protoreflect.Message {
+	mi := &file_hutch_node_v1_node_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Loan.ProtoReflect.Descriptor instead.
+func (*Loan) Descriptor() ([]byte, []int) {
+	return file_hutch_node_v1_node_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *Loan) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *Loan) GetPlaceholder() string {
+	if x != nil {
+		return x.Placeholder
+	}
+	return ""
+}
+
+func (x *Loan) GetValue() string {
+	if x != nil {
+		return x.Value
+	}
+	return ""
+}
+
+func (x *Loan) GetDelivered() bool {
+	if x != nil {
+		return x.Delivered
+	}
+	return false
+}
+
+func (x *Loan) GetHosts() []string {
+	if x != nil {
+		return x.Hosts
+	}
+	return nil
+}
+
+func (x *Loan) GetHeaders() []string {
+	if x != nil {
+		return x.Headers
+	}
+	return nil
+}
+
+func (x *Loan) GetQuery() []string {
+	if x != nil {
+		return x.Query
+	}
+	return nil
+}
+
+// Issuer is a short-lived certificate under the org's CA, which can sign only for the hosts whose TLS is opened.
+type Issuer struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// These are DER.
+	Root          []byte `protobuf:"bytes,1,opt,name=root,proto3" json:"root,omitempty"`
+	Certificate   []byte `protobuf:"bytes,2,opt,name=certificate,proto3" json:"certificate,omitempty"`
+	Key           []byte `protobuf:"bytes,3,opt,name=key,proto3" json:"key,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Issuer) Reset() {
+	*x = Issuer{}
+	mi := &file_hutch_node_v1_node_proto_msgTypes[10]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Issuer) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Issuer) ProtoMessage() {}
+
+func (x *Issuer) ProtoReflect() protoreflect.Message {
+	mi := &file_hutch_node_v1_node_proto_msgTypes[10]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Issuer.ProtoReflect.Descriptor instead.
+func (*Issuer) Descriptor() ([]byte, []int) {
+	return file_hutch_node_v1_node_proto_rawDescGZIP(), []int{10}
+}
+
+func (x *Issuer) GetRoot() []byte {
+	if x != nil {
+		return x.Root
+	}
+	return nil
+}
+
+func (x *Issuer) GetCertificate() []byte {
+	if x != nil {
+		return x.Certificate
+	}
+	return nil
+}
+
+func (x *Issuer) GetKey() []byte {
+	if x != nil {
+		return x.Key
+	}
+	return nil
+}
+
+type SetEgressRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// By sandbox. An unknown one is no error.
+	Bundles       map[string]*Bundle `protobuf:"bytes,1,rep,name=bundles,proto3" json:"bundles,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SetEgressRequest) Reset() {
+	*x = SetEgressRequest{}
+	mi := &file_hutch_node_v1_node_proto_msgTypes[11]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SetEgressRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SetEgressRequest) ProtoMessage() {}
+
+func (x *SetEgressRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_hutch_node_v1_node_proto_msgTypes[11]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SetEgressRequest.ProtoReflect.Descriptor instead.
+func (*SetEgressRequest) Descriptor() ([]byte, []int) {
+	return file_hutch_node_v1_node_proto_rawDescGZIP(), []int{11}
+}
+
+func (x *SetEgressRequest) GetBundles() map[string]*Bundle {
+	if x != nil {
+		return x.Bundles
+	}
+	return nil
+}
+
+type SetEgressResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SetEgressResponse) Reset() {
+	*x = SetEgressResponse{}
+	mi := &file_hutch_node_v1_node_proto_msgTypes[12]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SetEgressResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SetEgressResponse) ProtoMessage() {}
+
+func (x *SetEgressResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_hutch_node_v1_node_proto_msgTypes[12]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SetEgressResponse.ProtoReflect.Descriptor instead.
+func (*SetEgressResponse) Descriptor() ([]byte, []int) {
+	return file_hutch_node_v1_node_proto_rawDescGZIP(), []int{12}
+}
+
+type SyncEgressRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Of all nodes, which no sandbox may reach.
+	NodeAddresses []string `protobuf:"bytes,1,rep,name=node_addresses,json=nodeAddresses,proto3" json:"node_addresses,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SyncEgressRequest) Reset() {
+	*x = SyncEgressRequest{}
+	mi := &file_hutch_node_v1_node_proto_msgTypes[13]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SyncEgressRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SyncEgressRequest) ProtoMessage() {}
+
+func (x *SyncEgressRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_hutch_node_v1_node_proto_msgTypes[13]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SyncEgressRequest.ProtoReflect.Descriptor instead.
+func (*SyncEgressRequest) Descriptor() ([]byte, []int) {
+	return file_hutch_node_v1_node_proto_rawDescGZIP(), []int{13}
+}
+
+func (x *SyncEgressRequest) GetNodeAddresses() []string {
+	if x != nil {
+		return x.NodeAddresses
+	}
+	return nil
+}
+
+type SyncEgressResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// By sandbox. Zero if it has no bundle, or its issuer is due for renewal.
+	Versions map[string]int64 `protobuf:"bytes,1,rep,name=versions,proto3" json:"versions,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
+	// Whether ReadSpool has anything.
+	Spooled       bool `protobuf:"varint,2,opt,name=spooled,proto3" json:"spooled,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SyncEgressResponse) Reset() {
+	*x = SyncEgressResponse{}
+	mi := &file_hutch_node_v1_node_proto_msgTypes[14]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SyncEgressResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SyncEgressResponse) ProtoMessage() {}
+
+func (x *SyncEgressResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_hutch_node_v1_node_proto_msgTypes[14]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SyncEgressResponse.ProtoReflect.Descriptor instead.
+func (*SyncEgressResponse) Descriptor() ([]byte, []int) {
+	return file_hutch_node_v1_node_proto_rawDescGZIP(), []int{14}
+}
+
+func (x *SyncEgressResponse) GetVersions() map[string]int64 {
+	if x != nil {
+		return x.Versions
+	}
+	return nil
+}
+
+func (x *SyncEgressResponse) GetSpooled() bool {
+	if x != nil {
+		return x.Spooled
+	}
+	return false
+}
+
+type ReadSpoolRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// An earlier response's end, once its records are stored.
+	Acknowledged  int64 `protobuf:"varint,1,opt,name=acknowledged,proto3" json:"acknowledged,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ReadSpoolRequest) Reset() {
+	*x = ReadSpoolRequest{}
+	mi := &file_hutch_node_v1_node_proto_msgTypes[15]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ReadSpoolRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ReadSpoolRequest) ProtoMessage() {}
+
+func (x *ReadSpoolRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_hutch_node_v1_node_proto_msgTypes[15]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ReadSpoolRequest.ProtoReflect.Descriptor instead.
+func (*ReadSpoolRequest) Descriptor() ([]byte, []int) {
+	return file_hutch_node_v1_node_proto_rawDescGZIP(), []int{15}
+}
+
+func (x *ReadSpoolRequest) GetAcknowledged() int64 {
+	if x != nil {
+		return x.Acknowledged
+	}
+	return 0
+}
+
+type ReadSpoolResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// As internal/netrecord encodes them.
+	Records       []byte `protobuf:"bytes,1,opt,name=records,proto3" json:"records,omitempty"`
+	End           int64  `protobuf:"varint,2,opt,name=end,proto3" json:"end,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ReadSpoolResponse) Reset() {
+	*x = ReadSpoolResponse{}
+	mi := &file_hutch_node_v1_node_proto_msgTypes[16]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ReadSpoolResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ReadSpoolResponse) ProtoMessage() {}
+
+func (x *ReadSpoolResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_hutch_node_v1_node_proto_msgTypes[16]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ReadSpoolResponse.ProtoReflect.Descriptor instead.
+func (*ReadSpoolResponse) Descriptor() ([]byte, []int) {
+	return file_hutch_node_v1_node_proto_rawDescGZIP(), []int{16}
+}
+
+func (x *ReadSpoolResponse) GetRecords() []byte {
+	if x != nil {
+		return x.Records
+	}
+	return nil
+}
+
+func (x *ReadSpoolResponse) GetEnd() int64 {
+	if x != nil {
+		return x.End
+	}
+	return 0
+}
+
+type ListDenialsRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	SandboxId     string                 `protobuf:"bytes,1,opt,name=sandbox_id,json=sandboxId,proto3" json:"sandbox_id,omitempty"`
+	Since         *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=since,proto3" json:"since,omitempty"`
+	Until         *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=until,proto3" json:"until,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListDenialsRequest) Reset() {
+	*x = ListDenialsRequest{}
+	mi := &file_hutch_node_v1_node_proto_msgTypes[17]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListDenialsRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListDenialsRequest) ProtoMessage() {}
+
+func (x *ListDenialsRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_hutch_node_v1_node_proto_msgTypes[17]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListDenialsRequest.ProtoReflect.Descriptor instead.
+func (*ListDenialsRequest) Descriptor() ([]byte, []int) {
+	return file_hutch_node_v1_node_proto_rawDescGZIP(), []int{17}
+}
+
+func (x *ListDenialsRequest) GetSandboxId() string {
+	if x != nil {
+		return x.SandboxId
+	}
+	return ""
+}
+
+func (x *ListDenialsRequest) GetSince() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Since
+	}
+	return nil
+}
+
+func (x *ListDenialsRequest) GetUntil() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Until
+	}
+	return nil
+}
+
+type ListDenialsResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Denials       []*v1.Denial           `protobuf:"bytes,1,rep,name=denials,proto3" json:"denials,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListDenialsResponse) Reset() {
+	*x = ListDenialsResponse{}
+	mi := &file_hutch_node_v1_node_proto_msgTypes[18]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListDenialsResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListDenialsResponse) ProtoMessage() {}
+
+func (x *ListDenialsResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_hutch_node_v1_node_proto_msgTypes[18]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListDenialsResponse.ProtoReflect.Descriptor instead.
+func (*ListDenialsResponse) Descriptor() ([]byte, []int) {
+	return file_hutch_node_v1_node_proto_rawDescGZIP(), []int{18}
+}
+
+func (x *ListDenialsResponse) GetDenials() []*v1.Denial {
+	if x != nil {
+		return x.Denials
+	}
+	return nil
+}
+
 var File_hutch_node_v1_node_proto protoreflect.FileDescriptor
 
 const file_hutch_node_v1_node_proto_rawDesc = "" +
 	"\n" +
-	"\x18hutch/node/v1/node.proto\x12\rhutch.node.v1\"\xde\x02\n" +
+	"\x18hutch/node/v1/node.proto\x12\rhutch.node.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x16hutch/v1/network.proto\"\x8d\x03\n" +
 	"\x14CreateSandboxRequest\x12\x1d\n" +
 	"\n" +
 	"sandbox_id\x18\x01 \x01(\tR\tsandboxId\x12'\n" +
@@ -462,7 +1152,8 @@ const file_hutch_node_v1_node_proto_rawDesc = "" +
 	"\bdisk_mib\x18\x05 \x01(\x05R\adiskMib\x12>\n" +
 	"\x03env\x18\x06 \x03(\v2,.hutch.node.v1.CreateSandboxRequest.EnvEntryR\x03env\x12$\n" +
 	"\x0eonly_from_pool\x18\a \x01(\bR\fonlyFromPool\x12\x12\n" +
-	"\x04tier\x18\b \x01(\tR\x04tier\x1a6\n" +
+	"\x04tier\x18\b \x01(\tR\x04tier\x12-\n" +
+	"\x06bundle\x18\t \x01(\v2\x15.hutch.node.v1.BundleR\x06bundle\x1a6\n" +
 	"\bEnvEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"4\n" +
@@ -493,11 +1184,64 @@ const file_hutch_node_v1_node_proto_rawDesc = "" +
 	"\bstarting\x18\x01 \x01(\bR\bstarting\x12\x1a\n" +
 	"\brestarts\x18\x02 \x01(\x05R\brestarts\x12\x1f\n" +
 	"\vage_seconds\x18\x03 \x01(\x01R\n" +
-	"ageSeconds2\x98\x02\n" +
+	"ageSeconds\"\xdc\x01\n" +
+	"\x06Bundle\x12\x18\n" +
+	"\aversion\x18\x01 \x01(\x03R\aversion\x12,\n" +
+	"\x06layers\x18\x02 \x03(\v2\x14.hutch.node.v1.LayerR\x06layers\x12\x16\n" +
+	"\x06grants\x18\x03 \x03(\tR\x06grants\x12)\n" +
+	"\x05loans\x18\x04 \x03(\v2\x13.hutch.node.v1.LoanR\x05loans\x12-\n" +
+	"\x06issuer\x18\x05 \x01(\v2\x15.hutch.node.v1.IssuerR\x06issuer\x12\x18\n" +
+	"\apartial\x18\x06 \x01(\bR\apartial\"K\n" +
+	"\x05Layer\x12\x14\n" +
+	"\x05owner\x18\x01 \x01(\tR\x05owner\x12,\n" +
+	"\x05rules\x18\x02 \x01(\v2\x16.hutch.v1.NetworkRulesR\x05rules\"\xbb\x01\n" +
+	"\x04Loan\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12 \n" +
+	"\vplaceholder\x18\x02 \x01(\tR\vplaceholder\x12\x19\n" +
+	"\x05value\x18\x03 \x01(\tB\x03\x80\x01\x01R\x05value\x12\x1c\n" +
+	"\tdelivered\x18\x04 \x01(\bR\tdelivered\x12\x14\n" +
+	"\x05hosts\x18\x05 \x03(\tR\x05hosts\x12\x18\n" +
+	"\aheaders\x18\x06 \x03(\tR\aheaders\x12\x14\n" +
+	"\x05query\x18\a \x03(\tR\x05query\"U\n" +
+	"\x06Issuer\x12\x12\n" +
+	"\x04root\x18\x01 \x01(\fR\x04root\x12 \n" +
+	"\vcertificate\x18\x02 \x01(\fR\vcertificate\x12\x15\n" +
+	"\x03key\x18\x03 \x01(\fB\x03\x80\x01\x01R\x03key\"\xad\x01\n" +
+	"\x10SetEgressRequest\x12F\n" +
+	"\abundles\x18\x01 \x03(\v2,.hutch.node.v1.SetEgressRequest.BundlesEntryR\abundles\x1aQ\n" +
+	"\fBundlesEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12+\n" +
+	"\x05value\x18\x02 \x01(\v2\x15.hutch.node.v1.BundleR\x05value:\x028\x01\"\x13\n" +
+	"\x11SetEgressResponse\":\n" +
+	"\x11SyncEgressRequest\x12%\n" +
+	"\x0enode_addresses\x18\x01 \x03(\tR\rnodeAddresses\"\xb8\x01\n" +
+	"\x12SyncEgressResponse\x12K\n" +
+	"\bversions\x18\x01 \x03(\v2/.hutch.node.v1.SyncEgressResponse.VersionsEntryR\bversions\x12\x18\n" +
+	"\aspooled\x18\x02 \x01(\bR\aspooled\x1a;\n" +
+	"\rVersionsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\x03R\x05value:\x028\x01\"6\n" +
+	"\x10ReadSpoolRequest\x12\"\n" +
+	"\facknowledged\x18\x01 \x01(\x03R\facknowledged\"?\n" +
+	"\x11ReadSpoolResponse\x12\x18\n" +
+	"\arecords\x18\x01 \x01(\fR\arecords\x12\x10\n" +
+	"\x03end\x18\x02 \x01(\x03R\x03end\"\x97\x01\n" +
+	"\x12ListDenialsRequest\x12\x1d\n" +
+	"\n" +
+	"sandbox_id\x18\x01 \x01(\tR\tsandboxId\x120\n" +
+	"\x05since\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x05since\x120\n" +
+	"\x05until\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\x05until\"A\n" +
+	"\x13ListDenialsResponse\x12*\n" +
+	"\adenials\x18\x01 \x03(\v2\x10.hutch.v1.DenialR\adenials2\xe1\x04\n" +
 	"\vNodeService\x12Z\n" +
 	"\rCreateSandbox\x12#.hutch.node.v1.CreateSandboxRequest\x1a$.hutch.node.v1.CreateSandboxResponse\x12]\n" +
 	"\x0eDestroySandbox\x12$.hutch.node.v1.DestroySandboxRequest\x1a%.hutch.node.v1.DestroySandboxResponse\x12N\n" +
-	"\tGetStatus\x12\x1f.hutch.node.v1.GetStatusRequest\x1a .hutch.node.v1.GetStatusResponseB\xa0\x01\n" +
+	"\tGetStatus\x12\x1f.hutch.node.v1.GetStatusRequest\x1a .hutch.node.v1.GetStatusResponse\x12N\n" +
+	"\tSetEgress\x12\x1f.hutch.node.v1.SetEgressRequest\x1a .hutch.node.v1.SetEgressResponse\x12Q\n" +
+	"\n" +
+	"SyncEgress\x12 .hutch.node.v1.SyncEgressRequest\x1a!.hutch.node.v1.SyncEgressResponse\x12N\n" +
+	"\tReadSpool\x12\x1f.hutch.node.v1.ReadSpoolRequest\x1a .hutch.node.v1.ReadSpoolResponse\x12T\n" +
+	"\vListDenials\x12!.hutch.node.v1.ListDenialsRequest\x1a\".hutch.node.v1.ListDenialsResponseB\xa0\x01\n" +
 	"\x11com.hutch.node.v1B\tNodeProtoP\x01Z*hutch.dev/hutch/proto/hutch/node/v1;nodev1\xa2\x02\x03HNX\xaa\x02\rHutch.Node.V1\xca\x02\rHutch\\Node\\V1\xe2\x02\x19Hutch\\Node\\V1\\GPBMetadata\xea\x02\x0fHutch::Node::V1b\x06proto3"
 
 var (
@@ -512,7 +1256,7 @@ func file_hutch_node_v1_node_proto_rawDescGZIP() []byte {
 	return file_hutch_node_v1_node_proto_rawDescData
 }
 
-var file_hutch_node_v1_node_proto_msgTypes = make([]protoimpl.MessageInfo, 10)
+var file_hutch_node_v1_node_proto_msgTypes = make([]protoimpl.MessageInfo, 24)
 var file_hutch_node_v1_node_proto_goTypes = []any{
 	(*CreateSandboxRequest)(nil),   // 0: hutch.node.v1.CreateSandboxRequest
 	(*CreateSandboxResponse)(nil),  // 1: hutch.node.v1.CreateSandboxResponse
@@ -521,26 +1265,62 @@ var file_hutch_node_v1_node_proto_goTypes = []any{
 	(*GetStatusRequest)(nil),       // 4: hutch.node.v1.GetStatusRequest
 	(*GetStatusResponse)(nil),      // 5: hutch.node.v1.GetStatusResponse
 	(*SandboxStatus)(nil),          // 6: hutch.node.v1.SandboxStatus
-	nil,                            // 7: hutch.node.v1.CreateSandboxRequest.EnvEntry
-	nil,                            // 8: hutch.node.v1.GetStatusResponse.TemplatesEntry
-	nil,                            // 9: hutch.node.v1.GetStatusResponse.SandboxesEntry
+	(*Bundle)(nil),                 // 7: hutch.node.v1.Bundle
+	(*Layer)(nil),                  // 8: hutch.node.v1.Layer
+	(*Loan)(nil),                   // 9: hutch.node.v1.Loan
+	(*Issuer)(nil),                 // 10: hutch.node.v1.Issuer
+	(*SetEgressRequest)(nil),       // 11: hutch.node.v1.SetEgressRequest
+	(*SetEgressResponse)(nil),      // 12: hutch.node.v1.SetEgressResponse
+	(*SyncEgressRequest)(nil),      // 13: hutch.node.v1.SyncEgressRequest
+	(*SyncEgressResponse)(nil),     // 14: hutch.node.v1.SyncEgressResponse
+	(*ReadSpoolRequest)(nil),       // 15: hutch.node.v1.ReadSpoolRequest
+	(*ReadSpoolResponse)(nil),      // 16: hutch.node.v1.ReadSpoolResponse
+	(*ListDenialsRequest)(nil),     // 17: hutch.node.v1.ListDenialsRequest
+	(*ListDenialsResponse)(nil),    // 18: hutch.node.v1.ListDenialsResponse
+	nil,                            // 19: hutch.node.v1.CreateSandboxRequest.EnvEntry
+	nil,                            // 20: hutch.node.v1.GetStatusResponse.TemplatesEntry
+	nil,                            // 21: hutch.node.v1.GetStatusResponse.SandboxesEntry
+	nil,                            // 22: hutch.node.v1.SetEgressRequest.BundlesEntry
+	nil,                            // 23: hutch.node.v1.SyncEgressResponse.VersionsEntry
+	(*v1.NetworkRules)(nil),        // 24: hutch.v1.NetworkRules
+	(*timestamppb.Timestamp)(nil),  // 25: google.protobuf.Timestamp
+	(*v1.Denial)(nil),              // 26: hutch.v1.Denial
 }
 var file_hutch_node_v1_node_proto_depIdxs = []int32{
-	7, // 0: hutch.node.v1.CreateSandboxRequest.env:type_name -> hutch.node.v1.CreateSandboxRequest.EnvEntry
-	8, // 1: hutch.node.v1.GetStatusResponse.templates:type_name -> hutch.node.v1.GetStatusResponse.TemplatesEntry
-	9, // 2: hutch.node.v1.GetStatusResponse.sandboxes:type_name -> hutch.node.v1.GetStatusResponse.SandboxesEntry
-	6, // 3: hutch.node.v1.GetStatusResponse.SandboxesEntry.value:type_name -> hutch.node.v1.SandboxStatus
-	0, // 4: hutch.node.v1.NodeService.CreateSandbox:input_type -> hutch.node.v1.CreateSandboxRequest
-	2, // 5: hutch.node.v1.NodeService.DestroySandbox:input_type -> hutch.node.v1.DestroySandboxRequest
-	4, // 6: hutch.node.v1.NodeService.GetStatus:input_type -> hutch.node.v1.GetStatusRequest
-	1, // 7: hutch.node.v1.NodeService.CreateSandbox:output_type -> hutch.node.v1.CreateSandboxResponse
-	3, // 8: hutch.node.v1.NodeService.DestroySandbox:output_type -> hutch.node.v1.DestroySandboxResponse
-	5, // 9: hutch.node.v1.NodeService.GetStatus:output_type -> hutch.node.v1.GetStatusResponse
-	7, // [7:10] is the sub-list for method output_type
-	4, // [4:7] is the sub-list for method input_type
-	4, // [4:4] is the sub-list for extension type_name
-	4, // [4:4] is the sub-list for extension extendee
-	0, // [0:4] is the sub-list for field type_name
+	19, // 0: hutch.node.v1.CreateSandboxRequest.env:type_name -> hutch.node.v1.CreateSandboxRequest.EnvEntry
+	7,  // 1: hutch.node.v1.CreateSandboxRequest.bundle:type_name -> hutch.node.v1.Bundle
+	20, // 2: hutch.node.v1.GetStatusResponse.templates:type_name -> hutch.node.v1.GetStatusResponse.TemplatesEntry
+	21, // 3: hutch.node.v1.GetStatusResponse.sandboxes:type_name -> hutch.node.v1.GetStatusResponse.SandboxesEntry
+	8,  // 4: hutch.node.v1.Bundle.layers:type_name -> hutch.node.v1.Layer
+	9,  // 5: hutch.node.v1.Bundle.loans:type_name -> hutch.node.v1.Loan
+	10, // 6: hutch.node.v1.Bundle.issuer:type_name -> hutch.node.v1.Issuer
+	24, // 7: hutch.node.v1.Layer.rules:type_name -> hutch.v1.NetworkRules
+	22, // 8: hutch.node.v1.SetEgressRequest.bundles:type_name -> hutch.node.v1.SetEgressRequest.BundlesEntry
+	23, // 9: hutch.node.v1.SyncEgressResponse.versions:type_name -> hutch.node.v1.SyncEgressResponse.VersionsEntry
+	25, // 10: hutch.node.v1.ListDenialsRequest.since:type_name -> google.protobuf.Timestamp
+	25, // 11: hutch.node.v1.ListDenialsRequest.until:type_name -> google.protobuf.Timestamp
+	26, // 12: hutch.node.v1.ListDenialsResponse.denials:type_name -> hutch.v1.Denial
+	6,  // 13: hutch.node.v1.GetStatusResponse.SandboxesEntry.value:type_name -> hutch.node.v1.SandboxStatus
+	7,  // 14: hutch.node.v1.SetEgressRequest.BundlesEntry.value:type_name -> hutch.node.v1.Bundle
+	0,  // 15: hutch.node.v1.NodeService.CreateSandbox:input_type -> hutch.node.v1.CreateSandboxRequest
+	2,  // 16: hutch.node.v1.NodeService.DestroySandbox:input_type -> hutch.node.v1.DestroySandboxRequest
+	4,  // 17: hutch.node.v1.NodeService.GetStatus:input_type -> hutch.node.v1.GetStatusRequest
+	11, // 18: hutch.node.v1.NodeService.SetEgress:input_type -> hutch.node.v1.SetEgressRequest
+	13, // 19: hutch.node.v1.NodeService.SyncEgress:input_type -> hutch.node.v1.SyncEgressRequest
+	15, // 20: hutch.node.v1.NodeService.ReadSpool:input_type -> hutch.node.v1.ReadSpoolRequest
+	17, // 21: hutch.node.v1.NodeService.ListDenials:input_type -> hutch.node.v1.ListDenialsRequest
+	1,  // 22: hutch.node.v1.NodeService.CreateSandbox:output_type -> hutch.node.v1.CreateSandboxResponse
+	3,  // 23: hutch.node.v1.NodeService.DestroySandbox:output_type -> hutch.node.v1.DestroySandboxResponse
+	5,  // 24: hutch.node.v1.NodeService.GetStatus:output_type -> hutch.node.v1.GetStatusResponse
+	12, // 25: hutch.node.v1.NodeService.SetEgress:output_type -> hutch.node.v1.SetEgressResponse
+	14, // 26: hutch.node.v1.NodeService.SyncEgress:output_type -> hutch.node.v1.SyncEgressResponse
+	16, // 27: hutch.node.v1.NodeService.ReadSpool:output_type -> hutch.node.v1.ReadSpoolResponse
+	18, // 28: hutch.node.v1.NodeService.ListDenials:output_type -> hutch.node.v1.ListDenialsResponse
+	22, // [22:29] is the sub-list for method output_type
+	15, // [15:22] is the sub-list for method input_type
+	15, // [15:15] is the sub-list for extension type_name
+	15, // [15:15] is the sub-list for extension extendee
+	0,  // [0:15] is the sub-list for field type_name
 }
 
 func init() { file_hutch_node_v1_node_proto_init() }
@@ -554,7 +1334,7 @@ func file_hutch_node_v1_node_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_hutch_node_v1_node_proto_rawDesc), len(file_hutch_node_v1_node_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   10,
+			NumMessages:   24,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

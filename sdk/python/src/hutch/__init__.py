@@ -22,36 +22,48 @@ from ._files import Files, Watch
 from ._models import (
     Chunk,
     Credential,
+    Denial,
     Exit,
     FileEvent,
     FileInfo,
     Identity,
     Limit,
+    NetworkRules,
     ProcessInfo,
     Result,
     SandboxInfo,
 )
+from ._network import Connection, Network, NetworkPolicy, NetworkPolicyInfo, Traffic
 from ._placement import NodeKind, Placement, PlacementInfo, Tier
 from ._process import Output, Process
 from ._sandbox import Sandbox
+from ._secrets import InlineSecret, OAuthClient, Secret, Secrets
 
 __all__ = [
     "AuthenticationError",
     "Chunk",
     "ConflictError",
+    "Connection",
     "Credential",
     "Credentials",
+    "Denial",
     "Exit",
     "FileEvent",
     "FileInfo",
     "Files",
     "HutchError",
     "Identity",
+    "InlineSecret",
     "InvalidArgumentError",
     "Limit",
     "LimitError",
+    "Network",
+    "NetworkPolicy",
+    "NetworkPolicyInfo",
+    "NetworkRules",
     "NodeKind",
     "NotFoundError",
+    "OAuthClient",
     "Output",
     "PermissionDeniedError",
     "Placement",
@@ -62,7 +74,10 @@ __all__ = [
     "Result",
     "Sandbox",
     "SandboxInfo",
+    "Secret",
+    "Secrets",
     "Tier",
+    "Traffic",
     "UnavailableError",
     "Watch",
 ]

@@ -19,6 +19,21 @@ def _optional_time(text: str | None) -> datetime | None:
     return _time(text) if text else None
 
 
+Mode = Literal["none", "allowlist", "open"]
+
+
+@dataclass(frozen=True)
+class NetworkRules:
+    mode: Mode
+    allow: list[str]
+    deny: list[str]
+    http: list[str]
+
+    @classmethod
+    def _parse(cls, m: Message) -> NetworkRules:
+        return cls(m["mode"], m["allow"], m["deny"], m["http"])
+
+
 @dataclass(frozen=True)
 class SandboxInfo:
     id: str
@@ -40,6 +55,9 @@ class SandboxInfo:
     """How often it was started again from its files, which ends its processes."""
     capabilities: list[str] = field(default_factory=list)
     """What it can do: any of "linux", "own_kernel", "mount", "namespaces" and "net_admin"."""
+    network: NetworkRules | None = None
+    secrets: list[str] = field(default_factory=list)
+    """The names of those that it was lent."""
 
     @classmethod
     def _parse(cls, m: Message) -> SandboxInfo:
@@ -61,6 +79,8 @@ class SandboxInfo:
             ended_at=_optional_time(m.get("endedAt")),
             restarts=m["restarts"],
             capabilities=m.get("capabilities", []),
+            network=NetworkRules._parse(m["network"]) if "network" in m else None,
+            secrets=[secret["name"] for secret in m.get("secrets", [])],
         )
 
 
@@ -76,6 +96,29 @@ class Limit:
 
 
 @dataclass(frozen=True)
+class Denial:
+    """Something that the sandbox tried on the network, and was refused."""
+
+    protocol: Literal["dns", "tcp", "udp", "http"]
+    host: str
+    port: int
+    """Zero for a DNS query."""
+    request: str
+    """Of "http": the method and the path."""
+    rule: str
+    """What refused it."""
+    would_allow: str | None
+    """The allow entry or the HTTP rule that is missing, if one would do."""
+    remediation: str
+
+    @classmethod
+    def _parse(cls, m: Message) -> Denial:
+        return cls(
+            m["protocol"], m["host"], m["port"], m["request"], m["rule"], m["wouldAllow"] or None, m["remediation"]
+        )
+
+
+@dataclass(frozen=True)
 class Exit:
     """How a command ended."""
 
@@ -84,6 +127,8 @@ class Exit:
     signal: str | None
     timed_out: bool
     limit: Limit | None
+    denials: tuple[Denial, ...] = field(default=(), kw_only=True)
+    """If it failed: what the sandbox was denied on the network while it ran."""
 
     @staticmethod
     def _parse(m: Message) -> Exit:
@@ -93,6 +138,7 @@ class Exit:
             signal=m["signal"] or None,
             timed_out=m["timedOut"],
             limit=limit and Limit(limit["resource"], limit["limit"], limit["message"], limit["remediation"]),
+            denials=tuple(map(Denial._parse, m.get("denials", ()))),
         )
 
 

@@ -12,9 +12,11 @@ from typing import TYPE_CHECKING, TypedDict
 
 from ._errors import HutchError, invalid
 from ._files import Files, RemotePath
-from ._models import Exit, ProcessInfo, Result, SandboxInfo
+from ._models import Exit, Mode, ProcessInfo, Result, SandboxInfo
+from ._network import Entries, Network, rules_message
 from ._placement import Tier
 from ._process import Output, Process, to_bytes
+from ._secrets import InlineSecret, loan_message
 from ._transport import Message, Transport
 
 if TYPE_CHECKING:
@@ -76,6 +78,7 @@ class Sandbox:
     def __init__(self, transport: Transport, sandbox_id: str, *, owned: bool) -> None:
         self.id = sandbox_id
         self.files = Files(transport, sandbox_id)
+        self.network = Network(transport, sandbox_id)
         self._transport = transport
         self._owned = owned
 
@@ -96,6 +99,11 @@ class Sandbox:
         idempotency_key: str | None = None,
         min_tier: Tier | None = None,
         node_labels: Mapping[str, str] | None = None,
+        network: Mode | None = None,
+        allow: Entries = None,
+        deny: Entries = None,
+        http: Entries = None,
+        secrets: str | InlineSecret | Sequence[str | InlineSecret] = (),
         url: str | None = None,
         api_key: str | None = None,
     ) -> Sandbox:
@@ -105,7 +113,13 @@ class Sandbox:
         a ``timeout`` of 3600 seconds. ``url`` and ``api_key`` default to HUTCH_URL and HUTCH_API_KEY.
 
         It runs only on a node that isolates as strongly as ``min_tier`` and has all of ``node_labels``.
+
+        ``network`` is the mode, and ``allow``, ``deny`` and ``http`` are rules. Without any of them, it has
+        the project's default rules, or else reaches nothing. ``secrets`` are names from the vault, or inline ones.
         """
+        if isinstance(secrets, Mapping):
+            raise invalid("secrets is a mapping", "Pass a list of names from the vault, or of InlineSecret.")
+        has_rules = any(given is not None for given in (network, allow, deny, http))
         transport = Transport(url, api_key)
         request = {
             "template": template,
@@ -118,6 +132,8 @@ class Sandbox:
             "idempotencyKey": idempotency_key,
             "minTier": min_tier,
             "nodeLabels": None if node_labels is None else _strings("node_labels", node_labels),
+            "network": rules_message(network, allow, deny, http) if has_rules else None,
+            "secrets": list(map(loan_message, [secrets] if isinstance(secrets, str | InlineSecret) else secrets or ())),
         }
         return cls(transport, transport.call("SandboxService/CreateSandbox", request)["id"], owned=True)
 
@@ -159,6 +175,14 @@ class Sandbox:
     def terminate(self) -> None:
         """Ends the sandbox and deletes its files. It is harmless twice."""
         self._call("SandboxService/TerminateSandbox")
+
+    def lend(self, secret: str | InlineSecret) -> None:
+        """Gives the running sandbox a secret, or replaces the one of that name. Its placeholder stays the same."""
+        self._call("SecretService/LendSecret", secret=loan_message(secret))
+
+    def withdraw(self, name: str) -> None:
+        """Takes a secret from the running sandbox."""
+        self._call("SecretService/WithdrawSecret", name=name)
 
     def exec(self, command: Command, *, max_output: int | None = None, **options: Unpack[CommandOptions]) -> Result:
         """Runs a shell string or an argv list. A non-zero exit is a result, not an exception.

@@ -41,6 +41,14 @@ const (
 	NodeServiceDestroySandboxProcedure = "/hutch.node.v1.NodeService/DestroySandbox"
 	// NodeServiceGetStatusProcedure is the fully-qualified name of the NodeService's GetStatus RPC.
 	NodeServiceGetStatusProcedure = "/hutch.node.v1.NodeService/GetStatus"
+	// NodeServiceSetEgressProcedure is the fully-qualified name of the NodeService's SetEgress RPC.
+	NodeServiceSetEgressProcedure = "/hutch.node.v1.NodeService/SetEgress"
+	// NodeServiceSyncEgressProcedure is the fully-qualified name of the NodeService's SyncEgress RPC.
+	NodeServiceSyncEgressProcedure = "/hutch.node.v1.NodeService/SyncEgress"
+	// NodeServiceReadSpoolProcedure is the fully-qualified name of the NodeService's ReadSpool RPC.
+	NodeServiceReadSpoolProcedure = "/hutch.node.v1.NodeService/ReadSpool"
+	// NodeServiceListDenialsProcedure is the fully-qualified name of the NodeService's ListDenials RPC.
+	NodeServiceListDenialsProcedure = "/hutch.node.v1.NodeService/ListDenials"
 )
 
 // NodeServiceClient is a client for the hutch.node.v1.NodeService service.
@@ -49,6 +57,13 @@ type NodeServiceClient interface {
 	// Frees everything. An unknown sandbox is no error.
 	DestroySandbox(context.Context, *v1.DestroySandboxRequest) (*v1.DestroySandboxResponse, error)
 	GetStatus(context.Context, *v1.GetStatusRequest) (*v1.GetStatusResponse, error)
+	// Gives sandboxes new bundles. It returns once connections that they don't allow are cut.
+	SetEgress(context.Context, *v1.SetEgressRequest) (*v1.SetEgressResponse, error)
+	// Renews the node's lease, and reports which bundles it has.
+	SyncEgress(context.Context, *v1.SyncEgressRequest) (*v1.SyncEgressResponse, error)
+	// Returns the oldest network records that have not been acknowledged.
+	ReadSpool(context.Context, *v1.ReadSpoolRequest) (*v1.ReadSpoolResponse, error)
+	ListDenials(context.Context, *v1.ListDenialsRequest) (*v1.ListDenialsResponse, error)
 }
 
 // NewNodeServiceClient constructs a client for the hutch.node.v1.NodeService service. By default,
@@ -80,6 +95,30 @@ func NewNodeServiceClient(httpClient connect.HTTPClient, baseURL string, opts ..
 			connect.WithSchema(nodeServiceMethods.ByName("GetStatus")),
 			connect.WithClientOptions(opts...),
 		),
+		setEgress: connect.NewClient[v1.SetEgressRequest, v1.SetEgressResponse](
+			httpClient,
+			baseURL+NodeServiceSetEgressProcedure,
+			connect.WithSchema(nodeServiceMethods.ByName("SetEgress")),
+			connect.WithClientOptions(opts...),
+		),
+		syncEgress: connect.NewClient[v1.SyncEgressRequest, v1.SyncEgressResponse](
+			httpClient,
+			baseURL+NodeServiceSyncEgressProcedure,
+			connect.WithSchema(nodeServiceMethods.ByName("SyncEgress")),
+			connect.WithClientOptions(opts...),
+		),
+		readSpool: connect.NewClient[v1.ReadSpoolRequest, v1.ReadSpoolResponse](
+			httpClient,
+			baseURL+NodeServiceReadSpoolProcedure,
+			connect.WithSchema(nodeServiceMethods.ByName("ReadSpool")),
+			connect.WithClientOptions(opts...),
+		),
+		listDenials: connect.NewClient[v1.ListDenialsRequest, v1.ListDenialsResponse](
+			httpClient,
+			baseURL+NodeServiceListDenialsProcedure,
+			connect.WithSchema(nodeServiceMethods.ByName("ListDenials")),
+			connect.WithClientOptions(opts...),
+		),
 	}
 }
 
@@ -88,6 +127,10 @@ type nodeServiceClient struct {
 	createSandbox  *connect.Client[v1.CreateSandboxRequest, v1.CreateSandboxResponse]
 	destroySandbox *connect.Client[v1.DestroySandboxRequest, v1.DestroySandboxResponse]
 	getStatus      *connect.Client[v1.GetStatusRequest, v1.GetStatusResponse]
+	setEgress      *connect.Client[v1.SetEgressRequest, v1.SetEgressResponse]
+	syncEgress     *connect.Client[v1.SyncEgressRequest, v1.SyncEgressResponse]
+	readSpool      *connect.Client[v1.ReadSpoolRequest, v1.ReadSpoolResponse]
+	listDenials    *connect.Client[v1.ListDenialsRequest, v1.ListDenialsResponse]
 }
 
 // CreateSandbox calls hutch.node.v1.NodeService.CreateSandbox.
@@ -117,12 +160,55 @@ func (c *nodeServiceClient) GetStatus(ctx context.Context, req *v1.GetStatusRequ
 	return nil, err
 }
 
+// SetEgress calls hutch.node.v1.NodeService.SetEgress.
+func (c *nodeServiceClient) SetEgress(ctx context.Context, req *v1.SetEgressRequest) (*v1.SetEgressResponse, error) {
+	response, err := c.setEgress.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
+// SyncEgress calls hutch.node.v1.NodeService.SyncEgress.
+func (c *nodeServiceClient) SyncEgress(ctx context.Context, req *v1.SyncEgressRequest) (*v1.SyncEgressResponse, error) {
+	response, err := c.syncEgress.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
+// ReadSpool calls hutch.node.v1.NodeService.ReadSpool.
+func (c *nodeServiceClient) ReadSpool(ctx context.Context, req *v1.ReadSpoolRequest) (*v1.ReadSpoolResponse, error) {
+	response, err := c.readSpool.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
+// ListDenials calls hutch.node.v1.NodeService.ListDenials.
+func (c *nodeServiceClient) ListDenials(ctx context.Context, req *v1.ListDenialsRequest) (*v1.ListDenialsResponse, error) {
+	response, err := c.listDenials.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
 // NodeServiceHandler is an implementation of the hutch.node.v1.NodeService service.
 type NodeServiceHandler interface {
 	CreateSandbox(context.Context, *v1.CreateSandboxRequest) (*v1.CreateSandboxResponse, error)
 	// Frees everything. An unknown sandbox is no error.
 	DestroySandbox(context.Context, *v1.DestroySandboxRequest) (*v1.DestroySandboxResponse, error)
 	GetStatus(context.Context, *v1.GetStatusRequest) (*v1.GetStatusResponse, error)
+	// Gives sandboxes new bundles. It returns once connections that they don't allow are cut.
+	SetEgress(context.Context, *v1.SetEgressRequest) (*v1.SetEgressResponse, error)
+	// Renews the node's lease, and reports which bundles it has.
+	SyncEgress(context.Context, *v1.SyncEgressRequest) (*v1.SyncEgressResponse, error)
+	// Returns the oldest network records that have not been acknowledged.
+	ReadSpool(context.Context, *v1.ReadSpoolRequest) (*v1.ReadSpoolResponse, error)
+	ListDenials(context.Context, *v1.ListDenialsRequest) (*v1.ListDenialsResponse, error)
 }
 
 // NewNodeServiceHandler builds an HTTP handler from the service implementation. It returns the path
@@ -150,6 +236,30 @@ func NewNodeServiceHandler(svc NodeServiceHandler, opts ...connect.HandlerOption
 		connect.WithSchema(nodeServiceMethods.ByName("GetStatus")),
 		connect.WithHandlerOptions(opts...),
 	)
+	nodeServiceSetEgressHandler := connect.NewUnaryHandlerSimple(
+		NodeServiceSetEgressProcedure,
+		svc.SetEgress,
+		connect.WithSchema(nodeServiceMethods.ByName("SetEgress")),
+		connect.WithHandlerOptions(opts...),
+	)
+	nodeServiceSyncEgressHandler := connect.NewUnaryHandlerSimple(
+		NodeServiceSyncEgressProcedure,
+		svc.SyncEgress,
+		connect.WithSchema(nodeServiceMethods.ByName("SyncEgress")),
+		connect.WithHandlerOptions(opts...),
+	)
+	nodeServiceReadSpoolHandler := connect.NewUnaryHandlerSimple(
+		NodeServiceReadSpoolProcedure,
+		svc.ReadSpool,
+		connect.WithSchema(nodeServiceMethods.ByName("ReadSpool")),
+		connect.WithHandlerOptions(opts...),
+	)
+	nodeServiceListDenialsHandler := connect.NewUnaryHandlerSimple(
+		NodeServiceListDenialsProcedure,
+		svc.ListDenials,
+		connect.WithSchema(nodeServiceMethods.ByName("ListDenials")),
+		connect.WithHandlerOptions(opts...),
+	)
 	return "/hutch.node.v1.NodeService/", http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		switch r.URL.Path {
 		case NodeServiceCreateSandboxProcedure:
@@ -158,6 +268,14 @@ func NewNodeServiceHandler(svc NodeServiceHandler, opts ...connect.HandlerOption
 			nodeServiceDestroySandboxHandler.ServeHTTP(w, r)
 		case NodeServiceGetStatusProcedure:
 			nodeServiceGetStatusHandler.ServeHTTP(w, r)
+		case NodeServiceSetEgressProcedure:
+			nodeServiceSetEgressHandler.ServeHTTP(w, r)
+		case NodeServiceSyncEgressProcedure:
+			nodeServiceSyncEgressHandler.ServeHTTP(w, r)
+		case NodeServiceReadSpoolProcedure:
+			nodeServiceReadSpoolHandler.ServeHTTP(w, r)
+		case NodeServiceListDenialsProcedure:
+			nodeServiceListDenialsHandler.ServeHTTP(w, r)
 		default:
 			http.NotFound(w, r)
 		}
@@ -177,4 +295,20 @@ func (UnimplementedNodeServiceHandler) DestroySandbox(context.Context, *v1.Destr
 
 func (UnimplementedNodeServiceHandler) GetStatus(context.Context, *v1.GetStatusRequest) (*v1.GetStatusResponse, error) {
 	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("hutch.node.v1.NodeService.GetStatus is not implemented"))
+}
+
+func (UnimplementedNodeServiceHandler) SetEgress(context.Context, *v1.SetEgressRequest) (*v1.SetEgressResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("hutch.node.v1.NodeService.SetEgress is not implemented"))
+}
+
+func (UnimplementedNodeServiceHandler) SyncEgress(context.Context, *v1.SyncEgressRequest) (*v1.SyncEgressResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("hutch.node.v1.NodeService.SyncEgress is not implemented"))
+}
+
+func (UnimplementedNodeServiceHandler) ReadSpool(context.Context, *v1.ReadSpoolRequest) (*v1.ReadSpoolResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("hutch.node.v1.NodeService.ReadSpool is not implemented"))
+}
+
+func (UnimplementedNodeServiceHandler) ListDenials(context.Context, *v1.ListDenialsRequest) (*v1.ListDenialsResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("hutch.node.v1.NodeService.ListDenials is not implemented"))
 }

@@ -1,0 +1,174 @@
+package controlplane
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"golang.org/x/sync/errgroup"
+
+	"hutch.dev/hutch/controlplane/db"
+	"hutch.dev/hutch/controlplane/fleet"
+	"hutch.dev/hutch/controlplane/vault"
+	"hutch.dev/hutch/internal/netpolicy"
+	nodev1 "hutch.dev/hutch/proto/hutch/node/v1"
+)
+
+// bundler makes the bundles of one org's sandboxes.
+type bundler struct {
+	policy  *orgPolicy
+	secrets map[string]db.Secret
+	keys    func() (*vault.Org, error)
+}
+
+// bundles returns what nodes decide these sandboxes' egress by. The secrets are read after the policy, so a bundle is
+// never older than its version says.
+func (p *Plane) bundles(ctx context.Context, policy *orgPolicy, rows ...db.Sandbox) (all map[string]*nodev1.Bundle, err error) {
+	b := bundler{policy: policy, keys: sync.OnceValues(func() (*vault.Org, error) { return p.vault.Org(ctx, policy.orgID) })}
+	states, loans := make([]sandboxEgress, len(rows)), []loan(nil)
+	for i, row := range rows {
+		if states[i], err = egressOf(row); err != nil {
+			return nil, err
+		}
+		loans = append(loans, states[i].loans...)
+	}
+	if b.secrets, err = secretsOf(ctx, p.queries, policy.orgID, loans); err != nil {
+		return nil, err
+	}
+	all = map[string]*nodev1.Bundle{}
+	var failure error
+	for i, row := range rows {
+		all[row.ID], err = b.bundle(row, states[i])
+		failure = cmp.Or(failure, err)
+	}
+	return all, failure
+}
+
+// bundle returns one even with an error. That has the rules and no secret, so that a revocation holds without the org's keys.
+func (b *bundler) bundle(row db.Sandbox, state sandboxEgress) (*nodev1.Bundle, error) {
+	bundle := &nodev1.Bundle{Version: row.NetworkVersion + b.policy.epoch, Grants: prefixStrings(b.policy.grantsTo(row.Project))}
+	own, failure := netpolicy.Compile(netpolicy.Sandbox, state.rules)
+	if failure != nil {
+		return bundle, failure
+	}
+	policy := append(b.policy.ceilings(row.Project), own)
+	for _, l := range policy {
+		bundle.Layers = append(bundle.Layers, &nodev1.Layer{Owner: l.Owner, Rules: rulesMessage(l.Rules)})
+	}
+	domains := policy.HTTPDomains()
+	for _, l := range state.loans {
+		message, err := b.loan(row, l)
+		_, hosts, hostsErr := netpolicy.ParseHosts(message.Hosts)
+		for _, host := range hosts {
+			domains = append(domains, host.Domain())
+		}
+		bundle.Loans, failure = append(bundle.Loans, message), cmp.Or(failure, err, hostsErr)
+	}
+	if len(domains) > 0 {
+		keys, err := b.keys()
+		if err == nil {
+			bundle.Issuer, err = keys.Issue(slices.Compact(slices.Sorted(slices.Values(domains))))
+		}
+		if err != nil {
+			bundle.Issuer, failure = nil, err
+		}
+	}
+	bundle.Partial = failure != nil
+	return bundle, failure
+}
+
+// loan has no value if its secret is gone, or no longer for whoever borrowed it.
+func (b *bundler) loan(row db.Sandbox, l loan) (*nodev1.Loan, error) {
+	message := &nodev1.Loan{Name: l.Name, Placeholder: l.Placeholder}
+	policy, label, sealed := l.Inline, inlineLabel(row.ID, l.Name), l.Sealed
+	if l.SecretID != "" {
+		stored := b.secrets[l.SecretID]
+		if stored.Sealed == nil {
+			return message, nil
+		}
+		var err error
+		if policy, err = policyOf(stored); err != nil || !l.Manager && !policy.permits(l.By) {
+			return message, err
+		}
+		label, sealed = valueLabel(stored), stored.Sealed
+	}
+	keys, err := b.keys()
+	if err != nil {
+		return message, err
+	}
+	value, err := keys.Open(label, sealed)
+	if message.Value, message.Delivered = value.Reveal(), err == nil && policy.Mode == delivered; policy.Mode == brokered {
+		message.Hosts, message.Headers, message.Query = policy.Hosts, policy.Headers, policy.Query
+	}
+	return message, err
+}
+
+// push sends bundles to the nodes of an org's sandboxes: the given ones, or else all.
+func (p *Plane) push(ctx context.Context, orgID string, ids ...string) error {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), storePatience)
+	defer cancel()
+	policy, err := p.orgPolicy(ctx, orgID, latest)
+	if err != nil {
+		return err
+	}
+	rows, err := p.queries.ListEgressSandboxes(ctx, db.ListEgressSandboxesParams{OrgID: orgID, Ids: ids})
+	if err != nil {
+		return err
+	}
+	bundles, failure := p.bundles(ctx, policy, rows...)
+	if bundles == nil {
+		return failure
+	}
+	byNode := map[string]map[string]*nodev1.Bundle{}
+	for _, row := range rows {
+		if byNode[row.Node] == nil {
+			byNode[row.Node] = map[string]*nodev1.Bundle{}
+		}
+		byNode[row.Node][row.ID] = bundles[row.ID]
+	}
+	var group errgroup.Group
+	for name, bundles := range byNode {
+		group.Go(func() error {
+			node, err := p.fleet.Node(name)
+			if err != nil || ids == nil && !node.Up() {
+				return err
+			}
+			return node.SetEgress(ctx, bundles)
+		})
+	}
+	return cmp.Or(group.Wait(), failure)
+}
+
+// pushOrg follows a change to an org's policy or secrets. A node that misses it gets it from syncEgress.
+func (p *Plane) pushOrg(ctx context.Context, orgID string) {
+	if err := p.push(ctx, orgID); err != nil {
+		p.config.Log.Warn("a change has not reached every sandbox yet", "org", orgID, "error", err)
+	}
+}
+
+// syncEgress renews a node's lease, and sends it the bundles that it lacks. The database is read first:
+// a replica that can't read it must not keep old rules alive.
+func (p *Plane) syncEgress(ctx context.Context, node *fleet.Node, spooled *atomic.Bool) error {
+	wanted, err := p.queries.ListBundleVersions(ctx, node.Name)
+	if err != nil {
+		return err
+	}
+	status, err := node.SyncEgress(ctx, p.fleet.Addresses())
+	if spooled.Store(status.GetSpooled()); err != nil {
+		return err
+	}
+	stale := map[string][]string{}
+	for _, row := range wanted {
+		if version, there := status.Versions[row.ID]; there && version < row.Version {
+			stale[row.OrgID] = append(stale[row.OrgID], row.ID)
+		}
+	}
+	var group errgroup.Group
+	group.SetLimit(4)
+	for orgID, ids := range stale {
+		group.Go(func() error { return p.push(ctx, orgID, ids...) })
+	}
+	return group.Wait()
+}

@@ -1,0 +1,129 @@
+package controlplane
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"hutch.dev/hutch/controlplane/db"
+	"hutch.dev/hutch/controlplane/fleet"
+	"hutch.dev/hutch/internal/guestproto"
+	"hutch.dev/hutch/internal/limits"
+	"hutch.dev/hutch/internal/netrecord"
+	nodev1 "hutch.dev/hutch/proto/hutch/node/v1"
+	hutchv1 "hutch.dev/hutch/proto/hutch/v1"
+)
+
+// Verdicts are all that a connection can have.
+var Verdicts = []string{netrecord.Allowed, netrecord.Denied, netrecord.Failed, netrecord.Cut, netrecord.Withheld}
+
+// drainTime bounds one drain of a spool that is being filled.
+const drainTime = 2 * time.Second
+
+// drainSpool stores a node's network records. The node forgets them only once they are committed.
+func (p *Plane) drainSpool(ctx context.Context, node *fleet.Node) error {
+	for acknowledged, began := int64(0), time.Now(); ; {
+		batch, err := node.ReadSpool(ctx, acknowledged)
+		if err != nil || len(batch.Records) == 0 || time.Since(began) > drainTime {
+			return err
+		}
+		records, err := netrecord.Latest(batch.Records)
+		if err == nil {
+			err = p.storeConnections(ctx, node.Name, records)
+		}
+		if err != nil {
+			return err
+		}
+		acknowledged = batch.End
+	}
+}
+
+func (p *Plane) storeConnections(ctx context.Context, node string, records []netrecord.Record) error {
+	// Not cancelled with its caller, which would cost the connection.
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), storePatience)
+	defer cancel()
+	encoded, _ := json.Marshal(append([]netrecord.Record{}, records...))
+	return pgx.BeginFunc(ctx, p.pool, func(tx pgx.Tx) error {
+		q := db.New(tx)
+		if err := q.LockSpool(ctx, node); err != nil {
+			return err
+		}
+		sandboxes, err := q.StoreConnections(ctx, db.StoreConnectionsParams{Node: node, Records: encoded})
+		for _, s := range sandboxes {
+			if err == nil && s.Kept > limits.KeptConnections {
+				err = q.DropOldestConnections(ctx, db.DropOldestConnectionsParams{SandboxID: s.SandboxID, Excess: int32(s.Kept - limits.KeptConnections)})
+			}
+		}
+		return err
+	})
+}
+
+// ListConnections returns a page of what a sandbox did on the network.
+func (p *Plane) ListConnections(ctx context.Context, who Actor, req *hutchv1.ListConnectionsRequest) (*hutchv1.ListConnectionsResponse, error) {
+	page, invalidPage := parsePage(req.PageSize, req.PageToken)
+	var invalidVerdict error
+	if req.Verdict != "" && !slices.Contains(Verdicts, req.Verdict) {
+		invalidVerdict = invalid("there is no verdict %.30q", req.Verdict).Remedy("Use one of: %s.", strings.Join(Verdicts, ", "))
+	}
+	var row db.Sandbox
+	res := &hutchv1.ListConnectionsResponse{}
+	err := p.perform(ctx, who, onSandbox(action{
+		name: "network.list_connections", needs: SandboxRead, sandbox: req.SandboxId, invalid: cmp.Or(invalidPage, invalidVerdict),
+		act: func(ctx context.Context, _ details) error {
+			if node, err := p.fleet.Node(row.Node); err == nil && node.Up() && req.PageToken == "" {
+				_ = p.drainSpool(ctx, node) // If that fails, the list lacks the latest.
+			}
+			rows, err := p.queries.ListConnections(ctx, db.ListConnectionsParams{
+				OrgID: who.orgID, SandboxID: row.ID, Verdict: req.Verdict, BeforeTime: page.beforeTime, BeforeID: page.beforeID, PageSize: page.size + 1,
+			})
+			if err != nil {
+				return err
+			}
+			rows, res.NextPageToken = cutPage(page, rows, func(c db.Connection) (time.Time, string) { return c.StartedAt, c.ID })
+			for _, c := range rows {
+				res.Connections = append(res.Connections, &hutchv1.Connection{
+					Id: c.ID, StartedAt: timestamppb.New(c.StartedAt), EndedAt: timestamp(cmp.Or(c.EndedAt, row.EndedAt)), Protocol: c.Protocol, Host: c.Host, Port: c.Port,
+					Request: c.Request, Verdict: c.Verdict, Rule: c.Rule, BytesSent: c.BytesSent, BytesReceived: c.BytesReceived, Secrets: c.Secrets,
+				})
+			}
+			total, err := p.queries.GetTraffic(ctx, db.GetTrafficParams{OrgID: who.orgID, SandboxID: row.ID})
+			res.BytesSent, res.BytesReceived = total.Sent, total.Received
+			return err
+		},
+	}, &row, getSandbox(who, req.SandboxId)))
+	return answer(res, err)
+}
+
+// exits turns a command's replies into its exit, with what it was denied if it failed.
+type exits struct {
+	node      *fleet.Node
+	sandboxID string
+	startedAt time.Time
+	// asked keeps an agent that sends many exits from having the node asked for each.
+	asked bool
+}
+
+// clockSlack allows for a virtual machine's clock, which is a little behind its host's.
+const clockSlack = time.Second
+
+func (e *exits) message(ctx context.Context, reply *guestproto.Reply) *hutchv1.Exit {
+	if reply.Process != nil {
+		e.startedAt = time.Unix(0, reply.Process.StartedAt)
+	}
+	exit := exitMessage(reply.Exit)
+	if exit.GetCode() != 0 && !e.asked {
+		endedAt := time.Unix(0, cmp.Or(reply.Exit.EndedAt, time.Now().UnixNano()))
+		// Without them, the result is still the command's.
+		res, _ := e.node.ListDenials(ctx, &nodev1.ListDenialsRequest{
+			SandboxId: e.sandboxID, Since: timestamppb.New(e.startedAt), Until: timestamppb.New(endedAt.Add(clockSlack)),
+		})
+		exit.Denials, e.asked = res.GetDenials(), true
+	}
+	return exit
+}

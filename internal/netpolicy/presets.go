@@ -1,0 +1,35 @@
+package netpolicy
+
+import (
+	"maps"
+	"slices"
+)
+
+// presets are stored by name, so a change here reaches every sandbox. docs/network.md lists them.
+var presets = map[string][]string{
+	"pypi":   {"pypi.org", "files.pythonhosted.org"},
+	"npm":    {"registry.npmjs.org", "registry.yarnpkg.com"},
+	"debian": {"deb.debian.org", "security.debian.org"},
+	"go":     {"proxy.golang.org", "sum.golang.org"},
+	"crates": {"index.crates.io", "static.crates.io"},
+	"github": {
+		"github.com", "api.github.com", "codeload.github.com", "raw.githubusercontent.com",
+		"objects.githubusercontent.com", "release-assets.githubusercontent.com",
+	},
+}
+
+// PresetNames returns every preset's name, sorted.
+func PresetNames() []string { return slices.Sorted(maps.Keys(presets)) }
+
+// Preset returns the names that a preset stands for, or none.
+func Preset(name string) []string { return slices.Clone(presets[name]) }
+
+// suggest returns what to allow for t: its preset if it has one, as a tool needs all of that.
+func suggest(t Target) string {
+	for name, hosts := range presets {
+		if !t.UDP && slices.Contains(hosts, t.Name) {
+			return name
+		}
+	}
+	return t.String()
+}

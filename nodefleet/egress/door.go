@@ -1,0 +1,227 @@
+package egress
+
+import (
+	"context"
+	"os"
+	"path/filepath"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/time/rate"
+
+	"hutch.dev/hutch/internal/limits"
+	"hutch.dev/hutch/nodefleet/egress/trap"
+	nodev1 "hutch.dev/hutch/proto/hutch/node/v1"
+)
+
+// bundlePatience is how long a sandbox waits for its bundle after its node has restarted.
+const bundlePatience = 3 * time.Second
+
+// Door is one box's way out. It allows nothing until it has a bundle.
+type Door struct {
+	service *Service
+	names   *names
+	denials denials
+
+	newConnections, queries *rate.Limiter
+	// sending and receiving count bytes.
+	sending, receiving   *rate.Limiter
+	connections, lookups atomic.Int64
+
+	// detach ends all that the trap has started, and waits for it. Attach and Detach are never called at once.
+	detach func()
+
+	mu        sync.Mutex
+	sandboxID string
+	bundle    *bundle
+	// version is the highest that it has had.
+	version int64
+	// first is closed once there has been a bundle.
+	first chan struct{}
+	flows map[*flow]struct{}
+}
+
+// NewDoor returns the door of the box whose directory is dir.
+func (s *Service) NewDoor(dir string) *Door {
+	bytes := rate.Limit(s.Mbit) * 1e6 / 8
+	burst := max(int(bytes/10), bufferSize)
+	d := &Door{
+		service: s, names: &names{path: filepath.Join(dir, namesFile)}, first: make(chan struct{}), flows: map[*flow]struct{}{},
+		newConnections: rate.NewLimiter(limits.ConnectionRate, limits.ConnectionBurst), queries: rate.NewLimiter(limits.DNSRate, limits.DNSBurst),
+		sending: rate.NewLimiter(bytes, burst), receiving: rate.NewLimiter(bytes, burst),
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.doors[d] = struct{}{}
+	return d
+}
+
+// link is a door's work in one network namespace.
+type link struct {
+	*Door
+	trap *trap.Trap
+	ctx  context.Context
+	work sync.WaitGroup
+}
+
+// Attach serves a network namespace, in place of any earlier one.
+func (d *Door) Attach(namespace *os.File) error {
+	d.Detach()
+	t, err := trap.Set(namespace)
+	if err != nil {
+		return err
+	}
+	ctx, cancel := context.WithCancel(context.Background())
+	l := &link{Door: d, trap: t, ctx: ctx}
+	l.work.Go(l.serveTCP)
+	l.work.Go(l.serveUDP)
+	d.detach = func() {
+		cancel()
+		t.Close()
+		l.work.Wait()
+	}
+	return nil
+}
+
+// Detach cuts every connection, and lets go of the namespace.
+func (d *Door) Detach() {
+	if d.detach != nil {
+		d.detach()
+		d.detach = nil
+	}
+}
+
+// Close is Detach for good.
+func (d *Door) Close() {
+	d.Detach()
+	d.service.mu.Lock()
+	defer d.service.mu.Unlock()
+	delete(d.service.doors, d)
+}
+
+// Claim names the sandbox that the door's records are about.
+func (d *Door) Claim(sandboxID string) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.sandboxID = sandboxID
+}
+
+// Set gives the door a bundle, unless it has a later one, and cuts what that doesn't allow.
+// After one that can't be read, it allows nothing.
+func (d *Door) Set(message *nodev1.Bundle) error {
+	b, err := parseBundle(message)
+	if err != nil {
+		d.forget()
+		return err
+	}
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if b.version < d.version {
+		return nil
+	}
+	if d.bundle != nil {
+		b.succeed(d.bundle)
+	}
+	select {
+	case <-d.first:
+	default:
+		close(d.first)
+	}
+	d.version = b.version
+	d.replace(b)
+	return nil
+}
+
+func (d *Door) forget() {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.replace(nil)
+}
+
+// replace judges every flow again. The caller holds mu.
+func (d *Door) replace(b *bundle) {
+	d.bundle = b
+	for f := range d.flows {
+		f.review()
+	}
+}
+
+// await returns the bundle, or nil if there is none.
+func (d *Door) await(ctx context.Context, patience time.Duration) *bundle {
+	select {
+	case <-d.first:
+	default:
+		if !d.service.lapsed.Load() {
+			select {
+			case <-d.first:
+			case <-ctx.Done():
+			case <-time.After(patience):
+			}
+		}
+	}
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return d.bundle
+}
+
+// Version returns that of the bundle, or zero if the door needs one.
+func (d *Door) Version() int64 {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if d.bundle == nil || d.bundle.partial || d.bundle.issuer.due() {
+		return 0
+	}
+	return d.bundle.version
+}
+
+// Furnishings are what a bundle asks of the inside of its sandbox.
+type Furnishings struct {
+	// Env has a placeholder for each brokered secret, and the value of each delivered one.
+	Env map[string]string
+	// Trust is the CAs that the sandbox must trust, as PEM.
+	Trust string
+}
+
+// Furnishings waits that long for the first bundle, and reports whether there is one.
+func (d *Door) Furnishings(ctx context.Context, patience time.Duration) (Furnishings, bool) {
+	b := d.await(ctx, patience)
+	if b == nil {
+		return Furnishings{}, false
+	}
+	f := Furnishings{Env: map[string]string{}, Trust: d.service.Network.ExtraCAs}
+	if b.issuer != nil {
+		f.Trust = b.issuer.rootPEM + f.Trust
+	}
+	for _, l := range b.loans {
+		if f.Env[l.name] = l.placeholder; l.delivered {
+			f.Env[l.name] = l.value.Reveal()
+		}
+	}
+	return f, true
+}
+
+// take reserves one of the sandbox's connections. The last quarter of the node's are for sandboxes that have few.
+func (d *Door) take() bool {
+	own, all, most := d.connections.Add(1), d.service.connections.Add(1), d.service.mostConnections
+	if own > limits.Connections || all > most || own > 16 && all > most/4*3 {
+		d.release()
+		return false
+	}
+	return true
+}
+
+func (d *Door) release() {
+	d.connections.Add(-1)
+	d.service.connections.Add(-1)
+}
+
+func (d *Door) recordProgress() {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	for f := range d.flows {
+		if f.record.Revision > 0 && (f.record.BytesSent != f.sent.Load() || f.record.BytesReceived != f.received.Load()) {
+			_ = f.write()
+		}
+	}
+}

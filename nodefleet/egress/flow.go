@@ -1,0 +1,227 @@
+package egress
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net/netip"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"hutch.dev/hutch/internal/ids"
+	"hutch.dev/hutch/internal/limits"
+	"hutch.dev/hutch/internal/netpolicy"
+	"hutch.dev/hutch/internal/netrecord"
+	"hutch.dev/hutch/internal/outbound"
+)
+
+// condition is something that must hold for as long as a flow goes on.
+type condition func(*bundle) netpolicy.Verdict
+
+var (
+	allowed    = netpolicy.Verdict{Allowed: true}
+	noBundle   = netpolicy.Denied("the node has no rules from the control plane", "Try again shortly. If it persists, tell the operator.")
+	unrecorded = netpolicy.Denied("the node can't record connections", "Try again shortly. If it persists, tell the operator.")
+	tooMany    = netpolicy.Denied(fmt.Sprintf("too many connections are open: the limit is %d, and lower on a crowded node", limits.Connections), "Open fewer at once.")
+)
+
+// flow is a connection, a DNS query or an HTTP request, from its judgement to its last record.
+type flow struct {
+	door   *Door
+	target netpolicy.Target
+	// ctx ends when the flow is cut, or is over.
+	ctx            context.Context
+	cancel         context.CancelFunc
+	sent, received atomic.Int64
+
+	// These are guarded by the door's mutex.
+	conditions []condition
+	record     netrecord.Record
+	refusal    *netpolicy.Verdict
+	// quiet keeps a refusal out of a command's result.
+	quiet bool
+}
+
+// newFlow returns a flow that its caller must end.
+func (d *Door) newFlow(ctx context.Context, protocol string, target netpolicy.Target, request string) *flow {
+	f := &flow{door: d, target: target}
+	f.ctx, f.cancel = context.WithCancel(ctx)
+	host := target.Host()
+	if b := d.await(ctx, bundlePatience); b != nil {
+		host, request = b.redact(host), b.redact(request)
+	}
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	f.record = netrecord.Record{
+		ID: ids.New(), SandboxID: d.sandboxID, StartedAt: time.Now(), Protocol: protocol, Host: host, Port: target.Port, Request: clip(request),
+	}
+	d.flows[f] = struct{}{}
+	return f
+}
+
+// clip makes text that a sandbox chose fit for a record.
+func clip(text string) string {
+	return strings.ToValidUTF8(strings.ReplaceAll(text[:min(len(text), limits.KiB)], "\x00", ""), "")
+}
+
+// require refuses the flow unless c holds now, and cuts it when it no longer does.
+func (f *flow) require(c condition) bool {
+	f.door.mu.Lock()
+	defer f.door.mu.Unlock()
+	f.conditions = append(f.conditions, c)
+	if verdict := f.judge(c); !verdict.Allowed {
+		f.stop(netrecord.Denied, verdict)
+	} else if f.record.Rule == "" {
+		f.record.Rule = verdict.Rule
+	}
+	return f.refusal == nil
+}
+
+func (f *flow) judge(c condition) netpolicy.Verdict {
+	if f.door.bundle == nil {
+		return noBundle
+	}
+	return c(f.door.bundle)
+}
+
+// review is for a new bundle. The caller holds the door's mutex.
+func (f *flow) review() {
+	for _, c := range f.conditions {
+		if verdict := f.judge(c); !verdict.Allowed {
+			f.stop(netrecord.Cut, verdict)
+			return
+		}
+	}
+}
+
+// deny refuses the flow.
+func (f *flow) deny(verdict netpolicy.Verdict) {
+	f.door.mu.Lock()
+	defer f.door.mu.Unlock()
+	f.stop(netrecord.Denied, verdict)
+}
+
+// fail ends a flow whose other end couldn't be reached.
+func (f *flow) fail(why string) {
+	f.door.mu.Lock()
+	defer f.door.mu.Unlock()
+	if f.ctx.Err() == nil {
+		f.stop(netrecord.Failed, netpolicy.Denied(why, ""))
+	}
+}
+
+// stop records why before the sandbox can notice. The first reason stands. The caller holds the door's mutex.
+func (f *flow) stop(how string, verdict netpolicy.Verdict) {
+	if f.refusal != nil {
+		return
+	}
+	if b := f.door.bundle; b != nil {
+		verdict.Rule, verdict.Remedy, verdict.WouldAllow = b.redact(verdict.Rule), b.redact(verdict.Remedy), b.redact(verdict.WouldAllow)
+	}
+	f.refusal, f.record.Verdict, f.record.Rule, f.record.EndedAt = &verdict, how, clip(verdict.Rule), time.Now()
+	if how != netrecord.Failed && !f.quiet {
+		f.door.denials.add(f.record, verdict)
+	}
+	_ = f.write()
+	f.cancel()
+}
+
+// why returns what stopped the flow, if anything has.
+func (f *flow) why() *netpolicy.Verdict {
+	f.door.mu.Lock()
+	defer f.door.mu.Unlock()
+	return f.refusal
+}
+
+// begin records that the flow goes ahead, and reports whether it may.
+func (f *flow) begin() bool {
+	f.door.mu.Lock()
+	defer f.door.mu.Unlock()
+	if f.refusal == nil {
+		if f.record.Verdict = cmp.Or(f.record.Verdict, netrecord.Allowed); f.record.Protocol == netrecord.DNS {
+			f.record.EndedAt = time.Now()
+		}
+		if f.write() != nil {
+			f.stop(netrecord.Denied, unrecorded)
+		}
+	}
+	return f.refusal == nil
+}
+
+// end writes the last record of a flow that has begun.
+func (f *flow) end() {
+	f.cancel()
+	f.door.mu.Lock()
+	defer f.door.mu.Unlock()
+	delete(f.door.flows, f)
+	if f.record.Revision > 0 && f.record.EndedAt.IsZero() {
+		f.record.EndedAt = time.Now()
+		_ = f.write()
+	}
+}
+
+// write spools the flow's state. The caller holds the door's mutex.
+func (f *flow) write() error {
+	f.record.Revision++
+	f.record.BytesSent, f.record.BytesReceived = f.sent.Load(), f.received.Load()
+	return f.door.service.write(f.record.Line())
+}
+
+// route judges a connection, records it, and finds the addresses that it may be made to.
+func (f *flow) route() (route outbound.Route, ok bool) {
+	network := f.door.service.Network
+	if !f.require(func(b *bundle) netpolicy.Verdict {
+		// An address that can't be allowed says so, instead of naming the rule that it lacks.
+		if f.target.Name == "" {
+			if verdict := judgeAddress(network, b, f.target, f.target.Addr); !verdict.Allowed {
+				return verdict
+			}
+		}
+		return b.policy.Judge(f.target)
+	}) || !f.begin() {
+		return route, false
+	}
+	var refusal netpolicy.Verdict
+	route, err := network.Resolve(f.ctx, f.target.Host(), f.target.Port, func(addr netip.Addr) error {
+		f.door.mu.Lock()
+		defer f.door.mu.Unlock()
+		if verdict := f.judge(func(b *bundle) netpolicy.Verdict { return judgeAddress(network, b, f.target, addr) }); !verdict.Allowed {
+			refusal = verdict
+			return errRefused
+		}
+		return nil
+	})
+	switch {
+	case errors.Is(err, errRefused):
+		f.deny(refusal)
+	case err != nil:
+		f.fail(outbound.Explain(err))
+	}
+	return route, err == nil && f.require(func(b *bundle) netpolicy.Verdict {
+		for _, addr := range route.Addresses {
+			if verdict := judgeAddress(network, b, f.target, addr); !verdict.Allowed {
+				return verdict
+			}
+		}
+		return allowed
+	})
+}
+
+var errRefused = errors.New("refused")
+
+// judgeAddress decides on an address that would really be dialled.
+func judgeAddress(network *outbound.Network, b *bundle, t netpolicy.Target, addr netip.Addr) netpolicy.Verdict {
+	if forbidden, ok := errors.AsType[*outbound.Forbidden](network.Check(addr, b.grants)); ok {
+		remedy := "No rule can allow that."
+		if forbidden.Class.Grantable() {
+			remedy = "Only the operator can open such an address to a project."
+		}
+		return netpolicy.Denied(forbidden.Error(), remedy)
+	}
+	if verdict := b.policy.JudgeAddress(t, outbound.Unwrap(addr)); !verdict.Allowed {
+		return verdict
+	}
+	return b.policy.JudgeAddress(t, addr)
+}

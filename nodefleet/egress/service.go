@@ -1,0 +1,130 @@
+// Package egress is a sandbox's one way out. It answers its DNS, judges its connections and requests by a bundle
+// from the control plane, dials on its behalf, and lends it secrets that it never sees.
+//
+// Lock order: Service.mu, then Door.mu.
+package egress
+
+import (
+	"log/slog"
+	"maps"
+	"path/filepath"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"syscall"
+	"time"
+
+	"hutch.dev/hutch/internal/limits"
+	"hutch.dev/hutch/internal/outbound"
+	"hutch.dev/hutch/nodefleet/egress/spool"
+)
+
+const (
+	// DefaultLease is how long a node that doesn't hear from the control plane goes on by the bundles that it has.
+	DefaultLease = 5 * time.Minute
+	spoolSize    = 256 * limits.MiB
+	// progressEvery is how often an open connection's bytes are recorded.
+	progressEvery = 10 * time.Second
+)
+
+// Config configures a node's egress. Zero fields take their defaults.
+type Config struct {
+	Network *outbound.Network
+	// Mbit is each sandbox's bandwidth in each direction, in megabits a second.
+	Mbit  int
+	Lease time.Duration
+}
+
+// Service is what a node's sandboxes share.
+type Service struct {
+	Config
+	Spool *spool.Spool
+	log   *slog.Logger
+	// Each connection takes two of the node's descriptors, so all sandboxes together are bounded too.
+	connections     atomic.Int64
+	mostConnections int64
+	lapsed          atomic.Bool
+	spoolFailing    atomic.Bool
+
+	mu       sync.Mutex
+	doors    map[*Door]struct{}
+	lease    *time.Timer
+	progress time.Time
+}
+
+// Open takes over the spool in dir.
+func Open(dir string, config Config, log *slog.Logger) (_ *Service, err error) {
+	if config.Network == nil {
+		if config.Network, err = outbound.New(outbound.Config{}); err != nil {
+			return nil, err
+		}
+	}
+	if config.Mbit == 0 {
+		config.Mbit = limits.DefaultMbit
+	}
+	if config.Lease == 0 {
+		config.Lease = DefaultLease
+	}
+	var files syscall.Rlimit
+	if err := syscall.Getrlimit(syscall.RLIMIT_NOFILE, &files); err != nil {
+		return nil, err
+	}
+	s := &Service{Config: config, log: log, doors: map[*Door]struct{}{}, mostConnections: int64(min(files.Cur/4, 1<<18))}
+	if s.Spool, err = spool.Open(filepath.Join(dir, "spool.v1"), spoolSize); err != nil {
+		return nil, err
+	}
+	s.lease = time.AfterFunc(s.Lease, s.lapse)
+	return s, nil
+}
+
+func (s *Service) all() []*Door {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return slices.Collect(maps.Keys(s.doors))
+}
+
+// Renew extends the lease. It is also when open connections' bytes are recorded.
+func (s *Service) Renew() {
+	s.mu.Lock()
+	s.lease.Reset(s.Lease)
+	s.lapsed.Store(false)
+	due := time.Since(s.progress) > progressEvery
+	if due {
+		s.progress = time.Now()
+	}
+	s.mu.Unlock()
+	if due {
+		for _, d := range s.all() {
+			d.recordProgress()
+		}
+	}
+}
+
+// lapse drops every bundle, as it may be out of date by the time that the control plane is back.
+func (s *Service) lapse() {
+	if !s.lapsed.Swap(true) {
+		s.log.Warn("sandboxes have no network until the control plane is heard from", "silent_for", s.Lease)
+	}
+	for _, d := range s.all() {
+		d.forget()
+	}
+}
+
+// write spools a record. What it is about must not go ahead if that fails.
+func (s *Service) write(line []byte) error {
+	err := s.Spool.Append(line)
+	if s.spoolFailing.Swap(err != nil) != (err != nil) {
+		if err != nil {
+			s.log.Error("sandboxes have no network while their connections can't be recorded", "error", err)
+		} else {
+			s.log.Info("connections are recorded again")
+		}
+	}
+	return err
+}
+
+// Close closes the spool. Every door must have been closed.
+func (s *Service) Close() error {
+	s.lease.Stop()
+	return s.Spool.Close()
+}

@@ -1,0 +1,79 @@
+package setup
+
+import (
+	"bytes"
+	"errors"
+	"io"
+	"os"
+	"path"
+	"slices"
+
+	"golang.org/x/sys/unix"
+
+	"hutch.dev/hutch/internal/guestproto"
+	"hutch.dev/hutch/internal/limits"
+	"hutch.dev/hutch/nodefleet/guest/account"
+)
+
+// trustStores are where Debian and Alpine, Fedora, and SUSE keep their CAs. Anchors are what each rebuilds that from.
+var trustStores = []struct{ bundle, anchors string }{
+	{"/etc/ssl/certs/ca-certificates.crt", "/usr/local/share/ca-certificates"},
+	{"/etc/pki/tls/certs/ca-bundle.crt", "/etc/pki/ca-trust/source/anchors"},
+	{"/etc/ssl/ca-bundle.pem", "/etc/pki/trust/anchors"},
+}
+
+// Trust adds certificates to the sandbox's CAs, and points guestproto.TrustPath at those. It can be repeated.
+func Trust(certificates string) error {
+	store, bundle := trustStores[0], []byte(nil)
+	for _, candidate := range trustStores {
+		if bundle = readSmall(candidate.bundle); bundle != nil {
+			store = candidate
+			break
+		}
+	}
+	var s Steps
+	if !bytes.Contains(bundle, []byte(certificates)) {
+		s.replace(store.bundle, func(temp string) error { return create(temp, slices.Concat(bundle, []byte("\n"+certificates))) })
+	}
+	s.replace(store.anchors+"/hutch.crt", func(temp string) error { return create(temp, []byte(certificates)) })
+	s.replace(guestproto.TrustPath, func(temp string) error { return os.Symlink(store.bundle, temp) })
+	return s.Err
+}
+
+// readSmall returns nil for all but a regular file on the sandbox's disk, whatever the workload has put at name.
+func readSmall(name string) []byte {
+	fd, err := account.Open(name, unix.O_NONBLOCK|unix.O_NOCTTY, unix.RESOLVE_NO_XDEV)
+	if err != nil {
+		return nil
+	}
+	f := os.NewFile(uintptr(fd), name)
+	defer f.Close()
+	if info, err := f.Stat(); err != nil || !info.Mode().IsRegular() {
+		return nil
+	}
+	content, _ := io.ReadAll(io.LimitReader(f, 4*limits.MiB))
+	return content
+}
+
+// replace renames what is made over name, and so writes through no link that is there.
+func (s *Steps) replace(name string, makeAt func(temp string) error) {
+	s.Mkdir(path.Dir(name))
+	s.Do(name, func() error {
+		temp := name + ".hutch-new"
+		_ = os.Remove(temp)
+		defer os.Remove(temp)
+		if err := makeAt(temp); err != nil {
+			return err
+		}
+		return os.Rename(temp, name)
+	})
+}
+
+func create(name string, content []byte) error {
+	f, err := os.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o644)
+	if err != nil {
+		return err
+	}
+	_, err = f.Write(content)
+	return errors.Join(err, f.Close())
+}
