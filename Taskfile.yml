@@ -44,17 +44,22 @@ tasks:
     cmds:
       - task: needs:host
       - task: needs:gvisor
-      - scripts/apt-install gcc=gcc libc6-dev curl=curl
+      - scripts/apt-install gcc=gcc libc6-dev curl=curl git=git
       - task: base
       # One package at a time: each would take another's sandboxes for leaks.
       - go test -race -p 1 -count 1 -timeout 20m ./...
-      - HUTCH_TEST_RUNTIME=gvisor go test -race -p 1 -count 1 -timeout 20m ./e2e ./e2e/survival
+      - HUTCH_TEST_RUNTIME=gvisor go test -race -p 1 -count 1 -timeout 20m ./e2e ./e2e/network ./e2e/survival
+
+  fuzz:
+    desc: Run each fuzz target for a while. `./task test` runs only their seeds
+    cmds:
+      - scripts/fuzz {{.CLI_ARGS}}
 
   test:kvm:
     desc: Run the conformance suite on Firecracker, and on the kernel runtime, under KVM and cgroup v2. Flags for the tests go after --
     cmds:
       - task: lab:prepare
-      - CGO_ENABLED=0 go test -c -o {{.LAB}}/ ./e2e ./e2e/survival ./nodefleet/kernel ./nodefleet/firecracker
+      - CGO_ENABLED=0 go test -c -o {{.LAB}}/ ./e2e ./e2e/network ./e2e/survival ./nodefleet/kernel ./nodefleet/firecracker
       - cp infra/lab/tests.sh {{.LAB}}/
       - .tools/bin/lab {{.LAB}} sh tests.sh {{.CLI_ARGS}}
 
@@ -70,15 +75,15 @@ tasks:
     cmds:
       - task: needs:host
       - task: needs:python
-      - scripts/apt-install chromium=chromium
+      - scripts/apt-install chromium=chromium git=git
       - task: base
-      - "{{.VENV}}/bin/pytest -q -rs e2e/python"
+      - go run ./e2e/world/run {{.VENV}}/bin/pytest -q -rs e2e/python
 
   bench:
-    desc: Measure Hutch beside bubblewrap, runc and runsc, and a Firecracker restore beside a boot
+    desc: Measure Hutch beside bubblewrap, runc, runsc and tinyproxy, and a Firecracker restore beside a boot
     cmds:
       - task: needs:host
-      - scripts/apt-install bubblewrap=bwrap runc=runc
+      - scripts/apt-install bubblewrap=bwrap runc=runc tinyproxy-bin=tinyproxy git=git
       - task: needs:gvisor
       - task: lab:prepare
       - CGO_ENABLED=0 go build -o {{.LAB}}/ ./e2e/bench
@@ -136,7 +141,7 @@ tasks:
     cmds:
       - task: needs:host
       - task: needs:gvisor
-      - scripts/apt-install qemu-system-x86=qemu-system-x86_64 busybox-static curl=curl
+      - scripts/apt-install qemu-system-x86=qemu-system-x86_64 busybox-static curl=curl git=git
       - task: base
       - go build -o .tools/bin/ ./infra/lab
       - rm -rf {{.LAB}} && mkdir -p {{.LAB}} && cp bin/hutch bin/hutch-guest {{.LAB}}/

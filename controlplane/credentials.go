@@ -32,7 +32,7 @@ func (p *Plane) WhoAmI(ctx context.Context, who Actor, _ *hutchv1.WhoAmIRequest)
 func (a Actor) Describe() *hutchv1.WhoAmIResponse {
 	return &hutchv1.WhoAmIResponse{
 		OrgId: a.orgID, OrgName: a.orgName, Project: a.project, Kind: a.kind, Email: a.email, Role: a.role,
-		Permissions: intersect(AllPermissions, a.permissions),
+		Permissions: intersect(AllPermissions, a.permissions), CredentialId: a.id,
 	}
 }
 

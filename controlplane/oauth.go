@@ -105,7 +105,9 @@ func (p *Plane) FinishConnecting(ctx context.Context, who Actor, query url.Value
 			if err != nil {
 				return err
 			}
-			token, err := o.config.Exchange(o.context(ctx), query.Get("code"), oauth2.VerifierOption(p.verifier(state)))
+			token, err := o.token(ctx, func(ctx context.Context, config *oauth2.Config) (*oauth2.Token, error) {
+				return config.Exchange(ctx, query.Get("code"), oauth2.VerifierOption(p.verifier(state)))
+			})
 			if err != nil {
 				why, _ := explainProvider(err)
 				return fault.New(fault.OAuthFailed, "%s was not connected: %s", row.Name, why)

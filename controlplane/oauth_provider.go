@@ -79,9 +79,6 @@ func (p *Plane) provider(ctx context.Context, row db.Secret) (_ *provider, err e
 		ClientID: o.ClientID, ClientSecret: o.client.Reveal(), Scopes: o.Scopes, RedirectURL: p.config.PublicURL + OAuthCallback,
 		Endpoint: oauth2.Endpoint{AuthURL: o.AuthorizationURL, TokenURL: o.TokenURL},
 	}
-	if o.config.ClientSecret == "" {
-		o.config.Endpoint.AuthStyle = oauth2.AuthStyleInParams
-	}
 	network := p.config.Outbound
 	network.SetFleet(p.fleet.Addresses())
 	o.http = &http.Client{
@@ -94,8 +91,19 @@ func (p *Plane) provider(ctx context.Context, row db.Secret) (_ *provider, err e
 	return o, nil
 }
 
-func (o *provider) context(ctx context.Context) context.Context {
-	return context.WithValue(ctx, oauth2.HTTPClient, o.http)
+// token asks for a token. A provider takes a client's secret in the header, as it should, or else in the body.
+// The library would try the second after any failure, and report only that one's error.
+func (o *provider) token(ctx context.Context, ask func(context.Context, *oauth2.Config) (*oauth2.Token, error)) (*oauth2.Token, error) {
+	ctx, config := context.WithValue(ctx, oauth2.HTTPClient, o.http), o.config
+	if config.ClientSecret != "" {
+		config.Endpoint.AuthStyle = oauth2.AuthStyleInHeader
+		token, err := ask(ctx, &config)
+		if refusal, ok := errors.AsType[*oauth2.RetrieveError](err); !ok || refusal.ErrorCode == "invalid_grant" || refusal.Response.StatusCode >= 500 {
+			return token, err
+		}
+	}
+	config.Endpoint.AuthStyle = oauth2.AuthStyleInParams
+	return ask(ctx, &config)
 }
 
 // revoke is RFC 7009, for both tokens: to revoke the refresh token need not end the other.
@@ -104,7 +112,6 @@ func (o *provider) revoke(ctx context.Context) error {
 		if token[1] == "" || o.RevocationURL == "" {
 			continue
 		}
-		// A provider takes a client's secret in the header, as it should, or else in the body.
 		status, err := o.revokeOne(ctx, token[0], token[1], o.config.ClientSecret != "")
 		if status/100 == 4 && o.config.ClientSecret != "" {
 			status, err = o.revokeOne(ctx, token[0], token[1], false)

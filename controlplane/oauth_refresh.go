@@ -80,7 +80,9 @@ func (p *Plane) refresh(ctx context.Context, row db.Secret) error {
 	}
 	why, final := "it is about to expire, and the provider gave no refresh token", true
 	if o.refresh.Reveal() != "" {
-		token, err := o.config.TokenSource(o.context(ctx), &oauth2.Token{RefreshToken: o.refresh.Reveal()}).Token()
+		token, err := o.token(ctx, func(ctx context.Context, config *oauth2.Config) (*oauth2.Token, error) {
+			return config.TokenSource(ctx, &oauth2.Token{RefreshToken: o.refresh.Reveal()}).Token()
+		})
 		if err != nil {
 			why, final = explainProvider(err)
 		} else if err = p.storeTokens(ctx, o, row, token); fault.Is(err, fault.OAuthFailed) {

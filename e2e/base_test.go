@@ -18,7 +18,7 @@ func TestBaseHasItsToolsAndNothingOfTheHost(t *testing.T) {
 	a, b := create(t), create(t)
 	Equal(t, "sudo", string(Exec(t, a, hutch.Shell("sudo id -u 2>&1")).Stdout), "0\n")
 	Sh(t, a, "set -e; python3 -V; python -V; pip -V; node -v; npm -v; git --version; curl -V; test -s /etc/ssl/certs/ca-certificates.crt")
-	Equal(t, "the host's resolver", Sh(t, a, "cat /etc/resolv.conf 2>/dev/null || true"), "")
+	Equal(t, "the resolver", Sh(t, a, "cat /etc/resolv.conf"), "nameserver 169.254.0.21")
 	const identity = "cat /etc/hostname /etc/machine-id; hostname"
 	hostname, machineID := Must(os.Hostname()), "none"
 	if data, _ := os.ReadFile("/etc/machine-id"); len(data) > 0 {

@@ -42,6 +42,13 @@ func newTarget(t *testing.T, p *person) target {
 		OK(t, err)
 		*id = credential.Id
 	}
+	owner := clientWith(t, p.token)
+	Must(owner.PutSecret(t.Context(), hutch.SecretName{Name: "KEY"}, "a secret's value", hutch.Hosts(privateText+".example")))
+	Must(owner.PutOAuthSecret(t.Context(), hutch.SecretName{Name: "OAUTH"},
+		&hutch.OAuthClient{AuthorizationUrl: "https://a.example", TokenUrl: "https://a.example", ClientId: privateText}, hutch.Hosts("a.example")))
+	Must(owner.SetNetworkPolicy(t.Context(), hutch.ProjectCeiling, "", &hutch.Rules{Deny: []string{privateText + ".example"}}))
+	Must(v.sandbox.Lend(t.Context(), hutch.Loan{Name: "KEY"}))
+	Exec(t, v.sandbox, hutch.Argv("getent", "ahostsv4", privateText+".example"))
 	return v
 }
 
@@ -52,8 +59,8 @@ func (v target) fill(text string) string {
 // state is all that a call could change.
 func (v target) state(t *testing.T) string {
 	info := Must(v.sandbox.Info(t.Context()))
-	state := fmt.Sprint(info.State, info.ExpiresAt.AsTime(), Sh(t, v.sandbox, "find . -type f -exec md5sum {} + -o -print; pgrep sleep; stty size -F /dev/pts/0"))
-	for _, path := range []string{"/keys", "/tokens", "/placement"} {
+	state := fmt.Sprint(info.State, info.ExpiresAt.AsTime(), info.Network.Mode, len(info.Secrets), Sh(t, v.sandbox, "find . -type f -exec md5sum {} + -o -print; pgrep sleep; stty size -F /dev/pts/0"))
+	for _, path := range []string{"/keys", "/tokens", "/placement", "/network", "/secrets"} {
 		state += visit(t, v.cookie, "GET", path, nil).body
 	}
 	return state
@@ -94,6 +101,17 @@ var apiRoutes = map[string]route{
 	"GET /v1/sandboxes/{id}/tree":                       {needs: "files.read", names: true, path: "/v1/sandboxes/$SANDBOX/tree?path=dir"},
 	"PUT /v1/sandboxes/{id}/file":                       {needs: "files.write", names: true, path: "/v1/sandboxes/$SANDBOX/file?path=dir/file", body: "x"},
 	"PUT /v1/sandboxes/{id}/tree":                       {needs: "files.write", names: true, path: "/v1/sandboxes/$SANDBOX/tree?path=new"},
+	"POST /hutch.v1.NetworkService/UpdateNetwork":       {needs: "sandbox.manage", names: true, body: inSandbox + `"add": {"mode": "none"}}`},
+	"POST /hutch.v1.NetworkService/ListConnections":     {needs: "sandbox.read", names: true, body: `{"sandboxId": "$SANDBOX"}`},
+	"POST /hutch.v1.NetworkService/GetNetworkPolicy":    {body: `{}`},
+	"POST /hutch.v1.NetworkService/SetNetworkPolicy":    {needs: "org.manage", body: `{"kind": "default", "rules": {"mode": "none"}}`},
+	"POST /hutch.v1.SecretService/PutSecret":            {needs: "secrets.write", body: `{"name": "NEW", "value": "v", "policy": {"mode": "delivered"}}`},
+	"POST /hutch.v1.SecretService/ListSecrets":          {needs: "secrets.read", body: `{}`},
+	"POST /hutch.v1.SecretService/DeleteSecret":         {needs: "secrets.write", names: true, body: `{"name": "KEY"}`},
+	"POST /hutch.v1.SecretService/ConnectSecret":        {needs: "secrets.manage", names: true, body: `{"name": "OAUTH"}`},
+	"POST /hutch.v1.SecretService/DisconnectSecret":     {needs: "secrets.manage", names: true, body: `{"name": "OAUTH"}`},
+	"POST /hutch.v1.SecretService/LendSecret":           {needs: "sandbox.manage", names: true, body: inSandbox + `"secret": {"name": "NEW", "value": "v", "policy": {"mode": "delivered"}}}`},
+	"POST /hutch.v1.SecretService/WithdrawSecret":       {needs: "sandbox.manage", names: true, body: inSandbox + `"name": "KEY"}`},
 	"POST /hutch.v1.PlacementService/GetPlacement":      {body: `{}`},
 	"POST /hutch.v1.PlacementService/SetMinTier":        {needs: "org.manage", body: `{"minTier": "kernel"}`},
 	"POST /hutch.v1.CredentialService/WhoAmI":           {body: `{}`},
@@ -105,6 +123,18 @@ var apiRoutes = map[string]route{
 var pageRoutes = map[string]route{
 	"GET /":                          {},
 	"GET /sandboxes":                 {},
+	"GET /sandboxes/{id}":            {names: true, path: "/sandboxes/$SANDBOX"},
+	"POST /sandboxes/{id}/network":   {names: true, path: "/sandboxes/$SANDBOX/network", body: "mode=none"},
+	"POST /sandboxes/{id}/lend":      {names: true, path: "/sandboxes/$SANDBOX/lend", body: "name=KEY"},
+	"POST /sandboxes/{id}/withdraw":  {names: true, path: "/sandboxes/$SANDBOX/withdraw", body: "name=KEY"},
+	"GET /network":                   {},
+	"POST /network":                  {body: "kind=default&mode=none"},
+	"GET /secrets":                   {},
+	"POST /secrets":                  {body: "name=NEW&value=v&mode=delivered"},
+	"POST /secrets/delete":           {names: true, body: "name=KEY"},
+	"POST /secrets/connect":          {names: true, body: "name=OAUTH"},
+	"POST /secrets/disconnect":       {names: true, body: "name=OAUTH"},
+	"GET /secrets/callback":          {names: true, path: "/secrets/callback?state=unknown&code=c"},
 	"GET /placement":                 {},
 	"POST /placement":                {body: "template=base&min_tier=kernel"},
 	"GET /keys":                      {},
@@ -171,8 +201,8 @@ func TestAnotherOrgGetsNothingFromTheAPI(t *testing.T) {
 			Equal(t, "without a credential", aim(t, name, r, v, "").code(), "unauthenticated")
 			for _, credential := range []string{stranger.key, stranger.token} {
 				res := aim(t, name, r, v, credential)
-				forKeys := credential == stranger.key && strings.HasPrefix(r.needs, "keys.")
-				if r.names && !forKeys && !strings.HasSuffix(res.code(), "_not_found") {
+				forPeople := credential == stranger.key && !slices.Contains(controlplane.AgentPermissions, r.needs)
+				if r.names && !forPeople && !strings.HasSuffix(res.code(), "_not_found") {
 					t.Errorf("a stranger got %d %s", res.status, res.body)
 				}
 				if strings.Contains(res.body, privateText) || strings.Contains(res.body, org) {

@@ -7,6 +7,7 @@ import (
 	"flag"
 	"fmt"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"runtime"
 	"strings"
@@ -15,6 +16,8 @@ import (
 	"golang.org/x/sys/unix"
 
 	"hutch.dev/hutch/e2e/harness"
+	"hutch.dev/hutch/e2e/world"
+	"hutch.dev/hutch/internal/testhost"
 	"hutch.dev/hutch/nodefleet/box"
 	hutch "hutch.dev/hutch/sdk/go"
 )
@@ -23,6 +26,7 @@ var (
 	bin      = flag.String("bin", "bin", "the directory of hutch and hutch-guest")
 	runtimes = flag.String("runtimes", "kernel,gvisor,firecracker", "which to measure")
 	boots    = flag.Int("boots", 10, "how many times to measure a virtual machine's boot")
+	only     = flag.String("only", "", "measure only create, or only egress")
 	samples  = flag.Int("samples", 100, "how many times to measure each latency")
 )
 
@@ -30,7 +34,16 @@ var (
 var command = []string{"/usr/bin/true"}
 
 func main() {
-	flag.Parse()
+	if flag.Parse(); flag.NArg() > 0 {
+		dial(flag.Args())
+		return
+	}
+	// The servers that egress is measured against are the world's, and nothing else is within reach.
+	world.Enter(func() error {
+		build := exec.CommandContext(context.Background(), *bin+"/hutch", "admin", "build-base")
+		build.Stderr = os.Stderr
+		return build.Run()
+	})
 	if err := run(context.Background()); err != nil {
 		fmt.Fprintln(os.Stderr, "bench:", err)
 		os.Exit(1)
@@ -40,6 +53,9 @@ func main() {
 func run(ctx context.Context) (err error) {
 	if *bin, err = filepath.Abs(*bin); err != nil {
 		return err
+	}
+	if *only != "" && *only != "create" && *only != "egress" {
+		return errors.New("-only is create or egress")
 	}
 	if *samples < 1 || *boots < 1 {
 		return errors.New("-samples and -boots are at least 1")
@@ -51,6 +67,10 @@ func run(ctx context.Context) (err error) {
 	}
 	defer os.RemoveAll(dir)
 	b := &bench{dir: dir, table: tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)}
+	if b.world, err = world.Start(); err != nil {
+		return err
+	}
+	defer b.world.Close()
 	var host unix.Utsname
 	_ = unix.Uname(&host)
 	fmt.Printf("Linux %s, %d CPUs\n\n", unix.ByteSliceToString(host.Release[:]), runtime.NumCPU())
@@ -61,7 +81,13 @@ func run(ctx context.Context) (err error) {
 		if measure == nil {
 			return fmt.Errorf("there is no runtime %q", b.runtime)
 		}
-		if err := measure(ctx); err != nil {
+		if *only != "egress" {
+			err = measure(ctx)
+		}
+		if err == nil && *only != "create" && !testhost.InLab() {
+			err = b.with(ctx, "0", b.egress)
+		}
+		if err != nil {
 			return errors.Join(err, b.table.Flush())
 		}
 	}
@@ -79,6 +105,7 @@ type bench struct {
 	runtime string
 	table   *tabwriter.Writer
 	missed  bool
+	world   *world.World
 }
 
 // installation is a `hutch dev` of the benchmark's own.
@@ -90,7 +117,7 @@ type installation struct {
 
 func (b *bench) with(ctx context.Context, poolSize string, measure func(context.Context, *installation) error) (err error) {
 	in := &installation{DataDir: harness.DataDir(filepath.Join(b.dir, b.runtime))}
-	in.server, err = in.Start(*bin, harness.FreeAddress(), "--runtime", b.runtime, "--pool-size", poolSize, "--debug")
+	in.server, err = in.Start(*bin, harness.FreeAddress(), "--runtime", b.runtime, "--pool-size", poolSize, "--debug", "--resolver", world.Resolver)
 	if err != nil {
 		return err
 	}

@@ -18,12 +18,19 @@ import (
 	"time"
 
 	. "hutch.dev/hutch/e2e/harness"
+	"hutch.dev/hutch/e2e/world"
 	"hutch.dev/hutch/internal/testhost"
 	hutch "hutch.dev/hutch/sdk/go"
 )
 
+var outside *world.World
+
 func TestMain(m *testing.M) {
-	testhost.Main(m, func() (func() error, error) { return func() error { return nil }, nil })
+	world.Enter(testhost.Prepare)
+	testhost.Main(m, func() (_ func() error, err error) {
+		outside, err = world.Start()
+		return outside.Close, err
+	})
 }
 
 // tempDir is on a disk, as /tmp may be memory. Its name is longer than a socket's may be.
@@ -62,10 +69,10 @@ func newDev(t *testing.T) *dev {
 	return d
 }
 
-func (d *dev) start() {
+func (d *dev) start(flags ...string) {
 	d.t.Helper()
 	var err error
-	d.Process, err = d.Start(testhost.Bin(), d.address, "--pool-size", "2")
+	d.Process, err = d.Start(testhost.Bin(), d.address, slices.Concat([]string{"--pool-size", "2"}, outside.Flags(), flags)...)
 	OK(d.t, err)
 	if d.client == nil {
 		d.client = Must(d.Client())

@@ -2,16 +2,11 @@ package survival
 
 import (
 	"crypto/rand"
-	"io"
 	"net/http"
-	"net/http/cookiejar"
-	"net/url"
 	"os/exec"
 	"path/filepath"
-	"regexp"
 	"testing"
 
-	"hutch.dev/hutch/controlplane"
 	. "hutch.dev/hutch/e2e/harness"
 	"hutch.dev/hutch/internal/postgres"
 	"hutch.dev/hutch/internal/testhost"
@@ -29,6 +24,8 @@ type cluster struct {
 	// Each client has the same key, at one of the replicas.
 	clients [2]*hutch.Client
 	token   string
+	// browser is the operator's.
+	browser *http.Client
 }
 
 func (c *cluster) path(name string) string { return filepath.Join(c.dir, name) }
@@ -58,21 +55,18 @@ func (c *cluster) admin(args ...string) string {
 }
 
 func (c *cluster) startNode(flags ...string) {
+	flags = append(flags, outside.Flags()...)
 	c.node = c.run("listening", append([]string{"node", "--identity", c.path("node.pem"), "--data-dir", c.path("node"), "--listen", c.nodeAddress, "--runtime", testhost.Runtime()}, flags...)...)
 }
 
 func (c *cluster) serve(flags ...string) (*Process, string) {
-	address := FreeAddress()
+	address, flags := FreeAddress(), append(flags, outside.Flags()...)
 	p := c.run("running at", append([]string{"serve", "--keys", c.path("keys.json"), "--listen", address}, flags...)...)
 	c.t.Cleanup(func() { OK(c.t, p.Stop()) })
 	return p, "http://" + address
 }
 
-func (c *cluster) client(url, credential string) *hutch.Client {
-	client := Must(hutch.NewClient(hutch.Config{URL: url, APIKey: credential}))
-	c.t.Cleanup(client.Close)
-	return client
-}
+func (c *cluster) client(url, credential string) *hutch.Client { return Client(c.t, url, credential) }
 
 func newCluster(t *testing.T) *cluster {
 	c := &cluster{t: t, dir: tempDir(t), nodeAddress: FreeAddress()}
@@ -94,24 +88,13 @@ func newCluster(t *testing.T) *cluster {
 	// The link that one replica printed works at the other.
 	OK(t, c.replicas[0].AwaitOutput("token="))
 	var key string
-	key, c.token = c.signUp("operator@example.com", findSecret("setup", c.replicas[0].Output()))
+	key, c.token, c.browser = SignUp(t, c.urls[1], "operator@example.com", FindSecret("setup", c.replicas[0].Output()))
 	c.clients = [2]*hutch.Client{c.client(c.urls[0], key), c.client(c.urls[1], key)}
 	return c
 }
 
-func findSecret(kind, text string) string {
-	return regexp.MustCompile("hutch_" + kind + "_[0-9a-f]{64}").FindString(text)
-}
-
 // signUp returns a key and a personal token of a new person's org.
 func (c *cluster) signUp(email, setupToken string) (key, token string) {
-	browser := &http.Client{Jar: Must(cookiejar.New(nil)), Transport: &http.Transport{DisableKeepAlives: true}}
-	post := func(path string, form url.Values) string {
-		res := Must(browser.PostForm(c.urls[1]+path, form))
-		defer res.Body.Close()
-		return string(Must(io.ReadAll(res.Body)))
-	}
-	post("/signup", url.Values{"email": {email}, "password": {"a long password"}, "token": {setupToken}})
-	return findSecret("live", post("/keys", url.Values{"name": {"k"}, "scope": controlplane.AgentPermissions})),
-		findSecret("user", post("/tokens", url.Values{"name": {"t"}, "scope": controlplane.AllPermissions}))
+	key, token, _ = SignUp(c.t, c.urls[1], email, setupToken)
+	return key, token
 }

@@ -81,11 +81,8 @@ func Main(m *testing.M, setup func() (teardown func() error, err error)) {
 	}
 }
 
-func run(m *testing.M, setup func() (func() error, error)) error {
-	// Orphans come to this process, so that a leaked one is known for ours.
-	if err := unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0); err != nil {
-		return err
-	}
+// Prepare builds what the tests run. It needs the network only the first time.
+func Prepare() error {
 	if !InLab() {
 		if err := Build(Bin()); err != nil {
 			return err
@@ -93,7 +90,15 @@ func run(m *testing.M, setup func() (func() error, error)) error {
 	}
 	build := exec.CommandContext(context.Background(), filepath.Join(Bin(), "hutch"), "admin", "build-base")
 	build.Stderr = os.Stderr
-	if err := build.Run(); err != nil {
+	return build.Run()
+}
+
+func run(m *testing.M, setup func() (func() error, error)) error {
+	// Orphans come to this process, so that a leaked one is known for ours.
+	if err := unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0); err != nil {
+		return err
+	}
+	if err := Prepare(); err != nil {
 		return err
 	}
 	before := Snapshot()

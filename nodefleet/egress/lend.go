@@ -58,7 +58,7 @@ func (n *lending) inHeader(l *loan, name, value string, listed bool) string {
 		decoded, err := base64.RawStdEncoding.DecodeString(strings.Trim(encoded, " ="))
 		if err == nil && strings.Contains(string(decoded), l.placeholder) && n.permits(l, listed, "the header "+name) {
 			encoded = base64.StdEncoding.EncodeToString([]byte(strings.Replace(string(decoded), l.placeholder, l.value.Reveal(), 1)))
-			n.needles = append(n.needles, []byte(strings.TrimRight(encoded, "=")))
+			n.needles = append(n.needles, scrub.Forms(strings.TrimRight(encoded, "="))...)
 			return scheme + " " + encoded
 		}
 	}

@@ -57,7 +57,8 @@ func (x *exchange) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 
 // bound holds a request's Host to the connection's name.
 func (x *exchange) bound(r *http.Request) condition {
-	if r.Method == http.MethodConnect {
+	// A target such as x:http://other/ would be sent on as it is, and name a host and a path that were not judged.
+	if r.Method == http.MethodConnect || r.URL.Opaque != "" {
 		return func(*bundle) netpolicy.Verdict { return noTunnels }
 	}
 	host := r.Host

@@ -32,7 +32,6 @@ const (
 	// sniffPatience is how long the rest of a first line is waited for, before what has come is passed on.
 	sniffPatience = 50 * time.Millisecond
 	maxMethod     = 4 * limits.KiB
-	maxScheme     = 16
 )
 
 // recognise errs on the side of TLS and HTTP: it takes for them all that a lenient server would.
@@ -46,46 +45,30 @@ func recognise(start []byte) speech {
 		}
 		return speaksOther
 	}
-	verdict := recogniseLine(bytes.TrimLeft(start, "\r\n \t"))
-	if verdict == undecided && len(start) > limits.HTTPHeader {
-		return speaksHTTP
-	}
-	return verdict
-}
-
-func recogniseLine(line []byte) speech {
+	line := bytes.TrimLeft(start, "\r\n \t")
 	rest := bytes.TrimLeftFunc(line, httpguts.IsTokenRune)
 	method, target := line[:len(line)-len(rest)], bytes.TrimLeft(rest, " \t\v\f")
-	afterScheme := bytes.TrimLeftFunc(target, func(r rune) bool { return 'a' <= r|0x20 && r|0x20 <= 'z' })
-	scheme := len(target) - len(afterScheme)
-	kind := speaksHTTP
+	if len(method) > maxMethod || len(rest) > 0 && len(rest) == len(target) {
+		return speaksOther
+	}
+	target, _, whole := bytes.Cut(bytes.ToUpper(target), []byte("\n"))
+	first, _, _ := bytes.Cut(target, []byte(" "))
+	kind, isPath := speaksToProxy, len(first) == 0 || first[0] == '/' || first[0] == '*'
+	if isPath {
+		kind = speaksHTTP
+	}
 	switch {
-	case len(method) > maxMethod, len(rest) > 0 && len(rest) == len(target):
-		return speaksOther
-	case len(target) == 0:
-		return undecided
-	case bytes.EqualFold(method, []byte("CONNECT")):
-		kind = speaksToProxy
-	case target[0] == '/' || target[0] == '*':
-	case scheme > maxScheme:
-		return speaksOther
-	case bytes.HasPrefix(afterScheme, []byte("://")):
-		if bytes.EqualFold(target[:min(scheme, 4)], []byte("http")) {
-			return speaksToProxy // Even without a version, as in HTTP/0.9.
-		}
-		kind = speaksToProxy
-	case bytes.HasPrefix([]byte("://"), afterScheme):
-		return undecided
-	default:
-		return speaksOther
-	}
-	target, _, whole := bytes.Cut(target, []byte("\n"))
-	if bytes.Contains(bytes.ToUpper(target), []byte("HTTP/")) {
+	// An address needs no version after it, as in HTTP/0.9.
+	case bytes.Contains(target, []byte("HTTP/")), bytes.HasPrefix(first, []byte("HTTP")) && bytes.Contains(first, []byte("://")):
 		return kind
-	} else if whole {
+	case whole, bytes.IndexByte(target, 0) >= 0:
 		return speaksOther
+	case len(start) <= limits.HTTPHeader:
+		return undecided
+	case isPath || bytes.Contains(first, []byte(":")):
+		return kind
 	}
-	return undecided
+	return speaksOther
 }
 
 // sniff reads a connection's first bytes. They are undecided if the sandbox then pauses, or has no more to send.

@@ -132,6 +132,8 @@ func unless(refused bool, verdict netpolicy.Verdict) netpolicy.Verdict {
 
 func unrestricted(b *bundle) netpolicy.Verdict { return unless(!b.policy.Unrestricted(), noTunnels) }
 
+func tooLate(b *bundle) netpolicy.Verdict { return unless(!b.policy.Unrestricted(), outOfTurn) }
+
 func (c *connection) withoutHTTPRules(b *bundle) netpolicy.Verdict {
 	return unless(b.policy.HasHTTPRules(c.target.Name), onlyHTTP)
 }
@@ -188,10 +190,10 @@ func (c *connection) relay(start []byte, kind speech, while condition) error {
 	return pump(c.upstream, c.guest, func(piece []byte) error {
 		// What began slowly must not turn out to be something that would have been read.
 		if kind == undecided {
+			// Each look is at all of it, so a sandbox that sends a byte at a time pays with its rate.
+			_ = c.door.newConnections.Wait(c.ctx)
 			start = append(start, piece...)
-			if kind = recognise(start); kind != undecided && kind != speaksOther && !c.require(func(b *bundle) netpolicy.Verdict {
-				return unless(!b.policy.Unrestricted(), outOfTurn)
-			}) {
+			if kind = recognise(start); kind != undecided && kind != speaksOther && !c.require(tooLate) {
 				return errRefused
 			}
 		}

@@ -8,12 +8,14 @@ import (
 	"net"
 	"os"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 
 	"hutch.dev/hutch/internal/httpserve"
 	"hutch.dev/hutch/internal/pki"
 	"hutch.dev/hutch/nodefleet/box"
+	"hutch.dev/hutch/nodefleet/egress"
 	"hutch.dev/hutch/nodefleet/node"
 )
 
@@ -39,6 +41,9 @@ func nodeCommand() *cobra.Command {
 			if flags.runtime == "" {
 				return errors.New("--runtime is empty: name one of " + strings.Join(box.Runtimes, ", "))
 			}
+			if flags.lease < 2*time.Second {
+				return errors.New("--lease is at least 2s, as replicas renew it twice a second")
+			}
 			if err := flags.check(); err != nil {
 				return err
 			}
@@ -63,6 +68,7 @@ func nodeCommand() *cobra.Command {
 	cmd.Flags().StringVar(&address, "listen", "127.0.0.1:8443", "the address that replicas reach this node on")
 	cmd.Flags().StringVar(&identityPath, "identity", "", "the file that 'hutch admin add-node' wrote")
 	cmd.Flags().BoolVar(&halt, "halt-on-exit", false, "on exit, stop sandboxes and keep their files, instead of leaving them running")
+	cmd.Flags().DurationVar(&flags.lease, "lease", egress.DefaultLease, "how long sandboxes keep their network while no replica is heard from")
 	_ = cmd.MarkFlagRequired("identity")
 	return cmd
 }

@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -30,6 +31,7 @@ type nodeFlags struct {
 	poolSize, maxSandboxes int
 	debug                  bool
 	mbit                   int
+	lease                  time.Duration
 	outboundFlags
 }
 
@@ -74,7 +76,7 @@ func (f *nodeFlags) open(ctx context.Context, dir, runtime string) (_ *node.Node
 		logLevel.Set(slog.LevelDebug)
 	}
 	config := node.Config{Tier: f.tier, Templates: template.DefaultCache, PoolSize: f.poolSize, MaxSandboxes: f.maxSandboxes, Log: log}
-	config.Egress = egress.Config{Network: f.network, Mbit: f.mbit}
+	config.Egress = egress.Config{Network: f.network, Mbit: f.mbit, Lease: f.lease}
 	if config.Dir, err = filepath.Abs(dir); err != nil {
 		return nil, err
 	}

@@ -3,6 +3,7 @@ package account
 
 import (
 	"bufio"
+	"cmp"
 	"io"
 	"iter"
 	"os"
@@ -147,12 +148,23 @@ func table(name string) rows {
 		if err != nil {
 			return
 		}
-		f := os.NewFile(uintptr(fd), name)
-		defer f.Close()
-		if info, err := f.Stat(); err == nil && info.Mode().IsRegular() {
-			parseTable(io.LimitReader(f, min(info.Size(), limits.MiB)))(yield)
+		defer unix.Close(fd)
+		var stat unix.Stat_t
+		if unix.Fstat(fd, &stat) == nil && stat.Mode&unix.S_IFMT == unix.S_IFREG {
+			parseTable(io.LimitReader(descriptor(fd), min(stat.Size, limits.MiB)))(yield)
 		}
 	}
+}
+
+// descriptor is read without an os.File, whose set-up costs each command system calls that are dear under gVisor.
+type descriptor int
+
+func (fd descriptor) Read(p []byte) (int, error) {
+	n, err := unix.Read(int(fd), p)
+	if n <= 0 {
+		return 0, cmp.Or(err, io.EOF)
+	}
+	return n, nil
 }
 
 func parseTable(text io.Reader) rows {

@@ -2,9 +2,12 @@ package account
 
 import (
 	"errors"
+	"sync/atomic"
 
 	"golang.org/x/sys/unix"
 )
+
+var lacksOpenat2 atomic.Bool
 
 // Open opens for reading a path that the workload may have pointed at the agent's own /proc. Resolve is openat2's.
 //
@@ -12,11 +15,15 @@ import (
 // sandbox's files or to the agent's descriptors, none of which is a regular file with anything to hide.
 func Open(name string, flags int, resolve uint64) (int, error) {
 	flags |= unix.O_CLOEXEC
-	fd, err := unix.Openat2(unix.AT_FDCWD, name, &unix.OpenHow{Flags: uint64(flags), Resolve: resolve})
-	if !errors.Is(err, unix.ENOSYS) {
-		return fd, err
+	if !lacksOpenat2.Load() {
+		fd, err := unix.Openat2(unix.AT_FDCWD, name, &unix.OpenHow{Flags: uint64(flags), Resolve: resolve})
+		if !errors.Is(err, unix.ENOSYS) {
+			return fd, err
+		}
+		lacksOpenat2.Store(true)
 	}
-	if fd, err = unix.Open(name, flags, 0); err != nil {
+	fd, err := unix.Open(name, flags, 0)
+	if err != nil {
 		return -1, err
 	}
 	if resolve&unix.RESOLVE_NO_XDEV != 0 && InProc(fd) {

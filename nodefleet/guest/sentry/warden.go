@@ -68,14 +68,19 @@ func (w *warden) countProcesses() int64 {
 // watch looks again before the memory that is left could be filled. As each look costs the host CPU, it looks less
 // often the longer nothing has changed, and returns once there have been no commands for a while.
 func (w *warden) watch() {
-	changed, last := time.Now(), int64(0)
-	nap := time.NewTimer(0)
+	changed, due, last := time.Now(), time.Now().Add(shortestNap), int64(0)
+	// Not at once, which would hold up the command that is starting.
+	nap := time.NewTimer(shortestNap)
 	defer nap.Stop()
 	for {
 		select {
 		case <-nap.C:
 		case <-w.wake:
-			changed = time.Now()
+			if changed = time.Now(); time.Until(due) > shortestNap {
+				due = changed.Add(shortestNap)
+				nap.Reset(shortestNap)
+			}
+			continue
 		}
 		if w.countProcesses() == 0 && time.Since(changed) > time.Second {
 			return
@@ -90,7 +95,9 @@ func (w *warden) watch() {
 			}
 		}
 		untilFull := time.Duration((w.limit()-used)/(fillRate/1000)) * time.Millisecond
-		nap.Reset(min(max(untilFull, time.Since(changed)/8, shortestNap), longestNap))
+		pause := min(max(untilFull, time.Since(changed)/8, shortestNap), longestNap)
+		due = time.Now().Add(pause)
+		nap.Reset(pause)
 	}
 }
 

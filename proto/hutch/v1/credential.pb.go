@@ -168,9 +168,11 @@ type WhoAmIResponse struct {
 	// "key", "token" or "session".
 	Kind string `protobuf:"bytes,4,opt,name=kind,proto3" json:"kind,omitempty"`
 	// Empty for a key.
-	Email         string   `protobuf:"bytes,5,opt,name=email,proto3" json:"email,omitempty"`
-	Role          string   `protobuf:"bytes,6,opt,name=role,proto3" json:"role,omitempty"`
-	Permissions   []string `protobuf:"bytes,7,rep,name=permissions,proto3" json:"permissions,omitempty"`
+	Email       string   `protobuf:"bytes,5,opt,name=email,proto3" json:"email,omitempty"`
+	Role        string   `protobuf:"bytes,6,opt,name=role,proto3" json:"role,omitempty"`
+	Permissions []string `protobuf:"bytes,7,rep,name=permissions,proto3" json:"permissions,omitempty"`
+	// As a secret's permitted keys name it.
+	CredentialId  string `protobuf:"bytes,8,opt,name=credential_id,json=credentialId,proto3" json:"credential_id,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -252,6 +254,13 @@ func (x *WhoAmIResponse) GetPermissions() []string {
 		return x.Permissions
 	}
 	return nil
+}
+
+func (x *WhoAmIResponse) GetCredentialId() string {
+	if x != nil {
+		return x.CredentialId
+	}
+	return ""
 }
 
 type CreateCredentialRequest struct {
@@ -563,7 +572,7 @@ const file_hutch_v1_credential_proto_rawDesc = "" +
 	"expires_at\x18\a \x01(\v2\x1a.google.protobuf.TimestampR\texpiresAt\x129\n" +
 	"\n" +
 	"revoked_at\x18\b \x01(\v2\x1a.google.protobuf.TimestampR\trevokedAt\"\x0f\n" +
-	"\rWhoAmIRequest\"\xbc\x01\n" +
+	"\rWhoAmIRequest\"\xe1\x01\n" +
 	"\x0eWhoAmIResponse\x12\x15\n" +
 	"\x06org_id\x18\x01 \x01(\tR\x05orgId\x12\x19\n" +
 	"\borg_name\x18\x02 \x01(\tR\aorgName\x12\x18\n" +
@@ -571,7 +580,8 @@ const file_hutch_v1_credential_proto_rawDesc = "" +
 	"\x04kind\x18\x04 \x01(\tR\x04kind\x12\x14\n" +
 	"\x05email\x18\x05 \x01(\tR\x05email\x12\x12\n" +
 	"\x04role\x18\x06 \x01(\tR\x04role\x12 \n" +
-	"\vpermissions\x18\a \x03(\tR\vpermissions\"\x94\x01\n" +
+	"\vpermissions\x18\a \x03(\tR\vpermissions\x12#\n" +
+	"\rcredential_id\x18\b \x01(\tR\fcredentialId\"\x94\x01\n" +
 	"\x17CreateCredentialRequest\x12\x12\n" +
 	"\x04kind\x18\x01 \x01(\tR\x04kind\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x16\n" +

@@ -21,7 +21,8 @@ class Credentials:
 
     def whoami(self) -> Identity:
         m = self._transport.call("CredentialService/WhoAmI", {})
-        return Identity(m["orgId"], m["orgName"], m["project"], m["kind"], m["email"], m["role"], m["permissions"])
+        fields = ("orgId", "orgName", "project", "kind", "email", "role", "permissions")
+        return Identity(*(m[name] for name in fields), credential_id=m.get("credentialId", ""))
 
     def create(
         self,

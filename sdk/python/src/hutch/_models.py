@@ -262,3 +262,5 @@ class Identity:
     email: str
     role: str
     permissions: list[str]
+    credential_id: str = ""
+    """As a secret's permitted keys name it."""
