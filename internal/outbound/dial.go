@@ -72,7 +72,7 @@ func (n *Network) Dial(ctx context.Context, route Route) (conn net.Conn, err err
 		if address := netip.AddrPortFrom(addr, route.Port).String(); proxied && n.proxied(addr.String(), route.Port) {
 			conn, err = n.tunnel(try, address)
 		} else {
-			conn, err = new(net.Dialer).DialContext(try, "tcp", address)
+			conn, err = dial(try, &net.Dialer{}, address)
 		}
 		if cancel(); err == nil {
 			return conn, nil
@@ -80,6 +80,16 @@ func (n *Network) Dial(ctx context.Context, route Route) (conn net.Conn, err err
 		first = cmp.Or(first, err)
 	}
 	return nil, cmp.Or(first, errors.New("it has no address"))
+}
+
+// dial turns keep-alives on later than Go would. That takes four system calls, which a short connection is spared.
+func dial(ctx context.Context, dialer *net.Dialer, address string) (net.Conn, error) {
+	dialer.KeepAlive = -1
+	conn, err := dialer.DialContext(ctx, "tcp", address)
+	if err == nil {
+		time.AfterFunc(time.Second, func() { _ = conn.(*net.TCPConn).SetKeepAliveConfig(net.KeepAliveConfig{Enable: true}) })
+	}
+	return conn, err
 }
 
 // DialUDP connects a socket to the route's first address.
@@ -96,7 +106,7 @@ type ProxyError string
 func (e ProxyError) Error() string { return string(e) }
 
 func (n *Network) tunnel(ctx context.Context, address string) (_ net.Conn, err error) {
-	conn, err := (&net.Dialer{Resolver: n.resolver.Resolver}).DialContext(ctx, "tcp", n.proxy.Host)
+	conn, err := dial(ctx, &net.Dialer{Resolver: n.resolver.Resolver}, n.proxy.Host)
 	if err != nil {
 		return nil, ProxyError("the operator's proxy can't be reached")
 	}

@@ -22,17 +22,19 @@ var (
 	noTunnels = netpolicy.Denied("a proxy can be used only in the mode open, without deny entries or HTTP rules", "Unset the proxy: a sandbox needs none.")
 )
 
+// serveTCP takes one connection, and leaves the next to another goroutine. The other way round, each would wait for a thread.
 func (l *link) serveTCP() {
 	// Over the rate, connections wait their turn.
 	for l.newConnections.Wait(l.ctx) == nil {
 		conn, err := l.trap.TCP.Accept()
-		if errors.Is(err, net.ErrClosed) {
-			return
-		} else if err != nil {
-			time.Sleep(50 * time.Millisecond) // Out of descriptors or memory, which passes.
-			continue
+		if err == nil {
+			l.work.Go(l.serveTCP)
+			l.serveConn(conn.(*net.TCPConn))
 		}
-		l.work.Go(func() { l.serveConn(conn.(*net.TCPConn)) })
+		if err == nil || errors.Is(err, net.ErrClosed) {
+			return
+		}
+		time.Sleep(50 * time.Millisecond) // Out of descriptors or memory, which passes.
 	}
 }
 
