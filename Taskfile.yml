@@ -80,10 +80,10 @@ tasks:
       - go run ./e2e/world/run {{.VENV}}/bin/pytest -q -rs e2e/python
 
   bench:
-    desc: Measure Hutch beside bubblewrap, runc, runsc and tinyproxy, and a Firecracker restore beside a boot
+    desc: Measure Hutch beside bubblewrap, runc, runsc, Squid and tinyproxy, and a Firecracker restore beside a boot
     cmds:
       - task: needs:host
-      - scripts/apt-install bubblewrap=bwrap runc=runc tinyproxy-bin=tinyproxy git=git
+      - scripts/apt-install bubblewrap=bwrap runc=runc squid=squid tinyproxy-bin=tinyproxy git=git
       - task: needs:gvisor
       - task: lab:prepare
       - CGO_ENABLED=0 go build -o {{.LAB}}/ ./e2e/bench

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -14,7 +13,6 @@ import (
 	"strings"
 	"time"
 
-	"hutch.dev/hutch/e2e/harness"
 	"hutch.dev/hutch/e2e/world"
 	"hutch.dev/hutch/internal/osthread"
 	"hutch.dev/hutch/nodefleet/box"
@@ -26,14 +24,18 @@ import (
 
 const egressRounds = 9
 
-// egress runs one client in a sandbox, and on the host through tinyproxy, in turn. The targets are the kernel
+// egress runs one client in a sandbox, and on the host through each proxy, in turn. The targets are the kernel
 // runtime's: on the others the client also pays for a network stack that the baseline's doesn't have.
 func (b *bench) egress(ctx context.Context, in *installation) error {
-	proxy, stop, err := b.tinyproxy(ctx)
-	if err != nil {
-		return err
+	var baselines []proxy
+	for i := range proxies {
+		p, err := b.startProxy(ctx, i)
+		if err != nil {
+			return err
+		}
+		defer p.stop()
+		baselines = append(baselines, p)
 	}
-	defer stop()
 	sb, err := in.client.Create(ctx, hutch.Options{Network: hutch.Allow("bench.test"), VCPU: 2})
 	if err != nil {
 		return err
@@ -48,21 +50,26 @@ func (b *bench) egress(ctx context.Context, in *installation) error {
 		return err
 	}
 	for _, kind := range []string{"connect", "download", "upload"} {
-		var results [2]timings
+		results := make([]timings, 1+len(baselines))
 		for range egressRounds {
-			// Within the rate of new connections.
-			time.Sleep(time.Second)
-			inside, insideErr := sb.Exec(ctx, hutch.Argv("./client", kind))
-			beside, besideErr := exec.CommandContext(ctx, world.Self(), kind, proxy).CombinedOutput()
-			for i, printed := range []string{string(inside.GetStdout()) + string(inside.GetStderr()), string(beside)} {
-				took, err := strconv.ParseInt(strings.TrimSpace(printed), 10, 64)
-				if err := errors.Join(insideErr, besideErr, err); err != nil {
+			for i := range results {
+				time.Sleep(400 * time.Millisecond) // Within the rate of new connections.
+				var printed []byte
+				if i == 0 {
+					var result *hutch.Result
+					result, err = sb.Exec(ctx, hutch.Argv("./client", kind))
+					printed = append(result.GetStdout(), result.GetStderr()...)
+				} else {
+					printed, err = exec.CommandContext(ctx, world.Self(), kind, baselines[i-1].address).CombinedOutput()
+				}
+				took, parseErr := strconv.ParseInt(strings.TrimSpace(string(printed)), 10, 64)
+				if err := errors.Join(err, parseErr); err != nil {
 					return err
 				}
 				results[i] = append(results[i], time.Duration(took))
 			}
 		}
-		b.compareEgress(kind, results)
+		b.compareEgress(kind, results, baselines)
 	}
 	if b.runtime == box.Kernel {
 		return b.idleDoors()
@@ -70,37 +77,18 @@ func (b *bench) egress(ctx context.Context, in *installation) error {
 	return nil
 }
 
-func (b *bench) compareEgress(kind string, results [2]timings) {
-	var shown [2]string
-	for i, result := range results {
+func (b *bench) compareEgress(kind string, results []timings, baselines []proxy) {
+	show := func(result timings) string {
 		if slices.Sort(result); kind == "connect" {
-			shown[i] = fmt.Sprint(result.median().Microseconds(), " µs")
-		} else {
-			shown[i] = fmt.Sprintf("%.0f MiB/s", bulk/(1<<20)/result.median().Seconds())
+			return fmt.Sprint(result.median().Microseconds(), " µs")
 		}
+		return fmt.Sprintf("%.0f MiB/s", bulk/(1<<20)/result.median().Seconds())
 	}
-	target := ""
-	if b.runtime == box.Kernel {
-		target = "no slower"
+	target := map[string]string{box.Kernel: "no slower"}[b.runtime]
+	for i, p := range baselines {
+		own, theirs := show(results[0]), show(results[i+1])
+		b.report("egress, "+kind, own, p.name+" "+theirs, target, results[0].median() <= results[i+1].median())
 	}
-	b.report("egress, "+kind, shown[0], "tinyproxy "+shown[1], target, results[0].median() <= results[1].median())
-}
-
-func (b *bench) tinyproxy(ctx context.Context) (address string, stop func(), err error) {
-	address = harness.FreeAddress()
-	host, port, _ := net.SplitHostPort(address)
-	config := filepath.Join(b.dir, "tinyproxy.conf")
-	if err := os.WriteFile(config, fmt.Appendf(nil, "Listen %s\nPort %s\nMaxClients 1000\nTimeout 600\nLogLevel Critical\n", host, port), 0o600); err != nil {
-		return "", nil, err
-	}
-	cmd := exec.CommandContext(ctx, "tinyproxy", "-d", "-c", config)
-	if err := cmd.Start(); err != nil {
-		return "", nil, fmt.Errorf("%w: `./task bench` installs it", err)
-	}
-	return address, func() {
-		_ = cmd.Process.Kill()
-		_ = cmd.Wait()
-	}, nil
 }
 
 // idleDoors weighs what egress adds to a sandbox's network namespace, in the kernel and in the node.
