@@ -35,9 +35,9 @@ for data in [b"\0" + os.urandom(%d), b"PING", b"GET key\r\n", b"\x16"]:
 
 func TestUDPOnlyWhereARuleNamesIt(t *testing.T) {
 	sb := create(t, &hutch.Rules{Mode: "open", Allow: []string{"a.test:7000"}})
-	// Without a timeout: a denial must be told.
+	// The timeout is longer than the test waits: a denial must be told.
 	script := python(`import os, socket
-s = socket.socket(type=socket.SOCK_DGRAM); s.connect(("a.test", 7000))
+s = socket.socket(type=socket.SOCK_DGRAM); s.connect(("a.test", 7000)); s.settimeout(9999)
 for size in 0, 100, 9000:
     data = os.urandom(size); s.send(data); print(s.recv(65536) == data, end=" ")`)
 	Contains(t, denied(t, sb, script), "udp a.test:7000", "[a.test:7000/udp]")

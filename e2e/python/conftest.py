@@ -1,4 +1,4 @@
-"""Runs bin/hutch for the tests. `./task test:python` builds it first."""
+"""Runs bin/hutch for the tests. `./task test:python` builds it first, and runs them in e2e/world."""
 
 import os
 import re
@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
+from playwright.sync_api import sync_playwright
 
 from hutch import Sandbox
 
@@ -34,11 +35,14 @@ def kernel_state():
 def dev():
     if os.geteuid() != 0:
         pytest.fail("NOTHING TESTED: real sandboxes need root. Run `./task test`.")
+    if "HUTCH_TEST_FLAGS" not in os.environ:
+        pytest.fail("NOTHING TESTED: these tests run in a network of their own. Run `./task test:python`.")
     before = kernel_state()
     directory = Path(tempfile.mkdtemp(prefix="hutch-python-", dir="/var/tmp"))
     data, log = directory / "data", directory / "log"
     with log.open("w") as out:
         command = [REPO / "bin/hutch", "dev", "--data-dir", data, "--listen", "127.0.0.1:0", "--runtime", "kernel"]
+        command += os.environ["HUTCH_TEST_FLAGS"].splitlines()
         server = subprocess.Popen(command, stdout=out, stderr=out)
     try:
         while not (data / "dev.env").exists():
@@ -67,3 +71,20 @@ def dev():
 def sb(dev):
     with Sandbox.create() as sandbox:
         yield sandbox
+
+
+@pytest.fixture
+def page():
+    chromium = shutil.which("chromium")
+    assert chromium, "NOT TESTED: chromium is not on PATH. `./task test` installs it."
+    flags = ["--disable-quic", "--no-proxy-server", "--host-resolver-rules=MAP oauth.test 203.0.113.10"]
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=chromium, args=flags)
+        page = browser.new_page(ignore_https_errors=True)
+        problems = []
+        page.on("console", lambda m: problems.append(m.text) if "Content Security Policy" in m.text else None)
+        page.on("pageerror", lambda error: problems.append(error))
+        page.on("dialog", lambda dialog: dialog.accept())
+        yield page
+        browser.close()
+    assert not problems

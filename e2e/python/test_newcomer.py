@@ -2,18 +2,17 @@
 
 import os
 import re
-import shutil
 import subprocess
 import venv
 from pathlib import Path
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from console import enter
+from playwright.sync_api import expect
 
 import hutch
 
 REPO = Path(__file__).parents[2]
-PASSWORD = "correct horse battery"
 
 
 def blocks(document, language):
@@ -24,30 +23,9 @@ def blocks(document, language):
 def python(tmp_path_factory):
     directory = tmp_path_factory.mktemp("venv")
     venv.create(directory, with_pip=True)
-    subprocess.run([directory / "bin/pip", "install", "--quiet", "./sdk/python"], cwd=REPO, check=True)
+    outside = ["nsenter", f"--net={os.environ['HUTCH_TEST_OUTSIDE']}"]  # For the SDK's dependencies.
+    subprocess.run([*outside, directory / "bin/pip", "install", "--quiet", "./sdk/python"], cwd=REPO, check=True)
     return directory / "bin/python"
-
-
-@pytest.fixture
-def page():
-    chromium = shutil.which("chromium")
-    assert chromium, "NOT TESTED: chromium is not on PATH. `./task test` installs it."
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=chromium, args=["--disable-quic", "--no-proxy-server"])
-        page = browser.new_page()
-        problems = []
-        page.on("console", lambda m: problems.append(m.text) if "Content Security Policy" in m.text else None)
-        page.on("pageerror", lambda error: problems.append(error))
-        page.on("dialog", lambda dialog: dialog.accept())
-        yield page
-        browser.close()
-    assert not problems
-
-
-def enter(page, button, email):
-    page.get_by_label("Email").fill(email)
-    page.get_by_label("Password").fill(PASSWORD)
-    page.get_by_role("button", name=button).click()
 
 
 def test_from_the_printed_link_to_a_sandbox(dev, page, python, tmp_path):
@@ -120,10 +98,11 @@ def test_a_floor_set_in_the_console_holds(dev, page):
         expect(page.get_by_role("row").nth(1)).to_contain_text("kernel: linux")
 
 
-def test_the_manuals_python_examples(dev, python, tmp_path):
+@pytest.mark.parametrize(("document", "least"), [("python", 4), ("network", 1), ("secrets", 2)])
+def test_the_manuals_python_examples(dev, python, tmp_path, document, least):
     (tmp_path / "project").mkdir()
     (tmp_path / "project/main.py").write_text("print('hello')")
-    examples = blocks("docs/python.md", "python")
-    assert len(examples) >= 4
+    examples = blocks(f"docs/{document}.md", "python")
+    assert len(examples) >= least
     run = subprocess.run([python, "-c", "\n".join(examples)], cwd=tmp_path, capture_output=True, text=True)
     assert (run.returncode, run.stderr) == (0, "")

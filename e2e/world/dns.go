@@ -42,7 +42,7 @@ func (w *World) answer(query *dns.Msg) *dns.Msg {
 	w.mu.Lock()
 	addresses, listed := w.names[name]
 	w.mu.Unlock()
-	if !listed && (strings.HasSuffix(name, ".test") || mirrors[name]) {
+	if !listed && (strings.HasSuffix(name, ".test") || mirrors[name] || name == "api.example.com") {
 		addresses = []string{Server}
 	}
 	if reply.RecursionAvailable = true; len(addresses) == 0 {

@@ -16,6 +16,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"sync"
 	"time"
 )
 
@@ -73,6 +74,8 @@ func (w *World) newAuthority() (func(*tls.ClientHelloInfo) (*tls.Certificate, er
 		return nil, err
 	}
 	w.CAFile = filepath.Join(w.Dir, "ca.pem")
+	// Kept, as a browser that has accepted one wants the same again.
+	var issued sync.Map
 	return func(hello *tls.ClientHelloInfo) (*tls.Certificate, error) {
 		leaf, parent, signer := valid, &root, key
 		leaf.Subject, leaf.DNSNames = pkix.Name{Organization: []string{"A server"}}, []string{hello.ServerName}
@@ -80,6 +83,7 @@ func (w *World) newAuthority() (func(*tls.ClientHelloInfo) (*tls.Certificate, er
 			parent, signer = &leaf, leafKey
 		}
 		der, err := x509.CreateCertificate(rand.Reader, &leaf, parent, leafKey.Public(), signer)
-		return &tls.Certificate{Certificate: [][]byte{der}, PrivateKey: leafKey}, err
+		kept, _ := issued.LoadOrStore(hello.ServerName, &tls.Certificate{Certificate: [][]byte{der}, PrivateKey: leafKey})
+		return kept.(*tls.Certificate), err
 	}, os.WriteFile(w.CAFile, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der}), 0o644)
 }

@@ -22,7 +22,7 @@ import (
 
 // The world's addresses. All but the private one are set aside for documentation.
 const (
-	// Server has every name under .test, and the mirrors' names. Other is the same servers at another address.
+	// Server has every name under .test, the mirrors' names, and the manual's api.example.com. Other is the same servers at another address.
 	Server, Other = "203.0.113.10", "203.0.113.11"
 	Resolver      = "203.0.113.53"
 	// Private has private.test, and Node, which is an interface's, has node.test.

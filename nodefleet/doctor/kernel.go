@@ -1,16 +1,16 @@
 package doctor
 
 import (
-	"errors"
 	"fmt"
 	"os"
 
-	"github.com/google/nftables"
 	"golang.org/x/sys/unix"
 
 	"hutch.dev/hutch/internal/osthread"
 	"hutch.dev/hutch/internal/tier"
 	"hutch.dev/hutch/nodefleet/box"
+	"hutch.dev/hutch/nodefleet/cell"
+	"hutch.dev/hutch/nodefleet/egress/trap"
 	"hutch.dev/hutch/nodefleet/firecracker"
 	"hutch.dev/hutch/nodefleet/kernel/cgroup"
 )
@@ -73,23 +73,27 @@ func checkTun() Finding {
 	return checkDevice("tap devices", "/dev/net/tun", "run `modprobe tun`", box.Firecracker)
 }
 
-// checkNftables makes a table in a network namespace of its own, which ends with the check.
+// checkNftables lays a sandbox's trap in a network namespace of its own, which ends with the check.
 func checkNftables() Finding {
 	err := osthread.Disposable(func() error {
-		if err := unix.Unshare(unix.CLONE_NEWNET); err != nil {
+		if err := cell.EnterNetwork(cell.FirstUID); err != nil {
 			return fmt.Errorf("make a network namespace: %w", err)
 		}
-		conn, err := nftables.New(nftables.AsLasting())
+		namespace, err := os.Open("/proc/thread-self/ns/net")
 		if err != nil {
 			return err
 		}
-		conn.AddTable(&nftables.Table{Name: "doctor", Family: nftables.TableFamilyINet})
-		return errors.Join(conn.Flush(), conn.CloseLasting())
+		defer namespace.Close()
+		t, err := trap.Set(namespace)
+		if err == nil {
+			t.Close()
+		}
+		return err
 	})
 	if err != nil {
-		return problem("nftables", err.Error(), "run `modprobe nf_tables`, or boot a kernel with CONFIG_NF_TABLES_INET")
+		return problem("nftables", err.Error(), "run `modprobe -a nft_tproxy nft_reject_ipv4`, or boot a kernel with CONFIG_NFT_TPROXY and CONFIG_NFT_REJECT_IPV4", box.Runtimes...)
 	}
-	return fine("nftables", "a table can be made")
+	return fine("nftables", "tproxy and reject work")
 }
 
 func checkKVM(h Host) Finding {
