@@ -28,6 +28,9 @@ const drainTime = 2 * time.Second
 
 // drainSpool stores a node's network records. The node forgets them only once they are committed.
 func (p *Plane) drainSpool(ctx context.Context, node *fleet.Node) error {
+	// One at a time, or callers who list connections could hold all of the database's while they wait their turn.
+	node.Draining.Lock()
+	defer node.Draining.Unlock()
 	for acknowledged, began := int64(0), time.Now(); ; {
 		batch, err := node.ReadSpool(ctx, acknowledged)
 		if err != nil || len(batch.Records) == 0 || time.Since(began) > drainTime {

@@ -7,6 +7,7 @@ import (
 	"net"
 	"net/http"
 	"net/netip"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -29,7 +30,10 @@ const (
 
 // Node is this replica's way to one node.
 type Node struct {
-	Name    string
+	Name string
+	// Draining is held by whoever takes the node's spooled records.
+	Draining sync.Mutex
+
 	address string
 	// HTTP/1.1, a connection for each call: on a shared one, a sandbox that reads slowly would hold up the others.
 	transport *http.Transport

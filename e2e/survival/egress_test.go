@@ -83,7 +83,7 @@ func TestANodeThatHearsNothingClosesTheNetwork(t *testing.T) {
 func TestAGrantOpensARangeToOneOrg(t *testing.T) {
 	OnOneRuntime(t)
 	c := newCluster(t)
-	strangersKey, _ := c.signUp("stranger@example.com", "")
+	strangersKey, _ := c.signUp("stranger@example.com")
 	open := hutch.Options{Network: &hutch.Rules{Mode: "open"}}
 	sb, strangers := Must(c.clients[0].Create(t.Context(), open)), Must(c.client(c.urls[0], strangersKey).Create(t.Context(), open))
 	org, keys := Must(c.clients[0].WhoAmI(t.Context())).OrgId, "--keys="+c.path("keys.json")

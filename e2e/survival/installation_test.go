@@ -94,7 +94,7 @@ func newCluster(t *testing.T) *cluster {
 }
 
 // signUp returns a key and a personal token of a new person's org.
-func (c *cluster) signUp(email, setupToken string) (key, token string) {
-	key, token, _ = SignUp(c.t, c.urls[1], email, setupToken)
+func (c *cluster) signUp(email string) (key, token string) {
+	key, token, _ = SignUp(c.t, c.urls[1], email, "")
 	return key, token
 }

@@ -61,7 +61,7 @@ func TestTheHighestFloorWins(t *testing.T) {
 	Contains(t, Refused(t, Err(client.Create(t.Context(), hutch.Options{NodeLabels: map[string]string{"zone": "a", "gpu": "none"}})), "labels_unavailable").Text(),
 		"gpu=none zone=a")
 
-	key, _ := c.signUp("other@example.com", "")
+	key, _ := c.signUp("other@example.com")
 	for template, setBy := range map[string]string{"": "set by the org", "base": "set by the template base"} {
 		Must(owner.SetMinTier(t.Context(), template, "gvisor"))
 		Equal(t, "a request can't lower it", runtimeOf(t, client, hutch.Options{MinTier: "kernel"}), "gvisor")
@@ -101,7 +101,7 @@ func TestDedicatedNodes(t *testing.T) {
 	OnOneRuntime(t)
 	c := newCluster(t)
 	node := c.addGVisorNode()
-	key, _ := c.signUp("other@example.com", "")
+	key, _ := c.signUp("other@example.com")
 	ours, theirs := c.clients[0], c.client(c.urls[0], key)
 	org := Must(ours.WhoAmI(t.Context())).OrgId
 	refused := func(want, name string, flags ...string) {
@@ -156,7 +156,7 @@ func TestDedicatedNodes(t *testing.T) {
 func TestADedicationAndACreateCannotBothWin(t *testing.T) {
 	OnOneRuntime(t)
 	c := newCluster(t)
-	key, _ := c.signUp("other@example.com", "")
+	key, _ := c.signUp("other@example.com")
 	other := Must(c.client(c.urls[0], key).WhoAmI(t.Context())).OrgId
 	sb := Must(c.clients[0].Create(t.Context(), hutch.Options{}))
 	OK(t, sb.Terminate(t.Context()))

@@ -32,9 +32,9 @@ func fakeKMS(t *testing.T, down *atomic.Bool) string {
 		signed := strings.Contains(r.Header.Get("Authorization"), "/eu-west-1/kms/aws4_request") && req.KeyID == keyARN && len(req.EncryptionContext) > 0
 		if r.Header.Get("X-Amz-Target") == "TrentService.Encrypt" {
 			req.CiphertextBlob = []byte(rand.Text())
-			plaintexts.Store(fmt.Sprint(req.CiphertextBlob, req.EncryptionContext), req.Plaintext)
+			plaintexts.Store(fmt.Sprint(string(req.CiphertextBlob), req.EncryptionContext), req.Plaintext)
 		}
-		plain, known := plaintexts.Load(fmt.Sprint(req.CiphertextBlob, req.EncryptionContext))
+		plain, known := plaintexts.Load(fmt.Sprint(string(req.CiphertextBlob), req.EncryptionContext))
 		if !signed || !known || down.Load() {
 			http.Error(w, `{"__type": "DisabledException"}`, http.StatusBadRequest)
 			return
@@ -50,7 +50,7 @@ func TestTheWrappingKeyCanBeRotatedThroughEveryKind(t *testing.T) {
 	var kmsDown atomic.Bool
 	c := newCluster(t)
 	c.env = append(c.env, "AWS_ENDPOINT_URL_KMS="+fakeKMS(t, &kmsDown), "AWS_ACCESS_KEY_ID=test", "AWS_SECRET_ACCESS_KEY=test", "AWS_EC2_METADATA_DISABLED=true")
-	key, _ := c.signUp("someone@example.com", "")
+	key, _ := c.signUp("someone@example.com")
 	const value = "under many keys"
 	Must(c.client(c.urls[0], key).PutSecret(t.Context(), hutch.SecretName{Name: "KEY"}, value, &hutch.SecretPolicy{Mode: "delivered"}))
 	options := hutch.Options{Network: hutch.Allow("a.test"), Secrets: []hutch.Loan{{Name: "KEY"}}}

@@ -12,12 +12,11 @@ import (
 
 // The ports of servers that don't speak HTTP.
 const (
-	// EchoPort echoes, over TCP and UDP. BannerPort first sends Banner, and SMTP's ports do too.
-	EchoPort, BannerPort = 7000, 7001
-	// SourcePort sends zeros without end, and SinkPort takes all and then answers with a byte.
-	SourcePort, SinkPort = 7002, 7003
-	// ClosedPort has no server.
-	ClosedPort = 7009
+	EchoPort   = 7000 // Over TCP and UDP.
+	BannerPort = 7001 // First sends Banner, and then echoes. So do SMTP's ports.
+	SourcePort = 7002 // Sends zeros without end.
+	SinkPort   = 7003 // Takes all.
+	ClosedPort = 7009 // Has no server.
 
 	Banner = "220 the server speaks first\r\n"
 )
@@ -61,7 +60,6 @@ func (w *World) serveRaw() (err error) {
 		},
 		SinkPort: func(conn *net.TCPConn) {
 			_, _ = io.CopyBuffer(struct{ io.Writer }{io.Discard}, struct{ io.Reader }{conn}, make([]byte, 256<<10))
-			_, _ = conn.Write([]byte{1})
 		},
 	} {
 		err = errors.Join(err, w.listen(fmt.Sprint(":", port), serve))

@@ -22,13 +22,13 @@ import (
 
 // The world's addresses. All but the private one are set aside for documentation.
 const (
-	// Server has every name under .test, the mirrors' names, and the manual's api.example.com. Other is the same servers at another address.
-	Server, Other = "203.0.113.10", "203.0.113.11"
-	Resolver      = "203.0.113.53"
-	// Private has private.test, and Node, which is an interface's, has node.test.
-	Private, Node = "10.77.0.10", "198.51.100.1"
-	// Proxy is a CONNECT proxy that wants ProxyUser.
-	Proxy, ProxyUser = "203.0.113.80:3128", "hutch:proxy-password"
+	Server    = "203.0.113.10" // Has every name under .test, the mirrors' names, and the manual's api.example.com.
+	Other     = "203.0.113.11" // The same servers at another address.
+	Resolver  = "203.0.113.53"
+	Private   = "10.77.0.10"        // Has private.test.
+	Node      = "198.51.100.1"      // Has node.test, and is an interface's.
+	Proxy     = "203.0.113.80:3128" // A CONNECT proxy that wants ProxyUser.
+	ProxyUser = "hutch:proxy-password"
 )
 
 // OutsideVariable holds the path of the network namespace that the world was entered from.

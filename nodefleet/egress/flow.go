@@ -169,8 +169,8 @@ func (f *flow) write() error {
 	return f.door.service.write(f.record.Line())
 }
 
-// route judges a connection, records it, and finds the addresses that it may be made to.
-func (f *flow) route() (route outbound.Route, ok bool) {
+// findRoute judges a connection, records it, and finds the addresses that it may be made to.
+func (f *flow) findRoute() (route outbound.Route, ok bool) {
 	network := f.door.service.Network
 	if !f.require(func(b *bundle) netpolicy.Verdict {
 		// An address that can't be allowed says so, instead of naming the rule that it lacks.

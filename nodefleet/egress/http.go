@@ -94,7 +94,7 @@ func (x *exchange) dial(context.Context, string, string) (conn net.Conn, err err
 	}
 	if unused := x.unused.Swap(nil); unused != nil {
 		conn = unused
-	} else if conn, err = x.door.service.Network.Dial(x.ctx, x.connection.route); err != nil {
+	} else if conn, err = x.door.service.Network.Dial(x.ctx, x.route); err != nil {
 		release()
 		return nil, err
 	}

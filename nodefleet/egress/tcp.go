@@ -9,6 +9,8 @@ import (
 	"slices"
 	"time"
 
+	"golang.org/x/sys/unix"
+
 	"hutch.dev/hutch/internal/netpolicy"
 	"hutch.dev/hutch/internal/netrecord"
 	"hutch.dev/hutch/internal/outbound"
@@ -86,11 +88,33 @@ func (l *link) serveConn(guest *net.TCPConn) {
 	if c.carry() != nil {
 		abort()
 	}
-	<-c.returned
+	c.awaitReturn()
+}
+
+// lookEvery is how often a connection that only the server still has open is checked on.
+const lookEvery = 30 * time.Second
+
+// awaitReturn waits for the server's last bytes. A sandbox that has closed its end looks the same as one that still
+// reads, until it answers a keep-alive with a reset.
+func (c *connection) awaitReturn() {
+	for {
+		select {
+		case <-c.returned:
+			return
+		case <-time.After(lookEvery):
+			_ = c.guest.SetKeepAliveConfig(net.KeepAliveConfig{Enable: true})
+			raw, _ := c.guest.SyscallConn()
+			_ = raw.Control(func(fd uintptr) {
+				if _, err := unix.Getpeername(int(fd)); err != nil {
+					c.cancel()
+				}
+			})
+		}
+	}
 }
 
 func (c *connection) dial() (ok bool) {
-	if c.route, ok = c.flow.route(); !ok {
+	if c.route, ok = c.findRoute(); !ok {
 		return false
 	}
 	upstream, err := c.door.service.Network.Dial(c.ctx, c.route)

@@ -85,7 +85,7 @@ func (l *link) relayUDP(flows *udpFlows, path trap.Path, queue chan []byte) (ref
 		return true
 	}
 	defer l.release()
-	route, ok := f.route()
+	route, ok := f.findRoute()
 	if !ok {
 		return true
 	}

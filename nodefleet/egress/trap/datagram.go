@@ -85,7 +85,7 @@ func (t *Trap) Refuse(path Path) {
 
 // send fragments, which the kernel doesn't do for a socket that writes its own headers.
 func (t *Trap) send(from netip.Addr, protocol byte, data []byte) {
-	id := 1 + rand.N[uint16](65535) //nolint:gosec // It only tells fragments apart.
+	id := 1 + rand.N[uint16](65535)
 	for offset := 0; offset < len(data); offset += fragment {
 		place := uint16(offset / 8)
 		if offset+fragment < len(data) {
