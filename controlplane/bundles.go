@@ -12,6 +12,7 @@ import (
 	"hutch.dev/hutch/controlplane/db"
 	"hutch.dev/hutch/controlplane/fleet"
 	"hutch.dev/hutch/controlplane/vault"
+	"hutch.dev/hutch/internal/fault"
 	"hutch.dev/hutch/internal/netpolicy"
 	nodev1 "hutch.dev/hutch/proto/hutch/node/v1"
 )
@@ -141,11 +142,12 @@ func (p *Plane) push(ctx context.Context, orgID string, ids ...string) error {
 	return cmp.Or(group.Wait(), failure)
 }
 
-// pushOrg follows a change to an org's policy or secrets. A node that misses it gets it from syncEgress.
-func (p *Plane) pushOrg(ctx context.Context, orgID string) {
-	if err := p.push(ctx, orgID); err != nil {
-		p.config.Log.Warn("a change has not reached every sandbox yet", "org", orgID, "error", err)
+// announce is push for a caller who has just stored a change. A node that misses it gets it from syncEgress.
+func (p *Plane) announce(ctx context.Context, orgID string, ids ...string) error {
+	if err := p.push(ctx, orgID, ids...); err != nil {
+		return fault.From(err).Because("The change is stored, and holds in a sandbox as soon as its node has it. Until then the old state does.")
 	}
+	return nil
 }
 
 // syncEgress renews a node's lease, and sends it the bundles that it lacks. The database is read first:

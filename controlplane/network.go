@@ -7,7 +7,6 @@ import (
 	"errors"
 
 	"hutch.dev/hutch/controlplane/db"
-	"hutch.dev/hutch/internal/fault"
 	"hutch.dev/hutch/internal/netpolicy"
 	hutchv1 "hutch.dev/hutch/proto/hutch/v1"
 )
@@ -76,12 +75,7 @@ func (p *Plane) changeEgress(ctx context.Context, who Actor, a action, change fu
 		return q.SetSandboxEgress(ctx, db.SetSandboxEgressParams{OrgID: row.OrgID, ID: row.ID, Network: network, Loans: loans})
 	})
 	a.transact, a.intend = a.intend, nil
-	a.act = func(ctx context.Context, _ details) error {
-		if err := p.push(ctx, row.OrgID, row.ID); err != nil {
-			return fault.From(err).Because("The change is stored, and holds as soon as the node has it. Until then the old rules do.")
-		}
-		return nil
-	}
+	a.act = func(ctx context.Context, _ details) error { return p.announce(ctx, row.OrgID, row.ID) }
 	return p.perform(ctx, who, a)
 }
 

@@ -10,6 +10,8 @@ import (
 	"slices"
 	"sync"
 
+	"google.golang.org/protobuf/proto"
+
 	"hutch.dev/hutch/controlplane/db"
 	"hutch.dev/hutch/internal/fault"
 	"hutch.dev/hutch/internal/limits"
@@ -182,7 +184,9 @@ func (p *Plane) SetNetworkPolicy(ctx context.Context, who Actor, req *hutchv1.Se
 			return whenAbsent(err, fault.New(fault.LimitExceeded, "the project already has default rules for %d templates", limits.NetworkDefaults))
 		},
 		act: func(ctx context.Context, _ details) error {
-			p.pushOrg(ctx, who.orgID)
+			if err := p.announce(ctx, who.orgID); err != nil {
+				return err
+			}
 			o, err := p.orgPolicy(ctx, who.orgID, latest)
 			if err == nil {
 				res = o.message(who.project)
@@ -199,6 +203,8 @@ func (p *Plane) checkPolicyKey(who Actor, req *hutchv1.SetNetworkPolicyRequest) 
 		return invalid("there is no network policy of the kind %.30q", req.Kind).Remedy("Use %s, %s or %s.", OrgCeiling, ProjectCeiling, DefaultRules)
 	case req.Template != "" && req.Kind != DefaultRules:
 		return invalid("only a default can be a template's")
+	case req.Rules != nil && req.Kind != DefaultRules && proto.Size(req.Rules) == 0:
+		return invalid("a ceiling without entries needs a mode").Remedy("Give the mode none to allow nothing, or leave the rules out to remove the ceiling.")
 	case req.Rules == nil:
 		return checkText("template", req.Template, limits.Name)
 	}

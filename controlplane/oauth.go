@@ -131,9 +131,9 @@ func (p *Plane) DisconnectSecret(ctx context.Context, who Actor, req *hutchv1.Di
 		return err
 	}
 	a.act = func(ctx context.Context, _ details) (err error) {
-		p.pushOrg(ctx, who.orgID)
+		unheard := p.announce(ctx, who.orgID)
 		row, err = p.revokeTokens(ctx, row)
-		return err
+		return cmp.Or(err, unheard)
 	}
 	err := p.perform(ctx, who, a)
 	return secretMessage(row, err)

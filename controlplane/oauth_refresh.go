@@ -41,8 +41,7 @@ func (p *Plane) storeTokens(ctx context.Context, o *provider, row db.Secret, tok
 	} else if err != nil {
 		return err
 	}
-	p.pushOrg(ctx, row.OrgID)
-	return nil
+	return p.announce(ctx, row.OrgID)
 }
 
 func (p *Plane) noteProblem(ctx context.Context, row db.Secret, problem string, retrySeconds *float64) error {

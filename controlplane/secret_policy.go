@@ -42,6 +42,8 @@ func checkSecretName(name string) error {
 	if !variableName.MatchString(name) {
 		return invalid("a secret's name is that of its variable: up to 128 letters, digits and underscores, not starting with a digit").
 			Remedy("Name it like API_KEY, and give its value apart.")
+	} else if name == "PATH" {
+		return invalid("a secret named PATH would keep commands from being found")
 	}
 	return nil
 }

@@ -71,8 +71,10 @@ func (p *Plane) PutSecret(ctx context.Context, who Actor, req *hutchv1.PutSecret
 		return err
 	}
 	var row db.Secret
+	var isNew bool
 	a.transact = func(ctx context.Context, q *db.Queries) (err error) {
 		if row, err = findOrPlanSecret(ctx, q, place); err == nil {
+			isNew = row.Policy == nil
 			err = w.apply(&row)
 		}
 		if err == nil {
@@ -85,8 +87,10 @@ func (p *Plane) PutSecret(ctx context.Context, who Actor, req *hutchv1.PutSecret
 	}
 	a.act = func(ctx context.Context, results details) error {
 		results["version"] = row.Version
-		p.pushOrg(ctx, who.orgID)
-		return nil
+		if isNew {
+			return nil
+		}
+		return p.announce(ctx, who.orgID)
 	}
 	err := p.perform(ctx, who, a)
 	return secretMessage(row, err)
@@ -173,14 +177,15 @@ func (p *Plane) DeleteSecret(ctx context.Context, who Actor, req *hutchv1.Delete
 		return err
 	}
 	a.act = func(ctx context.Context, results details) error {
-		if p.pushOrg(ctx, who.orgID); row.Oauth == nil {
-			return nil
+		unheard := p.announce(ctx, who.orgID)
+		if row.Oauth == nil {
+			return unheard
 		}
 		_, err := p.revokeTokens(ctx, row)
 		if results["revoked"] = err == nil; err != nil && !req.Force {
 			return err
 		}
-		return p.queries.DeleteSecret(ctx, db.DeleteSecretParams{OrgID: row.OrgID, ID: row.ID})
+		return cmp.Or(p.queries.DeleteSecret(ctx, db.DeleteSecretParams{OrgID: row.OrgID, ID: row.ID}), unheard)
 	}
 	return answer(&hutchv1.DeleteSecretResponse{}, p.perform(ctx, who, a))
 }

@@ -126,6 +126,7 @@ func TestStreamsStayStreams(t *testing.T) {
 			" | { read -r first; curl -s https://api.test/release?id="+id+"; echo $first $(cat); }"), "data: first data: second")
 		sums := strings.Fields(Sh(t, sb, fmt.Sprintf(`head -c %d /dev/urandom >big; sha256sum <big; curl -sf %s -T - https://api.test/sum <big`, testhost.Bulk(10<<20), version)))
 		Equal(t, "an upload's sum", sums[2], sums[0])
+		Equal(t, "a response that breaks off", Sh(t, sb, "curl -s "+version+" https://api.test/broken || echo ' and an error'"), "half and an error")
 	}
 	Equal(t, "a WebSocket", Sh(t, sb, python(`import os, socket, ssl
 s = ssl.create_default_context().wrap_socket(socket.create_connection(("api.test", 443)), server_hostname="api.test")

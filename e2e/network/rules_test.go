@@ -132,6 +132,7 @@ func TestSharingAnAddressGainsNothing(t *testing.T) {
 		}
 	}
 	Contains(t, denied(t, sb, "curl -sf --request-target x:http://"+other+"/ a.test"), "a proxy can be used only")
+	Contains(t, denied(t, sb, "curl -sf -H 'Host: a.test:x."+other+"' a.test"), "its Host")
 	Contains(t, denied(t, sb, "curl -sfk https://$(getent hosts a.test | cut -d' ' -f1)/"), `TLS server name ""`)
 	Contains(t, denied(t, sb, fmt.Sprintf("curl -sf --resolve a.test:443:%s https://a.test/", world.Server)), world.Server+":443")
 	nothingSaw(t, other)
@@ -155,6 +156,7 @@ func TestCeilingsAndDefaults(t *testing.T) {
 	before := create(t, &hutch.Rules{Mode: "open"})
 	wait := hold(t, before, "cat </dev/tcp/c.other.test/7001")
 	Refused(t, Err(dev.Client.SetNetworkPolicy(t.Context(), hutch.OrgCeiling, "", hutch.Allow("a.test"))), "permission_denied")
+	Refused(t, Err(dev.Admin.SetNetworkPolicy(t.Context(), hutch.OrgCeiling, "", hutch.Allow())), "invalid_argument")
 	set(hutch.OrgCeiling, "", hutch.Allow("*.inside.test", "pypi"))
 	set(hutch.ProjectCeiling, "", &hutch.Rules{Deny: []string{"b.inside.test"}})
 	Contains(t, fmt.Sprint(wait().Denials), "org: not on the allowlist")

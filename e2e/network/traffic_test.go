@@ -25,6 +25,10 @@ for data in [b"\0" + os.urandom(%d), b"PING", b"GET key\r\n", b"\x16"]:
 		return err == nil && sent == int64(size+15) && received == sent
 	})
 	Equal(t, "HTTP as it was written", Sh(t, sb, `curl -sf --path-as-is 'http://a.test:8080/x?a=1;b=%zz'`), "GET a.test:8080/x?a=1;b=%zz")
+	Contains(t, Sh(t, sb, python(`import socket
+s = socket.create_connection(("a.test", 80)); s.send(b"GET /reflect HTTP/1.1\r\nHost: a.test\r\n\r\n"); s.shutdown(socket.SHUT_WR)
+print(s.makefile().read())`)), "200 OK", " end")
+	Contains(t, denied(t, sb, talk("a.test", world.EchoPort, `get http://a/b\r\n`)), "looks like HTTP")
 	Contains(t, Sh(t, sb, "curl -sv https://a.test/ 2>&1"), "issuer: CN=The tests' world")
 	Equal(t, "a port without a server is no denial", denied(t, sb, greeting("a.test", world.ClosedPort)), "")
 	denied(t, sb, "curl -s http://b.test")
@@ -93,6 +97,17 @@ open("/tmp/held", "w").write(str(len(held))); print("full", flush=True); time.sl
 	Equal(t, "connections", Sh(t, sb, "cat /tmp/held"), fmt.Sprint(limits.Connections))
 	Contains(t, unreached(t, sb, "a.test"), "too many connections")
 	reaches(t, neighbour, "a.test")
+	// Streams count too, beside the six connections that carry them.
+	streams := create(t, &hutch.Rules{Http: []string{"a.test"}})
+	Equal(t, "streams", Sh(t, streams, `node -e '
+		const sessions = [...Array(6)].map(() => require("http2").connect("https://a.test"));
+		const status = (s) => new Promise((done) => s.request({":path": "/events?id=never"}).on("response", (h) => done(h[":status"])));
+		(async () => {
+			await Promise.all(sessions.map((s) => new Promise((done) => s.on("remoteSettings", done))));
+			let open = 0;
+			while (await status(sessions[open % 6]) == 200) open++;
+			console.log(open); process.exit();
+		})()'`), fmt.Sprint(limits.Connections-6))
 	Sh(t, sb, "pkill python3")
 	Eventually(t, "there is room again", func() bool { return Exec(t, sb, hutch.Shell(greeting("a.test", world.BannerPort))).Exit.Code == 0 })
 

@@ -44,6 +44,12 @@ func (w *World) addAPI(mux *http.ServeMux) {
 		fmt.Fprint(body, given[len(given)/2:], " encoded ", base64.StdEncoding.EncodeToString([]byte(given)), " end")
 		out.Header().Set("X-Given-Late", given)
 	})
+	mux.HandleFunc("/broken", func(out http.ResponseWriter, _ *http.Request) {
+		fmt.Fprint(out, "half")
+		out.(http.Flusher).Flush()
+		time.Sleep(20 * time.Millisecond)
+		panic(http.ErrAbortHandler)
+	})
 	// An event stream sends its second event only once /release has been called with the same id.
 	var gates sync.Map
 	gate := func(r *http.Request) chan struct{} {

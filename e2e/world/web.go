@@ -40,19 +40,18 @@ func (w *World) serveWeb() error {
 			w.note("%s %s %s%s\n%sbasic %s:%s", r.Proto, r.Method, r.Host, r.RequestURI, header.String(), user, password)
 			mux.ServeHTTP(out, r)
 		}),
-		TLSConfig: &tls.Config{GetCertificate: certificate}, ErrorLog: log.New(io.Discard, "", 0), Protocols: new(http.Protocols),
+		ErrorLog: log.New(io.Discard, "", 0), Protocols: new(http.Protocols),
 	}
 	server.Protocols.SetHTTP1(true)
 	server.Protocols.SetHTTP2(true)
 	server.Protocols.SetUnencryptedHTTP2(true)
-	server.TLSConfig.NextProtos = []string{"h2", "http/1.1"}
 	w.own(server)
 	for _, port := range []string{":80", ":8080", ":443", ":8443"} {
 		listener, err := new(net.ListenConfig).Listen(w.ctx, "tcp", port)
 		if err != nil {
 			return err
 		} else if strings.HasSuffix(port, "443") {
-			listener = tls.NewListener(listener, server.TLSConfig.Clone())
+			listener = tls.NewListener(listener, &tls.Config{GetCertificate: certificate, NextProtos: []string{"h2", "http/1.1"}})
 		}
 		w.running.Go(func() { _ = server.Serve(listener) })
 	}

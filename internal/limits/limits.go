@@ -71,6 +71,9 @@ const (
 	// NetworkRules bounds one set of rules, and NetworkRule the bytes of each.
 	NetworkRules = 512
 	NetworkRule  = 512
+	// HTTPRules bounds those of one set, and JudgedPath a path that they are to judge.
+	HTTPRules  = 128
+	JudgedPath = 8 * KiB
 	// NetworkDefaults bounds the templates that one project gives default rules.
 	NetworkDefaults = 64
 	// Connections are open at once. A UDP flow is one.

@@ -53,8 +53,11 @@ func ParseEntry(text string) (e Entry, err error) {
 	if strings.Contains(text, "://") {
 		return e, errors.New("it is a URL; write its host alone" + suggestHost(text))
 	}
-	if cut := len(text) - len("/udp"); cut > 0 && strings.EqualFold(text[cut:], "/udp") {
-		text, e.udp = text[:cut], true
+	if cut := len(text) - len("/udp"); cut > 0 && (strings.EqualFold(text[cut:], "/udp") || strings.EqualFold(text[cut:], "/tcp")) {
+		text, e.udp = text[:cut], strings.EqualFold(text[cut:], "/udp")
+	}
+	if at := strings.LastIndex(text, "@"); at >= 0 && !strings.Contains(text[:at], "/") {
+		return e, errors.New("write the host alone, without a user and '@'")
 	}
 	host, portText, hasPorts := text, "", false
 	if inner, bracketed := strings.CutPrefix(text, "["); bracketed {
@@ -119,7 +122,9 @@ func (e *Entry) parseHost(host string) (err error) {
 	} else if strings.Contains(host, "*") || strings.HasPrefix(host, ".") {
 		return errors.New("a wildcard is written *.example.com")
 	}
-	if e.name, err = Name(host); err == nil && !e.wildcard && !strings.Contains(e.name, ".") {
+	if e.name, err = Name(host); err == nil && !e.wildcard && presets[e.name] != nil {
+		return errors.New("a preset stands alone; for ports or an HTTP rule, name its hosts")
+	} else if err == nil && !e.wildcard && !strings.Contains(e.name, ".") {
 		return fmt.Errorf("a name needs a dot, and the presets are %s", strings.Join(PresetNames(), ", "))
 	}
 	return err

@@ -24,7 +24,7 @@ func layer(t testing.TB, owner string, rules Rules) *Layer {
 var spellings = map[string]string{
 	"\uFEFF Example.COM. \r\n": "example.com", "*.BÜCHER.example:443,80,81": "*.xn--bcher-kva.example:80-81,443", "ｅｘａｍｐｌｅ。com": "example.com",
 	"_acme.r3--sn.example": "_acme.r3--sn.example", "faß.de": "xn--fa-hia.de", " PyPI": "pypi", "192.0.2.7/32": "192.0.2.7", "192.0.2.0/24:53/UDP": "192.0.2.0/24:53/udp",
-	"2001:DB8::/32": "2001:db8::/32", "[2001:db8::1]:443": "[2001:db8::1]:443", "[::ffff:192.0.2.0/120]": "192.0.2.0/24", "*.internal": "*.internal",
+	"2001:DB8::/32": "2001:db8::/32", "[2001:db8::1]:443": "[2001:db8::1]:443", "[::ffff:192.0.2.0/120]": "192.0.2.0/24", "*.internal": "*.internal", "a.com:443/tcp": "a.com:443",
 }
 
 func TestEachEntryHasOneSpelling(t *testing.T) {
@@ -37,7 +37,7 @@ func TestEachEntryHasOneSpelling(t *testing.T) {
 
 var malformed = map[string]string{
 	"https://pypi.org:8443/simple": `as "pypi.org:8443"`, "pypi.org/simple": `as "pypi.org"`, "pypi.org:443/simple": `as "pypi.org:443"`,
-	"*": "mode open", "a*.example.com": "*.example.com", ".example.com": "*.example.com", "*.*.example.com": "*.example.com", "pipy": "npm, pypi",
+	"*": "mode open", "a*.example.com": "*.example.com", ".example.com": "*.example.com", "*.*.example.com": "*.example.com", "pipy": "npm, pypi", "pypi:443": "stands alone",
 	"": "1 to 63", "a..b": "1 to 63", "a b.com": `' '`, "user@example.com": `'@'`, strings.Repeat("a.", 127) + "a": "253", "a\x00.com": `'\x00'`,
 	"127.1": "four numbers", "0x7f.0x1": "four numbers", "192.0.2.256": "four numbers", "192.0.2.07": "four numbers", "192.0.2.1/24": "192.0.2.0/24", "192.0.2.0/33": "a range",
 	"a.com:0": "65535", "a.com:65536": "65535", "a.com:": "65535", "a.com:9-8": "65535", "a.com:https": "65535", "[::1": "]:443", "fe80::1%eth0": "a range",
@@ -183,5 +183,13 @@ func TestAdmittedRulesAreNeverTrimmedByAnAllowlist(t *testing.T) {
 func TestNoPolicyAllowsNothing(t *testing.T) {
 	if (Policy{}).Judge(Target{Name: "a.com", Port: 443}).Allowed || (Policy{}).Unrestricted() {
 		t.Error("it allows")
+	}
+}
+
+func TestAnErrorLeavesAPasswordOut(t *testing.T) {
+	for _, text := range []string{"user:hunter2@a.com", "https://user:hunter2@a.com/x", "https://hunter2@a.com"} {
+		if _, err := Compile(Sandbox, Rules{Allow: []string{text}}); err == nil || strings.Contains(err.Error(), "hunter2") {
+			t.Errorf("%s: %v", text, err)
+		}
 	}
 }

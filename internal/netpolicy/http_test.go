@@ -5,6 +5,8 @@ import (
 	"path"
 	"strings"
 	"testing"
+
+	"hutch.dev/hutch/internal/limits"
 )
 
 var api = Target{Name: "api.com", Port: 443}
@@ -37,6 +39,28 @@ func TestEveryLayerWithRulesForAHostMustMatch(t *testing.T) {
 	}
 	if policy.Judge(Target{Name: "api.com", Port: 443, UDP: true}).Allowed {
 		t.Error("QUIC gets around them")
+	}
+}
+
+func TestASandboxCannotHaveMoreSuggestedThanItAsked(t *testing.T) {
+	policy := Policy{layer(t, Sandbox, Rules{HTTP: []string{"GET api.com/a"}})}
+	for request, want := range map[[2]string]string{{"PUT", "/b"}: "PUT api.com/b", {"PUT", "/**"}: "", {"*", "/b"}: "", {"", "/b"}: "", {"GET,PUT", "/b"}: ""} {
+		if got := policy.JudgeRequest(api, Request{request[:1], request[1]}); got.Allowed || got.WouldAllow != want {
+			t.Errorf("%v: %v", request, got)
+		}
+	}
+	if got := policy.Judge(Target{Name: "github"}); got.WouldAllow != "" {
+		t.Errorf("got %v", got)
+	}
+}
+
+func TestARequestThatIsDearToJudgeIsRefused(t *testing.T) {
+	policy, longest := Policy{layer(t, Sandbox, Rules{HTTP: []string{"api.com"}})}, strings.Repeat("/", limits.JudgedPath)
+	allowed := func(path string, methods ...string) bool {
+		return policy.JudgeRequest(api, Request{methods, path}).Allowed
+	}
+	if !allowed(longest, "A", "B") || allowed(longest+"/", "A") || allowed("/", "A", "B", "C") {
+		t.Error("the limits are not where they should be")
 	}
 }
 

@@ -1,11 +1,12 @@
 package netpolicy
 
 import (
-	"cmp"
 	"fmt"
 	"net/netip"
 	"slices"
 	"strings"
+
+	"hutch.dev/hutch/internal/limits"
 )
 
 // Policy is all the layers that a sandbox is under: its ceilings, and last its own rules. Each must allow.
@@ -56,6 +57,10 @@ func (l *Layer) judge(t Target) Verdict {
 	// An open ceiling restricts nothing, while an open sandbox must still name its UDP.
 	if l.Rules.Mode == Open && (!t.UDP || l.Owner != Sandbox) {
 		return Verdict{Allowed: true, Rule: l.says("mode open")}
+	}
+	// As an entry, such a name would be a preset, or malformed.
+	if t.Name != "" && !strings.Contains(t.Name, ".") {
+		return Denied(l.says("not on the allowlist"), "Use the host's whole name.")
 	}
 	return Verdict{Rule: l.says("not on the allowlist"), WouldAllow: suggest(t), Remedy: l.remedy("allow %q", suggest(t))}
 }
@@ -118,6 +123,11 @@ func (p Policy) HTTPDomains() (domains []string) {
 
 // JudgeRequest decides on a request over an allowed connection. Each layer with rules for the host must have one for it.
 func (p Policy) JudgeRequest(t Target, req Request) Verdict {
+	if !p.HasHTTPRules(t.Name) {
+		return Verdict{Allowed: true}
+	} else if len(req.Path) > limits.JudgedPath || len(req.Methods) > maxMethods {
+		return Denied(fmt.Sprintf("its path is over %d bytes, or it names many methods", limits.JudgedPath), "Send a simpler request.")
+	}
 	strict := NormalPath(req.Path)
 	loose, verdict := loosePath(strict), Verdict{Allowed: true}
 	for _, l := range p {
@@ -127,11 +137,22 @@ func (p Policy) JudgeRequest(t Target, req Request) Verdict {
 		for _, method := range req.Methods {
 			i := slices.IndexFunc(l.http, func(r httpRule) bool { return r.allows(t, method, strict, loose) })
 			if i < 0 {
-				wanted := cmp.Or(strings.ToUpper(method), "*") + " " + t.Name + strict
-				return Verdict{Rule: l.says("no HTTP rule matches"), WouldAllow: wanted, Remedy: l.remedy("add the HTTP rule %q", wanted)}
+				return l.lacksHTTPRule(strings.ToUpper(method) + " " + t.Name + strict)
 			}
 			verdict.Rule = l.says("http " + l.http[i].text)
 		}
+	}
+	return verdict
+}
+
+// maxMethods is a request's own, and an override.
+const maxMethods = 2
+
+func (l *Layer) lacksHTTPRule(wanted string) Verdict {
+	verdict := Denied(l.says("no HTTP rule matches"), l.remedy("add an HTTP rule for it"))
+	// The sandbox wrote it, and must not get a wildcard suggested.
+	if r, err := parseHTTPRule(wanted); err == nil && r.text == wanted && len(r.methods) == 1 && len(wanted) <= limits.NetworkRule && !strings.Contains(wanted, "*") {
+		verdict.WouldAllow, verdict.Remedy = wanted, l.remedy("add the HTTP rule %q", wanted)
 	}
 	return verdict
 }

@@ -60,6 +60,9 @@ func Compile(owner string, rules Rules) (*Layer, error) {
 	if n := len(rules.Allow) + len(rules.Deny) + len(rules.HTTP); n > limits.NetworkRules {
 		return nil, fault.New(fault.LimitExceeded, "there are %d network rules; the limit is %d", n, limits.NetworkRules)
 	}
+	if len(rules.HTTP) > limits.HTTPRules {
+		return nil, fault.New(fault.LimitExceeded, "there are %d HTTP rules; the limit is %d", len(rules.HTTP), limits.HTTPRules)
+	}
 	var allowErr, denyErr, httpErr error
 	l.Rules.Allow, l.allow, allowErr = parseAll("allow entry", rules.Allow, parseRule)
 	l.Rules.Deny, l.deny, denyErr = parseAll("deny entry", rules.Deny, parseRule)
@@ -97,10 +100,13 @@ func parseAll[T any](kind string, texts []string, parse func(string) (string, []
 
 // withoutPassword keeps the credentials of a pasted URL out of an error.
 func withoutPassword(text string) string {
-	scheme, rest, _ := strings.Cut(text, "://")
-	host, _, _ := strings.Cut(rest, "/")
-	if at := strings.LastIndex(host, "@"); at >= 0 {
-		return scheme + "://" + rest[at+1:]
+	start := 0
+	if i := strings.Index(text, "://"); i >= 0 {
+		start = i + len("://")
+	}
+	host, _, _ := strings.Cut(text[start:], "/")
+	if at := strings.LastIndex(host, "@"); at >= 0 && (start > 0 || strings.Contains(host[:at], ":")) {
+		return text[:start] + text[start+at+1:]
 	}
 	return text
 }

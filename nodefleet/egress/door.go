@@ -11,6 +11,8 @@ import (
 	"golang.org/x/time/rate"
 
 	"hutch.dev/hutch/internal/limits"
+	"hutch.dev/hutch/internal/netrecord"
+	"hutch.dev/hutch/nodefleet/egress/spool"
 	"hutch.dev/hutch/nodefleet/egress/trap"
 	nodev1 "hutch.dev/hutch/proto/hutch/node/v1"
 )
@@ -32,14 +34,19 @@ type Door struct {
 	// detach ends all that the trap has started, and waits for it. Attach and Detach are never called at once.
 	detach func()
 
+	replacing sync.Mutex
+	// version is the highest that it has had.
+	version int64
+
 	mu        sync.Mutex
 	sandboxID string
 	bundle    *bundle
-	// version is the highest that it has had.
-	version int64
 	// first is closed once there has been a bundle.
-	first chan struct{}
-	flows map[*flow]struct{}
+	first     chan struct{}
+	hadBundle func()
+	flows     map[*flow]struct{}
+	// crowding is what it has spooled since the spool became half full.
+	crowding int
 }
 
 // NewDoor returns the door of the box whose directory is dir.
@@ -51,6 +58,7 @@ func (s *Service) NewDoor(dir string) *Door {
 		newConnections: rate.NewLimiter(limits.ConnectionRate, limits.ConnectionBurst), queries: rate.NewLimiter(limits.DNSRate, limits.DNSBurst),
 		sending: rate.NewLimiter(bytes, burst), receiving: rate.NewLimiter(bytes, burst),
 	}
+	d.hadBundle = sync.OnceFunc(func() { close(d.first) })
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.doors[d] = struct{}{}
@@ -115,35 +123,38 @@ func (d *Door) Set(message *nodev1.Bundle) error {
 		d.forget()
 		return err
 	}
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	if b.version < d.version {
-		return nil
-	}
-	if d.bundle != nil {
-		b.succeed(d.bundle)
-	}
-	select {
-	case <-d.first:
-	default:
-		close(d.first)
-	}
-	d.version = b.version
 	d.replace(b)
 	return nil
 }
 
-func (d *Door) forget() {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	d.replace(nil)
-}
+func (d *Door) forget() { d.replace(nil) }
 
-// replace judges every flow again. The caller holds mu.
+// replace judges every flow again: connections first, as to cut one is quick and ends its requests.
 func (d *Door) replace(b *bundle) {
+	d.replacing.Lock()
+	defer d.replacing.Unlock()
+	if b != nil && b.version < d.version {
+		return
+	}
+	d.mu.Lock()
+	if b != nil {
+		if d.version = b.version; d.bundle != nil {
+			b.succeed(d.bundle)
+		}
+		d.hadBundle()
+	}
 	d.bundle = b
+	var connections, requests []*flow
 	for f := range d.flows {
-		f.review()
+		if f.record.Protocol == netrecord.HTTP {
+			requests = append(requests, f)
+		} else {
+			connections = append(connections, f)
+		}
+	}
+	d.mu.Unlock()
+	for _, f := range append(connections, requests...) {
+		f.review(b)
 	}
 }
 
@@ -214,6 +225,17 @@ func (d *Door) take() bool {
 func (d *Door) release() {
 	d.connections.Add(-1)
 	d.service.connections.Add(-1)
+}
+
+// spool writes a record. The spool's second half is shared out, so that no sandbox can cost the others their network.
+// The caller holds mu.
+func (d *Door) spool(line []byte) error {
+	if !d.service.Spool.HalfFull() {
+		d.crowding = 0
+	} else if d.crowding += len(line); d.crowding > spoolShare {
+		return spool.ErrFull
+	}
+	return d.service.write(line)
 }
 
 func (d *Door) recordProgress() {

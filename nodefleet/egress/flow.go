@@ -35,6 +35,8 @@ type flow struct {
 	ctx            context.Context
 	cancel         context.CancelFunc
 	sent, received atomic.Int64
+	// bundle is what the last require went by. Only the flow's own goroutine uses it.
+	bundle *bundle
 
 	// These are guarded by the door's mutex.
 	conditions []condition
@@ -67,11 +69,15 @@ func clip(text string) string {
 }
 
 // require refuses the flow unless c holds now, and cuts it when it no longer does.
+// Conditions are judged outside the door's mutex, as a sandbox can make one slow.
 func (f *flow) require(c condition) bool {
 	f.door.mu.Lock()
+	f.conditions, f.bundle = append(f.conditions, c), f.door.bundle
+	f.door.mu.Unlock()
+	verdict := c.under(f.bundle)
+	f.door.mu.Lock()
 	defer f.door.mu.Unlock()
-	f.conditions = append(f.conditions, c)
-	if verdict := f.judge(c); !verdict.Allowed {
+	if !verdict.Allowed {
 		f.stop(netrecord.Denied, verdict)
 	} else if f.record.Rule == "" {
 		f.record.Rule = verdict.Rule
@@ -79,19 +85,25 @@ func (f *flow) require(c condition) bool {
 	return f.refusal == nil
 }
 
-func (f *flow) judge(c condition) netpolicy.Verdict {
-	if f.door.bundle == nil {
+func (c condition) under(b *bundle) netpolicy.Verdict {
+	if b == nil {
 		return noBundle
 	}
-	return c(f.door.bundle)
+	return c(b)
 }
 
-// review is for a new bundle. The caller holds the door's mutex.
-func (f *flow) review() {
-	for _, c := range f.conditions {
-		if verdict := f.judge(c); !verdict.Allowed {
-			f.stop(netrecord.Cut, verdict)
+// review is for a new bundle.
+func (f *flow) review(b *bundle) {
+	f.door.mu.Lock()
+	conditions := f.conditions
+	f.door.mu.Unlock()
+	for _, c := range conditions {
+		if f.ctx.Err() != nil {
 			return
+		} else if verdict := c.under(b); !verdict.Allowed {
+			f.door.mu.Lock()
+			f.stop(netrecord.Cut, verdict)
+			f.door.mu.Unlock()
 		}
 	}
 }
@@ -114,7 +126,7 @@ func (f *flow) fail(why string) {
 
 // stop records why before the sandbox can notice. The first reason stands. The caller holds the door's mutex.
 func (f *flow) stop(how string, verdict netpolicy.Verdict) {
-	if f.refusal != nil {
+	if f.refusal != nil || !f.record.EndedAt.IsZero() && how == netrecord.Cut {
 		return
 	}
 	if b := f.door.bundle; b != nil {
@@ -166,7 +178,7 @@ func (f *flow) end() {
 func (f *flow) write() error {
 	f.record.Revision++
 	f.record.BytesSent, f.record.BytesReceived = f.sent.Load(), f.received.Load()
-	return f.door.service.write(f.record.Line())
+	return f.door.spool(f.record.Line())
 }
 
 // findRoute judges a connection, records it, and finds the addresses that it may be made to.
@@ -185,9 +197,7 @@ func (f *flow) findRoute() (route outbound.Route, ok bool) {
 	}
 	var refusal netpolicy.Verdict
 	route, err := network.Resolve(f.ctx, f.target.Host(), f.target.Port, func(addr netip.Addr) error {
-		f.door.mu.Lock()
-		defer f.door.mu.Unlock()
-		if verdict := f.judge(func(b *bundle) netpolicy.Verdict { return judgeAddress(network, b, f.target, addr) }); !verdict.Allowed {
+		if verdict := judgeAddress(network, f.bundle, f.target, addr); !verdict.Allowed {
 			refusal = verdict
 			return errRefused
 		}

@@ -30,6 +30,7 @@ type exchange struct {
 	transport *http.Transport
 	unused    atomic.Pointer[net.TCPConn]
 	upstreams atomic.Int32
+	requested atomic.Bool
 }
 
 // serveHTTP serves the connection's requests until it is closed. With opened, they are within TLS.
@@ -62,7 +63,12 @@ func (c *connection) serveHTTP(start []byte, opened bool) error {
 	}
 
 	closed := make(chan struct{})
-	var conn net.Conn = &guestConn{Conn: c.guest, flow: c.flow, unread: start, closed: sync.OnceFunc(func() { close(closed) })}
+	var conn net.Conn = &guestConn{Conn: c.guest, flow: c.flow, unread: start, closed: sync.OnceFunc(func() { close(closed) }), writing: func() {
+		// An answer without a request is net/http's own 400.
+		if !opened && !bare && !x.requested.Load() {
+			c.deny(malformed)
+		}
+	}}
 	if opened {
 		x.transport.TLSClientConfig = &tls.Config{RootCAs: c.door.service.Network.Roots()}
 		conn = tls.Server(conn, &tls.Config{NextProtos: []string{"h2", "http/1.1"}, SessionTicketsDisabled: true, GetCertificate: x.certificate})

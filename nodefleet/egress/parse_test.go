@@ -40,7 +40,7 @@ var speeches = map[string]speech{
 	"CONNECT a:443 HTTP/1.1\r\n": speaksToProxy, "GET http://a/\r\n": speaksToProxy, "GET git+ssh://a/ HTTP/1.1\r\n": speaksToProxy,
 	"": undecided, "\x16": undecided, "GET": undecided, "GET /a": undecided, "GET htt": undecided,
 	"SSH-2.0-OpenSSH_9.2\r\n": speaksOther, "GET key\r\n": speaksOther, "*1\r\n": speaksOther, "CONNECT {}\r\n": speaksOther, "\x00\x00\x00\x08": speaksOther,
-	"GET /0.9\r\n": speaksOther, strings.Repeat("x", maxMethod+1): speaksOther, "GET /" + strings.Repeat("x", limits.HTTPHeader): speaksHTTP,
+	"web1 GET /x HTTP/1.1 200\n": speaksOther, "GET /0.9\r\n": speaksOther, strings.Repeat("x", maxMethod+1): speaksOther, "GET /" + strings.Repeat("x", limits.HTTPHeader): speaksHTTP,
 }
 
 func TestRecognise(t *testing.T) {
@@ -161,6 +161,21 @@ func TestNothingGoesAheadUnrecorded(t *testing.T) {
 	d.service.Spool = must(spool.Open(t.TempDir(), 1))
 	if resolves(t, d, "a.example.") {
 		t.Error("with a full spool, it went ahead")
+	}
+}
+
+func TestOneSandboxCannotFillTheSpool(t *testing.T) {
+	greedy := newDoor(t, allowing(1, "a.example"))
+	must(0, greedy.service.Spool.Close())
+	greedy.service.Spool = must(spool.Open(t.TempDir(), 4*spoolShare))
+	modest := greedy.service.NewDoor(t.TempDir())
+	modest.lookups.Store(maxLookups)
+	must(0, modest.Set(allowing(1, "a.example")))
+	for range spoolShare / 10 {
+		resolves(t, greedy, "b.example.")
+	}
+	if resolves(t, greedy, "a.example.") || !resolves(t, modest, "a.example.") {
+		t.Error("the wrong one has a network")
 	}
 }
 

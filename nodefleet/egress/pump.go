@@ -88,8 +88,8 @@ type guestConn struct {
 	net.Conn
 	flow   *flow
 	unread []byte
-	// closed is called by Close.
-	closed func()
+	// These are called by Write, first, and by Close.
+	writing, closed func()
 }
 
 func (c *guestConn) Read(p []byte) (n int, err error) {
@@ -106,6 +106,7 @@ func (c *guestConn) Read(p []byte) (n int, err error) {
 }
 
 func (c *guestConn) Write(p []byte) (written int, err error) {
+	c.writing()
 	for piece := range slices.Chunk(p, bufferSize) {
 		if err := c.flow.countReceived(len(piece)); err != nil {
 			return written, err
@@ -123,5 +124,8 @@ func (c *guestConn) CloseWrite() error { return c.Conn.(*net.TCPConn).CloseWrite
 
 func (c *guestConn) Close() error {
 	defer c.closed()
+	if c.flow.ctx.Err() != nil {
+		reset(c.Conn.(*net.TCPConn))
+	}
 	return c.Conn.Close()
 }

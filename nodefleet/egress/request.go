@@ -2,6 +2,7 @@ package egress
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"net"
@@ -10,6 +11,7 @@ import (
 	"net/url"
 	"slices"
 	"strings"
+	"time"
 
 	"hutch.dev/hutch/internal/netpolicy"
 	"hutch.dev/hutch/internal/netrecord"
@@ -28,22 +30,39 @@ var (
 // ServeHTTP judges one request, and passes it on.
 func (x *exchange) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	defer r.Body.Close()
+	x.requested.Store(true)
 	path := netpolicy.NormalPath(r.URL.EscapedPath())
-	f := x.door.newFlow(r.Context(), netrecord.HTTP, x.target, r.Method+" "+path)
+	// Only with this value does ReverseProxy break off a response that it can't finish, and not end it as if it were whole.
+	ctx := context.WithValue(x.ctx, http.ServerContextKey, r.Context().Value(http.ServerContextKey))
+	f := x.door.newFlow(ctx, netrecord.HTTP, x.target, r.Method+" "+path)
 	defer f.end()
+	defer endWithRequest(f, r)()
 	// Each request that may leave a record counts toward the rate.
 	pace := func() { _ = x.door.newConnections.Wait(r.Context()) }
 
-	var b *bundle
-	if !f.require(x.bound(r)) || !f.require(x.permitted(r, &b)) {
+	// Streams cost the node as connections do.
+	if r.ProtoMajor > 1 && x.door.take() {
+		defer x.door.release()
+	} else if r.ProtoMajor > 1 {
+		pace()
+		f.deny(tooMany)
+		refuse(w, f)
+		return
+	}
+	if !f.require(x.bound(r)) || !f.require(x.permitted(r)) {
 		pace()
 		refuse(w, f)
 		return
 	}
+	b := f.bundle
 	out, ruled := r.Clone(f.ctx), b.policy.HasHTTPRules(x.target.Name)
 	if ruled {
 		out.URL.RawPath = path
 		out.URL.Path, _ = url.PathUnescape(path)
+		// Some servers go by these instead of what was judged.
+		for _, name := range []string{"X-Forwarded-Host", "X-Original-Url", "X-Rewrite-Url"} {
+			out.Header.Del(name)
+		}
 	}
 	lent := lend(b, x.target, x.opened, out)
 	if ruled || len(lent.used)+len(lent.withheld) > 0 {
@@ -55,6 +74,21 @@ func (x *exchange) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	x.forward(w, out, f, append(b.needlesFor(x.target), lent.needles...))
 }
 
+// endWithRequest cancels a flow whose client has gone. One that closes its side right after an HTTP/1 request,
+// as nc -N does, is taken to be still reading, for a while.
+func endWithRequest(f *flow, r *http.Request) (stop func() bool) {
+	began := time.Now()
+	return context.AfterFunc(r.Context(), func() {
+		if r.ProtoMajor == 1 && time.Since(began) < time.Second {
+			select {
+			case <-f.ctx.Done():
+			case <-time.After(time.Minute):
+			}
+		}
+		f.cancel()
+	})
+}
+
 // bound holds a request's Host to the connection's name.
 func (x *exchange) bound(r *http.Request) condition {
 	// A target such as x:http://other/ would be sent on as it is, and name a host and a path that were not judged.
@@ -62,14 +96,14 @@ func (x *exchange) bound(r *http.Request) condition {
 		return func(*bundle) netpolicy.Verdict { return noTunnels }
 	}
 	host := r.Host
-	if bare, _, err := net.SplitHostPort(host); err == nil {
+	if bare, port, err := net.SplitHostPort(host); err == nil && strings.Trim(port, "0123456789") == "" {
 		host = bare
 	}
 	return boundTo(x.target, "Host", cmp.Or(host, x.target.Name))
 }
 
-// permitted is the HTTP rules. It keeps the bundle that first judged the request, which the rest must go by.
-func (x *exchange) permitted(r *http.Request, first **bundle) condition {
+// permitted is the HTTP rules.
+func (x *exchange) permitted(r *http.Request) condition {
 	req := netpolicy.Request{Path: r.URL.EscapedPath(), Methods: []string{r.Method}}
 	for _, override := range slices.Concat(r.Header["X-Http-Method-Override"], r.Header["X-Http-Method"], r.Header["X-Method-Override"], r.URL.Query()["_method"]) {
 		req.Methods = append(req.Methods, strings.ToUpper(override))
@@ -82,9 +116,6 @@ func (x *exchange) permitted(r *http.Request, first **bundle) condition {
 		upgrade = ""
 	}
 	return func(b *bundle) netpolicy.Verdict {
-		if *first == nil {
-			*first = b
-		}
 		if upgrade != "" && upgrade != "websocket" && (b.policy.HasHTTPRules(x.target.Name) || b.lendsTo(x.target)) {
 			return onlyWebSocket
 		}

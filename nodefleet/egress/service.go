@@ -1,7 +1,7 @@
 // Package egress is a sandbox's one way out. It answers its DNS, judges its connections and requests by a bundle
 // from the control plane, dials on its behalf, and lends it secrets that it never sees.
 //
-// Lock order: Service.mu, then Door.mu.
+// Lock order: Door.replacing, then Door.mu.
 package egress
 
 import (
@@ -23,6 +23,7 @@ const (
 	// DefaultLease is how long a node that doesn't hear from the control plane goes on by the bundles that it has.
 	DefaultLease = 5 * time.Minute
 	spoolSize    = 256 * limits.MiB
+	spoolShare   = 128 * limits.KiB
 	// progressEvery is how often an open connection's bytes are recorded.
 	progressEvery = 10 * time.Second
 )

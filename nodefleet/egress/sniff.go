@@ -52,12 +52,14 @@ func recognise(start []byte) speech {
 		return speaksOther
 	}
 	target, _, whole := bytes.Cut(bytes.ToUpper(target), []byte("\n"))
-	first, _, _ := bytes.Cut(target, []byte(" "))
+	first, _, more := bytes.Cut(target, []byte(" "))
 	kind, isPath := speaksToProxy, len(first) == 0 || first[0] == '/' || first[0] == '*'
 	if isPath {
 		kind = speaksHTTP
 	}
 	switch {
+	case more && !isPath && !bytes.Contains(first, []byte(":")) && !bytes.EqualFold(method, []byte("CONNECT")):
+		return speaksOther
 	// An address needs no version after it, as in HTTP/0.9.
 	case bytes.Contains(target, []byte("HTTP/")), bytes.HasPrefix(first, []byte("HTTP")) && bytes.Contains(first, []byte("://")):
 		return kind

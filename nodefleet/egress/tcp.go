@@ -21,6 +21,7 @@ var (
 	nowOpened = netpolicy.Denied("the host now has a secret or HTTP rules", "Connect again.")
 	badHello  = netpolicy.Denied("its TLS hello can't be read", "Use a TLS client that sends a usual hello.")
 	outOfTurn = netpolicy.Denied("its first HTTP line or TLS hello came in pieces, or after the server had spoken", "Send it at once, and in one piece.")
+	malformed = netpolicy.Denied("its first line looks like HTTP, and is no request", "Have the protocol start with another line, or use TLS.")
 	noTunnels = netpolicy.Denied("a proxy can be used only in the mode open, without deny entries or HTTP rules", "Unset the proxy: a sandbox needs none.")
 )
 
@@ -88,7 +89,10 @@ func (l *link) serveConn(guest *net.TCPConn) {
 	if c.carry() != nil {
 		abort()
 	}
-	c.awaitReturn()
+	// Here too, as a cut must not lose the race to a close, and pass for the stream's end.
+	if c.awaitReturn(); c.ctx.Err() != nil {
+		abort()
+	}
 }
 
 // lookEvery is how often a connection that only the server still has open is checked on.
@@ -144,9 +148,7 @@ func (c *connection) carry() error {
 
 // holds reports whether a condition is true now.
 func (c *connection) holds(condition condition) bool {
-	c.door.mu.Lock()
-	defer c.door.mu.Unlock()
-	return c.judge(condition).Allowed
+	return condition.under(c.door.await(c.ctx, 0)).Allowed
 }
 
 func unless(refused bool, verdict netpolicy.Verdict) netpolicy.Verdict {
@@ -185,14 +187,14 @@ func (c *connection) carryTLS(start []byte) error {
 // boundTo holds the name that a client asks a server for to the connection's. A connection to an address has none,
 // and may ask for any that it couldn't gain by.
 func boundTo(t netpolicy.Target, what, asked string) condition {
-	name, malformed := netpolicy.Name(asked)
+	name, notName := netpolicy.Name(asked)
 	return func(b *bundle) netpolicy.Verdict {
 		switch {
 		case t.Name != "" && name != t.Name:
 			return netpolicy.Denied(fmt.Sprintf("its %s %.300q is not the name that it connected to", what, asked), "Connect to the name that is asked for.")
 		case t.Name != "" || asked == "" || asked == t.Addr.String():
 			return allowed
-		case malformed != nil:
+		case notName != nil:
 			return unless(!b.policy.Unrestricted(), netpolicy.Denied(fmt.Sprintf("its %s %.300q is no name", what, asked), "Connect by name."))
 		case b.policy.HasHTTPRules(name):
 			return netpolicy.Denied(name+" has HTTP rules, and is reached only by name", "Connect by name.")

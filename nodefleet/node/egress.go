@@ -2,31 +2,33 @@ package node
 
 import (
 	"context"
-	"errors"
-	"fmt"
 	"maps"
 	"net/netip"
 
+	"golang.org/x/sync/errgroup"
+
+	"hutch.dev/hutch/internal/fault"
 	"hutch.dev/hutch/internal/rpcerr"
+	"hutch.dev/hutch/nodefleet/egress"
 	nodev1 "hutch.dev/hutch/proto/hutch/node/v1"
 )
 
 func (s service) SetEgress(_ context.Context, req *nodev1.SetEgressRequest) (*nodev1.SetEgressResponse, error) {
-	var failures error
+	// All at once, so that no sandbox holds up another's.
+	var group errgroup.Group
 	for id, bundle := range req.Bundles {
-		sandbox := s.find(id)
-		if sandbox == nil {
-			continue
-		}
-		// A sandbox that is starting gets the bundle that it was created with. The next sync finds that out.
-		if door := sandbox.door.Load(); door != nil {
-			if err := door.Set(bundle); err != nil {
-				failures = errors.Join(failures, fmt.Errorf("the bundle of sandbox %s: %w", id, err))
+		group.Go(func() error {
+			// A sandbox that is starting gets the bundle that it was created with. The next sync finds that out.
+			if door := s.door(id); door != nil {
+				if err := door.Set(bundle); err != nil {
+					return s.public(fault.New(fault.Internal, "the node can't read a sandbox's rules").Wrap(err), id)
+				}
 			}
-		}
+			return nil
+		})
 	}
-	if failures != nil {
-		return nil, rpcerr.Encode(s.public(errors.New(failures.Error()), ""), "")
+	if err := group.Wait(); err != nil {
+		return nil, rpcerr.Encode(fault.From(err), "")
 	}
 	return &nodev1.SetEgressResponse{}, nil
 }
@@ -62,10 +64,16 @@ func (s service) ReadSpool(_ context.Context, req *nodev1.ReadSpoolRequest) (*no
 
 func (s service) ListDenials(_ context.Context, req *nodev1.ListDenialsRequest) (*nodev1.ListDenialsResponse, error) {
 	res := &nodev1.ListDenialsResponse{}
-	if sandbox := s.find(req.SandboxId); sandbox != nil {
-		if door := sandbox.door.Load(); door != nil {
-			res.Denials = door.Denials(req.Since.AsTime(), req.Until.AsTime())
-		}
+	if door := s.door(req.SandboxId); door != nil {
+		res.Denials = door.Denials(req.Since.AsTime(), req.Until.AsTime())
 	}
 	return res, nil
+}
+
+// door returns nil for a sandbox that is unknown, or has yet to get a box.
+func (n *Node) door(id string) *egress.Door {
+	if s := n.find(id); s != nil {
+		return s.door.Load()
+	}
+	return nil
 }

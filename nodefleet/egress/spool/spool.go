@@ -92,6 +92,13 @@ func (s *Spool) Pending() bool {
 	return s.taken < s.end
 }
 
+// HalfFull reports whether lines that have not been acknowledged take half of the room.
+func (s *Spool) HalfFull() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.end-s.taken >= s.most/2
+}
+
 // Read forgets the lines before acknowledged, and returns some of the oldest that are left, with where they end.
 func (s *Spool) Read(acknowledged int64) (lines []byte, end int64, err error) {
 	s.mu.Lock()

@@ -3,6 +3,7 @@ package setup
 import (
 	"bytes"
 	"errors"
+	"fmt"
 	"io"
 	"os"
 	"path"
@@ -26,9 +27,12 @@ var trustStores = []struct{ bundle, anchors string }{
 func Trust(certificates string) error {
 	store, bundle := trustStores[0], []byte(nil)
 	for _, candidate := range trustStores {
-		if bundle = readSmall(candidate.bundle); bundle != nil {
-			store = candidate
+		content, err := readSmall(candidate.bundle)
+		if err == nil {
+			store, bundle = candidate, content
 			break
+		} else if !errors.Is(err, unix.ENOENT) {
+			return fmt.Errorf("%s: %w", candidate.bundle, err) // And it stays as it is.
 		}
 	}
 	var s Steps
@@ -40,19 +44,19 @@ func Trust(certificates string) error {
 	return s.Err
 }
 
-// readSmall returns nil for all but a regular file on the sandbox's disk, whatever the workload has put at name.
-func readSmall(name string) []byte {
+// readSmall reads only a regular file on the sandbox's disk, whatever the workload has put at name.
+func readSmall(name string) ([]byte, error) {
 	fd, err := account.Open(name, unix.O_NONBLOCK|unix.O_NOCTTY, unix.RESOLVE_NO_XDEV)
 	if err != nil {
-		return nil
+		return nil, err
 	}
 	f := os.NewFile(uintptr(fd), name)
 	defer f.Close()
-	if info, err := f.Stat(); err != nil || !info.Mode().IsRegular() {
-		return nil
+	info, err := f.Stat()
+	if err != nil || !info.Mode().IsRegular() || info.Size() > 4*limits.MiB {
+		return nil, errors.New("it is no regular file of up to 4 MiB")
 	}
-	content, _ := io.ReadAll(io.LimitReader(f, 4*limits.MiB))
-	return content
+	return io.ReadAll(io.LimitReader(f, info.Size()))
 }
 
 // replace renames what is made over name, and so writes through no link that is there.
