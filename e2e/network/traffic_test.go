@@ -146,6 +146,7 @@ func TestHTTPRules(t *testing.T) {
 	}
 	Contains(t, denied(t, sb, "curl -sf -H 'Host: other.test' https://api.test/v1/"+mark), `its Host "other.test"`)
 	Contains(t, denied(t, sb, "set -e; exec 3<>/dev/tcp/api.test/7000; echo raw >&3; read -r <&3"), "only HTTP")
+	Contains(t, unreached(t, sb, "api.test"), "only HTTP")
 	Contains(t, denied(t, sb, "curl -sf -X PUT https://api.test/v2/x"), "[PUT api.test/v2/x]")
 	Contains(t, Sh(t, sb, "curl -s https://api.test/v2"), `Hutch denied this request (sandbox: no HTTP rule matches)`)
 	nothingSaw(t, mark)
