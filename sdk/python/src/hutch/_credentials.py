@@ -21,8 +21,8 @@ class Credentials:
 
     def whoami(self) -> Identity:
         m = self._transport.call("CredentialService/WhoAmI", {})
-        fields = ("orgId", "orgName", "project", "kind", "email", "role", "permissions")
-        return Identity(*(m[name] for name in fields), credential_id=m.get("credentialId", ""))
+        fields = ("orgId", "orgName", "project", "kind", "email", "role", "permissions", "credentialId")
+        return Identity(*(m.get(name, "") for name in fields))
 
     def create(
         self,
