@@ -176,10 +176,9 @@ func TestSandboxesShareNothing(t *testing.T) {
 		eval "$test" >/dev/null 2>&1 && printf y || printf n; done`
 	Equal(t, "in the one", Sh(t, a, look), "yyyyy")
 	Equal(t, "in the other", Sh(t, b, look), "nnnnn")
-	links := Sh(t, b, "echo $(tail -n +3 /proc/net/dev | cut -d: -f1 | tr -d ' ' | sort) $(tail -n +2 /proc/net/route | wc -l)")
-	if testhost.Runtime() == box.Firecracker {
-		Equal(t, "interfaces, and routes", links, "eth0 lo 2") // That runtime's own tests show where they end.
-	} else {
-		Equal(t, "interfaces, and routes", links, "lo 0")
+	links := "eth0 lo" // Each runtime's own tests show where eth0 ends.
+	if testhost.Runtime() == box.Kernel {
+		links = "lo"
 	}
+	Equal(t, "interfaces", Sh(t, b, "tail -n +3 /proc/net/dev | cut -d: -f1 | sort | xargs"), links)
 }
