@@ -37,7 +37,9 @@ func TestOutOfMemory(t *testing.T) {
 	exit := Exec(t, sb, hutch.Shell(allocate)).Exit
 	Equal(t, "exit code", exit.Code, 137)
 	wantLimit(t, exit, "memory", 128, "memory_mib")
-	Equal(t, "only commands volunteer", Sh(t, sb, "until [ $(cat /proc/$$/oom_score_adj) = 1000 ]; do :; done; cat /proc/1/oom_score_adj") != "1000", true)
+	if can(t, sb, box.Linux) { // gVisor has no killer that would read the score.
+		Equal(t, "only commands volunteer", Sh(t, sb, "until [ $(cat /proc/$$/oom_score_adj) = 1000 ]; do :; done; cat /proc/1/oom_score_adj") != "1000", true)
+	}
 	Equal(t, "a plain SIGKILL names no limit", Exec(t, sb, hutch.Shell("kill -9 $$")).Exit.Limit == nil, true)
 
 	// Many small processes that ask to be spared, so that the agent is the largest one in the sandbox.
@@ -180,5 +182,5 @@ func TestSandboxesShareNothing(t *testing.T) {
 	if testhost.Runtime() == box.Kernel {
 		links = "lo"
 	}
-	Equal(t, "interfaces", Sh(t, b, "tail -n +3 /proc/net/dev | cut -d: -f1 | sort | xargs"), links)
+	Equal(t, "interfaces", Sh(t, b, "tail -n +3 /proc/net/dev | cut -d: -f1 | tr -d ' ' | sort | xargs"), links)
 }
