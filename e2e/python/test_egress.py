@@ -148,4 +148,5 @@ def test_connecting_an_oauth_secret(dev, page):
         me = 'curl -sf -H "Authorization: Bearer $TOKEN" https://api.test/me'
         assert sb.exec(me).exit_code == 0
         submit(page, page, "Disconnect")
-        assert "revoked" in sb.exec(me).denials[0].rule
+        expect(page.get_by_role("row", name="TOKEN")).to_contain_text("disconnected")
+        assert "401" in sb.exec(me + " -S").stderr
