@@ -27,6 +27,12 @@ const egressRounds = 9
 // egress runs one client in a sandbox, and on the host through each proxy, in turn. The targets are the kernel
 // runtime's: on the others the client also pays for a network stack that the baseline's doesn't have.
 func (b *bench) egress(ctx context.Context, in *installation) error {
+	// First, as the kernel goes on freeing what the rest leaves for a minute.
+	if b.runtime == box.Kernel {
+		if err := b.idleDoors(); err != nil {
+			return err
+		}
+	}
 	var baselines []proxy
 	for i := range proxies {
 		p, err := b.startProxy(ctx, i)
@@ -70,9 +76,6 @@ func (b *bench) egress(ctx context.Context, in *installation) error {
 			}
 		}
 		b.compareEgress(kind, results, baselines)
-	}
-	if b.runtime == box.Kernel {
-		return b.idleDoors()
 	}
 	return nil
 }
@@ -124,6 +127,6 @@ func (b *bench) idleDoors() error {
 	}
 	time.Sleep(settle)
 	each := float64(before-freeMemory()) / count / (1 << 10)
-	b.report("egress, memory per idle sandbox", fmt.Sprintf("%.0f KiB", each), "", "under 200 KiB", each < 200)
+	b.report("egress, memory per idle sandbox", fmt.Sprintf("%.0f KiB", each), "", "under 200 KiB", each > 0 && each < 200)
 	return nil
 }
