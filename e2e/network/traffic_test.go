@@ -97,6 +97,9 @@ open("/tmp/held", "w").write(str(len(held))); print("full", flush=True); time.sl
 	Equal(t, "connections", Sh(t, sb, "cat /tmp/held"), fmt.Sprint(limits.Connections))
 	Contains(t, unreached(t, sb, "a.test"), "too many connections")
 	reaches(t, neighbour, "a.test")
+	Sh(t, sb, "pkill python3")
+	Eventually(t, "there is room again", func() bool { return Exec(t, sb, hutch.Shell(greeting("a.test", world.BannerPort))).Exit.Code == 0 })
+
 	// Streams count too, beside the six connections that carry them.
 	streams := create(t, &hutch.Rules{Http: []string{"a.test"}})
 	Equal(t, "streams", Sh(t, streams, `node -e '
@@ -108,8 +111,6 @@ open("/tmp/held", "w").write(str(len(held))); print("full", flush=True); time.sl
 			while (await status(sessions[open % 6]) == 200) open++;
 			console.log(open); process.exit();
 		})()'`), fmt.Sprint(limits.Connections-6))
-	Sh(t, sb, "pkill python3")
-	Eventually(t, "there is room again", func() bool { return Exec(t, sb, hutch.Shell(greeting("a.test", world.BannerPort))).Exit.Code == 0 })
 
 	if testhost.InLab() {
 		t.Skip("NOT TESTED: an emulated sandbox can't exceed the DNS rate.")
