@@ -3,6 +3,7 @@ package firecracker
 import (
 	"errors"
 	"net"
+	"os"
 
 	"github.com/vishvananda/netlink"
 
@@ -22,7 +23,8 @@ var (
 
 // addTap adds the other end of the machine's NIC to the calling thread's network namespace.
 func addTap(uid int) error {
-	if err := cell.WithoutIPv6(); err != nil {
+	// Forwarding has nowhere to lead. Until the node has laid its trap, it has the guest told so, instead of left to time out.
+	if err := errors.Join(cell.WithoutIPv6(), os.WriteFile("/proc/sys/net/ipv4/ip_forward", []byte("1"), 0o600)); err != nil {
 		return err
 	}
 	tap := &netlink.Tuntap{
