@@ -21,9 +21,6 @@ var presets = map[string][]string{
 // PresetNames returns every preset's name, sorted.
 func PresetNames() []string { return slices.Sorted(maps.Keys(presets)) }
 
-// Preset returns the names that a preset stands for, or none.
-func Preset(name string) []string { return slices.Clone(presets[name]) }
-
 // suggest returns what to allow for t: its preset if it has one, as a tool needs all of that.
 func suggest(t Target) string {
 	for name, hosts := range presets {
