@@ -35,7 +35,7 @@ var hostKernel = vmkernel.Recipe{
 	Cache: cacheDir + "/lab-kernel", Package: "linux-image-6.12-amd64",
 	Modules: []string{
 		"crc32c_generic", "virtio_pci", "virtio_blk", "virtio_console", "virtio_rng", "9pnet_virtio", "9p", "kvm_amd",
-		"ext4", "xfs", "loop", "overlay", "tun", "nf_tables", "nft_tproxy", "nft_reject_ipv4",
+		"ext4", "xfs", "loop", "overlay", "erofs", "tun", "nf_tables", "nft_tproxy", "nft_reject_ipv4",
 	},
 }
 
@@ -99,13 +99,16 @@ func watch(ctx context.Context, heartbeat string, stop context.CancelCauseFunc) 
 
 // fillCache makes what the emulated host couldn't fetch, or would be slow to build.
 func fillCache(ctx context.Context) error {
-	base, err := template.DefaultCache.EnsureBase(ctx, os.Stderr)
-	if err == nil {
-		_, err = template.Drive(ctx, base.RootFS)
+	for _, name := range template.Names {
+		built, err := template.DefaultCache.Ensure(ctx, name, os.Stderr)
+		if err == nil {
+			_, err = template.Drive(ctx, built.RootFS)
+		}
+		if err != nil {
+			return err
+		}
 	}
-	if err == nil {
-		_, err = vmkernel.Guest.Ensure(ctx, os.Stderr)
-	}
+	_, err := vmkernel.Guest.Ensure(ctx, os.Stderr)
 	return err
 }
 

@@ -27,6 +27,18 @@ const (
 	TierUnavailable     Code = "tier_unavailable"
 	LabelsUnavailable   Code = "labels_unavailable"
 
+	CapabilityUnavailable Code = "capability_unavailable"
+
+	ImageNotFound       Code = "image_not_found"
+	ImageDenied         Code = "image_denied"
+	ImageInvalid        Code = "image_invalid"
+	BuildFailed         Code = "build_failed"
+	TemplateNotReady    Code = "template_not_ready"
+	TemplateNotLoaded   Code = "template_not_loaded"
+	RegistryUnavailable Code = "registry_unavailable"
+	StoreUnavailable    Code = "store_unavailable"
+	StoreDamaged        Code = "store_damaged"
+
 	NetworkForbidden Code = "network_forbidden"
 	SecretNotFound   Code = "secret_not_found"
 	SecretForbidden  Code = "secret_forbidden"
@@ -99,13 +111,33 @@ var catalogue = map[Code]Entry{
 		"Check the id, and that the key belongs to the org that created it.", false},
 	SandboxNotRunning: {"failed_precondition", "The sandbox has ended, or has not finished starting.",
 		"Create a new sandbox.", false},
-	TemplateNotFound: {"not_found", "No node has a template of that name.", "Use one that the cause lists.", false},
+	TemplateNotFound: {"not_found", "The org has no template of that name, tag or digest, and none is built in.",
+		"Use one that `hutch template ls` lists. For an image in a registry, pass it as image.", false},
 	IdempotencyConflict: {"already_exists", "The idempotency key was used for a different request.",
 		"Repeat the first request exactly, or use a new key.", false},
 	TierUnavailable: {"failed_precondition", "No node isolates sandboxes as strongly as the installation, the org, the template or the request requires.",
 		"The operator can add such a node, or lower the floor with `hutch serve --min-tier`.", false},
 	LabelsUnavailable: {"failed_precondition", "No node that the org can use has all the labels that the request names.",
 		"Ask for labels that `hutch placement show` lists, or have the operator label a node.", false},
+
+	CapabilityUnavailable: {"failed_precondition", "The template needs something that no runtime of the org's nodes can do.",
+		"Use another template, or have the operator add a node whose runtime can.", false},
+
+	ImageNotFound: {"not_found", "The registry has no such image, or none for the nodes' CPU.", "Check its name and its tag.", false},
+	ImageDenied: {"permission_denied", "The registry refused, or its address is closed to the org.",
+		"Check the image's name. For a private one, name a secret that holds USER:PASSWORD as registry_secret.", false},
+	ImageInvalid: {"invalid_argument", "The image or the archive is malformed, unsafe or over a limit. Nothing of it has been run.",
+		"Build it again without what the message names. docs/templates.md says what a layer may hold.", false},
+	BuildFailed: {"failed_precondition", "An instruction of the Dockerfile failed.",
+		"Correct the line that the message names. The steps before it are cached.", false},
+	TemplateNotReady: {"failed_precondition", "The template's start command failed, or its ready check did not pass in time.",
+		"Correct either and build the template again, or give the sandbox more memory.", false},
+	TemplateNotLoaded: {"unavailable", "The node has no sound copy of the sandbox's template, and is being sent one.", retry, false},
+	RegistryUnavailable: {"unavailable", "The registry can't be reached, is failing, or still limits Hutch's requests.",
+		"Try again later. The layers that have arrived are kept.", false},
+	StoreUnavailable: {"unavailable", "The store is full, or can't be reached. Nothing has changed.", retry, false},
+	StoreDamaged: {"data_loss", "Something in the store is missing or fails its check, so it was not used.",
+		"Build or import the template again, which replaces what is damaged, and tell the operator.", false},
 
 	NetworkForbidden: {"permission_denied", "The org's or the project's ceiling doesn't allow the network rule.",
 		"Ask for less, or have an owner or an admin raise the ceiling. `hutch network policy show` lists it.", false},

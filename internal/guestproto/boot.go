@@ -5,7 +5,30 @@ type Image struct {
 	User    string            `json:"user,omitempty"`
 	WorkDir string            `json:"workdir,omitempty"`
 	Env     map[string]string `json:"env,omitempty"`
+	// Docker asks a virtual machine for what dockerd needs.
+	Docker bool `json:"docker,omitempty"`
 }
+
+// Startup is what a template runs in each box, before that is a tenant's.
+type Startup struct {
+	Command Command `json:"command,omitzero"`
+	// The box is ready once ReadyPort takes a connection and Ready exits with 0, where each is given.
+	Ready        Command `json:"ready,omitzero"`
+	ReadyPort    int32   `json:"ready_port,omitempty"`
+	ReadySeconds int32   `json:"ready_seconds,omitempty"`
+}
+
+// Command has a shell string or argv, or neither if there is none.
+type Command struct {
+	Shell string   `json:"shell,omitempty"`
+	Argv  []string `json:"argv,omitempty"`
+}
+
+// IsZero reports whether there is none.
+func (c Command) IsZero() bool { return c.Shell == "" && len(c.Argv) == 0 }
+
+// StartID is the process id of a template's start command.
+const StartID = "start"
 
 // The agent's argument says where it runs. A kernel sandbox's has none.
 const (
@@ -33,6 +56,9 @@ const (
 
 // ModuleDir is where a virtual machine's initramfs has kernel modules, named in the order to load them.
 const ModuleDir = "modules"
+
+// DockerModuleDir has those that are loaded after them, for an image that asks.
+const DockerModuleDir = "docker-modules"
 
 // Identity is what tells a sandbox from the others of its template.
 type Identity struct {
@@ -68,6 +94,8 @@ type Boot struct {
 	MemoryMiB int32   `json:"memory_mib"`
 	DiskMiB   int32   `json:"disk_mib"`
 	Network   Network `json:"network,omitzero"`
+	// Build means that OpChanges will follow.
+	Build bool `json:"build,omitempty"`
 	// Seccomp is a BPF program, in the kernel's layout.
 	Seccomp []byte `json:"seccomp"`
 	// CloneKey, as clone3's third and fourth argument, gets that call past the filter.

@@ -14,6 +14,12 @@ const (
 	OpRenew Op = "renew" // Reply.Renewal.
 	// OpSync has a virtual machine write all that it has cached to its disk.
 	OpSync Op = "sync" // Nothing.
+	// OpProbe connects to Request.Port, or else runs a command and leaves no trace of it.
+	OpProbe Op = "probe" // As OpExec, or Reply.Exit.
+	// OpFinish ends a build step: it kills every process, and undoes OpTrust.
+	OpFinish Op = "finish" // Nothing.
+	// OpChanges follows that in a virtual machine.
+	OpChanges Op = "changes" // A layer as Data.
 
 	OpExec      Op = "exec"      // Reply.Process, output once the command has ended, Reply.Exit.
 	OpStream    Op = "stream"    // Reply.Process, output as it comes, Reply.Exit.
@@ -57,6 +63,7 @@ type Request struct {
 	StdoutOffset int64     `json:"stdout_offset,omitempty"`
 	StderrOffset int64     `json:"stderr_offset,omitempty"`
 	Signal       string    `json:"signal,omitempty"`
+	Port         uint16    `json:"port,omitempty"`
 
 	Path        string  `json:"path,omitempty"`
 	Destination string  `json:"destination,omitempty"`
@@ -96,6 +103,9 @@ type Reply struct {
 	Offset  int64      `json:"offset,omitempty"`
 	Length  int64      `json:"length,omitempty"`
 	Renewal *Renewal   `json:"renewal,omitempty"`
+	// These two are from a node, before the layer of a built-in template.
+	Image   *Image   `json:"image,omitempty"`
+	Startup *Startup `json:"startup,omitempty"`
 }
 
 // Terminal is a terminal's size.

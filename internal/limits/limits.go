@@ -5,6 +5,7 @@ package limits
 const (
 	KiB = 1 << 10
 	MiB = 1 << 20
+	GiB = 1 << 30
 )
 
 // A sandbox.
@@ -105,6 +106,40 @@ const (
 	MinBrokered = 8
 	// SecretPolicy bounds each of a secret's lists: hosts, headers, query parameters, keys and scopes.
 	SecretPolicy = 32
+)
+
+// Images and templates.
+const (
+	// ImageBytes bounds all the layers of one image, unpacked, and an upload.
+	ImageBytes  = 64 * GiB
+	ImageLayers = 256
+	// ImageFiles counts the entries of all layers, and ImageNames their paths, link targets and extended attributes.
+	ImageFiles = 1_000_000
+	ImageNames = 256 * MiB
+	ImageDepth = 256
+	// A compressed stream may unpack to ExpansionFloor, and Expansion times its own size on top.
+	ExpansionFloor = 512 * MiB
+	Expansion      = 100
+	// ImageConfig bounds a manifest and a configuration. ImageEnv bounds the variables in that, as JSON.
+	ImageConfig = 4 * MiB
+	ImageEnv    = 96 * KiB
+	ImageRef    = 512
+
+	// TemplateVersions bounds the digests that an org keeps under all its names, and TemplateTags its tags.
+	TemplateVersions = 10_000
+	TemplateTags     = 10_000
+	Dockerfile       = MiB
+	// Builds run at once for one org on one replica, and so do Pulls of layers and Uploads.
+	Builds  = 8
+	Pulls   = 8
+	Uploads = 8
+
+	DefaultBuildSeconds   = 3600
+	MaxBuildSeconds       = 6 * 3600
+	DefaultBuildMemoryMiB = 2048
+	DefaultBuildDiskMiB   = 8192
+	DefaultReadySeconds   = 60
+	MaxReadySeconds       = 600
 )
 
 // Requests.

@@ -25,8 +25,9 @@ type Spec struct {
 	// Dir is the box's own directory, for whatever its runtime must find again after a restart.
 	Dir  string
 	Size Size
-	// RootFS is the template's read-only tree.
+	// RootFS is a built-in template's read-only tree. A tenant's is Drive instead.
 	RootFS string
+	Drive  *Drive
 	Image  guestproto.Image
 	// Disk is an ext4 image that holds all that the box writes. The runtime doesn't close it.
 	Disk *os.File
@@ -34,8 +35,20 @@ type Spec struct {
 	Disks *disk.Pool
 	// Fresh is true for the disk's first boot.
 	Fresh bool
+	// Build is for a step of a build. Its disk's upper directory is then a layer, with no directory redirected.
+	Build bool
+	// Rare means that no other box like it is expected soon, so nothing is worth preparing for one.
+	Rare bool
 	// Aside runs a wait for another start, and lets further ones go ahead meanwhile.
 	Aside func(wait func())
+}
+
+// Drive is a tenant's template, as an EROFS image that the node has written.
+type Drive struct {
+	// Scope stands for its org. Name is its file in the disk pool, and always means the same bytes.
+	Scope, Name string
+	// Device is its loop device, on a node whose runtime has HostMounts.
+	Device string
 }
 
 // The runtimes' names.
@@ -60,6 +73,8 @@ const (
 	Namespaces = "namespaces"
 	// NetAdmin means that root can change the sandbox's interfaces and routes, and capture its packets.
 	NetAdmin = "net_admin"
+	// Docker means that dockerd runs, in a template that asks for it.
+	Docker = "docker"
 )
 
 // Info declares what a runtime is.
@@ -70,6 +85,8 @@ type Info struct {
 	Capabilities []string
 	// MaxVCPU is the most that a box can have, if not zero.
 	MaxVCPU int32
+	// HostMounts means that only the host's kernel writes its boxes' disks, and so may mount them.
+	HostMounts bool
 }
 
 // Runtime starts boxes. They outlive the process that started them.
@@ -88,6 +105,8 @@ type Box interface {
 	Dial(ctx context.Context) (net.Conn, error)
 	// Alive reports whether the box still runs.
 	Alive() bool
+	// Freeze stops all of the box from running, or lets it run again.
+	Freeze(frozen bool) error
 	// Stop ends every process and frees everything but the disk and Dir. It can be repeated.
 	Stop() error
 	// Release lets go of the box and leaves it running.
@@ -99,4 +118,10 @@ type Box interface {
 type Networked interface {
 	// Network opens that namespace. The error is fs.ErrNotExist if the box has stopped.
 	Network() (*os.File, error)
+}
+
+// Forgetful is a runtime that keeps something of the drives that it has started from.
+type Forgetful interface {
+	// Forget removes what it has of a scope's.
+	Forget(disks *disk.Pool, scope string) error
 }

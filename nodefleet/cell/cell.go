@@ -133,10 +133,15 @@ func (c *Cell) Alive() bool {
 	return c.leader != nil && !exited(c.leader)
 }
 
+// Freeze implements box.Box.
+func (c *Cell) Freeze(frozen bool) error { return c.Group.Freeze(frozen) }
+
 // Stop implements box.Box.
 func (c *Cell) Stop() error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	// On v1, a frozen process doesn't die. The group may be gone already.
+	_ = c.Group.Freeze(false)
 	if c.leader != nil {
 		if err := kill(c.leader); err != nil {
 			return err

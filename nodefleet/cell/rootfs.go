@@ -8,6 +8,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"hutch.dev/hutch/nodefleet/box"
 	"hutch.dev/hutch/nodefleet/disk"
 )
 
@@ -31,19 +32,19 @@ func MountDisk(image *os.File) (*os.File, uint64, error) {
 // MountRoot returns an overlay of the disk over the template, attached nowhere. Both are idmapped through
 // the user namespace of pid, so the disk holds the sandbox's own uids and can be booted under any host range.
 // The calling thread must have mounts of its own, and act as that range.
-func MountRoot(template string, diskMount *os.File, pid int) (*os.File, error) {
+func MountRoot(spec box.Spec, diskMount *os.File, pid int) (*os.File, error) {
 	users, err := os.Open(fmt.Sprintf("/proc/%d/ns/user", pid))
 	if err != nil {
 		return nil, err
 	}
 	defer users.Close()
-	lower, err := unix.OpenTree(unix.AT_FDCWD, template, unix.OPEN_TREE_CLONE|unix.OPEN_TREE_CLOEXEC)
+	lower, err := openTemplate(spec)
 	if err != nil {
 		return nil, fmt.Errorf("open the template: %w", err)
 	}
-	defer unix.Close(lower)
+	defer lower.Close()
 	if err := errors.Join(
-		attachMapped(lower, lowerDir, users, unix.MOUNT_ATTR_RDONLY),
+		attachMapped(int(lower.Fd()), lowerDir, users, unix.MOUNT_ATTR_RDONLY),
 		attachMapped(int(diskMount.Fd()), diskDir, users, 0),
 	); err != nil {
 		return nil, err
@@ -57,10 +58,25 @@ func MountRoot(template string, diskMount *os.File, pid int) (*os.File, error) {
 	if err := os.Chmod(diskDir+"/upper", 0o755); err != nil {
 		return nil, err
 	}
+	redirect := "redirect_dir=on"
+	if spec.Build {
+		redirect = "redirect_dir=off"
+	}
 	// redirect_dir lets the template's directories be renamed. The other two are off so that the
 	// disk's layout doesn't depend on how the host's kernel was built.
 	return disk.Mount("overlay", unix.MOUNT_ATTR_NODEV, "source=overlay", "lowerdir="+lowerDir,
-		"upperdir="+diskDir+"/upper", "workdir="+diskDir+"/work", "redirect_dir=on", "index=off", "metacopy=off")
+		"upperdir="+diskDir+"/upper", "workdir="+diskDir+"/work", redirect, "index=off", "metacopy=off")
+}
+
+func openTemplate(spec box.Spec) (*os.File, error) {
+	if spec.Drive != nil {
+		return disk.MountDrive(spec.Drive.Device)
+	}
+	fd, err := unix.OpenTree(unix.AT_FDCWD, spec.RootFS, unix.OPEN_TREE_CLONE|unix.OPEN_TREE_CLOEXEC)
+	if err != nil {
+		return nil, err
+	}
+	return os.NewFile(uintptr(fd), spec.RootFS), nil
 }
 
 func attachMapped(mount int, at string, users *os.File, attributes uint64) error {

@@ -80,6 +80,11 @@ func attached(image *os.File) (*os.File, error) {
 	return nil, nil
 }
 
+// MountDrive is Mount for a template's EROFS image. All mounts of one device share their cache.
+func MountDrive(device string) (*os.File, error) {
+	return Mount("erofs", unix.MOUNT_ATTR_RDONLY|unix.MOUNT_ATTR_NODEV, "source="+device, "ro")
+}
+
 // Mount returns a new mount that is attached nowhere. An option is "name" or "name=value".
 func Mount(kind string, attributes int, options ...string) (*os.File, error) {
 	config, err := unix.Fsopen(kind, unix.FSOPEN_CLOEXEC)

@@ -178,9 +178,19 @@ func ImageName(id string) string { return id + imageSuffix }
 
 func (p *Pool) path(id string) string { return p.Path(ImageName(id)) }
 
+// Room returns how many more bytes the pool can take.
+func (p *Pool) Room() int64 { return min(Free(Path(p.dir)), Free(p.host)) }
+
+// Capacity returns how many it can take in all.
+func (p *Pool) Capacity() int64 {
+	var stat unix.Statfs_t
+	_ = unix.Fstatfs(int(p.dir.Fd()), &stat)
+	return int64(stat.Blocks) * stat.Bsize
+}
+
 // Create makes an empty ext4 image, and returns it as Open does.
 func (p *Pool) Create(ctx context.Context, id string, sizeMiB int32) (*os.File, error) {
-	if room := min(Free(Path(p.dir)), Free(p.host)) / limits.MiB; room < int64(sizeMiB) {
+	if room := p.Room() / limits.MiB; room < int64(sizeMiB) {
 		return nil, fmt.Errorf("%w: %d MiB", ErrFull, room)
 	}
 	image, err := os.OpenFile(p.path(id), os.O_RDWR|os.O_CREATE|os.O_EXCL, 0o600)

@@ -1,7 +1,8 @@
 // Package firecracker is the runtime that gives each sandbox a virtual machine, with its VMM under the jailer.
 // It is the outside half; nodefleet/guest/vm is the inside.
 //
-// A new sandbox is restored from a snapshot of its template. One that has files already boots from them.
+// A new sandbox is restored from a snapshot of its template. One that has files already boots from them, and so does
+// the first of a tenant's template, which may be the only one.
 package firecracker
 
 import (
@@ -18,6 +19,7 @@ import (
 	"hutch.dev/hutch/internal/guestproto"
 	"hutch.dev/hutch/nodefleet/box"
 	"hutch.dev/hutch/nodefleet/cell"
+	"hutch.dev/hutch/nodefleet/disk"
 	"hutch.dev/hutch/nodefleet/kernel/cgroup"
 	"hutch.dev/hutch/nodefleet/template"
 	"hutch.dev/hutch/nodefleet/vmkernel"
@@ -70,9 +72,7 @@ func New(ctx context.Context, guestPath string, kernel func() (*vmkernel.Kernel,
 	if r.initramfs, err = r.kernel.Initramfs(vmkernel.File("init", agent)); err != nil {
 		return nil, err
 	}
-	// A snapshot holds the host's CPU features and its KVM's state, and only a reboot changes those.
-	bootID, err := os.ReadFile("/proc/sys/kernel/random/boot_id")
-	r.snapshots.generation = digest(bootID, r.programs.Version, r.kernel.SHA256, sha256.Sum256(r.initramfs), bootArgs, machineRevision)
+	r.snapshots.fit, err = hostFit(r.programs.Version, digest(r.kernel.SHA256, sha256.Sum256(r.initramfs), bootArgs, machineRevision))
 	return r, err
 }
 
@@ -85,18 +85,20 @@ func digest(parts ...any) string {
 func (r *Runtime) Info() box.Info {
 	return box.Info{
 		Name: box.Firecracker, Tier: r.tier, MaxVCPU: maxVCPU,
-		Capabilities: []string{box.Linux, box.OwnKernel, box.Mount, box.Namespaces, box.NetAdmin},
+		Capabilities: []string{box.Linux, box.OwnKernel, box.Mount, box.Namespaces, box.NetAdmin, box.Docker},
 	}
 }
 
 // Start implements box.Runtime.
 func (r *Runtime) Start(ctx context.Context, spec box.Spec) (box.Box, error) {
-	drive, err := template.Drive(ctx, spec.RootFS)
-	if err != nil {
+	s := &start{Runtime: r, spec: spec}
+	var err error
+	if spec.Drive != nil {
+		s.drive = inPool(spec.Drive.Name)
+	} else if s.drive, err = template.Drive(ctx, spec.RootFS); err != nil {
 		return nil, err
 	}
-	s := &start{Runtime: r, spec: spec, drive: drive, began: time.Now()}
-	if !spec.Fresh {
+	if s.began = time.Now(); !spec.Fresh || spec.Build || spec.Rare && !r.snapshots.has(spec) {
 		return s.finish(ctx, s.boot(ctx, ""))
 	}
 	snapshot, err := r.snapshots.use(spec, func(dir string) error { return s.snapshot(ctx, dir) })
@@ -106,6 +108,11 @@ func (r *Runtime) Start(ctx context.Context, spec box.Spec) (box.Box, error) {
 	b, err := s.finish(ctx, s.restore(ctx, snapshot.dir))
 	snapshot.release(err != nil && ctx.Err() == nil)
 	return b, err
+}
+
+// Forget implements box.Forgetful.
+func (r *Runtime) Forget(disks *disk.Pool, scope string) error {
+	return r.snapshots.forget(disks, scope)
 }
 
 // Adopt implements box.Runtime.

@@ -1,6 +1,7 @@
 package firecracker
 
 import (
+	"cmp"
 	"errors"
 	"io/fs"
 	"os"
@@ -12,11 +13,12 @@ import (
 	"golang.org/x/sys/unix"
 
 	"hutch.dev/hutch/nodefleet/box"
+	"hutch.dev/hutch/nodefleet/checksum"
 	"hutch.dev/hutch/nodefleet/disk"
 )
 
 const (
-	// snapshotDir, in the disk pool, holds a directory GENERATION-KEY for each snapshot. The name carries the layout's version.
+	// snapshotDir, in the disk pool, holds a directory SCOPE-KEY for each snapshot. The name carries the layout's version.
 	snapshotDir = "templates.v1"
 	// These bound what is kept, as each size that a tenant asks for makes a snapshot.
 	maxSnapshots     = 32
@@ -26,8 +28,7 @@ const (
 // snapshots are those of templates, in one disk pool. They are only a cache: a machine keeps what it has mapped
 // of one that is removed.
 type snapshots struct {
-	// generation stands for all but the template and the size that a snapshot depends on.
-	generation string
+	fit fit
 
 	mu    sync.Mutex
 	byDir map[string]*snapshot
@@ -39,6 +40,8 @@ type snapshot struct {
 	dir   string
 	// making is held while it is looked for, or made.
 	making sync.Mutex
+	// checked is guarded by making.
+	checked checksum.Stamps
 
 	// These are guarded by all.mu.
 	users    int
@@ -57,10 +60,14 @@ func (c *snapshots) use(spec box.Spec, build func(dir string) error) (*snapshot,
 		spec.Aside(s.making.Lock)
 	}
 	defer s.making.Unlock()
-	if _, err = os.Stat(s.disks.Path(s.dir)); errors.Is(err, fs.ErrNotExist) {
+	if c.fit.check(s.disks.Path(s.dir), &s.checked) != nil {
+		s.unlink()
 		temp := s.dir + ".new"
 		if err = os.MkdirAll(s.disks.Path(temp), 0o700); err == nil {
 			err = build(temp)
+		}
+		if err == nil {
+			err = c.fit.record(s.disks.Path(temp))
 		}
 		if err == nil {
 			err = os.Rename(s.disks.Path(temp), s.disks.Path(s.dir))
@@ -74,15 +81,38 @@ func (c *snapshots) use(spec box.Spec, build func(dir string) error) (*snapshot,
 	return s, nil
 }
 
+func dirOf(spec box.Spec) string {
+	drive := cmp.Or(spec.Drive, &box.Drive{Scope: "builtin", Name: spec.RootFS})
+	return path.Join(snapshotDir, drive.Scope+"-"+digest(drive.Name, spec.Image, spec.Size))
+}
+
+func (c *snapshots) has(spec box.Spec) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.load(spec.Disks) == nil && c.byDir[dirOf(spec)] != nil
+}
+
+func (c *snapshots) forget(disks *disk.Pool, scope string) error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	err := c.load(disks)
+	for dir, s := range c.byDir {
+		if !strings.HasPrefix(path.Base(dir), scope+"-") {
+			continue
+		} else if s.suspect = true; s.users == 0 {
+			c.remove(s)
+		}
+	}
+	return err
+}
+
 func (c *snapshots) hold(spec box.Spec) (*snapshot, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.byDir == nil {
-		if err := c.load(spec.Disks); err != nil {
-			return nil, err
-		}
+	if err := c.load(spec.Disks); err != nil {
+		return nil, err
 	}
-	dir := path.Join(snapshotDir, c.generation+"-"+digest(spec.RootFS, spec.Image, spec.Size))
+	dir := dirOf(spec)
 	if c.byDir[dir] == nil {
 		c.byDir[dir] = &snapshot{all: c, disks: spec.Disks, dir: dir}
 	}
@@ -92,6 +122,9 @@ func (c *snapshots) hold(spec box.Spec) (*snapshot, error) {
 
 // load takes over an earlier node's snapshots, and removes those that are unfinished or of no more use.
 func (c *snapshots) load(disks *disk.Pool) error {
+	if c.byDir != nil {
+		return nil
+	}
 	entries, err := os.ReadDir(disks.Path(snapshotDir))
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
@@ -99,7 +132,7 @@ func (c *snapshots) load(disks *disk.Pool) error {
 	found := map[string]*snapshot{}
 	for _, entry := range entries {
 		dir := path.Join(snapshotDir, entry.Name())
-		if strings.HasPrefix(entry.Name(), c.generation) && path.Ext(dir) == "" {
+		if _, misfit := c.fit.read(disks.Path(dir)); misfit == nil && path.Ext(dir) == "" {
 			found[dir] = &snapshot{all: c, disks: disks, dir: dir}
 			found[dir].weigh()
 		} else if err := os.RemoveAll(disks.Path(dir)); err != nil {
@@ -142,9 +175,13 @@ func (s *snapshot) weigh() {
 	}
 }
 
-// remove renames first, so that a killed node leaves no half of a snapshot under its name.
 func (c *snapshots) remove(s *snapshot) {
 	delete(c.byDir, s.dir)
+	s.unlink()
+}
+
+// unlink renames first, so that a killed node leaves no half of a snapshot under its name.
+func (s *snapshot) unlink() {
 	gone := s.disks.Path(s.dir + ".old")
 	_ = os.Rename(s.disks.Path(s.dir), gone)
 	_ = os.RemoveAll(gone)

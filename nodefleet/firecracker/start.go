@@ -28,9 +28,10 @@ type start struct {
 	// drive is the template's.
 	drive string
 
-	machine *machine
-	uid     int
-	log     cell.Log
+	machine  *machine
+	uid      int
+	restored bool
+	log      cell.Log
 	// began is when the start did, and answered when its VMM first took a call.
 	began, answered time.Time
 }
@@ -89,7 +90,7 @@ func (s *start) boot(ctx context.Context, snapshotDir string) error {
 		return err
 	}
 	defer control.Close()
-	message := guestproto.Boot{Image: s.spec.Image, MemoryMiB: s.spec.Size.MemoryMiB, DiskMiB: s.spec.Size.DiskMiB, Network: guestNetwork}
+	message := guestproto.Boot{Image: s.spec.Image, MemoryMiB: s.spec.Size.MemoryMiB, DiskMiB: s.spec.Size.DiskMiB, Network: guestNetwork, Build: s.spec.Build}
 	for cpu := range int(s.spec.Size.VCPU) {
 		message.CPUs = append(message.CPUs, cpu)
 	}
@@ -140,7 +141,11 @@ func (s *start) snapshot(ctx context.Context, dir string) (err error) {
 	if err := s.renew(ctx, guestproto.Placeholder); err != nil {
 		return err
 	}
-	for _, op := range []guestproto.Op{guestproto.OpWarmUp, guestproto.OpSync} {
+	ops := []guestproto.Op{guestproto.OpWarmUp, guestproto.OpSync}
+	if s.spec.Drive != nil { // Whose `true` could be anything.
+		ops = ops[1:]
+	}
+	for _, op := range ops {
 		if err := box.Ask(ctx, s.machine, &guestproto.Request{Op: op}, cell.BootPatience, nil); err != nil {
 			return err
 		}
@@ -177,6 +182,7 @@ func (s *start) restore(ctx context.Context, dir string) error {
 	if err := s.awaitVMM(ctx); err != nil {
 		return err
 	}
+	s.restored = true
 	return s.machine.api().restore(ctx)
 }
 
@@ -195,7 +201,7 @@ func (s *start) finish(ctx context.Context, err error) (box.Box, error) {
 		return nil, s.abandon(err)
 	}
 	s.log.Close()
-	s.Log.Debug("started a machine", "restored", s.spec.Fresh, "jail", s.answered.Sub(s.began), "machine", time.Since(s.answered))
+	s.Log.Debug("started a machine", "restored", s.restored, "jail", s.answered.Sub(s.began), "machine", time.Since(s.answered))
 	return s.machine, nil
 }
 

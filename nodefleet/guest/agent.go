@@ -69,11 +69,13 @@ func New(config process.Config, options ...Option) *Agent {
 		// These never wait for the workload, so they are answered however many other calls are stuck.
 		guestproto.OpConfigure: func(in *call.Call) error { table.SetEnv(in.Env); return nil },
 		guestproto.OpTrust:     func(in *call.Call) error { return setup.Trust(in.Certificates) },
+		guestproto.OpFinish:    func(*call.Call) error { return setup.Finish() },
 		guestproto.OpProcesses: table.List,
 		guestproto.OpSignal:    table.Signal,
 		guestproto.OpResize:    table.Resize,
 
 		guestproto.OpWarmUp: bounded(table.WarmUp),
+		guestproto.OpProbe:  bounded(table.Probe),
 		guestproto.OpExec:   bounded(table.Run),
 		guestproto.OpStream: bounded(table.Run),
 		guestproto.OpStart:  bounded(table.Start),

@@ -73,7 +73,7 @@ func New(ctx context.Context, guestPath string) (_ *Runtime, err error) {
 
 // Info implements box.Runtime.
 func (*Runtime) Info() box.Info {
-	return box.Info{Name: box.GVisor, Tier: tier.GVisor, Capabilities: []string{box.OwnKernel, box.Namespaces}}
+	return box.Info{Name: box.GVisor, Tier: tier.GVisor, Capabilities: []string{box.OwnKernel, box.Namespaces}, HostMounts: true}
 }
 
 // Adopt implements box.Runtime.

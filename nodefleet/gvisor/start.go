@@ -134,7 +134,7 @@ func (s *start) mountRoot() (root *os.File, err error) {
 				_, err = unix.Wait4(pid, nil, 0, nil)
 			}
 		}()
-		root, err = cell.MountRoot(s.spec.RootFS, mount, pid)
+		root, err = cell.MountRoot(s.spec, mount, pid)
 		return err
 	})
 	return root, err

@@ -45,7 +45,7 @@ func New(guestPath string) (_ *Runtime, err error) {
 
 // Info implements box.Runtime.
 func (*Runtime) Info() box.Info {
-	return box.Info{Name: box.Kernel, Tier: tier.Kernel, Capabilities: []string{box.Linux}}
+	return box.Info{Name: box.Kernel, Tier: tier.Kernel, Capabilities: []string{box.Linux}, HostMounts: true}
 }
 
 // Adopt implements box.Runtime.

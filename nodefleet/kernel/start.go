@@ -87,7 +87,7 @@ func (s *start) run(ctx context.Context) error {
 		if err := awaitDisk(); err != nil {
 			return fmt.Errorf("disk: %w", err)
 		}
-		root, err := cell.MountRoot(s.spec.RootFS, mount, s.pid)
+		root, err := cell.MountRoot(s.spec, mount, s.pid)
 		if err != nil {
 			return fmt.Errorf("root filesystem: %w", err)
 		}

@@ -15,27 +15,32 @@ import (
 	"hutch.dev/hutch/nodefleet/box"
 )
 
-// Version 1 may lack Runtime, and is always the kernel runtime's.
-const claimVersion = 2
+// Version 1 may lack Runtime, and is always the kernel runtime's. Version 3 has Image.
+const claimVersion = 3
 
 // claim is the file that makes a slot a tenant's sandbox. A slot without one is the pool's, or half-made.
 type claim struct {
-	Version   int               `json:"version"`
-	SandboxID string            `json:"sandbox_id"`
-	Runtime   string            `json:"runtime"`
-	Template  string            `json:"template_digest"`
-	Size      box.Size          `json:"size"`
-	Env       map[string]string `json:"env,omitempty"`
-	Restarts  int32             `json:"restarts,omitempty"`
+	Version   int    `json:"version"`
+	SandboxID string `json:"sandbox_id"`
+	Runtime   string `json:"runtime"`
+	Template  string `json:"template_digest"`
+	// Image is nil for a built-in template.
+	Image    *image            `json:"image,omitempty"`
+	Size     box.Size          `json:"size"`
+	Env      map[string]string `json:"env,omitempty"`
+	Restarts int32             `json:"restarts,omitempty"`
 }
 
-// versionFor keeps a Hutch that has only the kernel runtime from reading another's claim, and then mounting a disk
-// that a virtual machine has written.
-func versionFor(runtime string) int {
-	if runtime == box.Kernel {
-		return 1
+// version is the oldest that can say it all. That keeps a Hutch that has only the kernel runtime from reading another's
+// claim, and then mounting a disk that a virtual machine has written.
+func (c claim) version() int {
+	switch {
+	case c.Image != nil:
+		return claimVersion
+	case c.Runtime != box.Kernel:
+		return 2
 	}
-	return claimVersion
+	return 1
 }
 
 const claimFile = "claim.json"
@@ -135,6 +140,9 @@ func (n *Node) adopt(slotID string) error {
 	}
 	if c == nil {
 		return n.discard(s)
+	}
+	if s.lease, err = n.hold(c.Image); err != nil {
+		return err
 	}
 	adopted := &sandbox{node: n, claim: *c, slot: s, known: time.Now()}
 	adopted.restarts.Store(c.Restarts)

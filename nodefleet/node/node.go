@@ -1,4 +1,4 @@
-// Package node is the service on each sandbox host. It does what the control plane asks, keeps a pool of
+// Package node is the service on each sandbox host. It does what the control plane asks, keeps pools of
 // started boxes, and journals enough to take over its sandboxes after any kind of exit.
 //
 // Lock order: sandbox.mu, then Node.mu.
@@ -22,6 +22,7 @@ import (
 	"hutch.dev/hutch/internal/limits"
 	"hutch.dev/hutch/internal/safefile"
 	"hutch.dev/hutch/nodefleet/box"
+	"hutch.dev/hutch/nodefleet/cache"
 	"hutch.dev/hutch/nodefleet/disk"
 	"hutch.dev/hutch/nodefleet/egress"
 	"hutch.dev/hutch/nodefleet/template"
@@ -36,7 +37,11 @@ type Config struct {
 	Tier      string
 	Templates template.Cache
 	// PoolSize is how many boxes of the base template and the default size are kept ready.
-	PoolSize     int
+	PoolSize int
+	// PoolBudget is how many are kept ready in all, of whichever templates and sizes are in demand.
+	PoolBudget int
+	// CacheBytes bounds the layers that are kept. Zero is half the disk pool.
+	CacheBytes   int64
 	MaxSandboxes int
 	Egress       egress.Config
 	Log          *slog.Logger
@@ -51,7 +56,8 @@ type Node struct {
 	disks  *disk.Pool
 	egress *egress.Service
 	base   *template.Template
-	pool   *pool
+	cache  *cache.Cache
+	pools  *pools
 	// starts bounds the boxes that start at once: more only slow each other down.
 	starts     chan struct{}
 	background sync.WaitGroup
@@ -65,7 +71,7 @@ var defaultSize = box.Size{VCPU: limits.DefaultVCPU, MemoryMiB: limits.DefaultMe
 // Open takes over what an earlier node left in config.Dir, and proves the runtime by starting a box.
 func Open(ctx context.Context, config Config) (_ *Node, err error) {
 	n := &Node{Config: config, sandboxes: map[string]*sandbox{}, starts: make(chan struct{}, 2*runtime.NumCPU())}
-	n.pool, n.info = newPool(n), config.Runtime.Info()
+	n.pools, n.info = newPools(n), config.Runtime.Info()
 	if n.info.Tier, err = declare(n.info, config.Tier, os.DirFS("/")); err != nil {
 		return nil, err
 	}
@@ -85,8 +91,11 @@ func Open(ctx context.Context, config Config) (_ *Node, err error) {
 	if n.disks, err = disk.OpenPool(ctx, filepath.Join(n.Dir, "disks")); err != nil {
 		return nil, errors.Join(err, n.egress.Close(), n.lock.Close())
 	}
+	if n.cache, err = cache.Open(cache.Config{Disks: n.disks, Capacity: n.CacheBytes, Mount: n.info.HostMounts, Log: n.Log}); err != nil {
+		return nil, errors.Join(err, n.disks.Close(), n.egress.Close(), n.lock.Close())
+	}
 	if err = n.takeOver(); err == nil {
-		err = n.pool.open(ctx)
+		err = n.pools.open(ctx)
 	}
 	if err != nil {
 		return nil, errors.Join(err, n.Close())
@@ -115,12 +124,13 @@ func (n *Node) Halt() error {
 	return group.Wait()
 }
 
-// Close empties the pool, and leaves sandboxes running for the next node.
+// Close empties the pools, and leaves sandboxes running for the next node.
 func (n *Node) Close() error {
-	err := n.pool.close()
+	err := n.pools.close()
 	n.background.Wait()
 	for _, s := range n.all() {
 		s.release()
 	}
+	n.cache.Close()
 	return errors.Join(err, n.egress.Close(), n.disks.Close(), n.lock.Close())
 }

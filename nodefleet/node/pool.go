@@ -4,119 +4,250 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
 	"sync"
 	"time"
 
 	"hutch.dev/hutch/internal/guestproto"
 	"hutch.dev/hutch/internal/limits"
 	"hutch.dev/hutch/nodefleet/box"
+	"hutch.dev/hutch/nodefleet/disk"
 )
 
 const (
 	// refillDelay keeps a refill from competing with the first command of the sandbox that caused it.
 	refillDelay = 25 * time.Millisecond
-	// retryDelay follows a start that failed.
+	// retryDelay follows a start that failed. Demand that has passed is noticed as often.
 	retryDelay = 5 * time.Second
+	// yieldTime is the longest that pools wait for one caller's box.
+	yieldTime = 2 * time.Second
+	// maxFilling pools fill at once, a box each. One whose template is slow to get ready holds up no other.
+	maxFilling = 4
+	maxPools   = 1024
 )
 
-// pool keeps started boxes that no tenant has touched. A box never comes back to it.
+// pools keep started boxes that no tenant has touched, frozen. A box never comes back to one.
+type pools struct {
+	node    *Node
+	changed chan struct{}
+	cancel  context.CancelFunc
+	workers sync.WaitGroup
+
+	mu     sync.Mutex
+	byKind map[kindKey]*pool
+	// cold counts the boxes that are starting for a caller, who goes first.
+	cold, filling int
+}
+
 type pool struct {
-	node   *Node
-	ready  chan *slot
-	taken  chan struct{}
-	cancel context.CancelFunc
-	filler sync.WaitGroup
+	kind
+	demand
+	ready   []*slot
+	filling bool
+	// resting is until when it isn't filled.
+	resting time.Time
 }
 
-func newPool(n *Node) *pool {
-	return &pool{node: n, ready: make(chan *slot, n.PoolSize), taken: make(chan struct{}, 1), cancel: func() {}}
+func newPools(n *Node) *pools {
+	return &pools{node: n, byKind: map[kindKey]*pool{}, changed: make(chan struct{}, 1), cancel: func() {}}
 }
 
-// open starts one box to show that this host can, and fills the pool from then on.
-func (p *pool) open(ctx context.Context) error {
-	proof, err := p.warmSlot(ctx, box.Size{VCPU: 1, MemoryMiB: limits.MinMemoryMiB, DiskMiB: limits.MinDiskMiB})
+// open starts one box to show that this host can, and fills the pools from then on.
+func (p *pools) open(ctx context.Context) error {
+	base := kind{kindKey: kindKey{digest: p.node.base.Digest, size: box.Size{VCPU: 1, MemoryMiB: limits.MinMemoryMiB, DiskMiB: limits.MinDiskMiB}}}
+	proof, err := p.prepare(ctx, base)
 	if err != nil {
 		return fmt.Errorf("this host can't run a sandbox: %w", err)
 	}
 	if err := p.node.discard(proof); err != nil {
 		return err
 	}
+	base.size = defaultSize
+	p.byKind[base.kindKey] = &pool{kind: base, demand: demand{floor: p.node.PoolSize}}
 	ctx, p.cancel = context.WithCancel(context.WithoutCancel(ctx))
-	p.filler.Go(func() { p.fill(ctx) })
+	p.workers.Go(func() { p.run(ctx) })
 	return nil
 }
 
-// warmSlot returns a new box that has shown that it can run a command.
-func (p *pool) warmSlot(ctx context.Context, size box.Size) (*slot, error) {
-	s, err := p.node.newSlot(ctx, p.node.base, size)
+// prepare returns a new box, frozen. One of a built-in template has shown that it can run a command.
+func (p *pools) prepare(ctx context.Context, of kind) (*slot, error) {
+	s, err := p.node.newSlot(ctx, of, false)
 	if err != nil {
 		return nil, err
 	}
-	if err := box.Ask(ctx, s.box, &guestproto.Request{Op: guestproto.OpWarmUp}, time.Minute, nil); err != nil {
+	if of.image == nil {
+		err = box.Ask(ctx, s.box, &guestproto.Request{Op: guestproto.OpWarmUp}, time.Minute, nil)
+	}
+	if err == nil {
+		err = s.box.Freeze(true)
+	}
+	if err != nil {
 		return nil, errors.Join(err, p.node.discard(s))
 	}
 	return s, nil
 }
 
-func (p *pool) fill(ctx context.Context) {
-	sleep := func(d time.Duration) {
-		select {
-		case <-time.After(d):
-		case <-ctx.Done():
-		}
+func (p *pools) wake() {
+	select {
+	case p.changed <- struct{}{}:
+	default:
 	}
-	for ctx.Err() == nil {
-		if len(p.ready) == cap(p.ready) {
-			select {
-			case <-p.taken:
-				sleep(refillDelay)
-			case <-ctx.Done():
-			}
-			continue
-		}
-		s, err := p.warmSlot(ctx, defaultSize)
-		if err == nil {
-			p.ready <- s
-		} else if ctx.Err() == nil {
-			p.node.Log.Warn("fill the pool", "error", err)
-			sleep(retryDelay)
+}
+
+func (p *pools) run(ctx context.Context) {
+	for {
+		p.discard(p.balance(ctx))
+		select {
+		case <-p.changed:
+		case <-time.After(retryDelay):
+		case <-ctx.Done():
+			return
 		}
 	}
 }
 
-// take returns a box that fits, or nil.
-func (p *pool) take(templateDigest string, size box.Size) *slot {
-	if templateDigest != p.node.base.Digest || size != defaultSize {
-		return nil
+// balance starts a box for each pool that is short of its share, and returns those that are over theirs.
+func (p *pools) balance(ctx context.Context) (excess []*slot) {
+	n := p.node
+	n.mu.Lock()
+	room := n.MaxSandboxes - len(n.sandboxes)
+	n.mu.Unlock()
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	all, now := slices.Collect(maps.Values(p.byKind)), time.Now()
+	demands := make([]*demand, len(all))
+	for i, pool := range all {
+		demands[i] = &pool.demand
 	}
+	for i, target := range share(demands, now, min(max(n.PoolBudget, n.PoolSize), room), hostMemoryMiB()/4) {
+		switch pool := all[i]; {
+		case len(pool.ready) > target:
+			excess, pool.ready = append(excess, pool.ready[target:]...), slices.Clone(pool.ready[:target])
+		case pool.filling:
+		case len(pool.ready) < target && p.cold == 0 && (p.filling < maxFilling || pool.floor > 0) && now.After(pool.resting):
+			pool.filling = true
+			p.filling++
+			p.workers.Go(func() { p.fill(ctx, pool) })
+		case len(pool.ready) == 0 && len(pool.creates) == 0 && pool.floor == 0:
+			delete(p.byKind, pool.kindKey)
+		}
+	}
+	return excess
+}
+
+func (p *pools) fill(ctx context.Context, pool *pool) {
+	s, err := p.prepare(ctx, pool.kind)
+	if err != nil && ctx.Err() == nil {
+		p.node.Log.Warn("fill a pool", "template", pool.digest, "error", err)
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if err == nil {
+		pool.ready = append(pool.ready, s)
+	} else {
+		pool.creates, pool.resting = nil, time.Now().Add(retryDelay)
+	}
+	pool.filling = false
+	p.filling--
+	p.wake()
+}
+
+// note counts a create as demand. The caller holds mu.
+func (p *pools) note(of kind) {
+	own := p.byKind[of.kindKey]
+	if own == nil {
+		if len(p.byKind) >= maxPools || of.image != nil && of.image.Build {
+			return
+		}
+		own = &pool{kind: of, demand: demand{owner: of.scope}}
+		// Only a box that runs something before it is claimed can take its memory meanwhile.
+		if i := of.image; i == nil && of.digest != p.node.base.Digest || i != nil && (!i.Startup.Command.IsZero() || !i.Startup.Ready.IsZero()) {
+			own.memoryMiB = of.size.MemoryMiB
+		}
+		p.byKind[of.kindKey] = own
+	}
+	own.note(time.Now())
+	time.AfterFunc(refillDelay, p.wake)
+}
+
+// take returns a running box of that kind, or nil.
+func (p *pools) take(of kind) *slot {
 	for {
-		select {
-		case s := <-p.ready:
-			select {
-			case p.taken <- struct{}{}:
-			default:
-			}
-			if s.box.Alive() {
-				return s
-			}
-			if err := p.node.discard(s); err != nil {
-				p.node.Log.Error("discard a dead box", "error", err)
-			}
-		default:
+		p.mu.Lock()
+		pool := p.byKind[of.kindKey]
+		if pool == nil || len(pool.ready) == 0 {
+			p.mu.Unlock()
 			return nil
 		}
+		s := pool.ready[0]
+		pool.ready = pool.ready[1:]
+		p.note(of)
+		p.mu.Unlock()
+		if s.box.Freeze(false) == nil && s.box.Alive() {
+			return s
+		}
+		p.discard([]*slot{s})
 	}
 }
 
-func (p *pool) close() error {
-	p.cancel()
-	p.filler.Wait()
-	errs := make([]error, len(p.ready))
-	var group sync.WaitGroup
-	for i := range errs {
-		s := <-p.ready
-		group.Go(func() { errs[i] = p.node.discard(s) })
+// startNow starts a box for a caller who found no pooled one. The pools wait for it, and give up their room.
+func (p *pools) startNow(ctx context.Context, of kind) (s *slot, err error) {
+	p.mu.Lock()
+	known := p.byKind[of.kindKey]
+	rare := of.image != nil && (known == nil || len(known.creates) == 0)
+	p.cold++
+	p.mu.Unlock()
+	// Not for the whole of a start that is slow, or that waits for its ready check.
+	yielded := sync.OnceFunc(func() {
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		p.cold--
+		time.AfterFunc(refillDelay, p.wake)
+	})
+	defer time.AfterFunc(yieldTime, yielded).Stop()
+	defer yielded()
+
+	s, err = p.node.newSlot(ctx, of, rare)
+	if errors.Is(err, disk.ErrFull) && p.drain(func(k kind) bool { return k.image != nil }) {
+		s, err = p.node.newSlot(ctx, of, rare)
 	}
-	group.Wait()
-	return errors.Join(errs...)
+	if err == nil {
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		p.note(of)
+	}
+	return s, err
+}
+
+// drain empties some pools and forgets their demand. It reports whether they had a box.
+func (p *pools) drain(which func(kind) bool) bool {
+	var slots []*slot
+	p.mu.Lock()
+	for _, pool := range p.byKind {
+		if which(pool.kind) {
+			slots, pool.ready, pool.creates = append(slots, pool.ready...), nil, nil
+		}
+	}
+	p.mu.Unlock()
+	p.discard(slots)
+	return len(slots) > 0
+}
+
+func (p *pools) discard(slots []*slot) {
+	if err := p.node.discardAll(slots); err != nil {
+		p.node.Log.Error("discard a pooled box", "error", err)
+	}
+}
+
+func (p *pools) close() error {
+	p.cancel()
+	p.workers.Wait()
+	p.mu.Lock()
+	var slots []*slot
+	for _, pool := range p.byKind {
+		slots, pool.ready = append(slots, pool.ready...), nil
+	}
+	p.mu.Unlock()
+	return p.node.discardAll(slots)
 }

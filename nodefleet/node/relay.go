@@ -32,10 +32,7 @@ func (n *Node) relay(w http.ResponseWriter, r *http.Request) {
 
 	conn, err := n.dial(r.Context(), id)
 	if err != nil {
-		// A status of its own, so that an agent can't pass itself off as the node.
-		w.Header().Set("Connection", "close")
-		w.WriteHeader(http.StatusBadGateway)
-		_ = json.NewEncoder(w).Encode(n.public(err, id))
+		n.refuse(w, err, id)
 		return
 	}
 	defer conn.Close()
@@ -77,6 +74,13 @@ func (n *Node) relay(w http.ResponseWriter, r *http.Request) {
 			return
 		}
 	}
+}
+
+// refuse has a status of its own, so that an agent can't pass itself off as the node.
+func (n *Node) refuse(w http.ResponseWriter, err error, sandboxID string) {
+	w.Header().Set("Connection", "close")
+	w.WriteHeader(http.StatusBadGateway)
+	_ = json.NewEncoder(w).Encode(n.public(err, sandboxID))
 }
 
 func (n *Node) dial(ctx context.Context, id string) (net.Conn, error) {

@@ -47,6 +47,9 @@ func startFailed(err error) error {
 		return fault.New(fault.NoCapacity, "the node has no room for a disk of this size").
 			Because("%v.", err).Remedy("Ask for a smaller disk_mib, or terminate unused sandboxes.")
 	}
+	if e := fault.From(err); e.Code == fault.TemplateNotLoaded || e.Code == fault.TemplateNotReady || e.Code == fault.ImageInvalid {
+		return e
+	}
 	return fault.New(fault.StartFailed, "the sandbox could not be started").Wrap(err)
 }
 
@@ -92,7 +95,7 @@ func (n *Node) create(ctx context.Context, c claim, bundle *nodev1.Bundle, onlyF
 		}
 	}
 
-	slot := n.pool.take(c.Template, c.Size)
+	slot := n.pools.take(c.kind())
 	if fromPool = slot != nil; fromPool || !onlyFromPool {
 		err = s.start(ctx, slot, bundle)
 	}
@@ -110,11 +113,8 @@ func (n *Node) create(ctx context.Context, c claim, bundle *nodev1.Bundle, onlyF
 func (s *sandbox) start(ctx context.Context, slot *slot, bundle *nodev1.Bundle) error {
 	n := s.node
 	if slot == nil {
-		t, err := n.Templates.Find(s.claim.Template)
-		if err != nil {
-			return err
-		}
-		if slot, err = n.newSlot(ctx, t, s.claim.Size); err != nil {
+		var err error
+		if slot, err = n.pools.startNow(ctx, s.claim.kind()); err != nil {
 			return err
 		}
 	}
@@ -178,7 +178,7 @@ func (s *sandbox) running(ctx context.Context, dying box.Box) (box.Box, error) {
 
 func (s *sandbox) restart(ctx context.Context) error {
 	n := s.node
-	t, err := n.Templates.Find(s.claim.Template)
+	t, err := n.source(ctx, s.claim.kind(), s.slot.lease)
 	if err != nil {
 		return err
 	}
@@ -186,8 +186,12 @@ func (s *sandbox) restart(ctx context.Context) error {
 		return err
 	}
 	s.given = &egress.Furnishings{}
-	if err := n.boot(ctx, s.slot, t, s.claim.Size, false); err != nil {
+	if err := n.boot(ctx, s.slot, t.Spec); err != nil {
 		return err
+	}
+	// Its files must be reached even if they keep its server from starting.
+	if err := runStartup(ctx, s.slot.box, t.startup); err != nil {
+		n.Log.Info("a restarted sandbox did not get ready", "sandbox", s.claim.SandboxID, "error", fault.From(err).Message)
 	}
 	s.claim.Restarts = s.restarts.Add(1)
 	n.Log.Info("restarted a sandbox from its files", "sandbox", s.claim.SandboxID)
@@ -212,6 +216,7 @@ func (s *sandbox) destroy() error {
 	}
 	s.slot = nil
 	s.node.forget(s.claim.SandboxID)
+	s.node.pools.wake() // They may have been short of room.
 	return nil
 }
 
@@ -236,6 +241,7 @@ func (s *sandbox) release() {
 	defer s.mu.Unlock()
 	if s.slot != nil {
 		s.slot.door.Close()
+		s.slot.lease.Release()
 		if s.slot.box != nil {
 			s.slot.box.Release()
 		}

@@ -24,6 +24,9 @@ func (n *Node) Handler() http.Handler {
 	mux := http.NewServeMux()
 	mux.Handle(nodev1connect.NewNodeServiceHandler(service{n}, connect.WithReadMaxBytes(limits.Request)))
 	mux.HandleFunc("POST /guest/{sandbox}", n.relay)
+	mux.HandleFunc("PUT /layers/{scope}/{digest}", n.putLayer)
+	mux.HandleFunc("GET /changes/{sandbox}", n.framed(n.writeChanges))
+	mux.HandleFunc("GET /builtin/{digest}", n.framed(n.writeBuiltin))
 	return mux
 }
 
@@ -46,11 +49,17 @@ func (s service) CreateSandbox(ctx context.Context, req *nodev1.CreateSandboxReq
 		return nil, rpcerr.Encode(fault.New(fault.NodeUnavailable, "the node's tier is now %s, not %s", s.info.Tier, req.Tier).
 			Because("It has just restarted with other flags."), "")
 	}
-	// A start is finished even if its caller dies, since another may be waiting for it.
-	fromPool, err := s.create(context.WithoutCancel(ctx), claim{
-		Version: versionFor(s.info.Name), Runtime: s.info.Name, SandboxID: req.SandboxId, Template: req.TemplateDigest, Env: req.Env,
+	image, err := imageOf(req.Template)
+	if err != nil {
+		return nil, rpcerr.Encode(s.public(err, req.SandboxId), "")
+	}
+	c := claim{
+		Runtime: s.info.Name, SandboxID: req.SandboxId, Template: req.TemplateDigest, Image: image, Env: req.Env,
 		Size: box.Size{VCPU: req.Vcpu, MemoryMiB: req.MemoryMib, DiskMiB: req.DiskMib},
-	}, req.Bundle, req.OnlyFromPool)
+	}
+	c.Version = c.version()
+	// A start is finished even if its caller dies, since another may be waiting for it.
+	fromPool, err := s.create(context.WithoutCancel(ctx), c, req.Bundle, req.OnlyFromPool)
 	if err != nil {
 		return nil, rpcerr.Encode(s.public(err, req.SandboxId), "")
 	}
@@ -67,17 +76,13 @@ func (s service) DestroySandbox(_ context.Context, req *nodev1.DestroySandboxReq
 }
 
 func (s service) GetStatus(context.Context, *nodev1.GetStatusRequest) (*nodev1.GetStatusResponse, error) {
-	var host unix.Sysinfo_t
-	if err := unix.Sysinfo(&host); err != nil {
-		return nil, err
-	}
 	cpus := int32(runtime.NumCPU())
 	status := &nodev1.GetStatusResponse{
 		Runtime: s.info.Name, Tier: s.info.Tier, Capabilities: s.info.Capabilities, Cpus: min(cpus, cmp.Or(s.info.MaxVCPU, cpus)),
-		MemoryMib:    int32(host.Totalram * uint64(host.Unit) / limits.MiB),
+		MemoryMib:    hostMemoryMiB(),
 		MaxSandboxes: int32(s.MaxSandboxes),
-		Templates:    map[string]string{s.base.Name: s.base.Digest},
-		Sandboxes:    map[string]*nodev1.SandboxStatus{},
+		Templates:    s.builtins(), Scopes: s.cache.Scopes(),
+		Sandboxes: map[string]*nodev1.SandboxStatus{},
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -87,4 +92,10 @@ func (s service) GetStatus(context.Context, *nodev1.GetStatusRequest) (*nodev1.G
 		}
 	}
 	return status, nil
+}
+
+func hostMemoryMiB() int32 {
+	var host unix.Sysinfo_t
+	_ = unix.Sysinfo(&host)
+	return int32(host.Totalram * uint64(host.Unit) / limits.MiB)
 }

@@ -6,10 +6,12 @@ import (
 	"fmt"
 	"os"
 
+	"golang.org/x/sync/errgroup"
+
 	"hutch.dev/hutch/internal/ids"
 	"hutch.dev/hutch/nodefleet/box"
+	"hutch.dev/hutch/nodefleet/cache"
 	"hutch.dev/hutch/nodefleet/egress"
-	"hutch.dev/hutch/nodefleet/template"
 )
 
 // slot is a box with its directory and its disk. The directory is made first and removed last,
@@ -19,38 +21,51 @@ type slot struct {
 	// box is nil while the slot is only files.
 	box  box.Box
 	door *egress.Door
+	// lease is nil for a built-in template.
+	lease *cache.Lease
 }
 
 func (n *Node) slotAt(id string) *slot { return &slot{id: id, door: n.egress.NewDoor(n.boxDir(id))} }
 
-// newSlot starts a box on an empty disk.
-func (n *Node) newSlot(ctx context.Context, t *template.Template, size box.Size) (*slot, error) {
+// newSlot starts a box on an empty disk, and returns once its template is ready. Rare is box.Spec's.
+func (n *Node) newSlot(ctx context.Context, of kind, rare bool) (_ *slot, err error) {
 	id := ids.New()
 	if err := os.Mkdir(n.boxDir(id), 0o700); err != nil {
 		return nil, err
 	}
 	s := n.slotAt(id)
-	if err := n.boot(ctx, s, t, size, true); err != nil {
+	var t source
+	if s.lease, err = n.hold(of.image); err == nil {
+		t, err = n.source(ctx, of, s.lease)
+	}
+	if t.Fresh, t.Rare = true, rare; err == nil {
+		err = n.boot(ctx, s, t.Spec)
+	}
+	if err == nil {
+		err = runStartup(ctx, s.box, t.startup)
+	}
+	if err != nil {
 		return nil, errors.Join(err, n.discard(s))
 	}
 	return s, nil
 }
 
-func (n *Node) boot(ctx context.Context, s *slot, t *template.Template, size box.Size, fresh bool) (err error) {
+// boot completes spec, and starts the slot's box.
+func (n *Node) boot(ctx context.Context, s *slot, spec box.Spec) (err error) {
 	select {
 	case n.starts <- struct{}{}:
 		defer func() { <-n.starts }()
 	case <-ctx.Done():
 		return ctx.Err()
 	}
-	spec := box.Spec{ID: s.id, Dir: n.boxDir(s.id), Size: size, RootFS: t.RootFS, Image: t.Image, Disks: n.disks, Fresh: fresh}
+	spec.ID, spec.Dir, spec.Disks = s.id, n.boxDir(s.id), n.disks
 	spec.Aside = func(wait func()) {
 		<-n.starts
 		wait()
 		n.starts <- struct{}{}
 	}
-	if fresh {
-		spec.Disk, err = n.disks.Create(ctx, s.id, size.DiskMiB)
+	if spec.Fresh {
+		spec.Disk, err = n.disks.Create(ctx, s.id, spec.Size.DiskMiB)
 	} else {
 		spec.Disk, err = n.disks.Open(ctx, s.id)
 	}
@@ -103,8 +118,18 @@ func (n *Node) discard(s *slot) error {
 	if err := n.stop(s); err != nil {
 		return err
 	}
+	s.lease.Release()
 	if err := n.disks.Remove(s.id); err != nil {
 		return err
 	}
 	return os.RemoveAll(n.boxDir(s.id))
+}
+
+func (n *Node) discardAll(slots []*slot) error {
+	var group errgroup.Group
+	group.SetLimit(32)
+	for _, s := range slots {
+		group.Go(func() error { return n.discard(s) })
+	}
+	return group.Wait()
 }

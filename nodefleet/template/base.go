@@ -10,17 +10,27 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
+	"strings"
 	"time"
 
 	"golang.org/x/sys/unix"
 
 	"hutch.dev/hutch/internal/guestproto"
+	"hutch.dev/hutch/internal/limits"
 	"hutch.dev/hutch/internal/safefile"
 	"hutch.dev/hutch/nodefleet/debian"
 )
 
-// Base is the name of the default template.
-const Base = "base"
+// The built-in templates.
+const (
+	// Base is the default.
+	Base = "base"
+	// Docker runs dockerd, in a virtual machine.
+	Docker = "docker"
+)
+
+// Names has every built-in template's.
+var Names = []string{Base, Docker}
 
 // MirrorVariable can name a Debian mirror, or a sources file, to build from.
 const MirrorVariable = debian.MirrorVariable
@@ -28,80 +38,136 @@ const MirrorVariable = debian.MirrorVariable
 //go:embed customize.sh
 var customize string
 
-var (
-	baseOptions = []string{
-		"--mode=root", "--variant=minbase",
-		"--include=bash,sudo,python3,python-is-python3,python3-pip,python3-venv,nodejs,npm,git,curl,ca-certificates," +
-			"procps,netbase,less,xz-utils,unzip",
+//go:embed docker.sh
+var customizeDocker string
+
+// recipe says how a built-in template is made.
+type recipe struct {
+	packages, script string
+	image            guestproto.Image
+	startup          guestproto.Startup
+}
+
+var recipes = map[string]recipe{
+	Base: {
+		packages: "bash,sudo,python3,python-is-python3,python3-pip,python3-venv,nodejs,npm,git,curl,ca-certificates,procps,netbase,less,xz-utils,unzip",
+		script:   customize, image: guestproto.Image{User: "user", Env: map[string]string{"LANG": "C.UTF-8"}},
+	},
+	Docker: {
+		packages: "bash,sudo,python3,python-is-python3,git,curl,ca-certificates,procps,netbase,less,xz-utils,unzip,docker.io,iptables",
+		script:   customize + customizeDocker, image: guestproto.Image{User: "user", Env: map[string]string{"LANG": "C.UTF-8"}, Docker: true},
+		startup: guestproto.Startup{
+			Command:      guestproto.Command{Argv: []string{"sudo", "/usr/local/sbin/start-dockerd"}},
+			Ready:        guestproto.Command{Argv: []string{"curl", "--fail", "--silent", "--show-error", "--unix-socket", "/run/docker.sock", "http://docker/_ping"}},
+			ReadySeconds: limits.MaxReadySeconds,
+		},
+	},
+}
+
+func (r recipe) options() []string {
+	return []string{
+		"--mode=root", "--variant=minbase", "--include=" + r.packages,
 		"--dpkgopt=path-exclude=/usr/share/man/*", "--dpkgopt=path-exclude=/usr/share/locale/*",
 		"--dpkgopt=path-exclude=/usr/share/doc/*", "--dpkgopt=path-include=/usr/share/doc/*/copyright",
 		"bookworm",
 	}
+}
 
-	baseImage = guestproto.Image{User: "user", Env: map[string]string{"LANG": "C.UTF-8"}}
+func (r recipe) digest() string {
+	return digest(runtime.GOARCH, r.options(), r.script, r.image, r.startup, hostIdentity)
+}
 
-	// hostIdentity is what mmdebstrap copies from the host, or what would be the same in every sandbox.
-	hostIdentity = []string{"etc/hostname", "etc/hosts", "etc/resolv.conf", "etc/machine-id", "var/lib/dbus/machine-id"}
-)
+// hostIdentity is what mmdebstrap copies from the host, or what would be the same in every sandbox.
+var hostIdentity = []string{"etc/hostname", "etc/hosts", "etc/resolv.conf", "etc/machine-id", "var/lib/dbus/machine-id"}
 
 func digest(parts ...any) string {
 	return fmt.Sprintf("%x", sha256.Sum256(fmt.Appendln(nil, parts...)))
 }
 
-// EnsureBase returns the base template, building it first if the cache lacks it or has one of an older recipe.
-// A build shows its progress on out.
+// EnsureBase is Ensure for the base template.
 func (c Cache) EnsureBase(ctx context.Context, out *os.File) (*Template, error) {
-	recipe := digest(runtime.GOARCH, baseOptions, customize, baseImage, hostIdentity)
-	current := func() *Template {
-		if t, err := c.Find(Base); err == nil && t.Recipe == recipe {
-			return t
-		}
-		return nil
+	return c.Ensure(ctx, Base, out)
+}
+
+// Ensure returns a built-in template, building it first if the cache lacks it or has one of an older recipe.
+// A build shows its progress on out.
+func (c Cache) Ensure(ctx context.Context, name string, out *os.File) (*Template, error) {
+	r, ok := recipes[name]
+	if !ok {
+		return nil, fmt.Errorf("%q is not built in: those are %s", name, strings.Join(Names, " and "))
 	}
-	if t := current(); t != nil {
+	if t := c.Current(name); t != nil {
 		return t, nil
 	}
-	// Private, as the trees hold setuid programs that get no updates.
-	if err := os.MkdirAll(string(c), 0o700); err != nil {
-		return nil, err
-	}
-	lock, err := safefile.Lock(ctx, filepath.Join(string(c), "build.lock"), time.Hour)
+	err := c.working(ctx, func(dir string, lock *os.File) error {
+		if c.Current(name) != nil {
+			return nil
+		}
+		if err := r.bootstrap(ctx, name, dir, lock, out); err != nil {
+			return fmt.Errorf("build the %s template: %w", name, err)
+		}
+		return c.publish(dir, name)
+	})
 	if err != nil {
 		return nil, err
 	}
-	defer lock.Close()
-	if t := current(); t != nil {
-		return t, nil
-	}
+	return c.Find(name)
+}
 
+// Current returns nil unless the cache has the template as this Hutch would build it.
+func (c Cache) Current(name string) *Template {
+	if t, err := c.Find(name); err == nil && t.Recipe == recipes[name].digest() {
+		return t
+	}
+	return nil
+}
+
+// Install makes a template from another host the current one. Fill puts its files in the directory that it is given.
+func (c Cache) Install(ctx context.Context, name string, fill func(dir string) error) error {
+	return c.working(ctx, func(dir string, _ *os.File) error {
+		if err := fill(dir); err != nil {
+			return err
+		}
+		if t, err := c.Find(filepath.Base(dir)); err != nil || t.Name != name || t.Recipe != recipes[name].digest() {
+			return errors.Join(fmt.Errorf("this %s template is for another version of Hutch, or another CPU: export it with this one", name), err)
+		}
+		return c.publish(dir, name)
+	})
+}
+
+// working gives work an empty directory, and the cache's lock.
+func (c Cache) working(ctx context.Context, work func(dir string, lock *os.File) error) error {
+	// Private, as the trees hold setuid programs that get no updates.
+	if err := os.MkdirAll(string(c), 0o700); err != nil {
+		return err
+	}
+	lock, err := safefile.Lock(ctx, filepath.Join(string(c), "build.lock"), time.Hour)
+	if err != nil {
+		return err
+	}
+	defer lock.Close()
 	dir := filepath.Join(string(c), "build")
 	defer os.RemoveAll(dir)
 	if err := errors.Join(os.RemoveAll(dir), os.Mkdir(dir, 0o700)); err != nil {
-		return nil, err
-	}
-	if err := bootstrap(ctx, dir, lock, out); err != nil {
-		return nil, fmt.Errorf("build the base template: %w", err)
-	}
-	if err := c.publish(dir, recipe); err != nil {
-		return nil, err
-	}
-	return c.Find(Base)
-}
-
-func bootstrap(ctx context.Context, dir string, lock, out *os.File) error {
-	hook := filepath.Join(dir, "customize.sh")
-	if err := os.WriteFile(hook, []byte(customize), 0o700); err != nil { //nolint:gosec // It is run.
 		return err
 	}
-	args := append(append([]string{"--customize-hook=" + hook}, baseOptions...), filepath.Join(dir, "rootfs"))
-	bar := newProgress(out)
+	return work(dir, lock)
+}
+
+func (r recipe) bootstrap(ctx context.Context, name, dir string, lock, out *os.File) error {
+	hook := filepath.Join(dir, "customize.sh")
+	if err := os.WriteFile(hook, []byte(r.script), 0o700); err != nil { //nolint:gosec // It is run.
+		return err
+	}
+	args := append(append([]string{"--customize-hook=" + hook}, r.options()...), filepath.Join(dir, "rootfs"))
+	bar := newProgress(out, name)
 	err := debian.Bootstrap(ctx, lock, bar.line, args...)
 	bar.finish(err)
 	return err
 }
 
 // publish gives a finished build its digest, and points the name at it.
-func (c Cache) publish(dir, recipe string) error {
+func (c Cache) publish(dir, name string) error {
 	for _, name := range hostIdentity {
 		if err := os.RemoveAll(filepath.Join(dir, "rootfs", name)); err != nil {
 			return err
@@ -111,7 +177,8 @@ func (c Cache) publish(dir, recipe string) error {
 	if err != nil {
 		return err
 	}
-	t := Template{Version: manifestVersion, Name: Base, Digest: digest(recipe, string(packages)), Image: baseImage, Recipe: recipe}
+	r := recipes[name]
+	t := Template{Version: manifestVersion, Name: name, Digest: digest(r.digest(), string(packages)), Image: r.image, Startup: r.startup, Recipe: r.digest()}
 	manifest, _ := json.MarshalIndent(t, "", "  ")
 	if err := safefile.Write(filepath.Join(dir, manifestFile), manifest); err != nil {
 		return err
@@ -127,6 +194,6 @@ func (c Cache) publish(dir, recipe string) error {
 	if err := os.Rename(dir, filepath.Join(string(c), t.Digest)); err != nil && !errors.Is(err, os.ErrExist) {
 		return err
 	}
-	link := filepath.Join(string(c), Base)
+	link := filepath.Join(string(c), name)
 	return errors.Join(os.RemoveAll(link+".new"), os.Symlink(t.Digest, link+".new"), os.Rename(link+".new", link))
 }

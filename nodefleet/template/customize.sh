@@ -1,5 +1,5 @@
 #!/bin/sh
-# Finishes the base template. mmdebstrap runs this on the host, with the new tree as $1.
+# Finishes a built-in template. mmdebstrap runs this on the host, with the new tree as $1.
 set -eu
 root=$1
 

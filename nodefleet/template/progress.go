@@ -24,8 +24,8 @@ type progress struct {
 // expectedPackages stands in for the count until the downloads are over.
 const expectedPackages = 500
 
-func newProgress(out *os.File) *progress {
-	fmt.Fprintln(out, "Building the base template from Debian's packages. This is done once, and takes a few minutes.")
+func newProgress(out *os.File, name string) *progress {
+	fmt.Fprintf(out, "Building the %s template from Debian's packages. This is done once, and takes a few minutes.\n", name)
 	return &progress{out: out, terminal: term.IsTerminal(int(out.Fd())), started: time.Now(), shown: -1}
 }
 

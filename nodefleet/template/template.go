@@ -1,4 +1,4 @@
-// Package template keeps the read-only trees that sandboxes start from.
+// Package template keeps the read-only trees of the built-in templates.
 //
 // A cache directory holds DIGEST/rootfs and DIGEST/template.json for each, and a symlink from each name to its
 // current digest. A tree never changes once it is there, so a rebuild doesn't disturb running sandboxes.
@@ -21,10 +21,11 @@ const (
 
 // Template is a built template.
 type Template struct {
-	Version int              `json:"version"`
-	Name    string           `json:"name"`
-	Digest  string           `json:"digest"`
-	Image   guestproto.Image `json:"image"`
+	Version int                `json:"version"`
+	Name    string             `json:"name"`
+	Digest  string             `json:"digest"`
+	Image   guestproto.Image   `json:"image"`
+	Startup guestproto.Startup `json:"startup,omitzero"`
 	// Recipe is a digest of how it was built, which tells when to build it again.
 	Recipe string `json:"recipe"`
 

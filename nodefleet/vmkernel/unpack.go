@@ -76,7 +76,7 @@ func moduleName(file string) string {
 
 // packModules returns an initramfs of the wanted modules and those that they need. The package has no modules.dep,
 // which is made when it is installed.
-func packModules(tree fs.FS, wanted []string) ([]byte, error) {
+func packModules(tree fs.FS, wanted []string, forDocker ...string) ([]byte, error) {
 	files, have := map[string]string{}, map[string]bool{}
 	err := fs.WalkDir(tree, ".", func(file string, entry fs.DirEntry, err error) error {
 		if err == nil && entry.Name() == "modules.builtin" {
@@ -93,7 +93,8 @@ func packModules(tree fs.FS, wanted []string) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	entries := []Entry{{Name: guestproto.ModuleDir, Mode: cpio.TypeDir | 0o755}}
+	dir := guestproto.ModuleDir
+	entries := []Entry{{Name: dir, Mode: cpio.TypeDir | 0o755}}
 	var add func(names []string) error
 	add = func(names []string) error {
 		for _, name := range names {
@@ -111,11 +112,17 @@ func packModules(tree fs.FS, wanted []string) ([]byte, error) {
 			if err != nil {
 				return fmt.Errorf("%s: %w", name, err)
 			}
-			entries = append(entries, File(fmt.Sprintf("%s/%03d-%s.ko", guestproto.ModuleDir, len(entries), name), code))
+			entries = append(entries, File(fmt.Sprintf("%s/%03d-%s.ko", dir, len(entries), name), code))
 		}
 		return nil
 	}
 	if err := add(wanted); err != nil {
+		return nil, err
+	}
+	if dir = guestproto.DockerModuleDir; len(forDocker) > 0 {
+		entries = append(entries, Entry{Name: dir, Mode: cpio.TypeDir | 0o755})
+	}
+	if err := add(forDocker); err != nil {
 		return nil, err
 	}
 	return archive(entries)

@@ -40,6 +40,8 @@ type Recipe struct {
 	Package string
 	// Modules are loaded in this order, each after those that it needs.
 	Modules []string
+	// DockerModules are loaded only where dockerd is to run.
+	DockerModules []string
 }
 
 // Guest is the kernel of Firecracker sandboxes.
@@ -48,6 +50,10 @@ var Guest = Recipe{
 	Modules: []string{
 		"crc32c_generic", "virtio_mmio", "virtio_blk", "virtio_net", "vmw_vsock_virtio_transport", "virtio_rng", "virtio_balloon",
 		"ext4", "erofs", "overlay",
+	},
+	DockerModules: []string{
+		"bridge", "br_netfilter", "veth", "nf_tables", "nft_compat", "nft_chain_nat", "nf_conntrack_netlink", "xfrm_user",
+		"xt_addrtype", "xt_conntrack", "xt_MASQUERADE", "xt_nat", "xt_tcpudp",
 	},
 }
 
@@ -73,7 +79,7 @@ func (k *Kernel) String() string {
 var fetch string
 
 func (r Recipe) digest() string {
-	return fmt.Sprintf("%x", sha256.Sum256(fmt.Appendln(nil, r.Package, r.Modules, fetch)))
+	return fmt.Sprintf("%x", sha256.Sum256(fmt.Appendln(nil, r.Package, r.Modules, r.DockerModules, fetch)))
 }
 
 func digestOf(path string) (string, error) {
@@ -93,6 +99,10 @@ func (r Recipe) Find() (*Kernel, error) {
 	if err != nil {
 		return nil, err
 	}
+	return r.read(dir)
+}
+
+func (r Recipe) read(dir string) (*Kernel, error) {
 	path := filepath.Join(dir, manifestFile)
 	data, err := os.ReadFile(path)
 	if err != nil {
@@ -126,18 +136,14 @@ func (r Recipe) Build(ctx context.Context, out io.Writer) (*Kernel, error) {
 	if runtime.GOARCH != "amd64" {
 		return nil, errors.New("there is a kernel for virtual machines only on x86-64")
 	}
-	if err := os.MkdirAll(r.Cache, 0o700); err != nil {
-		return nil, err
-	}
-	lock, err := safefile.Lock(ctx, filepath.Join(r.Cache, "build.lock"), time.Hour)
+	lock, work, err := r.begin(ctx)
 	if err != nil {
 		return nil, err
 	}
 	defer lock.Close()
-	work := filepath.Join(r.Cache, "build")
 	defer os.RemoveAll(work)
 	hook := filepath.Join(work, "fetch.sh")
-	if err := errors.Join(os.RemoveAll(work), os.MkdirAll(work+"/out", 0o700), os.WriteFile(hook, []byte(fetch), 0o600)); err != nil {
+	if err := errors.Join(os.Mkdir(work+"/out", 0o700), os.WriteFile(hook, []byte(fetch), 0o600)); err != nil {
 		return nil, err
 	}
 	fmt.Fprintf(out, "Fetching Debian's %s.\n", r.Package)
@@ -153,6 +159,21 @@ func (r Recipe) Build(ctx context.Context, out io.Writer) (*Kernel, error) {
 	return r.Find()
 }
 
+// begin returns the cache's lock, and an empty directory to work in.
+func (r Recipe) begin(ctx context.Context) (lock *os.File, work string, err error) {
+	if err := os.MkdirAll(r.Cache, 0o700); err != nil {
+		return nil, "", err
+	}
+	if lock, err = safefile.Lock(ctx, filepath.Join(r.Cache, "build.lock"), time.Hour); err != nil {
+		return nil, "", err
+	}
+	work = filepath.Join(r.Cache, "build")
+	if err := errors.Join(os.RemoveAll(work), os.Mkdir(work, 0o700)); err != nil {
+		return nil, "", errors.Join(err, lock.Close())
+	}
+	return lock, work, nil
+}
+
 func (r Recipe) publish(work string) error {
 	name, err := os.ReadFile(filepath.Join(work, "package.txt"))
 	if err != nil {
@@ -164,7 +185,7 @@ func (r Recipe) publish(work string) error {
 	}
 	tree, out := os.DirFS(filepath.Join(work, "unpacked")), filepath.Join(work, "out")
 	image, imageErr := extractImage(tree)
-	modules, modulesErr := packModules(tree, r.Modules)
+	modules, modulesErr := packModules(tree, r.Modules, r.DockerModules...)
 	if err := errors.Join(imageErr, modulesErr); err != nil {
 		return err
 	}
@@ -179,6 +200,31 @@ func (r Recipe) publish(work string) error {
 	if err := safefile.Write(filepath.Join(out, manifestFile), manifest); err != nil {
 		return err
 	}
+	return r.install(out, manifest)
+}
+
+// Install makes a build from another host the current one. Fill puts its files in the directory that it is given.
+func (r Recipe) Install(ctx context.Context, fill func(dir string) error) error {
+	lock, work, err := r.begin(ctx)
+	if err != nil {
+		return err
+	}
+	defer lock.Close()
+	defer os.RemoveAll(work)
+	if err := fill(work); err != nil {
+		return err
+	}
+	if _, err := r.read(work); err != nil {
+		return err
+	}
+	manifest, err := os.ReadFile(filepath.Join(work, manifestFile))
+	if err != nil {
+		return err
+	}
+	return r.install(work, manifest)
+}
+
+func (r Recipe) install(out string, manifest []byte) error {
 	// File by file, which also repairs a damaged copy of the same build.
 	build := fmt.Sprintf("%x", sha256.Sum256(manifest))
 	if err := os.MkdirAll(filepath.Join(r.Cache, build), 0o700); err != nil {

@@ -32,6 +32,8 @@ type User struct {
 	Groups            []uint32
 	// Dir is where commands and relative paths start.
 	Dir string
+
+	unlisted bool
 }
 
 // Abs returns the absolute form of a path given for u.
@@ -71,6 +73,8 @@ func (b *Book) Find(spec string) (*User, error) {
 			return nil, err
 		}
 		u = new(*b.fallback)
+	} else if isDefault {
+		u.asInDocker(spec)
 	}
 	u.Dir = "/"
 	for _, dir := range []string{b.image.WorkDir, u.Home} {
@@ -80,6 +84,16 @@ func (b *Book) Find(spec string) (*User, error) {
 		}
 	}
 	return u, nil
+}
+
+// asInDocker gives an image's USER the groups that Docker would: only the one that it names, and root's for a bare
+// uid that /etc/passwd lacks.
+func (u *User) asInDocker(spec string) {
+	if _, group, _ := strings.Cut(spec, ":"); group != "" {
+		u.Groups = u.Groups[:1]
+	} else if u.unlisted {
+		u.GID, u.Groups = 0, []uint32{0}
+	}
 }
 
 func lookup(spec string, passwd, groups rows) (*User, error) {
@@ -120,14 +134,14 @@ func findUser(name string, passwd rows) *User {
 		uid, uidOK := parseID(row[2])
 		gid, gidOK := parseID(row[3])
 		if uidOK && gidOK {
-			return &User{Name: row[0], UID: uid, GID: gid, Home: row[5], Shell: row[6]}
+			return &User{Name: row[0], UID: uid, GID: gid, Home: cmp.Or(row[5], "/"), Shell: row[6]}
 		}
 	}
 	if name == "root" || name == "0" {
 		return &User{Name: "root", Home: "/root"}
 	}
 	if uid, ok := parseID(name); ok {
-		return &User{Name: name, UID: uid, GID: uid, Home: "/"}
+		return &User{Name: name, UID: uid, GID: uid, Home: "/", unlisted: true}
 	}
 	return nil
 }

@@ -33,20 +33,6 @@ func (t *Table) Run(in *call.Call) error {
 	return err
 }
 
-// WarmUp answers OpWarmUp.
-func (t *Table) WarmUp(in *call.Call) error {
-	in.Request = guestproto.Request{Op: guestproto.OpExec, Argv: []string{"true"}, MaxOutput: 1}
-	defer func() { in.Op = guestproto.OpWarmUp }()
-	if err := t.Run(in); err != nil && !fault.Is(err, fault.CommandNotFound) {
-		return err
-	}
-	// No caller's command has an empty id.
-	if c, err := t.find(""); err == nil {
-		t.forget(c)
-	}
-	return nil
-}
-
 // Start answers OpStart.
 func (t *Table) Start(in *call.Call) error {
 	c, err := t.launch(&in.Request, nil)

@@ -43,6 +43,9 @@ func (t *Table) spec(req *guestproto.Request, user *account.User) (*spawn.Spec, 
 		if bash := lookPath("bash", defaultPath, "/"); bash != "" {
 			env[restoreVariable] = restoreScript(given, env)
 			spec.Argv = []string{bash, "-l", "-c", restorePrefix + req.Shell}
+		} else if _, err := os.Stat(spec.Argv[0]); err != nil {
+			return nil, fault.New(fault.CommandNotFound, "the sandbox has no shell").
+				Because("Its image has neither bash nor /bin/sh.").Remedy("Pass the program and its arguments as a list.")
 		}
 	}
 	if spec.Path = lookPath(spec.Argv[0], env["PATH"], spec.Dir); spec.Path == "" {

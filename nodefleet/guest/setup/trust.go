@@ -7,7 +7,9 @@ import (
 	"io"
 	"os"
 	"path"
+	"path/filepath"
 	"slices"
+	"sync/atomic"
 
 	"golang.org/x/sys/unix"
 
@@ -36,11 +38,44 @@ func Trust(certificates string) error {
 		}
 	}
 	var s Steps
+	trusted.Store(&trust{store.bundle, store.anchors, certificates})
 	if !bytes.Contains(bundle, []byte(certificates)) {
 		s.replace(store.bundle, func(temp string) error { return create(temp, slices.Concat(bundle, []byte("\n"+certificates))) })
 	}
 	s.replace(store.anchors+"/hutch.crt", func(temp string) error { return create(temp, []byte(certificates)) })
 	s.replace(guestproto.TrustPath, func(temp string) error { return os.Symlink(store.bundle, temp) })
+	return s.Err
+}
+
+// trust is what Trust was last asked to do.
+type trust struct{ bundle, anchors, certificates string }
+
+var trusted atomic.Pointer[trust]
+
+// distrust undoes Trust, and what update-ca-certificates has made of it since.
+func distrust() error {
+	t := trusted.Load()
+	if t == nil {
+		return nil
+	}
+	var s Steps
+	if bundle, _ := readSmall(t.bundle); bytes.Contains(bundle, []byte(t.certificates)) {
+		bundle = bytes.ReplaceAll(bytes.ReplaceAll(bundle, []byte("\n\n"+t.certificates), []byte("\n")), []byte(t.certificates), nil)
+		if len(bytes.TrimSpace(bundle)) == 0 {
+			s.Do(t.bundle, func() error { return os.Remove(t.bundle) })
+		} else {
+			s.replace(t.bundle, func(temp string) error { return create(temp, bundle) })
+		}
+	}
+	links, _ := filepath.Glob(path.Dir(t.bundle) + "/*.[0-9]")
+	for _, link := range links {
+		if target, _ := os.Readlink(link); target == "hutch.pem" {
+			_ = os.Remove(link)
+		}
+	}
+	for _, name := range []string{path.Dir(t.bundle) + "/hutch.pem", t.anchors + "/hutch.crt", guestproto.TrustPath, path.Dir(guestproto.TrustPath)} {
+		_ = os.Remove(name)
+	}
 	return s.Err
 }
 

@@ -6,6 +6,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"hutch.dev/hutch/internal/guestproto"
 	"hutch.dev/hutch/internal/limits"
 	"hutch.dev/hutch/nodefleet/guest/process"
 	"hutch.dev/hutch/nodefleet/guest/setup"
@@ -13,7 +14,7 @@ import (
 
 // enterRoot makes an overlay of the second drive over the first the machine's root. The second has the same layout
 // as every runtime's disk.
-func enterRoot() error {
+func enterRoot(boot *guestproto.Boot) (upper int, err error) {
 	var s setup.Steps
 	drive := func(device, kind, dir string, flags uintptr, options string) {
 		s.Mkdir(dir)
@@ -24,13 +25,24 @@ func enterRoot() error {
 	drive("/dev/vdb", "ext4", "/disk", unix.MS_NOATIME, "errors=remount-ro,noinit_itable,no_prefetch_block_bitmaps,commit=1")
 	s.Mkdir("/disk/upper")
 	s.Mkdir("/disk/work")
-	s.Mount("overlay", "/next", unix.MS_NOATIME, "lowerdir=/template,upperdir=/disk/upper,workdir=/disk/work,redirect_dir=on,index=off,metacopy=off")
+	upper, redirect := -1, "on"
+	if boot.Build {
+		upper, redirect = s.Open("/disk/upper", unix.O_DIRECTORY), "off"
+	}
+	s.Mount("overlay", "/next", unix.MS_NOATIME, "lowerdir=/template,upperdir=/disk/upper,workdir=/disk/work,index=off,metacopy=off,redirect_dir="+redirect)
+	if boot.Image.Docker {
+		// Docker's own overlays can't be written on an overlay.
+		const data = "/next/var/lib/docker"
+		s.Mkdir("/disk/docker")
+		s.Mkdir(data)
+		s.Do(data, func() error { return unix.Mount("/disk/docker", data, "", unix.MS_BIND, "") })
+	}
 	// An initramfs can't be pivoted away from, only covered.
 	s.Do("enter", func() error { return unix.Chdir("/next") })
 	s.Do("move", func() error { return unix.Mount(".", "/", "", unix.MS_MOVE, "") })
 	s.Do("chroot", func() error { return unix.Chroot(".") })
 	s.Do("chdir", func() error { return unix.Chdir("/") })
-	return s.Err
+	return upper, s.Err
 }
 
 func mountSystem(memoryMiB int32) error {
@@ -45,13 +57,13 @@ func mountSystem(memoryMiB int32) error {
 
 // limitCommands puts commands under the same limits as in a kernel sandbox. The machine's memory beyond
 // theirs is its kernel's and the agent's.
-func limitCommands(config *process.Config, memoryMiB int32) error {
+func limitCommands(config *process.Config, boot *guestproto.Boot) error {
 	const top, work = "/sys/fs/cgroup", "/sys/fs/cgroup/work"
 	var s setup.Steps
 	s.Mount("cgroup2", top, setup.Inert, "")
 	s.Write(top+"/cgroup.subtree_control", "+memory +cpu +pids")
 	s.Mkdir(work)
-	s.Write(work+"/memory.max", strconv.Itoa(int(memoryMiB)*limits.MiB))
+	s.Write(work+"/memory.max", strconv.Itoa(int(boot.MemoryMiB)*limits.MiB))
 	s.Write(work+"/cgroup.subtree_control", "+cpu +pids")
 	leaf := func(dir string, processes int) int {
 		s.Mkdir(dir)
@@ -62,8 +74,10 @@ func limitCommands(config *process.Config, memoryMiB int32) error {
 	config.Gauge.MemoryEvents = s.Open(work+"/memory.events", unix.O_RDONLY)
 	config.Gauge.PidsEvents = s.Open(work+"/main/pids.events", unix.O_RDONLY)
 	config.Gauge.PidsCurrent = s.Open(work+"/main/pids.current", unix.O_RDONLY)
-	// Or `rm -r /` would remove the empty ones.
-	s.Do("unmount", func() error { return unix.Unmount(top, unix.MNT_DETACH) })
+	if !boot.Image.Docker {
+		// Or `rm -r /` would remove the empty ones.
+		s.Do("unmount", func() error { return unix.Unmount(top, unix.MNT_DETACH) })
+	}
 	return s.Err
 }
 

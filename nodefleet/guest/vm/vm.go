@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"math"
 	"os"
 	"path/filepath"
 
@@ -15,6 +16,7 @@ import (
 	"hutch.dev/hutch/nodefleet/guest"
 	"hutch.dev/hutch/nodefleet/guest/account"
 	"hutch.dev/hutch/nodefleet/guest/call"
+	"hutch.dev/hutch/nodefleet/guest/changes"
 	"hutch.dev/hutch/nodefleet/guest/process"
 	"hutch.dev/hutch/nodefleet/guest/setup"
 )
@@ -22,7 +24,7 @@ import (
 // Run sets the machine up and serves calls. It returns only if either fails.
 func Run() error {
 	unix.Umask(0o022)
-	if err := loadModules(); err != nil {
+	if err := loadModules(guestproto.ModuleDir); err != nil {
 		return err
 	}
 	listener, err := vsock(func(fd int) error {
@@ -37,12 +39,13 @@ func Run() error {
 	if err != nil {
 		return err
 	}
-	config, err := enter(control)
+	config, upper, err := enter(control)
 	if err != nil {
 		return setup.Report(control, err)
 	}
 	agent := guest.New(config, guest.WithAccept(acceptFromHost), guest.WithLinger(), guest.WithSync(),
 		guest.WithHandler(guestproto.OpRenew, renew),
+		guest.WithHandler(guestproto.OpChanges, func(in *call.Call) error { return changes.Write(in, upper) }),
 		guest.WithHandler(guestproto.OpSync, func(*call.Call) error { unix.Sync(); return nil }))
 	if err := setup.Report(control, nil); err != nil {
 		return err
@@ -50,8 +53,8 @@ func Run() error {
 	return agent.Serve(listener)
 }
 
-func loadModules() error {
-	modules, _ := filepath.Glob("/" + guestproto.ModuleDir + "/*")
+func loadModules(dir string) error {
+	modules, _ := filepath.Glob("/" + dir + "/*")
 	var s setup.Steps
 	for _, module := range modules {
 		fd := s.Open(module, unix.O_RDONLY)
@@ -106,21 +109,32 @@ func (fd socketReader) Read(p []byte) (int, error) {
 	}
 }
 
-func enter(control int) (config process.Config, err error) {
+// enter also returns the overlay's upper directory, in a build.
+func enter(control int) (config process.Config, upper int, err error) {
 	var boot guestproto.Boot
 	if err := json.NewDecoder(socketReader(control)).Decode(&boot); err != nil {
-		return config, fmt.Errorf("receive the boot message: %w", err)
+		return config, -1, fmt.Errorf("receive the boot message: %w", err)
 	}
 	config = setup.Config(&boot)
+	capabilities := setup.MachineCaps
 	var s setup.Steps
-	s.Do("root filesystem", enterRoot)
+	if boot.Image.Docker {
+		// runc lowers a container's oom_score_adj, and a privileged one asks for every capability.
+		capabilities = math.MaxUint64
+		s.Do("modules", func() error { return loadModules(guestproto.DockerModuleDir) })
+	}
+	s.Do("free the initramfs", func() error { return os.RemoveAll("/" + guestproto.DockerModuleDir) })
+	s.Do("root filesystem", func() (err error) {
+		upper, err = enterRoot(&boot)
+		return err
+	})
 	s.Do("mounts", func() error { return mountSystem(boot.MemoryMiB) })
-	s.Do("cgroups", func() error { return limitCommands(&config, boot.MemoryMiB) })
+	s.Do("cgroups", func() error { return limitCommands(&config, &boot) })
 	s.Do("settings", tune)
 	s.Do("network", func() error { return setNetwork(boot.Network) })
 	s.Do("limits", setup.GuardLimits)
-	s.Do("capabilities", func() error { return setup.DropCapabilities(setup.MachineCaps) })
+	s.Do("capabilities", func() error { return setup.DropCapabilities(capabilities) })
 	s.Do("signals", setup.DropSignalHandlers)
 	config.Users = account.NewBook(boot.Image)
-	return config, s.Err
+	return config, upper, s.Err
 }

@@ -118,6 +118,28 @@ func (g Group) Members() []int {
 	return pids
 }
 
+// Freeze stops every process in g and below, or lets them run again. It doesn't wait for them.
+func (g Group) Freeze(frozen bool) error {
+	var e editor
+	switch dir, v1 := g["freezer"]; {
+	case v1 && frozen:
+		// The node's thread that forked is a member until it has exited, and may hold a lock of Go's runtime.
+		for deadline := time.Now().Add(10 * time.Second); slices.Contains(g.Members(), os.Getpid()); time.Sleep(time.Millisecond) {
+			if time.Now().After(deadline) {
+				return errors.New("a thread of the node is still in the cgroup")
+			}
+		}
+		e.set(dir, "freezer.state", "FROZEN")
+	case v1:
+		e.set(dir, "freezer.state", "THAWED")
+	case frozen:
+		e.set(g["pids"], "cgroup.freeze", "1")
+	case len(g) > 0:
+		e.set(g["pids"], "cgroup.freeze", "0")
+	}
+	return e.err
+}
+
 // Remove deletes g, waiting for the processes in it to finish dying.
 func (g Group) Remove() error {
 	deadline := time.Now().Add(30 * time.Second)

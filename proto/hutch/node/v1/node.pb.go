@@ -36,7 +36,9 @@ type CreateSandboxRequest struct {
 	// The tier that the node was chosen for, if not empty. It refuses if it has restarted with another since.
 	Tier string `protobuf:"bytes,8,opt,name=tier,proto3" json:"tier,omitempty"`
 	// Without one, the sandbox reaches nothing.
-	Bundle        *Bundle `protobuf:"bytes,9,opt,name=bundle,proto3" json:"bundle,omitempty"`
+	Bundle *Bundle `protobuf:"bytes,9,opt,name=bundle,proto3" json:"bundle,omitempty"`
+	// Set unless the template is built in. The error is template_not_loaded if the node lacks one of its layers.
+	Template      *Template `protobuf:"bytes,10,opt,name=template,proto3" json:"template,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -134,6 +136,315 @@ func (x *CreateSandboxRequest) GetBundle() *Bundle {
 	return nil
 }
 
+func (x *CreateSandboxRequest) GetTemplate() *Template {
+	if x != nil {
+		return x.Template
+	}
+	return nil
+}
+
+// Template is a tenant's.
+type Template struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The id of its org's store key. Nothing is shared between scopes.
+	Scope  string        `protobuf:"bytes,1,opt,name=scope,proto3" json:"scope,omitempty"`
+	Layers []*ImageLayer `protobuf:"bytes,2,rep,name=layers,proto3" json:"layers,omitempty"`
+	// As JSON: guestproto's Image and Startup.
+	Image   []byte `protobuf:"bytes,3,opt,name=image,proto3" json:"image,omitempty"`
+	Startup []byte `protobuf:"bytes,4,opt,name=startup,proto3" json:"startup,omitempty"`
+	// The sandbox is a step of a build.
+	Build         bool `protobuf:"varint,5,opt,name=build,proto3" json:"build,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Template) Reset() {
+	*x = Template{}
+	mi := &file_hutch_node_v1_node_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Template) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Template) ProtoMessage() {}
+
+func (x *Template) ProtoReflect() protoreflect.Message {
+	mi := &file_hutch_node_v1_node_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Template.ProtoReflect.Descriptor instead.
+func (*Template) Descriptor() ([]byte, []int) {
+	return file_hutch_node_v1_node_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *Template) GetScope() string {
+	if x != nil {
+		return x.Scope
+	}
+	return ""
+}
+
+func (x *Template) GetLayers() []*ImageLayer {
+	if x != nil {
+		return x.Layers
+	}
+	return nil
+}
+
+func (x *Template) GetImage() []byte {
+	if x != nil {
+		return x.Image
+	}
+	return nil
+}
+
+func (x *Template) GetStartup() []byte {
+	if x != nil {
+		return x.Startup
+	}
+	return nil
+}
+
+func (x *Template) GetBuild() bool {
+	if x != nil {
+		return x.Build
+	}
+	return false
+}
+
+type ImageLayer struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Of the uncompressed archive.
+	Digest string `protobuf:"bytes,1,opt,name=digest,proto3" json:"digest,omitempty"`
+	// What it takes in a node's cache, at most.
+	Space         int64 `protobuf:"varint,2,opt,name=space,proto3" json:"space,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ImageLayer) Reset() {
+	*x = ImageLayer{}
+	mi := &file_hutch_node_v1_node_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ImageLayer) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ImageLayer) ProtoMessage() {}
+
+func (x *ImageLayer) ProtoReflect() protoreflect.Message {
+	mi := &file_hutch_node_v1_node_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ImageLayer.ProtoReflect.Descriptor instead.
+func (*ImageLayer) Descriptor() ([]byte, []int) {
+	return file_hutch_node_v1_node_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *ImageLayer) GetDigest() string {
+	if x != nil {
+		return x.Digest
+	}
+	return ""
+}
+
+func (x *ImageLayer) GetSpace() int64 {
+	if x != nil {
+		return x.Space
+	}
+	return 0
+}
+
+type CheckLayersRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Template      *Template              `protobuf:"bytes,1,opt,name=template,proto3" json:"template,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CheckLayersRequest) Reset() {
+	*x = CheckLayersRequest{}
+	mi := &file_hutch_node_v1_node_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CheckLayersRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CheckLayersRequest) ProtoMessage() {}
+
+func (x *CheckLayersRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_hutch_node_v1_node_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CheckLayersRequest.ProtoReflect.Descriptor instead.
+func (*CheckLayersRequest) Descriptor() ([]byte, []int) {
+	return file_hutch_node_v1_node_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *CheckLayersRequest) GetTemplate() *Template {
+	if x != nil {
+		return x.Template
+	}
+	return nil
+}
+
+type CheckLayersResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Missing       []string               `protobuf:"bytes,1,rep,name=missing,proto3" json:"missing,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CheckLayersResponse) Reset() {
+	*x = CheckLayersResponse{}
+	mi := &file_hutch_node_v1_node_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CheckLayersResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CheckLayersResponse) ProtoMessage() {}
+
+func (x *CheckLayersResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_hutch_node_v1_node_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CheckLayersResponse.ProtoReflect.Descriptor instead.
+func (*CheckLayersResponse) Descriptor() ([]byte, []int) {
+	return file_hutch_node_v1_node_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *CheckLayersResponse) GetMissing() []string {
+	if x != nil {
+		return x.Missing
+	}
+	return nil
+}
+
+type DropScopeRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Scope         string                 `protobuf:"bytes,1,opt,name=scope,proto3" json:"scope,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *DropScopeRequest) Reset() {
+	*x = DropScopeRequest{}
+	mi := &file_hutch_node_v1_node_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *DropScopeRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*DropScopeRequest) ProtoMessage() {}
+
+func (x *DropScopeRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_hutch_node_v1_node_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use DropScopeRequest.ProtoReflect.Descriptor instead.
+func (*DropScopeRequest) Descriptor() ([]byte, []int) {
+	return file_hutch_node_v1_node_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *DropScopeRequest) GetScope() string {
+	if x != nil {
+		return x.Scope
+	}
+	return ""
+}
+
+type DropScopeResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *DropScopeResponse) Reset() {
+	*x = DropScopeResponse{}
+	mi := &file_hutch_node_v1_node_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *DropScopeResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*DropScopeResponse) ProtoMessage() {}
+
+func (x *DropScopeResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_hutch_node_v1_node_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use DropScopeResponse.ProtoReflect.Descriptor instead.
+func (*DropScopeResponse) Descriptor() ([]byte, []int) {
+	return file_hutch_node_v1_node_proto_rawDescGZIP(), []int{6}
+}
+
 type CreateSandboxResponse struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	FromPool      bool                   `protobuf:"varint,1,opt,name=from_pool,json=fromPool,proto3" json:"from_pool,omitempty"`
@@ -143,7 +454,7 @@ type CreateSandboxResponse struct {
 
 func (x *CreateSandboxResponse) Reset() {
 	*x = CreateSandboxResponse{}
-	mi := &file_hutch_node_v1_node_proto_msgTypes[1]
+	mi := &file_hutch_node_v1_node_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -155,7 +466,7 @@ func (x *CreateSandboxResponse) String() string {
 func (*CreateSandboxResponse) ProtoMessage() {}
 
 func (x *CreateSandboxResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_hutch_node_v1_node_proto_msgTypes[1]
+	mi := &file_hutch_node_v1_node_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -168,7 +479,7 @@ func (x *CreateSandboxResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateSandboxResponse.ProtoReflect.Descriptor instead.
 func (*CreateSandboxResponse) Descriptor() ([]byte, []int) {
-	return file_hutch_node_v1_node_proto_rawDescGZIP(), []int{1}
+	return file_hutch_node_v1_node_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *CreateSandboxResponse) GetFromPool() bool {
@@ -187,7 +498,7 @@ type DestroySandboxRequest struct {
 
 func (x *DestroySandboxRequest) Reset() {
 	*x = DestroySandboxRequest{}
-	mi := &file_hutch_node_v1_node_proto_msgTypes[2]
+	mi := &file_hutch_node_v1_node_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -199,7 +510,7 @@ func (x *DestroySandboxRequest) String() string {
 func (*DestroySandboxRequest) ProtoMessage() {}
 
 func (x *DestroySandboxRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_hutch_node_v1_node_proto_msgTypes[2]
+	mi := &file_hutch_node_v1_node_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -212,7 +523,7 @@ func (x *DestroySandboxRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DestroySandboxRequest.ProtoReflect.Descriptor instead.
 func (*DestroySandboxRequest) Descriptor() ([]byte, []int) {
-	return file_hutch_node_v1_node_proto_rawDescGZIP(), []int{2}
+	return file_hutch_node_v1_node_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *DestroySandboxRequest) GetSandboxId() string {
@@ -230,7 +541,7 @@ type DestroySandboxResponse struct {
 
 func (x *DestroySandboxResponse) Reset() {
 	*x = DestroySandboxResponse{}
-	mi := &file_hutch_node_v1_node_proto_msgTypes[3]
+	mi := &file_hutch_node_v1_node_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -242,7 +553,7 @@ func (x *DestroySandboxResponse) String() string {
 func (*DestroySandboxResponse) ProtoMessage() {}
 
 func (x *DestroySandboxResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_hutch_node_v1_node_proto_msgTypes[3]
+	mi := &file_hutch_node_v1_node_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -255,7 +566,7 @@ func (x *DestroySandboxResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DestroySandboxResponse.ProtoReflect.Descriptor instead.
 func (*DestroySandboxResponse) Descriptor() ([]byte, []int) {
-	return file_hutch_node_v1_node_proto_rawDescGZIP(), []int{3}
+	return file_hutch_node_v1_node_proto_rawDescGZIP(), []int{9}
 }
 
 type GetStatusRequest struct {
@@ -266,7 +577,7 @@ type GetStatusRequest struct {
 
 func (x *GetStatusRequest) Reset() {
 	*x = GetStatusRequest{}
-	mi := &file_hutch_node_v1_node_proto_msgTypes[4]
+	mi := &file_hutch_node_v1_node_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -278,7 +589,7 @@ func (x *GetStatusRequest) String() string {
 func (*GetStatusRequest) ProtoMessage() {}
 
 func (x *GetStatusRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_hutch_node_v1_node_proto_msgTypes[4]
+	mi := &file_hutch_node_v1_node_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -291,7 +602,7 @@ func (x *GetStatusRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetStatusRequest.ProtoReflect.Descriptor instead.
 func (*GetStatusRequest) Descriptor() ([]byte, []int) {
-	return file_hutch_node_v1_node_proto_rawDescGZIP(), []int{4}
+	return file_hutch_node_v1_node_proto_rawDescGZIP(), []int{10}
 }
 
 type GetStatusResponse struct {
@@ -301,19 +612,21 @@ type GetStatusResponse struct {
 	Cpus         int32                  `protobuf:"varint,3,opt,name=cpus,proto3" json:"cpus,omitempty"`
 	MemoryMib    int32                  `protobuf:"varint,4,opt,name=memory_mib,json=memoryMib,proto3" json:"memory_mib,omitempty"`
 	MaxSandboxes int32                  `protobuf:"varint,5,opt,name=max_sandboxes,json=maxSandboxes,proto3" json:"max_sandboxes,omitempty"`
-	// Name to digest.
+	// The built-in ones, name to digest.
 	Templates map[string]string `protobuf:"bytes,6,rep,name=templates,proto3" json:"templates,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	// By id: those that are starting too, but not the pool's.
 	Sandboxes map[string]*SandboxStatus `protobuf:"bytes,7,rep,name=sandboxes,proto3" json:"sandboxes,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	// What its sandboxes can do.
-	Capabilities  []string `protobuf:"bytes,8,rep,name=capabilities,proto3" json:"capabilities,omitempty"`
+	Capabilities []string `protobuf:"bytes,8,rep,name=capabilities,proto3" json:"capabilities,omitempty"`
+	// Those that it caches something under.
+	Scopes        []string `protobuf:"bytes,9,rep,name=scopes,proto3" json:"scopes,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *GetStatusResponse) Reset() {
 	*x = GetStatusResponse{}
-	mi := &file_hutch_node_v1_node_proto_msgTypes[5]
+	mi := &file_hutch_node_v1_node_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -325,7 +638,7 @@ func (x *GetStatusResponse) String() string {
 func (*GetStatusResponse) ProtoMessage() {}
 
 func (x *GetStatusResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_hutch_node_v1_node_proto_msgTypes[5]
+	mi := &file_hutch_node_v1_node_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -338,7 +651,7 @@ func (x *GetStatusResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetStatusResponse.ProtoReflect.Descriptor instead.
 func (*GetStatusResponse) Descriptor() ([]byte, []int) {
-	return file_hutch_node_v1_node_proto_rawDescGZIP(), []int{5}
+	return file_hutch_node_v1_node_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *GetStatusResponse) GetRuntime() string {
@@ -397,6 +710,13 @@ func (x *GetStatusResponse) GetCapabilities() []string {
 	return nil
 }
 
+func (x *GetStatusResponse) GetScopes() []string {
+	if x != nil {
+		return x.Scopes
+	}
+	return nil
+}
+
 type SandboxStatus struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
 	Starting bool                   `protobuf:"varint,1,opt,name=starting,proto3" json:"starting,omitempty"`
@@ -409,7 +729,7 @@ type SandboxStatus struct {
 
 func (x *SandboxStatus) Reset() {
 	*x = SandboxStatus{}
-	mi := &file_hutch_node_v1_node_proto_msgTypes[6]
+	mi := &file_hutch_node_v1_node_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -421,7 +741,7 @@ func (x *SandboxStatus) String() string {
 func (*SandboxStatus) ProtoMessage() {}
 
 func (x *SandboxStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_hutch_node_v1_node_proto_msgTypes[6]
+	mi := &file_hutch_node_v1_node_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -434,7 +754,7 @@ func (x *SandboxStatus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SandboxStatus.ProtoReflect.Descriptor instead.
 func (*SandboxStatus) Descriptor() ([]byte, []int) {
-	return file_hutch_node_v1_node_proto_rawDescGZIP(), []int{6}
+	return file_hutch_node_v1_node_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *SandboxStatus) GetStarting() bool {
@@ -478,7 +798,7 @@ type Bundle struct {
 
 func (x *Bundle) Reset() {
 	*x = Bundle{}
-	mi := &file_hutch_node_v1_node_proto_msgTypes[7]
+	mi := &file_hutch_node_v1_node_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -490,7 +810,7 @@ func (x *Bundle) String() string {
 func (*Bundle) ProtoMessage() {}
 
 func (x *Bundle) ProtoReflect() protoreflect.Message {
-	mi := &file_hutch_node_v1_node_proto_msgTypes[7]
+	mi := &file_hutch_node_v1_node_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -503,7 +823,7 @@ func (x *Bundle) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Bundle.ProtoReflect.Descriptor instead.
 func (*Bundle) Descriptor() ([]byte, []int) {
-	return file_hutch_node_v1_node_proto_rawDescGZIP(), []int{7}
+	return file_hutch_node_v1_node_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Bundle) GetVersion() int64 {
@@ -558,7 +878,7 @@ type Layer struct {
 
 func (x *Layer) Reset() {
 	*x = Layer{}
-	mi := &file_hutch_node_v1_node_proto_msgTypes[8]
+	mi := &file_hutch_node_v1_node_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -570,7 +890,7 @@ func (x *Layer) String() string {
 func (*Layer) ProtoMessage() {}
 
 func (x *Layer) ProtoReflect() protoreflect.Message {
-	mi := &file_hutch_node_v1_node_proto_msgTypes[8]
+	mi := &file_hutch_node_v1_node_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -583,7 +903,7 @@ func (x *Layer) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Layer.ProtoReflect.Descriptor instead.
 func (*Layer) Descriptor() ([]byte, []int) {
-	return file_hutch_node_v1_node_proto_rawDescGZIP(), []int{8}
+	return file_hutch_node_v1_node_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Layer) GetOwner() string {
@@ -616,7 +936,7 @@ type Loan struct {
 
 func (x *Loan) Reset() {
 	*x = Loan{}
-	mi := &file_hutch_node_v1_node_proto_msgTypes[9]
+	mi := &file_hutch_node_v1_node_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -628,7 +948,7 @@ func (x *Loan) String() string {
 func (*Loan) ProtoMessage() {}
 
 func (x *Loan) ProtoReflect() protoreflect.Message {
-	mi := &file_hutch_node_v1_node_proto_msgTypes[9]
+	mi := &file_hutch_node_v1_node_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -641,7 +961,7 @@ func (x *Loan) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Loan.ProtoReflect.Descriptor instead.
 func (*Loan) Descriptor() ([]byte, []int) {
-	return file_hutch_node_v1_node_proto_rawDescGZIP(), []int{9}
+	return file_hutch_node_v1_node_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Loan) GetName() string {
@@ -706,7 +1026,7 @@ type Issuer struct {
 
 func (x *Issuer) Reset() {
 	*x = Issuer{}
-	mi := &file_hutch_node_v1_node_proto_msgTypes[10]
+	mi := &file_hutch_node_v1_node_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -718,7 +1038,7 @@ func (x *Issuer) String() string {
 func (*Issuer) ProtoMessage() {}
 
 func (x *Issuer) ProtoReflect() protoreflect.Message {
-	mi := &file_hutch_node_v1_node_proto_msgTypes[10]
+	mi := &file_hutch_node_v1_node_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -731,7 +1051,7 @@ func (x *Issuer) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Issuer.ProtoReflect.Descriptor instead.
 func (*Issuer) Descriptor() ([]byte, []int) {
-	return file_hutch_node_v1_node_proto_rawDescGZIP(), []int{10}
+	return file_hutch_node_v1_node_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Issuer) GetRoot() []byte {
@@ -765,7 +1085,7 @@ type SetEgressRequest struct {
 
 func (x *SetEgressRequest) Reset() {
 	*x = SetEgressRequest{}
-	mi := &file_hutch_node_v1_node_proto_msgTypes[11]
+	mi := &file_hutch_node_v1_node_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -777,7 +1097,7 @@ func (x *SetEgressRequest) String() string {
 func (*SetEgressRequest) ProtoMessage() {}
 
 func (x *SetEgressRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_hutch_node_v1_node_proto_msgTypes[11]
+	mi := &file_hutch_node_v1_node_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -790,7 +1110,7 @@ func (x *SetEgressRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetEgressRequest.ProtoReflect.Descriptor instead.
 func (*SetEgressRequest) Descriptor() ([]byte, []int) {
-	return file_hutch_node_v1_node_proto_rawDescGZIP(), []int{11}
+	return file_hutch_node_v1_node_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *SetEgressRequest) GetBundles() map[string]*Bundle {
@@ -808,7 +1128,7 @@ type SetEgressResponse struct {
 
 func (x *SetEgressResponse) Reset() {
 	*x = SetEgressResponse{}
-	mi := &file_hutch_node_v1_node_proto_msgTypes[12]
+	mi := &file_hutch_node_v1_node_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -820,7 +1140,7 @@ func (x *SetEgressResponse) String() string {
 func (*SetEgressResponse) ProtoMessage() {}
 
 func (x *SetEgressResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_hutch_node_v1_node_proto_msgTypes[12]
+	mi := &file_hutch_node_v1_node_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -833,7 +1153,7 @@ func (x *SetEgressResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetEgressResponse.ProtoReflect.Descriptor instead.
 func (*SetEgressResponse) Descriptor() ([]byte, []int) {
-	return file_hutch_node_v1_node_proto_rawDescGZIP(), []int{12}
+	return file_hutch_node_v1_node_proto_rawDescGZIP(), []int{18}
 }
 
 type SyncEgressRequest struct {
@@ -846,7 +1166,7 @@ type SyncEgressRequest struct {
 
 func (x *SyncEgressRequest) Reset() {
 	*x = SyncEgressRequest{}
-	mi := &file_hutch_node_v1_node_proto_msgTypes[13]
+	mi := &file_hutch_node_v1_node_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -858,7 +1178,7 @@ func (x *SyncEgressRequest) String() string {
 func (*SyncEgressRequest) ProtoMessage() {}
 
 func (x *SyncEgressRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_hutch_node_v1_node_proto_msgTypes[13]
+	mi := &file_hutch_node_v1_node_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -871,7 +1191,7 @@ func (x *SyncEgressRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SyncEgressRequest.ProtoReflect.Descriptor instead.
 func (*SyncEgressRequest) Descriptor() ([]byte, []int) {
-	return file_hutch_node_v1_node_proto_rawDescGZIP(), []int{13}
+	return file_hutch_node_v1_node_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *SyncEgressRequest) GetNodeAddresses() []string {
@@ -893,7 +1213,7 @@ type SyncEgressResponse struct {
 
 func (x *SyncEgressResponse) Reset() {
 	*x = SyncEgressResponse{}
-	mi := &file_hutch_node_v1_node_proto_msgTypes[14]
+	mi := &file_hutch_node_v1_node_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -905,7 +1225,7 @@ func (x *SyncEgressResponse) String() string {
 func (*SyncEgressResponse) ProtoMessage() {}
 
 func (x *SyncEgressResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_hutch_node_v1_node_proto_msgTypes[14]
+	mi := &file_hutch_node_v1_node_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -918,7 +1238,7 @@ func (x *SyncEgressResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SyncEgressResponse.ProtoReflect.Descriptor instead.
 func (*SyncEgressResponse) Descriptor() ([]byte, []int) {
-	return file_hutch_node_v1_node_proto_rawDescGZIP(), []int{14}
+	return file_hutch_node_v1_node_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *SyncEgressResponse) GetVersions() map[string]int64 {
@@ -945,7 +1265,7 @@ type ReadSpoolRequest struct {
 
 func (x *ReadSpoolRequest) Reset() {
 	*x = ReadSpoolRequest{}
-	mi := &file_hutch_node_v1_node_proto_msgTypes[15]
+	mi := &file_hutch_node_v1_node_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -957,7 +1277,7 @@ func (x *ReadSpoolRequest) String() string {
 func (*ReadSpoolRequest) ProtoMessage() {}
 
 func (x *ReadSpoolRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_hutch_node_v1_node_proto_msgTypes[15]
+	mi := &file_hutch_node_v1_node_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -970,7 +1290,7 @@ func (x *ReadSpoolRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadSpoolRequest.ProtoReflect.Descriptor instead.
 func (*ReadSpoolRequest) Descriptor() ([]byte, []int) {
-	return file_hutch_node_v1_node_proto_rawDescGZIP(), []int{15}
+	return file_hutch_node_v1_node_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *ReadSpoolRequest) GetAcknowledged() int64 {
@@ -991,7 +1311,7 @@ type ReadSpoolResponse struct {
 
 func (x *ReadSpoolResponse) Reset() {
 	*x = ReadSpoolResponse{}
-	mi := &file_hutch_node_v1_node_proto_msgTypes[16]
+	mi := &file_hutch_node_v1_node_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1003,7 +1323,7 @@ func (x *ReadSpoolResponse) String() string {
 func (*ReadSpoolResponse) ProtoMessage() {}
 
 func (x *ReadSpoolResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_hutch_node_v1_node_proto_msgTypes[16]
+	mi := &file_hutch_node_v1_node_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1016,7 +1336,7 @@ func (x *ReadSpoolResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadSpoolResponse.ProtoReflect.Descriptor instead.
 func (*ReadSpoolResponse) Descriptor() ([]byte, []int) {
-	return file_hutch_node_v1_node_proto_rawDescGZIP(), []int{16}
+	return file_hutch_node_v1_node_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *ReadSpoolResponse) GetRecords() []byte {
@@ -1044,7 +1364,7 @@ type ListDenialsRequest struct {
 
 func (x *ListDenialsRequest) Reset() {
 	*x = ListDenialsRequest{}
-	mi := &file_hutch_node_v1_node_proto_msgTypes[17]
+	mi := &file_hutch_node_v1_node_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1056,7 +1376,7 @@ func (x *ListDenialsRequest) String() string {
 func (*ListDenialsRequest) ProtoMessage() {}
 
 func (x *ListDenialsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_hutch_node_v1_node_proto_msgTypes[17]
+	mi := &file_hutch_node_v1_node_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1069,7 +1389,7 @@ func (x *ListDenialsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListDenialsRequest.ProtoReflect.Descriptor instead.
 func (*ListDenialsRequest) Descriptor() ([]byte, []int) {
-	return file_hutch_node_v1_node_proto_rawDescGZIP(), []int{17}
+	return file_hutch_node_v1_node_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *ListDenialsRequest) GetSandboxId() string {
@@ -1102,7 +1422,7 @@ type ListDenialsResponse struct {
 
 func (x *ListDenialsResponse) Reset() {
 	*x = ListDenialsResponse{}
-	mi := &file_hutch_node_v1_node_proto_msgTypes[18]
+	mi := &file_hutch_node_v1_node_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1114,7 +1434,7 @@ func (x *ListDenialsResponse) String() string {
 func (*ListDenialsResponse) ProtoMessage() {}
 
 func (x *ListDenialsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_hutch_node_v1_node_proto_msgTypes[18]
+	mi := &file_hutch_node_v1_node_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1127,7 +1447,7 @@ func (x *ListDenialsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListDenialsResponse.ProtoReflect.Descriptor instead.
 func (*ListDenialsResponse) Descriptor() ([]byte, []int) {
-	return file_hutch_node_v1_node_proto_rawDescGZIP(), []int{18}
+	return file_hutch_node_v1_node_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *ListDenialsResponse) GetDenials() []*v1.Denial {
@@ -1141,7 +1461,7 @@ var File_hutch_node_v1_node_proto protoreflect.FileDescriptor
 
 const file_hutch_node_v1_node_proto_rawDesc = "" +
 	"\n" +
-	"\x18hutch/node/v1/node.proto\x12\rhutch.node.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x16hutch/v1/network.proto\"\x8d\x03\n" +
+	"\x18hutch/node/v1/node.proto\x12\rhutch.node.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x16hutch/v1/network.proto\"\xc2\x03\n" +
 	"\x14CreateSandboxRequest\x12\x1d\n" +
 	"\n" +
 	"sandbox_id\x18\x01 \x01(\tR\tsandboxId\x12'\n" +
@@ -1153,17 +1473,36 @@ const file_hutch_node_v1_node_proto_rawDesc = "" +
 	"\x03env\x18\x06 \x03(\v2,.hutch.node.v1.CreateSandboxRequest.EnvEntryR\x03env\x12$\n" +
 	"\x0eonly_from_pool\x18\a \x01(\bR\fonlyFromPool\x12\x12\n" +
 	"\x04tier\x18\b \x01(\tR\x04tier\x12-\n" +
-	"\x06bundle\x18\t \x01(\v2\x15.hutch.node.v1.BundleR\x06bundle\x1a6\n" +
+	"\x06bundle\x18\t \x01(\v2\x15.hutch.node.v1.BundleR\x06bundle\x123\n" +
+	"\btemplate\x18\n" +
+	" \x01(\v2\x17.hutch.node.v1.TemplateR\btemplate\x1a6\n" +
 	"\bEnvEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"4\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x99\x01\n" +
+	"\bTemplate\x12\x14\n" +
+	"\x05scope\x18\x01 \x01(\tR\x05scope\x121\n" +
+	"\x06layers\x18\x02 \x03(\v2\x19.hutch.node.v1.ImageLayerR\x06layers\x12\x14\n" +
+	"\x05image\x18\x03 \x01(\fR\x05image\x12\x18\n" +
+	"\astartup\x18\x04 \x01(\fR\astartup\x12\x14\n" +
+	"\x05build\x18\x05 \x01(\bR\x05build\":\n" +
+	"\n" +
+	"ImageLayer\x12\x16\n" +
+	"\x06digest\x18\x01 \x01(\tR\x06digest\x12\x14\n" +
+	"\x05space\x18\x02 \x01(\x03R\x05space\"I\n" +
+	"\x12CheckLayersRequest\x123\n" +
+	"\btemplate\x18\x01 \x01(\v2\x17.hutch.node.v1.TemplateR\btemplate\"/\n" +
+	"\x13CheckLayersResponse\x12\x18\n" +
+	"\amissing\x18\x01 \x03(\tR\amissing\"(\n" +
+	"\x10DropScopeRequest\x12\x14\n" +
+	"\x05scope\x18\x01 \x01(\tR\x05scope\"\x13\n" +
+	"\x11DropScopeResponse\"4\n" +
 	"\x15CreateSandboxResponse\x12\x1b\n" +
 	"\tfrom_pool\x18\x01 \x01(\bR\bfromPool\"6\n" +
 	"\x15DestroySandboxRequest\x12\x1d\n" +
 	"\n" +
 	"sandbox_id\x18\x01 \x01(\tR\tsandboxId\"\x18\n" +
 	"\x16DestroySandboxResponse\"\x12\n" +
-	"\x10GetStatusRequest\"\xf5\x03\n" +
+	"\x10GetStatusRequest\"\x8d\x04\n" +
 	"\x11GetStatusResponse\x12\x18\n" +
 	"\aruntime\x18\x01 \x01(\tR\aruntime\x12\x12\n" +
 	"\x04tier\x18\x02 \x01(\tR\x04tier\x12\x12\n" +
@@ -1173,7 +1512,8 @@ const file_hutch_node_v1_node_proto_rawDesc = "" +
 	"\rmax_sandboxes\x18\x05 \x01(\x05R\fmaxSandboxes\x12M\n" +
 	"\ttemplates\x18\x06 \x03(\v2/.hutch.node.v1.GetStatusResponse.TemplatesEntryR\ttemplates\x12M\n" +
 	"\tsandboxes\x18\a \x03(\v2/.hutch.node.v1.GetStatusResponse.SandboxesEntryR\tsandboxes\x12\"\n" +
-	"\fcapabilities\x18\b \x03(\tR\fcapabilities\x1a<\n" +
+	"\fcapabilities\x18\b \x03(\tR\fcapabilities\x12\x16\n" +
+	"\x06scopes\x18\t \x03(\tR\x06scopes\x1a<\n" +
 	"\x0eTemplatesEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1aZ\n" +
@@ -1232,7 +1572,7 @@ const file_hutch_node_v1_node_proto_rawDesc = "" +
 	"\x05since\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x05since\x120\n" +
 	"\x05until\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\x05until\"A\n" +
 	"\x13ListDenialsResponse\x12*\n" +
-	"\adenials\x18\x01 \x03(\v2\x10.hutch.v1.DenialR\adenials2\xe1\x04\n" +
+	"\adenials\x18\x01 \x03(\v2\x10.hutch.v1.DenialR\adenials2\x87\x06\n" +
 	"\vNodeService\x12Z\n" +
 	"\rCreateSandbox\x12#.hutch.node.v1.CreateSandboxRequest\x1a$.hutch.node.v1.CreateSandboxResponse\x12]\n" +
 	"\x0eDestroySandbox\x12$.hutch.node.v1.DestroySandboxRequest\x1a%.hutch.node.v1.DestroySandboxResponse\x12N\n" +
@@ -1241,7 +1581,9 @@ const file_hutch_node_v1_node_proto_rawDesc = "" +
 	"\n" +
 	"SyncEgress\x12 .hutch.node.v1.SyncEgressRequest\x1a!.hutch.node.v1.SyncEgressResponse\x12N\n" +
 	"\tReadSpool\x12\x1f.hutch.node.v1.ReadSpoolRequest\x1a .hutch.node.v1.ReadSpoolResponse\x12T\n" +
-	"\vListDenials\x12!.hutch.node.v1.ListDenialsRequest\x1a\".hutch.node.v1.ListDenialsResponseB\xa0\x01\n" +
+	"\vListDenials\x12!.hutch.node.v1.ListDenialsRequest\x1a\".hutch.node.v1.ListDenialsResponse\x12T\n" +
+	"\vCheckLayers\x12!.hutch.node.v1.CheckLayersRequest\x1a\".hutch.node.v1.CheckLayersResponse\x12N\n" +
+	"\tDropScope\x12\x1f.hutch.node.v1.DropScopeRequest\x1a .hutch.node.v1.DropScopeResponseB\xa0\x01\n" +
 	"\x11com.hutch.node.v1B\tNodeProtoP\x01Z*hutch.dev/hutch/proto/hutch/node/v1;nodev1\xa2\x02\x03HNX\xaa\x02\rHutch.Node.V1\xca\x02\rHutch\\Node\\V1\xe2\x02\x19Hutch\\Node\\V1\\GPBMetadata\xea\x02\x0fHutch::Node::V1b\x06proto3"
 
 var (
@@ -1256,71 +1598,84 @@ func file_hutch_node_v1_node_proto_rawDescGZIP() []byte {
 	return file_hutch_node_v1_node_proto_rawDescData
 }
 
-var file_hutch_node_v1_node_proto_msgTypes = make([]protoimpl.MessageInfo, 24)
+var file_hutch_node_v1_node_proto_msgTypes = make([]protoimpl.MessageInfo, 30)
 var file_hutch_node_v1_node_proto_goTypes = []any{
 	(*CreateSandboxRequest)(nil),   // 0: hutch.node.v1.CreateSandboxRequest
-	(*CreateSandboxResponse)(nil),  // 1: hutch.node.v1.CreateSandboxResponse
-	(*DestroySandboxRequest)(nil),  // 2: hutch.node.v1.DestroySandboxRequest
-	(*DestroySandboxResponse)(nil), // 3: hutch.node.v1.DestroySandboxResponse
-	(*GetStatusRequest)(nil),       // 4: hutch.node.v1.GetStatusRequest
-	(*GetStatusResponse)(nil),      // 5: hutch.node.v1.GetStatusResponse
-	(*SandboxStatus)(nil),          // 6: hutch.node.v1.SandboxStatus
-	(*Bundle)(nil),                 // 7: hutch.node.v1.Bundle
-	(*Layer)(nil),                  // 8: hutch.node.v1.Layer
-	(*Loan)(nil),                   // 9: hutch.node.v1.Loan
-	(*Issuer)(nil),                 // 10: hutch.node.v1.Issuer
-	(*SetEgressRequest)(nil),       // 11: hutch.node.v1.SetEgressRequest
-	(*SetEgressResponse)(nil),      // 12: hutch.node.v1.SetEgressResponse
-	(*SyncEgressRequest)(nil),      // 13: hutch.node.v1.SyncEgressRequest
-	(*SyncEgressResponse)(nil),     // 14: hutch.node.v1.SyncEgressResponse
-	(*ReadSpoolRequest)(nil),       // 15: hutch.node.v1.ReadSpoolRequest
-	(*ReadSpoolResponse)(nil),      // 16: hutch.node.v1.ReadSpoolResponse
-	(*ListDenialsRequest)(nil),     // 17: hutch.node.v1.ListDenialsRequest
-	(*ListDenialsResponse)(nil),    // 18: hutch.node.v1.ListDenialsResponse
-	nil,                            // 19: hutch.node.v1.CreateSandboxRequest.EnvEntry
-	nil,                            // 20: hutch.node.v1.GetStatusResponse.TemplatesEntry
-	nil,                            // 21: hutch.node.v1.GetStatusResponse.SandboxesEntry
-	nil,                            // 22: hutch.node.v1.SetEgressRequest.BundlesEntry
-	nil,                            // 23: hutch.node.v1.SyncEgressResponse.VersionsEntry
-	(*v1.NetworkRules)(nil),        // 24: hutch.v1.NetworkRules
-	(*timestamppb.Timestamp)(nil),  // 25: google.protobuf.Timestamp
-	(*v1.Denial)(nil),              // 26: hutch.v1.Denial
+	(*Template)(nil),               // 1: hutch.node.v1.Template
+	(*ImageLayer)(nil),             // 2: hutch.node.v1.ImageLayer
+	(*CheckLayersRequest)(nil),     // 3: hutch.node.v1.CheckLayersRequest
+	(*CheckLayersResponse)(nil),    // 4: hutch.node.v1.CheckLayersResponse
+	(*DropScopeRequest)(nil),       // 5: hutch.node.v1.DropScopeRequest
+	(*DropScopeResponse)(nil),      // 6: hutch.node.v1.DropScopeResponse
+	(*CreateSandboxResponse)(nil),  // 7: hutch.node.v1.CreateSandboxResponse
+	(*DestroySandboxRequest)(nil),  // 8: hutch.node.v1.DestroySandboxRequest
+	(*DestroySandboxResponse)(nil), // 9: hutch.node.v1.DestroySandboxResponse
+	(*GetStatusRequest)(nil),       // 10: hutch.node.v1.GetStatusRequest
+	(*GetStatusResponse)(nil),      // 11: hutch.node.v1.GetStatusResponse
+	(*SandboxStatus)(nil),          // 12: hutch.node.v1.SandboxStatus
+	(*Bundle)(nil),                 // 13: hutch.node.v1.Bundle
+	(*Layer)(nil),                  // 14: hutch.node.v1.Layer
+	(*Loan)(nil),                   // 15: hutch.node.v1.Loan
+	(*Issuer)(nil),                 // 16: hutch.node.v1.Issuer
+	(*SetEgressRequest)(nil),       // 17: hutch.node.v1.SetEgressRequest
+	(*SetEgressResponse)(nil),      // 18: hutch.node.v1.SetEgressResponse
+	(*SyncEgressRequest)(nil),      // 19: hutch.node.v1.SyncEgressRequest
+	(*SyncEgressResponse)(nil),     // 20: hutch.node.v1.SyncEgressResponse
+	(*ReadSpoolRequest)(nil),       // 21: hutch.node.v1.ReadSpoolRequest
+	(*ReadSpoolResponse)(nil),      // 22: hutch.node.v1.ReadSpoolResponse
+	(*ListDenialsRequest)(nil),     // 23: hutch.node.v1.ListDenialsRequest
+	(*ListDenialsResponse)(nil),    // 24: hutch.node.v1.ListDenialsResponse
+	nil,                            // 25: hutch.node.v1.CreateSandboxRequest.EnvEntry
+	nil,                            // 26: hutch.node.v1.GetStatusResponse.TemplatesEntry
+	nil,                            // 27: hutch.node.v1.GetStatusResponse.SandboxesEntry
+	nil,                            // 28: hutch.node.v1.SetEgressRequest.BundlesEntry
+	nil,                            // 29: hutch.node.v1.SyncEgressResponse.VersionsEntry
+	(*v1.NetworkRules)(nil),        // 30: hutch.v1.NetworkRules
+	(*timestamppb.Timestamp)(nil),  // 31: google.protobuf.Timestamp
+	(*v1.Denial)(nil),              // 32: hutch.v1.Denial
 }
 var file_hutch_node_v1_node_proto_depIdxs = []int32{
-	19, // 0: hutch.node.v1.CreateSandboxRequest.env:type_name -> hutch.node.v1.CreateSandboxRequest.EnvEntry
-	7,  // 1: hutch.node.v1.CreateSandboxRequest.bundle:type_name -> hutch.node.v1.Bundle
-	20, // 2: hutch.node.v1.GetStatusResponse.templates:type_name -> hutch.node.v1.GetStatusResponse.TemplatesEntry
-	21, // 3: hutch.node.v1.GetStatusResponse.sandboxes:type_name -> hutch.node.v1.GetStatusResponse.SandboxesEntry
-	8,  // 4: hutch.node.v1.Bundle.layers:type_name -> hutch.node.v1.Layer
-	9,  // 5: hutch.node.v1.Bundle.loans:type_name -> hutch.node.v1.Loan
-	10, // 6: hutch.node.v1.Bundle.issuer:type_name -> hutch.node.v1.Issuer
-	24, // 7: hutch.node.v1.Layer.rules:type_name -> hutch.v1.NetworkRules
-	22, // 8: hutch.node.v1.SetEgressRequest.bundles:type_name -> hutch.node.v1.SetEgressRequest.BundlesEntry
-	23, // 9: hutch.node.v1.SyncEgressResponse.versions:type_name -> hutch.node.v1.SyncEgressResponse.VersionsEntry
-	25, // 10: hutch.node.v1.ListDenialsRequest.since:type_name -> google.protobuf.Timestamp
-	25, // 11: hutch.node.v1.ListDenialsRequest.until:type_name -> google.protobuf.Timestamp
-	26, // 12: hutch.node.v1.ListDenialsResponse.denials:type_name -> hutch.v1.Denial
-	6,  // 13: hutch.node.v1.GetStatusResponse.SandboxesEntry.value:type_name -> hutch.node.v1.SandboxStatus
-	7,  // 14: hutch.node.v1.SetEgressRequest.BundlesEntry.value:type_name -> hutch.node.v1.Bundle
-	0,  // 15: hutch.node.v1.NodeService.CreateSandbox:input_type -> hutch.node.v1.CreateSandboxRequest
-	2,  // 16: hutch.node.v1.NodeService.DestroySandbox:input_type -> hutch.node.v1.DestroySandboxRequest
-	4,  // 17: hutch.node.v1.NodeService.GetStatus:input_type -> hutch.node.v1.GetStatusRequest
-	11, // 18: hutch.node.v1.NodeService.SetEgress:input_type -> hutch.node.v1.SetEgressRequest
-	13, // 19: hutch.node.v1.NodeService.SyncEgress:input_type -> hutch.node.v1.SyncEgressRequest
-	15, // 20: hutch.node.v1.NodeService.ReadSpool:input_type -> hutch.node.v1.ReadSpoolRequest
-	17, // 21: hutch.node.v1.NodeService.ListDenials:input_type -> hutch.node.v1.ListDenialsRequest
-	1,  // 22: hutch.node.v1.NodeService.CreateSandbox:output_type -> hutch.node.v1.CreateSandboxResponse
-	3,  // 23: hutch.node.v1.NodeService.DestroySandbox:output_type -> hutch.node.v1.DestroySandboxResponse
-	5,  // 24: hutch.node.v1.NodeService.GetStatus:output_type -> hutch.node.v1.GetStatusResponse
-	12, // 25: hutch.node.v1.NodeService.SetEgress:output_type -> hutch.node.v1.SetEgressResponse
-	14, // 26: hutch.node.v1.NodeService.SyncEgress:output_type -> hutch.node.v1.SyncEgressResponse
-	16, // 27: hutch.node.v1.NodeService.ReadSpool:output_type -> hutch.node.v1.ReadSpoolResponse
-	18, // 28: hutch.node.v1.NodeService.ListDenials:output_type -> hutch.node.v1.ListDenialsResponse
-	22, // [22:29] is the sub-list for method output_type
-	15, // [15:22] is the sub-list for method input_type
-	15, // [15:15] is the sub-list for extension type_name
-	15, // [15:15] is the sub-list for extension extendee
-	0,  // [0:15] is the sub-list for field type_name
+	25, // 0: hutch.node.v1.CreateSandboxRequest.env:type_name -> hutch.node.v1.CreateSandboxRequest.EnvEntry
+	13, // 1: hutch.node.v1.CreateSandboxRequest.bundle:type_name -> hutch.node.v1.Bundle
+	1,  // 2: hutch.node.v1.CreateSandboxRequest.template:type_name -> hutch.node.v1.Template
+	2,  // 3: hutch.node.v1.Template.layers:type_name -> hutch.node.v1.ImageLayer
+	1,  // 4: hutch.node.v1.CheckLayersRequest.template:type_name -> hutch.node.v1.Template
+	26, // 5: hutch.node.v1.GetStatusResponse.templates:type_name -> hutch.node.v1.GetStatusResponse.TemplatesEntry
+	27, // 6: hutch.node.v1.GetStatusResponse.sandboxes:type_name -> hutch.node.v1.GetStatusResponse.SandboxesEntry
+	14, // 7: hutch.node.v1.Bundle.layers:type_name -> hutch.node.v1.Layer
+	15, // 8: hutch.node.v1.Bundle.loans:type_name -> hutch.node.v1.Loan
+	16, // 9: hutch.node.v1.Bundle.issuer:type_name -> hutch.node.v1.Issuer
+	30, // 10: hutch.node.v1.Layer.rules:type_name -> hutch.v1.NetworkRules
+	28, // 11: hutch.node.v1.SetEgressRequest.bundles:type_name -> hutch.node.v1.SetEgressRequest.BundlesEntry
+	29, // 12: hutch.node.v1.SyncEgressResponse.versions:type_name -> hutch.node.v1.SyncEgressResponse.VersionsEntry
+	31, // 13: hutch.node.v1.ListDenialsRequest.since:type_name -> google.protobuf.Timestamp
+	31, // 14: hutch.node.v1.ListDenialsRequest.until:type_name -> google.protobuf.Timestamp
+	32, // 15: hutch.node.v1.ListDenialsResponse.denials:type_name -> hutch.v1.Denial
+	12, // 16: hutch.node.v1.GetStatusResponse.SandboxesEntry.value:type_name -> hutch.node.v1.SandboxStatus
+	13, // 17: hutch.node.v1.SetEgressRequest.BundlesEntry.value:type_name -> hutch.node.v1.Bundle
+	0,  // 18: hutch.node.v1.NodeService.CreateSandbox:input_type -> hutch.node.v1.CreateSandboxRequest
+	8,  // 19: hutch.node.v1.NodeService.DestroySandbox:input_type -> hutch.node.v1.DestroySandboxRequest
+	10, // 20: hutch.node.v1.NodeService.GetStatus:input_type -> hutch.node.v1.GetStatusRequest
+	17, // 21: hutch.node.v1.NodeService.SetEgress:input_type -> hutch.node.v1.SetEgressRequest
+	19, // 22: hutch.node.v1.NodeService.SyncEgress:input_type -> hutch.node.v1.SyncEgressRequest
+	21, // 23: hutch.node.v1.NodeService.ReadSpool:input_type -> hutch.node.v1.ReadSpoolRequest
+	23, // 24: hutch.node.v1.NodeService.ListDenials:input_type -> hutch.node.v1.ListDenialsRequest
+	3,  // 25: hutch.node.v1.NodeService.CheckLayers:input_type -> hutch.node.v1.CheckLayersRequest
+	5,  // 26: hutch.node.v1.NodeService.DropScope:input_type -> hutch.node.v1.DropScopeRequest
+	7,  // 27: hutch.node.v1.NodeService.CreateSandbox:output_type -> hutch.node.v1.CreateSandboxResponse
+	9,  // 28: hutch.node.v1.NodeService.DestroySandbox:output_type -> hutch.node.v1.DestroySandboxResponse
+	11, // 29: hutch.node.v1.NodeService.GetStatus:output_type -> hutch.node.v1.GetStatusResponse
+	18, // 30: hutch.node.v1.NodeService.SetEgress:output_type -> hutch.node.v1.SetEgressResponse
+	20, // 31: hutch.node.v1.NodeService.SyncEgress:output_type -> hutch.node.v1.SyncEgressResponse
+	22, // 32: hutch.node.v1.NodeService.ReadSpool:output_type -> hutch.node.v1.ReadSpoolResponse
+	24, // 33: hutch.node.v1.NodeService.ListDenials:output_type -> hutch.node.v1.ListDenialsResponse
+	4,  // 34: hutch.node.v1.NodeService.CheckLayers:output_type -> hutch.node.v1.CheckLayersResponse
+	6,  // 35: hutch.node.v1.NodeService.DropScope:output_type -> hutch.node.v1.DropScopeResponse
+	27, // [27:36] is the sub-list for method output_type
+	18, // [18:27] is the sub-list for method input_type
+	18, // [18:18] is the sub-list for extension type_name
+	18, // [18:18] is the sub-list for extension extendee
+	0,  // [0:18] is the sub-list for field type_name
 }
 
 func init() { file_hutch_node_v1_node_proto_init() }
@@ -1334,7 +1689,7 @@ func file_hutch_node_v1_node_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_hutch_node_v1_node_proto_rawDesc), len(file_hutch_node_v1_node_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   24,
+			NumMessages:   30,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -49,6 +49,10 @@ const (
 	NodeServiceReadSpoolProcedure = "/hutch.node.v1.NodeService/ReadSpool"
 	// NodeServiceListDenialsProcedure is the fully-qualified name of the NodeService's ListDenials RPC.
 	NodeServiceListDenialsProcedure = "/hutch.node.v1.NodeService/ListDenials"
+	// NodeServiceCheckLayersProcedure is the fully-qualified name of the NodeService's CheckLayers RPC.
+	NodeServiceCheckLayersProcedure = "/hutch.node.v1.NodeService/CheckLayers"
+	// NodeServiceDropScopeProcedure is the fully-qualified name of the NodeService's DropScope RPC.
+	NodeServiceDropScopeProcedure = "/hutch.node.v1.NodeService/DropScope"
 )
 
 // NodeServiceClient is a client for the hutch.node.v1.NodeService service.
@@ -64,6 +68,10 @@ type NodeServiceClient interface {
 	// Returns the oldest network records that have not been acknowledged.
 	ReadSpool(context.Context, *v1.ReadSpoolRequest) (*v1.ReadSpoolResponse, error)
 	ListDenials(context.Context, *v1.ListDenialsRequest) (*v1.ListDenialsResponse, error)
+	// Says which layers the node has no sound copy of.
+	CheckLayers(context.Context, *v1.CheckLayersRequest) (*v1.CheckLayersResponse, error)
+	// Removes all that the node caches under a scope.
+	DropScope(context.Context, *v1.DropScopeRequest) (*v1.DropScopeResponse, error)
 }
 
 // NewNodeServiceClient constructs a client for the hutch.node.v1.NodeService service. By default,
@@ -119,6 +127,18 @@ func NewNodeServiceClient(httpClient connect.HTTPClient, baseURL string, opts ..
 			connect.WithSchema(nodeServiceMethods.ByName("ListDenials")),
 			connect.WithClientOptions(opts...),
 		),
+		checkLayers: connect.NewClient[v1.CheckLayersRequest, v1.CheckLayersResponse](
+			httpClient,
+			baseURL+NodeServiceCheckLayersProcedure,
+			connect.WithSchema(nodeServiceMethods.ByName("CheckLayers")),
+			connect.WithClientOptions(opts...),
+		),
+		dropScope: connect.NewClient[v1.DropScopeRequest, v1.DropScopeResponse](
+			httpClient,
+			baseURL+NodeServiceDropScopeProcedure,
+			connect.WithSchema(nodeServiceMethods.ByName("DropScope")),
+			connect.WithClientOptions(opts...),
+		),
 	}
 }
 
@@ -131,6 +151,8 @@ type nodeServiceClient struct {
 	syncEgress     *connect.Client[v1.SyncEgressRequest, v1.SyncEgressResponse]
 	readSpool      *connect.Client[v1.ReadSpoolRequest, v1.ReadSpoolResponse]
 	listDenials    *connect.Client[v1.ListDenialsRequest, v1.ListDenialsResponse]
+	checkLayers    *connect.Client[v1.CheckLayersRequest, v1.CheckLayersResponse]
+	dropScope      *connect.Client[v1.DropScopeRequest, v1.DropScopeResponse]
 }
 
 // CreateSandbox calls hutch.node.v1.NodeService.CreateSandbox.
@@ -196,6 +218,24 @@ func (c *nodeServiceClient) ListDenials(ctx context.Context, req *v1.ListDenials
 	return nil, err
 }
 
+// CheckLayers calls hutch.node.v1.NodeService.CheckLayers.
+func (c *nodeServiceClient) CheckLayers(ctx context.Context, req *v1.CheckLayersRequest) (*v1.CheckLayersResponse, error) {
+	response, err := c.checkLayers.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
+// DropScope calls hutch.node.v1.NodeService.DropScope.
+func (c *nodeServiceClient) DropScope(ctx context.Context, req *v1.DropScopeRequest) (*v1.DropScopeResponse, error) {
+	response, err := c.dropScope.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
 // NodeServiceHandler is an implementation of the hutch.node.v1.NodeService service.
 type NodeServiceHandler interface {
 	CreateSandbox(context.Context, *v1.CreateSandboxRequest) (*v1.CreateSandboxResponse, error)
@@ -209,6 +249,10 @@ type NodeServiceHandler interface {
 	// Returns the oldest network records that have not been acknowledged.
 	ReadSpool(context.Context, *v1.ReadSpoolRequest) (*v1.ReadSpoolResponse, error)
 	ListDenials(context.Context, *v1.ListDenialsRequest) (*v1.ListDenialsResponse, error)
+	// Says which layers the node has no sound copy of.
+	CheckLayers(context.Context, *v1.CheckLayersRequest) (*v1.CheckLayersResponse, error)
+	// Removes all that the node caches under a scope.
+	DropScope(context.Context, *v1.DropScopeRequest) (*v1.DropScopeResponse, error)
 }
 
 // NewNodeServiceHandler builds an HTTP handler from the service implementation. It returns the path
@@ -260,6 +304,18 @@ func NewNodeServiceHandler(svc NodeServiceHandler, opts ...connect.HandlerOption
 		connect.WithSchema(nodeServiceMethods.ByName("ListDenials")),
 		connect.WithHandlerOptions(opts...),
 	)
+	nodeServiceCheckLayersHandler := connect.NewUnaryHandlerSimple(
+		NodeServiceCheckLayersProcedure,
+		svc.CheckLayers,
+		connect.WithSchema(nodeServiceMethods.ByName("CheckLayers")),
+		connect.WithHandlerOptions(opts...),
+	)
+	nodeServiceDropScopeHandler := connect.NewUnaryHandlerSimple(
+		NodeServiceDropScopeProcedure,
+		svc.DropScope,
+		connect.WithSchema(nodeServiceMethods.ByName("DropScope")),
+		connect.WithHandlerOptions(opts...),
+	)
 	return "/hutch.node.v1.NodeService/", http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		switch r.URL.Path {
 		case NodeServiceCreateSandboxProcedure:
@@ -276,6 +332,10 @@ func NewNodeServiceHandler(svc NodeServiceHandler, opts ...connect.HandlerOption
 			nodeServiceReadSpoolHandler.ServeHTTP(w, r)
 		case NodeServiceListDenialsProcedure:
 			nodeServiceListDenialsHandler.ServeHTTP(w, r)
+		case NodeServiceCheckLayersProcedure:
+			nodeServiceCheckLayersHandler.ServeHTTP(w, r)
+		case NodeServiceDropScopeProcedure:
+			nodeServiceDropScopeHandler.ServeHTTP(w, r)
 		default:
 			http.NotFound(w, r)
 		}
@@ -311,4 +371,12 @@ func (UnimplementedNodeServiceHandler) ReadSpool(context.Context, *v1.ReadSpoolR
 
 func (UnimplementedNodeServiceHandler) ListDenials(context.Context, *v1.ListDenialsRequest) (*v1.ListDenialsResponse, error) {
 	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("hutch.node.v1.NodeService.ListDenials is not implemented"))
+}
+
+func (UnimplementedNodeServiceHandler) CheckLayers(context.Context, *v1.CheckLayersRequest) (*v1.CheckLayersResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("hutch.node.v1.NodeService.CheckLayers is not implemented"))
+}
+
+func (UnimplementedNodeServiceHandler) DropScope(context.Context, *v1.DropScopeRequest) (*v1.DropScopeResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("hutch.node.v1.NodeService.DropScope is not implemented"))
 }
