@@ -1,6 +1,7 @@
 package controlplane
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -32,7 +33,7 @@ func (p *Plane) callGuest(ctx context.Context, who Actor, c guestCall) error {
 		}
 		node, err := p.fleet.Node(row.Node)
 		if err == nil {
-			err = checkBorrower(ctx, p.queries, who, row)
+			err = cmp.Or(checkBuilder(who, row), checkBorrower(ctx, p.queries, who, row))
 		}
 		if err != nil {
 			return err
@@ -41,6 +42,14 @@ func (p *Plane) callGuest(ctx context.Context, who Actor, c guestCall) error {
 			c.exits.node, c.exits.sandboxID = node, row.ID
 		}
 		err = node.Call(ctx, row.ID, &c.request, c.upload, c.Handlers)
+		if fault.Is(err, fault.TemplateNotLoaded) && row.TemplateObject != "" {
+			// The agent has seen nothing of the call. An upload may be partly spent, so that is its caller's to repeat.
+			if loadErr := p.reload(ctx, node, row); loadErr != nil {
+				err = loadErr
+			} else if c.upload == nil {
+				err = node.Call(ctx, row.ID, &c.request, nil, c.Handlers)
+			}
+		}
 		if err == nil && c.complete != nil && !c.complete(results) {
 			err = errBadAnswer()
 		}
@@ -53,6 +62,15 @@ func (p *Plane) callGuest(ctx context.Context, who Actor, c guestCall) error {
 		return err
 	}
 	return p.perform(ctx, who, onSandbox(c.action, &row, load))
+}
+
+// checkBuilder keeps a credential from changing what another builds.
+func checkBuilder(who Actor, row db.Sandbox) error {
+	if row.Build && row.CreatedBy != who.id {
+		return fault.New(fault.PermissionDenied, "sandbox %s is a build's", row.ID).
+			Because("Only the credential that builds may act in it.").Remedy("Wait for the build, and create a sandbox from its template.")
+	}
+	return nil
 }
 
 func errBadAnswer() error {

@@ -63,7 +63,7 @@ func (p *Plane) changeEgress(ctx context.Context, who Actor, a action, change fu
 		}
 		egress, err := egressOf(row)
 		if err == nil {
-			err = checkBorrower(ctx, q, who, row)
+			err = cmp.Or(checkBuilder(who, row), checkBorrower(ctx, q, who, row))
 		}
 		if err == nil {
 			err = change(&egress)

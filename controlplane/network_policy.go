@@ -172,7 +172,13 @@ func (p *Plane) SetNetworkPolicy(ctx context.Context, who Actor, req *hutchv1.Se
 	layer, invalidRules := compileRules(policyOwners[req.Kind], req.Rules)
 	err = p.perform(ctx, who, action{
 		name: "network.set_policy", needs: OrgManage, inputs: details{"kind": req.Kind, "template": req.Template, "rules": rulesDetails(layer)},
-		invalid: cmp.Or(p.checkPolicyKey(who, req), invalidRules),
+		invalid: cmp.Or(checkPolicyKey(req), invalidRules),
+		prepare: func(ctx context.Context) error {
+			if layer == nil {
+				return nil
+			}
+			return p.checkTemplate(ctx, who, req.Template)
+		},
 		intend: func(ctx context.Context, q *db.Queries) error {
 			if layer == nil {
 				return q.DeleteNetworkPolicy(ctx, key)
@@ -197,7 +203,7 @@ func (p *Plane) SetNetworkPolicy(ctx context.Context, who Actor, req *hutchv1.Se
 	return answer(res, err)
 }
 
-func (p *Plane) checkPolicyKey(who Actor, req *hutchv1.SetNetworkPolicyRequest) error {
+func checkPolicyKey(req *hutchv1.SetNetworkPolicyRequest) error {
 	switch {
 	case policyOwners[req.Kind] == "":
 		return invalid("there is no network policy of the kind %.30q", req.Kind).Remedy("Use %s, %s or %s.", OrgCeiling, ProjectCeiling, DefaultRules)
@@ -205,8 +211,6 @@ func (p *Plane) checkPolicyKey(who Actor, req *hutchv1.SetNetworkPolicyRequest) 
 		return invalid("only a default can be a template's")
 	case req.Rules != nil && req.Kind != DefaultRules && proto.Size(req.Rules) == 0:
 		return invalid("a ceiling without entries needs a mode").Remedy("Give the mode none to allow nothing, or leave the rules out to remove the ceiling.")
-	case req.Rules == nil:
-		return checkText("template", req.Template, limits.Name)
 	}
-	return cmp.Or(checkText("template", req.Template, limits.Name), p.checkTemplate(who, req.Template))
+	return checkText("template", req.Template, limits.Name)
 }

@@ -19,8 +19,10 @@ type page struct {
 
 const pageTokenVersion = "1"
 
+var endOfTime = time.Date(9999, 1, 1, 0, 0, 0, 0, time.UTC)
+
 func parsePage(size int32, token string) (page, error) {
-	p := page{size: cmp.Or(size, limits.DefaultPageSize), beforeTime: time.Date(9999, 1, 1, 0, 0, 0, 0, time.UTC)}
+	p := page{size: cmp.Or(size, limits.DefaultPageSize), beforeTime: endOfTime}
 	if token != "" {
 		fields := append(strings.SplitN(token, "-", 3), "", "")
 		micros, err := strconv.ParseUint(fields[1], 36, 56)

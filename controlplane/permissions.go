@@ -7,20 +7,22 @@ type Permission = string
 
 // The permissions.
 const (
-	OrgRead       Permission = "org.read" // Every credential has it.
-	SandboxRead   Permission = "sandbox.read"
-	SandboxCreate Permission = "sandbox.create"
-	SandboxManage Permission = "sandbox.manage"
-	ProcessRead   Permission = "process.read"
-	ProcessExec   Permission = "process.exec"
-	FilesRead     Permission = "files.read"
-	FilesWrite    Permission = "files.write"
-	KeysRead      Permission = "keys.read"
-	KeysManage    Permission = "keys.manage"
-	TokensManage  Permission = "tokens.manage"
-	OrgManage     Permission = "org.manage"
-	SecretsRead   Permission = "secrets.read"
-	SecretsWrite  Permission = "secrets.write"
+	OrgRead        Permission = "org.read" // Every credential has it.
+	SandboxRead    Permission = "sandbox.read"
+	SandboxCreate  Permission = "sandbox.create"
+	SandboxManage  Permission = "sandbox.manage"
+	ProcessRead    Permission = "process.read"
+	ProcessExec    Permission = "process.exec"
+	FilesRead      Permission = "files.read"
+	FilesWrite     Permission = "files.write"
+	KeysRead       Permission = "keys.read"
+	KeysManage     Permission = "keys.manage"
+	TokensManage   Permission = "tokens.manage"
+	OrgManage      Permission = "org.manage"
+	SecretsRead    Permission = "secrets.read"
+	SecretsWrite   Permission = "secrets.write"
+	TemplatesRead  Permission = "templates.read"
+	TemplatesWrite Permission = "templates.write"
 	// SecretsManage widens a secret's policy, which is as good as reading it.
 	SecretsManage Permission = "secrets.manage"
 
@@ -31,7 +33,9 @@ const (
 
 var (
 	// AgentPermissions are all that a key can have: an agent mints no credential.
-	AgentPermissions  = []Permission{SandboxRead, SandboxCreate, SandboxManage, ProcessRead, ProcessExec, FilesRead, FilesWrite, SecretsRead, SecretsWrite}
+	AgentPermissions = []Permission{
+		SandboxRead, SandboxCreate, SandboxManage, ProcessRead, ProcessExec, FilesRead, FilesWrite, SecretsRead, SecretsWrite, TemplatesRead, TemplatesWrite,
+	}
 	memberPermissions = append(slices.Clone(AgentPermissions), KeysRead, KeysManage, TokensManage)
 	// AllPermissions are all that a personal token can have.
 	AllPermissions = append(slices.Clone(memberPermissions), OrgManage, SecretsManage)

@@ -92,7 +92,14 @@ func (p *Plane) SetMinTier(ctx context.Context, who Actor, req *hutchv1.SetMinTi
 	var row db.SetFloorRow
 	err := p.perform(ctx, who, action{
 		name: "placement.set_min_tier", needs: OrgManage, inputs: details{"min_tier": req.MinTier, "template": req.Template},
-		invalid: cmp.Or(checkFloor(req.MinTier), checkText("template", req.Template, limits.Name), p.checkFloorsTemplate(who, req)),
+		invalid: cmp.Or(checkFloor(req.MinTier), checkText("template", req.Template, limits.Name)),
+		prepare: func(ctx context.Context) error {
+			// A floor that exists can be changed, even if its template is gone.
+			if who.floors.templates[req.Template] != "" {
+				return nil
+			}
+			return p.checkTemplate(ctx, who, req.Template)
+		},
 		intend: func(ctx context.Context, q *db.Queries) (err error) {
 			row, err = q.SetFloor(ctx, db.SetFloorParams{ID: who.orgID, Template: req.Template, MinTier: req.MinTier, Most: limits.TemplateFloors})
 			return whenAbsent(err, fault.New(fault.LimitExceeded, "the org already has floors for %d templates", limits.TemplateFloors))
@@ -103,24 +110,6 @@ func (p *Plane) SetMinTier(ctx context.Context, who Actor, req *hutchv1.SetMinTi
 		},
 	})
 	return p.placementMessage(who, db.GetFloorsRow(row), err)
-}
-
-// checkFloorsTemplate lets a floor that exists be changed, even if its template is gone.
-func (p *Plane) checkFloorsTemplate(who Actor, req *hutchv1.SetMinTierRequest) error {
-	if who.floors.templates[req.Template] != "" {
-		return nil
-	}
-	return p.checkTemplate(who, req.Template)
-}
-
-// checkTemplate refuses a setting for a misspelt template, which would guard nothing.
-func (p *Plane) checkTemplate(who Actor, template string) error {
-	nodes, _ := p.fleet.Open(who.orgID)
-	known := fleet.Templates(nodes)
-	if template == "" || template == DefaultTemplate || slices.Contains(known, template) {
-		return nil
-	}
-	return fault.New(fault.TemplateNotFound, "there is no template %q", template).Because("The templates are: %s.", strings.Join(known, ", "))
 }
 
 func (p *Plane) placementMessage(who Actor, row db.GetFloorsRow, err error) (*hutchv1.Placement, error) {

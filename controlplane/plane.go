@@ -17,8 +17,12 @@ import (
 
 	"hutch.dev/hutch/controlplane/db"
 	"hutch.dev/hutch/controlplane/fleet"
+	"hutch.dev/hutch/controlplane/image"
 	"hutch.dev/hutch/controlplane/keyring"
+	"hutch.dev/hutch/controlplane/store"
 	"hutch.dev/hutch/controlplane/vault"
+	"hutch.dev/hutch/internal/keyed"
+	"hutch.dev/hutch/internal/limits"
 	"hutch.dev/hutch/internal/outbound"
 	"hutch.dev/hutch/internal/tier"
 	"hutch.dev/hutch/migrations"
@@ -36,12 +40,16 @@ type Config struct {
 	Log     *slog.Logger
 	// Wrappers wrap the orgs' keys. The first wraps new ones, and any unwraps. The last resort is one derived from Keys.
 	Wrappers []vault.Wrapper
-	// Outbound reaches OAuth providers. The default is the host's own settings.
+	// Outbound reaches OAuth providers and registries. The default is the host's own settings.
 	Outbound *outbound.Network
 	// PublicURL is where people reach the console.
 	PublicURL string
 	// StarterGrants are private ranges that are open to the starter org, besides any that are stored.
 	StarterGrants []netip.Prefix
+	// Store is where templates are kept. Without one, only those that are built in work.
+	Store store.Backend
+	// Mirrors are asked before the registries that they stand for.
+	Mirrors []image.Mirror
 }
 
 // Plane is one replica of the control plane.
@@ -55,6 +63,13 @@ type Plane struct {
 	outcomes *outcomeWriter
 	vault    *vault.Vault
 	policies policyCache
+
+	store  *store.Store
+	puller *image.Puller
+	images imageCache
+	// loads are layers on their way to nodes. builds and uploads are by org.
+	loads           keyed.Flights[string, struct{}]
+	builds, uploads keyed.Turns[string]
 }
 
 // Open connects to the database, migrates it and, the first time, makes the starter org.
@@ -91,6 +106,8 @@ func Open(ctx context.Context, config Config) (*Plane, error) {
 		return nil, err
 	}
 	p.vault = vault.New(p.queries, append(slices.Clone(config.Wrappers), vault.FromKeyring(config.Keys)))
+	p.store, p.puller = store.New(config.Store, pool, p.vault), image.NewPuller(config.Outbound, config.Mirrors)
+	p.builds.Width, p.uploads.Width = limits.Builds, limits.Uploads
 	p.outcomes = newOutcomeWriter(pool, config.Log)
 	return p, nil
 }

@@ -10,6 +10,7 @@ import (
 
 	"hutch.dev/hutch/controlplane/db"
 	"hutch.dev/hutch/controlplane/fleet"
+	"hutch.dev/hutch/controlplane/store"
 	"hutch.dev/hutch/internal/fault"
 	nodev1 "hutch.dev/hutch/proto/hutch/node/v1"
 )
@@ -54,6 +55,12 @@ func (p *Plane) Run(ctx context.Context, repair bool) {
 		refreshes := &repairs{log: p.config.Log, group: &watchers, slots: make(chan struct{}, repairsAtOnce)}
 		watchers.Go(func() {
 			p.every(ctx, time.Second, "refresh OAuth tokens", func() error { return p.refreshDue(ctx, refreshes) })
+		})
+		watchers.Go(func() {
+			p.every(ctx, collectEvery, "collect the store's garbage", func() error {
+				_, err := p.store.Collect(ctx, store.Grace, store.MemoTime)
+				return err
+			})
 		})
 	}
 	watching := map[string]watcher{}
@@ -167,6 +174,9 @@ func (p *Plane) reconcile(ctx context.Context, node *fleet.Node, r *repairs) err
 	}
 	status, err := node.Status(ctx)
 	if err != nil {
+		return err
+	}
+	if err := p.dropShredded(ctx, node, status.Scopes, r); err != nil {
 		return err
 	}
 	strays := maps.Clone(status.Sandboxes)

@@ -208,7 +208,7 @@ func sandboxMessage(row db.Sandbox, err error) (*hutchv1.Sandbox, error) {
 	}
 	s := &hutchv1.Sandbox{
 		Id: row.ID, Project: row.Project, State: row.State, EndReason: row.EndReason,
-		Template: row.Template, TemplateDigest: row.TemplateDigest, Runtime: row.Runtime, Tier: row.Tier, Capabilities: row.Capabilities,
+		Template: row.Template, Image: row.Image, TemplateDigest: row.TemplateDigest, Runtime: row.Runtime, Tier: row.Tier, Capabilities: row.Capabilities,
 		Vcpu: row.Vcpu, MemoryMib: row.MemoryMib, DiskMib: row.DiskMib, Restarts: row.Restarts,
 		CreatedAt: timestamppb.New(row.CreatedAt), ExpiresAt: timestamppb.New(row.ExpiresAt), EndedAt: timestamp(row.EndedAt),
 	}

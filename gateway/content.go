@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/go-chi/chi/v5"
+	"google.golang.org/protobuf/proto"
 
 	"hutch.dev/hutch/controlplane"
 	"hutch.dev/hutch/internal/fault"
@@ -24,6 +25,8 @@ func (g *gateway) mountContent(r chi.Router) {
 	r.Get("/v1/sandboxes/{id}/tree", g.download(g.readTree))
 	r.Put("/v1/sandboxes/{id}/file", g.upload(g.writeFile, "mode"))
 	r.Put("/v1/sandboxes/{id}/tree", g.upload(g.writeTree))
+	r.Post("/v1/uploads", g.uploadArchive)
+	r.Get("/v1/templates/{id}/archive", g.download(g.exportTemplate))
 }
 
 // fileRef reads the query, which may hold path, user and the named extras.
@@ -135,14 +138,18 @@ func (g *gateway) upload(write func(*http.Request, controlplane.FileRef) (*hutch
 		if err == nil {
 			info, err = write(r, file)
 		}
-		if err != nil {
-			g.refuse(w, r, err)
-			return
-		}
-		encoded, _ := jsonCodec("json").Marshal(info)
-		w.Header().Set("Content-Type", "application/json")
-		_, _ = w.Write(encoded)
+		g.answer(w, r, info, err)
 	}
+}
+
+func (g *gateway) answer(w http.ResponseWriter, r *http.Request, message proto.Message, err error) {
+	if err != nil {
+		g.refuse(w, r, err)
+		return
+	}
+	encoded, _ := jsonCodec("json").Marshal(message)
+	w.Header().Set("Content-Type", "application/json")
+	_, _ = w.Write(encoded)
 }
 
 func (g *gateway) writeFile(r *http.Request, file controlplane.FileRef) (*hutchv1.FileInfo, error) {

@@ -55,6 +55,12 @@ func (g *gateway) mountRPC(r chi.Router) {
 	unary(m, api.SecretServiceLendSecretProcedure, p.LendSecret)
 	unary(m, api.SecretServiceWithdrawSecretProcedure, p.WithdrawSecret)
 
+	stream(m, api.TemplateServiceBuildTemplateProcedure, p.BuildTemplate)
+	unary(m, api.TemplateServiceGetTemplateProcedure, p.GetTemplate)
+	unary(m, api.TemplateServiceListTemplatesProcedure, p.ListTemplates)
+	unary(m, api.TemplateServiceTagTemplateProcedure, p.TagTemplate)
+	unary(m, api.TemplateServiceDeleteTemplateProcedure, p.DeleteTemplate)
+
 	unary(m, api.PlacementServiceGetPlacementProcedure, p.GetPlacement)
 	unary(m, api.PlacementServiceSetMinTierProcedure, p.SetMinTier)
 

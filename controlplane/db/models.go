@@ -84,6 +84,11 @@ type Sandbox struct {
 	Loans          []byte
 	NetworkVersion int64
 	CreatedEpoch   int64
+	Image          string
+	TemplateObject string
+	Build          bool
+	TimeoutSeconds *int32
+	AttendedAt     *time.Time
 }
 
 type Secret struct {
@@ -103,6 +108,23 @@ type Secret struct {
 	ConnectExpires *time.Time
 	CreatedAt      time.Time
 	UpdatedAt      time.Time
+}
+
+type StoreKey struct {
+	OrgID  string
+	Scope  string
+	Sealed []byte
+}
+
+type Template struct {
+	ID        string
+	OrgID     string
+	Name      string
+	Digest    string
+	Scope     string
+	Object    string
+	Size      int64
+	CreatedAt time.Time
 }
 
 type Traffic struct {

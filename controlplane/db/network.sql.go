@@ -128,7 +128,7 @@ func (q *Queries) ListBundleVersions(ctx context.Context, node string) ([]ListBu
 }
 
 const listEgressSandboxes = `-- name: ListEgressSandboxes :many
-SELECT id, org_id, project, created_by, node, state, end_reason, template, template_digest, runtime, tier, vcpu, memory_mib, disk_mib, metadata, idempotency_key, request_digest, restarts, created_at, expires_at, ended_at, capabilities, network, loans, network_version, created_epoch FROM sandboxes WHERE org_id = $1 AND ended_at IS NULL AND ($2::text[] IS NULL OR id = ANY ($2::text[]))
+SELECT id, org_id, project, created_by, node, state, end_reason, template, template_digest, runtime, tier, vcpu, memory_mib, disk_mib, metadata, idempotency_key, request_digest, restarts, created_at, expires_at, ended_at, capabilities, network, loans, network_version, created_epoch, image, template_object, build, timeout_seconds, attended_at FROM sandboxes WHERE org_id = $1 AND ended_at IS NULL AND ($2::text[] IS NULL OR id = ANY ($2::text[]))
 `
 
 type ListEgressSandboxesParams struct {
@@ -173,6 +173,11 @@ func (q *Queries) ListEgressSandboxes(ctx context.Context, arg ListEgressSandbox
 			&i.Loans,
 			&i.NetworkVersion,
 			&i.CreatedEpoch,
+			&i.Image,
+			&i.TemplateObject,
+			&i.Build,
+			&i.TimeoutSeconds,
+			&i.AttendedAt,
 		); err != nil {
 			return nil, err
 		}
@@ -209,7 +214,7 @@ func (q *Queries) ListGrants(ctx context.Context) ([]PrivateGrant, error) {
 }
 
 const lockSandbox = `-- name: LockSandbox :one
-SELECT id, org_id, project, created_by, node, state, end_reason, template, template_digest, runtime, tier, vcpu, memory_mib, disk_mib, metadata, idempotency_key, request_digest, restarts, created_at, expires_at, ended_at, capabilities, network, loans, network_version, created_epoch FROM sandboxes WHERE org_id = $1 AND project = $2 AND id = $3 FOR NO KEY UPDATE
+SELECT id, org_id, project, created_by, node, state, end_reason, template, template_digest, runtime, tier, vcpu, memory_mib, disk_mib, metadata, idempotency_key, request_digest, restarts, created_at, expires_at, ended_at, capabilities, network, loans, network_version, created_epoch, image, template_object, build, timeout_seconds, attended_at FROM sandboxes WHERE org_id = $1 AND project = $2 AND id = $3 FOR NO KEY UPDATE
 `
 
 type LockSandboxParams struct {
@@ -248,6 +253,11 @@ func (q *Queries) LockSandbox(ctx context.Context, arg LockSandboxParams) (Sandb
 		&i.Loans,
 		&i.NetworkVersion,
 		&i.CreatedEpoch,
+		&i.Image,
+		&i.TemplateObject,
+		&i.Build,
+		&i.TimeoutSeconds,
+		&i.AttendedAt,
 	)
 	return i, err
 }
@@ -287,7 +297,7 @@ func (q *Queries) SetNetworkPolicy(ctx context.Context, arg SetNetworkPolicyPara
 
 const setSandboxEgress = `-- name: SetSandboxEgress :one
 UPDATE sandboxes SET network = $3, loans = $4, network_version = network_version + 1 WHERE org_id = $1 AND id = $2
-RETURNING id, org_id, project, created_by, node, state, end_reason, template, template_digest, runtime, tier, vcpu, memory_mib, disk_mib, metadata, idempotency_key, request_digest, restarts, created_at, expires_at, ended_at, capabilities, network, loans, network_version, created_epoch
+RETURNING id, org_id, project, created_by, node, state, end_reason, template, template_digest, runtime, tier, vcpu, memory_mib, disk_mib, metadata, idempotency_key, request_digest, restarts, created_at, expires_at, ended_at, capabilities, network, loans, network_version, created_epoch, image, template_object, build, timeout_seconds, attended_at
 `
 
 type SetSandboxEgressParams struct {
@@ -332,6 +342,11 @@ func (q *Queries) SetSandboxEgress(ctx context.Context, arg SetSandboxEgressPara
 		&i.Loans,
 		&i.NetworkVersion,
 		&i.CreatedEpoch,
+		&i.Image,
+		&i.TemplateObject,
+		&i.Build,
+		&i.TimeoutSeconds,
+		&i.AttendedAt,
 	)
 	return i, err
 }

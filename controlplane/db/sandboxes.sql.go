@@ -13,7 +13,7 @@ import (
 const abandonSandbox = `-- name: AbandonSandbox :one
 UPDATE sandboxes SET state = 'terminating', end_reason = $1
 WHERE org_id = $2 AND id = $3 AND state = $4
-RETURNING id, org_id, project, created_by, node, state, end_reason, template, template_digest, runtime, tier, vcpu, memory_mib, disk_mib, metadata, idempotency_key, request_digest, restarts, created_at, expires_at, ended_at, capabilities, network, loans, network_version, created_epoch
+RETURNING id, org_id, project, created_by, node, state, end_reason, template, template_digest, runtime, tier, vcpu, memory_mib, disk_mib, metadata, idempotency_key, request_digest, restarts, created_at, expires_at, ended_at, capabilities, network, loans, network_version, created_epoch, image, template_object, build, timeout_seconds, attended_at
 `
 
 type AbandonSandboxParams struct {
@@ -59,14 +59,33 @@ func (q *Queries) AbandonSandbox(ctx context.Context, arg AbandonSandboxParams) 
 		&i.Loans,
 		&i.NetworkVersion,
 		&i.CreatedEpoch,
+		&i.Image,
+		&i.TemplateObject,
+		&i.Build,
+		&i.TimeoutSeconds,
+		&i.AttendedAt,
 	)
 	return i, err
+}
+
+const attendSandbox = `-- name: AttendSandbox :exec
+UPDATE sandboxes SET attended_at = now() WHERE org_id = $1 AND id = $2
+`
+
+type AttendSandboxParams struct {
+	OrgID string
+	ID    string
+}
+
+func (q *Queries) AttendSandbox(ctx context.Context, arg AttendSandboxParams) error {
+	_, err := q.db.Exec(ctx, attendSandbox, arg.OrgID, arg.ID)
+	return err
 }
 
 const expireSandbox = `-- name: ExpireSandbox :one
 UPDATE sandboxes SET state = 'terminating', end_reason = 'timeout'
 WHERE org_id = $1 AND id = $2 AND end_reason = '' AND expires_at <= now()
-RETURNING id, org_id, project, created_by, node, state, end_reason, template, template_digest, runtime, tier, vcpu, memory_mib, disk_mib, metadata, idempotency_key, request_digest, restarts, created_at, expires_at, ended_at, capabilities, network, loans, network_version, created_epoch
+RETURNING id, org_id, project, created_by, node, state, end_reason, template, template_digest, runtime, tier, vcpu, memory_mib, disk_mib, metadata, idempotency_key, request_digest, restarts, created_at, expires_at, ended_at, capabilities, network, loans, network_version, created_epoch, image, template_object, build, timeout_seconds, attended_at
 `
 
 type ExpireSandboxParams struct {
@@ -104,6 +123,11 @@ func (q *Queries) ExpireSandbox(ctx context.Context, arg ExpireSandboxParams) (S
 		&i.Loans,
 		&i.NetworkVersion,
 		&i.CreatedEpoch,
+		&i.Image,
+		&i.TemplateObject,
+		&i.Build,
+		&i.TimeoutSeconds,
+		&i.AttendedAt,
 	)
 	return i, err
 }
@@ -138,7 +162,7 @@ func (q *Queries) FilterLiveSandboxes(ctx context.Context, arg FilterLiveSandbox
 }
 
 const getSandbox = `-- name: GetSandbox :one
-SELECT id, org_id, project, created_by, node, state, end_reason, template, template_digest, runtime, tier, vcpu, memory_mib, disk_mib, metadata, idempotency_key, request_digest, restarts, created_at, expires_at, ended_at, capabilities, network, loans, network_version, created_epoch FROM sandboxes WHERE org_id = $1 AND project = $2 AND id = $3
+SELECT id, org_id, project, created_by, node, state, end_reason, template, template_digest, runtime, tier, vcpu, memory_mib, disk_mib, metadata, idempotency_key, request_digest, restarts, created_at, expires_at, ended_at, capabilities, network, loans, network_version, created_epoch, image, template_object, build, timeout_seconds, attended_at FROM sandboxes WHERE org_id = $1 AND project = $2 AND id = $3
 `
 
 type GetSandboxParams struct {
@@ -177,12 +201,17 @@ func (q *Queries) GetSandbox(ctx context.Context, arg GetSandboxParams) (Sandbox
 		&i.Loans,
 		&i.NetworkVersion,
 		&i.CreatedEpoch,
+		&i.Image,
+		&i.TemplateObject,
+		&i.Build,
+		&i.TimeoutSeconds,
+		&i.AttendedAt,
 	)
 	return i, err
 }
 
 const getSandboxByIdempotencyKey = `-- name: GetSandboxByIdempotencyKey :one
-SELECT id, org_id, project, created_by, node, state, end_reason, template, template_digest, runtime, tier, vcpu, memory_mib, disk_mib, metadata, idempotency_key, request_digest, restarts, created_at, expires_at, ended_at, capabilities, network, loans, network_version, created_epoch FROM sandboxes WHERE org_id = $1 AND project = $2 AND idempotency_key = $3
+SELECT id, org_id, project, created_by, node, state, end_reason, template, template_digest, runtime, tier, vcpu, memory_mib, disk_mib, metadata, idempotency_key, request_digest, restarts, created_at, expires_at, ended_at, capabilities, network, loans, network_version, created_epoch, image, template_object, build, timeout_seconds, attended_at FROM sandboxes WHERE org_id = $1 AND project = $2 AND idempotency_key = $3
 `
 
 type GetSandboxByIdempotencyKeyParams struct {
@@ -221,20 +250,26 @@ func (q *Queries) GetSandboxByIdempotencyKey(ctx context.Context, arg GetSandbox
 		&i.Loans,
 		&i.NetworkVersion,
 		&i.CreatedEpoch,
+		&i.Image,
+		&i.TemplateObject,
+		&i.Build,
+		&i.TimeoutSeconds,
+		&i.AttendedAt,
 	)
 	return i, err
 }
 
 const insertSandbox = `-- name: InsertSandbox :one
 INSERT INTO sandboxes (id, org_id, project, created_by, node, state, template, template_digest, runtime, tier, capabilities,
-    vcpu, memory_mib, disk_mib, metadata, idempotency_key, request_digest, network, loans, created_epoch, expires_at)
+    vcpu, memory_mib, disk_mib, metadata, idempotency_key, request_digest, network, loans, created_epoch,
+    image, template_object, build, timeout_seconds, expires_at)
 VALUES ($1, $2, $3, $4, $5, 'running', $6, $7, $8, $9, $10,
     $11, $12, $13, $14, $15, $16,
     coalesce($17::jsonb, '{"mode": "allowlist"}'), coalesce($18::jsonb, '[]'), (SELECT o.policy_epoch FROM orgs o WHERE o.id = $2),
-    now() + make_interval(secs => $19::integer))
+    $19, $20, $21, $22::integer, now() + make_interval(secs => $22::integer))
 ON CONFLICT (org_id, project, idempotency_key) WHERE idempotency_key IS NOT NULL
 DO UPDATE SET restarts = sandboxes.restarts
-RETURNING id, org_id, project, created_by, node, state, end_reason, template, template_digest, runtime, tier, vcpu, memory_mib, disk_mib, metadata, idempotency_key, request_digest, restarts, created_at, expires_at, ended_at, capabilities, network, loans, network_version, created_epoch
+RETURNING id, org_id, project, created_by, node, state, end_reason, template, template_digest, runtime, tier, vcpu, memory_mib, disk_mib, metadata, idempotency_key, request_digest, restarts, created_at, expires_at, ended_at, capabilities, network, loans, network_version, created_epoch, image, template_object, build, timeout_seconds, attended_at
 `
 
 type InsertSandboxParams struct {
@@ -256,6 +291,9 @@ type InsertSandboxParams struct {
 	RequestDigest  []byte
 	Network        []byte
 	Loans          []byte
+	Image          string
+	TemplateObject string
+	Build          bool
 	TimeoutSeconds int32
 }
 
@@ -280,6 +318,9 @@ func (q *Queries) InsertSandbox(ctx context.Context, arg InsertSandboxParams) (S
 		arg.RequestDigest,
 		arg.Network,
 		arg.Loans,
+		arg.Image,
+		arg.TemplateObject,
+		arg.Build,
 		arg.TimeoutSeconds,
 	)
 	var i Sandbox
@@ -310,6 +351,11 @@ func (q *Queries) InsertSandbox(ctx context.Context, arg InsertSandboxParams) (S
 		&i.Loans,
 		&i.NetworkVersion,
 		&i.CreatedEpoch,
+		&i.Image,
+		&i.TemplateObject,
+		&i.Build,
+		&i.TimeoutSeconds,
+		&i.AttendedAt,
 	)
 	return i, err
 }
@@ -346,7 +392,7 @@ func (q *Queries) ListExpiredSandboxes(ctx context.Context, node string) ([]List
 }
 
 const listNodeSandboxes = `-- name: ListNodeSandboxes :many
-SELECT id, org_id, project, state, restarts, (extract(epoch FROM now() - created_at))::float8 AS age_seconds
+SELECT id, org_id, project, state, restarts, (extract(epoch FROM now() - coalesce(attended_at, created_at)))::float8 AS age_seconds
 FROM sandboxes WHERE node = $1 AND ended_at IS NULL
 `
 
@@ -387,7 +433,7 @@ func (q *Queries) ListNodeSandboxes(ctx context.Context, node string) ([]ListNod
 }
 
 const listSandboxes = `-- name: ListSandboxes :many
-SELECT id, org_id, project, created_by, node, state, end_reason, template, template_digest, runtime, tier, vcpu, memory_mib, disk_mib, metadata, idempotency_key, request_digest, restarts, created_at, expires_at, ended_at, capabilities, network, loans, network_version, created_epoch FROM sandboxes
+SELECT id, org_id, project, created_by, node, state, end_reason, template, template_digest, runtime, tier, vcpu, memory_mib, disk_mib, metadata, idempotency_key, request_digest, restarts, created_at, expires_at, ended_at, capabilities, network, loans, network_version, created_epoch, image, template_object, build, timeout_seconds, attended_at FROM sandboxes
 WHERE org_id = $1 AND project = $2
   AND state = ANY ($3::text[])
   AND ($4::text = '' OR template = $4)
@@ -452,6 +498,11 @@ func (q *Queries) ListSandboxes(ctx context.Context, arg ListSandboxesParams) ([
 			&i.Loans,
 			&i.NetworkVersion,
 			&i.CreatedEpoch,
+			&i.Image,
+			&i.TemplateObject,
+			&i.Build,
+			&i.TimeoutSeconds,
+			&i.AttendedAt,
 		); err != nil {
 			return nil, err
 		}
@@ -468,7 +519,7 @@ UPDATE sandboxes SET state = 'terminated', ended_at = coalesce(ended_at, now()),
     loans = (SELECT coalesce(jsonb_agg(loan - 'sealed'), '[]') FROM jsonb_array_elements(loans) loan),
     idempotency_key = CASE end_reason WHEN 'start_failed' THEN NULL ELSE idempotency_key END
 WHERE org_id = $1 AND id = $2
-RETURNING id, org_id, project, created_by, node, state, end_reason, template, template_digest, runtime, tier, vcpu, memory_mib, disk_mib, metadata, idempotency_key, request_digest, restarts, created_at, expires_at, ended_at, capabilities, network, loans, network_version, created_epoch
+RETURNING id, org_id, project, created_by, node, state, end_reason, template, template_digest, runtime, tier, vcpu, memory_mib, disk_mib, metadata, idempotency_key, request_digest, restarts, created_at, expires_at, ended_at, capabilities, network, loans, network_version, created_epoch, image, template_object, build, timeout_seconds, attended_at
 `
 
 type MarkSandboxTerminatedParams struct {
@@ -507,6 +558,11 @@ func (q *Queries) MarkSandboxTerminated(ctx context.Context, arg MarkSandboxTerm
 		&i.Loans,
 		&i.NetworkVersion,
 		&i.CreatedEpoch,
+		&i.Image,
+		&i.TemplateObject,
+		&i.Build,
+		&i.TimeoutSeconds,
+		&i.AttendedAt,
 	)
 	return i, err
 }
@@ -516,7 +572,7 @@ UPDATE sandboxes SET
     state = CASE end_reason WHEN '' THEN 'terminating' ELSE state END,
     end_reason = CASE WHEN end_reason <> '' THEN end_reason WHEN expires_at <= now() THEN 'timeout' ELSE $1::text END
 WHERE org_id = $2 AND project = $3 AND id = $4
-RETURNING id, org_id, project, created_by, node, state, end_reason, template, template_digest, runtime, tier, vcpu, memory_mib, disk_mib, metadata, idempotency_key, request_digest, restarts, created_at, expires_at, ended_at, capabilities, network, loans, network_version, created_epoch
+RETURNING id, org_id, project, created_by, node, state, end_reason, template, template_digest, runtime, tier, vcpu, memory_mib, disk_mib, metadata, idempotency_key, request_digest, restarts, created_at, expires_at, ended_at, capabilities, network, loans, network_version, created_epoch, image, template_object, build, timeout_seconds, attended_at
 `
 
 type MarkSandboxTerminatingParams struct {
@@ -562,6 +618,11 @@ func (q *Queries) MarkSandboxTerminating(ctx context.Context, arg MarkSandboxTer
 		&i.Loans,
 		&i.NetworkVersion,
 		&i.CreatedEpoch,
+		&i.Image,
+		&i.TemplateObject,
+		&i.Build,
+		&i.TimeoutSeconds,
+		&i.AttendedAt,
 	)
 	return i, err
 }
@@ -582,9 +643,11 @@ func (q *Queries) SetSandboxRestarts(ctx context.Context, arg SetSandboxRestarts
 }
 
 const setSandboxState = `-- name: SetSandboxState :one
-UPDATE sandboxes SET state = CASE end_reason WHEN '' THEN $1::text ELSE state END
+UPDATE sandboxes SET state = CASE end_reason WHEN '' THEN $1::text ELSE state END,
+    expires_at = CASE WHEN end_reason <> '' OR state = $1 OR timeout_seconds IS NULL THEN expires_at
+        ELSE now() + make_interval(secs => timeout_seconds + CASE $1 WHEN 'starting' THEN 6 * 3600 ELSE 0 END) END
 WHERE org_id = $2 AND id = $3 AND set_config('synchronous_commit', 'off', true) IS NOT NULL
-RETURNING id, org_id, project, created_by, node, state, end_reason, template, template_digest, runtime, tier, vcpu, memory_mib, disk_mib, metadata, idempotency_key, request_digest, restarts, created_at, expires_at, ended_at, capabilities, network, loans, network_version, created_epoch
+RETURNING id, org_id, project, created_by, node, state, end_reason, template, template_digest, runtime, tier, vcpu, memory_mib, disk_mib, metadata, idempotency_key, request_digest, restarts, created_at, expires_at, ended_at, capabilities, network, loans, network_version, created_epoch, image, template_object, build, timeout_seconds, attended_at
 `
 
 type SetSandboxStateParams struct {
@@ -593,7 +656,7 @@ type SetSandboxStateParams struct {
 	ID    string
 }
 
-// Between starting and running; an ending sandbox is left as it is.
+// Between starting and running; an ending sandbox is left as it is. Its timeout counts from when it runs.
 // Needn't wait for the disk: if this is lost, the reconciler learns the state from the node.
 func (q *Queries) SetSandboxState(ctx context.Context, arg SetSandboxStateParams) (Sandbox, error) {
 	row := q.db.QueryRow(ctx, setSandboxState, arg.State, arg.OrgID, arg.ID)
@@ -625,6 +688,11 @@ func (q *Queries) SetSandboxState(ctx context.Context, arg SetSandboxStateParams
 		&i.Loans,
 		&i.NetworkVersion,
 		&i.CreatedEpoch,
+		&i.Image,
+		&i.TemplateObject,
+		&i.Build,
+		&i.TimeoutSeconds,
+		&i.AttendedAt,
 	)
 	return i, err
 }
@@ -634,7 +702,7 @@ UPDATE sandboxes SET expires_at = CASE
     WHEN end_reason = '' AND expires_at > now() THEN now() + make_interval(secs => $1::integer)
     ELSE expires_at END
 WHERE org_id = $2 AND project = $3 AND id = $4
-RETURNING id, org_id, project, created_by, node, state, end_reason, template, template_digest, runtime, tier, vcpu, memory_mib, disk_mib, metadata, idempotency_key, request_digest, restarts, created_at, expires_at, ended_at, capabilities, network, loans, network_version, created_epoch
+RETURNING id, org_id, project, created_by, node, state, end_reason, template, template_digest, runtime, tier, vcpu, memory_mib, disk_mib, metadata, idempotency_key, request_digest, restarts, created_at, expires_at, ended_at, capabilities, network, loans, network_version, created_epoch, image, template_object, build, timeout_seconds, attended_at
 `
 
 type SetSandboxTimeoutParams struct {
@@ -680,6 +748,11 @@ func (q *Queries) SetSandboxTimeout(ctx context.Context, arg SetSandboxTimeoutPa
 		&i.Loans,
 		&i.NetworkVersion,
 		&i.CreatedEpoch,
+		&i.Image,
+		&i.TemplateObject,
+		&i.Build,
+		&i.TimeoutSeconds,
+		&i.AttendedAt,
 	)
 	return i, err
 }

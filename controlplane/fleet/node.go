@@ -53,7 +53,7 @@ type Node struct {
 func newNode(name, address string, identity pki.Identity) *Node {
 	n := &Node{Name: name, address: address, transport: &http.Transport{
 		TLSClientConfig: identity.ClientConfig(name), TLSHandshakeTimeout: 30 * time.Second,
-		MaxIdleConnsPerHost: 128, IdleConnTimeout: time.Minute, DisableCompression: true,
+		MaxIdleConnsPerHost: 128, IdleConnTimeout: time.Minute, DisableCompression: true, ExpectContinueTimeout: time.Minute,
 	}}
 	n.transport.DialContext = func(ctx context.Context, network, address string) (net.Conn, error) {
 		conn, err := (&net.Dialer{Timeout: 5 * time.Second}).DialContext(ctx, network, address)
@@ -95,7 +95,11 @@ func (n *Node) Status(ctx context.Context) (*nodev1.GetStatusResponse, error) {
 
 // Create starts a sandbox, and reports whether it came from the node's pool.
 func (n *Node) Create(ctx context.Context, req *nodev1.CreateSandboxRequest) (fromPool bool, err error) {
-	ctx, cancel := context.WithTimeout(ctx, lifecyclePatience)
+	patience := lifecyclePatience
+	if !req.OnlyFromPool {
+		patience += limits.MaxReadySeconds * time.Second
+	}
+	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	n.load.Add(1)
 	res, err := n.rpc.CreateSandbox(ctx, req)
@@ -120,22 +124,29 @@ func (n *Node) Call(ctx context.Context, sandboxID string, req *guestproto.Reque
 	if err != nil {
 		return err
 	}
-	res, err := n.transport.RoundTrip(post)
+	res, err := n.send(post)
 	if err != nil {
-		return n.explain(err)
+		return err
 	}
 	defer res.Body.Close()
-	if res.StatusCode != http.StatusOK {
-		refusal := new(fault.Error)
-		if err := json.NewDecoder(io.LimitReader(res.Body, limits.MiB)).Decode(refusal); err != nil {
-			return n.explain(err)
-		}
-		return refusal
-	}
 	if err := guestproto.Receive(res.Body, h); err != nil {
 		return err
 	}
 	// Reaching the body's end keeps the connection for the next call.
 	_, _ = res.Body.Read(make([]byte, 1))
 	return nil
+}
+
+// send makes a request to one of the routes that are not Connect's.
+func (n *Node) send(req *http.Request) (*http.Response, error) {
+	res, err := n.transport.RoundTrip(req)
+	if err != nil || res.StatusCode == http.StatusOK {
+		return res, n.explain(err)
+	}
+	defer res.Body.Close()
+	refusal := new(fault.Error)
+	if err := json.NewDecoder(io.LimitReader(res.Body, limits.MiB)).Decode(refusal); err != nil {
+		return nil, n.explain(err)
+	}
+	return nil, refusal
 }

@@ -12,10 +12,15 @@ import (
 
 // Need is what a sandbox asks of its node.
 type Need struct {
-	OrgID             string
-	MinTier, Template string
-	Labels            map[string]string
-	VCPU, MemoryMiB   int32
+	OrgID   string
+	MinTier string
+	// Template is a built-in one, and Capability one that the template needs. Either may be empty.
+	Template, Capability string
+	Labels               map[string]string
+	VCPU, MemoryMiB      int32
+	// Prefer names the node to take if it fits. Steady takes the first by name, instead of the one with most room.
+	Prefer string
+	Steady bool
 }
 
 // Placement is a node, as it was when it was chosen.
@@ -91,9 +96,13 @@ func (f *Fleet) Place(need Need) (Placement, error) {
 	if !labelled {
 		return Placement{}, fault.New(fault.LabelsUnavailable, "no node of the tier %s or better has the labels %s", need.MinTier, FormatLabels(need.Labels))
 	}
-	if !narrow(func(p Placement) bool { return p.Status.Templates[need.Template] != "" }) {
+	if need.Capability != "" && !narrow(func(p Placement) bool { return slices.Contains(p.Status.Capabilities, need.Capability) }) {
+		return Placement{}, fault.New(fault.CapabilityUnavailable, "the template needs the capability %s, which the %s runtime doesn't have", need.Capability, fit[0].Status.Runtime).
+			Because("Only a sandbox that is a virtual machine can run dockerd.").Remedy("Use another template, or have the operator add a node of the firecracker runtime.")
+	}
+	if need.Template != "" && !narrow(func(p Placement) bool { return p.Status.Templates[need.Template] != "" }) {
 		return Placement{}, fault.New(fault.TemplateNotFound, "there is no template %q", need.Template).
-			Because("The templates are: %s.", strings.Join(Templates(fit), ", "))
+			Because("The nodes have only: %s.", strings.Join(Templates(fit), ", ")).Remedy("The operator can build or import it on a node.")
 	}
 	var cpus, memory int32
 	if !narrow(func(p Placement) bool {
@@ -106,6 +115,11 @@ func (f *Fleet) Place(need Need) (Placement, error) {
 	// Last, so that a request that only has to wait is told so, and can be retried.
 	if !narrow(func(p Placement) bool { return p.Node.Up() }) {
 		return Placement{}, down()
+	}
+	if need.Steady {
+		return slices.MinFunc(fit, func(a, b Placement) int { return strings.Compare(a.Node.Name, b.Node.Name) }), nil
+	} else if need.Prefer != "" {
+		narrow(func(p Placement) bool { return p.Node.Name == need.Prefer && p.spare() > 0 })
 	}
 	return slices.MaxFunc(fit, func(a, b Placement) int { return int(a.spare() - b.spare()) }), nil
 }

@@ -1,5 +1,5 @@
 // Package vault keeps each org's keys. One of the installation's wrapping keys wraps the org's own, which seals the
-// key of its secrets and the key of its CA. None of them leaves the control plane.
+// keys of its secrets, its CA and its store. None of them leaves the control plane.
 package vault
 
 import (
@@ -28,8 +28,8 @@ type Vault struct {
 
 // Org is one org's keys.
 type Org struct {
-	secrets   key
-	authority *authority
+	own, secrets key
+	authority    *authority
 }
 
 // New returns a vault whose first wrapper wraps from now on. Any of them unwraps.
@@ -126,7 +126,7 @@ func (v *Vault) load(ctx context.Context, row db.OrgKey) (*Org, error) {
 		return nil, fmt.Errorf("the keys of org %s: %w", row.OrgID, err)
 	}
 	ca, err := parseAuthority(row.CaCertificate, caKey)
-	return &Org{newKey(secrets), ca}, err
+	return &Org{newKey(own), newKey(secrets), ca}, err
 }
 
 // Rewrap puts every org's key under the first wrapper, and returns how many were not. It can be interrupted and repeated.
@@ -168,3 +168,9 @@ func (o *Org) Open(label string, sealed []byte) (secret.String, error) {
 	plain, err := o.secrets.open(label, sealed)
 	return secret.New(string(plain)), err
 }
+
+// SealKey encrypts another key of the org's, for the place that label names.
+func (o *Org) SealKey(label string, key []byte) []byte { return o.own.seal(label, key) }
+
+// OpenKey undoes SealKey.
+func (o *Org) OpenKey(label string, sealed []byte) ([]byte, error) { return o.own.open(label, sealed) }

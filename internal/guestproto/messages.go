@@ -74,6 +74,9 @@ type Request struct {
 	// Length bounds a read. Zero reads to the end.
 	Length int64 `json:"length,omitempty"`
 
+	// Skip has the paths that OpChanges leaves out.
+	Skip []string `json:"skip,omitempty"`
+
 	Renewal *Renewal `json:"renewal,omitempty"`
 	// Certificates are PEM.
 	Certificates string `json:"certificates,omitempty"`

@@ -10,6 +10,8 @@ var presets = map[string][]string{
 	"pypi":   {"pypi.org", "files.pythonhosted.org"},
 	"npm":    {"registry.npmjs.org", "registry.yarnpkg.com"},
 	"debian": {"deb.debian.org", "security.debian.org"},
+	"ubuntu": {"archive.ubuntu.com", "security.ubuntu.com", "ports.ubuntu.com"},
+	"alpine": {"dl-cdn.alpinelinux.org"},
 	"go":     {"proxy.golang.org", "sum.golang.org"},
 	"crates": {"index.crates.io", "static.crates.io"},
 	"github": {
@@ -17,6 +19,9 @@ var presets = map[string][]string{
 		"objects.githubusercontent.com", "release-assets.githubusercontent.com",
 	},
 }
+
+// PackagePresets are those of package registries, which a build may reach unasked.
+var PackagePresets = []string{"alpine", "crates", "debian", "go", "npm", "pypi", "ubuntu"}
 
 // PresetNames returns every preset's name, sorted.
 func PresetNames() []string { return slices.Sorted(maps.Keys(presets)) }

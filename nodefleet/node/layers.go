@@ -150,7 +150,7 @@ const changesPatience = time.Hour
 
 // writeChanges sends what a step of a build has written. Its sandbox is of no use afterwards.
 func (n *Node) writeChanges(r *http.Request, out frames) error {
-	ctx, s := r.Context(), n.find(r.PathValue("sandbox"))
+	ctx, s, skip := r.Context(), n.find(r.PathValue("sandbox")), r.URL.Query()["skip"]
 	if s == nil {
 		return notHere(r.PathValue("sandbox"))
 	}
@@ -163,7 +163,7 @@ func (n *Node) writeChanges(r *http.Request, out frames) error {
 		return err
 	}
 	if !n.info.HostMounts {
-		return box.Call(ctx, s.slot.box, &guestproto.Request{Op: guestproto.OpChanges}, changesPatience, guestproto.Handlers{Data: func(data []byte) error {
+		return box.Call(ctx, s.slot.box, &guestproto.Request{Op: guestproto.OpChanges, Skip: skip}, changesPatience, guestproto.Handlers{Data: func(data []byte) error {
 			_, err := out.Write(data)
 			return err
 		}})
@@ -186,5 +186,5 @@ func (n *Node) writeChanges(r *http.Request, out frames) error {
 		return err
 	}
 	defer unix.Close(upper)
-	return changes.Write(out, upper)
+	return changes.Write(out, upper, skip...)
 }

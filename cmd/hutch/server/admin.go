@@ -21,17 +21,19 @@ import (
 
 func adminCommand() *cobra.Command {
 	return cli.Group("admin", "Set an installation up", addNodeCommand(), setNodeCommand(), listNodesCommand(),
-		grantCommand(), ungrantCommand(), listGrantsCommand(), createWrapKeyCommand(), rewrapCommand(),
+		grantCommand(), ungrantCommand(), listGrantsCommand(), createWrapKeyCommand(), rewrapCommand(), collectCommand(), shredCommand(),
 		&cobra.Command{
 			Use: "create-keys FILE", Short: "Write the pepper and the certificate authority that all replicas share", Args: cobra.ExactArgs(1),
 			RunE: func(_ *cobra.Command, args []string) error { return keyring.Create(args[0]) },
 		},
 		withOutbound(&cobra.Command{
-			Use: "build-base", Short: "Build the base template on this host, unless it is current", Args: cobra.NoArgs,
-			RunE: untilSignal(func(ctx context.Context) error {
-				_, err := template.DefaultCache.EnsureBase(ctx, os.Stderr)
-				return err
-			}),
+			Use: "build-base [TEMPLATE]", Short: "Build the base template on this host, or the docker one, unless it is current", Args: cobra.MaximumNArgs(1),
+			RunE: func(cmd *cobra.Command, args []string) error {
+				return untilSignal(func(ctx context.Context) error {
+					_, err := template.DefaultCache.Ensure(ctx, append(args, template.Base)[0], os.Stderr)
+					return err
+				})(cmd, args)
+			},
 		}),
 		withOutbound(&cobra.Command{
 			Use: "build-guest-kernel", Short: "Make Debian's newest kernel the one that Firecracker sandboxes boot, and print its digests", Args: cobra.NoArgs,
@@ -51,20 +53,25 @@ func planeCommand(use, short string, run func(context.Context, *controlplane.Pla
 	var keys, devDir string
 	var out outboundFlags
 	var wrap wrapFlag
+	var storage storeFlags
 	cmd := &cobra.Command{
 		Use: use, Short: short + " (reads " + databaseVariable + ")", Args: cobra.ExactArgs(strings.Count(use, " ")),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			database := os.Getenv(databaseVariable)
+			database, storeDir := os.Getenv(databaseVariable), defaultStore
 			if devDir != "" {
 				dir, _ := filepath.Abs(devDir)
-				database, keys = postgres.URL(filepath.Join(dir, "postgres")), filepath.Join(dir, "keys.json")
+				database, keys, storeDir = postgres.URL(filepath.Join(dir, "postgres")), filepath.Join(dir, "keys.json"), filepath.Join(dir, devStore)
 			} else if database == "" {
 				return errors.New("set " + databaseVariable + " to a PostgreSQL URL, or name a running `hutch dev` with --data-dir instead of --keys")
 			}
 			if err := out.connect(); err != nil {
 				return err
 			}
-			plane, err := openPlane(cmd.Context(), controlplane.Config{DatabaseURL: database, MinTier: tier.HardwareKVM, Outbound: out.network}, keys, wrap)
+			config := controlplane.Config{DatabaseURL: database, MinTier: tier.HardwareKVM, Outbound: out.network}
+			if err := storage.apply(cmd.Context(), &config, storeDir); err != nil {
+				return err
+			}
+			plane, err := openPlane(cmd.Context(), config, keys, wrap)
 			if err != nil {
 				return err
 			}
@@ -76,6 +83,7 @@ func planeCommand(use, short string, run func(context.Context, *controlplane.Pla
 	cmd.Flags().StringVar(&devDir, "data-dir", "", "work on the running 'hutch dev' that has this directory instead")
 	out.addTo(cmd)
 	wrap.addTo(cmd)
+	storage.addTo(cmd, "as for hutch serve, or hutch dev")
 	cmd.MarkFlagsOneRequired("keys", "data-dir")
 	cmd.MarkFlagsMutuallyExclusive("keys", "data-dir")
 	return cmd

@@ -25,6 +25,7 @@ type dev struct {
 	dir, address string
 	wrap         wrapFlag
 	private      []string
+	storage      storeFlags
 }
 
 func devCommand() *cobra.Command {
@@ -38,6 +39,8 @@ func devCommand() *cobra.Command {
 	cmd.Flags().StringVar(&d.address, "listen", "127.0.0.1:8080", "the address to serve the console and the API on")
 	cmd.Flags().StringSliceVar(&d.private, "allow-private", nil, "a private range to open to the starter org, this machine's addresses in it too")
 	d.wrap.addTo(cmd)
+	d.storage.addTo(cmd, "DATA-DIR/"+devStore)
+	d.storage.addMirrors(cmd)
 	return cmd
 }
 
@@ -57,6 +60,10 @@ func (d *dev) run(ctx context.Context) (err error) {
 	}
 	d.outbound.GrantsCoverNodes = true
 	if err := d.check(); err != nil {
+		return err
+	}
+	config.Outbound = d.network
+	if err := d.storage.apply(ctx, &config, d.path(devStore)); err != nil {
 		return err
 	}
 	if err := os.MkdirAll(d.dir, 0o700); err != nil {
@@ -93,7 +100,7 @@ func (d *dev) run(ctx context.Context) (err error) {
 	}
 	defer func() { err = errors.Join(err, n.Halt(), n.Close()) }()
 	r := replica{parts: allParts, publicURL: localURL(listener)}
-	config.DatabaseURL, config.MinTier, config.Outbound, config.PublicURL = database.URL, n.Info().Tier, d.network, r.publicURL
+	config.DatabaseURL, config.MinTier, config.PublicURL = database.URL, n.Info().Tier, r.publicURL
 	if r.plane, err = openPlane(ctx, config, d.path("keys.json"), d.wrap); err != nil {
 		return err
 	}

@@ -1,6 +1,7 @@
 package server
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -29,6 +30,7 @@ import (
 type nodeFlags struct {
 	runtime, tier          string
 	poolSize, maxSandboxes int
+	poolBudget, cacheMiB   int
 	debug                  bool
 	mbit                   int
 	lease                  time.Duration
@@ -39,7 +41,9 @@ func (f *nodeFlags) addTo(cmd *cobra.Command, defaultRuntime, runtimeHelp string
 	cmd.Flags().StringVar(&f.runtime, "runtime", defaultRuntime, "what isolates sandboxes: "+strings.Join(box.Runtimes, ", ")+runtimeHelp)
 	cmd.Flags().StringVar(&f.tier, "tier", "", "the tier to declare, which the runtime must reach on this host (default: the best that it does)")
 	cmd.Flags().BoolVar(&f.debug, "debug", false, "also log how long each virtual machine took to start")
-	cmd.Flags().IntVar(&f.poolSize, "pool-size", 4, "how many started sandboxes to keep ready")
+	cmd.Flags().IntVar(&f.poolSize, "pool-size", 4, "how many started sandboxes of the base template to keep ready")
+	cmd.Flags().IntVar(&f.poolBudget, "pool-budget", 0, "how many to keep ready in all, of whatever is in demand (default: four times --pool-size)")
+	cmd.Flags().IntVar(&f.cacheMiB, "cache-mib", 0, "how much of the disk tenants' templates may take (default: half)")
 	cmd.Flags().IntVar(&f.maxSandboxes, "max-sandboxes", 1000, "how many sandboxes to run at most")
 	cmd.Flags().IntVar(&f.mbit, "egress-mbit", limits.DefaultMbit, "each sandbox's bandwidth in each direction, in megabits a second")
 	f.outboundFlags.addTo(cmd)
@@ -55,6 +59,9 @@ func checkRuntime(name string) error {
 func (f *nodeFlags) check() error {
 	if f.poolSize < 0 || f.poolSize > 1000 || f.maxSandboxes < 1 || f.maxSandboxes > 5000 {
 		return errors.New("--pool-size is from 0 to 1000, and --max-sandboxes from 1 to 5000")
+	}
+	if f.poolBudget != 0 && f.poolBudget < f.poolSize || f.poolBudget > 5000 || f.cacheMiB < 0 || f.cacheMiB > 1<<30 {
+		return errors.New("--pool-budget is from --pool-size to 5000, and --cache-mib from 1 to 1073741824")
 	}
 	if f.mbit < 1 || f.mbit > 1_000_000 {
 		return errors.New("--egress-mbit is from 1 to 1000000")
@@ -76,6 +83,7 @@ func (f *nodeFlags) open(ctx context.Context, dir, runtime string) (_ *node.Node
 		logLevel.Set(slog.LevelDebug)
 	}
 	config := node.Config{Tier: f.tier, Templates: template.DefaultCache, PoolSize: f.poolSize, MaxSandboxes: f.maxSandboxes, Log: log}
+	config.PoolBudget, config.CacheBytes = cmp.Or(f.poolBudget, 4*f.poolSize), int64(f.cacheMiB)*limits.MiB
 	config.Egress = egress.Config{Network: f.network, Mbit: f.mbit, Lease: f.lease}
 	if config.Dir, err = filepath.Abs(dir); err != nil {
 		return nil, err
@@ -86,7 +94,13 @@ func (f *nodeFlags) open(ctx context.Context, dir, runtime string) (_ *node.Node
 	if _, err := config.Templates.EnsureBase(ctx, os.Stderr); err != nil {
 		return nil, err
 	}
-	return node.Open(ctx, config)
+	n, err := node.Open(ctx, config)
+	if err == nil && slices.Contains(n.Info().Capabilities, box.Docker) {
+		if _, err := config.Templates.Ensure(ctx, template.Docker, os.Stderr); err != nil {
+			log.Warn("the node runs without the docker template: run `hutch admin build-base docker`, or import it", "error", err)
+		}
+	}
+	return n, err
 }
 
 func newRuntime(ctx context.Context, name string) (box.Runtime, error) {

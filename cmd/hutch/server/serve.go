@@ -42,6 +42,7 @@ func serveCommand() *cobra.Command {
 	var keys, address, minTier string
 	var out outboundFlags
 	var wrap wrapFlag
+	var storage storeFlags
 	cmd := &cobra.Command{
 		Use: "serve", Args: cobra.NoArgs,
 		Short: "Run a replica of the gateway, the console and the control plane (reads " + databaseVariable + ")",
@@ -56,6 +57,9 @@ func serveCommand() *cobra.Command {
 			defer listener.Close()
 			r.publicURL = strings.TrimRight(cmp.Or(r.publicURL, localURL(listener)), "/")
 			config := controlplane.Config{DatabaseURL: os.Getenv(databaseVariable), MinTier: minTier, Outbound: out.network, PublicURL: r.publicURL}
+			if err := storage.apply(ctx, &config, defaultStore); err != nil {
+				return err
+			}
 			if r.plane, err = openPlane(ctx, config, keys, wrap); err != nil {
 				return err
 			}
@@ -65,6 +69,8 @@ func serveCommand() *cobra.Command {
 	}
 	out.addTo(cmd)
 	wrap.addTo(cmd)
+	storage.addTo(cmd, defaultStore)
+	storage.addMirrors(cmd)
 	flags := cmd.Flags()
 	flags.StringVar(&keys, "keys", "", keysHelp)
 	_ = cmd.MarkFlagRequired("keys")

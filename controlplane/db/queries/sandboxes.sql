@@ -1,11 +1,12 @@
 -- As running, in the hope of a pooled box. With an idempotency key that is taken, returns the earlier sandbox.
 -- name: InsertSandbox :one
 INSERT INTO sandboxes (id, org_id, project, created_by, node, state, template, template_digest, runtime, tier, capabilities,
-    vcpu, memory_mib, disk_mib, metadata, idempotency_key, request_digest, network, loans, created_epoch, expires_at)
+    vcpu, memory_mib, disk_mib, metadata, idempotency_key, request_digest, network, loans, created_epoch,
+    image, template_object, build, timeout_seconds, expires_at)
 VALUES (@id, @org_id, @project, @created_by, @node, 'running', @template, @template_digest, @runtime, @tier, @capabilities,
     @vcpu, @memory_mib, @disk_mib, @metadata, @idempotency_key, @request_digest,
     coalesce(sqlc.narg(network)::jsonb, '{"mode": "allowlist"}'), coalesce(sqlc.narg(loans)::jsonb, '[]'), (SELECT o.policy_epoch FROM orgs o WHERE o.id = @org_id),
-    now() + make_interval(secs => @timeout_seconds::integer))
+    @image, @template_object, @build, @timeout_seconds::integer, now() + make_interval(secs => @timeout_seconds::integer))
 ON CONFLICT (org_id, project, idempotency_key) WHERE idempotency_key IS NOT NULL
 DO UPDATE SET restarts = sandboxes.restarts
 RETURNING *;
@@ -33,12 +34,17 @@ UPDATE sandboxes SET expires_at = CASE
 WHERE org_id = @org_id AND project = @project AND id = @id
 RETURNING *;
 
--- Between starting and running; an ending sandbox is left as it is.
+-- Between starting and running; an ending sandbox is left as it is. Its timeout counts from when it runs.
 -- Needn't wait for the disk: if this is lost, the reconciler learns the state from the node.
 -- name: SetSandboxState :one
-UPDATE sandboxes SET state = CASE end_reason WHEN '' THEN @state::text ELSE state END
+UPDATE sandboxes SET state = CASE end_reason WHEN '' THEN @state::text ELSE state END,
+    expires_at = CASE WHEN end_reason <> '' OR state = @state OR timeout_seconds IS NULL THEN expires_at
+        ELSE now() + make_interval(secs => timeout_seconds + CASE @state WHEN 'starting' THEN 6 * 3600 ELSE 0 END) END
 WHERE org_id = @org_id AND id = @id AND set_config('synchronous_commit', 'off', true) IS NOT NULL
 RETURNING *;
+
+-- name: AttendSandbox :exec
+UPDATE sandboxes SET attended_at = now() WHERE org_id = $1 AND id = $2;
 
 -- The first reason stands.
 -- name: MarkSandboxTerminating :one
@@ -71,7 +77,7 @@ RETURNING *;
 UPDATE sandboxes SET restarts = $3 WHERE org_id = $1 AND id = $2;
 
 -- name: ListNodeSandboxes :many
-SELECT id, org_id, project, state, restarts, (extract(epoch FROM now() - created_at))::float8 AS age_seconds
+SELECT id, org_id, project, state, restarts, (extract(epoch FROM now() - coalesce(attended_at, created_at)))::float8 AS age_seconds
 FROM sandboxes WHERE node = $1 AND ended_at IS NULL;
 
 -- name: ListExpiredSandboxes :many

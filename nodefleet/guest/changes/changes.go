@@ -22,10 +22,11 @@ import (
 	"hutch.dev/hutch/internal/limits"
 )
 
-// Write archives all below dir, in order of name. Nothing may be changing it, and the overlay must not redirect directories.
-func Write(to io.Writer, dir int) error {
+// Write archives all below dir, in order of name, except the relative paths in skip.
+// Nothing may be changing it, and the overlay must not redirect directories.
+func Write(to io.Writer, dir int, skip ...string) error {
 	out := bufio.NewWriterSize(to, guestproto.Chunk)
-	w := &writer{Writer: tar.NewWriter(out), buf: make([]byte, guestproto.Chunk), linked: map[uint64]string{}}
+	w := &writer{Writer: tar.NewWriter(out), buf: make([]byte, guestproto.Chunk), linked: map[uint64]string{}, skip: skip}
 	top, err := open(dir, ".", unix.O_DIRECTORY)
 	if err != nil {
 		return err
@@ -42,6 +43,7 @@ type writer struct {
 	buf []byte
 	// linked has the first name of each file that has several.
 	linked map[uint64]string
+	skip   []string
 	count  int
 }
 
@@ -63,6 +65,9 @@ func (w *writer) dir(dir *os.File, prefix string) error {
 	}
 	slices.Sort(names)
 	for _, name := range names {
+		if slices.Contains(w.skip, prefix+name) {
+			continue
+		}
 		if err := w.entry(int(dir.Fd()), prefix, name); err != nil {
 			return err
 		}

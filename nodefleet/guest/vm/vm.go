@@ -45,7 +45,7 @@ func Run() error {
 	}
 	agent := guest.New(config, guest.WithAccept(acceptFromHost), guest.WithLinger(), guest.WithSync(),
 		guest.WithHandler(guestproto.OpRenew, renew),
-		guest.WithHandler(guestproto.OpChanges, func(in *call.Call) error { return changes.Write(in, upper) }),
+		guest.WithHandler(guestproto.OpChanges, func(in *call.Call) error { return changes.Write(in, upper, in.Skip...) }),
 		guest.WithHandler(guestproto.OpSync, func(*call.Call) error { unix.Sync(); return nil }))
 	if err := setup.Report(control, nil); err != nil {
 		return err

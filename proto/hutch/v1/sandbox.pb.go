@@ -29,7 +29,8 @@ type Sandbox struct {
 	// "starting", "running", "terminating" or "terminated".
 	State string `protobuf:"bytes,3,opt,name=state,proto3" json:"state,omitempty"`
 	// Once terminating: "requested", "timeout", "start_failed" or "lost".
-	EndReason      string `protobuf:"bytes,4,opt,name=end_reason,json=endReason,proto3" json:"end_reason,omitempty"`
+	EndReason string `protobuf:"bytes,4,opt,name=end_reason,json=endReason,proto3" json:"end_reason,omitempty"`
+	// A name, without its tag. Empty if it was created from an image.
 	Template       string `protobuf:"bytes,5,opt,name=template,proto3" json:"template,omitempty"`
 	TemplateDigest string `protobuf:"bytes,6,opt,name=template_digest,json=templateDigest,proto3" json:"template_digest,omitempty"`
 	// "kernel", "gvisor" or "firecracker", for life.
@@ -45,11 +46,12 @@ type Sandbox struct {
 	EndedAt   *timestamppb.Timestamp `protobuf:"bytes,15,opt,name=ended_at,json=endedAt,proto3" json:"ended_at,omitempty"`
 	// How often it was started again from its files, which ends its processes.
 	Restarts int32 `protobuf:"varint,16,opt,name=restarts,proto3" json:"restarts,omitempty"`
-	// What it can do: any of "linux", "own_kernel", "mount", "namespaces" and "net_admin".
+	// What it can do: any of "linux", "own_kernel", "mount", "namespaces", "net_admin" and "docker".
 	Capabilities []string `protobuf:"bytes,17,rep,name=capabilities,proto3" json:"capabilities,omitempty"`
 	// Its own rules. The org's and the project's ceilings hold too.
 	Network       *NetworkRules `protobuf:"bytes,18,opt,name=network,proto3" json:"network,omitempty"`
 	Secrets       []*LentSecret `protobuf:"bytes,19,rep,name=secrets,proto3" json:"secrets,omitempty"`
+	Image         string        `protobuf:"bytes,20,opt,name=image,proto3" json:"image,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -217,10 +219,17 @@ func (x *Sandbox) GetSecrets() []*LentSecret {
 	return nil
 }
 
+func (x *Sandbox) GetImage() string {
+	if x != nil {
+		return x.Image
+	}
+	return ""
+}
+
 // Every field is optional.
 type CreateSandboxRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// Default "base".
+	// NAME, NAME:TAG or NAME@DIGEST. Default "base".
 	Template string `protobuf:"bytes,1,opt,name=template,proto3" json:"template,omitempty"`
 	// Default 1.
 	Vcpu *int32 `protobuf:"varint,2,opt,name=vcpu,proto3,oneof" json:"vcpu,omitempty"`
@@ -232,7 +241,7 @@ type CreateSandboxRequest struct {
 	Env map[string]string `protobuf:"bytes,5,rep,name=env,proto3" json:"env,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	// Labels to find the sandbox by.
 	Metadata map[string]string `protobuf:"bytes,6,rep,name=metadata,proto3" json:"metadata,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
-	// The sandbox is terminated after this long. Default 3600.
+	// The sandbox is terminated this long after it is ready. Default 3600.
 	TimeoutSeconds *int32 `protobuf:"varint,7,opt,name=timeout_seconds,json=timeoutSeconds,proto3,oneof" json:"timeout_seconds,omitempty"`
 	// Repeating a request with the same key returns the same sandbox.
 	IdempotencyKey string `protobuf:"bytes,8,opt,name=idempotency_key,json=idempotencyKey,proto3" json:"idempotency_key,omitempty"`
@@ -243,7 +252,13 @@ type CreateSandboxRequest struct {
 	// Default: the template's default in this project, else the project's, else an empty allowlist.
 	Network *NetworkRules `protobuf:"bytes,11,opt,name=network,proto3" json:"network,omitempty"`
 	// The only secrets that it gets.
-	Secrets       []*SecretLoan `protobuf:"bytes,12,rep,name=secrets,proto3" json:"secrets,omitempty"`
+	Secrets []*SecretLoan `protobuf:"bytes,12,rep,name=secrets,proto3" json:"secrets,omitempty"`
+	// An image in a registry, instead of a template.
+	Image string `protobuf:"bytes,13,opt,name=image,proto3" json:"image,omitempty"`
+	// The vault's secret that holds USER:PASSWORD for that registry.
+	RegistrySecret string `protobuf:"bytes,14,opt,name=registry_secret,json=registrySecret,proto3" json:"registry_secret,omitempty"`
+	// Start the image's ENTRYPOINT and CMD in the background, as the process "entrypoint".
+	RunEntrypoint bool `protobuf:"varint,15,opt,name=run_entrypoint,json=runEntrypoint,proto3" json:"run_entrypoint,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -360,6 +375,27 @@ func (x *CreateSandboxRequest) GetSecrets() []*SecretLoan {
 		return x.Secrets
 	}
 	return nil
+}
+
+func (x *CreateSandboxRequest) GetImage() string {
+	if x != nil {
+		return x.Image
+	}
+	return ""
+}
+
+func (x *CreateSandboxRequest) GetRegistrySecret() string {
+	if x != nil {
+		return x.RegistrySecret
+	}
+	return ""
+}
+
+func (x *CreateSandboxRequest) GetRunEntrypoint() bool {
+	if x != nil {
+		return x.RunEntrypoint
+	}
+	return false
 }
 
 type GetSandboxRequest struct {
@@ -639,7 +675,7 @@ var File_hutch_v1_sandbox_proto protoreflect.FileDescriptor
 
 const file_hutch_v1_sandbox_proto_rawDesc = "" +
 	"\n" +
-	"\x16hutch/v1/sandbox.proto\x12\bhutch.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x16hutch/v1/network.proto\x1a\x15hutch/v1/secret.proto\"\xf2\x05\n" +
+	"\x16hutch/v1/sandbox.proto\x12\bhutch.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x16hutch/v1/network.proto\x1a\x15hutch/v1/secret.proto\"\x88\x06\n" +
 	"\aSandbox\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x18\n" +
 	"\aproject\x18\x02 \x01(\tR\aproject\x12\x14\n" +
@@ -664,10 +700,11 @@ const file_hutch_v1_sandbox_proto_rawDesc = "" +
 	"\brestarts\x18\x10 \x01(\x05R\brestarts\x12\"\n" +
 	"\fcapabilities\x18\x11 \x03(\tR\fcapabilities\x120\n" +
 	"\anetwork\x18\x12 \x01(\v2\x16.hutch.v1.NetworkRulesR\anetwork\x12.\n" +
-	"\asecrets\x18\x13 \x03(\v2\x14.hutch.v1.LentSecretR\asecrets\x1a;\n" +
+	"\asecrets\x18\x13 \x03(\v2\x14.hutch.v1.LentSecretR\asecrets\x12\x14\n" +
+	"\x05image\x18\x14 \x01(\tR\x05image\x1a;\n" +
 	"\rMetadataEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xa6\x06\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x8c\a\n" +
 	"\x14CreateSandboxRequest\x12\x1a\n" +
 	"\btemplate\x18\x01 \x01(\tR\btemplate\x12\x17\n" +
 	"\x04vcpu\x18\x02 \x01(\x05H\x00R\x04vcpu\x88\x01\x01\x12\"\n" +
@@ -683,7 +720,10 @@ const file_hutch_v1_sandbox_proto_rawDesc = "" +
 	" \x03(\v2..hutch.v1.CreateSandboxRequest.NodeLabelsEntryR\n" +
 	"nodeLabels\x120\n" +
 	"\anetwork\x18\v \x01(\v2\x16.hutch.v1.NetworkRulesR\anetwork\x12.\n" +
-	"\asecrets\x18\f \x03(\v2\x14.hutch.v1.SecretLoanR\asecrets\x1a6\n" +
+	"\asecrets\x18\f \x03(\v2\x14.hutch.v1.SecretLoanR\asecrets\x12\x14\n" +
+	"\x05image\x18\r \x01(\tR\x05image\x12'\n" +
+	"\x0fregistry_secret\x18\x0e \x01(\tR\x0eregistrySecret\x12%\n" +
+	"\x0erun_entrypoint\x18\x0f \x01(\bR\rrunEntrypoint\x1a6\n" +
 	"\bEnvEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1a;\n" +
