@@ -57,7 +57,7 @@ linters:
           allow: [hutch.dev/hutch/internal, hutch.dev/hutch/proto]
           deny: [{ pkg: hutch.dev/hutch, desc: leaf packages and the SDK import no part of the server }]
     staticcheck:
-      dot-import-whitelist: [hutch.dev/hutch/e2e/harness, hutch.dev/hutch/nodefleet/boxtest]
+      dot-import-whitelist: [hutch.dev/hutch/e2e/harness, hutch.dev/hutch/e2e/registry, hutch.dev/hutch/nodefleet/boxtest]
   exclusions:
     presets: [std-error-handling]
     paths: [web/node_modules]

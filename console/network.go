@@ -34,7 +34,7 @@ func (c *console) network(v *visit) error {
 		{Title: "The project's ceiling", Kind: controlplane.ProjectCeiling, Rules: policy.ProjectCeiling},
 		{Title: "The project's default", Kind: controlplane.DefaultRules, Rules: policy.ProjectDefault},
 	}
-	templates := slices.AppendSeq([]string{controlplane.DefaultTemplate}, maps.Keys(policy.TemplateDefaults))
+	templates := slices.AppendSeq(c.templateNames(v), maps.Keys(policy.TemplateDefaults))
 	slices.Sort(templates)
 	for _, name := range slices.Compact(templates) {
 		forms = append(forms, web.RulesForm{Title: "The default of the template " + name, Kind: controlplane.DefaultRules, Template: name, Rules: policy.TemplateDefaults[name]})

@@ -14,7 +14,7 @@ func (c *console) placement(v *visit) error {
 	if err != nil {
 		return err
 	}
-	templates := slices.AppendSeq([]string{controlplane.DefaultTemplate}, maps.Keys(placement.TemplateMinTiers))
+	templates := slices.AppendSeq(c.templateNames(v), maps.Keys(placement.TemplateMinTiers))
 	slices.Sort(templates)
 	v.render(web.PlacementPage(v.frame, web.Placement{
 		Placement: placement, Templates: slices.Compact(templates), CanManage: v.who.Can(controlplane.OrgManage),

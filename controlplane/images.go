@@ -198,7 +198,7 @@ func (p *Plane) pull(ctx context.Context, who Actor, ref image.Reference, secret
 				want.Login, results["secret"] = l.value, l.name
 			} else if insist && len(logins) > 0 {
 				return fault.New(fault.SecretForbidden, "the secret %s is not for the registry %s", logins[0].name, ref.Hosts()[0]).
-					Because("Its hosts are: %s.", strings.Join(logins[0].policy.Hosts, ", ")).Remedy("Use a secret whose hosts include the registry.")
+					Because("Its hosts are: %s.", strings.Join(logins[0].policy.Hosts, ", ")).Remedy("Use a secret whose hosts include the registry or, if that has no name, a delivered one.")
 			}
 			policy, err := p.orgPolicy(ctx, who.orgID, latest)
 			if err != nil {

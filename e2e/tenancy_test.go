@@ -47,6 +47,7 @@ func newTarget(t *testing.T, p *person) target {
 	Must(owner.PutOAuthSecret(t.Context(), hutch.SecretName{Name: "OAUTH"},
 		&hutch.OAuthClient{AuthorizationUrl: "https://a.example", TokenUrl: "https://a.example", ClientId: privateText}, hutch.Hosts("a.example")))
 	Must(owner.SetNetworkPolicy(t.Context(), hutch.ProjectCeiling, "", &hutch.Rules{Deny: []string{privateText + ".example"}}))
+	Must(owner.BuildTemplate(t.Context(), "tpl", hutch.Build{Dockerfile: "FROM scratch\nENV A=" + privateText, Tags: []string{privateText}, MemoryMiB: 64, DiskMiB: 64}))
 	Must(v.sandbox.Lend(t.Context(), hutch.Loan{Name: "KEY"}))
 	Exec(t, v.sandbox, hutch.Argv("getent", "ahostsv4", privateText+".example"))
 	return v
@@ -60,7 +61,7 @@ func (v target) fill(text string) string {
 func (v target) state(t *testing.T) string {
 	info := Must(v.sandbox.Info(t.Context()))
 	state := fmt.Sprint(info.State, info.ExpiresAt.AsTime(), info.Network.Mode, len(info.Secrets), Sh(t, v.sandbox, "find . -type f -exec md5sum {} + -o -print; pgrep sleep; stty size -F /dev/pts/0"))
-	for _, path := range []string{"/keys", "/tokens", "/placement", "/network", "/secrets"} {
+	for _, path := range []string{"/keys", "/tokens", "/placement", "/network", "/secrets", "/templates"} {
 		state += visit(t, v.cookie, "GET", path, nil).body
 	}
 	return state
@@ -112,6 +113,13 @@ var apiRoutes = map[string]route{
 	"POST /hutch.v1.SecretService/DisconnectSecret":     {needs: "secrets.manage", names: true, body: `{"name": "OAUTH"}`},
 	"POST /hutch.v1.SecretService/LendSecret":           {needs: "sandbox.manage", names: true, body: inSandbox + `"secret": {"name": "NEW", "value": "v", "policy": {"mode": "delivered"}}}`},
 	"POST /hutch.v1.SecretService/WithdrawSecret":       {needs: "sandbox.manage", names: true, body: inSandbox + `"name": "KEY"}`},
+	"POST /hutch.v1.TemplateService/BuildTemplate":      {needs: "templates.write", names: true, body: `{"name": "tpl:again", "template": "tpl"}`},
+	"POST /hutch.v1.TemplateService/GetTemplate":        {needs: "templates.read", names: true, body: `{"template": "tpl"}`},
+	"POST /hutch.v1.TemplateService/ListTemplates":      {needs: "templates.read", body: `{}`},
+	"POST /hutch.v1.TemplateService/TagTemplate":        {needs: "templates.write", names: true, body: `{"template": "tpl", "tag": "new"}`},
+	"POST /hutch.v1.TemplateService/DeleteTemplate":     {needs: "templates.write", names: true, body: `{"template": "tpl"}`},
+	"GET /v1/templates/{id}/archive":                    {needs: "templates.read", names: true, path: "/v1/templates/tpl/archive"},
+	"POST /v1/uploads":                                  {needs: "templates.write"},
 	"POST /hutch.v1.PlacementService/GetPlacement":      {body: `{}`},
 	"POST /hutch.v1.PlacementService/SetMinTier":        {needs: "org.manage", body: `{"minTier": "kernel"}`},
 	"POST /hutch.v1.CredentialService/WhoAmI":           {body: `{}`},
@@ -127,6 +135,9 @@ var pageRoutes = map[string]route{
 	"POST /sandboxes/{id}/network":   {names: true, path: "/sandboxes/$SANDBOX/network", body: "mode=none"},
 	"POST /sandboxes/{id}/lend":      {names: true, path: "/sandboxes/$SANDBOX/lend", body: "name=KEY"},
 	"POST /sandboxes/{id}/withdraw":  {names: true, path: "/sandboxes/$SANDBOX/withdraw", body: "name=KEY"},
+	"GET /templates":                 {},
+	"POST /templates":                {body: "name=new&source=FROM+scratch"},
+	"POST /templates/delete":         {names: true, body: "template=tpl"},
 	"GET /network":                   {},
 	"POST /network":                  {body: "kind=default&mode=none"},
 	"GET /secrets":                   {},
@@ -218,7 +229,7 @@ func TestAnotherOrgGetsNothingFromTheAPI(t *testing.T) {
 				others := slices.DeleteFunc(slices.Clone(controlplane.AllPermissions), func(p string) bool { return p == r.needs })
 				Equal(t, "with every other permission", aim(t, name, r, v, token(others)).code(), "permission_denied")
 			}
-			res := aim(t, name, r, v, token([]string{cmp.Or(r.needs, "files.read"), "sandbox.read"}))
+			res := aim(t, name, r, v, token([]string{cmp.Or(r.needs, "files.read"), "sandbox.read", "sandbox.create"}))
 			if res.status != 200 || res.code() != "" {
 				t.Errorf("the owner got %d %s", res.status, res.body)
 			}
@@ -226,7 +237,8 @@ func TestAnotherOrgGetsNothingFromTheAPI(t *testing.T) {
 				var outcomes []string
 				OK(t, conn.QueryRow(t.Context(), `SELECT array_agg(outcome ORDER BY seq) FROM records WHERE org_id = $1 AND request_id = $2`,
 					org, res.header.Get(gateway.RequestIDHeader)).Scan(&outcomes))
-				return len(outcomes) == 2 && outcomes[0] == "intent"
+				// A build's publishing is an action of its own.
+				return len(outcomes) == 2+2*strings.Count(name, "BuildTemplate") && outcomes[0] == "intent"
 			})
 		})
 	}

@@ -15,7 +15,7 @@ func main() {
 		Use: "hutch", Short: "Isolated computers for AI agents",
 		SilenceUsage: true, SilenceErrors: true,
 	}
-	root.AddCommand(cli.Commands()...)
+	root.AddCommand(cli.Commands(server.Host)...)
 	root.AddCommand(server.Commands()...)
 	os.Exit(cli.Report(root.Execute()))
 }

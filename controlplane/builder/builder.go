@@ -10,7 +10,6 @@ import (
 	"fmt"
 	"io"
 	"maps"
-	"regexp"
 	"runtime"
 	"slices"
 	"strconv"
@@ -18,7 +17,6 @@ import (
 
 	"github.com/moby/buildkit/frontend/dockerfile/instructions"
 	"github.com/moby/buildkit/frontend/dockerfile/parser"
-	"github.com/moby/buildkit/frontend/dockerfile/shell"
 
 	"hutch.dev/hutch/controlplane/image"
 	"hutch.dev/hutch/controlplane/store"
@@ -88,6 +86,9 @@ func Parse(text, target string) (*Dockerfile, error) {
 		return nil, syntaxError(err)
 	} else if len(d.stages) == 0 {
 		return nil, fault.New(fault.BuildFailed, "the Dockerfile has no FROM").Because("It names no image to start from.").Remedy("Begin it with FROM base, or with an image.")
+	}
+	if len(parsed.AST.Children) > limits.Instructions {
+		return nil, fault.New(fault.LimitExceeded, "the Dockerfile has %d instructions; the limit is %d", len(parsed.AST.Children), limits.Instructions)
 	}
 	d.target = len(d.stages) - 1
 	if target != "" {
@@ -164,7 +165,9 @@ const platform = "linux/" + runtime.GOARCH
 
 // declare gives an ARG the request's value, else its default, else the one that it has above the first FROM.
 func (b *Build) declare(arg instructions.KeyValuePairOptional, into map[string]string, expand instructions.SingleWordExpander) (err error) {
-	b.usedArgs[arg.Key] = true
+	if b.usedArgs[arg.Key] = true; len(b.usedArgs) > limits.BuildVariables {
+		return failure("the Dockerfile declares over %d ARGs", limits.BuildVariables)
+	}
 	if value, given := b.Args[arg.Key]; given {
 		into[arg.Key] = value
 	} else if arg.Value != nil {
@@ -174,47 +177,6 @@ func (b *Build) declare(arg instructions.KeyValuePairOptional, into map[string]s
 	}
 	return err
 }
-
-type variables map[string]string
-
-func (v variables) Get(name string) (string, bool) {
-	value, ok := v[name]
-	return value, ok
-}
-
-func (v variables) Keys() []string { return slices.Sorted(maps.Keys(v)) }
-
-// expander replaces variables in a word. Raw leaves its quotes, as in a here-document.
-func (b *Build) expander(vars variables, raw bool) instructions.SingleWordExpander {
-	lexer := shell.NewLex(b.Dockerfile.escape)
-	lexer.SkipProcessQuotes = raw
-	longest := 0
-	for _, value := range vars {
-		longest = max(longest, len(value))
-	}
-	return func(word string) (string, error) {
-		// Told beforehand, as a few lines could otherwise ask for all of a replica's memory.
-		size := len(word) + strings.Count(word, "$")*longest
-		for range len(replacements.FindAllStringIndex(word, 3)) {
-			size *= len(word)
-		}
-		if size > maxExpansion {
-			return "", failure("its variables could expand to over %d MiB", maxExpansion/limits.MiB)
-		}
-		expanded, _, err := lexer.ProcessWord(word, vars)
-		if err != nil {
-			return "", failure("%.300v", err)
-		} else if !raw && len(expanded) > limits.Argument {
-			return "", failure("a word expands to %d bytes; the limit is %d", len(expanded), limits.Argument)
-		}
-		return expanded, nil
-	}
-}
-
-const maxExpansion = 64 * limits.MiB
-
-// replacements are the expansions that can multiply a value's length.
-var replacements = regexp.MustCompile(`\$\{\w+//`)
 
 // stage builds a stage and those that it needs, each once.
 func (b *Build) stage(ctx context.Context, number int) (*image.Image, error) {
@@ -232,7 +194,9 @@ func (b *Build) stage(ctx context.Context, number int) (*image.Image, error) {
 	}
 	s := newStage(b, base)
 	triggers := s.Config.OnBuild
-	s.Config.OnBuild = nil
+	if s.Config.OnBuild = nil; len(triggers) > limits.Instructions {
+		return nil, atLine(failure("the image has over %d ONBUILD triggers", limits.Instructions), line, source.SourceCode)
+	}
 	for _, trigger := range triggers {
 		command, err := parseTrigger(trigger)
 		if err == nil {

@@ -117,32 +117,19 @@ func (s *stage) expand(command instructions.Command) (err error) {
 	if _, own := command.(*instructions.ArgCommand); own {
 		return nil
 	}
-	// The parser keeps every word, so they are bounded together too.
-	vars, total := s.variables(), 0
-	counted := func(raw bool) instructions.SingleWordExpander {
-		expand := s.build.expander(vars, raw)
-		return func(word string) (string, error) {
-			expanded, err := expand(word)
-			if total += len(expanded); total > 2*limits.Dockerfile {
-				return "", failure("its words expand to over %d MiB", 2*limits.Dockerfile/limits.MiB)
-			}
-			return expanded, err
-		}
-	}
+	expand, expandRaw := s.build.expander(s.variables(), false), s.build.expander(s.variables(), true)
 	if c, ok := command.(instructions.SupportsSingleWordExpansion); ok {
-		err = c.Expand(counted(false))
+		err = c.Expand(expand)
 	}
 	if c, ok := command.(instructions.SupportsSingleWordExpansionRaw); ok && err == nil {
-		err = c.ExpandRaw(counted(true))
+		err = c.ExpandRaw(expandRaw)
 	}
 	if c, ok := command.(*instructions.ExposeCommand); ok {
 		for i := 0; i < len(c.Ports) && err == nil; i++ {
-			c.Ports[i], err = counted(false)(c.Ports[i])
+			c.Ports[i], err = expand(c.Ports[i])
 		}
 	}
-	if s.build.expanded += total; s.build.expanded > maxExpansion {
-		return failure("the Dockerfile expands to over %d MiB", maxExpansion/limits.MiB)
-	} else if err != nil && !fault.Is(err, fault.BuildFailed) {
+	if err != nil && !fault.Is(err, fault.BuildFailed) {
 		return failure("%.300v", err)
 	}
 	return err
@@ -160,14 +147,17 @@ func (s *stage) configure(command instructions.Command) error {
 	config := &s.Config
 	switch c := command.(type) {
 	case *instructions.ArgCommand:
+		expand := s.build.expander(s.variables(), false)
 		for _, arg := range c.Args {
-			if err := s.build.declare(arg, s.args, s.build.expander(s.variables(), false)); err != nil {
+			if err := s.build.declare(arg, s.args, expand); err != nil {
 				return err
 			}
 		}
 	case *instructions.EnvCommand:
 		for _, pair := range c.Env {
-			s.setEnv(pair.Key, pair.Value)
+			if s.setEnv(pair.Key, pair.Value); len(config.Env) > limits.BuildVariables {
+				return failure("the image would have over %d variables", limits.BuildVariables)
+			}
 		}
 	case *instructions.LabelCommand:
 		for _, pair := range c.Labels {

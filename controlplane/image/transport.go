@@ -100,7 +100,7 @@ func forLayer(req *http.Request) bool {
 
 func loopback(host string) bool {
 	addr, _ := netip.ParseAddr(host)
-	return host == "localhost" || addr.IsLoopback()
+	return strings.HasSuffix("."+host, ".localhost") || addr.IsLoopback()
 }
 
 // retryAfter is what RFC 9110's header says, but at least a pause that grows.

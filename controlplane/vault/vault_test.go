@@ -20,7 +20,7 @@ func must[V any](value V, err error) V {
 
 func newOrg() *Org {
 	certificate, key, err := newAuthority("id")
-	return &Org{newKey(randomKey()), must(parseAuthority(must(certificate, err), key))}
+	return &Org{secrets: newKey(randomKey()), authority: must(parseAuthority(must(certificate, err), key))}
 }
 
 func TestASealedValueOpensOnlyInItsPlace(t *testing.T) {

@@ -129,6 +129,9 @@ const (
 	TemplateVersions = 10_000
 	TemplateTags     = 10_000
 	Dockerfile       = MiB
+	Instructions     = 1000
+	// BuildVariables bounds the ARGs of a Dockerfile, and the variables that ENV leaves.
+	BuildVariables = 1024
 	// Builds run at once for one org on one replica, and so do Pulls of layers and Uploads.
 	Builds  = 8
 	Pulls   = 8

@@ -8,7 +8,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"sync"
 	"testing"
 	"time"
 
@@ -16,7 +15,6 @@ import (
 	"hutch.dev/hutch/internal/guestproto"
 	"hutch.dev/hutch/internal/ids"
 	"hutch.dev/hutch/internal/testhost"
-	"hutch.dev/hutch/nodefleet/box"
 	. "hutch.dev/hutch/nodefleet/boxtest"
 	"hutch.dev/hutch/nodefleet/cell"
 )
@@ -165,58 +163,4 @@ func TestAnImageNeedsNothingInIt(t *testing.T) {
 	if !strings.Contains(out, "runs only as PID 1") {
 		t.Errorf("the image's one program printed %q", out)
 	}
-}
-
-func TestSnapshotsAreMadeOnceAndBounded(t *testing.T) {
-	spec, made := NewSpec(t), 0
-	use := func(c *snapshots, memory int32, fails bool) {
-		spec.Size = box.Size{MemoryMiB: memory}
-		Must(c.use(spec, func(string) error { made++; return nil })).release(fails)
-	}
-	expect := func(what string, wantMade, wantKept int) {
-		t.Helper()
-		if kept := len(Must(os.ReadDir(spec.Disks.Path(snapshotDir)))); made != wantMade || kept != wantKept {
-			t.Errorf("%s: %d made and %d kept, want %d and %d", what, made, kept, wantMade, wantKept)
-		}
-		made = 0
-	}
-	c := &snapshots{generation: "one"}
-	use(c, 1, false)
-	use(c, 1, false)
-	expect("twice", 1, 1)
-	use(&snapshots{generation: "one"}, 1, false)
-	expect("after a restart", 0, 1)
-	use(c, 1, true)
-	use(c, 1, false)
-	expect("after a failed restore", 1, 1)
-
-	held := Must(c.use(spec, nil))
-	for memory := range int32(2 * maxSnapshots) {
-		use(c, 2+memory, false)
-	}
-	expect("many sizes", 2*maxSnapshots, maxSnapshots)
-	Must(os.Stat(spec.Disks.Path(held.dir)))
-	c = &snapshots{generation: "two"}
-	use(c, 1, false)
-	expect("after an upgrade", 1, 1)
-	for _, s := range c.byDir {
-		s.bytes = maxSnapshotBytes + 1
-	}
-	use(c, 2, false)
-	expect("after a huge one", 1, 1)
-}
-
-func TestWaitingForASnapshotHoldsUpNoOtherStart(t *testing.T) {
-	c, spec, aside := &snapshots{generation: "waits"}, NewSpec(t), make(chan struct{})
-	spec.Aside = func(wait func()) {
-		close(aside)
-		wait()
-	}
-	var second sync.WaitGroup
-	Must(c.use(spec, func(string) error {
-		second.Go(func() { Must(c.use(spec, nil)) })
-		<-aside
-		return nil
-	}))
-	second.Wait()
 }

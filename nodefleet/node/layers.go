@@ -103,7 +103,11 @@ func (r *patientReader) Read(p []byte) (int, error) {
 		r.renewed = time.Now()
 		_ = r.control.SetReadDeadline(r.renewed.Add(2 * silence))
 	}
-	return r.Reader.Read(p)
+	n, err := r.Reader.Read(p)
+	if err != nil && err != io.EOF {
+		err = fault.New(fault.Canceled, "the layer broke off")
+	}
+	return n, err
 }
 
 // frames answers as an agent would, so that the reader learns whether a layer is whole, and else why not.
@@ -112,17 +116,21 @@ type frames struct{ to io.Writer }
 func (f frames) Write(p []byte) (int, error) {
 	for rest := p; len(rest) > 0; rest = rest[min(len(rest), guestproto.Chunk):] {
 		if _, err := f.to.Write(guestproto.Append(nil, guestproto.KindData, rest[:min(len(rest), guestproto.Chunk)])); err != nil {
-			return 0, err
+			return 0, errReaderGone
 		}
 	}
 	return len(p), nil
 }
 
+var errReaderGone = errors.New("the replica has stopped reading")
+
 func (n *Node) framed(write func(*http.Request, frames) error) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("Content-Type", "application/octet-stream")
 		last := guestproto.Append(nil, guestproto.KindEnd, nil)
-		if err := write(r, frames{w}); err != nil {
+		if err := write(r, frames{w}); errors.Is(err, errReaderGone) {
+			return
+		} else if err != nil {
 			last = guestproto.AppendJSON(nil, guestproto.KindError, n.public(err, r.PathValue("sandbox")))
 		}
 		_, _ = w.Write(last)
@@ -142,7 +150,7 @@ func (n *Node) writeBuiltin(r *http.Request, out frames) error {
 	if _, err := out.to.Write(guestproto.AppendJSON(nil, guestproto.KindReply, guestproto.Reply{Image: &t.Image, Startup: &t.Startup})); err != nil {
 		return err
 	}
-	return changes.Write(out, int(root.Fd()))
+	return changes.Write(out, int(root.Fd()), "dev")
 }
 
 // changesPatience bounds a virtual machine's whole answer.

@@ -173,6 +173,9 @@ func (c Cache) publish(dir, name string) error {
 			return err
 		}
 	}
+	if err := os.MkdirAll(filepath.Join(dir, "rootfs/dev"), 0o755); err != nil {
+		return err
+	}
 	packages, err := os.ReadFile(filepath.Join(dir, "packages.txt"))
 	if err != nil {
 		return err

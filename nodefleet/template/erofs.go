@@ -12,13 +12,18 @@ import (
 	"hutch.dev/hutch/nodefleet/disk"
 )
 
+const driveSuffix, driveLock = ".v1.erofs", "drive.lock"
+
+// Derived are the files of a template's directory that each host makes for itself.
+var Derived = []string{"rootfs/dev", "rootfs" + driveSuffix, "rootfs" + driveSuffix + ".new", driveLock}
+
 // Drive returns the path of a template's tree as a read-only filesystem image, which it makes on first use.
 func Drive(ctx context.Context, rootFS string) (string, error) {
-	path := rootFS + ".v1.erofs"
+	path := rootFS + driveSuffix
 	if _, err := os.Stat(path); err == nil {
 		return path, nil
 	}
-	lock, err := safefile.Lock(ctx, filepath.Join(filepath.Dir(rootFS), "drive.lock"), time.Hour)
+	lock, err := safefile.Lock(ctx, filepath.Join(filepath.Dir(rootFS), driveLock), time.Hour)
 	if err != nil {
 		return "", err
 	}

@@ -45,6 +45,7 @@ type Client struct {
 	placement   api.PlacementServiceClient
 	network     api.NetworkServiceClient
 	secrets     api.SecretServiceClient
+	templates   api.TemplateServiceClient
 }
 
 // NewClient returns a client. It makes no call.
@@ -68,7 +69,7 @@ func NewClient(config Config) (*Client, error) {
 		sandboxes: api.NewSandboxServiceClient(h, base, plain), processes: api.NewProcessServiceClient(h, base, plain),
 		files: api.NewFileServiceClient(h, base, plain), credentials: api.NewCredentialServiceClient(h, base, plain),
 		placement: api.NewPlacementServiceClient(h, base, plain), network: api.NewNetworkServiceClient(h, base, plain),
-		secrets: api.NewSecretServiceClient(h, base, plain),
+		secrets: api.NewSecretServiceClient(h, base, plain), templates: api.NewTemplateServiceClient(h, base, plain),
 	}, nil
 }
 

@@ -60,22 +60,33 @@ func (f Files) WriteFile(ctx context.Context, path string, content []byte) (*Fil
 }
 
 func (f Files) put(ctx context.Context, t transfer, content io.Reader) (*FileInfo, error) {
+	info := &FileInfo{}
+	if err := f.client.sendBody(ctx, http.MethodPut, f.address(t), content, info); err != nil {
+		return nil, err
+	}
+	return info, nil
+}
+
+// sendBody streams content to a route, and reads its answer into a message.
+func (c *Client) sendBody(ctx context.Context, method, address string, content io.Reader, into proto.Message) error {
 	source := &watchedReader{Reader: content}
-	t.method, t.body = http.MethodPut, source
-	body, err := f.transfer(ctx, t)
+	req, err := http.NewRequestWithContext(ctx, method, c.url+address, source)
+	if err != nil {
+		return err
+	}
+	body, err := c.send(req)
 	if err != nil {
 		if failure := source.failure.Load(); failure != nil {
-			return nil, *failure
+			return *failure
 		}
-		return nil, err
+		return err
 	}
 	defer body.Close()
 	answer, err := io.ReadAll(io.LimitReader(body, limits.MiB))
 	if err != nil {
-		return nil, err
+		return err
 	}
-	info := &FileInfo{}
-	return info, protojson.UnmarshalOptions{DiscardUnknown: true}.Unmarshal(answer, info)
+	return protojson.UnmarshalOptions{DiscardUnknown: true}.Unmarshal(answer, into)
 }
 
 // watchedReader keeps the caller's own failure from being taken for the network's.
@@ -96,23 +107,31 @@ func (r *watchedReader) Read(p []byte) (int, error) {
 type transfer struct {
 	method, route, path, span string
 	mode                      uint32
-	body                      io.Reader
 }
 
-func (f Files) transfer(ctx context.Context, t transfer) (io.ReadCloser, error) {
+func (f Files) address(t transfer) string {
 	query := url.Values{"path": {t.path}, "user": {f.user}}
 	if t.mode != 0 {
 		query.Set("mode", strconv.FormatUint(uint64(t.mode), 8))
 	}
-	address := f.client.url + "/v1/sandboxes/" + url.PathEscape(f.sandboxID) + "/" + t.route + "?" + query.Encode()
-	req, err := http.NewRequestWithContext(ctx, t.method, address, t.body)
+	return "/v1/sandboxes/" + url.PathEscape(f.sandboxID) + "/" + t.route + "?" + query.Encode()
+}
+
+func (f Files) transfer(ctx context.Context, t transfer) (io.ReadCloser, error) {
+	req, err := http.NewRequestWithContext(ctx, t.method, f.client.url+f.address(t), nil)
 	if err != nil {
 		return nil, err
 	}
 	if t.span != "" {
 		req.Header.Set("Range", t.span)
 	}
-	res, err := f.client.http.Do(req)
+	return f.client.send(req)
+}
+
+// send returns the body of a successful answer.
+func (c *Client) send(req *http.Request) (io.ReadCloser, error) {
+	ctx := req.Context()
+	res, err := c.http.Do(req)
 	if err != nil {
 		return nil, explain(ctx, err)
 	}

@@ -22,12 +22,17 @@ type Sandbox struct {
 
 // Options describe a new sandbox. A zero field takes the default.
 type Options struct {
-	Template                 string
+	// Template is NAME, NAME:TAG or NAME@DIGEST. Image is one in a registry instead.
+	Template, Image string
+	// RegistrySecret names the secret that holds USER:PASSWORD for that registry.
+	RegistrySecret string
+	// RunEntrypoint starts ENTRYPOINT and CMD in the background, as the process "entrypoint".
+	RunEntrypoint            bool
 	VCPU, MemoryMiB, DiskMiB int32
 	// Env is given to every command.
 	Env      map[string]string
 	Metadata map[string]string
-	// Timeout is when it is terminated, rounded up to a second. The default is an hour.
+	// Timeout is how long after it is ready it is terminated, rounded up to a second. The default is an hour.
 	Timeout time.Duration
 	// IdempotencyKey makes a repeated Create return the same sandbox.
 	IdempotencyKey string
@@ -51,6 +56,7 @@ func (c *Client) Create(ctx context.Context, o Options) (*Sandbox, error) {
 		Template: o.Template, Vcpu: optional(o.VCPU), MemoryMib: optional(o.MemoryMiB), DiskMib: optional(o.DiskMiB),
 		Env: o.Env, Metadata: o.Metadata, TimeoutSeconds: optional(seconds(o.Timeout)), IdempotencyKey: o.IdempotencyKey,
 		MinTier: o.MinTier, NodeLabels: o.NodeLabels, Network: o.Network, Secrets: loans,
+		Image: o.Image, RegistrySecret: o.RegistrySecret, RunEntrypoint: o.RunEntrypoint,
 	})
 	if err != nil {
 		return nil, err

@@ -14,6 +14,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/moby/patternmatcher"
+
 	"hutch.dev/hutch/internal/ids"
 )
 
@@ -25,22 +27,38 @@ func (f Files) UploadTree(ctx context.Context, local, path string) error {
 		return err
 	}
 	defer root.Close()
+	return packing(root, nil, func(archive io.Reader) error {
+		_, err := f.put(ctx, transfer{route: "tree", path: path}, archive)
+		return err
+	})
+}
+
+// packing gives send an archive of a directory, as it is written. Ignored may be nil.
+func packing(root *os.Root, ignored *patternmatcher.PatternMatcher, send func(io.Reader) error) error {
 	archive, out := io.Pipe()
 	packed := make(chan struct{})
 	go func() {
 		defer close(packed)
-		out.CloseWithError(pack(root, out))
+		out.CloseWithError(pack(root, ignored, out))
 	}()
-	_, err = f.put(ctx, transfer{route: "tree", path: path}, archive)
+	err := send(archive)
 	archive.Close()
 	<-packed
 	return err
 }
 
-func pack(root *os.Root, to io.Writer) error {
+func pack(root *os.Root, ignored *patternmatcher.PatternMatcher, to io.Writer) error {
 	buffered := bufio.NewWriterSize(to, 128<<10)
 	archive := tar.NewWriter(buffered)
 	err := fs.WalkDir(root.FS(), ".", func(name string, entry fs.DirEntry, err error) error {
+		if ignored != nil && name != "." {
+			// An exception may be anywhere below an ignored directory, if that can be read.
+			if skip, _ := ignored.MatchesOrParentMatches(name); skip && entry.IsDir() && !ignored.Exclusions() {
+				return fs.SkipDir
+			} else if skip {
+				return nil
+			}
+		}
 		if err != nil || entry.Type()&^(fs.ModeDir|fs.ModeSymlink) != 0 {
 			return err
 		}

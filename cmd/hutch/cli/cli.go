@@ -19,12 +19,12 @@ import (
 )
 
 // Commands returns the client's commands.
-func Commands() []*cobra.Command {
+func Commands(host Host) []*cobra.Command {
 	return []*cobra.Command{
 		Group("sandbox", "Create sandboxes and run commands in them (reads HUTCH_URL and HUTCH_API_KEY)",
 			createCommand(), execCommand(), listCommand(), removeCommand()),
 		Group("placement", "See and set how strongly the org's sandboxes are isolated", showPlacementCommand(), floorCommand()),
-		networkCommands(), secretCommands(),
+		templateCommands(host), networkCommands(), secretCommands(),
 	}
 }
 

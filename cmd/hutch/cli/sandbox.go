@@ -31,7 +31,10 @@ func createCommand() *cobra.Command {
 		}),
 	}
 	flags := cmd.Flags()
-	flags.StringVar(&options.Template, "template", "base", "the template to start from")
+	flags.StringVar(&options.Template, "template", "", "the template to start from: NAME, NAME:TAG or NAME@DIGEST (default base)")
+	flags.StringVar(&options.Image, "image", "", "an image in a registry to start from instead")
+	flags.StringVar(&options.RegistrySecret, "registry-secret", "", "the secret that holds USER:PASSWORD for that registry")
+	flags.BoolVar(&options.RunEntrypoint, "run-entrypoint", false, "start the image's ENTRYPOINT and CMD in the background")
 	flags.Var(positive{&options.VCPU}, "vcpu", "CPUs (default 1)")
 	flags.Var(positive{&options.MemoryMiB}, "memory-mib", "memory (default 1024)")
 	flags.Var(positive{&options.DiskMiB}, "disk-mib", "disk space (default 4096)")
@@ -91,7 +94,7 @@ func row(s *hutch.Info) string {
 	if s.EndReason != "" {
 		state += " (" + s.EndReason + ")"
 	}
-	return fmt.Sprintf("%s\t%s\t%s\t%d\t%d MiB\t%s\t%s\t%s\t%s", s.Id, state, plain(s.Template), s.Vcpu, s.MemoryMib,
+	return fmt.Sprintf("%s\t%s\t%s\t%d\t%d MiB\t%s\t%s\t%s\t%s", s.Id, state, plain(cmp.Or(s.Template, s.Image)), s.Vcpu, s.MemoryMib,
 		s.CreatedAt.AsTime().Local().Format(time.DateTime), cmp.Or(s.EndedAt, s.ExpiresAt).AsTime().Local().Format(time.DateTime),
 		s.Tier, formatPairs(s.Metadata))
 }

@@ -12,12 +12,19 @@ import (
 	"syscall"
 
 	"github.com/spf13/cobra"
+
+	"hutch.dev/hutch/nodefleet/offline"
+	"hutch.dev/hutch/nodefleet/template"
+	"hutch.dev/hutch/nodefleet/vmkernel"
 )
 
 // Commands returns the server's commands.
 func Commands() []*cobra.Command {
 	return []*cobra.Command{devCommand(), serveCommand(), nodeCommand(), adminCommand(), doctorCommand()}
 }
+
+// Host is this machine's caches, for `hutch template export` and `import`.
+var Host = offline.Host{Templates: template.DefaultCache, Kernel: vmkernel.Guest}
 
 var (
 	logLevel slog.LevelVar

@@ -38,6 +38,7 @@ from ._placement import NodeKind, Placement, PlacementInfo, Tier
 from ._process import Output, Process
 from ._sandbox import Sandbox
 from ._secrets import InlineSecret, OAuthClient, Secret, Secrets
+from ._templates import Template, Templates
 
 __all__ = [
     "AuthenticationError",
@@ -76,6 +77,8 @@ __all__ = [
     "SandboxInfo",
     "Secret",
     "Secrets",
+    "Template",
+    "Templates",
     "Tier",
     "Traffic",
     "UnavailableError",

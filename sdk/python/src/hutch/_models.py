@@ -54,10 +54,12 @@ class SandboxInfo:
     restarts: int
     """How often it was started again from its files, which ends its processes."""
     capabilities: list[str] = field(default_factory=list)
-    """What it can do: any of "linux", "own_kernel", "mount", "namespaces" and "net_admin"."""
+    """What it can do: any of "linux", "own_kernel", "mount", "namespaces", "net_admin" and "docker"."""
     network: NetworkRules | None = None
     secrets: list[str] = field(default_factory=list)
     """The names of those that it was lent."""
+    image: str | None = None
+    """What it was created from, if not a template."""
 
     @classmethod
     def _parse(cls, m: Message) -> SandboxInfo:
@@ -81,6 +83,7 @@ class SandboxInfo:
             capabilities=m.get("capabilities", []),
             network=NetworkRules._parse(m["network"]) if "network" in m else None,
             secrets=[secret["name"] for secret in m.get("secrets", [])],
+            image=m.get("image") or None,
         )
 
 

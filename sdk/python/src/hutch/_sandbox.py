@@ -88,8 +88,11 @@ class Sandbox:
     @classmethod
     def create(
         cls,
-        template: str = "base",
+        template: str | None = None,
         *,
+        image: str | None = None,
+        registry_secret: str | None = None,
+        run_entrypoint: bool = False,
         vcpu: int | None = None,
         memory_mib: int | None = None,
         disk_mib: int | None = None,
@@ -109,6 +112,10 @@ class Sandbox:
     ) -> Sandbox:
         """Starts a sandbox, and returns once it takes commands. Leaving ``with`` terminates it.
 
+        It starts from a ``template``, which is "base" by default, or from an ``image`` in a registry.
+        ``registry_secret`` names the secret with that registry's USER:PASSWORD. ``run_entrypoint`` starts
+        ENTRYPOINT and CMD in the background, as the process "entrypoint".
+
         The defaults are 1 vCPU, 1024 MiB of memory, 4096 MiB of disk, and termination after
         a ``timeout`` of 3600 seconds. ``url`` and ``api_key`` default to HUTCH_URL and HUTCH_API_KEY.
 
@@ -123,6 +130,9 @@ class Sandbox:
         transport = Transport(url, api_key)
         request = {
             "template": template,
+            "image": image,
+            "registrySecret": registry_secret,
+            "runEntrypoint": run_entrypoint,
             "vcpu": vcpu,
             "memoryMib": memory_mib,
             "diskMib": disk_mib,

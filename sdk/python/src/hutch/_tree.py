@@ -11,6 +11,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
 
+from ._context import Ignored
 from ._errors import PreconditionError
 
 _CHUNK = 256 << 10
@@ -25,10 +26,10 @@ def chunks(file: IO[bytes], size: int | None = None) -> Iterator[bytes]:
         raise OSError(f"{file.name} shrank while it was being read")
 
 
-def pack(root: Path) -> Iterator[bytes]:
+def pack(root: Path, ignored: Ignored | None = None) -> Iterator[bytes]:
     """Yields an archive of directories, files and symlinks. Sockets, pipes and devices are left out."""
     pending = bytearray()
-    for piece in _entries(root, ""):
+    for piece in _entries(root, "", ignored or Ignored()):
         pending += piece
         if len(pending) >= _CHUNK:
             yield bytes(pending)
@@ -36,15 +37,20 @@ def pack(root: Path) -> Iterator[bytes]:
     yield bytes(pending) + bytes(2 * tarfile.BLOCKSIZE)
 
 
-def _entries(directory: Path, prefix: str) -> Iterator[bytes]:
+def _entries(directory: Path, prefix: str, ignored: Ignored) -> Iterator[bytes]:
     for path in sorted(directory.iterdir()):
         about = path.lstat()
+        if prefix + path.name in ignored:
+            # An exception may be anywhere below an ignored directory, if that can be read.
+            if stat.S_ISDIR(about.st_mode) and ignored.has_exceptions and os.access(path, os.R_OK | os.X_OK):
+                yield from _entries(path, f"{prefix}{path.name}/", ignored)
+            continue
         header = tarfile.TarInfo(prefix + path.name)
         header.mode, header.mtime = stat.S_IMODE(about.st_mode), int(about.st_mtime)
         if stat.S_ISDIR(about.st_mode):
             header.type = tarfile.DIRTYPE
             yield header.tobuf()
-            yield from _entries(path, header.name + "/")
+            yield from _entries(path, header.name + "/", ignored)
         elif stat.S_ISLNK(about.st_mode):
             header.type, header.linkname = tarfile.SYMTYPE, os.readlink(path)
             yield header.tobuf()

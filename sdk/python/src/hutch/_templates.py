@@ -1,0 +1,225 @@
+"""Templates: what sandboxes start from."""
+
+from __future__ import annotations
+
+import base64
+import codecs
+import math
+import time
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import closing
+from dataclasses import dataclass
+from datetime import datetime
+from pathlib import Path
+from typing import TYPE_CHECKING, TypedDict
+from urllib.parse import quote
+
+from . import _context, _tree
+from ._errors import connection_failed, invalid
+from ._files import LocalPath
+from ._models import Mode, _optional_time
+from ._network import Entries, listed, rules_message
+from ._placement import Tier
+from ._sandbox import Command, _strings
+from ._transport import Message, Stream, Transport, decode
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+
+@dataclass(frozen=True)
+class Template:
+    """One version of a name."""
+
+    name: str
+    tags: list[str]
+    digest: str
+    size_bytes: int
+    """Of its layers, unpacked. Zero for a built-in one."""
+    created_at: datetime | None
+    builtin: bool
+
+    @property
+    def ref(self) -> str:
+        """What names this version for good."""
+        return self.name if self.builtin else f"{self.name}@{self.digest}"
+
+    @classmethod
+    def _parse(cls, m: Message) -> Template:
+        created_at = _optional_time(m.get("createdAt"))
+        return cls(m["name"], m["tags"], m["digest"], int(m["sizeBytes"]), created_at, m["builtin"])
+
+
+class TemplateOptions(TypedDict, total=False):
+    tags: Entries
+    """Further ones."""
+    start: Command | None
+    """Runs in each sandbox before that is handed out."""
+    start_entrypoint: bool
+    """Takes the image's ENTRYPOINT and CMD as the start command."""
+    ready: Command | None
+    """A sandbox is ready once this exits with 0."""
+    ready_port: int | None
+    """And once this port takes connections."""
+    ready_timeout: float | None
+    """Default: 60 seconds."""
+    vcpu: int | None
+    """This and the next four are for the build's own sandboxes."""
+    memory_mib: int | None
+    disk_mib: int | None
+    min_tier: Tier | None
+    node_labels: Mapping[str, str] | None
+    timeout: float | None
+    """For the whole build. Default: 3600 seconds."""
+    on_log: Callable[[str], object] | None
+    """Is given each line of the log as it comes, as ``print`` would be."""
+
+
+def _command(command: Command | None) -> Message | None:
+    if command is None:
+        return None
+    return {"shell": command} if isinstance(command, str) else {"argv": list(command)}
+
+
+def _seconds(seconds: float | None) -> int | None:
+    return None if seconds is None else math.ceil(seconds)
+
+
+def _request(name: str, options: TemplateOptions) -> Message:
+    if unknown := options.keys() - TemplateOptions.__optional_keys__:
+        raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
+    return {
+        "name": name,
+        "tags": listed(options.get("tags")),
+        "start": _command(options.get("start")),
+        "startEntrypoint": options.get("start_entrypoint"),
+        "ready": _command(options.get("ready")),
+        "readyPort": options.get("ready_port"),
+        "readyTimeoutSeconds": _seconds(options.get("ready_timeout")),
+        "vcpu": options.get("vcpu"),
+        "memoryMib": options.get("memory_mib"),
+        "diskMib": options.get("disk_mib"),
+        "minTier": options.get("min_tier"),
+        "nodeLabels": _strings("node_labels", options.get("node_labels")),
+        "timeoutSeconds": _seconds(options.get("timeout")),
+    }
+
+
+_MAX_LINE = 64 << 10
+
+
+def _follow(events: Stream, on_log: Callable[[str], object]) -> Template:
+    decoder, pending, built = codecs.getincrementaldecoder("utf-8")("replace"), "", None
+    try:
+        for event in events:
+            pending += decoder.decode(base64.b64decode(event.get("output", "")))
+            if step := event.get("step"):
+                cached = " (cached)" if step["cached"] else ""
+                pending += "\n" * bool(pending) + f"[line {step['line']}] {step['instruction']}{cached}\n"
+            *lines, pending = (pending + "\n" * (len(pending) > _MAX_LINE)).split("\n")
+            for line in lines:
+                on_log(line)
+            built = event.get("done", built)
+    finally:
+        if pending:
+            on_log(pending)
+    if built is None:
+        raise connection_failed("The build ended without a template")
+    return Template._parse(built)
+
+
+class Templates:
+    """The org's templates. Each is named ``NAME``, ``NAME:TAG`` or ``NAME@DIGEST``."""
+
+    def __init__(self, *, url: str | None = None, api_key: str | None = None) -> None:
+        self._transport = Transport(url, api_key)
+
+    def build(
+        self,
+        name: str,
+        directory: LocalPath | None = None,
+        *,
+        file: LocalPath | None = None,
+        dockerfile: str | None = None,
+        image: str | None = None,
+        template: str | None = None,
+        args: Mapping[str, str] | None = None,
+        target: str | None = None,
+        no_cache: bool = False,
+        secrets: Entries = None,
+        registry_secrets: Entries = None,
+        network: Mode | None = None,
+        allow: Entries = None,
+        deny: Entries = None,
+        http: Entries = None,
+        **options: Unpack[TemplateOptions],
+    ) -> Template:
+        """Makes a template from a Dockerfile, an ``image`` in a registry, or another ``template``.
+
+        The Dockerfile is the text in ``dockerfile``, the one at ``file``, or else the one in ``directory``,
+        which is what COPY reads. RUN reaches the package registries and ``allow``, and can use brokered ``secrets``.
+        """
+        request = _request(name, options)
+        context, path = (None if given is None else Path(given) for given in (directory, file))
+        if path and dockerfile is not None:
+            raise invalid("both file and dockerfile are given", "Pass a Dockerfile's path or its text.")
+        if context and not context.is_dir():
+            raise invalid(f"{context} is no directory", "Pass a Dockerfile as file=, and an archive to import_.")
+        if context and dockerfile is None and not (path := path or _context.find_dockerfile(context)):
+            if not (context / "oci-layout").exists():
+                raise invalid(f"{context} has no Dockerfile", "Add one, or pass file= or dockerfile=.")
+            return self.import_(name, context, **options)
+        request |= {
+            "dockerfile": _context.read_text(path) if path else dockerfile,
+            "image": image,
+            "template": template,
+            "buildArgs": _strings("args", args),
+            "target": target,
+            "noCache": no_cache,
+            "secrets": listed(secrets),
+            "registrySecrets": listed(registry_secrets),
+            "network": rules_message(network, allow, deny, http),
+        }
+        if context:
+            request["context"] = self._upload(_tree.pack(context, _context.Ignored.of(context, path)))
+        return self._build(request, options)
+
+    def import_(self, name: str, archive: LocalPath, **options: Unpack[TemplateOptions]) -> Template:
+        """Makes a template of an OCI layout, its archive, or the output of ``docker save``."""
+        request, path = _request(name, options), Path(archive)
+        if path.is_dir():
+            request["archive"] = self._upload(_tree.pack(path))
+        else:
+            with path.open("rb") as file:
+                request["archive"] = self._upload(_tree.chunks(file))
+        return self._build(request, options)
+
+    def export(self, template: str, archive: LocalPath) -> None:
+        """Writes a file that `import_`, ``docker load`` and OCI's tools read."""
+        with self._transport.request("GET", f"/v1/templates/{quote(template, safe='')}/archive") as response:
+            _tree.save(response.iter_bytes(), Path(archive), 0o600, time.time())
+
+    def get(self, template: str) -> Template:
+        """Returns the version that a name stands for now."""
+        return Template._parse(self._transport.call("TemplateService/GetTemplate", {"template": template}))
+
+    def list(self, name: str | None = None) -> Iterator[Template]:
+        """Yields the built-in ones and then the org's, newest first."""
+        pages = self._transport.pages("TemplateService/ListTemplates", {"name": name}, "templates")
+        return map(Template._parse, pages)
+
+    def tag(self, template: str, tag: str) -> Template:
+        """Points a tag of the same name at a template."""
+        return Template._parse(self._transport.call("TemplateService/TagTemplate", {"template": template, "tag": tag}))
+
+    def delete(self, template: str) -> None:
+        """Removes all of ``NAME``, one digest, or a tag and its version if that has no other."""
+        self._transport.call("TemplateService/DeleteTemplate", {"template": template})
+
+    def _upload(self, archive: Iterable[bytes]) -> str:
+        with self._transport.request("POST", "/v1/uploads", content=archive) as response:
+            return str(decode(response.read())["id"])
+
+    def _build(self, request: Message, options: TemplateOptions) -> Template:
+        with closing(self._transport.stream("TemplateService/BuildTemplate", request)) as events:
+            return _follow(events, options.get("on_log") or (lambda _: None))
