@@ -44,11 +44,12 @@ tasks:
     cmds:
       - task: needs:host
       - task: needs:gvisor
-      - scripts/apt-install gcc=gcc libc6-dev curl=curl git=git
+      - task: needs:s3
+      - scripts/apt-install gcc=gcc libc6-dev curl=curl git=git busybox-static docker-registry=docker-registry
       - task: base
       # One package at a time: each would take another's sandboxes for leaks.
       - go test -race -p 1 -count 1 -timeout 20m ./...
-      - HUTCH_TEST_RUNTIME=gvisor go test -race -p 1 -count 1 -timeout 20m ./e2e ./e2e/network ./e2e/survival
+      - HUTCH_TEST_RUNTIME=gvisor go test -race -p 1 -count 1 -timeout 20m ./e2e ./e2e/network ./e2e/images ./e2e/survival
 
   fuzz:
     desc: Run each fuzz target for a while. `./task test` runs only their seeds
@@ -59,7 +60,7 @@ tasks:
     desc: Run the conformance suite on Firecracker, and on the kernel runtime, under KVM and cgroup v2. Flags for the tests go after --
     cmds:
       - task: lab:prepare
-      - CGO_ENABLED=0 go test -c -o {{.LAB}}/ ./e2e ./e2e/network ./e2e/survival ./nodefleet/kernel ./nodefleet/firecracker
+      - CGO_ENABLED=0 go test -c -o {{.LAB}}/ ./e2e ./e2e/network ./e2e/images ./e2e/survival ./nodefleet/kernel ./nodefleet/firecracker
       - cp infra/lab/tests.sh {{.LAB}}/
       - .tools/bin/lab {{.LAB}} sh tests.sh {{.CLI_ARGS}}
 
@@ -80,10 +81,10 @@ tasks:
       - go run ./e2e/world/run {{.VENV}}/bin/pytest -q -rs e2e/python
 
   bench:
-    desc: Measure Hutch beside bubblewrap, runc, runsc, Squid and tinyproxy, and a Firecracker restore beside a boot
+    desc: Measure Hutch beside bubblewrap, runc, runsc, Squid and tinyproxy, a Firecracker restore beside a boot, and images and builds
     cmds:
       - task: needs:host
-      - scripts/apt-install bubblewrap=bwrap runc=runc squid=squid tinyproxy-bin=tinyproxy git=git
+      - scripts/apt-install bubblewrap=bwrap runc=runc squid=squid tinyproxy-bin=tinyproxy git=git docker-registry=docker-registry
       - task: needs:gvisor
       - task: lab:prepare
       - CGO_ENABLED=0 go build -o {{.LAB}}/ ./e2e/bench
@@ -141,7 +142,7 @@ tasks:
     cmds:
       - task: needs:host
       - task: needs:gvisor
-      - scripts/apt-install qemu-system-x86=qemu-system-x86_64 busybox-static curl=curl git=git
+      - scripts/apt-install qemu-system-x86=qemu-system-x86_64 busybox-static curl=curl git=git docker-registry=docker-registry
       - task: base
       - go build -o .tools/bin/ ./infra/lab
       - rm -rf {{.LAB}} && mkdir -p {{.LAB}} && cp bin/hutch bin/hutch-guest {{.LAB}}/
@@ -150,6 +151,14 @@ tasks:
     desc: Build runsc from gVisor's own Go module into .tools/bin
     cmds:
       - scripts/go-tool gvisor.dev/gvisor/runsc@v0.0.0-20260715073107-67db8f16ca32
+
+  # Debian has no S3 server. Without micromamba, its one test says that it was skipped.
+  needs:s3:
+    internal: true
+    status: ["command -v weed || ! command -v micromamba"]
+    cmds:
+      - micromamba create --yes --quiet --prefix "$PWD/.tools/seaweedfs" --channel conda-forge seaweedfs
+      - ln -sf ../seaweedfs/bin/weed .tools/bin/weed
 
   needs:host:
     internal: true

@@ -51,8 +51,11 @@ func (o *Org) Put(ctx context.Context, name string, data []byte, links ...string
 		}
 		return q.InsertLinks(ctx, db.InsertLinksParams{Scope: o.Scope, Parent: name, Children: links})
 	})
+	// After any other error it may have been committed. What isn't deleted here, the collector deletes.
+	if second || violation(err) == foreignKeyViolation {
+		_ = s.backend.Delete(ctx, location)
+	}
 	if second {
-		_ = s.backend.Delete(ctx, location) // Else the collector will.
 		return nil
 	}
 	return WhenCollected(err)

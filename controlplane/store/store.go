@@ -100,6 +100,9 @@ func (s *Store) checkMarker(ctx context.Context) error {
 		if err = s.put(ctx, "v1/marker-"+own, []byte("This is a Hutch installation's store.\n")); err == nil {
 			id, err = s.queries.SetStoreID(ctx, own)
 		}
+		if err == nil && *id != own { // Another writer was first.
+			_ = s.backend.Delete(ctx, "v1/marker-"+own)
+		}
 	}
 	if err != nil {
 		return err

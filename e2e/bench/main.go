@@ -10,6 +10,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"strings"
 	"text/tabwriter"
 
@@ -26,7 +27,7 @@ var (
 	bin      = flag.String("bin", "bin", "the directory of hutch and hutch-guest")
 	runtimes = flag.String("runtimes", "kernel,gvisor,firecracker", "which to measure")
 	boots    = flag.Int("boots", 10, "how many times to measure a virtual machine's boot")
-	only     = flag.String("only", "", "measure only create, or only egress")
+	only     = flag.String("only", "", "measure only create, egress or images")
 	samples  = flag.Int("samples", 100, "how many times to measure each latency")
 )
 
@@ -54,8 +55,8 @@ func run(ctx context.Context) (err error) {
 	if *bin, err = filepath.Abs(*bin); err != nil {
 		return err
 	}
-	if *only != "" && *only != "create" && *only != "egress" {
-		return errors.New("-only is create or egress")
+	if !slices.Contains([]string{"", "create", "egress", "images"}, *only) {
+		return errors.New("-only is create, egress or images")
 	}
 	if *samples < 1 || *boots < 1 {
 		return errors.New("-samples and -boots are at least 1")
@@ -81,11 +82,14 @@ func run(ctx context.Context) (err error) {
 		if measure == nil {
 			return fmt.Errorf("there is no runtime %q", b.runtime)
 		}
-		if *only != "egress" {
+		if wanted("create") {
 			err = measure(ctx)
 		}
-		if err == nil && *only != "create" && !testhost.InLab() {
+		if err == nil && wanted("egress") && !testhost.InLab() {
 			err = b.with(ctx, "0", b.egress)
+		}
+		if err == nil && wanted("images") && b.runtime == box.Kernel {
+			err = errors.Join(b.with(ctx, "0", b.images), b.with(ctx, "0", b.rebuild))
 		}
 		if err != nil {
 			return errors.Join(err, b.table.Flush())
@@ -99,6 +103,8 @@ func run(ctx context.Context) (err error) {
 	}
 	return nil
 }
+
+func wanted(part string) bool { return *only == "" || *only == part }
 
 type bench struct {
 	dir     string
@@ -117,7 +123,8 @@ type installation struct {
 
 func (b *bench) with(ctx context.Context, poolSize string, measure func(context.Context, *installation) error) (err error) {
 	in := &installation{DataDir: harness.DataDir(filepath.Join(b.dir, b.runtime))}
-	in.server, err = in.Start(*bin, harness.FreeAddress(), "--runtime", b.runtime, "--pool-size", poolSize, "--debug", "--resolver", world.Resolver)
+	in.server, err = in.Start(*bin, harness.FreeAddress(), "--runtime", b.runtime, "--pool-size", poolSize, "--debug",
+		"--resolver", world.Resolver, "--extra-ca", b.world.CAFile, "--allow-private", "127.0.0.1")
 	if err != nil {
 		return err
 	}

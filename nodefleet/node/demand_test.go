@@ -1,0 +1,35 @@
+package node
+
+import (
+	"slices"
+	"testing"
+	"time"
+)
+
+func TestPoolsShareOneBudget(t *testing.T) {
+	now := time.Now()
+	used := func(owner string, creates int, ago time.Duration, memoryMiB int32) *demand {
+		d := &demand{owner: owner, memoryMiB: memoryMiB}
+		for range creates {
+			d.note(now.Add(-ago))
+		}
+		return d
+	}
+	for what, c := range map[string]struct {
+		demands []*demand
+		boxes   int
+		want    []int
+	}{
+		"one use is no demand":     {[]*demand{used("a", 1, 0, 0), used("a", 3, 0, 0)}, 16, []int{0, 2}},
+		"demand is capped":         {[]*demand{used("a", 100, 0, 0)}, 16, []int{maxDemand}},
+		"demand passes":            {[]*demand{{floor: 4}, used("a", 9, demandWindow+1, 0)}, 16, []int{4, 0}},
+		"the floor comes first":    {[]*demand{used("a", 9, 0, 0), {floor: 4}}, 5, []int{1, 4}},
+		"a full node has no pools": {[]*demand{used("a", 9, 0, 0), {floor: 4}}, 0, []int{0, 0}},
+		"orgs get equal shares":    {[]*demand{used("a", 9, 0, 0), used("a", 9, 1, 0), used("a", 9, 2, 0), used("b", 9, 3, 0)}, 6, []int{1, 1, 1, 3}},
+		"servers count by memory":  {[]*demand{used("a", 9, 0, 2000), used("b", 9, 0, 400), used("c", 4, 0, 0)}, 16, []int{0, 2, 3}},
+	} {
+		if got := share(c.demands, now, c.boxes, 1000); !slices.Equal(got, c.want) {
+			t.Errorf("%s: got %v, want %v", what, got, c.want)
+		}
+	}
+}
