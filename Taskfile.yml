@@ -76,7 +76,7 @@ tasks:
     cmds:
       - task: needs:host
       - task: needs:python
-      - scripts/apt-install chromium=chromium git=git
+      - scripts/apt-install chromium=chromium git=git curl=curl busybox-static docker-registry=docker-registry
       - task: base
       - go run ./e2e/world/run {{.VENV}}/bin/pytest -q -rs e2e/python
 

@@ -75,6 +75,7 @@ func (b *bench) images(ctx context.Context, in *installation) error {
 		times, running = append(times, time.Since(began)), append(running, sb)
 	}
 	first, further := times[0], times[1:]
+	slices.Sort(further)
 	b.report("the first sandbox of each further image", fmt.Sprintf("%v, at most %v", further, slices.Max(further).Round(time.Millisecond)),
 		fmt.Sprint("the very first, ", first.Round(time.Millisecond)), "under a tenth", slices.Max(further) < first/10)
 
@@ -121,6 +122,7 @@ func (b *bench) rebuild(ctx context.Context, in *installation) error {
 		times = append(times, time.Since(began))
 	}
 	if err == nil {
+		slices.Sort(times[1:])
 		b.report("a rebuild with nothing changed", times[1:].String(), fmt.Sprint("the first build, ", times[0].Round(time.Millisecond)), "under a tenth", slices.Max(times[1:]) < times[0]/10)
 	}
 	return err

@@ -53,10 +53,13 @@ pwd >>by
 END
 `})
 	Contains(t, log, "[line 4] RUN mkdir /out", "streamed\n", "No ARG declares the build argument TYPO")
-	expect(t, fromTemplate(t, built.Name), map[string]string{
+	sb := fromTemplate(t, built.Name)
+	// gVisor keeps a FIFO in its own memory.
+	Equal(t, "the FIFO is kept", Sh(t, sb, "find / -maxdepth 1 -type p") == "/pipe", testhost.Runtime() != "gvisor")
+	expect(t, sb, map[string]string{
 		"cat by /seen; echo $KEPT $GIVEN":                         "app\n/work/deep\ngiven env\na given b",
 		"stat -c '%h %u %g' /opt/tool /opt/twin /work":            "2 7 8\n2 7 8\n3 1200 1300",
-		"find /a /moved /pipe | xargs; stat -c %a /c/f":           "/a /a/new /moved /moved/sub /moved/sub/f /pipe\n4711",
+		"find /a /moved | xargs; stat -c %a /c/f":                 "/a /a/new /moved /moved/sub /moved/sub/f\n4711",
 		"ls -d /behind /gone /b /late 2>&-; readlink /up":         "/etc",
 		"[ $(cat /etc/hostname) = $(hostname) ]; ls /etc | xargs": "group hostname hosts hutch machine-id passwd resolv.conf ssl",
 	})

@@ -32,7 +32,7 @@ func TestContainersObeyTheirSandboxsRules(t *testing.T) {
 	Must(sb.Files.Write(t.Context(), "image.tar", &archive, 0))
 	Contains(t, Sh(t, sb, "docker load --input image.tar; docker info --format '{{.Driver}} {{.CgroupVersion}}'"), built.Name, "overlay2 2")
 
-	const probe = ` sh -c 'cat /tmp/note; stat -c %a /tmp; wget -qO- http://allowed.test/in; echo; wget -qO- http://denied.test/in || wget -qO- -T 60 http://203.0.113.10/in'`
+	const probe = ` sh -c 'cat /tmp/note; stat -c %a /tmp; wget -qO- http://allowed.test/in; echo; wget -qO- http://denied.test/in || wget -qO- http://203.0.113.10/in'`
 	for _, flags := range []string{"", "--privileged --network host "} {
 		result := Exec(t, sb, hutch.Shell("docker run --rm "+flags+built.Name+probe))
 		var denied []string

@@ -59,8 +59,8 @@ func TestAnImageIsAsInDocker(t *testing.T) {
 		"ls -A /data /hidden | xargs":                                     "/data: kept replaced /hidden: new",
 		"cat /data/replaced /was-dir /was-file/x":                         "newfiledir",
 		"stat -c '%h %i' /one /two /three | uniq | cut -c1-2; cat /three": "3 \nlinked",
-		
-		"cat /etc/resolv.conf; test -d /proc/1; echo >/dev/null":          "nameserver 169.254.0.21",
+
+		"cat /etc/resolv.conf; test -d /proc/1; echo >/dev/null": "nameserver 169.254.0.21",
 		"ls /tmp": "",
 	} {
 		Equal(t, script, Sh(t, sb, script), want)

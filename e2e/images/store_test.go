@@ -233,17 +233,13 @@ func TestTheStoreInS3(t *testing.T) {
 	const endpoint = "http://127.0.0.1:8333"
 	dir := directory(t, map[string]string{"s3.json": `{"identities": [
 		{"name": "hutch", "credentials": [{"accessKey": "key", "secretKey": "secret"}], "actions": ["Admin", "Read", "Write", "List"]}]}`})
-	serve := func() *exec.Cmd {
-		cmd := exec.Command(weed, "server", "-dir="+dir, "-ip=127.0.0.1", "-ip.bind=127.0.0.1", "-volume.port=8081", "-volume.max=30",
-			"-master.volumeSizeLimitMB=64", "-master.telemetry=false", "-s3", "-s3.config="+dir+"/s3.json")
-		cmd.Dir = dir
-		OK(t, cmd.Start())
-		t.Cleanup(func() { _, _ = cmd.Process.Kill(), cmd.Wait() })
-		return cmd
-	}
-	server := serve()
+	server := exec.Command(weed, "server", "-dir="+dir, "-ip=127.0.0.1", "-ip.bind=127.0.0.1", "-volume.port=8081", "-volume.max=100",
+		"-master.volumeSizeLimitMB=64", "-master.telemetry=false", "-s3", "-s3.config="+dir+"/s3.json")
+	server.Dir = dir
+	OK(t, server.Start())
+	t.Cleanup(func() { _, _ = server.Process.Kill(), server.Wait() })
 	for name, value := range map[string]string{
-		"AWS_ENDPOINT_URL": endpoint, "AWS_ACCESS_KEY_ID": "key", "AWS_SECRET_ACCESS_KEY": "secret", "AWS_EC2_METADATA_DISABLED": "true", "AWS_MAX_ATTEMPTS": "1",
+		"AWS_ENDPOINT_URL": endpoint, "AWS_ACCESS_KEY_ID": "key", "AWS_SECRET_ACCESS_KEY": "secret", "AWS_EC2_METADATA_DISABLED": "true",
 	} {
 		t.Setenv(name, value)
 	}
@@ -265,7 +261,9 @@ func TestTheStoreInS3(t *testing.T) {
 	o := install(t, "--store", store)
 	layer, want := noise(3)
 	image := push(t, v1.Config{}, Busybox(), layer)
-	Must(o.client.BuildTemplate(t.Context(), "app", hutch.Build{Image: image}))
+	if _, err := o.client.BuildTemplate(t.Context(), "app", hutch.Build{Image: image}); err != nil {
+		t.Fatal(err, o.Output())
+	}
 	OK(t, os.Remove(o.cachedCopy(layer)))
 	Equal(t, "from S3", Must(o.sum(hutch.Options{Template: "app"})), want)
 	if local, _ := o.stored(); len(objects()) < 8 || local != nil {

@@ -23,6 +23,8 @@ class Dev:
     key: str
     token: str
     signup_url: str
+    org: str
+    data: Path
 
 
 def kernel_state():
@@ -56,7 +58,7 @@ def dev():
             patch.setenv("HUTCH_API_KEY", env["HUTCH_API_KEY"])
             patch.setenv("no_proxy", "127.0.0.1")
             patch.delenv("HUTCH_TOKEN", raising=False)
-            yield Dev(env["HUTCH_URL"], env["HUTCH_API_KEY"], env["HUTCH_TOKEN"], link)
+            yield Dev(env["HUTCH_URL"], env["HUTCH_API_KEY"], env["HUTCH_TOKEN"], link, env["HUTCH_ORG"], data)
     finally:
         server.terminate()
         assert server.wait() == 0, log.read_text()

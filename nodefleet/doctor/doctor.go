@@ -50,7 +50,7 @@ type Report struct {
 // Examine runs every check. A finding has failed if it blocks runtime or, when that is empty, if none is usable.
 func Examine(ctx context.Context, h Host, runtime string) Report {
 	r := Report{Usable: slices.Clone(box.Runtimes), Findings: []Finding{
-		checkRoot(), checkLinux(), checkCgroups(), checkLandlock(), checkLoop(), checkNftables(),
+		checkRoot(), checkLinux(), checkCgroups(), checkLandlock(), checkLoop(), checkImageDrives(), checkNftables(),
 		checkKVM(h), checkTun(), checkFirecracker(ctx), checkGuestKernel(), checkRunsc(ctx), checkTools(), checkErofs(),
 		checkReflink(h), checkFreeDisk(h), checkKSM(h), checkSwap(h), checkMitigations(h), checkSMT(h),
 	}}

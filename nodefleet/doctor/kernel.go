@@ -69,6 +69,16 @@ func checkLoop() Finding {
 	return checkDevice("loop devices", "/dev/loop-control", "run `modprobe loop`", box.Runtimes...)
 }
 
+// checkImageDrives blocks no runtime, as base needs no drive. On Firecracker, the guest's kernel reads them.
+func checkImageDrives() Finding {
+	fd, err := unix.Fsopen("erofs", unix.FSOPEN_CLOEXEC)
+	if err != nil {
+		return problem("images", "erofs can't be mounted ("+err.Error()+"), so kernel and gVisor sandboxes start only from base", "boot a kernel that has CONFIG_EROFS_FS")
+	}
+	_ = unix.Close(fd)
+	return fine("images", "the kernel has erofs")
+}
+
 func checkTun() Finding {
 	return checkDevice("tap devices", "/dev/net/tun", "run `modprobe tun`", box.Firecracker)
 }
