@@ -140,7 +140,8 @@ func TestStepsAreCachedForTheirOrg(t *testing.T) {
 		return built.Digest, cached
 	}
 	sandboxes := func() (n int) {
-		for range dev.Client.List(t.Context(), hutch.Filter{Template: name}) {
+		for _, err := range dev.Client.List(t.Context(), hutch.Filter{Template: name}) {
+			OK(t, err)
 			n++
 		}
 		return n
@@ -195,7 +196,8 @@ func TestAFailureNamesItsLine(t *testing.T) {
 	Contains(t, refusedBuild(t, hutch.Build{Dockerfile: "FROM $BUSYBOX\nRUN sleep 1000", Timeout: testhost.Slow(2 * time.Second)}, "build_failed"), "took over", "at line 2")
 	Refused(t, Err(dev.Client.Template(t.Context(), "never-built")), "template_not_found")
 	Eventually(t, "the builds' sandboxes have ended", func() bool {
-		for info := range dev.Client.List(t.Context(), hutch.Filter{States: []string{"starting", "running", "terminating"}}) {
+		for info, err := range dev.Client.List(t.Context(), hutch.Filter{States: []string{"starting", "running", "terminating"}}) {
+			OK(t, err)
 			return info == nil
 		}
 		return true
@@ -230,14 +232,15 @@ func TestAStepRunsInASandboxThatIsTheBuildsAlone(t *testing.T) {
 		t.Fatal(err)
 	}
 	var step *hutch.Info
-	for step = range dev.Client.List(t.Context(), hutch.Filter{Metadata: map[string]string{"hutch.build": name}}) {
+	for info, err := range dev.Client.List(t.Context(), hutch.Filter{Metadata: map[string]string{"hutch.build": name}}) {
+		step = Must(info, err)
 		Equal(t, "its runtime", step.Runtime, testhost.Runtime())
 	}
 	Refused(t, Err(dev.Admin.Sandbox(step.Id).Exec(t.Context(), hutch.Shell("touch /planted"))), "permission_denied")
 	Refused(t, Err(dev.Admin.Sandbox(step.Id).SetNetwork(t.Context(), &hutch.Rules{Mode: "open"})), "permission_denied")
 	Equal(t, "for its own key", Sh(t, dev.Client.Sandbox(step.Id), "pidof sleep | wc -w"), "1")
 	cancel()
-	<-ended
+	Equal(t, "a build that was hung up on fails", <-ended != nil, true)
 	Eventually(t, "it has ended with its call", func() bool { return Must(dev.Client.Sandbox(step.Id).Info(t.Context())).State == "terminated" })
 
 	// No node here is above its own tier.

@@ -39,7 +39,7 @@ func install(t *testing.T, more ...string) *own {
 }
 
 func (o *own) start(more ...string) {
-	o.Process = Must(o.DataDir.Start(testhost.Bin(), o.address, flags(more...)...))
+	o.Process = Must(o.Start(testhost.Bin(), o.address, flags(more...)...))
 	o.client = Must(o.Client())
 }
 

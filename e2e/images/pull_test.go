@@ -3,6 +3,7 @@ package images
 import (
 	"archive/tar"
 	"bytes"
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -264,7 +265,9 @@ func zeros(size int64) []byte {
 	archive := tar.NewWriter(packer)
 	Must(0, archive.WriteHeader(&tar.Header{Name: "zeros", Mode: 0o644, Size: size}))
 	Must(io.CopyN(archive, Must(os.Open("/dev/zero")), size))
-	Must(archive.Close(), packer.Close())
+	if err := errors.Join(archive.Close(), packer.Close()); err != nil {
+		panic(err)
+	}
 	return out.Bytes()
 }
 

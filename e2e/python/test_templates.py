@@ -42,7 +42,9 @@ def shell(dev, tmp_path_factory):
 
 
 def test_a_build_logs_caches_and_names_its_failure(templates, shell, tmp_path):
-    text = f"FROM {shell}\r\nARG WORD\r\nCOPY . /app\r\nRUN printf 'caf\\303' && sleep .1 && printf '\\251 %s' $WORD\r\n"
+    text = (
+        f"FROM {shell}\r\nARG WORD\r\nCOPY . /app\r\nRUN printf 'caf\\303' && sleep .1 && printf '\\251 %s' $WORD\r\n"
+    )
     write(tmp_path, {"Dockerfile": text.encode("utf-16"), ".dockerignore": "\ufeffDockerfile\r\n.*\r\n", "é.txt": "x"})
     first, second = [], []
     built = templates.build("app", tmp_path, args={"WORD": "noir"}, tags="v1", on_log=first.append)
@@ -91,7 +93,9 @@ def test_dockerignore_leaves_what_dockers_matcher_does(templates, shell, tmp_pat
 
     for _ in range(25):
         patterns = [
-            rng.choice(["", "", "!", "/"]) + "/".join(rng.choices(segments, k=rng.randint(1, 3))) + rng.choice(["", "/"])
+            rng.choice(["", "", "!", "/"])
+            + "/".join(rng.choices(segments, k=rng.randint(1, 3)))
+            + rng.choice(["", "/"])
             for _ in range(rng.randint(2, 5))
         ]
         write(context, {".dockerignore": "\n".join(patterns)})

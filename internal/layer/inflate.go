@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"bytes"
 	"compress/bzip2"
+	"errors"
 	"io"
 
 	"github.com/klauspost/compress/gzip"
@@ -60,7 +61,7 @@ func (i *inflater) Read(p []byte) (int, error) {
 		return 0, invalid("it expands absurdly: %d KiB of it unpack to %d MiB", i.in.read/limits.KiB, i.written/limits.MiB).
 			Because("The limit is %d MiB, and %d times the compressed size on top.", limits.ExpansionFloor/limits.MiB, limits.Expansion)
 	}
-	if err != nil && err != io.EOF {
+	if err != nil && !errors.Is(err, io.EOF) {
 		err = i.explain(err)
 	}
 	return n, err

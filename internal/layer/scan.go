@@ -49,7 +49,7 @@ type source struct {
 
 func (s *source) Read(p []byte) (int, error) {
 	n, err := s.Reader.Read(p)
-	if s.read += int64(n); err != nil && err != io.EOF {
+	if s.read += int64(n); err != nil && !errors.Is(err, io.EOF) {
 		s.failure = err
 	} else if s.read > limits.ImageBytes {
 		s.failure = tooLarge()
@@ -84,7 +84,7 @@ func Scan(from io.Reader, use Use, visit func(e *Entry, content io.Reader) error
 	for {
 		offset := (in.read + tarBlock - 1) / tarBlock * tarBlock
 		header, err := archive.Next()
-		if err == io.EOF {
+		if errors.Is(err, io.EOF) {
 			_, err = io.Copy(io.Discard, in)
 			return err
 		} else if err != nil && !errors.Is(err, tar.ErrInsecurePath) {

@@ -104,7 +104,7 @@ func (r *patientReader) Read(p []byte) (int, error) {
 		_ = r.control.SetReadDeadline(r.renewed.Add(2 * silence))
 	}
 	n, err := r.Reader.Read(p)
-	if err != nil && err != io.EOF {
+	if err != nil && !errors.Is(err, io.EOF) {
 		err = fault.New(fault.Canceled, "the layer broke off")
 	}
 	return n, err

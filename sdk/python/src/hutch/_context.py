@@ -39,7 +39,7 @@ def _compile(pattern: str) -> re.Pattern[str]:
         if text in ("[", "\\"):
             raise re.error("it is cut short")
         if text.startswith("**"):
-            parts.append(".*" if token.end() == len(pattern) or token.start() == 0 and text == "**" else "(?:.*/)?")
+            parts.append(".*" if token.end() == len(pattern) or (token.start() == 0 and text == "**") else "(?:.*/)?")
         elif text.startswith("["):
             parts.append("[" + re.sub(r"\\(.)|([\[&~|])", lambda m: re.escape(m[1] or m[2]), text[1:]))
         else:
