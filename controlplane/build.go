@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"hutch.dev/hutch/controlplane/builder"
@@ -41,6 +42,8 @@ type build struct {
 	// mu lets one event go at a time.
 	mu   sync.Mutex
 	send func(*hutchv1.BuildEvent) error
+	// midLine means that a step's output has not ended its last line.
+	midLine atomic.Bool
 }
 
 // keepAlive is how long a build is silent at most, so that nothing between takes its call for dead.
@@ -112,6 +115,9 @@ func (b *build) admit(ctx context.Context) error {
 func (b *build) emit(event *hutchv1.BuildEvent) error {
 	b.mu.Lock()
 	defer b.mu.Unlock()
+	if output := event.GetOutput(); event.Event != nil {
+		b.midLine.Store(len(output) > 0 && output[len(output)-1] != '\n')
+	}
 	return b.send(event)
 }
 
@@ -123,6 +129,9 @@ func (b *build) Begin(line int, instruction string, cached bool) {
 
 // Note implements builder.Host.
 func (b *build) Note(text string) {
+	if b.midLine.Load() {
+		text = "\n" + text
+	}
 	_ = b.emit(&hutchv1.BuildEvent{Event: &hutchv1.BuildEvent_Output{Output: []byte(text + "\n")}})
 }
 

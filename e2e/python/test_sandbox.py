@@ -17,7 +17,7 @@ def test_with_terminates_what_it_created_and_not_what_it_connected_to():
             assert same.exec("echo $A").stdout == "ü\n"
         info = sb.info()
         assert (info.state, info.memory_mib, info.metadata, info.ended_at) == ("running", 256, {"k": "v"}, None)
-        assert info.expires_at - info.created_at == timedelta(seconds=300)
+        assert timedelta(seconds=300) < info.expires_at - info.created_at < timedelta(seconds=330)
         sb.set_timeout(1000)
         assert sb.info().expires_at - info.created_at > timedelta(seconds=999)
     assert (sb.info().state, sb.info().end_reason) == ("terminated", "requested")

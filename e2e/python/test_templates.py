@@ -166,7 +166,7 @@ def test_the_console_builds_lists_and_removes(dev, page, shell):
         page.get_by_role("button", name="Build").click(timeout=120_000)
 
     build("FROM base\nRUN echo '<b>why</b>'; false")
-    expect(page.get_by_role("alert")).to_contain_text("line 2")
+    expect(page.get_by_role("alert")).to_contain_text("Line 2")
     expect(page.locator("pre")).to_contain_text("<b>why</b>")
     expect(page.get_by_label("Name")).to_have_value("mine:v1")
     build("FROM base\nRUN true")
