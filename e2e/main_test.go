@@ -23,7 +23,8 @@ var (
 func TestMain(m *testing.M) { testhost.Main(m, startDev) }
 
 func startDev() (func() error, error) {
-	dev, err := inproc.Start()
+	// With no budget beyond the base pool, tests can tell when the node is at rest.
+	dev, err := inproc.Start("--pool-budget", "4")
 	if err != nil {
 		return nil, err
 	}

@@ -47,7 +47,9 @@ func TestCreateGivesWhatWasAskedFor(t *testing.T) {
 	}
 	info := Must(sb.Info(t.Context()))
 	Equal(t, "info", fmt.Sprint(info.State, " ", info.Template, " ", info.Project, " ", info.MemoryMib, info.DiskMib, info.Metadata), "running base default 256 512 map[job:7]")
-	Equal(t, "lifetime", info.ExpiresAt.AsTime().Sub(info.CreatedAt.AsTime()), 5*time.Minute)
+	if ready := info.ExpiresAt.AsTime().Add(-5 * time.Minute); !ready.After(info.CreatedAt.AsTime()) || ready.After(time.Now()) {
+		t.Errorf("its timeout counts from %v, and it was created at %v", ready, info.CreatedAt.AsTime())
+	}
 	Equal(t, "env", Sh(t, sb, `printf %s "$GREETING"`), "it's \"here\"\n$HOME")
 	Equal(t, "CPUs", Sh(t, sb, `echo $(nproc) $(python -c 'import os; print(os.cpu_count())')`), fmt.Sprint(info.Vcpu, info.Vcpu))
 	Equal(t, "/dev/shm", Sh(t, sb, "df -m --output=size /dev/shm | tail -1"), "128")

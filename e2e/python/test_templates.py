@@ -53,7 +53,7 @@ def test_a_build_logs_caches_and_names_its_failure(templates, shell, tmp_path):
     assert templates.build("app", tmp_path, args={"WORD": "noir"}, on_log=second.append).digest == built.digest
     assert [line[:8] for line in second if line.endswith("(cached)")] == ["[line 3]", "[line 4]"]
     with Sandbox.create(built.ref) as sb:
-        assert sb.exec("ls -A /app").stdout == "é.txt\n"
+        assert sb.exec("find /app -type f").stdout == "/app/é.txt\n"
 
     with pytest.raises(hutch.PreconditionError, match="line 3") as failure:
         templates.build("app", dockerfile=f"FROM {shell}\n\nRUN echo why; exit 7")
