@@ -25,7 +25,7 @@ const (
 // Neither starts a goroutine, as they are only given whole buffers.
 var (
 	compressor = sync.OnceValue(func() *zstd.Encoder {
-		e, _ := zstd.NewWriter(nil, zstd.WithEncoderCRC(false), zstd.WithWindowSize(maxChunk))
+		e, _ := zstd.NewWriter(nil, zstd.WithEncoderLevel(zstd.SpeedBetterCompression), zstd.WithEncoderCRC(false), zstd.WithWindowSize(maxChunk))
 		return e
 	})
 	decompressor = sync.OnceValue(func() *zstd.Decoder {

@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"syscall"
 
 	v1 "github.com/google/go-containerregistry/pkg/v1"
 	"github.com/google/go-containerregistry/pkg/v1/tarball"
@@ -29,7 +30,7 @@ func baseLayer(path string) (_ v1.Layer, distinct int64, err error) {
 		return nil, 0, err
 	}
 	packed := gzip.NewWriter(file)
-	archive, seen := tar.NewWriter(packed), map[[32]byte]bool{}
+	archive, seen, linked := tar.NewWriter(packed), map[[32]byte]bool{}, map[uint64]string{}
 	add := func(top, prefix string) error {
 		return filepath.WalkDir(top, func(name string, entry fs.DirEntry, err error) error {
 			whole := prefix == ""
@@ -57,6 +58,11 @@ func baseLayer(path string) (_ v1.Layer, distinct int64, err error) {
 				return err
 			}
 			header.Name = "." + prefix + name[len(top):]
+			if inode := info.Sys().(*syscall.Stat_t).Ino; whole && content != nil && linked[inode] != "" {
+				header.Typeflag, header.Linkname, header.Size, content = tar.TypeLink, linked[inode], 0, nil
+			} else {
+				linked[inode] = header.Name
+			}
 			if err := archive.WriteHeader(header); err != nil {
 				return err
 			}

@@ -59,7 +59,7 @@ func TestAnImageIsAsInDocker(t *testing.T) {
 		"stat -c %Y /data/kept":                                           "1700000000",
 		"ls -A /data /hidden | xargs":                                     "/data: kept replaced /hidden: new",
 		"cat /data/replaced /was-dir /was-file/x":                         "newfiledir",
-		"stat -c '%h %i' /one /two /three | uniq | cut -c1-2; cat /three": "3 \nlinked",
+		"stat -c '%h %i' /one /two /three | uniq | cut -c1-2; cat /three": "2 \nlinked", // As in an overlay, a layer counts its own names.
 
 		"cat /etc/resolv.conf; test -d /proc/1; echo >/dev/null": "nameserver 169.254.0.21",
 		"ls /tmp": "",

@@ -52,7 +52,8 @@ func randomFiles(r *rand.Rand, prefix string) (files []file) {
 		case kind == 2:
 			f.Kind = layer.Pipe
 		default:
-			if f.data = make([]byte, max(0, r.IntN(4)*4096+r.IntN(3)-1)); i%500 == 0 {
+			size := []int{r.IntN(4) * 4096, 4032, r.IntN(100), r.IntN(4096)}[r.IntN(4)]
+			if f.data = make([]byte, max(0, size+r.IntN(3)-1)); i%500 == 0 {
 				f.data = make([]byte, 3<<20) // With a hole.
 			}
 			for j := range min(len(f.data), 20000) {

@@ -23,7 +23,7 @@ const (
 	// driveSuffix carries a version, which must change with any byte of a drive: a snapshot remembers what it has read.
 	driveSuffix = ".v1.erofs"
 	// idleDrives are kept with no box on them. Another takes only moments to make.
-	idleDrives = 8
+	idleDrives = 4
 )
 
 // drive is some layers as one filesystem. Its head is its own, and the rest a clone of their files.
@@ -99,9 +99,8 @@ func (c *Cache) make(l *Lease, name, workDir string) (*drive, error) {
 
 func (c *Cache) write(d *drive, workDir string) error {
 	tree := layer.NewTree()
-	// For each layer: its file, the block at which each entry starts, and last the one at which the next layer does.
-	files, blocks := make([]*os.File, len(d.layers)), make([][]int64, len(d.layers))
-	var end int64
+	// For each layer: its file, where each entry starts in that, and where it starts itself. The last bound is the end.
+	files, starts, bounds := make([]*os.File, len(d.layers)), make([][]int64, len(d.layers)), make([]int64, len(d.layers)+1)
 	for i, l := range d.layers {
 		var err error
 		if files[i], err = os.Open(c.Disks.Path(l.name)); err != nil {
@@ -115,13 +114,12 @@ func (c *Cache) write(d *drive, workDir string) error {
 		if err != nil {
 			return err
 		}
-		for _, e := range index {
-			blocks[i], end = append(blocks[i], end), end+erofs.Blocks(e.Size)
-		}
-		blocks[i] = append(blocks[i], end)
+		starts[i], bounds[i+1] = erofs.Lay(index)
+		bounds[i+1] += bounds[i]
 	}
+	end := bounds[len(d.layers)]
 	prepare(tree, workDir)
-	head := erofs.Head(tree.Root, func(n *layer.Node) int64 { return blocks[n.Layer][n.Position] }, end)
+	head := erofs.Head(tree.Root, func(n *layer.Node) int64 { return bounds[n.Layer] + starts[n.Layer][n.Position] }, end)
 	if err := c.reserve(int64(len(head))); err != nil {
 		return err
 	}
@@ -136,13 +134,11 @@ func (c *Cache) write(d *drive, workDir string) error {
 	}
 	defer out.Close()
 	// Readable by each machine's uid, in whose jail it is mounted.
-	if err := errors.Join(out.Chmod(0o444), out.Truncate(d.head+end*erofs.BlockSize)); err != nil {
+	if err := errors.Join(out.Chmod(0o444), out.Truncate(d.head+end)); err != nil {
 		return err
 	}
-	for i, at := range blocks {
-		clone := unix.FileCloneRange{
-			Src_fd: int64(files[i].Fd()), Src_length: uint64(at[len(at)-1]-at[0]) * erofs.BlockSize, Dest_offset: uint64(d.head + at[0]*erofs.BlockSize),
-		}
+	for i, file := range files {
+		clone := unix.FileCloneRange{Src_fd: int64(file.Fd()), Src_length: uint64(bounds[i+1] - bounds[i]), Dest_offset: uint64(d.head + bounds[i])}
 		if clone.Src_length == 0 { // Which would mean all.
 			continue
 		} else if err := unix.IoctlFileCloneRange(int(out.Fd()), &clone); err != nil {

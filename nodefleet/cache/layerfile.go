@@ -1,6 +1,8 @@
 package cache
 
 import (
+	"bufio"
+	"bytes"
 	"context"
 	"crypto/sha256"
 	"encoding/binary"
@@ -21,7 +23,7 @@ import (
 	"hutch.dev/hutch/nodefleet/erofs"
 )
 
-// A layer's file has the content of each of its files, from the start of a block. Then come its index, and a trailer.
+// A layer's file has its content, as package erofs lays that out. Then come its index, and a trailer.
 // It is never synced: after a crash, it fails its check.
 type trailer struct {
 	ContentSize, IndexSize int64
@@ -119,14 +121,31 @@ func writeLayer(file, name, digest string, space int64, archive io.Reader) (size
 		return 0, err
 	}
 	defer f.Close()
+	// A small file's inode has its count of links, which only the layer's end tells.
+	spool, err := os.OpenFile(path.Dir(file), os.O_RDWR|unix.O_TMPFILE, 0o600)
+	if err != nil {
+		return 0, err
+	}
+	defer spool.Close()
+	small := bufio.NewWriterSize(struct{ io.Writer }{spool}, limits.MiB)
 	w, hash := &blockWriter{File: f, buf: make([]byte, 0, limits.MiB), limit: space}, sha256.New()
 	var index layer.Index
 	err = layer.Scan(io.TeeReader(archive, hash), layer.AsLayer, func(e *layer.Entry, content io.Reader) error {
 		if index = append(index, *e); e.Size == 0 {
 			return nil
+		} else if !erofs.Small(e) {
+			return w.add(content)
 		}
-		return w.add(content)
+		_, err := small.ReadFrom(content)
+		return err
 	})
+	if err == nil {
+		err = small.Flush()
+	}
+	if err == nil {
+		contents := bufio.NewReaderSize(io.NewSectionReader(spool, 0, space), limits.MiB)
+		err = erofs.WriteSmall(index, contents, func(block []byte) error { return w.add(bytes.NewReader(block)) })
+	}
 	if err == nil {
 		err = w.flush()
 	}

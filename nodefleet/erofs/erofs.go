@@ -1,4 +1,4 @@
-// Package erofs writes the start of an uncompressed EROFS filesystem: all of it but the content of files, which
+// Package erofs writes the start of an uncompressed EROFS filesystem: all of it but its layers' content, which
 // follows as it already lies in each layer's own file. So a template's drive costs its names, and clones of the rest.
 //
 // mkfs.erofs copies the content, and the layouts that refer to other files need Linux 6.4 to be mounted as one.
@@ -15,7 +15,7 @@ import (
 	"hutch.dev/hutch/internal/layer"
 )
 
-// BlockSize is what each file's content must be aligned to.
+// BlockSize is what a large file's content must be aligned to.
 const BlockSize = 4096
 
 // Blocks returns how many hold size bytes.
@@ -58,21 +58,18 @@ type dirent struct {
 	inode *inode
 }
 
-// Head returns the filesystem's first blocks. Place says at which block after them a file's content starts,
-// and contentBlocks is how many there are.
-func Head(root *layer.Node, place func(*layer.Node) int64, contentBlocks int64) []byte {
-	inodes := collect(root)
+// Head returns the filesystem's first blocks. Place says how many bytes after them a file starts,
+// and contentSize is how many there are.
+func Head(root *layer.Node, place func(*layer.Node) int64, contentSize int64) []byte {
+	all := collect(root)
+	inodes := slices.DeleteFunc(slices.Clone(all), func(i *inode) bool { return Small(i.Entry) })
 	end := int64(superOffset + superSize)
 	for _, i := range inodes {
 		length := inodeSize + int64(len(i.xattrs))
 		if i.inline = i.size > 0 && length+i.size <= BlockSize; i.inline {
 			length += i.size
 		}
-		// What is inline must not cross into another block.
-		if end%BlockSize+length > BlockSize {
-			end = Blocks(end) * BlockSize
-		}
-		i.offset, end = end, (end+length+slotSize-1)/slotSize*slotSize
+		i.offset, end = allot(end, length)
 	}
 	blocks := Blocks(end)
 	for _, i := range inodes {
@@ -81,18 +78,22 @@ func Head(root *layer.Node, place func(*layer.Node) int64, contentBlocks int64) 
 		}
 	}
 	head := make([]byte, blocks*BlockSize)
-	for number, i := range inodes {
-		if i.Kind == layer.File && i.Size > 0 {
-			i.size, i.block = i.Size, blocks+place(i.Node)
+	for _, i := range all {
+		if Small(i.Entry) {
+			i.offset = blocks*BlockSize + place(i.Node)
+		} else if i.Kind == layer.File && i.Size > 0 {
+			i.size, i.block = i.Size, blocks+place(i.Node)/BlockSize
 		}
+	}
+	for number, i := range inodes {
 		i.write(head, uint32(number+1))
 	}
 	super := head[superOffset:]
 	le.PutUint32(super, magic)
 	super[12] = blockBits
 	le.PutUint16(super[14:], uint16(inodes[0].offset/slotSize))
-	le.PutUint64(super[16:], uint64(len(inodes)))
-	le.PutUint32(super[36:], uint32(blocks+contentBlocks))
+	le.PutUint64(super[16:], uint64(len(all)))
+	le.PutUint32(super[36:], uint32(blocks+contentSize/BlockSize))
 	return head
 }
 
