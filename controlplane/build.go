@@ -87,7 +87,7 @@ func (b *build) admit(ctx context.Context) error {
 		err = policy.ceilings(b.who.project).Admit(b.asked, nil)
 	}
 	if err == nil {
-		_, err = b.logins(ctx, b.who, b.req.RegistrySecrets...)
+		err = b.admitLogins(ctx)
 	}
 	if err != nil || len(b.secrets) == 0 {
 		return err
@@ -110,6 +110,18 @@ func (b *build) admit(ctx context.Context) error {
 		b.secretIDs = append(b.secretIDs, id)
 	}
 	return nil
+}
+
+func (b *build) admitLogins(ctx context.Context) error {
+	logins, err := b.logins(ctx, b.who, b.req.RegistrySecrets...)
+	for _, l := range logins {
+		if l.policy.Mode == delivered && b.dockerfile != nil {
+			return fault.New(fault.SecretForbidden, "the secret %s is delivered, so it names no registry", l.name).
+				Because("It would go to every registry that the Dockerfile, or an ONBUILD of its base, names.").
+				Remedy("Store it with its registry as its host. Or make a template of that one image, and build FROM the template.")
+		}
+	}
+	return err
 }
 
 func (b *build) emit(event *hutchv1.BuildEvent) error {
@@ -229,7 +241,9 @@ func (b *build) Base(ctx context.Context, name string) (*image.Image, error) {
 		return nil, err
 	}
 	found, err := b.pull(ctx, b.who, remote, b.req.RegistrySecrets, false, b.Note)
-	if e, ok := errors.AsType[*fault.Error](err); ok && notTemplate == nil && !itself {
+	if e, ok := errors.AsType[*fault.Error](err); ok && notTemplate == nil && itself {
+		return nil, new(*e).Because("%s It was taken for an image, as it is the name that is being built. For the template, name another tag or a digest.", e.Cause)
+	} else if ok && notTemplate == nil {
 		return nil, new(*e).Because("%s The org has no template of that name either.", e.Cause)
 	}
 	return found, err

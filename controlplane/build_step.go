@@ -13,6 +13,7 @@ import (
 	"hutch.dev/hutch/controlplane/db"
 	"hutch.dev/hutch/controlplane/image"
 	"hutch.dev/hutch/internal/fault"
+	"hutch.dev/hutch/internal/guestproto"
 	"hutch.dev/hutch/internal/limits"
 	"hutch.dev/hutch/internal/netpolicy"
 	"hutch.dev/hutch/internal/pulse"
@@ -25,7 +26,7 @@ const buildLease = 2 * time.Minute
 // worker is the builder with the rights that it needs in the build's own sandboxes. The records name its credential.
 func (b *build) worker() Actor {
 	who := b.who
-	who.permissions = append(slices.Clone(who.permissions), SandboxManage, ProcessExec, FilesRead, FilesWrite)
+	who.permissions = append(slices.Clone(who.permissions), SandboxManage, ProcessRead, ProcessExec, FilesRead, FilesWrite)
 	return who
 }
 
@@ -64,9 +65,30 @@ func (b *build) try(ctx context.Context, built *image.Image) error {
 		if fault.Is(err, fault.UserNotFound) {
 			return fault.New(fault.BuildFailed, "the image's USER is %.100q: %s", built.Config.User, fault.From(err).Message).
 				Because("No command could run as it.").Remedy("Create the user first, or give USER a number.")
+		} else if s := built.Startup(); err == nil && !s.Command.IsZero() && s.Ready.IsZero() && s.ReadyPort == 0 {
+			return b.watchStart(ctx, row)
 		}
 		return err
 	})
+}
+
+// startWatch is how long a start command that has no ready check is given to fail.
+const startWatch = time.Second
+
+func (b *build) watchStart(ctx context.Context, row db.Sandbox) error {
+	watch, cancel := context.WithTimeout(ctx, startWatch)
+	defer cancel()
+	var end ending
+	err := b.AttachProcess(watch, b.worker(), &hutchv1.AttachProcessRequest{SandboxId: row.ID, ProcessId: guestproto.StartID}, func(event *hutchv1.ProcessEvent) error {
+		end.note(event)
+		return nil
+	})
+	if end.exit.GetCode() != 0 {
+		return fault.New(fault.TemplateNotReady, "the template's start command exited with %d", end.exit.Code).Because("It printed: %s", end.printed())
+	} else if watch.Err() != nil {
+		return ctx.Err()
+	}
+	return err
 }
 
 // Run implements builder.Host.
@@ -105,6 +127,22 @@ func (w *changesWriter) Write(p []byte) (int, error) {
 // outputTail is how much of what a step has printed its error repeats.
 const outputTail = limits.KiB
 
+// ending is how a command has ended, and what it printed last.
+type ending struct {
+	exit *hutchv1.Exit
+	tail []byte
+}
+
+// note returns the event's output.
+func (e *ending) note(event *hutchv1.ProcessEvent) []byte {
+	data := cmp.Or(event.GetStdout(), event.GetStderr()).GetData()
+	e.exit, e.tail = cmp.Or(event.GetExit(), e.exit), append(e.tail, data...)
+	e.tail = e.tail[max(0, len(e.tail)-outputTail):]
+	return data
+}
+
+func (e *ending) printed() string { return cmp.Or(strings.TrimSpace(string(e.tail)), "nothing") }
+
 func (b *build) exec(ctx context.Context, row db.Sandbox, step builder.Step) error {
 	egress, err := egressOf(row)
 	if err != nil {
@@ -123,28 +161,23 @@ func (b *build) exec(ctx context.Context, row db.Sandbox, step builder.Step) err
 			return err
 		}
 	}
-	var exit *hutchv1.Exit
-	var tail []byte
+	var end ending
 	err = b.StreamExec(ctx, b.worker(), &hutchv1.StreamExecRequest{SandboxId: row.ID, Command: command}, func(event *hutchv1.ProcessEvent) error {
-		exit = cmp.Or(event.GetExit(), exit)
-		output := cmp.Or(event.GetStdout(), event.GetStderr())
-		if output == nil {
-			return nil
+		if output := end.note(event); output != nil {
+			return b.emit(&hutchv1.BuildEvent{Event: &hutchv1.BuildEvent_Output{Output: output}})
 		}
-		tail = append(tail, output.Data...)
-		tail = tail[max(0, len(tail)-outputTail):]
-		return b.emit(&hutchv1.BuildEvent{Event: &hutchv1.BuildEvent_Output{Output: output.Data}})
+		return nil
 	})
 	if e := fault.From(err); err != nil && e.Code.Describe().Guest && e.Code != fault.Internal {
 		return fault.New(fault.BuildFailed, "%s", e.Message).Because("%s", e.Cause)
-	} else if err != nil || exit.Code == 0 {
+	} else if err != nil || end.exit.Code == 0 {
 		return err
 	}
-	return stepFailure(exit, tail)
+	return stepFailure(end.exit, end.printed())
 }
 
-func stepFailure(exit *hutchv1.Exit, tail []byte) error {
-	e := fault.New(fault.BuildFailed, "it exited with %d", exit.Code).Because("It printed: %s", cmp.Or(strings.TrimSpace(string(tail)), "nothing"))
+func stepFailure(exit *hutchv1.Exit, printed string) error {
+	e := fault.New(fault.BuildFailed, "it exited with %d", exit.Code).Because("It printed: %s", printed)
 	if exit.Limit != nil {
 		e.Message += ": " + exit.Limit.Message
 		return e.Remedy("Give the build more with memory_mib or disk_mib. The steps before it are cached.")

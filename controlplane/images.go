@@ -173,7 +173,8 @@ func (l login) names(ref image.Reference) bool {
 	return false
 }
 
-// loginFor returns the secret that names the registry, else one that is delivered and so may go anywhere, else nil.
+// loginFor returns the secret that names the registry, else a delivered one, else nil.
+// Only a request that names one image gets this far with a delivered one.
 func loginFor(ref image.Reference, logins []login) *login {
 	if i := slices.IndexFunc(logins, func(l login) bool { return l.names(ref) }); i >= 0 {
 		return &logins[i]

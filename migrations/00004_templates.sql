@@ -19,7 +19,7 @@ CREATE TABLE store_objects (
     -- Each write has a new one, so that nothing is ever overwritten, and a late delete hits nothing that is wanted.
     location text NOT NULL,
     size     bigint NOT NULL,
-    -- It, or something that it links to, has failed a read. The next writer replaces it.
+    -- It, or another part of something that it is part of, has failed a read. The next writer replaces it.
     damaged  boolean NOT NULL DEFAULT false,
     used_at  timestamptz NOT NULL DEFAULT now(),
     PRIMARY KEY (scope, name)

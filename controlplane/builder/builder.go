@@ -56,7 +56,7 @@ type Build struct {
 	// expanded counts the bytes of all the words so far.
 	expanded int
 	// built has nil for a stage that is under way.
-	built   map[int]*image.Image
+	built   map[int]*stage
 	bases   map[string]*image.Image
 	context *image.Files
 }
@@ -137,7 +137,7 @@ func atLine(err error, line int, instruction string) error {
 
 // Run returns the image, which it has not saved.
 func (b *Build) Run(ctx context.Context) (*image.Image, error) {
-	b.built, b.bases, b.usedArgs = map[int]*image.Image{}, map[string]*image.Image{}, map[string]bool{}
+	b.built, b.bases, b.usedArgs = map[int]*stage{}, map[string]*image.Image{}, map[string]bool{}
 	b.globals = map[string]string{}
 	for _, prefix := range []string{"BUILD", "TARGET"} {
 		maps.Copy(b.globals, map[string]string{prefix + "PLATFORM": platform, prefix + "OS": "linux", prefix + "ARCH": runtime.GOARCH, prefix + "VARIANT": ""})
@@ -154,11 +154,16 @@ func (b *Build) Run(ctx context.Context) (*image.Image, error) {
 		return nil, err
 	}
 	for _, name := range slices.Sorted(maps.Keys(b.Args)) {
-		if !b.usedArgs[name] {
+		if !b.usedArgs[name] && !predefined(name) {
 			b.Host.Note(fmt.Sprintf("No ARG declares the build argument %s.", name))
 		}
 	}
-	return built, nil
+	return built.Image, nil
+}
+
+// predefined reports whether a build argument reaches RUN without an ARG, as in Docker.
+func predefined(name string) bool {
+	return slices.Contains([]string{"http_proxy", "https_proxy", "ftp_proxy", "no_proxy", "all_proxy"}, strings.ToLower(name))
 }
 
 const platform = "linux/" + runtime.GOARCH
@@ -179,7 +184,7 @@ func (b *Build) declare(arg instructions.KeyValuePairOptional, into map[string]s
 }
 
 // stage builds a stage and those that it needs, each once.
-func (b *Build) stage(ctx context.Context, number int) (*image.Image, error) {
+func (b *Build) stage(ctx context.Context, number int) (*stage, error) {
 	if built, begun := b.built[number]; built != nil {
 		return built, nil
 	} else if begun {
@@ -188,11 +193,10 @@ func (b *Build) stage(ctx context.Context, number int) (*image.Image, error) {
 	b.built[number] = nil
 	source := b.Dockerfile.stages[number]
 	line := lineOf(source.Location)
-	base, err := b.from(ctx, number)
+	s, err := b.from(ctx, number)
 	if err != nil {
 		return nil, atLine(err, line, source.SourceCode)
 	}
-	s := newStage(b, base)
 	triggers := s.Config.OnBuild
 	if s.Config.OnBuild = nil; len(triggers) > limits.Instructions {
 		return nil, atLine(failure("the image has over %d ONBUILD triggers", limits.Instructions), line, source.SourceCode)
@@ -211,8 +215,8 @@ func (b *Build) stage(ctx context.Context, number int) (*image.Image, error) {
 			return nil, atLine(err, lineOf(command.Location()), fmt.Sprint(command))
 		}
 	}
-	b.built[number] = s.Image
-	return s.Image, nil
+	b.built[number], s.files = s, nil
+	return s, nil
 }
 
 func parseTrigger(text string) (instructions.Command, error) {
@@ -227,7 +231,8 @@ func parseTrigger(text string) (instructions.Command, error) {
 	return command, nil
 }
 
-func (b *Build) from(ctx context.Context, number int) (*image.Image, error) {
+// from begins a stage. One that is built on another has that one's ARGs.
+func (b *Build) from(ctx context.Context, number int) (*stage, error) {
 	source, expand := b.Dockerfile.stages[number], b.expander(b.globals, false)
 	name, err := expand(source.BaseName)
 	if err != nil {
@@ -240,13 +245,20 @@ func (b *Build) from(ctx context.Context, number int) (*image.Image, error) {
 	}
 	if earlier, found := instructions.HasStage(b.Dockerfile.stages[:number], name); found && name != "" {
 		base, err := b.stage(ctx, earlier)
-		if err == nil {
-			b.Host.Begin(lineOf(source.Location), source.SourceCode, false)
+		if err != nil {
+			return nil, err
 		}
-		return base, err
+		b.Host.Begin(lineOf(source.Location), source.SourceCode, false)
+		s := newStage(b, base.Image)
+		maps.Copy(s.args, base.args)
+		return s, nil
 	}
 	b.Host.Begin(lineOf(source.Location), source.SourceCode, false)
-	return b.base(ctx, name)
+	base, err := b.base(ctx, name)
+	if err != nil {
+		return nil, err
+	}
+	return newStage(b, base), nil
 }
 
 // base looks each name up once, so that a tag that moves meanwhile can't give a build two images.
@@ -270,8 +282,12 @@ func (b *Build) other(ctx context.Context, name string) (*image.Image, error) {
 			return nil, failure("there is no stage %d", n)
 		}
 	}
-	if found {
-		return b.stage(ctx, number)
+	if !found {
+		return b.base(ctx, name)
 	}
-	return b.base(ctx, name)
+	s, err := b.stage(ctx, number)
+	if err != nil {
+		return nil, err
+	}
+	return s.Image, nil
 }

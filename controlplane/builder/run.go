@@ -70,6 +70,12 @@ func (s *stage) run(ctx context.Context, c *instructions.RunCommand) error {
 		}
 	}
 	return s.step(ctx, inputs, func() (result image.Layer, err error) {
+		// They are no part of the step's key.
+		for name, value := range s.build.Args {
+			if _, set := vars[name]; !set && predefined(name) {
+				step.Image.Config.Env = append(step.Image.Config.Env, name+"="+value)
+			}
+		}
 		step.Skip = slices.Clone(layer.IdentityFiles)
 		stubs, err := s.mount(ctx, &step, mounts)
 		if err = cmp.Or(err, step.Image.Check()); err != nil {

@@ -94,7 +94,11 @@ func find(files *image.Files, pattern, where string) ([]match, error) {
 		}
 		var next []match
 		take := func(name string) {
-			if _, n, _ := files.Resolve(name); n != nil {
+			_, n, _ := files.Resolve(name)
+			if _, dir, _ := files.Resolve(path.Dir(name)); n == nil && dir != nil {
+				n = dir.Children[path.Base(name)] // A symlink that leads nowhere is copied as it is.
+			}
+			if n != nil {
 				next = append(next, match{n, name})
 			}
 		}

@@ -147,10 +147,14 @@ func (s *stage) configure(command instructions.Command) error {
 	config := &s.Config
 	switch c := command.(type) {
 	case *instructions.ArgCommand:
-		expand := s.build.expander(s.variables(), false)
+		vars, env := s.variables(), s.Guest().Env
 		for _, arg := range c.Args {
-			if err := s.build.declare(arg, s.args, expand); err != nil {
+			if err := s.build.declare(arg, s.args, s.build.expander(vars, false)); err != nil {
 				return err
+			}
+			_, hidden := env[arg.Key]
+			if value, set := s.args[arg.Key]; set && !hidden {
+				vars[arg.Key] = value
 			}
 		}
 	case *instructions.EnvCommand:

@@ -83,6 +83,9 @@ func (w *writer) put(from *image.Files, n *layer.Node, at string) error {
 	if err := w.makeDirs(path.Dir(at)); err != nil {
 		return err
 	}
+	if strings.Contains("/"+at, "/"+layer.WhiteoutPrefix) {
+		return failure("an image can't hold /%.200s, as a name that starts with %s marks a removal", at, layer.WhiteoutPrefix)
+	}
 	e := *n.Entry
 	if e.Path = at; w.owner != nil {
 		e.UID, e.GID = w.owner.uid, w.owner.gid
@@ -178,8 +181,8 @@ func findOwner(files *image.Files, spec string) (*owner, error) {
 
 // findIDs returns the third and the fourth field of a name's row. A number stands for both.
 func findIDs(files *image.Files, kind, table, name string) (owner, error) {
-	if id, err := strconv.ParseUint(name, 10, 16); err == nil {
-		return owner{uint32(id), uint32(id)}, nil
+	if id, ok := layer.ParseID(name); ok {
+		return owner{id, id}, nil
 	} else if name == "root" {
 		return owner{}, nil
 	}
@@ -189,11 +192,11 @@ func findIDs(files *image.Files, kind, table, name string) (owner, error) {
 	}
 	for line := range strings.Lines(string(text)) {
 		if fields := strings.Split(strings.TrimSpace(line), ":"); len(fields) >= 4 && fields[0] == name {
-			if uid, err := strconv.ParseUint(fields[2], 10, 16); err == nil {
-				gid, _ := strconv.ParseUint(fields[3], 10, 16)
-				return owner{uint32(uid), uint32(gid)}, nil
+			if uid, ok := layer.ParseID(fields[2]); ok {
+				gid, _ := layer.ParseID(fields[3])
+				return owner{uid, gid}, nil
 			}
 		}
 	}
-	return owner{}, failure("the image has no %s %.100q with an id up to 65535", kind, name)
+	return owner{}, failure("the image has no %s %.100q", kind, name)
 }

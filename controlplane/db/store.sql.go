@@ -264,8 +264,12 @@ const markDamaged = `-- name: MarkDamaged :exec
 WITH RECURSIVE hurt (name) AS (
     SELECT o.name FROM store_objects o WHERE o.scope = $1 AND o.name = $2 AND o.location = $3
     UNION SELECT l.parent FROM store_links l JOIN hurt ON l.scope = $1 AND l.child = hurt.name
+), suspect (name) AS (
+    SELECT hurt.name FROM hurt
+    UNION SELECT l.child FROM store_links l JOIN suspect ON l.scope = $1 AND l.parent = suspect.name
 )
-UPDATE store_objects SET damaged = true WHERE store_objects.scope = $1 AND store_objects.name IN (SELECT hurt.name FROM hurt)
+UPDATE store_objects SET damaged = true WHERE (store_objects.scope, store_objects.name) IN (
+    SELECT o.scope, o.name FROM store_objects o WHERE o.scope = $1 AND o.name IN (SELECT suspect.name FROM suspect) ORDER BY o.name FOR NO KEY UPDATE)
 `
 
 type MarkDamagedParams struct {
@@ -274,6 +278,7 @@ type MarkDamagedParams struct {
 	Location string
 }
 
+// Also all else that its ancestors are made of: damage seldom comes alone, and one writer is then to mend it all.
 func (q *Queries) MarkDamaged(ctx context.Context, arg MarkDamagedParams) error {
 	_, err := q.db.Exec(ctx, markDamaged, arg.Scope, arg.Name, arg.Location)
 	return err

@@ -67,6 +67,12 @@ func (i *Image) manifest() []byte {
 
 // Export writes a tar archive that is both an OCI layout and what `docker load` reads.
 func (i *Image) Export(ctx context.Context, org *store.Org, name, tag string, to io.Writer) error {
+	// Once a byte is out, an error can no longer be told.
+	for _, l := range i.Layers {
+		if err := l.WriteArchive(ctx, org, io.Discard); err != nil {
+			return err
+		}
+	}
 	config, own := i.configFile(), i.manifest()
 	entry, docker := describe(manifestType, own), saved{Config: blobPath(digestOf(config)), RepoTags: []string{name + ":" + tag}, Layers: []string{}}
 	entry.Annotations = map[string]string{"org.opencontainers.image.ref.name": tag, "io.containerd.image.name": "docker.io/library/" + name + ":" + tag}

@@ -19,6 +19,7 @@ import (
 	"hutch.dev/hutch/controlplane/store"
 	"hutch.dev/hutch/internal/fault"
 	"hutch.dev/hutch/internal/guestproto"
+	"hutch.dev/hutch/internal/layer"
 	"hutch.dev/hutch/internal/limits"
 )
 
@@ -80,6 +81,13 @@ func (i *Image) Size() (size int64) {
 func (i *Image) Guest() guestproto.Image {
 	c := i.Config
 	g := guestproto.Image{User: c.User, WorkDir: path.Join("/", c.WorkingDir), Env: map[string]string{}, Docker: i.NeedsDocker()}
+	names := strings.SplitN(c.User, ":", 2)
+	for n, name := range names {
+		if id, ok := layer.ParseID(name); ok {
+			names[n] = fmt.Sprint(id)
+		}
+	}
+	g.User = strings.Join(names, ":")
 	for _, pair := range c.Env {
 		if name, value, ok := strings.Cut(pair, "="); ok && name != "" {
 			g.Env[name] = value

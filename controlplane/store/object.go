@@ -15,7 +15,7 @@ import (
 	"hutch.dev/hutch/internal/pulse"
 )
 
-// Has reports whether an object is there, and not known to be damaged. If so, it stays for Grace at least.
+// Has reports whether an object is there, and not suspected of damage. If so, it stays for Grace at least.
 func (o *Org) Has(ctx context.Context, name string) (bool, error) {
 	found, err := o.store.queries.TouchObjects(ctx, db.TouchObjectsParams{Scope: o.Scope, Names: []string{name}})
 	return len(found) > 0, err
@@ -82,17 +82,17 @@ func violation(err error) string {
 // Get returns an object exactly as it was put, or an error.
 func (o *Org) Get(ctx context.Context, name string) ([]byte, error) {
 	s := o.store
-	location, err := s.queries.GetLocation(ctx, db.GetLocationParams{Scope: o.Scope, Name: name})
-	if errors.Is(err, pgx.ErrNoRows) {
-		return nil, fault.New(fault.StoreDamaged, "the store no longer has something that was asked for").
-			Because("It has been collected as garbage, or the org's store was shredded.")
-	} else if err != nil {
-		return nil, err
-	} else if err := s.checkMarker(ctx); err != nil {
-		return nil, err
-	}
-	// Twice, as it may have been spoilt on its way.
+	// Twice, as it may have been spoilt on its way, or replaced meanwhile.
 	for try := 0; ; try++ {
+		location, err := s.queries.GetLocation(ctx, db.GetLocationParams{Scope: o.Scope, Name: name})
+		if errors.Is(err, pgx.ErrNoRows) {
+			return nil, fault.New(fault.StoreDamaged, "the store no longer has something that was asked for").
+				Because("It has been collected as garbage, or the org's store was shredded.")
+		} else if err != nil {
+			return nil, err
+		} else if err := s.checkMarker(ctx); err != nil {
+			return nil, err
+		}
 		sealed, err := s.get(ctx, location)
 		if err != nil {
 			return nil, err
@@ -102,9 +102,6 @@ func (o *Org) Get(ctx context.Context, name string) ([]byte, error) {
 			return data, nil
 		}
 		if s.marked.Store(0); try == 0 {
-			if err := s.checkMarker(ctx); err != nil {
-				return nil, err
-			}
 			continue
 		}
 		err = s.queries.MarkDamaged(ctx, db.MarkDamagedParams{Scope: o.Scope, Name: name, Location: location})

@@ -109,6 +109,32 @@ TWO
 	})
 }
 
+func TestVariablesAndIDsAreAsInDocker(t *testing.T) {
+	dir := directory(t, map[string]string{"links/dangling@": "nowhere", "links/file": ""})
+	built, log := build(t, hutch.Build{Dir: dir, Args: map[string]string{"VERSION": "7", "NO_PROXY": "given"}, Dockerfile: `FROM $BUSYBOX AS parent
+ARG VERSION=1 NAME=app-$VERSION
+ENV SSL_CERT_FILE=/own.pem
+
+FROM parent
+WORKDIR /opt/$NAME
+RUN echo $VERSION $NO_PROXY $SSL_CERT_FILE $PIP_CERT >seen && echo far:x:100001:100002::/:/bin/sh >>/etc/passwd
+COPY --chown=far links/* ./
+USER 1000640000:0
+`})
+	Equal(t, "a warning", strings.Contains(log, "No ARG declares"), false)
+	sb := fromTemplate(t, built.Name)
+	expect(t, sb, map[string]string{
+		"pwd; cat seen; echo $SSL_CERT_FILE $NO_PROXY":          "/opt/app-7\n7 given /own.pem /etc/hutch/ca-bundle.crt\n/own.pem",
+		"id -u; id -g; stat -c '%u %g' file; readlink dangling": "65534\n0\n65534 65534\nnowhere",
+	})
+	Equal(t, "a listed user's id", string(Exec(t, sb, hutch.Command{Shell: "id -u", User: "far"}).Stdout), "65534\n")
+
+	// Hutch's CAs leave nothing in a step's layer, not even their directories.
+	var archive bytes.Buffer
+	OK(t, dev.Client.ExportTemplate(t.Context(), built.Name, &archive))
+	Equal(t, "a directory of CAs", bytes.Contains(archive.Bytes(), []byte("share/ca-certificates/\x00")), false)
+}
+
 func TestMountsAreThereForOneStepAlone(t *testing.T) {
 	built, _ := build(t, hutch.Build{Dir: directory(t, map[string]string{"list": "listed"}), Dockerfile: `FROM $BUSYBOX
 RUN --mount=type=bind,source=list,target=/in/list --mount=type=cache,target=/root/.cache/tool --mount=type=tmpfs,target=/home \
@@ -165,7 +191,7 @@ func TestStepsAreCachedForTheirOrg(t *testing.T) {
 }
 
 func TestAFailureNamesItsLine(t *testing.T) {
-	dir := directory(t, map[string]string{"file": "", "ignored": "", ".dockerignore": "ignored"})
+	dir := directory(t, map[string]string{"file": "", "ignored": "", ".wh.name": "", ".dockerignore": "ignored"})
 	cases := map[string][]string{
 		"\n# comment\nRUN echo before; \\\n echo last words; exit 7": {"line 4: RUN echo before;", "exited with 7", "last words"},
 		"RUN [\"/absent\"]":                            {"line 2: ", "/absent"},
@@ -179,7 +205,7 @@ func TestAFailureNamesItsLine(t *testing.T) {
 	if testhost.Runtime() == "kernel" {
 		for text, want := range map[string]string{
 			"FRUM x": "unknown instruction: FRUM", "COPY ignored /": `has no "ignored"`, "COPY --chown=absent file /": `no user "absent"`,
-			"COPY --bogus file /": "bogus", "COPY file .dockerignore /one": "must end with /", "COPY file /etc/passwd/": "not a directory",
+			"COPY . /app": "/app/.wh.name", "COPY --bogus file /": "bogus", "COPY file .dockerignore /one": "must end with /", "COPY file /etc/passwd/": "not a directory",
 			"COPY --from=0 / /": "need each other", "COPY --chmod=999 file /": "not a mode", "ENV A=${B:?unset}": "B: unset",
 			"ADD --checksum=sha256:00 https://files.test/f /": "checksum is sha256:", "ADD git@example.test:a/b.git /": "RUN git clone",
 			"RUN --network=host true": "none of the host's", "RUN --mount=type=ssh true": "SSH", "FROM --platform=linux/s390x scratch": "s390x",

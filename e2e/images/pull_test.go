@@ -214,6 +214,7 @@ func TestAPrivateRegistryTakesASecretThatIsForIt(t *testing.T) {
 	})
 	Refused(t, Err(dev.Client.Create(t.Context(), hutch.Options{Image: "registry.localhost:5000/app:1", RegistrySecret: "LOGIN"})), "secret_forbidden")
 	refusedBuild(t, hutch.Build{Dockerfile: "FROM registry.localhost:5000/app:1", RegistrySecrets: []string{"LOGIN"}}, "image_denied")
+	refusedBuild(t, hutch.Build{Dockerfile: "FROM registry.localhost:5000/app:1", RegistrySecrets: []string{"ANYWHERE"}}, "secret_forbidden")
 	Equal(t, "requests with a password", front.count("Basic "), 0)
 	Must(dev.Client.PutSecret(t.Context(), hutch.SecretName{Name: "LOGIN"}, "user:"+password, hutch.Hosts("registry.localhost:5000")))
 	Refused(t, Err(dev.Client.Create(t.Context(), hutch.Options{Image: "registry.localhost:5000/app:1", RegistrySecret: "LOGIN"})), "image_denied")

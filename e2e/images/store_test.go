@@ -112,13 +112,34 @@ func TestAFlippedBitIsCaughtAndFetchedAgain(t *testing.T) {
 		}
 		OK(t, os.Remove(o.cachedCopy(layer)))
 		Refused(t, Err(o.sum(fromTemplate)), "store_damaged")
-		if err := o.client.ExportTemplate(t.Context(), "app", io.Discard); err == nil {
-			t.Error("a damaged template was exported")
-		}
+		Refused(t, o.client.ExportTemplate(t.Context(), "app", io.Discard), "store_damaged")
 		Equal(t, "from its registry again", Must(o.sum(fromImage)), want)
 		Equal(t, "the template, which shares what that has mended", Must(o.sum(fromTemplate)), want)
 		admin(t, o.DataDir, "collect")
 	}
+}
+
+func TestOneImportMendsAStoreThatHasLostEverything(t *testing.T) {
+	OnOneRuntime(t)
+	o := install(t)
+	layer, want := noise(16)
+	image, archive := push(t, v1.Config{}, Busybox(), layer), saved(Image(v1.Config{}, Busybox(), layer))
+	lose := func() {
+		paths, _ := o.stored()
+		for _, path := range append(paths, o.cached()...) {
+			OK(t, os.Remove(path))
+		}
+	}
+	Must(o.sum(hutch.Options{Image: image}))
+	lose()
+	Equal(t, "pulled again", Must(o.sum(hutch.Options{Image: image})), want)
+
+	Must(o.client.ImportTemplate(t.Context(), "app", bytes.NewReader(archive)))
+	admin(t, o.DataDir, "collect", "--grace", "0s") // The upload, whose own loss would fail one more import.
+	lose()
+	Refused(t, Err(o.sum(hutch.Options{Template: "app"})), "store_damaged")
+	Must(o.client.ImportTemplate(t.Context(), "app", bytes.NewReader(archive)))
+	Equal(t, "imported again", Must(o.sum(hutch.Options{Template: "app"})), want)
 }
 
 func TestTheNodesCacheEvictsAndNeverPassesItsCap(t *testing.T) {

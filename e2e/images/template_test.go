@@ -101,6 +101,8 @@ func TestAServerIsUpInEachNewSandbox(t *testing.T) {
 
 	// Without a check that can pass, it gets no name.
 	Contains(t, refusedBuild(t, hutch.Build{Image: busybox(), Start: shell("echo no config; exit 3"), ReadyPort: 1}, "template_not_ready"), "exited with 3", "no config")
+	Contains(t, refusedBuild(t, hutch.Build{Image: busybox(), Start: shell("absent --flag")}, "template_not_ready"), "exited with 127", "absent")
+	build(t, hutch.Build{Image: busybox(), Start: shell("sleep 1000")})
 	Contains(t, refusedBuild(t, hutch.Build{Image: busybox(), Start: shell("echo slow; sleep 100"), Ready: shell("echo not yet; false"), ReadyTimeout: time.Second}, "template_not_ready"), "after 1s", "not yet", "slow")
 	Contains(t, refusedBuild(t, hutch.Build{Image: busybox(), Start: &hutch.TemplateCommand{Argv: []string{"absent"}}}, "template_not_ready"), "absent")
 

@@ -37,7 +37,15 @@ def shell(dev, tmp_path_factory):
     """The name of a small template."""
     directory = tmp_path_factory.mktemp("shell")
     shutil.copy(shutil.which("busybox"), directory)
-    text = 'FROM scratch\nCOPY busybox /bin/\nRUN ["/bin/busybox", "--install", "/bin"]\nCMD echo $WHO'
+    text = """
+        FROM scratch
+        COPY busybox /bin/
+        RUN ["/bin/busybox", "--install", "/bin"]
+        RUN <<END
+        mkdir /indented
+        END
+        CMD echo $WHO
+    """
     return hutch.Templates().build("shell", directory, dockerfile=text).name
 
 

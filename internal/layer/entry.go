@@ -30,7 +30,8 @@ const (
 )
 
 const (
-	whiteoutPrefix = ".wh."
+	// WhiteoutPrefix starts the name that a Whiteout is written under.
+	WhiteoutPrefix = ".wh."
 	opaqueName     = ".wh..wh..opq"
 	xattrPrefix    = "SCHILY.xattr."
 )
@@ -65,7 +66,7 @@ func (e *Entry) Header() *tar.Header {
 	case Dir:
 		h.Name += "/"
 	case Whiteout:
-		h.Name, h.Typeflag = path.Join(path.Dir(e.Path), whiteoutPrefix+path.Base(e.Path)), tar.TypeReg
+		h.Name, h.Typeflag = path.Join(path.Dir(e.Path), WhiteoutPrefix+path.Base(e.Path)), tar.TypeReg
 	case Opaque:
 		h.Name, h.Typeflag = path.Join(e.Path, opaqueName), tar.TypeReg
 	}

@@ -6,6 +6,7 @@ import (
 	"io"
 	"path"
 	"slices"
+	"strconv"
 	"strings"
 
 	"hutch.dev/hutch/internal/fault"
@@ -158,7 +159,7 @@ func (s *scanner) check(h *tar.Header) (*Entry, error) {
 	case tar.TypeChar, tar.TypeBlock:
 		if numbers, ok := ownDevices[name]; ok && h.Typeflag == tar.TypeChar && numbers == [2]int64{h.Devmajor, h.Devminor} {
 			return nil, nil
-		} else if !strings.HasPrefix(path.Base(name), whiteoutPrefix) || s.use == AsFiles {
+		} else if !strings.HasPrefix(path.Base(name), WhiteoutPrefix) || s.use == AsFiles {
 			return nil, refuse("is a device node")
 		}
 	default:
@@ -263,9 +264,9 @@ func xattrs(h *tar.Header) (kept []Xattr) {
 // whiteout reads the special names.
 func whiteout(e *Entry) (*Entry, error) {
 	dir, base := path.Split(e.Path)
-	removed, special := strings.CutPrefix(base, whiteoutPrefix)
+	removed, special := strings.CutPrefix(base, WhiteoutPrefix)
 	switch {
-	case strings.Contains("/"+dir, "/"+whiteoutPrefix): // The bookkeeping of aufs, in old images.
+	case strings.Contains("/"+dir, "/"+WhiteoutPrefix): // The bookkeeping of aufs, in old images.
 		return nil, nil
 	case !special:
 		return e, nil
@@ -275,4 +276,13 @@ func whiteout(e *Entry) (*Entry, error) {
 		return nil, invalid("the whiteout %.200q names no file, and could lead out of the image", e.Path)
 	}
 	return &Entry{Path: dir + removed, Kind: Whiteout}, nil
+}
+
+// ParseID reads a uid or a gid that an image gives, as its files' owners are read.
+func ParseID(text string) (uint32, bool) {
+	n, err := strconv.ParseUint(text, 10, 32)
+	if n > maxID {
+		n = nobody
+	}
+	return uint32(n), err == nil
 }

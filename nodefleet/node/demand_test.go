@@ -33,3 +33,21 @@ func TestPoolsShareOneBudget(t *testing.T) {
 		}
 	}
 }
+
+func TestPoolsYieldToRealCreates(t *testing.T) {
+	n := &Node{Config: Config{MaxSandboxes: 3, PoolSize: 3}}
+	p := newPools(n)
+	p.byKind[kindKey{}] = &pool{demand: demand{floor: 3}, ready: []*slot{{}, {}}}
+	p.cold = 1
+	if short, _ := p.balance(); len(short) != 0 {
+		t.Error("a pool is filled while a create waits")
+	}
+	p.cold, n.sandboxes = 0, map[string]*sandbox{"a": {}, "b": {}}
+	if short, excess := p.balance(); len(short) != 0 || len(excess) != 1 {
+		t.Errorf("with room for one box, %d pools are filled and %d boxes go", len(short), len(excess))
+	}
+	n.sandboxes = nil
+	if short, _ := p.balance(); len(short) != 1 {
+		t.Error("no pool is filled though nothing waits")
+	}
+}

@@ -44,6 +44,9 @@ func (s *sandbox) furnish(ctx context.Context) error {
 			env[name] = guestproto.TrustPath
 		}
 	}
+	if own := s.claim.Image; own != nil {
+		maps.DeleteFunc(env, func(name, _ string) bool { _, set := own.Config.Env[name]; return set })
+	}
 	maps.Copy(env, s.claim.Env)
 	maps.Copy(env, want.Env)
 	if s.given == nil || !maps.Equal(env, s.given.Env) {

@@ -97,7 +97,11 @@ func (p *pools) wake() {
 
 func (p *pools) run(ctx context.Context) {
 	for {
-		p.discard(p.balance(ctx))
+		short, excess := p.balance()
+		for _, pool := range short {
+			p.workers.Go(func() { p.fill(ctx, pool) })
+		}
+		p.discard(excess)
 		select {
 		case <-p.changed:
 		case <-time.After(retryDelay):
@@ -107,8 +111,8 @@ func (p *pools) run(ctx context.Context) {
 	}
 }
 
-// balance starts a box for each pool that is short of its share, and returns those that are over theirs.
-func (p *pools) balance(ctx context.Context) (excess []*slot) {
+// balance returns the pools that are to start a box now, and the boxes that are over their pools' shares.
+func (p *pools) balance() (short []*pool, excess []*slot) {
 	n := p.node
 	n.mu.Lock()
 	room := n.MaxSandboxes - len(n.sandboxes)
@@ -128,12 +132,12 @@ func (p *pools) balance(ctx context.Context) (excess []*slot) {
 		case len(pool.ready) < target && p.cold == 0 && (p.filling < maxFilling || pool.floor > 0) && now.After(pool.resting):
 			pool.filling = true
 			p.filling++
-			p.workers.Go(func() { p.fill(ctx, pool) })
+			short = append(short, pool)
 		case len(pool.ready) == 0 && len(pool.creates) == 0 && pool.floor == 0:
 			delete(p.byKind, pool.kindKey)
 		}
 	}
-	return excess
+	return short, excess
 }
 
 func (p *pools) fill(ctx context.Context, pool *pool) {

@@ -43,12 +43,17 @@ RETURNING name;
 -- name: InsertLinks :exec
 INSERT INTO store_links (scope, parent, child) SELECT @scope, @parent, unnest(@children::text[]) ON CONFLICT DO NOTHING;
 
+-- Also all else that its ancestors are made of: damage seldom comes alone, and one writer is then to mend it all.
 -- name: MarkDamaged :exec
 WITH RECURSIVE hurt (name) AS (
     SELECT o.name FROM store_objects o WHERE o.scope = @scope AND o.name = @name AND o.location = @location
     UNION SELECT l.parent FROM store_links l JOIN hurt ON l.scope = @scope AND l.child = hurt.name
+), suspect (name) AS (
+    SELECT hurt.name FROM hurt
+    UNION SELECT l.child FROM store_links l JOIN suspect ON l.scope = @scope AND l.parent = suspect.name
 )
-UPDATE store_objects SET damaged = true WHERE store_objects.scope = @scope AND store_objects.name IN (SELECT hurt.name FROM hurt);
+UPDATE store_objects SET damaged = true WHERE (store_objects.scope, store_objects.name) IN (
+    SELECT o.scope, o.name FROM store_objects o WHERE o.scope = @scope AND o.name IN (SELECT suspect.name FROM suspect) ORDER BY o.name FOR NO KEY UPDATE);
 
 -- name: Remember :exec
 INSERT INTO store_memos (scope, key, object) VALUES ($1, $2, $3)

@@ -104,7 +104,7 @@ func lookup(spec string, passwd, groups rows) (*User, error) {
 	}
 	gid, found := parseID(group)
 	for row := range groups {
-		id, ok := parseID(row[2])
+		id, ok := listedID(row[2])
 		if ok && !found && row[0] == group {
 			gid, found = id, true
 		}
@@ -131,8 +131,8 @@ func findUser(name string, passwd rows) *User {
 		if row[0] != name && row[2] != name {
 			continue
 		}
-		uid, uidOK := parseID(row[2])
-		gid, gidOK := parseID(row[3])
+		uid, uidOK := listedID(row[2])
+		gid, gidOK := listedID(row[3])
 		if uidOK && gidOK {
 			return &User{Name: row[0], UID: uid, GID: gid, Home: cmp.Or(row[5], "/"), Shell: row[6]}
 		}
@@ -149,6 +149,15 @@ func findUser(name string, passwd rows) *User {
 func parseID(s string) (uint32, bool) {
 	id, err := strconv.ParseUint(s, 10, 32)
 	return uint32(id), err == nil && id <= maxID
+}
+
+// listedID takes an id beyond the sandbox's for nobody's, which has that one's files too.
+func listedID(s string) (uint32, bool) {
+	id, err := strconv.ParseUint(s, 10, 32)
+	if id > maxID {
+		id = maxID - 1
+	}
+	return uint32(id), err == nil
 }
 
 // rows are the lines of a colon-separated file, one at a time: the workload decides how many there are.

@@ -16,7 +16,7 @@ func TestLookup(t *testing.T) {
 		for spec, want := range map[string]string{
 			"ann": "ann 1000 100 [100 50] /home/ann /bin/bash", "1000:other": "ann 1000 60 [60 50 100] /home/ann /bin/bash",
 			"": "root 0 0 [0] /root ", "root:7": "root 0 7 [7] /root ", "4242": "4242 4242 4242 [4242] / ",
-			"bob": `the sandbox has no user "bob"`, "big": `the sandbox has no user "big"`, "ann:none": `the sandbox has no group "none"`,
+			"bob": `the sandbox has no user "bob"`, "big": "big 65534 1 [1] / ", "ann:none": `the sandbox has no group "none"`,
 		} {
 			u, err := lookup(spec, parseTable(strings.NewReader(saved(passwd))), parseTable(strings.NewReader(saved(group))))
 			got := fmt.Sprint(err)

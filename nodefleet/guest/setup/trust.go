@@ -38,7 +38,16 @@ func Trust(certificates string) error {
 		}
 	}
 	var s Steps
-	trusted.Store(&trust{store.bundle, store.anchors, certificates})
+	t := &trust{bundle: store.bundle, anchors: store.anchors, certificates: certificates}
+	if earlier := trusted.Load(); earlier != nil {
+		t.made = slices.Clone(earlier.made)
+	}
+	for _, dir := range []string{path.Dir(store.bundle), store.anchors} {
+		for ; errors.Is(unix.Access(dir, unix.F_OK), unix.ENOENT); dir = path.Dir(dir) {
+			t.made = append(t.made, dir)
+		}
+	}
+	trusted.Store(t)
 	if !bytes.Contains(bundle, []byte(certificates)) {
 		s.replace(store.bundle, func(temp string) error { return create(temp, slices.Concat(bundle, []byte("\n"+certificates))) })
 	}
@@ -48,7 +57,11 @@ func Trust(certificates string) error {
 }
 
 // trust is what Trust was last asked to do.
-type trust struct{ bundle, anchors, certificates string }
+type trust struct {
+	bundle, anchors, certificates string
+	// made has the directories that were missing, each before its parent.
+	made []string
+}
 
 var trusted atomic.Pointer[trust]
 
@@ -75,6 +88,9 @@ func distrust() error {
 	}
 	for _, name := range []string{path.Dir(t.bundle) + "/hutch.pem", t.anchors + "/hutch.crt", guestproto.TrustPath, path.Dir(guestproto.TrustPath)} {
 		_ = os.Remove(name)
+	}
+	for _, dir := range t.made {
+		_ = unix.Rmdir(dir)
 	}
 	return s.Err
 }

@@ -5,6 +5,7 @@ from __future__ import annotations
 import base64
 import codecs
 import math
+import textwrap
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import closing
@@ -170,7 +171,7 @@ class Templates:
                 raise invalid(f"{context} has no Dockerfile", "Add one, or pass file= or dockerfile=.")
             return self.import_(name, context, **options)
         request |= {
-            "dockerfile": _context.read_text(path) if path else dockerfile,
+            "dockerfile": _context.read_text(path) if path else dockerfile and textwrap.dedent(dockerfile),
             "image": image,
             "template": template,
             "buildArgs": _strings("args", args),
