@@ -79,7 +79,7 @@ func (s *Store) get(ctx context.Context, location string) ([]byte, error) {
 		return nil, unavailable(ctx, err)
 	}
 	defer body.Close()
-	data := bytes.NewBuffer(make([]byte, 0, averageChunk))
+	data := bytes.NewBuffer(make([]byte, 0, minChunk))
 	if _, err := data.ReadFrom(io.LimitReader(body, 2*maxObject)); err != nil {
 		return nil, unavailable(ctx, err)
 	}

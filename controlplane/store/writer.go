@@ -16,9 +16,9 @@ import (
 // Chunks end where their content says, so an insertion changes only those around it. Changing these would cost sharing
 // with what is stored, and nothing else.
 const (
-	minChunk, averageChunk, maxChunk = 512 * limits.KiB, limits.MiB, 4 * limits.MiB
-	averageBits                      = 19
-	polynomial                       = chunker.Pol(0x3DA3358B4DC173)
+	minChunk, maxChunk = limits.MiB, 4 * limits.MiB
+	averageBits        = 20
+	polynomial         = chunker.Pol(0x3DA3358B4DC173)
 	// inFlight chunks of one blob are on their way at once.
 	inFlight = 4
 )
@@ -73,7 +73,7 @@ func (w *Writer) Write(p []byte) (int, error) {
 		if err := w.cut(); err != nil {
 			return 0, err
 		}
-		w.pending = make([]byte, 0, 2*averageChunk)
+		w.pending = make([]byte, 0, maxChunk)
 	}
 	return len(p), nil
 }
