@@ -7,6 +7,8 @@ vars:
   VENV: .tools/venv
   # What the KVM lab runs.
   LAB: .tools/lab
+  # Watching the inner loops of compression and chunking would take minutes.
+  RACE: -race -gcflags=github.com/klauspost/compress/...=-race=false -gcflags=github.com/restic/chunker=-race=false
   PYTHON_CODE: sdk/python e2e/python
 
 tasks:
@@ -48,8 +50,10 @@ tasks:
       - scripts/apt-install gcc=gcc libc6-dev curl=curl git=git busybox-static docker-registry=docker-registry
       - task: base
       # One package at a time: each would take another's sandboxes for leaks.
-      - go test -race -p 1 -count 1 -timeout 20m ./...
-      - HUTCH_TEST_RUNTIME=gvisor go test -race -p 1 -count 1 -timeout 20m ./e2e ./e2e/network ./e2e/images ./e2e/survival
+      - go test {{.RACE}} -p 1 -count 1 -timeout 20m ./...
+      - HUTCH_TEST_RUNTIME=gvisor go test {{.RACE}} -p 1 -count 1 -timeout 20m ./e2e ./e2e/network ./e2e/survival
+      # The detector has seen this code above, and would double the time.
+      - HUTCH_TEST_RUNTIME=gvisor go test -count 1 -timeout 20m ./e2e/images
 
   fuzz:
     desc: Run each fuzz target for a while. `./task test` runs only their seeds
