@@ -82,7 +82,7 @@ func TestAServerIsUpInEachNewSandbox(t *testing.T) {
 		Dockerfile:      "FROM $BUSYBOX\nENV A=image\nCMD sleep 0.3; echo $A $B >>/tmp/index.html; exec httpd -f -p 8000 -h /tmp",
 		StartEntrypoint: true, ReadyPort: 8000, ReadyTimeout: 10 * time.Minute,
 	})
-	const page = "wget -qO- http://127.0.0.1:8000/"
+	const page = "wget -qO- http://127.0.0.1:8000/ 2>&1"
 	// Later ones come from a pool, or from a snapshot, and are no different.
 	for range 4 {
 		sb := Create(t, dev.Client, small(hutch.Options{Template: built.Name, Env: map[string]string{"B": "sandbox"}}))

@@ -224,6 +224,11 @@ func TestADeadAgentIsRestartedFromItsFiles(t *testing.T) {
 		}
 	}
 	Equal(t, "Hutch's fault is retryable", Refused(t, <-cut, "sandbox_unreachable").Retryable, true)
+	// A dying process closes its sockets one by one, so a call may still reach the one that it listens on.
+	Eventually(t, "it answers", func() bool {
+		err := Err(sb.Exec(t.Context(), hutch.Argv("true")))
+		return err == nil || !Refused(t, err, "sandbox_unreachable").Retryable
+	})
 	Equal(t, "files", Sh(t, sb, "cat note"), "kept")
 	Equal(t, "a create that meets the dead pool", Sh(t, Must(d.client.Create(t.Context(), hutch.Options{})), "echo fine"), "fine")
 }

@@ -12,7 +12,10 @@ import (
 	"os"
 	"path/filepath"
 	"strconv"
+	"strings"
 	"sync"
+
+	"golang.org/x/sys/unix"
 
 	"hutch.dev/hutch/nodefleet/box"
 	"hutch.dev/hutch/nodefleet/kernel/cgroup"
@@ -134,7 +137,23 @@ func (c *Cell) Alive() bool {
 }
 
 // Freeze implements box.Box.
-func (c *Cell) Freeze(frozen bool) error { return c.Group.Freeze(frozen) }
+func (c *Cell) Freeze(frozen bool) error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	// On v1, one that was killed while frozen looks alive until some time after it has thawed.
+	if !frozen && killPending(c.pid) {
+		return errors.New("the box was killed while it was frozen")
+	}
+	return c.Group.Freeze(frozen)
+}
+
+func killPending(pid int) bool {
+	status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
+	_, rest, _ := strings.Cut(string(status), "ShdPnd:")
+	var pending uint64
+	_, _ = fmt.Sscanf(rest, "%x", &pending)
+	return pending&(1<<(unix.SIGKILL-1)) != 0
+}
 
 // Stop implements box.Box.
 func (c *Cell) Stop() error {

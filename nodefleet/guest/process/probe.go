@@ -55,5 +55,7 @@ func listens(family int, address unix.Sockaddr) bool {
 	}
 	events := []unix.PollFd{{Fd: int32(fd), Events: unix.POLLOUT}}
 	_, _ = unix.Poll(events, 1000)
-	return events[0].Revents == unix.POLLOUT
+	// A refused connection is writable too. Only one that was made has a peer.
+	_, err = unix.Getpeername(fd)
+	return err == nil && events[0].Revents == unix.POLLOUT
 }
