@@ -29,6 +29,22 @@ const (
 
 	CapabilityUnavailable Code = "capability_unavailable"
 
+	SandboxPaused       Code = "sandbox_paused"
+	SandboxBusy         Code = "sandbox_busy"
+	MemoryUnavailable   Code = "memory_unavailable"
+	SecretsNotInherited Code = "secrets_not_inherited"
+	SaveFailed          Code = "save_failed"
+	SnapshotNotLoaded   Code = "snapshot_not_loaded"
+	SnapshotNotFound    Code = "snapshot_not_found"
+	NameTaken           Code = "name_taken"
+	InUse               Code = "in_use"
+	WorkspaceNotFound   Code = "workspace_not_found"
+	RevisionNotFound    Code = "revision_not_found"
+	WorkspaceConflict   Code = "workspace_conflict"
+	VolumeNotFound      Code = "volume_not_found"
+	PushRefused         Code = "push_refused"
+	RemoteUnavailable   Code = "remote_unavailable"
+
 	ImageNotFound       Code = "image_not_found"
 	ImageDenied         Code = "image_denied"
 	ImageInvalid        Code = "image_invalid"
@@ -122,6 +138,29 @@ var catalogue = map[Code]Entry{
 
 	CapabilityUnavailable: {"failed_precondition", "The template needs something that no runtime of the org's nodes can do.",
 		"Use another template, or have the operator add a node whose runtime can.", false},
+
+	SandboxPaused: {"failed_precondition", "The sandbox was paused or rolled back while the call was open.",
+		"Any new call wakes it. A command that was kept goes on, and can be attached to by its id.", false},
+	SandboxBusy: {"unavailable", "The sandbox keeps being paused, resumed or rolled back by other calls.", retry, false},
+	MemoryUnavailable: {"failed_precondition", "The request insists on memory, which can't be kept or restored here. Nothing has changed.",
+		"Leave memory out, to get the most that can be had.", false},
+	SecretsNotInherited: {"failed_precondition", "The sandbox was handed a secret's value, which a copy of it could read.",
+		"Pass inherit_secrets, which is recorded, or lend secrets brokered instead of delivered.", false},
+	SaveFailed:        {"unavailable", "The node could not save the sandbox, which is as it was.", retry, false},
+	SnapshotNotLoaded: {"unavailable", "The node has no sound copy of the snapshot, and the store has none yet.", retry, false},
+	SnapshotNotFound:  {"not_found", "The project has no snapshot of that name or id.", "Use one that `hutch snapshot ls` lists.", false},
+	NameTaken:         {"already_exists", "The project has a snapshot, a workspace or a volume of that name.", "Use another name, or delete that one.", false},
+	InUse: {"failed_precondition", "A sandbox has the volume, the workspace or the snapshot. Paused ones count.",
+		"Terminate that sandbox, or wait for it.", false},
+	WorkspaceNotFound: {"not_found", "The project has no workspace of that name, or the sandbox has none.",
+		"Use one that `hutch workspace ls` lists. A sandbox gets its own when it is created.", false},
+	RevisionNotFound: {"not_found", "The workspace has no such revision, or none yet.", "Use one that `hutch workspace log` lists.", false},
+	WorkspaceConflict: {"aborted", "The workspace's head has moved since the sandbox was filled or last committed. Both revisions are kept.",
+		"Compare the two with a diff. Then commit with force, restore either, or branch.", false},
+	VolumeNotFound: {"not_found", "The project has no volume of that name.", "Create it first, or use one that `hutch volume ls` lists.", false},
+	PushRefused: {"failed_precondition", "The git remote refused, or its address is closed to the org. The revision is kept.",
+		"Check the remote, the branch and the secret, and push the revision again.", false},
+	RemoteUnavailable: {"unavailable", "The git remote can't be reached, or is failing. The revision is kept.", "Push the revision again later.", false},
 
 	ImageNotFound: {"not_found", "The registry has no such image, or none for the nodes' CPU.", "Check its name and its tag.", false},
 	ImageDenied: {"permission_denied", "The registry refused, or its address is closed to the org.",

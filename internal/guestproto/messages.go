@@ -21,6 +21,23 @@ const (
 	// OpChanges follows that in a virtual machine.
 	OpChanges Op = "changes" // A layer as Data.
 
+	// OpPark readies a sandbox for a snapshot: it takes Request.Lines off their connections, closes all others, and
+	// writes out its cache. A virtual machine's commands stand still until OpUnpark.
+	OpPark Op = "park" // Nothing.
+	// OpUnpark ends the calls that have not been joined again.
+	OpUnpark Op = "unpark" // Nothing.
+	// OpOwn makes Request.Path a directory of the template's user.
+	OpOwn Op = "own" // Nothing.
+	// OpRetire kills every process, and leaves the volumes whole on their disks.
+	OpRetire Op = "retire" // Nothing.
+
+	// OpScan lists the directory Request.Path, as package tree says. With Request.Thorough, it reads every file.
+	OpScan Op = "scan" // A listing as Data, then Reply.LeftOut.
+	// OpFetch takes paths below that directory as Data.
+	OpFetch Op = "fetch" // Their contents as Data.
+	// OpFill replaces all in that directory, for the template's user.
+	OpFill Op = "fill" // Takes entries and contents as Data. Nothing.
+
 	OpExec      Op = "exec"      // Reply.Process, output once the command has ended, Reply.Exit.
 	OpStream    Op = "stream"    // Reply.Process, output as it comes, Reply.Exit.
 	OpStart     Op = "start"     // Reply.Process.
@@ -77,6 +94,10 @@ type Request struct {
 	// Skip has the paths that OpChanges leaves out.
 	Skip []string `json:"skip,omitempty"`
 
+	Thorough bool `json:"thorough,omitempty"`
+	// Lines has, by its id, how many bytes have been sent on each.
+	Lines map[uint64]int64 `json:"lines,omitempty"`
+
 	Renewal *Renewal `json:"renewal,omitempty"`
 	// Certificates are PEM.
 	Certificates string `json:"certificates,omitempty"`
@@ -106,6 +127,7 @@ type Reply struct {
 	Offset  int64      `json:"offset,omitempty"`
 	Length  int64      `json:"length,omitempty"`
 	Renewal *Renewal   `json:"renewal,omitempty"`
+	LeftOut []string   `json:"left_out,omitempty"`
 	// These two are from a node, before the layer of a built-in template.
 	Image   *Image   `json:"image,omitempty"`
 	Startup *Startup `json:"startup,omitempty"`
@@ -126,6 +148,8 @@ type Process struct {
 	Terminal  bool   `json:"terminal,omitempty"`
 	StartedAt int64  `json:"started_at"` // Unix nanoseconds.
 	Exit      *Exit  `json:"exit,omitempty"`
+	// Foreground means that a caller has asked to wait for it.
+	Foreground bool `json:"foreground,omitempty"`
 }
 
 // Exit says how a command ended.

@@ -145,6 +145,37 @@ const (
 	MaxReadySeconds       = 600
 )
 
+// Pauses, forks and snapshots.
+const (
+	DefaultIdleSeconds      = 600
+	DefaultRetentionSeconds = 30 * 24 * 3600
+	MaxRetentionSeconds     = 365 * 24 * 3600
+	// Forks bounds one call's children, and ForkBudget those that a family makes from inside.
+	Forks      = 100
+	ForkBudget = 10_000
+	// Snapshots, Workspaces and Volumes each bound a project's.
+	Snapshots = 10_000
+)
+
+// Workspaces and volumes.
+const (
+	Workspaces = 10_000
+	// WorkspaceEntries counts a revision's files, directories and symlinks, and WorkspaceNames their paths and targets.
+	WorkspaceEntries = 500_000
+	WorkspaceNames   = 64 * MiB
+	WorkspaceDepth   = 256
+	WorkspaceBytes   = 64 * GiB
+	// LeftOut bounds the paths that a commit reports.
+	LeftOut       = 100
+	CommitMessage = 4 * KiB
+
+	Volumes          = 10_000
+	DefaultVolumeMiB = 10 * 1024
+	MaxVolumeMiB     = 1024 * 1024
+	// Mounts bounds a sandbox's volumes.
+	Mounts = 8
+)
+
 // Requests.
 const (
 	Request         = 8 * MiB

@@ -26,9 +26,9 @@ type Sandbox struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	Id      string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
 	Project string                 `protobuf:"bytes,2,opt,name=project,proto3" json:"project,omitempty"`
-	// "starting", "running", "terminating" or "terminated".
+	// "starting", "running", "pausing", "paused", "resuming", "terminating" or "terminated".
 	State string `protobuf:"bytes,3,opt,name=state,proto3" json:"state,omitempty"`
-	// Once terminating: "requested", "timeout", "start_failed" or "lost".
+	// Once terminating: "requested", "timeout", "retention", "start_failed" or "lost".
 	EndReason string `protobuf:"bytes,4,opt,name=end_reason,json=endReason,proto3" json:"end_reason,omitempty"`
 	// A name, without its tag. Empty if it was created from an image.
 	Template       string `protobuf:"bytes,5,opt,name=template,proto3" json:"template,omitempty"`
@@ -42,6 +42,7 @@ type Sandbox struct {
 	DiskMib   int32                  `protobuf:"varint,11,opt,name=disk_mib,json=diskMib,proto3" json:"disk_mib,omitempty"`
 	Metadata  map[string]string      `protobuf:"bytes,12,rep,name=metadata,proto3" json:"metadata,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	CreatedAt *timestamppb.Timestamp `protobuf:"bytes,13,opt,name=created_at,json=createdAt,proto3" json:"created_at,omitempty"`
+	// When its timeout passes. Unset while it is paused.
 	ExpiresAt *timestamppb.Timestamp `protobuf:"bytes,14,opt,name=expires_at,json=expiresAt,proto3" json:"expires_at,omitempty"`
 	EndedAt   *timestamppb.Timestamp `protobuf:"bytes,15,opt,name=ended_at,json=endedAt,proto3" json:"ended_at,omitempty"`
 	// How often it was started again from its files, which ends its processes.
@@ -49,9 +50,32 @@ type Sandbox struct {
 	// What it can do: any of "linux", "own_kernel", "mount", "namespaces", "net_admin" and "docker".
 	Capabilities []string `protobuf:"bytes,17,rep,name=capabilities,proto3" json:"capabilities,omitempty"`
 	// Its own rules. The org's and the project's ceilings hold too.
-	Network       *NetworkRules `protobuf:"bytes,18,opt,name=network,proto3" json:"network,omitempty"`
-	Secrets       []*LentSecret `protobuf:"bytes,19,rep,name=secrets,proto3" json:"secrets,omitempty"`
-	Image         string        `protobuf:"bytes,20,opt,name=image,proto3" json:"image,omitempty"`
+	Network *NetworkRules `protobuf:"bytes,18,opt,name=network,proto3" json:"network,omitempty"`
+	Secrets []*LentSecret `protobuf:"bytes,19,rep,name=secrets,proto3" json:"secrets,omitempty"`
+	Image   string        `protobuf:"bytes,20,opt,name=image,proto3" json:"image,omitempty"`
+	// "pause" or "terminate".
+	OnTimeout string `protobuf:"bytes,21,opt,name=on_timeout,json=onTimeout,proto3" json:"on_timeout,omitempty"`
+	// Zero if it is never paused for being idle.
+	IdleSeconds      int32 `protobuf:"varint,22,opt,name=idle_seconds,json=idleSeconds,proto3" json:"idle_seconds,omitempty"`
+	RetentionSeconds int32 `protobuf:"varint,23,opt,name=retention_seconds,json=retentionSeconds,proto3" json:"retention_seconds,omitempty"`
+	// Set while it is paused.
+	Pause *Pause `protobuf:"bytes,24,opt,name=pause,proto3" json:"pause,omitempty"`
+	// What its last resume, rollback, fork or start from a snapshot began with: "memory", or "files" if its processes
+	// were not kept and the template's start command was run again. Empty if there was none.
+	Restored string `protobuf:"bytes,25,opt,name=restored,proto3" json:"restored,omitempty"`
+	// Why that was "files".
+	RestoredNote string `protobuf:"bytes,26,opt,name=restored_note,json=restoredNote,proto3" json:"restored_note,omitempty"`
+	// The sandbox that it is a fork of.
+	ParentId string `protobuf:"bytes,27,opt,name=parent_id,json=parentId,proto3" json:"parent_id,omitempty"`
+	// The snapshot that it started from, also as a fork.
+	SnapshotId string `protobuf:"bytes,28,opt,name=snapshot_id,json=snapshotId,proto3" json:"snapshot_id,omitempty"`
+	// Set if it has one.
+	Workspace *AttachedWorkspace `protobuf:"bytes,29,opt,name=workspace,proto3" json:"workspace,omitempty"`
+	Volumes   []*VolumeMount     `protobuf:"bytes,30,rep,name=volumes,proto3" json:"volumes,omitempty"`
+	// How many more forks it and its descendants may make from inside.
+	ForkBudget int32 `protobuf:"varint,31,opt,name=fork_budget,json=forkBudget,proto3" json:"fork_budget,omitempty"`
+	// Why it is still terminating: its workspace or a volume could not be saved yet. Its files are kept, and Hutch tries again.
+	SaveError     string `protobuf:"bytes,32,opt,name=save_error,json=saveError,proto3" json:"save_error,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -226,6 +250,179 @@ func (x *Sandbox) GetImage() string {
 	return ""
 }
 
+func (x *Sandbox) GetOnTimeout() string {
+	if x != nil {
+		return x.OnTimeout
+	}
+	return ""
+}
+
+func (x *Sandbox) GetIdleSeconds() int32 {
+	if x != nil {
+		return x.IdleSeconds
+	}
+	return 0
+}
+
+func (x *Sandbox) GetRetentionSeconds() int32 {
+	if x != nil {
+		return x.RetentionSeconds
+	}
+	return 0
+}
+
+func (x *Sandbox) GetPause() *Pause {
+	if x != nil {
+		return x.Pause
+	}
+	return nil
+}
+
+func (x *Sandbox) GetRestored() string {
+	if x != nil {
+		return x.Restored
+	}
+	return ""
+}
+
+func (x *Sandbox) GetRestoredNote() string {
+	if x != nil {
+		return x.RestoredNote
+	}
+	return ""
+}
+
+func (x *Sandbox) GetParentId() string {
+	if x != nil {
+		return x.ParentId
+	}
+	return ""
+}
+
+func (x *Sandbox) GetSnapshotId() string {
+	if x != nil {
+		return x.SnapshotId
+	}
+	return ""
+}
+
+func (x *Sandbox) GetWorkspace() *AttachedWorkspace {
+	if x != nil {
+		return x.Workspace
+	}
+	return nil
+}
+
+func (x *Sandbox) GetVolumes() []*VolumeMount {
+	if x != nil {
+		return x.Volumes
+	}
+	return nil
+}
+
+func (x *Sandbox) GetForkBudget() int32 {
+	if x != nil {
+		return x.ForkBudget
+	}
+	return 0
+}
+
+func (x *Sandbox) GetSaveError() string {
+	if x != nil {
+		return x.SaveError
+	}
+	return ""
+}
+
+type Pause struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// "requested", "timeout" or "idle".
+	Reason string `protobuf:"bytes,1,opt,name=reason,proto3" json:"reason,omitempty"`
+	// "memory", which includes processes and files, or "files".
+	Kept     string                 `protobuf:"bytes,2,opt,name=kept,proto3" json:"kept,omitempty"`
+	PausedAt *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=paused_at,json=pausedAt,proto3" json:"paused_at,omitempty"`
+	// It is safe in the store, and survives the loss of its node. The kernel runtime's memory never does.
+	Stored bool `protobuf:"varint,4,opt,name=stored,proto3" json:"stored,omitempty"`
+	// When it is terminated, unless it is resumed first.
+	DeleteAt *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=delete_at,json=deleteAt,proto3" json:"delete_at,omitempty"`
+	// Set once notice of that has been given.
+	NoticedAt     *timestamppb.Timestamp `protobuf:"bytes,6,opt,name=noticed_at,json=noticedAt,proto3" json:"noticed_at,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Pause) Reset() {
+	*x = Pause{}
+	mi := &file_hutch_v1_sandbox_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Pause) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Pause) ProtoMessage() {}
+
+func (x *Pause) ProtoReflect() protoreflect.Message {
+	mi := &file_hutch_v1_sandbox_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Pause.ProtoReflect.Descriptor instead.
+func (*Pause) Descriptor() ([]byte, []int) {
+	return file_hutch_v1_sandbox_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *Pause) GetReason() string {
+	if x != nil {
+		return x.Reason
+	}
+	return ""
+}
+
+func (x *Pause) GetKept() string {
+	if x != nil {
+		return x.Kept
+	}
+	return ""
+}
+
+func (x *Pause) GetPausedAt() *timestamppb.Timestamp {
+	if x != nil {
+		return x.PausedAt
+	}
+	return nil
+}
+
+func (x *Pause) GetStored() bool {
+	if x != nil {
+		return x.Stored
+	}
+	return false
+}
+
+func (x *Pause) GetDeleteAt() *timestamppb.Timestamp {
+	if x != nil {
+		return x.DeleteAt
+	}
+	return nil
+}
+
+func (x *Pause) GetNoticedAt() *timestamppb.Timestamp {
+	if x != nil {
+		return x.NoticedAt
+	}
+	return nil
+}
+
 // Every field is optional.
 type CreateSandboxRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -241,7 +438,7 @@ type CreateSandboxRequest struct {
 	Env map[string]string `protobuf:"bytes,5,rep,name=env,proto3" json:"env,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	// Labels to find the sandbox by.
 	Metadata map[string]string `protobuf:"bytes,6,rep,name=metadata,proto3" json:"metadata,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
-	// The sandbox is terminated this long after it is ready. Default 3600.
+	// How long it runs until on_timeout, counted from when it is ready and not while it is paused. Default 3600.
 	TimeoutSeconds *int32 `protobuf:"varint,7,opt,name=timeout_seconds,json=timeoutSeconds,proto3,oneof" json:"timeout_seconds,omitempty"`
 	// Repeating a request with the same key returns the same sandbox.
 	IdempotencyKey string `protobuf:"bytes,8,opt,name=idempotency_key,json=idempotencyKey,proto3" json:"idempotency_key,omitempty"`
@@ -259,13 +456,35 @@ type CreateSandboxRequest struct {
 	RegistrySecret string `protobuf:"bytes,14,opt,name=registry_secret,json=registrySecret,proto3" json:"registry_secret,omitempty"`
 	// Start the image's ENTRYPOINT and CMD in the background, as the process "entrypoint".
 	RunEntrypoint bool `protobuf:"varint,15,opt,name=run_entrypoint,json=runEntrypoint,proto3" json:"run_entrypoint,omitempty"`
+	// "pause", the default, or "terminate".
+	OnTimeout string `protobuf:"bytes,16,opt,name=on_timeout,json=onTimeout,proto3" json:"on_timeout,omitempty"`
+	// It is paused after being idle for this long. Zero is never. Default 600, or never if on_timeout is "terminate".
+	IdleSeconds *int32 `protobuf:"varint,17,opt,name=idle_seconds,json=idleSeconds,proto3,oneof" json:"idle_seconds,omitempty"`
+	// How long it is kept while paused. Default 30 days.
+	RetentionSeconds *int32 `protobuf:"varint,18,opt,name=retention_seconds,json=retentionSeconds,proto3,oneof" json:"retention_seconds,omitempty"`
+	// A snapshot's name or id, instead of a template. It decides the size, and gives its env, network rules, secrets and
+	// workspace. The request's env and secrets are added, and its network replaces the snapshot's.
+	Snapshot string `protobuf:"bytes,19,opt,name=snapshot,proto3" json:"snapshot,omitempty"`
+	// With a snapshot: true insists on its memory, and false starts from its files. Default: the most that can be had.
+	Memory *bool `protobuf:"varint,20,opt,name=memory,proto3,oneof" json:"memory,omitempty"`
+	// Needed for a snapshot of a sandbox that was handed a secret's value.
+	InheritSecrets bool `protobuf:"varint,21,opt,name=inherit_secrets,json=inheritSecrets,proto3" json:"inherit_secrets,omitempty"`
+	// The name of a workspace, which is made if it is new. It fills /workspace, and is committed at terminate.
+	Workspace string `protobuf:"bytes,22,opt,name=workspace,proto3" json:"workspace,omitempty"`
+	// The revision to fill it with. Default: its head.
+	Revision string `protobuf:"bytes,23,opt,name=revision,proto3" json:"revision,omitempty"`
+	// Where the workspace's last revision is pushed at terminate.
+	Output  *GitOutput     `protobuf:"bytes,24,opt,name=output,proto3" json:"output,omitempty"`
+	Volumes []*VolumeMount `protobuf:"bytes,25,rep,name=volumes,proto3" json:"volumes,omitempty"`
+	// How many forks it and its descendants may make from inside, in all. Default none.
+	ForkBudget    int32 `protobuf:"varint,26,opt,name=fork_budget,json=forkBudget,proto3" json:"fork_budget,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *CreateSandboxRequest) Reset() {
 	*x = CreateSandboxRequest{}
-	mi := &file_hutch_v1_sandbox_proto_msgTypes[1]
+	mi := &file_hutch_v1_sandbox_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -277,7 +496,7 @@ func (x *CreateSandboxRequest) String() string {
 func (*CreateSandboxRequest) ProtoMessage() {}
 
 func (x *CreateSandboxRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_hutch_v1_sandbox_proto_msgTypes[1]
+	mi := &file_hutch_v1_sandbox_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -290,7 +509,7 @@ func (x *CreateSandboxRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateSandboxRequest.ProtoReflect.Descriptor instead.
 func (*CreateSandboxRequest) Descriptor() ([]byte, []int) {
-	return file_hutch_v1_sandbox_proto_rawDescGZIP(), []int{1}
+	return file_hutch_v1_sandbox_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *CreateSandboxRequest) GetTemplate() string {
@@ -398,6 +617,83 @@ func (x *CreateSandboxRequest) GetRunEntrypoint() bool {
 	return false
 }
 
+func (x *CreateSandboxRequest) GetOnTimeout() string {
+	if x != nil {
+		return x.OnTimeout
+	}
+	return ""
+}
+
+func (x *CreateSandboxRequest) GetIdleSeconds() int32 {
+	if x != nil && x.IdleSeconds != nil {
+		return *x.IdleSeconds
+	}
+	return 0
+}
+
+func (x *CreateSandboxRequest) GetRetentionSeconds() int32 {
+	if x != nil && x.RetentionSeconds != nil {
+		return *x.RetentionSeconds
+	}
+	return 0
+}
+
+func (x *CreateSandboxRequest) GetSnapshot() string {
+	if x != nil {
+		return x.Snapshot
+	}
+	return ""
+}
+
+func (x *CreateSandboxRequest) GetMemory() bool {
+	if x != nil && x.Memory != nil {
+		return *x.Memory
+	}
+	return false
+}
+
+func (x *CreateSandboxRequest) GetInheritSecrets() bool {
+	if x != nil {
+		return x.InheritSecrets
+	}
+	return false
+}
+
+func (x *CreateSandboxRequest) GetWorkspace() string {
+	if x != nil {
+		return x.Workspace
+	}
+	return ""
+}
+
+func (x *CreateSandboxRequest) GetRevision() string {
+	if x != nil {
+		return x.Revision
+	}
+	return ""
+}
+
+func (x *CreateSandboxRequest) GetOutput() *GitOutput {
+	if x != nil {
+		return x.Output
+	}
+	return nil
+}
+
+func (x *CreateSandboxRequest) GetVolumes() []*VolumeMount {
+	if x != nil {
+		return x.Volumes
+	}
+	return nil
+}
+
+func (x *CreateSandboxRequest) GetForkBudget() int32 {
+	if x != nil {
+		return x.ForkBudget
+	}
+	return 0
+}
+
 type GetSandboxRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	SandboxId     string                 `protobuf:"bytes,1,opt,name=sandbox_id,json=sandboxId,proto3" json:"sandbox_id,omitempty"`
@@ -407,7 +703,7 @@ type GetSandboxRequest struct {
 
 func (x *GetSandboxRequest) Reset() {
 	*x = GetSandboxRequest{}
-	mi := &file_hutch_v1_sandbox_proto_msgTypes[2]
+	mi := &file_hutch_v1_sandbox_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -419,7 +715,7 @@ func (x *GetSandboxRequest) String() string {
 func (*GetSandboxRequest) ProtoMessage() {}
 
 func (x *GetSandboxRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_hutch_v1_sandbox_proto_msgTypes[2]
+	mi := &file_hutch_v1_sandbox_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -432,7 +728,7 @@ func (x *GetSandboxRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetSandboxRequest.ProtoReflect.Descriptor instead.
 func (*GetSandboxRequest) Descriptor() ([]byte, []int) {
-	return file_hutch_v1_sandbox_proto_rawDescGZIP(), []int{2}
+	return file_hutch_v1_sandbox_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *GetSandboxRequest) GetSandboxId() string {
@@ -458,7 +754,7 @@ type ListSandboxesRequest struct {
 
 func (x *ListSandboxesRequest) Reset() {
 	*x = ListSandboxesRequest{}
-	mi := &file_hutch_v1_sandbox_proto_msgTypes[3]
+	mi := &file_hutch_v1_sandbox_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -470,7 +766,7 @@ func (x *ListSandboxesRequest) String() string {
 func (*ListSandboxesRequest) ProtoMessage() {}
 
 func (x *ListSandboxesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_hutch_v1_sandbox_proto_msgTypes[3]
+	mi := &file_hutch_v1_sandbox_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -483,7 +779,7 @@ func (x *ListSandboxesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListSandboxesRequest.ProtoReflect.Descriptor instead.
 func (*ListSandboxesRequest) Descriptor() ([]byte, []int) {
-	return file_hutch_v1_sandbox_proto_rawDescGZIP(), []int{3}
+	return file_hutch_v1_sandbox_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *ListSandboxesRequest) GetStates() []string {
@@ -532,7 +828,7 @@ type ListSandboxesResponse struct {
 
 func (x *ListSandboxesResponse) Reset() {
 	*x = ListSandboxesResponse{}
-	mi := &file_hutch_v1_sandbox_proto_msgTypes[4]
+	mi := &file_hutch_v1_sandbox_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -544,7 +840,7 @@ func (x *ListSandboxesResponse) String() string {
 func (*ListSandboxesResponse) ProtoMessage() {}
 
 func (x *ListSandboxesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_hutch_v1_sandbox_proto_msgTypes[4]
+	mi := &file_hutch_v1_sandbox_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -557,7 +853,7 @@ func (x *ListSandboxesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListSandboxesResponse.ProtoReflect.Descriptor instead.
 func (*ListSandboxesResponse) Descriptor() ([]byte, []int) {
-	return file_hutch_v1_sandbox_proto_rawDescGZIP(), []int{4}
+	return file_hutch_v1_sandbox_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *ListSandboxesResponse) GetSandboxes() []*Sandbox {
@@ -585,7 +881,7 @@ type SetTimeoutRequest struct {
 
 func (x *SetTimeoutRequest) Reset() {
 	*x = SetTimeoutRequest{}
-	mi := &file_hutch_v1_sandbox_proto_msgTypes[5]
+	mi := &file_hutch_v1_sandbox_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -597,7 +893,7 @@ func (x *SetTimeoutRequest) String() string {
 func (*SetTimeoutRequest) ProtoMessage() {}
 
 func (x *SetTimeoutRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_hutch_v1_sandbox_proto_msgTypes[5]
+	mi := &file_hutch_v1_sandbox_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -610,7 +906,7 @@ func (x *SetTimeoutRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetTimeoutRequest.ProtoReflect.Descriptor instead.
 func (*SetTimeoutRequest) Descriptor() ([]byte, []int) {
-	return file_hutch_v1_sandbox_proto_rawDescGZIP(), []int{5}
+	return file_hutch_v1_sandbox_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *SetTimeoutRequest) GetSandboxId() string {
@@ -627,16 +923,354 @@ func (x *SetTimeoutRequest) GetTimeoutSeconds() int32 {
 	return 0
 }
 
+type PauseSandboxRequest struct {
+	state     protoimpl.MessageState `protogen:"open.v1"`
+	SandboxId string                 `protobuf:"bytes,1,opt,name=sandbox_id,json=sandboxId,proto3" json:"sandbox_id,omitempty"`
+	// True is an error where memory can't be kept, and false keeps files only. Default: the most that the runtime can.
+	Memory *bool `protobuf:"varint,2,opt,name=memory,proto3,oneof" json:"memory,omitempty"`
+	// Return only once it is safe in the store.
+	WaitStored    bool `protobuf:"varint,3,opt,name=wait_stored,json=waitStored,proto3" json:"wait_stored,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *PauseSandboxRequest) Reset() {
+	*x = PauseSandboxRequest{}
+	mi := &file_hutch_v1_sandbox_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *PauseSandboxRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*PauseSandboxRequest) ProtoMessage() {}
+
+func (x *PauseSandboxRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_hutch_v1_sandbox_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use PauseSandboxRequest.ProtoReflect.Descriptor instead.
+func (*PauseSandboxRequest) Descriptor() ([]byte, []int) {
+	return file_hutch_v1_sandbox_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *PauseSandboxRequest) GetSandboxId() string {
+	if x != nil {
+		return x.SandboxId
+	}
+	return ""
+}
+
+func (x *PauseSandboxRequest) GetMemory() bool {
+	if x != nil && x.Memory != nil {
+		return *x.Memory
+	}
+	return false
+}
+
+func (x *PauseSandboxRequest) GetWaitStored() bool {
+	if x != nil {
+		return x.WaitStored
+	}
+	return false
+}
+
+type ResumeSandboxRequest struct {
+	state     protoimpl.MessageState `protogen:"open.v1"`
+	SandboxId string                 `protobuf:"bytes,1,opt,name=sandbox_id,json=sandboxId,proto3" json:"sandbox_id,omitempty"`
+	// True leaves it paused unless its memory can be restored, and false starts from its files. Default: the most that can be had.
+	Memory        *bool `protobuf:"varint,2,opt,name=memory,proto3,oneof" json:"memory,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ResumeSandboxRequest) Reset() {
+	*x = ResumeSandboxRequest{}
+	mi := &file_hutch_v1_sandbox_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ResumeSandboxRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ResumeSandboxRequest) ProtoMessage() {}
+
+func (x *ResumeSandboxRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_hutch_v1_sandbox_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ResumeSandboxRequest.ProtoReflect.Descriptor instead.
+func (*ResumeSandboxRequest) Descriptor() ([]byte, []int) {
+	return file_hutch_v1_sandbox_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *ResumeSandboxRequest) GetSandboxId() string {
+	if x != nil {
+		return x.SandboxId
+	}
+	return ""
+}
+
+func (x *ResumeSandboxRequest) GetMemory() bool {
+	if x != nil && x.Memory != nil {
+		return *x.Memory
+	}
+	return false
+}
+
+type ForkSandboxRequest struct {
+	state     protoimpl.MessageState `protogen:"open.v1"`
+	SandboxId string                 `protobuf:"bytes,1,opt,name=sandbox_id,json=sandboxId,proto3" json:"sandbox_id,omitempty"`
+	// Default 1, and at most 100.
+	Count *int32 `protobuf:"varint,2,opt,name=count,proto3,oneof" json:"count,omitempty"`
+	// As for a pause. The kernel runtime forks files only.
+	Memory *bool `protobuf:"varint,3,opt,name=memory,proto3,oneof" json:"memory,omitempty"`
+	// Needed if the sandbox was handed a secret's value.
+	InheritSecrets bool `protobuf:"varint,4,opt,name=inherit_secrets,json=inheritSecrets,proto3" json:"inherit_secrets,omitempty"`
+	// The children's. Default: the parent's.
+	TimeoutSeconds *int32 `protobuf:"varint,5,opt,name=timeout_seconds,json=timeoutSeconds,proto3,oneof" json:"timeout_seconds,omitempty"`
+	OnTimeout      string `protobuf:"bytes,6,opt,name=on_timeout,json=onTimeout,proto3" json:"on_timeout,omitempty"`
+	// Added to the parent's.
+	Metadata map[string]string `protobuf:"bytes,7,rep,name=metadata,proto3" json:"metadata,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// Repeating a request with the same key returns the same children.
+	IdempotencyKey string `protobuf:"bytes,8,opt,name=idempotency_key,json=idempotencyKey,proto3" json:"idempotency_key,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
+}
+
+func (x *ForkSandboxRequest) Reset() {
+	*x = ForkSandboxRequest{}
+	mi := &file_hutch_v1_sandbox_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ForkSandboxRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ForkSandboxRequest) ProtoMessage() {}
+
+func (x *ForkSandboxRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_hutch_v1_sandbox_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ForkSandboxRequest.ProtoReflect.Descriptor instead.
+func (*ForkSandboxRequest) Descriptor() ([]byte, []int) {
+	return file_hutch_v1_sandbox_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *ForkSandboxRequest) GetSandboxId() string {
+	if x != nil {
+		return x.SandboxId
+	}
+	return ""
+}
+
+func (x *ForkSandboxRequest) GetCount() int32 {
+	if x != nil && x.Count != nil {
+		return *x.Count
+	}
+	return 0
+}
+
+func (x *ForkSandboxRequest) GetMemory() bool {
+	if x != nil && x.Memory != nil {
+		return *x.Memory
+	}
+	return false
+}
+
+func (x *ForkSandboxRequest) GetInheritSecrets() bool {
+	if x != nil {
+		return x.InheritSecrets
+	}
+	return false
+}
+
+func (x *ForkSandboxRequest) GetTimeoutSeconds() int32 {
+	if x != nil && x.TimeoutSeconds != nil {
+		return *x.TimeoutSeconds
+	}
+	return 0
+}
+
+func (x *ForkSandboxRequest) GetOnTimeout() string {
+	if x != nil {
+		return x.OnTimeout
+	}
+	return ""
+}
+
+func (x *ForkSandboxRequest) GetMetadata() map[string]string {
+	if x != nil {
+		return x.Metadata
+	}
+	return nil
+}
+
+func (x *ForkSandboxRequest) GetIdempotencyKey() string {
+	if x != nil {
+		return x.IdempotencyKey
+	}
+	return ""
+}
+
+type ForkSandboxResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Each one's restored says what it has of its parent.
+	Sandboxes     []*Sandbox `protobuf:"bytes,1,rep,name=sandboxes,proto3" json:"sandboxes,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ForkSandboxResponse) Reset() {
+	*x = ForkSandboxResponse{}
+	mi := &file_hutch_v1_sandbox_proto_msgTypes[10]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ForkSandboxResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ForkSandboxResponse) ProtoMessage() {}
+
+func (x *ForkSandboxResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_hutch_v1_sandbox_proto_msgTypes[10]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ForkSandboxResponse.ProtoReflect.Descriptor instead.
+func (*ForkSandboxResponse) Descriptor() ([]byte, []int) {
+	return file_hutch_v1_sandbox_proto_rawDescGZIP(), []int{10}
+}
+
+func (x *ForkSandboxResponse) GetSandboxes() []*Sandbox {
+	if x != nil {
+		return x.Sandboxes
+	}
+	return nil
+}
+
+type RollBackSandboxRequest struct {
+	state     protoimpl.MessageState `protogen:"open.v1"`
+	SandboxId string                 `protobuf:"bytes,1,opt,name=sandbox_id,json=sandboxId,proto3" json:"sandbox_id,omitempty"`
+	// A name or an id.
+	Snapshot string `protobuf:"bytes,2,opt,name=snapshot,proto3" json:"snapshot,omitempty"`
+	// As for a resume.
+	Memory         *bool `protobuf:"varint,3,opt,name=memory,proto3,oneof" json:"memory,omitempty"`
+	InheritSecrets bool  `protobuf:"varint,4,opt,name=inherit_secrets,json=inheritSecrets,proto3" json:"inherit_secrets,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
+}
+
+func (x *RollBackSandboxRequest) Reset() {
+	*x = RollBackSandboxRequest{}
+	mi := &file_hutch_v1_sandbox_proto_msgTypes[11]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RollBackSandboxRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RollBackSandboxRequest) ProtoMessage() {}
+
+func (x *RollBackSandboxRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_hutch_v1_sandbox_proto_msgTypes[11]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RollBackSandboxRequest.ProtoReflect.Descriptor instead.
+func (*RollBackSandboxRequest) Descriptor() ([]byte, []int) {
+	return file_hutch_v1_sandbox_proto_rawDescGZIP(), []int{11}
+}
+
+func (x *RollBackSandboxRequest) GetSandboxId() string {
+	if x != nil {
+		return x.SandboxId
+	}
+	return ""
+}
+
+func (x *RollBackSandboxRequest) GetSnapshot() string {
+	if x != nil {
+		return x.Snapshot
+	}
+	return ""
+}
+
+func (x *RollBackSandboxRequest) GetMemory() bool {
+	if x != nil && x.Memory != nil {
+		return *x.Memory
+	}
+	return false
+}
+
+func (x *RollBackSandboxRequest) GetInheritSecrets() bool {
+	if x != nil {
+		return x.InheritSecrets
+	}
+	return false
+}
+
 type TerminateSandboxRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	SandboxId     string                 `protobuf:"bytes,1,opt,name=sandbox_id,json=sandboxId,proto3" json:"sandbox_id,omitempty"`
+	state     protoimpl.MessageState `protogen:"open.v1"`
+	SandboxId string                 `protobuf:"bytes,1,opt,name=sandbox_id,json=sandboxId,proto3" json:"sandbox_id,omitempty"`
+	// Don't commit its workspace, or save what it wrote to volumes. This also gives up on a save that keeps failing.
+	Discard       bool `protobuf:"varint,2,opt,name=discard,proto3" json:"discard,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *TerminateSandboxRequest) Reset() {
 	*x = TerminateSandboxRequest{}
-	mi := &file_hutch_v1_sandbox_proto_msgTypes[6]
+	mi := &file_hutch_v1_sandbox_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -648,7 +1282,7 @@ func (x *TerminateSandboxRequest) String() string {
 func (*TerminateSandboxRequest) ProtoMessage() {}
 
 func (x *TerminateSandboxRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_hutch_v1_sandbox_proto_msgTypes[6]
+	mi := &file_hutch_v1_sandbox_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -661,7 +1295,7 @@ func (x *TerminateSandboxRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TerminateSandboxRequest.ProtoReflect.Descriptor instead.
 func (*TerminateSandboxRequest) Descriptor() ([]byte, []int) {
-	return file_hutch_v1_sandbox_proto_rawDescGZIP(), []int{6}
+	return file_hutch_v1_sandbox_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *TerminateSandboxRequest) GetSandboxId() string {
@@ -671,11 +1305,18 @@ func (x *TerminateSandboxRequest) GetSandboxId() string {
 	return ""
 }
 
+func (x *TerminateSandboxRequest) GetDiscard() bool {
+	if x != nil {
+		return x.Discard
+	}
+	return false
+}
+
 var File_hutch_v1_sandbox_proto protoreflect.FileDescriptor
 
 const file_hutch_v1_sandbox_proto_rawDesc = "" +
 	"\n" +
-	"\x16hutch/v1/sandbox.proto\x12\bhutch.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x16hutch/v1/network.proto\x1a\x15hutch/v1/secret.proto\"\x88\x06\n" +
+	"\x16hutch/v1/sandbox.proto\x12\bhutch.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x16hutch/v1/network.proto\x1a\x15hutch/v1/secret.proto\x1a\x15hutch/v1/volume.proto\x1a\x18hutch/v1/workspace.proto\"\xc9\t\n" +
 	"\aSandbox\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x18\n" +
 	"\aproject\x18\x02 \x01(\tR\aproject\x12\x14\n" +
@@ -701,10 +1342,35 @@ const file_hutch_v1_sandbox_proto_rawDesc = "" +
 	"\fcapabilities\x18\x11 \x03(\tR\fcapabilities\x120\n" +
 	"\anetwork\x18\x12 \x01(\v2\x16.hutch.v1.NetworkRulesR\anetwork\x12.\n" +
 	"\asecrets\x18\x13 \x03(\v2\x14.hutch.v1.LentSecretR\asecrets\x12\x14\n" +
-	"\x05image\x18\x14 \x01(\tR\x05image\x1a;\n" +
+	"\x05image\x18\x14 \x01(\tR\x05image\x12\x1d\n" +
+	"\n" +
+	"on_timeout\x18\x15 \x01(\tR\tonTimeout\x12!\n" +
+	"\fidle_seconds\x18\x16 \x01(\x05R\vidleSeconds\x12+\n" +
+	"\x11retention_seconds\x18\x17 \x01(\x05R\x10retentionSeconds\x12%\n" +
+	"\x05pause\x18\x18 \x01(\v2\x0f.hutch.v1.PauseR\x05pause\x12\x1a\n" +
+	"\brestored\x18\x19 \x01(\tR\brestored\x12#\n" +
+	"\rrestored_note\x18\x1a \x01(\tR\frestoredNote\x12\x1b\n" +
+	"\tparent_id\x18\x1b \x01(\tR\bparentId\x12\x1f\n" +
+	"\vsnapshot_id\x18\x1c \x01(\tR\n" +
+	"snapshotId\x129\n" +
+	"\tworkspace\x18\x1d \x01(\v2\x1b.hutch.v1.AttachedWorkspaceR\tworkspace\x12/\n" +
+	"\avolumes\x18\x1e \x03(\v2\x15.hutch.v1.VolumeMountR\avolumes\x12\x1f\n" +
+	"\vfork_budget\x18\x1f \x01(\x05R\n" +
+	"forkBudget\x12\x1d\n" +
+	"\n" +
+	"save_error\x18  \x01(\tR\tsaveError\x1a;\n" +
 	"\rMetadataEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x8c\a\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xf8\x01\n" +
+	"\x05Pause\x12\x16\n" +
+	"\x06reason\x18\x01 \x01(\tR\x06reason\x12\x12\n" +
+	"\x04kept\x18\x02 \x01(\tR\x04kept\x127\n" +
+	"\tpaused_at\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\bpausedAt\x12\x16\n" +
+	"\x06stored\x18\x04 \x01(\bR\x06stored\x127\n" +
+	"\tdelete_at\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\bdeleteAt\x129\n" +
+	"\n" +
+	"noticed_at\x18\x06 \x01(\v2\x1a.google.protobuf.TimestampR\tnoticedAt\"\xd2\n" +
+	"\n" +
 	"\x14CreateSandboxRequest\x12\x1a\n" +
 	"\btemplate\x18\x01 \x01(\tR\btemplate\x12\x17\n" +
 	"\x04vcpu\x18\x02 \x01(\x05H\x00R\x04vcpu\x88\x01\x01\x12\"\n" +
@@ -723,7 +1389,20 @@ const file_hutch_v1_sandbox_proto_rawDesc = "" +
 	"\asecrets\x18\f \x03(\v2\x14.hutch.v1.SecretLoanR\asecrets\x12\x14\n" +
 	"\x05image\x18\r \x01(\tR\x05image\x12'\n" +
 	"\x0fregistry_secret\x18\x0e \x01(\tR\x0eregistrySecret\x12%\n" +
-	"\x0erun_entrypoint\x18\x0f \x01(\bR\rrunEntrypoint\x1a6\n" +
+	"\x0erun_entrypoint\x18\x0f \x01(\bR\rrunEntrypoint\x12\x1d\n" +
+	"\n" +
+	"on_timeout\x18\x10 \x01(\tR\tonTimeout\x12&\n" +
+	"\fidle_seconds\x18\x11 \x01(\x05H\x04R\vidleSeconds\x88\x01\x01\x120\n" +
+	"\x11retention_seconds\x18\x12 \x01(\x05H\x05R\x10retentionSeconds\x88\x01\x01\x12\x1a\n" +
+	"\bsnapshot\x18\x13 \x01(\tR\bsnapshot\x12\x1b\n" +
+	"\x06memory\x18\x14 \x01(\bH\x06R\x06memory\x88\x01\x01\x12'\n" +
+	"\x0finherit_secrets\x18\x15 \x01(\bR\x0einheritSecrets\x12\x1c\n" +
+	"\tworkspace\x18\x16 \x01(\tR\tworkspace\x12\x1a\n" +
+	"\brevision\x18\x17 \x01(\tR\brevision\x12+\n" +
+	"\x06output\x18\x18 \x01(\v2\x13.hutch.v1.GitOutputR\x06output\x12/\n" +
+	"\avolumes\x18\x19 \x03(\v2\x15.hutch.v1.VolumeMountR\avolumes\x12\x1f\n" +
+	"\vfork_budget\x18\x1a \x01(\x05R\n" +
+	"forkBudget\x1a6\n" +
 	"\bEnvEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1a;\n" +
@@ -736,7 +1415,10 @@ const file_hutch_v1_sandbox_proto_rawDesc = "" +
 	"\x05_vcpuB\r\n" +
 	"\v_memory_mibB\v\n" +
 	"\t_disk_mibB\x12\n" +
-	"\x10_timeout_seconds\"2\n" +
+	"\x10_timeout_secondsB\x0f\n" +
+	"\r_idle_secondsB\x14\n" +
+	"\x12_retention_secondsB\t\n" +
+	"\a_memory\"2\n" +
 	"\x11GetSandboxRequest\x12\x1d\n" +
 	"\n" +
 	"sandbox_id\x18\x01 \x01(\tR\tsandboxId\"\x8d\x02\n" +
@@ -756,17 +1438,60 @@ const file_hutch_v1_sandbox_proto_rawDesc = "" +
 	"\x11SetTimeoutRequest\x12\x1d\n" +
 	"\n" +
 	"sandbox_id\x18\x01 \x01(\tR\tsandboxId\x12'\n" +
-	"\x0ftimeout_seconds\x18\x02 \x01(\x05R\x0etimeoutSeconds\"8\n" +
+	"\x0ftimeout_seconds\x18\x02 \x01(\x05R\x0etimeoutSeconds\"}\n" +
+	"\x13PauseSandboxRequest\x12\x1d\n" +
+	"\n" +
+	"sandbox_id\x18\x01 \x01(\tR\tsandboxId\x12\x1b\n" +
+	"\x06memory\x18\x02 \x01(\bH\x00R\x06memory\x88\x01\x01\x12\x1f\n" +
+	"\vwait_stored\x18\x03 \x01(\bR\n" +
+	"waitStoredB\t\n" +
+	"\a_memory\"]\n" +
+	"\x14ResumeSandboxRequest\x12\x1d\n" +
+	"\n" +
+	"sandbox_id\x18\x01 \x01(\tR\tsandboxId\x12\x1b\n" +
+	"\x06memory\x18\x02 \x01(\bH\x00R\x06memory\x88\x01\x01B\t\n" +
+	"\a_memory\"\xb8\x03\n" +
+	"\x12ForkSandboxRequest\x12\x1d\n" +
+	"\n" +
+	"sandbox_id\x18\x01 \x01(\tR\tsandboxId\x12\x19\n" +
+	"\x05count\x18\x02 \x01(\x05H\x00R\x05count\x88\x01\x01\x12\x1b\n" +
+	"\x06memory\x18\x03 \x01(\bH\x01R\x06memory\x88\x01\x01\x12'\n" +
+	"\x0finherit_secrets\x18\x04 \x01(\bR\x0einheritSecrets\x12,\n" +
+	"\x0ftimeout_seconds\x18\x05 \x01(\x05H\x02R\x0etimeoutSeconds\x88\x01\x01\x12\x1d\n" +
+	"\n" +
+	"on_timeout\x18\x06 \x01(\tR\tonTimeout\x12F\n" +
+	"\bmetadata\x18\a \x03(\v2*.hutch.v1.ForkSandboxRequest.MetadataEntryR\bmetadata\x12'\n" +
+	"\x0fidempotency_key\x18\b \x01(\tR\x0eidempotencyKey\x1a;\n" +
+	"\rMetadataEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01B\b\n" +
+	"\x06_countB\t\n" +
+	"\a_memoryB\x12\n" +
+	"\x10_timeout_seconds\"F\n" +
+	"\x13ForkSandboxResponse\x12/\n" +
+	"\tsandboxes\x18\x01 \x03(\v2\x11.hutch.v1.SandboxR\tsandboxes\"\xa4\x01\n" +
+	"\x16RollBackSandboxRequest\x12\x1d\n" +
+	"\n" +
+	"sandbox_id\x18\x01 \x01(\tR\tsandboxId\x12\x1a\n" +
+	"\bsnapshot\x18\x02 \x01(\tR\bsnapshot\x12\x1b\n" +
+	"\x06memory\x18\x03 \x01(\bH\x00R\x06memory\x88\x01\x01\x12'\n" +
+	"\x0finherit_secrets\x18\x04 \x01(\bR\x0einheritSecretsB\t\n" +
+	"\a_memory\"R\n" +
 	"\x17TerminateSandboxRequest\x12\x1d\n" +
 	"\n" +
-	"sandbox_id\x18\x01 \x01(\tR\tsandboxId2\xec\x02\n" +
+	"sandbox_id\x18\x01 \x01(\tR\tsandboxId\x12\x18\n" +
+	"\adiscard\x18\x02 \x01(\bR\adiscard2\x86\x05\n" +
 	"\x0eSandboxService\x12B\n" +
 	"\rCreateSandbox\x12\x1e.hutch.v1.CreateSandboxRequest\x1a\x11.hutch.v1.Sandbox\x12<\n" +
 	"\n" +
 	"GetSandbox\x12\x1b.hutch.v1.GetSandboxRequest\x1a\x11.hutch.v1.Sandbox\x12P\n" +
 	"\rListSandboxes\x12\x1e.hutch.v1.ListSandboxesRequest\x1a\x1f.hutch.v1.ListSandboxesResponse\x12<\n" +
 	"\n" +
-	"SetTimeout\x12\x1b.hutch.v1.SetTimeoutRequest\x1a\x11.hutch.v1.Sandbox\x12H\n" +
+	"SetTimeout\x12\x1b.hutch.v1.SetTimeoutRequest\x1a\x11.hutch.v1.Sandbox\x12@\n" +
+	"\fPauseSandbox\x12\x1d.hutch.v1.PauseSandboxRequest\x1a\x11.hutch.v1.Sandbox\x12B\n" +
+	"\rResumeSandbox\x12\x1e.hutch.v1.ResumeSandboxRequest\x1a\x11.hutch.v1.Sandbox\x12J\n" +
+	"\vForkSandbox\x12\x1c.hutch.v1.ForkSandboxRequest\x1a\x1d.hutch.v1.ForkSandboxResponse\x12F\n" +
+	"\x0fRollBackSandbox\x12 .hutch.v1.RollBackSandboxRequest\x1a\x11.hutch.v1.Sandbox\x12H\n" +
 	"\x10TerminateSandbox\x12!.hutch.v1.TerminateSandboxRequest\x1a\x11.hutch.v1.SandboxB\x85\x01\n" +
 	"\fcom.hutch.v1B\fSandboxProtoP\x01Z&hutch.dev/hutch/proto/hutch/v1;hutchv1\xa2\x02\x03HXX\xaa\x02\bHutch.V1\xca\x02\bHutch\\V1\xe2\x02\x14Hutch\\V1\\GPBMetadata\xea\x02\tHutch::V1b\x06proto3"
 
@@ -782,54 +1507,82 @@ func file_hutch_v1_sandbox_proto_rawDescGZIP() []byte {
 	return file_hutch_v1_sandbox_proto_rawDescData
 }
 
-var file_hutch_v1_sandbox_proto_msgTypes = make([]protoimpl.MessageInfo, 12)
+var file_hutch_v1_sandbox_proto_msgTypes = make([]protoimpl.MessageInfo, 19)
 var file_hutch_v1_sandbox_proto_goTypes = []any{
 	(*Sandbox)(nil),                 // 0: hutch.v1.Sandbox
-	(*CreateSandboxRequest)(nil),    // 1: hutch.v1.CreateSandboxRequest
-	(*GetSandboxRequest)(nil),       // 2: hutch.v1.GetSandboxRequest
-	(*ListSandboxesRequest)(nil),    // 3: hutch.v1.ListSandboxesRequest
-	(*ListSandboxesResponse)(nil),   // 4: hutch.v1.ListSandboxesResponse
-	(*SetTimeoutRequest)(nil),       // 5: hutch.v1.SetTimeoutRequest
-	(*TerminateSandboxRequest)(nil), // 6: hutch.v1.TerminateSandboxRequest
-	nil,                             // 7: hutch.v1.Sandbox.MetadataEntry
-	nil,                             // 8: hutch.v1.CreateSandboxRequest.EnvEntry
-	nil,                             // 9: hutch.v1.CreateSandboxRequest.MetadataEntry
-	nil,                             // 10: hutch.v1.CreateSandboxRequest.NodeLabelsEntry
-	nil,                             // 11: hutch.v1.ListSandboxesRequest.MetadataEntry
-	(*timestamppb.Timestamp)(nil),   // 12: google.protobuf.Timestamp
-	(*NetworkRules)(nil),            // 13: hutch.v1.NetworkRules
-	(*LentSecret)(nil),              // 14: hutch.v1.LentSecret
-	(*SecretLoan)(nil),              // 15: hutch.v1.SecretLoan
+	(*Pause)(nil),                   // 1: hutch.v1.Pause
+	(*CreateSandboxRequest)(nil),    // 2: hutch.v1.CreateSandboxRequest
+	(*GetSandboxRequest)(nil),       // 3: hutch.v1.GetSandboxRequest
+	(*ListSandboxesRequest)(nil),    // 4: hutch.v1.ListSandboxesRequest
+	(*ListSandboxesResponse)(nil),   // 5: hutch.v1.ListSandboxesResponse
+	(*SetTimeoutRequest)(nil),       // 6: hutch.v1.SetTimeoutRequest
+	(*PauseSandboxRequest)(nil),     // 7: hutch.v1.PauseSandboxRequest
+	(*ResumeSandboxRequest)(nil),    // 8: hutch.v1.ResumeSandboxRequest
+	(*ForkSandboxRequest)(nil),      // 9: hutch.v1.ForkSandboxRequest
+	(*ForkSandboxResponse)(nil),     // 10: hutch.v1.ForkSandboxResponse
+	(*RollBackSandboxRequest)(nil),  // 11: hutch.v1.RollBackSandboxRequest
+	(*TerminateSandboxRequest)(nil), // 12: hutch.v1.TerminateSandboxRequest
+	nil,                             // 13: hutch.v1.Sandbox.MetadataEntry
+	nil,                             // 14: hutch.v1.CreateSandboxRequest.EnvEntry
+	nil,                             // 15: hutch.v1.CreateSandboxRequest.MetadataEntry
+	nil,                             // 16: hutch.v1.CreateSandboxRequest.NodeLabelsEntry
+	nil,                             // 17: hutch.v1.ListSandboxesRequest.MetadataEntry
+	nil,                             // 18: hutch.v1.ForkSandboxRequest.MetadataEntry
+	(*timestamppb.Timestamp)(nil),   // 19: google.protobuf.Timestamp
+	(*NetworkRules)(nil),            // 20: hutch.v1.NetworkRules
+	(*LentSecret)(nil),              // 21: hutch.v1.LentSecret
+	(*AttachedWorkspace)(nil),       // 22: hutch.v1.AttachedWorkspace
+	(*VolumeMount)(nil),             // 23: hutch.v1.VolumeMount
+	(*SecretLoan)(nil),              // 24: hutch.v1.SecretLoan
+	(*GitOutput)(nil),               // 25: hutch.v1.GitOutput
 }
 var file_hutch_v1_sandbox_proto_depIdxs = []int32{
-	7,  // 0: hutch.v1.Sandbox.metadata:type_name -> hutch.v1.Sandbox.MetadataEntry
-	12, // 1: hutch.v1.Sandbox.created_at:type_name -> google.protobuf.Timestamp
-	12, // 2: hutch.v1.Sandbox.expires_at:type_name -> google.protobuf.Timestamp
-	12, // 3: hutch.v1.Sandbox.ended_at:type_name -> google.protobuf.Timestamp
-	13, // 4: hutch.v1.Sandbox.network:type_name -> hutch.v1.NetworkRules
-	14, // 5: hutch.v1.Sandbox.secrets:type_name -> hutch.v1.LentSecret
-	8,  // 6: hutch.v1.CreateSandboxRequest.env:type_name -> hutch.v1.CreateSandboxRequest.EnvEntry
-	9,  // 7: hutch.v1.CreateSandboxRequest.metadata:type_name -> hutch.v1.CreateSandboxRequest.MetadataEntry
-	10, // 8: hutch.v1.CreateSandboxRequest.node_labels:type_name -> hutch.v1.CreateSandboxRequest.NodeLabelsEntry
-	13, // 9: hutch.v1.CreateSandboxRequest.network:type_name -> hutch.v1.NetworkRules
-	15, // 10: hutch.v1.CreateSandboxRequest.secrets:type_name -> hutch.v1.SecretLoan
-	11, // 11: hutch.v1.ListSandboxesRequest.metadata:type_name -> hutch.v1.ListSandboxesRequest.MetadataEntry
-	0,  // 12: hutch.v1.ListSandboxesResponse.sandboxes:type_name -> hutch.v1.Sandbox
-	1,  // 13: hutch.v1.SandboxService.CreateSandbox:input_type -> hutch.v1.CreateSandboxRequest
-	2,  // 14: hutch.v1.SandboxService.GetSandbox:input_type -> hutch.v1.GetSandboxRequest
-	3,  // 15: hutch.v1.SandboxService.ListSandboxes:input_type -> hutch.v1.ListSandboxesRequest
-	5,  // 16: hutch.v1.SandboxService.SetTimeout:input_type -> hutch.v1.SetTimeoutRequest
-	6,  // 17: hutch.v1.SandboxService.TerminateSandbox:input_type -> hutch.v1.TerminateSandboxRequest
-	0,  // 18: hutch.v1.SandboxService.CreateSandbox:output_type -> hutch.v1.Sandbox
-	0,  // 19: hutch.v1.SandboxService.GetSandbox:output_type -> hutch.v1.Sandbox
-	4,  // 20: hutch.v1.SandboxService.ListSandboxes:output_type -> hutch.v1.ListSandboxesResponse
-	0,  // 21: hutch.v1.SandboxService.SetTimeout:output_type -> hutch.v1.Sandbox
-	0,  // 22: hutch.v1.SandboxService.TerminateSandbox:output_type -> hutch.v1.Sandbox
-	18, // [18:23] is the sub-list for method output_type
-	13, // [13:18] is the sub-list for method input_type
-	13, // [13:13] is the sub-list for extension type_name
-	13, // [13:13] is the sub-list for extension extendee
-	0,  // [0:13] is the sub-list for field type_name
+	13, // 0: hutch.v1.Sandbox.metadata:type_name -> hutch.v1.Sandbox.MetadataEntry
+	19, // 1: hutch.v1.Sandbox.created_at:type_name -> google.protobuf.Timestamp
+	19, // 2: hutch.v1.Sandbox.expires_at:type_name -> google.protobuf.Timestamp
+	19, // 3: hutch.v1.Sandbox.ended_at:type_name -> google.protobuf.Timestamp
+	20, // 4: hutch.v1.Sandbox.network:type_name -> hutch.v1.NetworkRules
+	21, // 5: hutch.v1.Sandbox.secrets:type_name -> hutch.v1.LentSecret
+	1,  // 6: hutch.v1.Sandbox.pause:type_name -> hutch.v1.Pause
+	22, // 7: hutch.v1.Sandbox.workspace:type_name -> hutch.v1.AttachedWorkspace
+	23, // 8: hutch.v1.Sandbox.volumes:type_name -> hutch.v1.VolumeMount
+	19, // 9: hutch.v1.Pause.paused_at:type_name -> google.protobuf.Timestamp
+	19, // 10: hutch.v1.Pause.delete_at:type_name -> google.protobuf.Timestamp
+	19, // 11: hutch.v1.Pause.noticed_at:type_name -> google.protobuf.Timestamp
+	14, // 12: hutch.v1.CreateSandboxRequest.env:type_name -> hutch.v1.CreateSandboxRequest.EnvEntry
+	15, // 13: hutch.v1.CreateSandboxRequest.metadata:type_name -> hutch.v1.CreateSandboxRequest.MetadataEntry
+	16, // 14: hutch.v1.CreateSandboxRequest.node_labels:type_name -> hutch.v1.CreateSandboxRequest.NodeLabelsEntry
+	20, // 15: hutch.v1.CreateSandboxRequest.network:type_name -> hutch.v1.NetworkRules
+	24, // 16: hutch.v1.CreateSandboxRequest.secrets:type_name -> hutch.v1.SecretLoan
+	25, // 17: hutch.v1.CreateSandboxRequest.output:type_name -> hutch.v1.GitOutput
+	23, // 18: hutch.v1.CreateSandboxRequest.volumes:type_name -> hutch.v1.VolumeMount
+	17, // 19: hutch.v1.ListSandboxesRequest.metadata:type_name -> hutch.v1.ListSandboxesRequest.MetadataEntry
+	0,  // 20: hutch.v1.ListSandboxesResponse.sandboxes:type_name -> hutch.v1.Sandbox
+	18, // 21: hutch.v1.ForkSandboxRequest.metadata:type_name -> hutch.v1.ForkSandboxRequest.MetadataEntry
+	0,  // 22: hutch.v1.ForkSandboxResponse.sandboxes:type_name -> hutch.v1.Sandbox
+	2,  // 23: hutch.v1.SandboxService.CreateSandbox:input_type -> hutch.v1.CreateSandboxRequest
+	3,  // 24: hutch.v1.SandboxService.GetSandbox:input_type -> hutch.v1.GetSandboxRequest
+	4,  // 25: hutch.v1.SandboxService.ListSandboxes:input_type -> hutch.v1.ListSandboxesRequest
+	6,  // 26: hutch.v1.SandboxService.SetTimeout:input_type -> hutch.v1.SetTimeoutRequest
+	7,  // 27: hutch.v1.SandboxService.PauseSandbox:input_type -> hutch.v1.PauseSandboxRequest
+	8,  // 28: hutch.v1.SandboxService.ResumeSandbox:input_type -> hutch.v1.ResumeSandboxRequest
+	9,  // 29: hutch.v1.SandboxService.ForkSandbox:input_type -> hutch.v1.ForkSandboxRequest
+	11, // 30: hutch.v1.SandboxService.RollBackSandbox:input_type -> hutch.v1.RollBackSandboxRequest
+	12, // 31: hutch.v1.SandboxService.TerminateSandbox:input_type -> hutch.v1.TerminateSandboxRequest
+	0,  // 32: hutch.v1.SandboxService.CreateSandbox:output_type -> hutch.v1.Sandbox
+	0,  // 33: hutch.v1.SandboxService.GetSandbox:output_type -> hutch.v1.Sandbox
+	5,  // 34: hutch.v1.SandboxService.ListSandboxes:output_type -> hutch.v1.ListSandboxesResponse
+	0,  // 35: hutch.v1.SandboxService.SetTimeout:output_type -> hutch.v1.Sandbox
+	0,  // 36: hutch.v1.SandboxService.PauseSandbox:output_type -> hutch.v1.Sandbox
+	0,  // 37: hutch.v1.SandboxService.ResumeSandbox:output_type -> hutch.v1.Sandbox
+	10, // 38: hutch.v1.SandboxService.ForkSandbox:output_type -> hutch.v1.ForkSandboxResponse
+	0,  // 39: hutch.v1.SandboxService.RollBackSandbox:output_type -> hutch.v1.Sandbox
+	0,  // 40: hutch.v1.SandboxService.TerminateSandbox:output_type -> hutch.v1.Sandbox
+	32, // [32:41] is the sub-list for method output_type
+	23, // [23:32] is the sub-list for method input_type
+	23, // [23:23] is the sub-list for extension type_name
+	23, // [23:23] is the sub-list for extension extendee
+	0,  // [0:23] is the sub-list for field type_name
 }
 
 func init() { file_hutch_v1_sandbox_proto_init() }
@@ -839,14 +1592,20 @@ func file_hutch_v1_sandbox_proto_init() {
 	}
 	file_hutch_v1_network_proto_init()
 	file_hutch_v1_secret_proto_init()
-	file_hutch_v1_sandbox_proto_msgTypes[1].OneofWrappers = []any{}
+	file_hutch_v1_volume_proto_init()
+	file_hutch_v1_workspace_proto_init()
+	file_hutch_v1_sandbox_proto_msgTypes[2].OneofWrappers = []any{}
+	file_hutch_v1_sandbox_proto_msgTypes[7].OneofWrappers = []any{}
+	file_hutch_v1_sandbox_proto_msgTypes[8].OneofWrappers = []any{}
+	file_hutch_v1_sandbox_proto_msgTypes[9].OneofWrappers = []any{}
+	file_hutch_v1_sandbox_proto_msgTypes[11].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_hutch_v1_sandbox_proto_rawDesc), len(file_hutch_v1_sandbox_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   12,
+			NumMessages:   19,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

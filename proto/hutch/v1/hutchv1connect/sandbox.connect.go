@@ -45,6 +45,18 @@ const (
 	// SandboxServiceSetTimeoutProcedure is the fully-qualified name of the SandboxService's SetTimeout
 	// RPC.
 	SandboxServiceSetTimeoutProcedure = "/hutch.v1.SandboxService/SetTimeout"
+	// SandboxServicePauseSandboxProcedure is the fully-qualified name of the SandboxService's
+	// PauseSandbox RPC.
+	SandboxServicePauseSandboxProcedure = "/hutch.v1.SandboxService/PauseSandbox"
+	// SandboxServiceResumeSandboxProcedure is the fully-qualified name of the SandboxService's
+	// ResumeSandbox RPC.
+	SandboxServiceResumeSandboxProcedure = "/hutch.v1.SandboxService/ResumeSandbox"
+	// SandboxServiceForkSandboxProcedure is the fully-qualified name of the SandboxService's
+	// ForkSandbox RPC.
+	SandboxServiceForkSandboxProcedure = "/hutch.v1.SandboxService/ForkSandbox"
+	// SandboxServiceRollBackSandboxProcedure is the fully-qualified name of the SandboxService's
+	// RollBackSandbox RPC.
+	SandboxServiceRollBackSandboxProcedure = "/hutch.v1.SandboxService/RollBackSandbox"
 	// SandboxServiceTerminateSandboxProcedure is the fully-qualified name of the SandboxService's
 	// TerminateSandbox RPC.
 	SandboxServiceTerminateSandboxProcedure = "/hutch.v1.SandboxService/TerminateSandbox"
@@ -58,7 +70,16 @@ type SandboxServiceClient interface {
 	GetSandbox(context.Context, *v1.GetSandboxRequest) (*v1.Sandbox, error)
 	// Newest first.
 	ListSandboxes(context.Context, *v1.ListSandboxesRequest) (*v1.ListSandboxesResponse, error)
+	// It doesn't wake a paused sandbox, whose timeout then counts from its resume.
 	SetTimeout(context.Context, *v1.SetTimeoutRequest) (*v1.Sandbox, error)
+	// Returns once the pause would survive a reboot of the node. It is harmless twice.
+	PauseSandbox(context.Context, *v1.PauseSandboxRequest) (*v1.Sandbox, error)
+	// Any call into a paused sandbox does this first. It is harmless twice.
+	ResumeSandbox(context.Context, *v1.ResumeSandboxRequest) (*v1.Sandbox, error)
+	// Returns once every child takes commands. If one fails to, none is left.
+	ForkSandbox(context.Context, *v1.ForkSandboxRequest) (*v1.ForkSandboxResponse, error)
+	// Puts a sandbox back to one of its own snapshots.
+	RollBackSandbox(context.Context, *v1.RollBackSandboxRequest) (*v1.Sandbox, error)
 	// Works from every state, and is harmless twice.
 	TerminateSandbox(context.Context, *v1.TerminateSandboxRequest) (*v1.Sandbox, error)
 }
@@ -98,6 +119,30 @@ func NewSandboxServiceClient(httpClient connect.HTTPClient, baseURL string, opts
 			connect.WithSchema(sandboxServiceMethods.ByName("SetTimeout")),
 			connect.WithClientOptions(opts...),
 		),
+		pauseSandbox: connect.NewClient[v1.PauseSandboxRequest, v1.Sandbox](
+			httpClient,
+			baseURL+SandboxServicePauseSandboxProcedure,
+			connect.WithSchema(sandboxServiceMethods.ByName("PauseSandbox")),
+			connect.WithClientOptions(opts...),
+		),
+		resumeSandbox: connect.NewClient[v1.ResumeSandboxRequest, v1.Sandbox](
+			httpClient,
+			baseURL+SandboxServiceResumeSandboxProcedure,
+			connect.WithSchema(sandboxServiceMethods.ByName("ResumeSandbox")),
+			connect.WithClientOptions(opts...),
+		),
+		forkSandbox: connect.NewClient[v1.ForkSandboxRequest, v1.ForkSandboxResponse](
+			httpClient,
+			baseURL+SandboxServiceForkSandboxProcedure,
+			connect.WithSchema(sandboxServiceMethods.ByName("ForkSandbox")),
+			connect.WithClientOptions(opts...),
+		),
+		rollBackSandbox: connect.NewClient[v1.RollBackSandboxRequest, v1.Sandbox](
+			httpClient,
+			baseURL+SandboxServiceRollBackSandboxProcedure,
+			connect.WithSchema(sandboxServiceMethods.ByName("RollBackSandbox")),
+			connect.WithClientOptions(opts...),
+		),
 		terminateSandbox: connect.NewClient[v1.TerminateSandboxRequest, v1.Sandbox](
 			httpClient,
 			baseURL+SandboxServiceTerminateSandboxProcedure,
@@ -113,6 +158,10 @@ type sandboxServiceClient struct {
 	getSandbox       *connect.Client[v1.GetSandboxRequest, v1.Sandbox]
 	listSandboxes    *connect.Client[v1.ListSandboxesRequest, v1.ListSandboxesResponse]
 	setTimeout       *connect.Client[v1.SetTimeoutRequest, v1.Sandbox]
+	pauseSandbox     *connect.Client[v1.PauseSandboxRequest, v1.Sandbox]
+	resumeSandbox    *connect.Client[v1.ResumeSandboxRequest, v1.Sandbox]
+	forkSandbox      *connect.Client[v1.ForkSandboxRequest, v1.ForkSandboxResponse]
+	rollBackSandbox  *connect.Client[v1.RollBackSandboxRequest, v1.Sandbox]
 	terminateSandbox *connect.Client[v1.TerminateSandboxRequest, v1.Sandbox]
 }
 
@@ -152,6 +201,42 @@ func (c *sandboxServiceClient) SetTimeout(ctx context.Context, req *v1.SetTimeou
 	return nil, err
 }
 
+// PauseSandbox calls hutch.v1.SandboxService.PauseSandbox.
+func (c *sandboxServiceClient) PauseSandbox(ctx context.Context, req *v1.PauseSandboxRequest) (*v1.Sandbox, error) {
+	response, err := c.pauseSandbox.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
+// ResumeSandbox calls hutch.v1.SandboxService.ResumeSandbox.
+func (c *sandboxServiceClient) ResumeSandbox(ctx context.Context, req *v1.ResumeSandboxRequest) (*v1.Sandbox, error) {
+	response, err := c.resumeSandbox.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
+// ForkSandbox calls hutch.v1.SandboxService.ForkSandbox.
+func (c *sandboxServiceClient) ForkSandbox(ctx context.Context, req *v1.ForkSandboxRequest) (*v1.ForkSandboxResponse, error) {
+	response, err := c.forkSandbox.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
+// RollBackSandbox calls hutch.v1.SandboxService.RollBackSandbox.
+func (c *sandboxServiceClient) RollBackSandbox(ctx context.Context, req *v1.RollBackSandboxRequest) (*v1.Sandbox, error) {
+	response, err := c.rollBackSandbox.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
 // TerminateSandbox calls hutch.v1.SandboxService.TerminateSandbox.
 func (c *sandboxServiceClient) TerminateSandbox(ctx context.Context, req *v1.TerminateSandboxRequest) (*v1.Sandbox, error) {
 	response, err := c.terminateSandbox.CallUnary(ctx, connect.NewRequest(req))
@@ -169,7 +254,16 @@ type SandboxServiceHandler interface {
 	GetSandbox(context.Context, *v1.GetSandboxRequest) (*v1.Sandbox, error)
 	// Newest first.
 	ListSandboxes(context.Context, *v1.ListSandboxesRequest) (*v1.ListSandboxesResponse, error)
+	// It doesn't wake a paused sandbox, whose timeout then counts from its resume.
 	SetTimeout(context.Context, *v1.SetTimeoutRequest) (*v1.Sandbox, error)
+	// Returns once the pause would survive a reboot of the node. It is harmless twice.
+	PauseSandbox(context.Context, *v1.PauseSandboxRequest) (*v1.Sandbox, error)
+	// Any call into a paused sandbox does this first. It is harmless twice.
+	ResumeSandbox(context.Context, *v1.ResumeSandboxRequest) (*v1.Sandbox, error)
+	// Returns once every child takes commands. If one fails to, none is left.
+	ForkSandbox(context.Context, *v1.ForkSandboxRequest) (*v1.ForkSandboxResponse, error)
+	// Puts a sandbox back to one of its own snapshots.
+	RollBackSandbox(context.Context, *v1.RollBackSandboxRequest) (*v1.Sandbox, error)
 	// Works from every state, and is harmless twice.
 	TerminateSandbox(context.Context, *v1.TerminateSandboxRequest) (*v1.Sandbox, error)
 }
@@ -205,6 +299,30 @@ func NewSandboxServiceHandler(svc SandboxServiceHandler, opts ...connect.Handler
 		connect.WithSchema(sandboxServiceMethods.ByName("SetTimeout")),
 		connect.WithHandlerOptions(opts...),
 	)
+	sandboxServicePauseSandboxHandler := connect.NewUnaryHandlerSimple(
+		SandboxServicePauseSandboxProcedure,
+		svc.PauseSandbox,
+		connect.WithSchema(sandboxServiceMethods.ByName("PauseSandbox")),
+		connect.WithHandlerOptions(opts...),
+	)
+	sandboxServiceResumeSandboxHandler := connect.NewUnaryHandlerSimple(
+		SandboxServiceResumeSandboxProcedure,
+		svc.ResumeSandbox,
+		connect.WithSchema(sandboxServiceMethods.ByName("ResumeSandbox")),
+		connect.WithHandlerOptions(opts...),
+	)
+	sandboxServiceForkSandboxHandler := connect.NewUnaryHandlerSimple(
+		SandboxServiceForkSandboxProcedure,
+		svc.ForkSandbox,
+		connect.WithSchema(sandboxServiceMethods.ByName("ForkSandbox")),
+		connect.WithHandlerOptions(opts...),
+	)
+	sandboxServiceRollBackSandboxHandler := connect.NewUnaryHandlerSimple(
+		SandboxServiceRollBackSandboxProcedure,
+		svc.RollBackSandbox,
+		connect.WithSchema(sandboxServiceMethods.ByName("RollBackSandbox")),
+		connect.WithHandlerOptions(opts...),
+	)
 	sandboxServiceTerminateSandboxHandler := connect.NewUnaryHandlerSimple(
 		SandboxServiceTerminateSandboxProcedure,
 		svc.TerminateSandbox,
@@ -221,6 +339,14 @@ func NewSandboxServiceHandler(svc SandboxServiceHandler, opts ...connect.Handler
 			sandboxServiceListSandboxesHandler.ServeHTTP(w, r)
 		case SandboxServiceSetTimeoutProcedure:
 			sandboxServiceSetTimeoutHandler.ServeHTTP(w, r)
+		case SandboxServicePauseSandboxProcedure:
+			sandboxServicePauseSandboxHandler.ServeHTTP(w, r)
+		case SandboxServiceResumeSandboxProcedure:
+			sandboxServiceResumeSandboxHandler.ServeHTTP(w, r)
+		case SandboxServiceForkSandboxProcedure:
+			sandboxServiceForkSandboxHandler.ServeHTTP(w, r)
+		case SandboxServiceRollBackSandboxProcedure:
+			sandboxServiceRollBackSandboxHandler.ServeHTTP(w, r)
 		case SandboxServiceTerminateSandboxProcedure:
 			sandboxServiceTerminateSandboxHandler.ServeHTTP(w, r)
 		default:
@@ -246,6 +372,22 @@ func (UnimplementedSandboxServiceHandler) ListSandboxes(context.Context, *v1.Lis
 
 func (UnimplementedSandboxServiceHandler) SetTimeout(context.Context, *v1.SetTimeoutRequest) (*v1.Sandbox, error) {
 	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("hutch.v1.SandboxService.SetTimeout is not implemented"))
+}
+
+func (UnimplementedSandboxServiceHandler) PauseSandbox(context.Context, *v1.PauseSandboxRequest) (*v1.Sandbox, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("hutch.v1.SandboxService.PauseSandbox is not implemented"))
+}
+
+func (UnimplementedSandboxServiceHandler) ResumeSandbox(context.Context, *v1.ResumeSandboxRequest) (*v1.Sandbox, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("hutch.v1.SandboxService.ResumeSandbox is not implemented"))
+}
+
+func (UnimplementedSandboxServiceHandler) ForkSandbox(context.Context, *v1.ForkSandboxRequest) (*v1.ForkSandboxResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("hutch.v1.SandboxService.ForkSandbox is not implemented"))
+}
+
+func (UnimplementedSandboxServiceHandler) RollBackSandbox(context.Context, *v1.RollBackSandboxRequest) (*v1.Sandbox, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("hutch.v1.SandboxService.RollBackSandbox is not implemented"))
 }
 
 func (UnimplementedSandboxServiceHandler) TerminateSandbox(context.Context, *v1.TerminateSandboxRequest) (*v1.Sandbox, error) {
