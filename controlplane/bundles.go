@@ -152,7 +152,7 @@ func (p *Plane) announce(ctx context.Context, orgID string, ids ...string) error
 
 // syncEgress renews a node's lease, and sends it the bundles that it lacks. The database is read first:
 // a replica that can't read it must not keep old rules alive.
-func (p *Plane) syncEgress(ctx context.Context, node *fleet.Node, spooled *atomic.Bool) error {
+func (p *Plane) syncEgress(ctx context.Context, node *fleet.Node, spooled *atomic.Bool, questions *repairs) error {
 	wanted, err := p.queries.ListBundleVersions(ctx, node.Name)
 	if err != nil {
 		return err
@@ -160,6 +160,9 @@ func (p *Plane) syncEgress(ctx context.Context, node *fleet.Node, spooled *atomi
 	status, err := node.SyncEgress(ctx, p.fleet.Addresses())
 	if spooled.Store(status.GetSpooled()); err != nil {
 		return err
+	}
+	for _, q := range status.Questions {
+		questions.start(ctx, q.SandboxId+q.Id, func() error { return p.answerQuestion(ctx, node, q) })
 	}
 	stale := map[string][]string{}
 	for _, row := range wanted {

@@ -25,43 +25,58 @@ type guestCall struct {
 
 func (p *Plane) callGuest(ctx context.Context, who Actor, c guestCall) error {
 	var row db.Sandbox
-	load := getSandbox(who, c.sandbox)
 	c.act = func(ctx context.Context, results details) error {
 		// A starting sandbox is live too: the call waits for it on the node.
-		if !live(row) {
+		if !live(row) || row.State == stateStarting && row.WorkspaceID != "" {
 			return notRunning(row)
-		}
-		node, err := p.fleet.Node(row.Node)
-		if err == nil {
-			err = cmp.Or(checkBuilder(who, row), checkBorrower(ctx, p.queries, who, row))
-		}
-		if err != nil {
+		} else if err := p.checkUse(ctx, who, row); err != nil {
 			return err
 		}
-		if c.exits != nil {
-			c.exits.node, c.exits.sandboxID = node, row.ID
-		}
-		err = node.Call(ctx, row.ID, &c.request, c.upload, c.Handlers)
-		if fault.Is(err, fault.TemplateNotLoaded) && row.TemplateObject != "" {
-			// The agent has seen nothing of the call. An upload may be partly spent, so that is its caller's to repeat.
-			if loadErr := p.reload(ctx, node, row); loadErr != nil {
-				err = loadErr
-			} else if c.upload == nil {
-				err = node.Call(ctx, row.ID, &c.request, nil, c.Handlers)
+		return p.whileAwake(ctx, who, c.name, &row, func(node *fleet.Node) (bool, error) {
+			if c.exits != nil {
+				c.exits.node, c.exits.sandboxID = node, row.ID
 			}
-		}
-		if err == nil && c.complete != nil && !c.complete(results) {
-			err = errBadAnswer()
-		}
-		if err != nil && ctx.Err() == nil && fault.From(err).Code.Describe().Retryable() {
-			// The usual reason for a broken call is that the sandbox was ended under it.
-			if now, loadErr := load(ctx, p.queries); loadErr == nil && (!live(now) || now.State == stateStarting) {
-				return notRunning(now)
+			err := p.agentOn(node, row)(ctx, &c.request, c.upload, c.Handlers)
+			if err == nil && c.complete != nil && !c.complete(results) {
+				err = errBadAnswer()
 			}
-		}
+			return refused(err), err
+		})
+	}
+	return p.perform(ctx, who, onSandbox(c.action, &row, getSandbox(who, c.sandbox)))
+}
+
+// callAwake is one of several calls of an action.
+func (p *Plane) callAwake(ctx context.Context, who Actor, why string, row *db.Sandbox, req *guestproto.Request, upload io.Reader, h guestproto.Handlers) error {
+	return p.whileAwake(ctx, who, why, row, func(node *fleet.Node) (bool, error) {
+		err := p.agentOn(node, *row)(ctx, req, upload, h)
+		return refused(err), err
+	})
+}
+
+// refused reports whether the agent has seen nothing of a call.
+func refused(err error) bool { return errors.As(err, new(fleet.Refusal)) }
+
+// agentOn returns the way to call a sandbox's agent, as the sandbox is.
+func (p *Plane) agentOn(node *fleet.Node, row db.Sandbox) workspace.Guest {
+	return func(ctx context.Context, req *guestproto.Request, upload io.Reader, h guestproto.Handlers) error {
+		return p.withTemplate(ctx, node, row, func() error { return node.Call(ctx, row.ID, req, upload, h) })
+	}
+}
+
+// withTemplate repeats a call for which the sandbox had to start again, on a node that lacked its template.
+func (p *Plane) withTemplate(ctx context.Context, node *fleet.Node, row db.Sandbox, call func() error) error {
+	if err := call(); !fault.Is(err, fault.TemplateNotLoaded) || row.TemplateObject == "" {
+		return err
+	} else if err := p.reload(ctx, node, row); err != nil {
 		return err
 	}
-	return p.perform(ctx, who, onSandbox(c.action, &row, load))
+	return call()
+}
+
+// checkUse refuses a credential that may not act in a sandbox.
+func (p *Plane) checkUse(ctx context.Context, who Actor, row db.Sandbox) error {
+	return cmp.Or(checkBuilder(who, row), checkBorrower(ctx, p.queries, who, row))
 }
 
 // checkBuilder keeps a credential from changing what another builds.

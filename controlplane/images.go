@@ -118,15 +118,26 @@ func copyBuiltin(ctx context.Context, org *store.Org, node *fleet.Node, digest s
 	return copied, copied.Save(ctx, org)
 }
 
-// login is a secret for registries.
+// login is a secret for registries, or for a git remote.
 type login struct {
 	name   string
 	policy *secretPolicy
 	value  secret.String
 }
 
-// logins returns the vault's secrets of those names, if who may use them.
-func (p *Plane) logins(ctx context.Context, who Actor, names ...string) (logins []login, err error) {
+// logins is openSecrets for registries.
+func (p *Plane) logins(ctx context.Context, who Actor, names ...string) ([]login, error) {
+	logins, err := p.openSecrets(ctx, who, names...)
+	for _, l := range logins {
+		if !strings.Contains(l.value.Reveal(), ":") {
+			return nil, invalid("the secret %s is not of the form USER:PASSWORD", l.name).Remedy("Store the registry's user name, a colon and the password or token.")
+		}
+	}
+	return logins, err
+}
+
+// openSecrets returns the vault's secrets of those names, if who may use them.
+func (p *Plane) openSecrets(ctx context.Context, who Actor, names ...string) (logins []login, err error) {
 	if len(names) == 0 {
 		return nil, nil
 	}
@@ -148,8 +159,6 @@ func (p *Plane) logins(ctx context.Context, who Actor, names ...string) (logins 
 			return nil, err
 		} else if l.value, err = keys.Open(valueLabel(row), row.Sealed); err != nil {
 			return nil, err
-		} else if !strings.Contains(l.value.Reveal(), ":") {
-			return nil, invalid("the secret %s is not of the form USER:PASSWORD", name).Remedy("Store the registry's user name, a colon and the password or token.")
 		}
 		logins = append(logins, l)
 	}

@@ -17,13 +17,16 @@ import (
 	hutchv1 "hutch.dev/hutch/proto/hutch/v1"
 )
 
-// origin is what a sandbox is asked to start from: a template, or an image in a registry.
+// origin is what a sandbox is asked to start from: a template, an image in a registry, or a snapshot.
 type origin struct {
 	template templateRef
 	image    image.Reference
 	secrets  []string
 	// stored is known once it has been looked up, and stays nil for a built-in template.
 	stored *stored
+	// snapshot is known likewise, and of is its sandbox.
+	snapshot *db.Snapshot
+	of db.Sandbox
 	// build is nil unless the sandbox is a build's.
 	build *buildSandbox
 }
@@ -114,6 +117,13 @@ func (c *creation) findOwnTemplate(ctx context.Context) error {
 
 func (c *creation) need() fleet.Need {
 	need := fleet.Need{OrgID: c.params.OrgID, MinTier: c.floor.tier, Labels: c.nodeLabels, VCPU: c.params.Vcpu, MemoryMiB: c.params.MemoryMib}
+	if c.origin.snapshot != nil {
+		own := needOf(c.origin.of)
+		need.Runtime, need.Digest = own.Runtime, own.Digest
+		return need
+	} else if c.vmOnly {
+		need.Runtime = vmRuntime
+	}
 	if c.origin.build != nil {
 		need.Prefer = c.origin.build.node
 	}

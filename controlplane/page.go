@@ -21,13 +21,17 @@ const pageTokenVersion = "1"
 
 var endOfTime = time.Date(9999, 1, 1, 0, 0, 0, 0, time.UTC)
 
+func badPageToken() error {
+	return invalid("page_token is not one that a list returned").Remedy("Pass next_page_token as it came, or start again without one.")
+}
+
 func parsePage(size int32, token string) (page, error) {
 	p := page{size: cmp.Or(size, limits.DefaultPageSize), beforeTime: endOfTime}
 	if token != "" {
 		fields := append(strings.SplitN(token, "-", 3), "", "")
 		micros, err := strconv.ParseUint(fields[1], 36, 56)
 		if err != nil || fields[0] != pageTokenVersion || !ids.Valid(fields[2]) {
-			return p, invalid("page_token is not one that a list returned").Remedy("Pass next_page_token as it came, or start again without one.")
+			return p, badPageToken()
 		}
 		p.beforeTime, p.beforeID = time.UnixMicro(int64(micros)), fields[2]
 	}

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"time"
 
+	"github.com/jackc/pgx/v5"
+
 	"hutch.dev/hutch/controlplane/db"
 	"hutch.dev/hutch/internal/fault"
 	"hutch.dev/hutch/internal/ids"
@@ -49,7 +51,7 @@ func (p *Plane) perform(ctx context.Context, who Actor, a action) (err error) {
 
 	refusal := a.invalid
 	if !who.Can(a.needs) {
-		refusal = fault.New(fault.PermissionDenied, "%s needs the permission %s", a.name, a.needs)
+		refusal = lacks(a.name, a.needs)
 	}
 	// A caller who hangs up doesn't interrupt the commit, so it is always known whether it happened.
 	storing, cancel := context.WithTimeout(context.WithoutCancel(ctx), storePatience)
@@ -79,6 +81,15 @@ func (p *Plane) perform(ctx context.Context, who Actor, a action) (err error) {
 		return fault.New(fault.Canceled, "the call was cut short")
 	}
 	return err
+}
+
+func lacks(what string, permission Permission) error {
+	return fault.New(fault.PermissionDenied, "%s needs the permission %s", what, permission)
+}
+
+// inTransaction is for an action that changes several rows after its record.
+func (p *Plane) inTransaction(ctx context.Context, statements func(*db.Queries) error) error {
+	return pgx.BeginFunc(ctx, p.pool, func(tx pgx.Tx) error { return statements(db.New(tx)) })
 }
 
 type requestIDKey struct{}

@@ -67,9 +67,14 @@ type Plane struct {
 	store  *store.Store
 	puller *image.Puller
 	images imageCache
-	// loads are layers on their way to nodes. builds and uploads are by org.
+	// loads are layers and snapshots on their way to nodes. builds and uploads are by org.
 	loads           keyed.Flights[string, struct{}]
 	builds, uploads keyed.Turns[string]
+	// steps are pauses and resumes under way.
+	steps keyed.Flights[string, db.Sandbox]
+	// running ends when Run does.
+	running context.Context
+	stop context.CancelFunc
 }
 
 // Open connects to the database, migrates it and, the first time, makes the starter org.
@@ -108,6 +113,7 @@ func Open(ctx context.Context, config Config) (*Plane, error) {
 	p.vault = vault.New(p.queries, append(slices.Clone(config.Wrappers), vault.FromKeyring(config.Keys)))
 	p.store, p.puller = store.New(config.Store, pool, p.vault), image.NewPuller(config.Outbound, config.Mirrors)
 	p.builds.Width, p.uploads.Width = limits.Builds, limits.Uploads
+	p.running, p.stop = context.WithCancel(context.WithoutCancel(ctx))
 	p.outcomes = newOutcomeWriter(pool, config.Log)
 	return p, nil
 }
@@ -117,6 +123,7 @@ func (p *Plane) Ping(ctx context.Context) error { return p.pool.Ping(ctx) }
 
 // Close writes the last records and disconnects. No action may be under way.
 func (p *Plane) Close() {
+	p.stop()
 	p.outcomes.close()
 	p.fleet.Close()
 	p.pool.Close()

@@ -9,6 +9,9 @@ import (
 // repairsAtOnce bounds one node's repairs.
 const repairsAtOnce = 16
 
+// rest follows a repair that has failed.
+const rest = 3 * time.Second
+
 // repairs runs one node's repairs in the background, so that a sandbox that is stuck holds up no other.
 type repairs struct {
 	log   *slog.Logger
@@ -27,12 +30,16 @@ func (r *repairs) start(ctx context.Context, id string, repair func() error) {
 		defer r.pending.Delete(id)
 		select {
 		case r.slots <- struct{}{}:
-			defer func() { <-r.slots }()
 		case <-ctx.Done():
 			return
 		}
-		if err := repair(); err != nil && ctx.Err() == nil {
+		err := repair()
+		if <-r.slots; err != nil && ctx.Err() == nil {
 			r.log.Warn("a repair failed", "id", id, "error", err)
+			select {
+			case <-time.After(rest):
+			case <-ctx.Done():
+			}
 		}
 	})
 }

@@ -22,16 +22,20 @@ import (
 const (
 	stateStarting    = "starting"
 	stateRunning     = "running"
+	statePausing = "pausing"
+	statePaused = "paused"
+	stateResuming = "resuming"
 	stateTerminating = "terminating"
 	stateTerminated  = "terminated"
 )
 
 // States are all of a sandbox's states, in order.
-var States = []string{stateStarting, stateRunning, stateTerminating, stateTerminated}
+var States = []string{stateStarting, stateRunning, statePausing, statePaused, stateResuming, stateTerminating, stateTerminated}
 
 const (
 	endRequested   = "requested"
 	endTimeout     = "timeout"
+	endRetention = "retention"
 	endStartFailed = "start_failed"
 	endLost        = "lost"
 )
@@ -39,6 +43,7 @@ const (
 var endCauses = map[string]string{
 	endRequested:   "It was terminated on request.",
 	endTimeout:     "Its timeout passed.",
+	endRetention: "It was paused for longer than its retention.",
 	endStartFailed: "Its node could not start it.",
 	endLost:        "Its node no longer has it.",
 }
@@ -57,7 +62,9 @@ func notRunning(row db.Sandbox) error {
 }
 
 // live allows for a timeout that has passed since the reconciler last looked.
-func live(row db.Sandbox) bool { return row.EndReason == "" && row.ExpiresAt.After(time.Now()) }
+func live(row db.Sandbox) bool {
+	return row.EndReason == "" && (row.OnTimeout == onTimeoutPause || row.ExpiresAt.After(time.Now()))
+}
 
 // onSandbox completes an action with the statement that loads, or changes, its sandbox.
 // Every such statement names the org, so another's sandbox looks absent.
@@ -130,7 +137,21 @@ func checkTimeout(seconds int32) error {
 	return checkRange("timeout_seconds", seconds, 1, limits.MaxTimeoutSeconds)
 }
 
-// SetTimeout sets when a sandbox ends, counted from now.
+// What a timeout does.
+const (
+	onTimeoutPause = "pause"
+	onTimeoutTerminate = "terminate"
+)
+
+// checkOnTimeout takes an empty one for the default.
+func checkOnTimeout(action string) error {
+	if action != "" && action != onTimeoutPause && action != onTimeoutTerminate {
+		return invalid("on_timeout is %.30q", action).Remedy("Use %q or %q.", onTimeoutPause, onTimeoutTerminate)
+	}
+	return nil
+}
+
+// SetTimeout sets a sandbox's timeout, counted from now or from its resume.
 func (p *Plane) SetTimeout(ctx context.Context, who Actor, req *hutchv1.SetTimeoutRequest) (*hutchv1.Sandbox, error) {
 	var row db.Sandbox
 	err := p.perform(ctx, who, onSandbox(action{
@@ -148,48 +169,6 @@ func (p *Plane) SetTimeout(ctx context.Context, who Actor, req *hutchv1.SetTimeo
 	return sandboxMessage(row, err)
 }
 
-// TerminateSandbox ends a sandbox and frees all that it had. If its node can't be reached, it is returned as
-// terminating: it takes no more calls, and is freed when the node is back.
-func (p *Plane) TerminateSandbox(ctx context.Context, who Actor, req *hutchv1.TerminateSandboxRequest) (*hutchv1.Sandbox, error) {
-	return sandboxMessage(p.terminate(ctx, who, req.SandboxId, endRequested, func(ctx context.Context, q *db.Queries) (db.Sandbox, error) {
-		return q.MarkSandboxTerminating(ctx, db.MarkSandboxTerminatingParams{OrgID: who.orgID, Project: who.project, ID: req.SandboxId, Reason: endRequested})
-	}))
-}
-
-// terminate ends the sandbox that mark puts in the terminating state.
-func (p *Plane) terminate(ctx context.Context, who Actor, id, reason string, mark func(context.Context, *db.Queries) (db.Sandbox, error)) (db.Sandbox, error) {
-	var row db.Sandbox
-	err := p.perform(ctx, who, onSandbox(action{
-		name: "sandbox.terminate", needs: SandboxManage, sandbox: id, inputs: details{"reason": reason},
-		act: func(ctx context.Context, results details) error {
-			row = p.finish(ctx, row)
-			results["state"] = row.State
-			return nil
-		},
-	}, &row, mark))
-	return row, err
-}
-
-// finish frees a terminating sandbox. If that fails, it stays terminating for the reconciler.
-func (p *Plane) finish(ctx context.Context, row db.Sandbox) db.Sandbox {
-	if row.State != stateTerminating {
-		return row
-	}
-	node, err := p.fleet.Node(row.Node)
-	if err == nil {
-		err = node.Destroy(ctx, row.ID)
-	}
-	ended := row
-	if err == nil {
-		ended, err = p.queries.MarkSandboxTerminated(ctx, db.MarkSandboxTerminatedParams{OrgID: row.OrgID, ID: row.ID})
-	}
-	if err != nil {
-		p.config.Log.Warn("a sandbox is not freed yet", "sandbox", row.ID, "error", err)
-		return row
-	}
-	return ended
-}
-
 // labels encodes metadata as a JSON object, even when there is none.
 func labels(metadata map[string]string) []byte {
 	if len(metadata) == 0 {
@@ -201,21 +180,3 @@ func labels(metadata map[string]string) []byte {
 
 func names(env map[string]string) []string { return slices.Sorted(maps.Keys(env)) }
 
-// sandboxMessage converts a row, unless the action that loaded it failed.
-func sandboxMessage(row db.Sandbox, err error) (*hutchv1.Sandbox, error) {
-	if err != nil {
-		return nil, err
-	}
-	s := &hutchv1.Sandbox{
-		Id: row.ID, Project: row.Project, State: row.State, EndReason: row.EndReason,
-		Template: row.Template, Image: row.Image, TemplateDigest: row.TemplateDigest, Runtime: row.Runtime, Tier: row.Tier, Capabilities: row.Capabilities,
-		Vcpu: row.Vcpu, MemoryMib: row.MemoryMib, DiskMib: row.DiskMib, Restarts: row.Restarts,
-		CreatedAt: timestamppb.New(row.CreatedAt), ExpiresAt: timestamppb.New(row.ExpiresAt), EndedAt: timestamp(row.EndedAt),
-	}
-	egress, err := egressOf(row)
-	s.Network = rulesMessage(egress.rules)
-	for _, l := range egress.loans {
-		s.Secrets = append(s.Secrets, l.message())
-	}
-	return s, errors.Join(err, json.Unmarshal(row.Metadata, &s.Metadata))
-}

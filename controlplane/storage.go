@@ -1,6 +1,7 @@
 package controlplane
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -33,7 +34,7 @@ func (p *Plane) Collect(ctx context.Context, grace, memoTime time.Duration) (fre
 	return freed, err
 }
 
-// Shred deletes an org's store key, and with it its templates, its pulled images and its builds' steps. What the
+// Shred deletes an org's store key, and with it its templates, images, builds' steps, snapshots, workspaces and volumes. What the
 // store and the nodes have of them is deleted afterwards, and is unreadable in the store from now on.
 func (p *Plane) Shred(ctx context.Context, orgID string) error {
 	who, _, err := p.Operator(ctx)
@@ -50,9 +51,9 @@ func (p *Plane) Shred(ctx context.Context, orgID string) error {
 			if count, err := q.CountSandboxesInStore(ctx, orgID); err != nil {
 				return err
 			} else if count > 0 {
-				return fmt.Errorf("the org still has %d sandboxes of its own templates or images: terminate them first", count)
+				return fmt.Errorf("the org still has %d sandboxes that are paused, or have its templates, images, workspaces or volumes: terminate them first", count)
 			}
-			if err := q.ShredReferences(ctx, scope); err != nil {
+			if err := cmp.Or(q.ShredWork(ctx, orgID), q.ShredReferences(ctx, scope)); err != nil {
 				return err
 			}
 			return q.ShredKey(ctx, scope)

@@ -25,6 +25,7 @@ func (g *gateway) mountContent(r chi.Router) {
 	r.Get("/v1/sandboxes/{id}/tree", g.download(g.readTree))
 	r.Put("/v1/sandboxes/{id}/file", g.upload(g.writeFile, "mode"))
 	r.Put("/v1/sandboxes/{id}/tree", g.upload(g.writeTree))
+	r.Get("/v1/workspaces/{id}/file", g.download(g.readRevisionFile, "revision"))
 	r.Post("/v1/uploads", g.uploadArchive)
 	r.Get("/v1/templates/{id}/archive", g.download(g.exportTemplate))
 }
@@ -61,14 +62,14 @@ func (b *body) Write(p []byte) (int, error) {
 	return b.w.Write(p)
 }
 
-func (g *gateway) download(read func(*http.Request, controlplane.FileRef, *body) error) http.HandlerFunc {
+func (g *gateway) download(read func(*http.Request, controlplane.FileRef, *body) error, extras ...string) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		// The console may share this origin, so a guest's file is never to be rendered.
 		out := &body{w: w, status: http.StatusOK, header: http.Header{
 			"Content-Type": {"application/octet-stream"}, "Content-Disposition": {"attachment"},
 			"X-Content-Type-Options": {"nosniff"}, "Cache-Control": {"no-store"},
 		}}
-		file, err := fileRef(r)
+		file, err := fileRef(r, extras...)
 		if err == nil {
 			err = read(r, file, out)
 		}
@@ -121,6 +122,13 @@ func parseRange(header string) (*controlplane.Span, error) {
 	}
 	return nil, fault.New(fault.InvalidArgument, "the Range header %.100q can't be used", header).
 		Remedy("Ask for one range: bytes=0-99, bytes=100- or bytes=-100.")
+}
+
+func (g *gateway) readRevisionFile(r *http.Request, file controlplane.FileRef, out *body) error {
+	return g.plane.ReadRevisionFile(r.Context(), actor(r.Context()), chi.URLParam(r, "id"), r.URL.Query().Get("revision"), file.GetPath(), func(size int64) io.Writer {
+		out.header.Set("Content-Length", strconv.FormatInt(size, 10))
+		return out
+	})
 }
 
 func (g *gateway) readTree(r *http.Request, dir controlplane.FileRef, out *body) error {

@@ -9,6 +9,7 @@ import (
 	"hutch.dev/hutch/internal/guestproto"
 	"hutch.dev/hutch/nodefleet/guest"
 	"hutch.dev/hutch/nodefleet/guest/jail"
+	"hutch.dev/hutch/nodefleet/guest/self"
 	"hutch.dev/hutch/nodefleet/guest/sentry"
 	"hutch.dev/hutch/nodefleet/guest/vm"
 )
@@ -33,6 +34,7 @@ func runJailed() error {
 	if err != nil {
 		return jail.Report(err)
 	}
+	self.Serve(jail.FDSelf)
 	agent := guest.New(config)
 	if err := jail.Report(nil); err != nil {
 		return err

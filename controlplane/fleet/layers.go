@@ -25,7 +25,11 @@ func (n *Node) MissingLayers(ctx context.Context, t *nodev1.Template) ([]string,
 
 // PutLayer gives the node a layer's uncompressed archive. It may not read that, if it has it by now.
 func (n *Node) PutLayer(ctx context.Context, scope string, layer *nodev1.ImageLayer, archive io.Reader) error {
-	put, err := http.NewRequestWithContext(ctx, http.MethodPut, fmt.Sprintf("https://%s/layers/%s/%s?space=%d", n.address, scope, layer.Digest, layer.Space), io.NopCloser(archive))
+	return n.put(ctx, fmt.Sprintf("/layers/%s/%s?space=%d", scope, layer.Digest, layer.Space), archive)
+}
+
+func (n *Node) put(ctx context.Context, path string, body io.Reader) error {
+	put, err := http.NewRequestWithContext(ctx, http.MethodPut, "https://"+n.address+path, io.NopCloser(body))
 	if err != nil {
 		return err
 	}

@@ -44,6 +44,8 @@ type Node struct {
 	// status is its last answer, and up whether that was to the last question.
 	status atomic.Pointer[nodev1.GetStatusResponse]
 	up     atomic.Bool
+	// heard is when it last answered, or became known, in Unix nanoseconds.
+	heard atomic.Int64
 	// load is the node's last count of sandboxes, with this replica's changes since.
 	load atomic.Int32
 	// peer is the address at which it was last reached.
@@ -55,6 +57,7 @@ func newNode(name, address string, identity pki.Identity) *Node {
 		TLSClientConfig: identity.ClientConfig(name), TLSHandshakeTimeout: 30 * time.Second,
 		MaxIdleConnsPerHost: 128, IdleConnTimeout: time.Minute, DisableCompression: true, ExpectContinueTimeout: time.Minute,
 	}}
+	n.heard.Store(time.Now().UnixNano())
 	n.transport.DialContext = func(ctx context.Context, network, address string) (net.Conn, error) {
 		conn, err := (&net.Dialer{Timeout: 5 * time.Second}).DialContext(ctx, network, address)
 		if err == nil {
@@ -80,6 +83,21 @@ func (n *Node) explain(err error) error {
 // Up reports whether the node answered when it was last asked.
 func (n *Node) Up() bool { return n.up.Load() }
 
+// Answers asks it now.
+func (n *Node) Answers(ctx context.Context) bool {
+	_, err := n.Status(ctx)
+	return err == nil
+}
+
+// MemoryFit returns what the node last said of the memory that it can restore.
+func (n *Node) MemoryFit() string { return n.status.Load().GetMemoryFit() }
+
+// Lease is how long a silent node is waited for. By then its sandboxes have no network and no secrets.
+const Lease = 5 * time.Minute
+
+// Lapsed reports whether the node has been silent for that long.
+func (n *Node) Lapsed() bool { return time.Since(time.Unix(0, n.heard.Load())) > Lease }
+
 // Status asks the node what it is and what it runs. Placement goes by the last answer.
 func (n *Node) Status(ctx context.Context) (*nodev1.GetStatusResponse, error) {
 	ctx, cancel := context.WithTimeout(ctx, statusPatience)
@@ -87,6 +105,7 @@ func (n *Node) Status(ctx context.Context) (*nodev1.GetStatusResponse, error) {
 	status, err := n.rpc.GetStatus(ctx, &nodev1.GetStatusRequest{})
 	if err == nil {
 		n.status.Store(status)
+		n.heard.Store(time.Now().UnixNano())
 	}
 	n.up.Store(err == nil)
 	n.load.Store(int32(len(status.GetSandboxes())))
@@ -95,9 +114,18 @@ func (n *Node) Status(ctx context.Context) (*nodev1.GetStatusResponse, error) {
 
 // Create starts a sandbox, and reports whether it came from the node's pool.
 func (n *Node) Create(ctx context.Context, req *nodev1.CreateSandboxRequest) (fromPool bool, err error) {
+	res, err := n.Start(ctx, req)
+	return res.GetFromPool(), err
+}
+
+// Start is Create with all of the answer.
+func (n *Node) Start(ctx context.Context, req *nodev1.CreateSandboxRequest) (*nodev1.CreateSandboxResponse, error) {
 	patience := lifecyclePatience
 	if !req.OnlyFromPool {
 		patience += limits.MaxReadySeconds * time.Second
+	}
+	if req.SnapshotId != "" || len(req.Volumes) > 0 {
+		patience += checkPatience
 	}
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
@@ -106,14 +134,21 @@ func (n *Node) Create(ctx context.Context, req *nodev1.CreateSandboxRequest) (fr
 	if err != nil || req.OnlyFromPool && !res.FromPool {
 		n.load.Add(-1)
 	}
-	return res.GetFromPool(), n.explain(err)
+	return res, n.explain(err)
 }
 
 // Destroy frees all that the node has of a sandbox.
-func (n *Node) Destroy(ctx context.Context, id string) error {
+func (n *Node) Destroy(ctx context.Context, id string) error { return n.destroy(ctx, id, nil) }
+
+// DestroyAt is Destroy unless the sandbox has passed that epoch.
+func (n *Node) DestroyAt(ctx context.Context, id string, epoch int64) error {
+	return n.destroy(ctx, id, &epoch)
+}
+
+func (n *Node) destroy(ctx context.Context, id string, epoch *int64) error {
 	ctx, cancel := context.WithTimeout(ctx, lifecyclePatience)
 	defer cancel()
-	_, err := n.rpc.DestroySandbox(ctx, &nodev1.DestroySandboxRequest{SandboxId: id})
+	_, err := n.rpc.DestroySandbox(ctx, &nodev1.DestroySandboxRequest{SandboxId: id, Epoch: epoch})
 	n.load.Add(-1)
 	return n.explain(err)
 }
@@ -123,6 +158,9 @@ func (n *Node) Call(ctx context.Context, sandboxID string, req *guestproto.Reque
 	post, err := http.NewRequestWithContext(ctx, http.MethodPost, "https://"+n.address+"/guest/"+sandboxID, guestproto.Encode(req, upload))
 	if err != nil {
 		return err
+	}
+	if upload != nil {
+		post.Header.Set("Expect", "100-continue")
 	}
 	res, err := n.send(post)
 	if err != nil {
@@ -148,5 +186,10 @@ func (n *Node) send(req *http.Request) (*http.Response, error) {
 	if err := json.NewDecoder(io.LimitReader(res.Body, limits.MiB)).Decode(refusal); err != nil {
 		return nil, n.explain(err)
 	}
-	return nil, refusal
+	return nil, Refusal{refusal}
 }
+
+// Refusal is the error of a call that no agent has seen. Nothing of its upload has been read.
+type Refusal struct{ error }
+
+func (r Refusal) Unwrap() error { return r.error }

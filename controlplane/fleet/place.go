@@ -21,6 +21,10 @@ type Need struct {
 	// Prefer names the node to take if it fits. Steady takes the first by name, instead of the one with most room.
 	Prefer string
 	Steady bool
+	// These are for a snapshot or a volume, and may be empty. Digest is its built-in template's, and Only names a node.
+	Runtime, Digest, Only string
+	// MemoryFit, or MemoryOn for a sandbox that is frozen there, says which nodes can restore its memory.
+	MemoryFit, MemoryOn string
 }
 
 // Placement is a node, as it was when it was chosen.
@@ -84,7 +88,7 @@ func (f *Fleet) Place(need Need) (Placement, error) {
 
 	strong := narrow(func(p Placement) bool { return tier.Meets(p.Status.Tier, need.MinTier) })
 	labelled := strong && narrow(func(p Placement) bool { return hasAll(p.Labels, need.Labels) })
-	if !labelled && f.unheardOf(need, dedicated) {
+	if !labelled && f.unheardOf(need, dedicated, func(*Node) bool { return false }) {
 		return Placement{}, fault.New(fault.NodeUnavailable, "no node is available").
 			Because("None that answers has the tier %s or better and the labels asked for. Another has not answered since this replica started.", need.MinTier)
 	}
@@ -95,6 +99,9 @@ func (f *Fleet) Place(need Need) (Placement, error) {
 	}
 	if !labelled {
 		return Placement{}, fault.New(fault.LabelsUnavailable, "no node of the tier %s or better has the labels %s", need.MinTier, FormatLabels(need.Labels))
+	}
+	if err := f.narrowToSnapshot(need, dedicated, narrow); err != nil {
+		return Placement{}, err
 	}
 	if need.Capability != "" && !narrow(func(p Placement) bool { return slices.Contains(p.Status.Capabilities, need.Capability) }) {
 		return Placement{}, fault.New(fault.CapabilityUnavailable, "the template needs the capability %s, which the %s runtime doesn't have", need.Capability, fit[0].Status.Runtime).
@@ -124,13 +131,36 @@ func (f *Fleet) Place(need Need) (Placement, error) {
 	return slices.MaxFunc(fit, func(a, b Placement) int { return int(a.spare() - b.spare()) }), nil
 }
 
+func (f *Fleet) narrowToSnapshot(need Need, dedicated bool, narrow func(func(Placement) bool) bool) error {
+	var err error
+	switch {
+	case need.Only != "" && !narrow(func(p Placement) bool { return p.Node.Name == need.Only }):
+		err = fault.New(fault.TierUnavailable, "the sandbox's node is no longer one that its org may start sandboxes on").
+			Because("A floor has been raised, or the org has been given dedicated nodes.").Remedy("Take a snapshot, and create sandboxes from that.")
+	case need.Runtime != "" && !narrow(func(p Placement) bool { return p.Status.Runtime == need.Runtime }):
+		err = fault.New(fault.CapabilityUnavailable, "no node that fits has the %s runtime", need.Runtime).
+			Because("A snapshot keeps its runtime, and so does a volume that a virtual machine has written.").Remedy("Have the operator add such a node.")
+	case need.Digest != "" && !narrow(func(p Placement) bool { return slices.Contains(p.Status.TemplateDigests, need.Digest) }):
+		err = fault.New(fault.TemplateNotFound, "no node that fits has the built-in template %s", need.Digest).
+			Because("A snapshot needs the very build that its sandbox had.").Remedy("The operator can import it on a node.")
+	case need.MemoryFit+need.MemoryOn != "" && !narrow(func(p Placement) bool {
+		return !p.Node.Lapsed() && (p.Node.Name == need.MemoryOn || need.MemoryFit != "" && p.Status.MemoryFit == need.MemoryFit)
+	}):
+		err = fault.New(fault.MemoryUnavailable, "no node can restore the memory").Because("None that answers has the same version of the runtime, and the same CPU.")
+	}
+	if err != nil && f.unheardOf(need, dedicated, (*Node).Lapsed) {
+		return fault.New(fault.NodeUnavailable, "no node is available").Because("None that answers fits. Another has not answered since this replica started.")
+	}
+	return err
+}
+
 // unheardOf reports whether a node whose tier is not known yet could meet need.
-func (f *Fleet) unheardOf(need Need, dedicated bool) bool {
+func (f *Fleet) unheardOf(need Need, dedicated bool, givenUp func(*Node) bool) bool {
 	f.mu.RLock()
 	defer f.mu.RUnlock()
 	for _, n := range f.nodes {
 		open := dedicated && n.settings.OrgID == need.OrgID || !dedicated && n.settings.OrgID == ""
-		if open && n.status.Load() == nil && hasAll(n.settings.Labels, need.Labels) {
+		if open && n.status.Load() == nil && !givenUp(n) && hasAll(n.settings.Labels, need.Labels) {
 			return true
 		}
 	}

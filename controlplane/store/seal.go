@@ -22,10 +22,15 @@ const (
 	maxObject     = 16 * limits.MiB
 )
 
-// Neither starts a goroutine, as they are only given whole buffers.
+// None starts a goroutine, as they are only given whole buffers.
 var (
 	compressor = sync.OnceValue(func() *zstd.Encoder {
 		e, _ := zstd.NewWriter(nil, zstd.WithEncoderLevel(zstd.SpeedBetterCompression), zstd.WithEncoderCRC(false), zstd.WithWindowSize(maxChunk))
+		return e
+	})
+	// quickCompressor is for what is large, and that someone waits for.
+	quickCompressor = sync.OnceValue(func() *zstd.Encoder {
+		e, _ := zstd.NewWriter(nil, zstd.WithEncoderLevel(zstd.SpeedFastest), zstd.WithEncoderCRC(false), zstd.WithWindowSize(maxChunk))
 		return e
 	})
 	decompressor = sync.OnceValue(func() *zstd.Decoder {
@@ -36,7 +41,8 @@ var (
 
 // keys derives everything from a store key. A closure can't be printed.
 type keys struct {
-	mac func(purpose string, data []byte) []byte
+	mac        func(purpose string, data []byte) []byte
+	compressor func() *zstd.Encoder
 }
 
 func newKeys(key []byte) keys {
@@ -45,7 +51,7 @@ func newKeys(key []byte) keys {
 		h.Write([]byte(purpose + "\x00"))
 		h.Write(data)
 		return h.Sum(nil)
-	}}
+	}, compressor}
 }
 
 func (k keys) contentName(data []byte) string { return hex.EncodeToString(k.mac("content", data)) }
@@ -60,7 +66,7 @@ func (k keys) cipher(name string) cipher.AEAD {
 }
 
 func (k keys) seal(name string, plain []byte) []byte {
-	packed := compressor().EncodeAll(plain, make([]byte, 0, len(plain)/2))
+	packed := k.compressor().EncodeAll(plain, make([]byte, 0, len(plain)/2))
 	return k.cipher(name).Seal(append(make([]byte, 0, len(packed)+64), objectVersion), nil, packed, nil) //nolint:gosec // This AEAD makes its own random nonce.
 }
 

@@ -54,7 +54,7 @@ func unavailable(ctx context.Context, err error) error {
 		return ctx.Err()
 	case errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT):
 		return fault.New(fault.StoreUnavailable, "the store is full").Because("Its disk has no room. Nothing has changed.").
-			Remedy("Remove unused templates, or have the operator add space.").Wrap(err)
+			Remedy("Remove unused templates, snapshots or volumes, or have the operator add space.").Wrap(err)
 	}
 	return fault.New(fault.StoreUnavailable, "the store can't be used").Wrap(err)
 }
@@ -118,6 +118,20 @@ func (s *Store) checkMarker(ctx context.Context) error {
 	return nil
 }
 
+// Probe returns an error unless the store takes a write now.
+func (s *Store) Probe(ctx context.Context) error {
+	s.marked.Store(0) // Or a directory whose mount has gone would be made again.
+	if err := s.checkMarker(ctx); err != nil {
+		return err
+	}
+	location := "v1/probe-" + ids.New()
+	if err := s.put(ctx, location, []byte("This is deleted at once.\n")); err != nil {
+		return err
+	}
+	_ = s.backend.Delete(ctx, location)
+	return nil
+}
+
 // Org is one org's part of the store. Use it for one action: it doesn't notice that its key has been deleted, though its writes then fail.
 type Org struct {
 	// Scope is the id of its key.
@@ -143,4 +157,11 @@ func (s *Store) Org(ctx context.Context, orgID string) (*Org, error) {
 	}
 	key, err := own.OpenKey("store "+row.Scope, row.Sealed)
 	return &Org{Scope: row.Scope, store: s, keys: newKeys(key)}, err
+}
+
+// Quick returns the same part, with writes that favour speed over size.
+func (o *Org) Quick() *Org {
+	quick := *o
+	quick.compressor = quickCompressor
+	return &quick
 }

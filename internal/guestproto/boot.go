@@ -1,5 +1,7 @@
 package guestproto
 
+import "strconv"
+
 // Image is what a template says about the commands that run in it.
 type Image struct {
 	User    string            `json:"user,omitempty"`
@@ -40,11 +42,23 @@ const (
 const (
 	// FDBoot is a packet socket that brings one Boot, and takes back BootReady or an error's text.
 	FDBoot = 3 + iota
-	// FDListener takes calls. Under gVisor it is a datagram socket, on which each arrives as a descriptor.
+	// FDListener takes calls. Under gVisor it is FDDoor instead.
 	FDListener
 	// FDProgram is the agent's own binary, which the sandbox's uids may have no path to.
 	FDProgram
 )
+
+// FDDoor is a datagram socket, on which each call arrives as a descriptor. It is stdin, as runsc restores no other.
+const FDDoor = 0
+
+// Mount is where a volume goes.
+type Mount struct {
+	Path     string `json:"path"`
+	ReadOnly bool   `json:"read_only,omitempty"`
+}
+
+// StagedVolume is where runsc mounts a volume, for the agent to move: the host must not follow a path of the sandbox's.
+func StagedVolume(i int) string { return "/dev/.volume" + strconv.Itoa(i) }
 
 // The vsock ports of a virtual machine.
 const (
@@ -66,6 +80,8 @@ type Identity struct {
 	MachineID string `json:"machine_id"`
 	// Fresh is false when the disk has been booted before, and its /etc is the workload's.
 	Fresh bool `json:"fresh"`
+	// Former is the hostname of the sandbox that a Fresh one is a copy of.
+	Former string `json:"former,omitempty"`
 }
 
 // Placeholder is the identity in a template's snapshot. It is as long as a real one, which can so overwrite it in place.
@@ -96,6 +112,8 @@ type Boot struct {
 	Network   Network `json:"network,omitzero"`
 	// Build means that OpChanges will follow.
 	Build bool `json:"build,omitempty"`
+	// Volumes are a kernel sandbox's RoleVolume descriptors, or a virtual machine's further drives, in order.
+	Volumes []Mount `json:"volumes,omitempty"`
 	// Seccomp is a BPF program, in the kernel's layout.
 	Seccomp []byte `json:"seccomp"`
 	// CloneKey, as clone3's third and fourth argument, gets that call past the filter.
@@ -111,7 +129,8 @@ type Role string
 
 // The roles.
 const (
-	RoleRoot Role = "root" // The root filesystem, a mount that is attached nowhere.
+	RoleRoot   Role = "root"   // The root filesystem, a mount that is attached nowhere.
+	RoleVolume Role = "volume" // Another such mount.
 	// Where commands start: the `tasks` files of v1 cgroups, or the directory of a v2 one.
 	RoleWorkTasks   Role = "work_tasks"
 	RoleRescueTasks Role = "rescue_tasks"

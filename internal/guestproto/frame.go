@@ -32,7 +32,13 @@ const (
 	KindPing                    // The agent is alive.
 	KindEnd                     // The sender is done, and nothing is missing.
 	KindError                   // A fault.Error, as JSON.
+	// These two have an id, and only come first, to an agent that has OpPark. Package line says why.
+	KindLine // The call that follows can be parked.
+	KindJoin // A parked call goes on here.
 )
+
+// LineFrameSize is the size of a Line or a Join frame.
+const LineFrameSize = HeaderSize + 8
 
 const (
 	// HeaderSize is the size of a frame without its payload.

@@ -10,9 +10,9 @@ const (
 	OpTrust Op = "trust" // Nothing.
 	// OpWarmUp runs `true` and leaves no trace of it, so that a tenant's first command finds the caches filled.
 	OpWarmUp Op = "warm_up" // As OpExec, or nothing.
-	// OpRenew makes a virtual machine unlike the others that were restored from its snapshot.
+	// OpRenew makes a sandbox unlike the others that were restored from its snapshot.
 	OpRenew Op = "renew" // Reply.Renewal.
-	// OpSync has a virtual machine write all that it has cached to its disk.
+	// OpSync has a sandbox with its own kernel write all that it has cached to its disk.
 	OpSync Op = "sync" // Nothing.
 	// OpProbe connects to Request.Port, or else runs a command and leaves no trace of it.
 	OpProbe Op = "probe" // As OpExec, or Reply.Exit.
@@ -109,7 +109,7 @@ const TrustPath = "/etc/hutch/ca-bundle.crt"
 // EntropySize is how many random bytes a renewal brings: twice what the kernel's generator holds.
 const EntropySize = 64
 
-// Renewal is what a virtual machine is to take on and, in a reply, what it then found that it had.
+// Renewal is what a sandbox is to take on and, in a reply, what it then found that it had.
 type Renewal struct {
 	Identity
 	// Entropy is in a request, and CreditedBits in a reply.

@@ -6,6 +6,7 @@ import (
 	"context"
 	"net"
 	"os"
+	"time"
 
 	"hutch.dev/hutch/internal/guestproto"
 	"hutch.dev/hutch/nodefleet/disk"
@@ -35,12 +36,33 @@ type Spec struct {
 	Disks *disk.Pool
 	// Fresh is true for the disk's first boot.
 	Fresh bool
+	// Name gives the box its hostname, and is ID by default. Former is set if Disk or Memory had another.
+	Name, Former string
+	// Memory is a directory of Disks that a Saver has written, to go on from. Its agent is left parked.
+	Memory  string
+	Volumes []Volume
 	// Build is for a step of a build. Its disk's upper directory is then a layer, with no directory redirected.
 	Build bool
 	// Rare means that no other box like it is expected soon, so nothing is worth preparing for one.
 	Rare bool
 	// Aside runs a wait for another start, and lets further ones go ahead meanwhile.
 	Aside func(wait func())
+}
+
+// Volume is a further disk.
+type Volume struct {
+	guestproto.Mount
+	// Image is like Spec.Disk, and in Spec.Disks under ID.
+	Image *os.File
+	ID    string
+}
+
+// Mounts returns where the box's volumes go.
+func (s Spec) Mounts() (mounts []guestproto.Mount) {
+	for _, volume := range s.Volumes {
+		mounts = append(mounts, volume.Mount)
+	}
+	return mounts
 }
 
 // Drive is a tenant's template, as an EROFS image that the node has written.
@@ -87,6 +109,8 @@ type Info struct {
 	MaxVCPU int32
 	// HostMounts means that only the host's kernel writes its boxes' disks, and so may mount them.
 	HostMounts bool
+	// MemoryFit is the same on hosts that can restore each other's memory images. It is empty if it saves none.
+	MemoryFit string
 }
 
 // Runtime starts boxes. They outlive the process that started them.
@@ -107,10 +131,24 @@ type Box interface {
 	Alive() bool
 	// Freeze stops all of the box from running, or lets it run again.
 	Freeze(frozen bool) error
+	// AwaitFrozen returns once a freeze has reached every process.
+	AwaitFrozen() error
+	// CPUTime returns what it has used of the host's.
+	CPUTime() (time.Duration, error)
 	// Stop ends every process and frees everything but the disk and Dir. It can be repeated.
 	Stop() error
 	// Release lets go of the box and leaves it running.
 	Release()
+}
+
+// Saver is a box whose memory can be saved.
+type Saver interface {
+	// CanSave is false for one that an older Hutch started. Otherwise its agent has OpPark, which comes before Save.
+	CanSave() bool
+	// Save writes its memory to files in dir. Whether or not that fails, it stands still until Continue.
+	Save(ctx context.Context, dir string) error
+	// Continue can be repeated.
+	Continue(ctx context.Context) error
 }
 
 // Networked is a box that sends through a network namespace of its own, which has no link to anywhere else.

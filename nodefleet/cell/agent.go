@@ -1,6 +1,7 @@
 package cell
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"errors"
@@ -63,8 +64,14 @@ func SealedAgent(path string) (*os.File, error) {
 
 // Identity returns the names that a box has for life.
 func Identity(spec box.Spec) guestproto.Identity {
-	machineID := sha256.Sum256([]byte(spec.ID))
-	return guestproto.Identity{Hostname: "hutch-" + spec.ID[:10], MachineID: fmt.Sprintf("%x", machineID[:16]), Fresh: spec.Fresh}
+	hostname := func(name string) string { return "hutch-" + name[:10] }
+	name := cmp.Or(spec.Name, spec.ID)
+	machineID := sha256.Sum256([]byte(name))
+	id := guestproto.Identity{Hostname: hostname(name), MachineID: fmt.Sprintf("%x", machineID[:16]), Fresh: spec.Fresh}
+	if spec.Former != "" {
+		id.Fresh, id.Former = true, hostname(spec.Former)
+	}
+	return id
 }
 
 // AtSocket calls fn with a name for the agent's socket that is short enough however long the cell's directory is.

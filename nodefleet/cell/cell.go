@@ -14,6 +14,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -25,6 +26,7 @@ import (
 type Cell struct {
 	Dir   string
 	Group cgroup.Group
+	parks bool
 
 	mu sync.Mutex
 	// leader is a pidfd, which unlike a pid can never come to mean another process. Nil if there is none.
@@ -42,6 +44,8 @@ const (
 	stateVersion = 1
 	// pidFile names the leader of a box that has finished starting.
 	pidFile = "leader.v1.pid"
+	// parksFile names it again if its agent has OpPark. An older Hutch that restarts the box leaves it stale.
+	parksFile = "parks.v1.pid"
 )
 
 func statePath(dir, runtime string) string { return filepath.Join(dir, runtime+".json") }
@@ -85,8 +89,13 @@ func (c *Cell) PID() int {
 
 // Started records that the box is whole. Until then, Recorded takes it for dead.
 func (c *Cell) Started() error {
-	return os.WriteFile(filepath.Join(c.Dir, pidFile), []byte(strconv.Itoa(c.PID())), 0o600)
+	pid := []byte(strconv.Itoa(c.PID()))
+	c.parks = true
+	return errors.Join(os.WriteFile(filepath.Join(c.Dir, parksFile), pid, 0o600), os.WriteFile(filepath.Join(c.Dir, pidFile), pid, 0o600))
 }
+
+// CanSave is part of box.Saver.
+func (c *Cell) CanSave() bool { return c.parks }
 
 // Recorded recognises the leader that Started recorded in dir.
 func Recorded(dir string) func(pid int) bool {
@@ -105,6 +114,8 @@ func Adopt(dir, runtime string, isLeader func(pid int) bool) (*Cell, error) {
 		}
 		if owner == runtime {
 			if c.Find(isLeader); c.Alive() {
+				parks, _ := os.ReadFile(filepath.Join(dir, parksFile))
+				c.parks = string(parks) == strconv.Itoa(c.pid)
 				return c, nil
 			}
 		}
@@ -146,6 +157,12 @@ func (c *Cell) Freeze(frozen bool) error {
 	}
 	return c.Group.Freeze(frozen)
 }
+
+// AwaitFrozen implements box.Box.
+func (c *Cell) AwaitFrozen() error { return c.Group.AwaitFrozen() }
+
+// CPUTime implements box.Box.
+func (c *Cell) CPUTime() (time.Duration, error) { return c.Group.CPUTime() }
 
 func killPending(pid int) bool {
 	status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))

@@ -1,15 +1,18 @@
 package cell
 
 import (
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"math"
 	"os"
 	"slices"
+	"strings"
 	"sync/atomic"
 
 	"golang.org/x/sys/unix"
 
+	"hutch.dev/hutch/internal/limits"
 	"hutch.dev/hutch/nodefleet/kernel/cgroup"
 )
 
@@ -35,12 +38,37 @@ func PrepareHost() (cgroup.Driver, error) {
 		return nil, fmt.Errorf("close_range: %w (Hutch needs Linux 5.19 or later)", err)
 	}
 	// Whatever the umask, a cell's uids must be able to reach RootDir.
-	for _, dir := range []string{runDir, runDir + "/layers", uidDir, lowerDir, diskDir, RootDir, PoolDir} {
+	dirs := []string{runDir, runDir + "/layers", uidDir, lowerDir, diskDir, RootDir, PoolDir}
+	for i := range limits.Mounts {
+		dirs = append(dirs, VolumeDir(i))
+	}
+	for _, dir := range dirs {
 		if err := errors.Join(os.MkdirAll(dir, 0o755), os.Chmod(dir, 0o755)); err != nil {
 			return nil, err
 		}
 	}
 	return cgroup.Detect()
+}
+
+// CPUModel returns the host's, with a digest of its features.
+func CPUModel() (string, error) {
+	cpuinfo, err := os.ReadFile("/proc/cpuinfo")
+	if err != nil {
+		return "", err
+	}
+	first, _, _ := strings.Cut(string(cpuinfo), "\n\n")
+	var model string
+	var features []string
+	for line := range strings.Lines(first) {
+		switch key, value, _ := strings.Cut(line, ":"); {
+		case strings.TrimSpace(key) == "model name":
+			model = strings.TrimSpace(value)
+		case slices.Contains([]string{"vendor_id", "cpu family", "model", "stepping", "microcode", "flags"}, strings.TrimSpace(key)):
+			features = append(features, value)
+		}
+	}
+	sum := sha256.Sum256(fmt.Appendln(nil, features))
+	return fmt.Sprintf("%s %x", model, sum[:16]), nil
 }
 
 // CPUs deals out the CPUs that this process may use.

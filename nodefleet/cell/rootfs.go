@@ -79,10 +79,17 @@ func openTemplate(spec box.Spec) (*os.File, error) {
 	return os.NewFile(uintptr(fd), spec.RootFS), nil
 }
 
-func attachMapped(mount int, at string, users *os.File, attributes uint64) error {
+func idmap(mount int, users *os.File, attributes uint64) error {
 	attr := unix.MountAttr{Attr_set: unix.MOUNT_ATTR_IDMAP | attributes, Userns_fd: uint64(users.Fd()), Propagation: unix.MS_PRIVATE}
 	if err := unix.MountSetattr(mount, "", unix.AT_EMPTY_PATH, &attr); err != nil {
-		return fmt.Errorf("idmap %s: %w (it needs Linux 5.19, and templates on ext4, xfs or btrfs)", at, err)
+		return fmt.Errorf("idmap a mount: %w (it needs Linux 5.19, and templates on ext4, xfs or btrfs)", err)
+	}
+	return nil
+}
+
+func attachMapped(mount int, at string, users *os.File, attributes uint64) error {
+	if err := idmap(mount, users, attributes); err != nil {
+		return err
 	}
 	return unix.MoveMount(mount, "", unix.AT_FDCWD, at, unix.MOVE_MOUNT_F_EMPTY_PATH)
 }

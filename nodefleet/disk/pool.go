@@ -272,9 +272,6 @@ func (p *Pool) Settle(ctx context.Context, id string) error {
 	return image.Close()
 }
 
-// Remove deletes an image. One that is absent is no error.
-func (p *Pool) Remove(id string) error { return os.RemoveAll(p.path(id)) }
-
 // Close lets go of the pool. It stays mounted for as long as sandboxes use it.
 func (p *Pool) Close() error {
 	p.mu.Lock()

@@ -30,6 +30,8 @@ type Door struct {
 	// sending and receiving count bytes.
 	sending, receiving   *rate.Limiter
 	connections, lookups atomic.Int64
+	// stirred is set by any traffic.
+	stirred atomic.Bool
 
 	// detach ends all that the trap has started, and waits for it. Attach and Detach are never called at once.
 	detach func()
@@ -186,12 +188,25 @@ func (d *Door) Version() int64 {
 	return d.bundle.version
 }
 
+// Busy reports whether there has been traffic since it was last asked, or a request waits for its answer.
+func (d *Door) Busy() bool {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	busy := d.stirred.Swap(false)
+	for f := range d.flows {
+		busy = busy || f.record.Protocol == netrecord.HTTP && f.record.EndedAt.IsZero()
+	}
+	return busy
+}
+
 // Furnishings are what a bundle asks of the inside of its sandbox.
 type Furnishings struct {
 	// Env has a placeholder for each brokered secret, and the value of each delivered one.
 	Env map[string]string
 	// Trust is the CAs that the sandbox must trust, as PEM.
 	Trust string
+	// Delivers means that Env has a secret's value.
+	Delivers bool
 }
 
 // Furnishings waits that long for the first bundle, and reports whether there is one.
@@ -206,7 +221,7 @@ func (d *Door) Furnishings(ctx context.Context, patience time.Duration) (Furnish
 	}
 	for _, l := range b.loans {
 		if f.Env[l.name] = l.placeholder; l.delivered {
-			f.Env[l.name] = l.value.Reveal()
+			f.Env[l.name], f.Delivers = l.value.Reveal(), true
 		}
 	}
 	return f, true

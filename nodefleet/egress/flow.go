@@ -49,6 +49,7 @@ type flow struct {
 // newFlow returns a flow that its caller must end.
 func (d *Door) newFlow(ctx context.Context, protocol string, target netpolicy.Target, request string) *flow {
 	f := &flow{door: d, target: target}
+	d.stirred.Store(true)
 	f.ctx, f.cancel = context.WithCancel(ctx)
 	host := target.Host()
 	if b := d.await(ctx, bundlePatience); b != nil {

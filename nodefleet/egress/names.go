@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"net/netip"
 	"os"
+	"path/filepath"
 	"slices"
 	"sync"
 
@@ -93,4 +94,15 @@ func (n *names) target(to netip.AddrPort, udp bool) netpolicy.Target {
 		return netpolicy.Target{Name: n.slots[place], Port: to.Port(), UDP: udp}
 	}
 	return netpolicy.Target{Addr: address, Port: to.Port(), UDP: udp}
+}
+
+// CopyNames copies the table of stand-in addresses, if there is one, from one directory to another.
+func CopyNames(from, to string) error {
+	journal, err := os.ReadFile(filepath.Join(from, namesFile))
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	return os.WriteFile(filepath.Join(to, namesFile), journal, 0o600)
 }

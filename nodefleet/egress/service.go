@@ -5,8 +5,10 @@
 package egress
 
 import (
+	"context"
 	"log/slog"
 	"maps"
+	"net"
 	"path/filepath"
 	"slices"
 	"sync"
@@ -40,7 +42,9 @@ type Config struct {
 type Service struct {
 	Config
 	Spool *spool.Spool
-	log   *slog.Logger
+	// Self serves a sandbox's connection to guestproto.PortSelf. It is set before any door is attached.
+	Self func(ctx context.Context, sandboxID string, conn net.Conn)
+	log  *slog.Logger
 	// Each connection takes two of the node's descriptors, so all sandboxes together are bounded too.
 	connections     atomic.Int64
 	mostConnections int64

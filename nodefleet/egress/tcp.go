@@ -4,11 +4,13 @@ import (
 	"context"
 	"errors"
 	"net"
+	"net/netip"
 	"os"
 	"time"
 
 	"golang.org/x/sys/unix"
 
+	"hutch.dev/hutch/internal/guestproto"
 	"hutch.dev/hutch/internal/netrecord"
 	"hutch.dev/hutch/internal/outbound"
 )
@@ -39,6 +41,8 @@ type connection struct {
 	returnErr error
 }
 
+var self = netip.AddrPortFrom(netip.AddrFrom4(guestproto.SandboxNetwork.Gateway), guestproto.PortSelf)
+
 func (l *link) serveConn(guest *net.TCPConn) {
 	defer guest.Close()
 	to := guest.LocalAddr().(*net.TCPAddr).AddrPort()
@@ -47,6 +51,12 @@ func (l *link) serveConn(guest *net.TCPConn) {
 		defer l.release()
 		if to.Port() == dnsPort {
 			l.answerStream(l.ctx, guest)
+			return
+		} else if to == self && l.service.Self != nil {
+			l.mu.Lock()
+			sandboxID := l.sandboxID
+			l.mu.Unlock()
+			l.service.Self(l.ctx, sandboxID, guest)
 			return
 		}
 	}

@@ -23,7 +23,7 @@ import (
 )
 
 // machineRevision is raised with any change to the machine that boot describes, so that older snapshots are not restored.
-const machineRevision = 1
+const machineRevision = 2
 
 // The console is for a boot that fails. There is no keyboard to probe for, though a reboot through its
 // controller is how a guest makes the VMM exit. Huge pages would only take more of the host's memory.
@@ -85,25 +85,30 @@ func perSecond(n int64) *models.TokenBucket {
 	return &models.TokenBucket{Size: &n, RefillTime: new(int64(1000))}
 }
 
-// boot describes a machine to the VMM, and starts it. With trackWrites, a snapshot of it can leave out
-// the memory that it never touched.
-func (a api) boot(ctx context.Context, size box.Size, trackWrites bool) (err error) {
+// boot describes a machine to the VMM, and starts it. Writes are tracked, so that a snapshot of it can leave out
+// the memory that it hasn't touched.
+func (a api) boot(ctx context.Context, spec box.Spec) (err error) {
+	size := spec.Size
 	try := func(_ any, callErr error) {
 		if err == nil {
 			err = callErr
 		}
 	}
 	try(a.PutMachineConfiguration(ops.NewPutMachineConfigurationParamsWithContext(ctx).WithBody(&models.MachineConfiguration{
-		VcpuCount: new(int64(size.VCPU)), MemSizeMib: new(int64(guestMemoryMiB(size))), TrackDirtyPages: trackWrites,
+		VcpuCount: new(int64(size.VCPU)), MemSizeMib: new(int64(guestMemoryMiB(size))), TrackDirtyPages: true,
 	})))
 	try(a.PutGuestBootSource(ops.NewPutGuestBootSourceParamsWithContext(ctx).WithBody(&models.BootSource{
 		KernelImagePath: new(kernelFile), InitrdPath: initramfsFile, BootArgs: bootArgs,
 	})))
 	// In the order in which the guest names them.
-	for i, file := range []string{templateFile, diskFile} {
+	files, readOnly := []string{templateFile, diskFile}, []bool{true, false}
+	for i, volume := range spec.Volumes {
+		files, readOnly = append(files, volumeFile(i)), append(readOnly, volume.ReadOnly)
+	}
+	for i, file := range files {
 		id := "vd" + string(rune('a'+i))
 		try(a.PutGuestDriveByID(ops.NewPutGuestDriveByIDParamsWithContext(ctx).WithDriveID(id).WithBody(&models.Drive{
-			DriveID: &id, PathOnHost: &file, IsRootDevice: new(false), IsReadOnly: new(file == templateFile),
+			DriveID: &id, PathOnHost: &file, IsRootDevice: new(false), IsReadOnly: &readOnly[i],
 			// The default would ignore the guest's fsync.
 			CacheType:   new(models.DriveCacheTypeWriteback),
 			RateLimiter: &models.RateLimiter{Bandwidth: perSecond(cgroup.BytesPerSecond), Ops: perSecond(cgroup.OpsPerSecond)},
@@ -122,13 +127,18 @@ func (a api) boot(ctx context.Context, size box.Size, trackWrites bool) (err err
 	return err
 }
 
-// snapshot pauses a machine that tracks writes, and saves it. The first "diff" of a booted machine is whole,
-// as a sparse file.
+func (a api) setState(ctx context.Context, state string) error {
+	_, err := a.PatchVM(ops.NewPatchVMParamsWithContext(ctx).WithBody(&models.VM{State: &state}))
+	return err
+}
+
+// snapshot pauses a machine, and writes its state and the pages that have changed. The first "diff" of a booted
+// machine is whole, as a sparse file.
 func (a api) snapshot(ctx context.Context) error {
-	_, err := a.PatchVM(ops.NewPatchVMParamsWithContext(ctx).WithBody(&models.VM{State: new(models.VMStatePaused)}))
+	err := a.setState(ctx, models.VMStatePaused)
 	if err == nil {
 		_, err = a.CreateSnapshot(ops.NewCreateSnapshotParamsWithContext(ctx).WithBody(&models.SnapshotCreateParams{
-			SnapshotType: models.SnapshotCreateParamsSnapshotTypeDiff, SnapshotPath: new(stateFile), MemFilePath: new(memoryFile),
+			SnapshotType: models.SnapshotCreateParamsSnapshotTypeDiff, SnapshotPath: new(nextStateFile), MemFilePath: new(nextMemoryFile),
 		}))
 	}
 	return err
@@ -138,5 +148,6 @@ func (a api) snapshot(ctx context.Context) error {
 func (a api) restore(ctx context.Context) error {
 	return a.put(ctx, "/snapshot/load", map[string]any{
 		"snapshot_path": stateFile, "mem_backend": map[string]string{"backend_type": "File", "backend_path": memoryFile}, "resume_vm": true,
+		"track_dirty_pages": true,
 	})
 }

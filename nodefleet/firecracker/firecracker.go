@@ -83,8 +83,11 @@ func digest(parts ...any) string {
 
 // Info implements box.Runtime.
 func (r *Runtime) Info() box.Info {
+	// A sandbox's memory has its own kernel and agent, so it outlasts an upgrade of either.
+	fit := r.snapshots.fit
 	return box.Info{
-		Name: box.Firecracker, Tier: r.tier, MaxVCPU: maxVCPU,
+		MemoryFit: fmt.Sprintf("%s, %s, Linux %s", fit.Runtime, fit.CPU, fit.Host),
+		Name:      box.Firecracker, Tier: r.tier, MaxVCPU: maxVCPU,
 		Capabilities: []string{box.Linux, box.OwnKernel, box.Mount, box.Namespaces, box.NetAdmin, box.Docker},
 	}
 }
@@ -98,8 +101,10 @@ func (r *Runtime) Start(ctx context.Context, spec box.Spec) (box.Box, error) {
 	} else if s.drive, err = template.Drive(ctx, spec.RootFS); err != nil {
 		return nil, err
 	}
-	if s.began = time.Now(); !spec.Fresh || spec.Build || spec.Rare && !r.snapshots.has(spec) {
-		return s.finish(ctx, s.boot(ctx, ""))
+	if s.began = time.Now(); spec.Memory != "" {
+		return s.finish(ctx, s.restoreSaved(ctx))
+	} else if !spec.Fresh || spec.Build || len(spec.Volumes) > 0 || spec.Rare && !r.snapshots.has(spec) {
+		return s.finish(ctx, s.boot(ctx))
 	}
 	snapshot, err := r.snapshots.use(spec, func(dir string) error { return s.snapshot(ctx, dir) })
 	if err != nil {

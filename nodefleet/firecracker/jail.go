@@ -3,6 +3,7 @@ package firecracker
 import (
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"path/filepath"
 	"strconv"
@@ -29,7 +30,12 @@ const (
 	diskFile      = "disk.ext4"
 	memoryFile    = "memory"
 	stateFile     = "state"
+	// These two take its own snapshots.
+	nextMemoryFile = "next.memory"
+	nextStateFile  = "next.state"
 )
+
+func volumeFile(i int) string { return fmt.Sprint("volume", i, ".ext4") }
 
 // bootFile is where the VMM passes on the guest's connections to guestproto.PortBoot.
 var bootFile = vsockFile + "_" + strconv.Itoa(guestproto.PortBoot)
@@ -71,7 +77,14 @@ func (s *start) spawn(shares ...share) (err error) {
 		return err
 	}
 	defer pool.Close()
-	shares = append(shares, share{templateFile, s.drive, false}, share{diskFile, inPool(disk.ImageName(s.spec.ID)), true})
+	scratch, err := s.scratch()
+	if err = errors.Join(err, os.WriteFile(filepath.Join(s.spec.Dir, driveFile), []byte(s.drive), 0o600)); err != nil {
+		return err
+	}
+	for i, volume := range s.spec.Volumes {
+		shares = append(shares, share{volumeFile(i), inPool(disk.ImageName(volume.ID)), true})
+	}
+	shares = append(append(shares, scratch...), share{templateFile, s.drive, false}, share{diskFile, inPool(disk.ImageName(s.spec.ID)), true})
 	return osthread.Disposable(func() error {
 		if err := errors.Join(cell.EnterNetwork(s.uid), osthread.PrivateMounts(), unix.Unshare(unix.CLONE_NEWIPC|unix.CLONE_NEWUTS)); err != nil {
 			return fmt.Errorf("namespaces: %w", err)
@@ -130,6 +143,10 @@ func (s *start) fork() error {
 		WithExecFile(s.programs.VMM).WithChrootBaseDir(cell.RootDir).WithFirecrackerArgs(append([]string{"--api-sock", apiFile, "--level", "Warning"}, s.vmmArgs...)...)
 	// A subverted VMM can't grow a file past the largest that it has.
 	largest := int64(max(s.spec.Size.DiskMiB, guestMemoryMiB(s.spec.Size))) << 20
+	for _, volume := range s.spec.Volumes {
+		size, _ := volume.Image.Seek(0, io.SeekEnd)
+		largest = max(largest, size)
+	}
 	args := append([]string{"jailer", "--resource-limit", fmt.Sprint("fsize=", largest)}, jailer.Args()...)
 
 	pidfd := -1

@@ -26,25 +26,35 @@ type machine struct {
 	jail *os.File
 }
 
-// connect dials a socket in the jail, without following any link that a subverted VMM has put there.
-func (m *machine) connect(ctx context.Context, name string) (conn net.Conn, err error) {
+// open opens a name in the jail, without following any link that a subverted VMM has put there.
+func (m *machine) open(name string, flags uint64) (*os.File, error) {
 	raw, err := m.jail.SyscallConn()
 	if err != nil {
 		return nil, err
 	}
-	socket := -1
+	if flags != unix.O_PATH {
+		flags |= unix.O_NONBLOCK
+	}
+	fd := -1
 	if raw.Control(func(jail uintptr) {
-		socket, err = unix.Openat2(int(jail), name, &unix.OpenHow{
-			Flags: unix.O_PATH | unix.O_CLOEXEC, Resolve: unix.RESOLVE_BENEATH | unix.RESOLVE_NO_SYMLINKS,
-		})
+		fd, err = unix.Openat2(int(jail), name, &unix.OpenHow{Flags: flags | unix.O_CLOEXEC, Resolve: unix.RESOLVE_BENEATH | unix.RESOLVE_NO_SYMLINKS})
 	}) != nil {
 		err = syscall.ECONNREFUSED // It has been stopped.
 	}
 	if err != nil {
 		return nil, &os.PathError{Op: "open", Path: name, Err: err}
 	}
-	defer unix.Close(socket)
-	return new(net.Dialer).DialContext(ctx, "unix", fmt.Sprintf("/proc/self/fd/%d", socket))
+	return os.NewFile(uintptr(fd), name), nil
+}
+
+// connect dials a socket in the jail.
+func (m *machine) connect(ctx context.Context, name string) (net.Conn, error) {
+	socket, err := m.open(name, unix.O_PATH)
+	if err != nil {
+		return nil, err
+	}
+	defer socket.Close()
+	return new(net.Dialer).DialContext(ctx, "unix", fmt.Sprintf("/proc/self/fd/%d", socket.Fd()))
 }
 
 // Dial tries again when the VMM hangs up, as it does after two seconds without an answer from the guest,

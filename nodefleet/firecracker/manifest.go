@@ -5,9 +5,9 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 
+	"hutch.dev/hutch/nodefleet/cell"
 	"hutch.dev/hutch/nodefleet/checksum"
 )
 
@@ -40,23 +40,12 @@ type savedFile struct {
 var savedFiles = []string{stateFile, memoryFile, diskFile}
 
 func hostFit(version, machine string) (fit, error) {
-	cpuinfo, err := os.ReadFile("/proc/cpuinfo")
+	cpu, err := cell.CPUModel()
 	if err != nil {
 		return fit{}, err
 	}
-	first, _, _ := strings.Cut(string(cpuinfo), "\n\n")
-	var model string
-	var features []string
-	for line := range strings.Lines(first) {
-		switch key, value, _ := strings.Cut(line, ":"); {
-		case strings.TrimSpace(key) == "model name":
-			model = strings.TrimSpace(value)
-		case slices.Contains([]string{"vendor_id", "cpu family", "model", "stepping", "microcode", "flags"}, strings.TrimSpace(key)):
-			features = append(features, value)
-		}
-	}
 	release, err := os.ReadFile("/proc/sys/kernel/osrelease")
-	return fit{snapshotFormat, "firecracker " + version, model + " " + digest(features), strings.TrimSpace(string(release)), machine}, err
+	return fit{snapshotFormat, "firecracker " + version, cpu, strings.TrimSpace(string(release)), machine}, err
 }
 
 func measure(path string) (saved savedFile, err error) {

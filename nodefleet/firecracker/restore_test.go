@@ -78,10 +78,10 @@ func TestAMachineThatCannotConfirmItsRenewalIsDestroyed(t *testing.T) {
 	}
 
 	// The kernel must really be asked: here it refuses, as this is no longer its device.
-	again, identity := &start{Runtime: newRuntime(t), machine: first}, guestproto.Identity{Hostname: "again"}
-	Must(0, again.renew(t.Context(), identity))
+	again := func() error { return cell.Renew(t.Context(), first, guestproto.Identity{Hostname: "again"}, true, nil) }
+	Must(0, again())
 	Expect(t, first, "mount --bind /dev/zero /dev/urandom", "")
-	if err := again.renew(t.Context(), identity); err == nil || !strings.Contains(fault.From(err).Cause, "entropy: credit") {
+	if err := again(); err == nil || !strings.Contains(fault.From(err).Cause, "kernel: credit") {
 		t.Errorf("when the credit fails: %v", err)
 	}
 }

@@ -57,15 +57,11 @@ func (s *start) awaitVMM(ctx context.Context) error {
 // inJail names a file of the jail. That is safe only while the VMM has run no guest.
 func (s *start) inJail(name string) string { return filepath.Join(disk.Path(s.machine.jail), name) }
 
-// boot starts a machine from its disk. If snapshotDir isn't empty, the VMM can write a snapshot there.
-func (s *start) boot(ctx context.Context, snapshotDir string) error {
+// boot starts a machine from its disk.
+func (s *start) boot(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, cell.BootPatience)
 	defer cancel()
-	shares := []share{{kernelFile, filepath.Join(s.kernel.Dir, vmkernel.ImageFile), false}}
-	if snapshotDir != "" {
-		shares = append(shares, snapshotShares(snapshotDir, true)...)
-	}
-	if err := s.spawn(shares...); err != nil {
+	if err := s.spawn(share{kernelFile, filepath.Join(s.kernel.Dir, vmkernel.ImageFile), false}); err != nil {
 		return err
 	}
 	listener, err := net.ListenUnix("unix", &net.UnixAddr{Name: s.inJail(bootFile)})
@@ -82,7 +78,7 @@ func (s *start) boot(ctx context.Context, snapshotDir string) error {
 	if err := s.awaitVMM(ctx); err != nil {
 		return err
 	}
-	if err := s.machine.api().boot(ctx, s.spec.Size, snapshotDir != ""); err != nil {
+	if err := s.machine.api().boot(ctx, s.spec); err != nil {
 		return err
 	}
 	control, err := s.awaitGuest(ctx, listener)
@@ -90,7 +86,10 @@ func (s *start) boot(ctx context.Context, snapshotDir string) error {
 		return err
 	}
 	defer control.Close()
-	message := guestproto.Boot{Image: s.spec.Image, MemoryMiB: s.spec.Size.MemoryMiB, DiskMiB: s.spec.Size.DiskMiB, Network: guestNetwork, Build: s.spec.Build}
+	message := guestproto.Boot{
+		Image: s.spec.Image, MemoryMiB: s.spec.Size.MemoryMiB, DiskMiB: s.spec.Size.DiskMiB, Network: guestNetwork, Build: s.spec.Build,
+		Volumes: s.spec.Mounts(),
+	}
 	for cpu := range int(s.spec.Size.VCPU) {
 		message.CPUs = append(message.CPUs, cpu)
 	}
@@ -119,26 +118,15 @@ func (s *start) awaitGuest(ctx context.Context, listener *net.UnixListener) (net
 	}
 }
 
-func snapshotShares(dir string, private bool) []share {
-	return []share{{stateFile, inPool(dir + "/" + stateFile), private}, {memoryFile, inPool(dir + "/" + memoryFile), private}}
-}
-
 // snapshot boots the template on the box's empty disk, saves the machine and the disk in dir, and stops.
 // The machine has no identity or env yet, and has run only a warm-up.
 func (s *start) snapshot(ctx context.Context, dir string) (err error) {
 	defer func() { err = s.abandon(err) }()
-	files := map[string]*os.File{}
-	for _, name := range []string{stateFile, memoryFile, diskFile} {
-		if files[name], err = os.OpenFile(s.spec.Disks.Path(dir+"/"+name), os.O_RDWR|os.O_CREATE|os.O_EXCL, 0o600); err != nil {
-			return err
-		}
-		defer files[name].Close()
-	}
-	if err := s.boot(ctx, dir); err != nil {
+	if err := s.boot(ctx); err != nil {
 		return err
 	}
 	// The renewal is a rehearsal, which leaves less for each restored machine to read. Its own replaces all of it.
-	if err := s.renew(ctx, guestproto.Placeholder); err != nil {
+	if err := cell.Renew(ctx, s.machine, guestproto.Placeholder, true, s.tamper); err != nil {
 		return err
 	}
 	ops := []guestproto.Op{guestproto.OpWarmUp, guestproto.OpSync}
@@ -152,14 +140,13 @@ func (s *start) snapshot(ctx context.Context, dir string) (err error) {
 	}
 	ctx, cancel := context.WithTimeout(ctx, cell.BootPatience)
 	defer cancel()
-	if err := errors.Join(s.machine.api().snapshot(ctx), s.machine.Stop()); err != nil {
+	dir = s.spec.Disks.Path(dir)
+	if err := errors.Join(s.machine.write(ctx, dir), s.machine.Stop()); err != nil {
 		return err
 	}
-	if err := unix.IoctlFileClone(int(files[diskFile].Fd()), int(s.spec.Disk.Fd())); err != nil {
-		return fmt.Errorf("clone the disk: %w", err)
-	}
-	for _, f := range files {
-		err = errors.Join(err, f.Chown(0, 0), f.Chmod(0o444))
+	err = disk.CloneTo(filepath.Join(dir, diskFile), s.spec.Disk)
+	for _, name := range savedFiles {
+		err = errors.Join(err, os.Chmod(filepath.Join(dir, name), 0o444))
 	}
 	return err
 }
@@ -174,7 +161,12 @@ func (s *start) restore(ctx context.Context, dir string) error {
 	if err := unix.IoctlFileClone(int(s.spec.Disk.Fd()), int(saved.Fd())); err != nil {
 		return fmt.Errorf("clone the snapshot's disk: %w", err)
 	}
-	if err := s.spawn(snapshotShares(dir, false)...); err != nil {
+	return s.load(ctx, dir)
+}
+
+// load starts a machine from the state and the memory in dir. All that do share the pages that they only read.
+func (s *start) load(ctx context.Context, dir string) error {
+	if err := s.spawn(share{stateFile, inPool(dir + "/" + stateFile), false}, share{memoryFile, inPool(dir + "/" + memoryFile), false}); err != nil {
 		return err
 	}
 	ctx, cancel := context.WithTimeout(ctx, cell.BootPatience)
@@ -189,7 +181,7 @@ func (s *start) restore(ctx context.Context, dir string) error {
 // finish hands over a machine that has started without err, once it has shown that it is its own.
 func (s *start) finish(ctx context.Context, err error) (box.Box, error) {
 	if err == nil && !s.noRenew {
-		err = s.renew(ctx, cell.Identity(s.spec))
+		err = cell.Renew(ctx, s.machine, cell.Identity(s.spec), true, s.tamper)
 	}
 	if err == nil {
 		err = s.checkFiltered(s.machine.PID())

@@ -15,10 +15,12 @@ import (
 	"hutch.dev/hutch/internal/fault"
 	"hutch.dev/hutch/internal/guestproto"
 	"hutch.dev/hutch/internal/limits"
+	"hutch.dev/hutch/internal/line"
 	"hutch.dev/hutch/nodefleet/guest/call"
 	"hutch.dev/hutch/nodefleet/guest/files"
 	"hutch.dev/hutch/nodefleet/guest/process"
 	"hutch.dev/hutch/nodefleet/guest/setup"
+	"hutch.dev/hutch/nodefleet/guest/workspace"
 )
 
 // idleTime is how long after its last call the agent gives freed memory back to the host.
@@ -34,6 +36,10 @@ type Agent struct {
 	accept func(listener int) (int, error)
 	// linger keeps a connection open until its caller has closed it.
 	linger bool
+	// board is nil unless calls can be parked.
+	board *switchboard
+	// retired finishes OpRetire.
+	retired func() error
 }
 
 // Option fits an agent to its runtime.
@@ -55,6 +61,9 @@ func WithLinger() Option { return func(a *Agent) { a.linger = true } }
 // WithSync is for a sandbox whose page cache dies with it. A change to files is then on disk before its call ends.
 func WithSync() Option { return func(a *Agent) { a.disk.Sync = true } }
 
+// WithRetired says what is left to do for OpRetire once no process runs.
+func WithRetired(finish func() error) Option { return func(a *Agent) { a.retired = finish } }
+
 func accept(listener int) (int, error) {
 	fd, _, err := unix.Accept4(listener, unix.SOCK_NONBLOCK|unix.SOCK_CLOEXEC)
 	return fd, err
@@ -64,12 +73,16 @@ func accept(listener int) (int, error) {
 func New(config process.Config, options ...Option) *Agent {
 	table := process.NewTable(config)
 	disk := &files.Service{Users: config.Users, Gauge: config.Gauge}
+	trees := workspace.New(config.Users)
 	bounded := bound(limits.OpenCalls)
-	a := &Agent{disk: disk, accept: accept, handlers: map[guestproto.Op]handler{
+	a := &Agent{disk: disk, accept: accept, retired: func() error { return nil }}
+	a.handlers = map[guestproto.Op]handler{
 		// These never wait for the workload, so they are answered however many other calls are stuck.
 		guestproto.OpConfigure: func(in *call.Call) error { table.SetEnv(in.Env); return nil },
 		guestproto.OpTrust:     func(in *call.Call) error { return setup.Trust(in.Certificates) },
-		guestproto.OpFinish:    func(*call.Call) error { return setup.Finish() },
+		guestproto.OpFinish:    func(*call.Call) error { return setup.Finish(config.Gauge) },
+		guestproto.OpRetire:    func(*call.Call) error { setup.KillAll(config.Gauge); return a.retired() },
+		guestproto.OpOwn:       func(in *call.Call) error { return own(config.Users, in) },
 		guestproto.OpProcesses: table.List,
 		guestproto.OpSignal:    table.Signal,
 		guestproto.OpResize:    table.Resize,
@@ -92,7 +105,12 @@ func New(config process.Config, options ...Option) *Agent {
 		guestproto.OpWrite:     bounded(disk.Handler("write", files.Write)),
 		guestproto.OpReadTree:  bounded(disk.Handler("read", files.ReadTree)),
 		guestproto.OpWriteTree: bounded(disk.Handler("unpack into", files.WriteTree)),
-	}}
+
+		// A commit must get through however many calls are stuck. The control plane makes one at a time.
+		guestproto.OpScan: trees.Scan,
+		guestproto.OpFetch: trees.Fetch,
+		guestproto.OpFill: trees.Fill,
+	}
 	for _, option := range options {
 		option(a)
 	}
@@ -136,9 +154,10 @@ func (a *Agent) Serve(listener int) error {
 			case err != nil:
 				time.Sleep(10 * time.Millisecond) // Out of descriptors or memory, which passes.
 			default:
+				take := a.take(os.NewFile(uintptr(fd), "call"))
 				go func() {
 					// Not after a warm-up, which that would undo, nor in a box that waits in the pool.
-					if op := a.answer(os.NewFile(uintptr(fd), "call")); op != guestproto.OpWarmUp && op != guestproto.OpRenew {
+					if op := take(); op != guestproto.OpWarmUp && op != guestproto.OpRenew {
 						idle.Reset(idleTime)
 					}
 				}()
@@ -147,13 +166,23 @@ func (a *Agent) Serve(listener int) error {
 	})
 }
 
-func (a *Agent) answer(conn *os.File) guestproto.Op {
+// take notes a connection in the order of its arrival, and returns what serves it.
+func (a *Agent) take(conn *os.File) func() guestproto.Op {
+	if a.board == nil {
+		return func() guestproto.Op { return a.answer(conn) }
+	}
+	a.board.loose.Add(1)
+	return func() guestproto.Op { return a.board.connect(conn, a.answer) }
+}
+
+func (a *Agent) answer(conn line.Conn) guestproto.Op {
 	defer conn.Close()
 	in, err := call.Accept(conn)
 	if err != nil {
 		return ""
 	}
-	if a.linger {
+	// The node waits for the end of a park, to know that no connection is left.
+	if a.linger && in.Op != guestproto.OpPark {
 		defer io.Copy(io.Discard, conn) //nolint:errcheck // However it ends.
 	}
 	// A bug in one call must not end the sandbox.

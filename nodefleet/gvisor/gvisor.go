@@ -13,6 +13,7 @@ import (
 	"net"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -32,8 +33,10 @@ type Runtime struct {
 	cgroups cgroup.Driver
 	cpus    *cell.CPUs
 	filter  []byte
-	// omit is set only by tests.
-	omit []guestproto.Layer
+	fit     string
+	// These are set only by tests.
+	omit   []guestproto.Layer
+	tamper func(*guestproto.Renewal)
 }
 
 // FindRunsc returns the path of the runsc on PATH, if Hutch can use it. A build from source tells no version,
@@ -59,6 +62,9 @@ func New(ctx context.Context, guestPath string) (_ *Runtime, err error) {
 	if r.program, err = FindRunsc(ctx); err != nil {
 		return nil, err
 	}
+	if r.fit, err = memoryFit(ctx, r.program); err != nil {
+		return nil, err
+	}
 	if r.cpus, err = cell.AllowedCPUs(); err != nil {
 		return nil, err
 	}
@@ -72,8 +78,8 @@ func New(ctx context.Context, guestPath string) (_ *Runtime, err error) {
 }
 
 // Info implements box.Runtime.
-func (*Runtime) Info() box.Info {
-	return box.Info{Name: box.GVisor, Tier: tier.GVisor, Capabilities: []string{box.OwnKernel, box.Namespaces}, HostMounts: true}
+func (r *Runtime) Info() box.Info {
+	return box.Info{Name: box.GVisor, Tier: tier.GVisor, Capabilities: []string{box.OwnKernel, box.Namespaces}, HostMounts: true, MemoryFit: r.fit}
 }
 
 // Adopt implements box.Runtime.
@@ -82,11 +88,17 @@ func (r *Runtime) Adopt(dir string) (box.Box, error) {
 	if c == nil {
 		return nil, err
 	}
-	return &sandbox{c}, nil
+	return &sandbox{c, r.program, filepath.Base(dir)}, nil
 }
 
 // sandbox is a started gVisor sandbox. Its leader is gVisor's kernel.
-type sandbox struct{ *cell.Cell }
+type sandbox struct {
+	*cell.Cell
+	// program is runsc, which knows it by id.
+	program, id string
+}
+
+func runscDir(boxDir string) string { return filepath.Join(boxDir, "runsc") }
 
 // dialPatience is how long an agent may be too busy to take a call.
 const dialPatience = 30 * time.Second

@@ -14,13 +14,15 @@ import (
 var flags = []string{
 	"--platform=systrap",
 	// The host's overlay is the root, and nothing else writes it.
-	"--overlay2=none", "--file-access=exclusive",
+	"--overlay2=none", "--file-access=exclusive", "--file-access-mounts=exclusive",
 	// gVisor's own network stack, with the interfaces of the cell's namespace.
 	"--network=sandbox",
 	// The cell has a cgroup already, and runsc starts in it.
 	"--ignore-cgroups", "--host-settings=ignore",
 	// For sudo, and for ping. Neither gives anything outside gVisor.
 	"--allow-suid", "--net-raw",
+	// A fork leaves its parent's connections alone, and has other host uids.
+	"--allow-connected-on-save", "--restore-spec-validation=ignore",
 }
 
 // agentCaps are what the agent starts with, inside gVisor. It gives up the last once it has used it.
@@ -30,11 +32,19 @@ var agentCaps = []string{
 }
 
 // bundle returns the OCI configuration of a sandbox whose host uids start at uid.
-func bundle(uid int) *specs.Spec {
+func bundle(spec box.Spec, uid int) *specs.Spec {
+	var mounts []specs.Mount
+	for i, volume := range spec.Volumes {
+		mount := specs.Mount{Type: "bind", Source: cell.VolumeDir(i), Destination: guestproto.StagedVolume(i), Options: []string{"bind", "rw"}}
+		if volume.ReadOnly {
+			mount.Options[1] = "ro"
+		}
+		mounts = append(mounts, mount)
+	}
 	ids := []specs.LinuxIDMapping{{HostID: uint32(uid), Size: cell.UIDsEach}}
 	return &specs.Spec{
-		Version: specs.Version,
-		Root:    &specs.Root{Path: cell.RootDir},
+		Version: specs.Version, Hostname: cell.Identity(spec).Hostname, Mounts: mounts,
+		Root: &specs.Root{Path: cell.RootDir},
 		Process: &specs.Process{
 			Args: []string{"hutch-guest", guestproto.ArgSentry}, Env: cell.AgentEnv, Cwd: "/",
 			Capabilities: &specs.LinuxCapabilities{Bounding: agentCaps, Permitted: agentCaps, Effective: agentCaps},

@@ -6,10 +6,10 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"strconv"
 	"syscall"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -28,6 +28,8 @@ type start struct {
 	log  cell.Log
 	// dir is runsc's: the bundle, and its state.
 	dir string
+	// mounts are the root filesystem and the volumes, by where runsc finds them.
+	mounts map[string]*os.File
 }
 
 // Start implements box.Runtime.
@@ -37,10 +39,14 @@ func (r *Runtime) Start(ctx context.Context, spec box.Spec) (box.Box, error) {
 		return nil, err
 	}
 	defer log.Close()
-	ctx, cancel := context.WithTimeout(ctx, cell.BootPatience)
+	patience := cell.BootPatience
+	if spec.Memory != "" { // All of which is read first.
+		patience += time.Duration(spec.Size.MemoryMiB) * 20 * time.Millisecond
+	}
+	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	c, err := cell.New(r.cgroups, box.GVisor, spec, hostLimits(spec.Size))
-	s := &start{Runtime: r, spec: spec, box: &sandbox{c}, log: log, dir: filepath.Join(spec.Dir, "runsc")}
+	s := &start{Runtime: r, spec: spec, box: &sandbox{c, r.program, spec.ID}, log: log, dir: runscDir(spec.Dir)}
 	if err == nil {
 		err = s.run(ctx)
 	}
@@ -54,46 +60,27 @@ func (s *start) run(ctx context.Context) (err error) {
 	if s.uid, err = s.box.ReserveUIDs(); err != nil {
 		return err
 	}
-	config, _ := json.Marshal(bundle(s.uid))
+	config, _ := json.Marshal(bundle(s.spec, s.uid))
 	if err := errors.Join(os.RemoveAll(s.dir), os.Mkdir(s.dir, 0o700), os.WriteFile(filepath.Join(s.dir, "config.json"), config, 0o600)); err != nil {
 		return err
 	}
-	root, err := s.mountRoot()
-	if err != nil {
-		return fmt.Errorf("root filesystem: %w", err)
+	s.mounts = map[string]*os.File{}
+	defer func() {
+		for _, mount := range s.mounts {
+			mount.Close()
+		}
+	}()
+	if err := s.mount(); err != nil {
+		return fmt.Errorf("filesystems: %w", err)
 	}
-	defer root.Close()
-	door, err := s.box.Bind(unix.SOCK_DGRAM)
-	if err != nil {
-		return err
-	}
-	defer door.Close()
-	control, peer, err := cell.BootPair()
-	if err != nil {
-		return err
-	}
-	defer control.Close()
-
 	// gVisor numbers its CPUs from zero, and has one more than commands are shown, for its own work.
-	host := s.cpus.Pick(int(s.spec.Size.VCPU) + 1)
-	message := guestproto.Boot{
-		Image: s.spec.Image, Identity: cell.Identity(s.spec), MemoryMiB: s.spec.Size.MemoryMiB, DiskMiB: s.spec.Size.DiskMiB,
-		Seccomp: s.filter, Omit: s.omit,
+	cpus := s.cpus.Pick(int(s.spec.Size.VCPU) + 1)
+	if s.spec.Memory == "" {
+		err = s.boot(ctx, cpus)
+	} else if err = s.runsc(ctx, cpus, nil, "restore", "--image-path="+s.spec.Disks.Path(s.spec.Memory)); err == nil {
+		err = cell.Renew(ctx, s.box, cell.Identity(s.spec), false, s.tamper)
 	}
-	for cpu := range min(int(s.spec.Size.VCPU), len(host)) {
-		message.CPUs = append(message.CPUs, cpu)
-	}
-	encoded, _ := json.Marshal(message)
-	if _, err = control.Write(encoded); err == nil {
-		err = s.runsc(ctx, root, host, peer, door)
-	}
-	peer.Close() // Or the agent's death would go unnoticed.
 	if err != nil {
-		return err
-	}
-	pid, _ := os.ReadFile(filepath.Join(s.dir, "pid"))
-	s.box.Find(func(member int) bool { return strconv.Itoa(member) == string(pid) })
-	if err := cell.AwaitReady(ctx, control); err != nil {
 		return err
 	}
 	if !s.box.Alive() {
@@ -105,17 +92,52 @@ func (s *start) run(ctx context.Context) (err error) {
 	return s.box.Started()
 }
 
-// mountRoot returns the root filesystem, idmapped to the cell's uids.
-func (s *start) mountRoot() (root *os.File, err error) {
+// boot starts the agent, and waits for it.
+func (s *start) boot(ctx context.Context, cpus []int) error {
+	control, peer, err := cell.BootPair()
+	if err != nil {
+		return err
+	}
+	defer control.Close()
+	defer peer.Close()
+	// runsc reads the agent from where the last reader stopped, so each has its own copy of the descriptor.
+	program, err := os.Open(fmt.Sprintf("/proc/self/fd/%d", s.guest.Fd()))
+	if err != nil {
+		return err
+	}
+	defer program.Close()
+	message := guestproto.Boot{
+		Image: s.spec.Image, Identity: cell.Identity(s.spec), MemoryMiB: s.spec.Size.MemoryMiB, DiskMiB: s.spec.Size.DiskMiB,
+		Volumes: s.spec.Mounts(), Seccomp: s.filter, Omit: s.omit,
+	}
+	for cpu := range min(int(s.spec.Size.VCPU), len(cpus)) {
+		message.CPUs = append(message.CPUs, cpu)
+	}
+	encoded, _ := json.Marshal(message)
+	if _, err := control.Write(encoded); err != nil {
+		return err
+	}
+	err = s.runsc(ctx, cpus, []*os.File{guestproto.FDBoot - 3: peer, guestproto.FDProgram - 3: program},
+		"run", fmt.Sprintf("--pass-fd=%d:%[1]d", guestproto.FDBoot), fmt.Sprintf("--exec-fd=%d", guestproto.FDProgram))
+	if err != nil {
+		return err
+	}
+	peer.Close() // Or the agent's death would go unnoticed.
+	return cell.AwaitReady(ctx, control)
+}
+
+// mount makes the mounts, idmapped to the cell's uids.
+func (s *start) mount() error {
+	throttle := func(device uint64) error { return s.cgroups.Throttle(s.box.Group, device) }
 	mount, device, err := cell.MountDisk(s.spec.Disk)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	defer mount.Close()
-	if err := s.cgroups.Throttle(s.box.Group, device); err != nil {
-		return nil, err
+	if err := throttle(device); err != nil {
+		return err
 	}
-	err = osthread.Disposable(func() error {
+	return osthread.Disposable(func() error {
 		if err := errors.Join(osthread.PrivateMounts(), cell.ActAs(s.uid)); err != nil {
 			return err
 		}
@@ -134,28 +156,26 @@ func (s *start) mountRoot() (root *os.File, err error) {
 				_, err = unix.Wait4(pid, nil, 0, nil)
 			}
 		}()
-		root, err = cell.MountRoot(s.spec, mount, pid)
+		volumes, err := cell.MountVolumes(s.spec.Volumes, pid, throttle)
+		for i, volume := range volumes {
+			s.mounts[cell.VolumeDir(i)] = volume
+		}
+		if err == nil {
+			s.mounts[cell.RootDir], err = cell.MountRoot(s.spec, mount, pid)
+		}
 		return err
 	})
-	return root, err
 }
 
-// runsc returns once gVisor has started the agent, and leaves that running.
-func (s *start) runsc(ctx context.Context, root *os.File, cpus []int, boot, door *os.File) error {
-	// Its state is by a short name, as it has a socket there and would fall back on /tmp.
-	args := append(append([]string{"--root=/proc/self/cwd"}, flags...), "run", "--detach", "--bundle="+s.dir, "--pid-file="+filepath.Join(s.dir, "pid"),
-		fmt.Sprintf("--pass-fd=%d:%[1]d", guestproto.FDBoot), fmt.Sprintf("--pass-fd=%d:%[1]d", guestproto.FDListener),
-		fmt.Sprintf("--exec-fd=%d", guestproto.FDProgram), s.spec.ID)
-	cmd := exec.CommandContext(ctx, s.program, args...)
-	cmd.Dir, cmd.Env, cmd.Stdout, cmd.Stderr = s.dir, []string{}, s.log.File, s.log.File
-	// runsc reads the agent from where the last reader stopped, so each has its own copy of the descriptor.
-	program, err := os.Open(fmt.Sprintf("/proc/self/fd/%d", s.guest.Fd()))
+// runsc returns once gVisor runs the agent, and leaves that running.
+func (s *start) runsc(ctx context.Context, cpus []int, files []*os.File, args ...string) error {
+	door, err := s.box.Bind(unix.SOCK_DGRAM)
 	if err != nil {
 		return err
 	}
-	defer program.Close()
-	cmd.ExtraFiles = []*os.File{guestproto.FDBoot - 3: boot, guestproto.FDListener - 3: door, guestproto.FDProgram - 3: program}
-	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
+	defer door.Close()
+	cmd := command(ctx, s.program, s.dir, append(args, "--detach", "--bundle="+s.dir, "--pid-file="+filepath.Join(s.dir, "pid"), s.spec.ID)...)
+	cmd.Stdin, cmd.Stdout, cmd.Stderr, cmd.ExtraFiles = door, s.log.File, s.log.File, files
 	err = osthread.Disposable(func() error {
 		if err := errors.Join(cell.EnterNetwork(s.uid), osthread.PrivateMounts()); err != nil {
 			return fmt.Errorf("namespaces: %w", err)
@@ -168,8 +188,13 @@ func (s *start) runsc(ctx context.Context, root *os.File, cpus []int, boot, door
 		for _, cpu := range cpus {
 			set.Set(cpu)
 		}
-		if err := errors.Join(unix.SchedSetaffinity(0, &set), unix.MoveMount(int(root.Fd()), "", unix.AT_FDCWD, cell.RootDir, unix.MOVE_MOUNT_F_EMPTY_PATH)); err != nil {
+		if err := unix.SchedSetaffinity(0, &set); err != nil {
 			return err
+		}
+		for at, mount := range s.mounts {
+			if err := unix.MoveMount(int(mount.Fd()), "", unix.AT_FDCWD, at, unix.MOVE_MOUNT_F_EMPTY_PATH); err != nil {
+				return err
+			}
 		}
 		dir, err := s.cgroups.Enter(s.box.Group, cmd.SysProcAttr)
 		if err != nil {
@@ -184,5 +209,7 @@ func (s *start) runsc(ctx context.Context, root *os.File, cpus []int, boot, door
 	if err != nil {
 		return fmt.Errorf("runsc: %w", err)
 	}
+	pid, _ := os.ReadFile(filepath.Join(s.dir, "pid"))
+	s.box.Find(func(member int) bool { return strconv.Itoa(member) == string(pid) })
 	return nil
 }

@@ -97,6 +97,13 @@ func (s *start) run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	volumes, err := cell.MountVolumes(s.spec.Volumes, s.pid, func(device uint64) error { return s.cgroups.Throttle(s.box.Group, device) })
+	for _, volume := range volumes {
+		s.handles = append(s.handles, cgroup.Handle{Role: guestproto.RoleVolume, File: volume})
+	}
+	if err != nil {
+		return err
+	}
 	return s.boot(ctx)
 }
 
@@ -167,7 +174,7 @@ func (s *start) agentFiles() ([]uintptr, error) {
 func (s *start) boot(ctx context.Context) error {
 	s.peer.Close() // Or the agent's death would go unnoticed.
 	message := guestproto.Boot{
-		Image: s.spec.Image, Identity: cell.Identity(s.spec),
+		Image: s.spec.Image, Identity: cell.Identity(s.spec), Volumes: s.spec.Mounts(),
 		CPUs: s.cpus.Pick(int(s.spec.Size.VCPU)), MemoryMiB: s.spec.Size.MemoryMiB, DiskMiB: s.spec.Size.DiskMiB, Omit: s.omit,
 	}
 	err := binary.Read(rand.Reader, binary.NativeEndian, &message.CloneKey)

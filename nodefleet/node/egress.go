@@ -42,7 +42,7 @@ func (s service) SyncEgress(_ context.Context, req *nodev1.SyncEgressRequest) (*
 	}
 	s.egress.Network.SetFleet(fleet)
 	s.egress.Renew()
-	res := &nodev1.SyncEgressResponse{Versions: map[string]int64{}, Spooled: s.egress.Spool.Pending()}
+	res := &nodev1.SyncEgressResponse{Versions: map[string]int64{}, Spooled: s.egress.Spool.Pending(), Questions: s.questions.hand()}
 	s.mu.Lock()
 	sandboxes := maps.Clone(s.sandboxes)
 	s.mu.Unlock()

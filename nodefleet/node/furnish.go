@@ -27,6 +27,13 @@ func (s *sandbox) furnish(ctx context.Context) error {
 	if s.awaited = ctx.Err() == nil; !known && (!s.awaited || s.given != nil && s.given.Env != nil) {
 		return ctx.Err()
 	}
+	// Before it has the value.
+	if c := s.claim; want.Delivers && !c.Handed {
+		c.Handed = true
+		if err := s.setClaim(c); err != nil {
+			return err
+		}
+	}
 	env := map[string]string{}
 	ask := func(req *guestproto.Request) error { return box.Ask(ctx, s.slot.box, req, askPatience, nil) }
 	if want.Trust != "" && (s.given == nil || s.given.Trust != want.Trust) {

@@ -1,6 +1,8 @@
 package node
 
 import (
+	"cmp"
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -15,8 +17,8 @@ import (
 	"hutch.dev/hutch/nodefleet/box"
 )
 
-// Version 1 may lack Runtime, and is always the kernel runtime's. Version 3 has Image.
-const claimVersion = 3
+// Version 1 may lack Runtime, and is always the kernel runtime's. Version 3 has Image, and 4 all from Epoch on.
+const claimVersion = 4
 
 // claim is the file that makes a slot a tenant's sandbox. A slot without one is the pool's, or half-made.
 type claim struct {
@@ -29,14 +31,32 @@ type claim struct {
 	Size     box.Size          `json:"size"`
 	Env      map[string]string `json:"env,omitempty"`
 	Restarts int32             `json:"restarts,omitempty"`
+	// Name is the id of its first slot, from which it has its hostname.
+	Name        string `json:"name,omitempty"`
+	IdleSeconds int32  `json:"idle_seconds,omitempty"`
+	// Handed means that it, or what it is a copy of, was ever given a secret's value.
+	Handed bool `json:"handed,omitempty"`
+	// WithMemory means that this epoch began with the memory of the last, or of a snapshot.
+	WithMemory bool `json:"with_memory,omitempty"`
+	// Note says why not.
+	Note string `json:"note,omitempty"`
+
+	Epoch int64 `json:"epoch,omitempty"`
+	// Held is the snapshot at which it stands still.
+	Held string `json:"held,omitempty"`
+	// Retired means that it is only there to have its files read.
+	Retired bool     `json:"retired,omitempty"`
+	Volumes []volume `json:"volumes,omitempty"`
 }
 
 // version is the oldest that can say it all. That keeps a Hutch that has only the kernel runtime from reading another's
 // claim, and then mounting a disk that a virtual machine has written.
-func (c claim) version() int {
+func (c claim) version(slotID string) int {
 	switch {
-	case c.Image != nil:
+	case c.Epoch > 0 || len(c.Volumes) > 0 || c.Name != "" && c.Name != slotID:
 		return claimVersion
+	case c.Image != nil:
+		return 3
 	case c.Runtime != box.Kernel:
 		return 2
 	}
@@ -52,6 +72,7 @@ const syncDelay = 100 * time.Millisecond
 
 // writeClaim survives this process's death at once, and the host's after syncDelay.
 func (n *Node) writeClaim(slotID string, c claim) error {
+	c.Version = c.version(slotID)
 	data, _ := json.Marshal(c)
 	path := n.claimPath(slotID)
 	if err := os.WriteFile(path, data, 0o600); err != nil {
@@ -70,6 +91,7 @@ func (n *Node) writeClaim(slotID string, c claim) error {
 }
 
 func (n *Node) rewriteClaim(slotID string, c claim) error {
+	c.Version = c.version(slotID)
 	data, _ := json.Marshal(c)
 	return safefile.Write(n.claimPath(slotID), data)
 }
@@ -144,15 +166,34 @@ func (n *Node) adopt(slotID string) error {
 	if s.lease, err = n.hold(c.Image); err != nil {
 		return err
 	}
-	adopted := &sandbox{node: n, claim: *c, slot: s, known: time.Now()}
-	adopted.restarts.Store(c.Restarts)
+	c.Name = cmp.Or(c.Name, slotID)
+	s.name, s.volumes, s.offline = c.Name, c.Volumes, c.Retired
+	adopted := n.newSandbox(*c)
+	adopted.slot = s
 	adopted.bind(s)
 	// One sandbox must not keep the node from the others. It has no network until it restarts.
-	if err := s.connect(); err != nil && !errors.Is(err, fs.ErrNotExist) {
-		n.Log.Error("reconnect a sandbox", "sandbox", c.SandboxID, "error", err)
+	if c.Held == "" {
+		if err := errors.Join(n.thawAbandoned(s), s.connect()); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			n.Log.Error("reconnect a sandbox", "sandbox", c.SandboxID, "error", err)
+		}
 	}
+	// A node that was killed while it replaced a sandbox has left both.
 	n.mu.Lock()
-	defer n.mu.Unlock()
+	other := n.sandboxes[c.SandboxID]
+	if other != nil && other.claim.Epoch > c.Epoch {
+		adopted, other = other, adopted
+	}
 	n.sandboxes[c.SandboxID] = adopted
+	n.mu.Unlock()
+	if other != nil {
+		return n.discard(other.slot)
+	}
 	return nil
+}
+
+func (n *Node) thawAbandoned(s *slot) error {
+	if _, err := os.Stat(filepath.Join(n.boxDir(s.id), parkedFile)); err != nil || s.box == nil {
+		return nil
+	}
+	return n.thaw(context.Background(), s, nil)
 }

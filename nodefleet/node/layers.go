@@ -105,7 +105,7 @@ func (r *patientReader) Read(p []byte) (int, error) {
 	}
 	n, err := r.Reader.Read(p)
 	if err != nil && !errors.Is(err, io.EOF) {
-		err = fault.New(fault.Canceled, "the layer broke off")
+		err = fault.New(fault.Canceled, "the upload broke off")
 	}
 	return n, err
 }

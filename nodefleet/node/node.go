@@ -1,7 +1,7 @@
 // Package node is the service on each sandbox host. It does what the control plane asks, keeps pools of
 // started boxes, and journals enough to take over its sandboxes after any kind of exit.
 //
-// Lock order: sandbox.mu, then Node.mu.
+// Lock order: calls.gate, then sandbox.mu, then Node.mu.
 package node
 
 import (
@@ -20,11 +20,13 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"hutch.dev/hutch/internal/limits"
+	"hutch.dev/hutch/internal/pulse"
 	"hutch.dev/hutch/internal/safefile"
 	"hutch.dev/hutch/nodefleet/box"
 	"hutch.dev/hutch/nodefleet/cache"
 	"hutch.dev/hutch/nodefleet/disk"
 	"hutch.dev/hutch/nodefleet/egress"
+	"hutch.dev/hutch/nodefleet/saved"
 	"hutch.dev/hutch/nodefleet/template"
 )
 
@@ -51,13 +53,17 @@ type Config struct {
 type Node struct {
 	Config
 	// info is the runtime's, with the declared tier.
-	info   box.Info
-	lock   *os.File
-	disks  *disk.Pool
-	egress *egress.Service
-	base   *template.Template
-	cache  *cache.Cache
-	pools  *pools
+	info      box.Info
+	lock      *os.File
+	disks     *disk.Pool
+	egress    *egress.Service
+	base      *template.Template
+	cache     *cache.Cache
+	pools     *pools
+	shelf     *saved.Shelf
+	questions questions
+	// stopWatching ends the search for idle sandboxes.
+	stopWatching func()
 	// starts bounds the boxes that start at once: more only slow each other down.
 	starts     chan struct{}
 	background sync.WaitGroup
@@ -94,7 +100,12 @@ func Open(ctx context.Context, config Config) (_ *Node, err error) {
 	if n.cache, err = cache.Open(cache.Config{Disks: n.disks, Capacity: n.CacheBytes, Mount: n.info.HostMounts, Log: n.Log}); err != nil {
 		return nil, errors.Join(err, n.disks.Close(), n.egress.Close(), n.lock.Close())
 	}
-	if err = n.takeOver(); err == nil {
+	n.egress.Self = n.questions.serve
+	n.stopWatching = pulse.Every(idleTick, func() { n.watchIdle(context.WithoutCancel(ctx)) })
+	if n.shelf, err = saved.Open(n.disks); err == nil {
+		err = n.takeOver()
+	}
+	if err == nil {
 		err = n.pools.open(ctx)
 	}
 	if err != nil {
@@ -126,6 +137,7 @@ func (n *Node) Halt() error {
 
 // Close empties the pools, and leaves sandboxes running for the next node.
 func (n *Node) Close() error {
+	n.stopWatching()
 	err := n.pools.close()
 	n.background.Wait()
 	for _, s := range n.all() {

@@ -195,22 +195,32 @@ func (p *pools) take(of kind) *slot {
 	}
 }
 
-// startNow starts a box for a caller who found no pooled one. The pools wait for it, and give up their room.
-func (p *pools) startNow(ctx context.Context, of kind) (s *slot, err error) {
+// yield has the pools wait for a caller's start, until done is called.
+func (p *pools) yield() (done func()) {
 	p.mu.Lock()
-	known := p.byKind[of.kindKey]
-	rare := of.image != nil && (known == nil || len(known.creates) == 0)
 	p.cold++
 	p.mu.Unlock()
-	// Not for the whole of a start that is slow, or that waits for its ready check.
 	yielded := sync.OnceFunc(func() {
 		p.mu.Lock()
 		defer p.mu.Unlock()
 		p.cold--
 		time.AfterFunc(refillDelay, p.wake)
 	})
-	defer time.AfterFunc(yieldTime, yielded).Stop()
-	defer yielded()
+	// Not for the whole of a start that is slow, or that waits for its ready check.
+	timer := time.AfterFunc(yieldTime, yielded)
+	return func() {
+		timer.Stop()
+		yielded()
+	}
+}
+
+// startNow starts a box for a caller who found no pooled one. The pools wait for it, and give up their room.
+func (p *pools) startNow(ctx context.Context, of kind) (s *slot, err error) {
+	p.mu.Lock()
+	known := p.byKind[of.kindKey]
+	rare := of.image != nil && (known == nil || len(known.creates) == 0)
+	p.mu.Unlock()
+	defer p.yield()()
 
 	s, err = p.node.newSlot(ctx, of, rare)
 	if errors.Is(err, disk.ErrFull) && p.drain(func(k kind) bool { return k.image != nil }) {

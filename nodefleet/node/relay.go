@@ -4,7 +4,6 @@ import (
 	"context"
 	"encoding/json"
 	"io"
-	"net"
 	"net/http"
 	"sync"
 	"time"
@@ -30,12 +29,17 @@ func (n *Node) relay(w http.ResponseWriter, r *http.Request) {
 	_ = control.EnableFullDuplex()
 	w.Header().Set("Content-Type", "application/octet-stream")
 
-	conn, err := n.dial(r.Context(), id)
+	s := n.find(id)
+	if s == nil {
+		n.refuse(w, notHere(id), id)
+		return
+	}
+	conn, err := s.dial(r.Context())
 	if err != nil {
 		n.refuse(w, err, id)
 		return
 	}
-	defer conn.Close()
+	defer s.calls.end(conn)
 	defer context.AfterFunc(r.Context(), func() { conn.Close() })()
 
 	if r.ContentLength >= 0 {
@@ -83,16 +87,8 @@ func (n *Node) refuse(w http.ResponseWriter, err error, sandboxID string) {
 	_ = json.NewEncoder(w).Encode(n.public(err, sandboxID))
 }
 
-func (n *Node) dial(ctx context.Context, id string) (net.Conn, error) {
-	s := n.find(id)
-	if s == nil {
-		return nil, notHere(id)
-	}
-	return s.dial(ctx)
-}
-
 // send passes a request on, and reads all of it even if the agent doesn't.
-func send(conn net.Conn, body io.Reader) {
+func send(conn io.WriteCloser, body io.Reader) {
 	buf := relayBuffers.Get().(*[64 << 10]byte)
 	defer relayBuffers.Put(buf)
 	var writeErr error

@@ -3,7 +3,6 @@ package node
 import (
 	"context"
 	"errors"
-	"net"
 	"sync"
 	"sync/atomic"
 	"syscall"
@@ -12,9 +11,7 @@ import (
 	"hutch.dev/hutch/internal/fault"
 	"hutch.dev/hutch/internal/guestproto"
 	"hutch.dev/hutch/nodefleet/box"
-	"hutch.dev/hutch/nodefleet/disk"
 	"hutch.dev/hutch/nodefleet/egress"
-	nodev1 "hutch.dev/hutch/proto/hutch/node/v1"
 )
 
 // sandbox is a tenant's box.
@@ -23,7 +20,10 @@ type sandbox struct {
 	// For status reports, which don't wait for mu.
 	known    time.Time
 	starting atomic.Bool
-	restarts atomic.Int32
+	// shown is its claim.
+	shown    atomic.Pointer[claim]
+	idleness idleness
+	calls    calls
 	// door is its slot's, once it has one. New rules don't wait for mu either.
 	door atomic.Pointer[egress.Door]
 
@@ -42,17 +42,6 @@ func notHere(id string) error {
 	return fault.New(fault.SandboxUnreachable, "sandbox %s is not on its node", id)
 }
 
-func startFailed(err error) error {
-	if errors.Is(err, disk.ErrFull) {
-		return fault.New(fault.NoCapacity, "the node has no room for a disk of this size").
-			Because("%v.", err).Remedy("Ask for a smaller disk_mib, or terminate unused sandboxes.")
-	}
-	if e := fault.From(err); e.Code == fault.TemplateNotLoaded || e.Code == fault.TemplateNotReady || e.Code == fault.ImageInvalid {
-		return e
-	}
-	return fault.New(fault.StartFailed, "the sandbox could not be started").Wrap(err)
-}
-
 func (n *Node) find(id string) *sandbox {
 	n.mu.Lock()
 	defer n.mu.Unlock()
@@ -65,97 +54,23 @@ func (n *Node) forget(id string) {
 	delete(n.sandboxes, id)
 }
 
-// register adds s, unless it returns an earlier sandbox of the same id.
-func (n *Node) register(s *sandbox) (earlier *sandbox, err error) {
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	if earlier := n.sandboxes[s.claim.SandboxID]; earlier != nil {
-		return earlier, nil
-	}
-	if len(n.sandboxes) >= n.MaxSandboxes {
-		return nil, fault.New(fault.NoCapacity, "the node already runs its %d sandboxes", n.MaxSandboxes)
-	}
-	n.sandboxes[s.claim.SandboxID] = s
-	return nil, nil
-}
-
-// create starts the sandbox that c describes, or waits for the call that is doing so.
-func (n *Node) create(ctx context.Context, c claim, bundle *nodev1.Bundle, onlyFromPool bool) (fromPool bool, err error) {
-	s := &sandbox{node: n, claim: c, known: time.Now()}
-	s.starting.Store(true)
-	s.mu.Lock()
-	defer s.mu.Unlock()
-
-	for {
-		earlier, err := n.register(s)
-		if err != nil || earlier != nil && earlier.started() {
-			return false, err
-		} else if earlier == nil {
-			break
-		}
-	}
-
-	slot := n.pools.take(c.kind())
-	if fromPool = slot != nil; fromPool || !onlyFromPool {
-		err = s.start(ctx, slot, bundle)
-	}
-	if s.slot == nil {
-		n.forget(c.SandboxID)
-	}
-	s.starting.Store(false)
-	if err != nil {
-		return false, startFailed(err)
-	}
-	return fromPool, nil
-}
-
-// start claims slot or, if that is nil, a new one.
-func (s *sandbox) start(ctx context.Context, slot *slot, bundle *nodev1.Bundle) error {
-	n := s.node
-	if slot == nil {
-		var err error
-		if slot, err = n.pools.startNow(ctx, s.claim.kind()); err != nil {
-			return err
-		}
-	}
-	s.bind(slot)
-	if bundle == nil { // From a replica that knows no egress.
-		bundle = &nodev1.Bundle{}
-	}
-	if err := errors.Join(slot.door.Set(bundle), n.writeClaim(slot.id, s.claim)); err != nil {
-		return errors.Join(err, n.discard(slot))
-	}
-	s.slot, s.given = slot, &egress.Furnishings{}
-	return nil
-}
-
-func (s *sandbox) bind(slot *slot) {
-	slot.door.Claim(s.claim.SandboxID)
-	s.door.Store(slot.door)
-}
-
-// started waits for another call's start of s, and reports whether that succeeded.
-func (s *sandbox) started() bool {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.slot != nil
-}
-
-// dial connects to the agent. If the box has stopped, it is first started again from its files.
-func (s *sandbox) dial(ctx context.Context) (net.Conn, error) {
+// dial opens a call to the agent, which the caller must end. If the box has stopped, it is first started again from its files.
+func (s *sandbox) dial(ctx context.Context) (*call, error) {
+	s.calls.gate.RLock()
+	defer s.calls.gate.RUnlock()
 	var dying box.Box
 	for {
 		b, err := s.running(ctx, dying)
-		var conn net.Conn
+		var c *call
 		if err == nil {
 			// Not under mu: a guest that is slow to answer must not hold up its own termination.
-			if conn, err = b.Dial(ctx); err != nil {
+			if c, err = s.calls.connect(ctx, b); err != nil {
 				err = guestproto.Broken(err)
 			}
 		}
 		// An agent that is dying has closed its socket, and is still alive.
 		if dying != nil || b == nil || !errors.Is(err, syscall.ECONNREFUSED) {
-			return conn, err
+			return c, err
 		}
 		dying = b
 	}
@@ -167,6 +82,8 @@ func (s *sandbox) running(ctx context.Context, dying box.Box) (box.Box, error) {
 	defer s.mu.Unlock()
 	if s.slot == nil {
 		return nil, notHere(s.claim.SandboxID)
+	} else if s.claim.Held != "" {
+		return nil, paused(s.claim.SandboxID)
 	}
 	if b := s.slot.box; b == nil || b == dying || !b.Alive() {
 		if err := s.restart(context.WithoutCancel(ctx)); err != nil {
@@ -189,13 +106,20 @@ func (s *sandbox) restart(ctx context.Context) error {
 	if err := n.boot(ctx, s.slot, t.Spec); err != nil {
 		return err
 	}
-	// Its files must be reached even if they keep its server from starting.
-	if err := runStartup(ctx, s.slot.box, t.startup); err != nil {
-		n.Log.Info("a restarted sandbox did not get ready", "sandbox", s.claim.SandboxID, "error", fault.From(err).Message)
+	if !s.claim.Retired {
+		n.rerunStartup(ctx, s.slot, t, s.claim.SandboxID)
 	}
-	s.claim.Restarts = s.restarts.Add(1)
 	n.Log.Info("restarted a sandbox from its files", "sandbox", s.claim.SandboxID)
-	return n.rewriteClaim(s.slot.id, s.claim)
+	c := s.claim
+	c.Restarts++
+	return s.setClaim(c)
+}
+
+// rerunStartup never fails: a sandbox's files must be reached even if they keep its server from starting.
+func (n *Node) rerunStartup(ctx context.Context, s *slot, t source, sandboxID string) {
+	if err := runStartup(ctx, s.box, t.startup); err != nil {
+		n.Log.Info("a sandbox that started from its files did not get ready", "sandbox", sandboxID, "error", fault.From(err).Message)
+	}
 }
 
 const (
@@ -205,10 +129,14 @@ const (
 	syncPatience = time.Minute
 )
 
-func (s *sandbox) destroy() error {
+// destroy leaves a sandbox that is past epoch, unless that is nil.
+func (s *sandbox) destroy(epoch *int64) error {
+	if epoch == nil {
+		s.calls.cut() // At once, though a snapshot may hold mu.
+	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.slot == nil {
+	if s.slot == nil || epoch != nil && s.claim.Epoch > *epoch {
 		return nil
 	}
 	if err := s.node.discard(s.slot); err != nil {
@@ -226,8 +154,8 @@ func (s *sandbox) halt() error {
 	if s.slot == nil {
 		return nil
 	}
-	if b := s.slot.box; b != nil && b.Alive() {
-		// Only a virtual machine's agent has this call. Elsewhere the cache is the host's.
+	if b := s.slot.box; b != nil && b.Alive() && s.claim.Held == "" {
+		// A kernel sandbox's agent doesn't have this call, as its cache is the host's.
 		err := box.Ask(context.Background(), b, &guestproto.Request{Op: guestproto.OpSync}, syncPatience, nil)
 		if err != nil && !fault.Is(err, fault.AgentUnsupported) {
 			s.node.Log.Warn("halting a sandbox that may not have written all its files", "sandbox", s.claim.SandboxID, "error", err)

@@ -5,12 +5,14 @@ import (
 	"context"
 	"net/http"
 	"runtime"
+	"slices"
 	"time"
 
 	"connectrpc.com/connect"
 	"golang.org/x/sys/unix"
 
 	"hutch.dev/hutch/internal/fault"
+	"hutch.dev/hutch/internal/guestproto"
 	"hutch.dev/hutch/internal/ids"
 	"hutch.dev/hutch/internal/limits"
 	"hutch.dev/hutch/internal/rpcerr"
@@ -27,6 +29,8 @@ func (n *Node) Handler() http.Handler {
 	mux.HandleFunc("PUT /layers/{scope}/{digest}", n.putLayer)
 	mux.HandleFunc("GET /changes/{sandbox}", n.framed(n.writeChanges))
 	mux.HandleFunc("GET /builtin/{digest}", n.framed(n.writeBuiltin))
+	mux.HandleFunc("GET /snapshots/{id}/{part}", n.framed(n.writeSnapshot))
+	mux.HandleFunc("PUT /snapshots/{id}/{part}", n.putSnapshot)
 	return mux
 }
 
@@ -55,20 +59,21 @@ func (s service) CreateSandbox(ctx context.Context, req *nodev1.CreateSandboxReq
 	}
 	c := claim{
 		Runtime: s.info.Name, SandboxID: req.SandboxId, Template: req.TemplateDigest, Image: image, Env: req.Env,
-		Size: box.Size{VCPU: req.Vcpu, MemoryMiB: req.MemoryMib, DiskMiB: req.DiskMib},
+		Size:  box.Size{VCPU: req.Vcpu, MemoryMiB: req.MemoryMib, DiskMiB: req.DiskMib},
+		Epoch: req.Epoch, IdleSeconds: req.IdleSeconds, Retired: req.Retired,
+		Handed: slices.ContainsFunc(req.Bundle.GetLoans(), (*nodev1.Loan).GetDelivered),
 	}
-	c.Version = c.version()
+	for _, v := range req.Volumes {
+		c.Volumes = append(c.Volumes, volume{guestproto.Mount{Path: v.Path, ReadOnly: v.ReadOnly}, v.SizeMib, v.SnapshotId})
+	}
 	// A start is finished even if its caller dies, since another may be waiting for it.
-	fromPool, err := s.create(context.WithoutCancel(ctx), c, req.Bundle, req.OnlyFromPool)
-	if err != nil {
-		return nil, rpcerr.Encode(s.public(err, req.SandboxId), "")
-	}
-	return &nodev1.CreateSandboxResponse{FromPool: fromPool}, nil
+	res, err := s.create(context.WithoutCancel(ctx), c, req)
+	return reply(s, req.SandboxId, res, err)
 }
 
 func (s service) DestroySandbox(_ context.Context, req *nodev1.DestroySandboxRequest) (*nodev1.DestroySandboxResponse, error) {
 	if sandbox := s.find(req.SandboxId); sandbox != nil {
-		if err := sandbox.destroy(); err != nil {
+		if err := sandbox.destroy(req.Epoch); err != nil {
 			return nil, rpcerr.Encode(s.public(err, req.SandboxId), "")
 		}
 	}
@@ -82,13 +87,17 @@ func (s service) GetStatus(context.Context, *nodev1.GetStatusRequest) (*nodev1.G
 		MemoryMib:    hostMemoryMiB(),
 		MaxSandboxes: int32(s.MaxSandboxes),
 		Templates:    s.builtins(), Scopes: s.cache.Scopes(),
-		Sandboxes: map[string]*nodev1.SandboxStatus{},
+		MemoryFit: s.info.MemoryFit, Snapshots: s.shelf.Ages(), ShortOfRoom: s.disks.Room() < s.disks.Capacity()/5,
+		TemplateDigests: s.Templates.Digests(),
+		Sandboxes:       map[string]*nodev1.SandboxStatus{},
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for id, sandbox := range s.sandboxes {
+		c := sandbox.shown.Load()
 		status.Sandboxes[id] = &nodev1.SandboxStatus{
-			Starting: sandbox.starting.Load(), Restarts: sandbox.restarts.Load(), AgeSeconds: time.Since(sandbox.known).Seconds(),
+			Starting: sandbox.starting.Load(), Restarts: c.Restarts, AgeSeconds: time.Since(sandbox.known).Seconds(),
+			Epoch: c.Epoch, Held: c.Held != "", Idle: sandbox.isIdle(),
 		}
 	}
 	return status, nil

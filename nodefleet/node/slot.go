@@ -23,31 +23,49 @@ type slot struct {
 	door *egress.Door
 	// lease is nil for a built-in template.
 	lease *cache.Lease
+	// name is box.Spec's.
+	name    string
+	volumes []volume
+	// offline keeps its box from the network.
+	offline bool
 }
 
 func (n *Node) slotAt(id string) *slot { return &slot{id: id, door: n.egress.NewDoor(n.boxDir(id))} }
 
 // newSlot starts a box on an empty disk, and returns once its template is ready. Rare is box.Spec's.
-func (n *Node) newSlot(ctx context.Context, of kind, rare bool) (_ *slot, err error) {
-	id := ids.New()
-	if err := os.Mkdir(n.boxDir(id), 0o700); err != nil {
-		return nil, err
-	}
-	s := n.slotAt(id)
-	var t source
-	if s.lease, err = n.hold(of.image); err == nil {
-		t, err = n.source(ctx, of, s.lease)
-	}
-	if t.Fresh, t.Rare = true, rare; err == nil {
-		err = n.boot(ctx, s, t.Spec)
-	}
-	if err == nil {
-		err = runStartup(ctx, s.box, t.startup)
-	}
+func (n *Node) newSlot(ctx context.Context, of kind, rare bool) (*slot, error) {
+	s, t, err := n.makeSlot(ctx, of, func(_ *slot, spec *box.Spec) error {
+		spec.Fresh, spec.Rare = true, rare
+		return nil
+	})
 	if err != nil {
+		return nil, err
+	} else if err := runStartup(ctx, s.box, t.startup); err != nil {
 		return nil, errors.Join(err, n.discard(s))
 	}
 	return s, nil
+}
+
+// makeSlot starts a box that prepare has readied the disks and the spec of.
+func (n *Node) makeSlot(ctx context.Context, of kind, prepare func(*slot, *box.Spec) error) (_ *slot, t source, err error) {
+	id := ids.New()
+	if err := os.Mkdir(n.boxDir(id), 0o700); err != nil {
+		return nil, t, err
+	}
+	s := n.slotAt(id)
+	if s.lease, err = n.hold(of.image); err == nil {
+		t, err = n.source(ctx, of, s.lease)
+	}
+	if err == nil {
+		err = prepare(s, &t.Spec)
+	}
+	if err == nil {
+		err = n.boot(ctx, s, t.Spec)
+	}
+	if err != nil {
+		return nil, t, errors.Join(err, n.discard(s))
+	}
+	return s, t, nil
 }
 
 // boot completes spec, and starts the slot's box.
@@ -58,7 +76,7 @@ func (n *Node) boot(ctx context.Context, s *slot, spec box.Spec) (err error) {
 	case <-ctx.Done():
 		return ctx.Err()
 	}
-	spec.ID, spec.Dir, spec.Disks = s.id, n.boxDir(s.id), n.disks
+	spec.ID, spec.Name, spec.Dir, spec.Disks = s.id, s.name, n.boxDir(s.id), n.disks
 	spec.Aside = func(wait func()) {
 		<-n.starts
 		wait()
@@ -73,6 +91,14 @@ func (n *Node) boot(ctx context.Context, s *slot, spec box.Spec) (err error) {
 		return fmt.Errorf("disk: %w", err)
 	}
 	defer spec.Disk.Close()
+	for i, v := range s.volumes {
+		image, err := n.disks.Open(ctx, volumeID(s.id, i))
+		if err != nil {
+			return fmt.Errorf("volume: %w", err)
+		}
+		defer image.Close()
+		spec.Volumes = append(spec.Volumes, box.Volume{Mount: v.Mount, Image: image, ID: volumeID(s.id, i)})
+	}
 	if s.box, err = n.Runtime.Start(ctx, spec); err != nil {
 		return err
 	}
@@ -85,7 +111,7 @@ func (n *Node) boot(ctx context.Context, s *slot, spec box.Spec) (err error) {
 // connect gives the slot's box its way out.
 func (s *slot) connect() error {
 	networked, ok := s.box.(box.Networked)
-	if !ok {
+	if !ok || s.offline {
 		return nil
 	}
 	namespace, err := networked.Network()
@@ -105,7 +131,11 @@ func (n *Node) stop(s *slot) error {
 		}
 		s.box = nil
 	}
-	return n.disks.Settle(context.Background(), s.id)
+	err := n.disks.Settle(context.Background(), s.id)
+	for i := range s.volumes {
+		err = errors.Join(err, n.disks.Settle(context.Background(), volumeID(s.id, i)))
+	}
+	return err
 }
 
 // discard frees all of a slot.
@@ -119,6 +149,16 @@ func (n *Node) discard(s *slot) error {
 		return err
 	}
 	s.lease.Release()
+	// They are made in order, and removed from the last, as a slot without a claim doesn't say how many it has.
+	count := 0
+	for n.disks.Has(volumeID(s.id, count)) {
+		count++
+	}
+	for ; count > 0; count-- {
+		if err := n.disks.Remove(volumeID(s.id, count-1)); err != nil {
+			return err
+		}
+	}
 	if err := n.disks.Remove(s.id); err != nil {
 		return err
 	}

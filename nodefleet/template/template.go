@@ -58,3 +58,14 @@ func (c Cache) Find(ref string) (*Template, error) {
 	t.RootFS = filepath.Join(string(c), t.Digest, "rootfs")
 	return &t, nil
 }
+
+// Digests returns those of all the templates in the cache, earlier builds included.
+func (c Cache) Digests() (digests []string) {
+	entries, _ := os.ReadDir(string(c))
+	for _, entry := range entries {
+		if entry.IsDir() {
+			digests = append(digests, entry.Name())
+		}
+	}
+	return digests
+}

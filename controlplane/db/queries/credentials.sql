@@ -22,3 +22,6 @@ ORDER BY created_at DESC, id DESC LIMIT @page_size;
 UPDATE credentials SET revoked_at = coalesce(revoked_at, now())
 WHERE org_id = @org_id AND id = @id AND kind = @kind AND (kind = 'key' OR account_id = @account_id)
 RETURNING *;
+
+-- name: GetCredentialDigest :one
+SELECT digest FROM credentials WHERE org_id = $1 AND id = $2;

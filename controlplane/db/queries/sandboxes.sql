@@ -1,18 +1,26 @@
--- As running, in the hope of a pooled box. With an idempotency key that is taken, returns the earlier sandbox.
+-- As running, in the hope of a pooled box, unless it is starting. With an idempotency key that is taken, returns the earlier sandbox.
 -- name: InsertSandbox :one
 INSERT INTO sandboxes (id, org_id, project, created_by, node, state, template, template_digest, runtime, tier, capabilities,
     vcpu, memory_mib, disk_mib, metadata, idempotency_key, request_digest, network, loans, created_epoch,
-    image, template_object, build, timeout_seconds, expires_at)
-VALUES (@id, @org_id, @project, @created_by, @node, 'running', @template, @template_digest, @runtime, @tier, @capabilities,
+    image, template_object, build, timeout_seconds, expires_at, on_timeout, idle_seconds, retention_seconds, node_labels,
+    origin_id, parent_id, fork_key, fork_index, fork_root, fork_budget, inherit_secrets,
+    workspace_id, workspace, revision_id, filled, moves_head, output, volumes)
+VALUES (@id, @org_id, @project, @created_by, @node, CASE WHEN sqlc.arg(starting)::boolean THEN 'starting' ELSE 'running' END, @template, @template_digest, @runtime, @tier, @capabilities,
     @vcpu, @memory_mib, @disk_mib, @metadata, @idempotency_key, @request_digest,
     coalesce(sqlc.narg(network)::jsonb, '{"mode": "allowlist"}'), coalesce(sqlc.narg(loans)::jsonb, '[]'), (SELECT o.policy_epoch FROM orgs o WHERE o.id = @org_id),
-    @image, @template_object, @build, @timeout_seconds::integer, now() + make_interval(secs => @timeout_seconds::integer))
+    @image, @template_object, @build, @timeout_seconds::integer, now() + make_interval(secs => @timeout_seconds::integer + CASE WHEN sqlc.arg(starting)::boolean THEN 6 * 3600 ELSE 0 END),
+    @on_timeout, @idle_seconds, @retention_seconds, @node_labels, @origin_id, @parent_id, @fork_key, @fork_index, @fork_root, @fork_budget, @inherit_secrets,
+    @workspace_id, @workspace, @revision_id, @filled, @moves_head, @output, coalesce(sqlc.narg(volumes)::jsonb, '[]'))
 ON CONFLICT (org_id, project, idempotency_key) WHERE idempotency_key IS NOT NULL
 DO UPDATE SET restarts = sandboxes.restarts
 RETURNING *;
 
 -- name: GetSandbox :one
 SELECT * FROM sandboxes WHERE org_id = $1 AND project = $2 AND id = $3;
+
+-- For a question from inside, which has no org to go by.
+-- name: GetSandboxOnNode :one
+SELECT * FROM sandboxes WHERE id = $1 AND node = $2 AND ended_at IS NULL;
 
 -- name: GetSandboxByIdempotencyKey :one
 SELECT * FROM sandboxes WHERE org_id = $1 AND project = $2 AND idempotency_key = $3;
@@ -28,17 +36,20 @@ ORDER BY created_at DESC, id DESC LIMIT @page_size;
 
 -- Leaves a sandbox that has ended, or is due to, as it is.
 -- name: SetSandboxTimeout :one
-UPDATE sandboxes SET expires_at = CASE
-    WHEN end_reason = '' AND expires_at > now() THEN now() + make_interval(secs => @timeout_seconds::integer)
-    ELSE expires_at END
+UPDATE sandboxes SET timeout_seconds = @timeout_seconds::integer,
+    seconds_left = CASE WHEN seconds_left IS NOT NULL THEN @timeout_seconds::integer END,
+    expires_at = CASE WHEN end_reason = '' AND seconds_left IS NULL AND (expires_at > now() OR on_timeout = 'pause')
+        THEN now() + make_interval(secs => @timeout_seconds::integer) ELSE expires_at END
 WHERE org_id = @org_id AND project = @project AND id = @id
 RETURNING *;
 
--- Between starting and running; an ending sandbox is left as it is. Its timeout counts from when it runs.
+-- Between starting and running; one that has moved on is left as it is. Its timeout counts from when it runs.
 -- Needn't wait for the disk: if this is lost, the reconciler learns the state from the node.
 -- name: SetSandboxState :one
-UPDATE sandboxes SET state = CASE end_reason WHEN '' THEN @state::text ELSE state END,
-    expires_at = CASE WHEN end_reason <> '' OR state = @state OR timeout_seconds IS NULL THEN expires_at
+UPDATE sandboxes SET state = CASE WHEN end_reason = '' AND epoch = 0 THEN @state::text ELSE state END,
+    restored = CASE WHEN epoch = 0 AND @restored::text <> '' THEN @restored ELSE restored END,
+    restored_note = CASE WHEN epoch = 0 AND @restored <> '' THEN @note ELSE restored_note END,
+    expires_at = CASE WHEN end_reason <> '' OR epoch > 0 OR state = @state OR timeout_seconds IS NULL THEN expires_at
         ELSE now() + make_interval(secs => timeout_seconds + CASE @state WHEN 'starting' THEN 6 * 3600 ELSE 0 END) END
 WHERE org_id = @org_id AND id = @id AND set_config('synchronous_commit', 'off', true) IS NOT NULL
 RETURNING *;
@@ -50,7 +61,8 @@ UPDATE sandboxes SET attended_at = now() WHERE org_id = $1 AND id = $2;
 -- name: MarkSandboxTerminating :one
 UPDATE sandboxes SET
     state = CASE end_reason WHEN '' THEN 'terminating' ELSE state END,
-    end_reason = CASE WHEN end_reason <> '' THEN end_reason WHEN expires_at <= now() THEN 'timeout' ELSE @reason::text END
+    end_reason = CASE WHEN end_reason <> '' THEN end_reason WHEN expires_at <= now() AND on_timeout = 'terminate' THEN 'timeout' ELSE @reason::text END,
+    discard = discard OR @discard::boolean AND ended_at IS NULL
 WHERE org_id = @org_id AND project = @project AND id = @id
 RETURNING *;
 
@@ -62,27 +74,30 @@ RETURNING *;
 -- Only if nothing has happened to it since the reconciler looked.
 -- name: AbandonSandbox :one
 UPDATE sandboxes SET state = 'terminating', end_reason = @reason
-WHERE org_id = @org_id AND id = @id AND state = @state
+WHERE org_id = @org_id AND id = @id AND state = @state AND epoch = @epoch
 RETURNING *;
 
--- The idempotency key of a sandbox that never started is given back, so that a retry can succeed.
+-- The idempotency keys of a sandbox that never started are given back, so that a retry can succeed.
 -- name: MarkSandboxTerminated :one
 UPDATE sandboxes SET state = 'terminated', ended_at = coalesce(ended_at, now()),
     loans = (SELECT coalesce(jsonb_agg(loan - 'sealed'), '[]') FROM jsonb_array_elements(loans) loan),
-    idempotency_key = CASE end_reason WHEN 'start_failed' THEN NULL ELSE idempotency_key END
-WHERE org_id = $1 AND id = $2
+    idempotency_key = CASE end_reason WHEN 'start_failed' THEN NULL ELSE idempotency_key END,
+    fork_key = CASE end_reason WHEN 'start_failed' THEN NULL ELSE fork_key END, save_error = CASE WHEN ended_at IS NULL THEN @save_error ELSE save_error END
+WHERE org_id = @org_id AND id = @id
 RETURNING *;
 
 -- name: SetSandboxRestarts :exec
 UPDATE sandboxes SET restarts = $3 WHERE org_id = $1 AND id = $2;
 
 -- name: ListNodeSandboxes :many
-SELECT id, org_id, project, state, restarts, (extract(epoch FROM now() - coalesce(attended_at, created_at)))::float8 AS age_seconds
-FROM sandboxes WHERE node = $1 AND ended_at IS NULL;
+SELECT id, org_id, project, state, restarts, epoch, (workspace_id <> '' AND NOT filled)::boolean AS unfilled,
+    (extract(epoch FROM now() - coalesce(attended_at, created_at)))::float8 AS age_seconds
+FROM sandboxes WHERE node = $1 AND ended_at IS NULL AND state <> 'paused';
 
 -- name: ListExpiredSandboxes :many
-SELECT id, org_id, project FROM sandboxes
-WHERE node = $1 AND ended_at IS NULL AND end_reason = '' AND expires_at <= now();
+SELECT id, org_id, project, on_timeout FROM sandboxes
+WHERE node = $1 AND ended_at IS NULL AND state <> 'paused' AND end_reason = '' AND expires_at <= now();
 
 -- name: FilterLiveSandboxes :many
-SELECT id FROM sandboxes WHERE id = ANY (@ids::text[]) AND node = @node AND ended_at IS NULL;
+SELECT s.id, s.state, coalesce(n.frozen, false)::boolean AS frozen FROM sandboxes s LEFT JOIN snapshots n ON n.id = s.pause_id
+WHERE s.id = ANY (@ids::text[]) AND s.node = @node AND s.ended_at IS NULL;

@@ -87,6 +87,10 @@ WITH gone AS (
           AND NOT EXISTS (SELECT FROM store_memos m WHERE m.scope = o.scope AND m.object = o.name)
           AND NOT EXISTS (SELECT FROM templates t WHERE t.scope = o.scope AND t.object = o.name)
           AND NOT EXISTS (SELECT FROM sandboxes s WHERE s.template_object = o.name AND s.ended_at IS NULL AND s.template_object <> '')
+          AND NOT EXISTS (SELECT FROM snapshots n WHERE n.template_object = o.name AND n.template_object <> '')
+          AND NOT EXISTS (SELECT FROM snapshots n WHERE n.scope = o.scope AND n.files_object = o.name)
+          AND NOT EXISTS (SELECT FROM snapshots n WHERE n.scope = o.scope AND n.memory_object = o.name)
+          AND NOT EXISTS (SELECT FROM revisions r WHERE r.scope = o.scope AND r.object = o.name)
         LIMIT 10000 FOR UPDATE OF o SKIP LOCKED)
     RETURNING size
 )
@@ -105,11 +109,16 @@ DELETE FROM store_trash WHERE location = ANY (@locations::text[]);
 SELECT scope FROM store_keys WHERE org_id = $1 FOR UPDATE;
 
 -- name: CountSandboxesInStore :one
-SELECT count(*) FROM sandboxes WHERE org_id = $1 AND end_reason = '' AND (template_object <> '' OR build);
+SELECT count(*) FROM sandboxes WHERE org_id = $1 AND end_reason = '' AND (template_object <> '' OR build)
+   OR org_id = $1 AND ended_at IS NULL AND NOT discard AND (pause_id <> '' OR workspace_id <> '' OR volumes <> '[]');
 
 -- name: ShredReferences :exec
 WITH t AS (DELETE FROM templates WHERE templates.scope = $1), m AS (DELETE FROM store_memos WHERE store_memos.scope = $1)
 DELETE FROM store_links WHERE store_links.scope = $1;
+
+-- name: ShredWork :exec
+WITH w AS (DELETE FROM workspaces WHERE workspaces.org_id = $1), v AS (DELETE FROM volumes WHERE volumes.org_id = $1)
+DELETE FROM snapshots WHERE snapshots.org_id = $1;
 
 -- name: ShredKey :exec
 WITH o AS (DELETE FROM store_objects WHERE store_objects.scope = $1)

@@ -6,19 +6,19 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
-	"os"
 	"sync"
 	"time"
 
 	"hutch.dev/hutch/internal/fault"
 	"hutch.dev/hutch/internal/guestproto"
+	"hutch.dev/hutch/internal/line"
 )
 
 // Call is a request, and the way to answer it.
 type Call struct {
 	guestproto.Request
 
-	conn   *os.File
+	conn   line.Conn
 	frames *guestproto.Reader
 	upload []byte
 	ended  bool
@@ -29,7 +29,7 @@ type Call struct {
 }
 
 // Accept reads the request that opens a connection.
-func Accept(conn *os.File) (*Call, error) {
+func Accept(conn line.Conn) (*Call, error) {
 	c := &Call{conn: conn, frames: guestproto.NewReader(conn, guestproto.MaxRequest)}
 	_ = conn.SetReadDeadline(time.Now().Add(time.Minute))
 	kind, payload, err := c.frames.Next()

@@ -22,6 +22,10 @@ import (
 // secondRun is in the environment once the agent has exec'd itself.
 const secondRun = "HUTCH_ENTERED"
 
+// FDSelf is package self's listener, which has to be made while /dev can still be written. It is above all that the
+// boot message brings, and within the descriptor table that a process starts with.
+const FDSelf = 63
+
 // Enter sets the sandbox up as the node asks, and returns how commands are to run in it.
 //
 // Halfway, it execs this program again. Landlock restricts one thread, and threads restricted one by one would each
@@ -45,7 +49,7 @@ func firstHalf() error {
 		return err
 	}
 	err = apply(boot,
-		step{"mounts", func() error { return enterRoot(fds[slices.Index(boot.Files, guestproto.RoleRoot)], boot) }},
+		step{"mounts", func() error { return enterRoot(boot, fds) }},
 		step{guestproto.LayerMasks, maskProc},
 		step{"identity", func() error { return setup.SetIdentity(boot.Identity) }},
 		step{"domain name", func() error { return unix.Setdomainname([]byte("(none)")) }},
@@ -131,7 +135,7 @@ func adopt(boot *guestproto.Boot, fds []int) (config process.Config) {
 	config.Work.CloneKey, config.Rescue.CloneKey = boot.CloneKey, boot.CloneKey
 	for i, fd := range fds {
 		switch boot.Files[i] {
-		case guestproto.RoleRoot:
+		case guestproto.RoleRoot, guestproto.RoleVolume:
 			unix.Close(fd)
 		case guestproto.RoleWorkTasks:
 			config.Work.Tasks = append(config.Work.Tasks, fd)

@@ -3,10 +3,12 @@ package jail
 import (
 	"errors"
 	"fmt"
+	"slices"
 
 	"golang.org/x/sys/unix"
 
 	"hutch.dev/hutch/internal/guestproto"
+	"hutch.dev/hutch/nodefleet/guest/self"
 	"hutch.dev/hutch/nodefleet/guest/setup"
 )
 
@@ -26,7 +28,8 @@ var (
 
 // enterRoot makes root the only filesystem. Paths in it are the workload's, so none is followed
 // until the host's are out of reach.
-func enterRoot(root int, boot *guestproto.Boot) error {
+func enterRoot(boot *guestproto.Boot, fds []int) error {
+	root := fds[slices.Index(boot.Files, guestproto.RoleRoot)]
 	// A new /proc is allowed only while the host's is still in view.
 	proc, err := newProc()
 	if err != nil {
@@ -55,7 +58,18 @@ func enterRoot(root int, boot *guestproto.Boot) error {
 		s.readOnly(device) // It still takes writes, but its times, which are the host's, can't be set.
 	}
 	s.FurnishDev(boot.MemoryMiB)
+	s.Do("own socket", func() error {
+		listener, err := self.Listen()
+		if err != nil {
+			return err
+		}
+		return unix.Dup3(listener, FDSelf, 0)
+	})
 	s.readOnly("/dev")
+	for i, volume := range boot.Volumes {
+		s.Mkdir(volume.Path)
+		s.attach(fds[slices.Index(boot.Files, guestproto.RoleVolume)+i], volume.Path)
+	}
 
 	s.StandInSys(boot.CPUs)
 	s.readOnly("/sys")

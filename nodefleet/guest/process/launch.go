@@ -132,7 +132,7 @@ func (t *Table) newCommand(req *guestproto.Request, user string) *command {
 		table: t, background: req.Op == guestproto.OpStart, before: t.Gauge.Read(),
 		launched: make(chan struct{}), readers: map[*reader]struct{}{},
 		info: guestproto.Process{
-			ID: req.ProcessID, User: strings.Clone(user), Terminal: req.Terminal != nil, StartedAt: time.Now().UnixNano(),
+			ID: req.ProcessID, User: strings.Clone(user), Terminal: req.Terminal != nil, StartedAt: time.Now().UnixNano(), Foreground: req.Op != guestproto.OpStart,
 			Command: strings.Clone(strings.ToValidUTF8(text[:min(len(text), limits.KiB)], "")),
 		},
 	}

@@ -6,7 +6,9 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"math"
+	"os"
 	"slices"
 	"strconv"
 
@@ -16,26 +18,72 @@ import (
 	"hutch.dev/hutch/internal/limits"
 	"hutch.dev/hutch/nodefleet/guest"
 	"hutch.dev/hutch/nodefleet/guest/account"
+	"hutch.dev/hutch/nodefleet/guest/call"
 	"hutch.dev/hutch/nodefleet/guest/process"
+	"hutch.dev/hutch/nodefleet/guest/self"
 	"hutch.dev/hutch/nodefleet/guest/setup"
 	"hutch.dev/hutch/nodefleet/guest/spawn"
 )
 
 // Run sets the sandbox up and serves calls. It returns only if either fails.
 func Run() error {
+	if os.Getenv(copied) == "" {
+		return setup.Report(guestproto.FDBoot, runCopy())
+	}
 	config, err := enter()
+	listener := -1
+	if err == nil {
+		listener, err = self.Listen()
+	}
 	if err != nil {
 		return setup.Report(guestproto.FDBoot, err)
 	}
-	agent := guest.New(config, guest.WithAccept(receiveCall))
+	own := self.Serve(listener)
+	flush := func(wanted bool) error {
+		if wanted {
+			unix.Sync()
+		}
+		return nil
+	}
+	agent := guest.New(config, guest.WithAccept(receiveCall), guest.WithParking(flush), guest.WithRetired(func() error { return flush(true) }),
+		guest.WithHandler(guestproto.OpSync, func(*call.Call) error { return flush(true) }),
+		guest.WithHandler(guestproto.OpRenew, func(in *call.Call) error {
+			defer own.AskAgain()
+			return setup.Renew(in, nil)
+		}))
 	if err := setup.Report(guestproto.FDBoot, nil); err != nil {
 		return err
 	}
-	return agent.Serve(guestproto.FDListener)
+	return agent.Serve(guestproto.FDDoor)
+}
+
+// copied is in the environment once the agent runs from gVisor's memory.
+const copied = "HUTCH_COPIED"
+
+// runCopy execs a copy of this program. A checkpoint doesn't hold the host's file that it was started from.
+func runCopy() error {
+	program, err := os.Open("/proc/self/exe")
+	if err != nil {
+		return err
+	}
+	fd, err := unix.MemfdCreate("hutch-guest", unix.MFD_CLOEXEC|unix.MFD_ALLOW_SEALING)
+	if err != nil {
+		return err
+	}
+	duplicate := os.NewFile(uintptr(fd), "copy")
+	defer duplicate.Close()
+	if _, err := io.CopyBuffer(struct{ io.Writer }{duplicate}, struct{ io.Reader }{program}, make([]byte, 256*limits.KiB)); err != nil {
+		return err
+	}
+	if _, err := unix.FcntlInt(uintptr(fd), unix.F_ADD_SEALS, unix.F_SEAL_SEAL|unix.F_SEAL_WRITE|unix.F_SEAL_GROW|unix.F_SEAL_SHRINK); err != nil {
+		return err
+	}
+	return unix.Exec(fmt.Sprintf("/proc/self/fd/%d", fd), os.Args, append(os.Environ(), copied+"=1"))
 }
 
 func enter() (config process.Config, err error) {
 	unix.Umask(0o022)
+	_ = os.WriteFile("/proc/self/comm", []byte("hutch-guest"), 0)
 	message := make([]byte, limits.MiB)
 	n, err := unix.Read(guestproto.FDBoot, message)
 	var boot guestproto.Boot
@@ -93,6 +141,13 @@ func mount(boot *guestproto.Boot) error {
 		return nil
 	})
 	s.Mount("tmpfs", "/dev/shm", unix.MS_NOSUID|unix.MS_NODEV, fmt.Sprintf("mode=1777,size=%d", int(limits.SharedMemoryMiB(boot.MemoryMiB))*limits.MiB))
+	for i, volume := range boot.Volumes {
+		staged := guestproto.StagedVolume(i)
+		s.Mkdir(volume.Path)
+		s.Do(volume.Path, func() error {
+			return errors.Join(unix.Mount(staged, volume.Path, "", unix.MS_BIND, ""), unix.Unmount(staged, 0), unix.Rmdir(staged))
+		})
+	}
 	s.StandInSys(boot.CPUs)
 	s.Do("/sys", func() error { return unix.Mount("", "/sys", "", unix.MS_REMOUNT|unix.MS_RDONLY|setup.Inert, "") })
 	return s.Err

@@ -39,7 +39,7 @@ func (s *Steps) Write(name, content string) {
 
 // overwrite is Write without emptying the file first, after which ext4 would write it out at once.
 func (s *Steps) overwrite(name, content string) {
-	fd := s.Open(name, unix.O_WRONLY|unix.O_CREAT)
+	fd := s.Open(name, unix.O_WRONLY|unix.O_CREAT|unix.O_NONBLOCK)
 	s.Do(name, func() error {
 		defer unix.Close(fd)
 		_, err := unix.Write(fd, []byte(content))
@@ -94,18 +94,28 @@ func (s *Steps) StandInSys(cpus []int) {
 // SetIdentity gives the sandbox its own name, and on its first boot the files that go with it.
 func SetIdentity(id guestproto.Identity) error {
 	var s Steps
-	s.Do("hostname", func() error { return unix.Sethostname([]byte(id.Hostname)) })
+	// gVisor has it from runsc, which renames a restored sandbox only if that has never named itself.
+	if name, _ := os.Hostname(); name != id.Hostname {
+		s.Do("hostname", func() error { return unix.Sethostname([]byte(id.Hostname)) })
+	}
 	if id.Fresh {
 		s.Mkdir("/etc")
 		s.overwrite("/etc/hostname", id.Hostname+"\n")
 		s.overwrite("/etc/machine-id", id.MachineID+"\n")
+	}
+	if id.Former != "" {
+		// The rest of it is the workload's.
+		if hosts := start("/etc/hosts", limits.MiB); strings.Contains(hosts, id.Former) && len(hosts) < limits.MiB {
+			s.overwrite("/etc/hosts", strings.ReplaceAll(hosts, id.Former, id.Hostname))
+		}
+	} else if id.Fresh {
 		s.overwrite("/etc/hosts", "127.0.0.1\tlocalhost\n::1\tlocalhost ip6-localhost ip6-loopback\n127.0.1.1\t"+id.Hostname+"\n")
 	}
 	// Also where it is missing, as on a disk from a Hutch whose sandboxes had no network. That disk may be full.
 	const resolvConf = "/etc/resolv.conf"
 	gateway := guestproto.SandboxNetwork.Gateway
 	resolver := fmt.Sprintf("nameserver %d.%d.%d.%d\n", gateway[0], gateway[1], gateway[2], gateway[3])
-	if id.Fresh {
+	if id.Fresh && id.Former == "" {
 		s.overwrite(resolvConf, resolver)
 	} else {
 		_ = create(resolvConf, []byte(resolver))

@@ -8,7 +8,6 @@ import (
 
 	"hutch.dev/hutch/internal/guestproto"
 	"hutch.dev/hutch/internal/limits"
-	"hutch.dev/hutch/nodefleet/guest/process"
 	"hutch.dev/hutch/nodefleet/guest/setup"
 )
 
@@ -57,7 +56,8 @@ func mountSystem(memoryMiB int32) error {
 
 // limitCommands puts commands under the same limits as in a kernel sandbox. The machine's memory beyond
 // theirs is its kernel's and the agent's.
-func limitCommands(config *process.Config, boot *guestproto.Boot) error {
+func (m *machine) limitCommands(boot *guestproto.Boot) error {
+	config := &m.config
 	const top, work = "/sys/fs/cgroup", "/sys/fs/cgroup/work"
 	var s setup.Steps
 	s.Mount("cgroup2", top, setup.Inert, "")
@@ -65,6 +65,7 @@ func limitCommands(config *process.Config, boot *guestproto.Boot) error {
 	s.Mkdir(work)
 	s.Write(work+"/memory.max", strconv.Itoa(int(boot.MemoryMiB)*limits.MiB))
 	s.Write(work+"/cgroup.subtree_control", "+cpu +pids")
+	m.work = s.Open(work, unix.O_PATH)
 	leaf := func(dir string, processes int) int {
 		s.Mkdir(dir)
 		s.Write(dir+"/pids.max", strconv.Itoa(processes))

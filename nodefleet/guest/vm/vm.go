@@ -18,6 +18,7 @@ import (
 	"hutch.dev/hutch/nodefleet/guest/call"
 	"hutch.dev/hutch/nodefleet/guest/changes"
 	"hutch.dev/hutch/nodefleet/guest/process"
+	"hutch.dev/hutch/nodefleet/guest/self"
 	"hutch.dev/hutch/nodefleet/guest/setup"
 )
 
@@ -39,13 +40,19 @@ func Run() error {
 	if err != nil {
 		return err
 	}
-	config, upper, err := enter(control)
+	m, err := enter(control)
 	if err != nil {
 		return setup.Report(control, err)
 	}
-	agent := guest.New(config, guest.WithAccept(acceptFromHost), guest.WithLinger(), guest.WithSync(),
+	own := self.Serve(m.self)
+	renew := func(in *call.Call) error {
+		defer own.AskAgain()
+		return setup.Renew(in, renewKernel)
+	}
+	agent := guest.New(m.config, guest.WithParking(m.standStill), guest.WithRetired(m.closeVolumes),
+		guest.WithAccept(acceptFromHost), guest.WithLinger(), guest.WithSync(),
 		guest.WithHandler(guestproto.OpRenew, renew),
-		guest.WithHandler(guestproto.OpChanges, func(in *call.Call) error { return changes.Write(in, upper, in.Skip...) }),
+		guest.WithHandler(guestproto.OpChanges, func(in *call.Call) error { return changes.Write(in, m.upper, in.Skip...) }),
 		guest.WithHandler(guestproto.OpSync, func(*call.Call) error { unix.Sync(); return nil }))
 	if err := setup.Report(control, nil); err != nil {
 		return err
@@ -109,13 +116,20 @@ func (fd socketReader) Read(p []byte) (int, error) {
 	}
 }
 
-// enter also returns the overlay's upper directory, in a build.
-func enter(control int) (config process.Config, upper int, err error) {
+// machine is what a start leaves for the agent.
+type machine struct {
+	config process.Config
+	// These are descriptors: of the overlay's upper directory in a build, the commands' cgroup, and package self's socket.
+	upper, work, self int
+	volumes           []guestproto.Mount
+}
+
+func enter(control int) (m machine, err error) {
 	var boot guestproto.Boot
 	if err := json.NewDecoder(socketReader(control)).Decode(&boot); err != nil {
-		return config, -1, fmt.Errorf("receive the boot message: %w", err)
+		return m, fmt.Errorf("receive the boot message: %w", err)
 	}
-	config = setup.Config(&boot)
+	m.config, m.volumes = setup.Config(&boot), boot.Volumes
 	capabilities := setup.MachineCaps
 	var s setup.Steps
 	if boot.Image.Docker {
@@ -125,16 +139,21 @@ func enter(control int) (config process.Config, upper int, err error) {
 	}
 	s.Do("free the initramfs", func() error { return os.RemoveAll("/" + guestproto.DockerModuleDir) })
 	s.Do("root filesystem", func() (err error) {
-		upper, err = enterRoot(&boot)
+		m.upper, err = enterRoot(&boot)
 		return err
 	})
 	s.Do("mounts", func() error { return mountSystem(boot.MemoryMiB) })
-	s.Do("cgroups", func() error { return limitCommands(&config, &boot) })
+	s.Do("volumes", m.mountVolumes)
+	s.Do("own socket", func() (err error) {
+		m.self, err = self.Listen()
+		return err
+	})
+	s.Do("cgroups", func() error { return m.limitCommands(&boot) })
 	s.Do("settings", tune)
 	s.Do("network", func() error { return setNetwork(boot.Network) })
 	s.Do("limits", setup.GuardLimits)
 	s.Do("capabilities", func() error { return setup.DropCapabilities(capabilities) })
 	s.Do("signals", setup.DropSignalHandlers)
-	config.Users = account.NewBook(boot.Image)
-	return config, upper, s.Err
+	m.config.Users = account.NewBook(boot.Image)
+	return m, s.Err
 }

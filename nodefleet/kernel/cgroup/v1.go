@@ -11,7 +11,7 @@ import (
 	"hutch.dev/hutch/internal/guestproto"
 )
 
-var v1Controllers = []string{"memory", "cpu", "pids", "blkio", "freezer"}
+var v1Controllers = []string{"memory", "cpu", "cpuacct", "pids", "blkio", "freezer"}
 
 // v1 puts sandboxes beneath the node's own cgroups. The agent stays in the sandbox's, and commands join
 // "work" below it. A rescue command has its own pids cgroup, and competes for CPU with "work" as a whole.

@@ -23,6 +23,56 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
+type Memory int32
+
+const (
+	// As much as can be had.
+	Memory_MEMORY_UNSPECIFIED Memory = 0
+	Memory_MEMORY_REQUIRED    Memory = 1
+	Memory_MEMORY_NONE        Memory = 2
+)
+
+// Enum value maps for Memory.
+var (
+	Memory_name = map[int32]string{
+		0: "MEMORY_UNSPECIFIED",
+		1: "MEMORY_REQUIRED",
+		2: "MEMORY_NONE",
+	}
+	Memory_value = map[string]int32{
+		"MEMORY_UNSPECIFIED": 0,
+		"MEMORY_REQUIRED":    1,
+		"MEMORY_NONE":        2,
+	}
+)
+
+func (x Memory) Enum() *Memory {
+	p := new(Memory)
+	*p = x
+	return p
+}
+
+func (x Memory) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (Memory) Descriptor() protoreflect.EnumDescriptor {
+	return file_hutch_node_v1_node_proto_enumTypes[0].Descriptor()
+}
+
+func (Memory) Type() protoreflect.EnumType {
+	return &file_hutch_node_v1_node_proto_enumTypes[0]
+}
+
+func (x Memory) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use Memory.Descriptor instead.
+func (Memory) EnumDescriptor() ([]byte, []int) {
+	return file_hutch_node_v1_node_proto_rawDescGZIP(), []int{0}
+}
+
 type CreateSandboxRequest struct {
 	state          protoimpl.MessageState `protogen:"open.v1"`
 	SandboxId      string                 `protobuf:"bytes,1,opt,name=sandbox_id,json=sandboxId,proto3" json:"sandbox_id,omitempty"`
@@ -38,7 +88,16 @@ type CreateSandboxRequest struct {
 	// Without one, the sandbox reaches nothing.
 	Bundle *Bundle `protobuf:"bytes,9,opt,name=bundle,proto3" json:"bundle,omitempty"`
 	// Set unless the template is built in. The error is template_not_loaded if the node lacks one of its layers.
-	Template      *Template `protobuf:"bytes,10,opt,name=template,proto3" json:"template,omitempty"`
+	Template *Template `protobuf:"bytes,10,opt,name=template,proto3" json:"template,omitempty"`
+	// With a later epoch than the node has, the sandbox is replaced, or released if it is held at this snapshot.
+	Epoch       int64 `protobuf:"varint,11,opt,name=epoch,proto3" json:"epoch,omitempty"`
+	IdleSeconds int32 `protobuf:"varint,12,opt,name=idle_seconds,json=idleSeconds,proto3" json:"idle_seconds,omitempty"`
+	// The error is snapshot_not_loaded if the node lacks the files of this one, or of a volume's.
+	SnapshotId string    `protobuf:"bytes,13,opt,name=snapshot_id,json=snapshotId,proto3" json:"snapshot_id,omitempty"`
+	Memory     Memory    `protobuf:"varint,14,opt,name=memory,proto3,enum=hutch.node.v1.Memory" json:"memory,omitempty"`
+	Volumes    []*Volume `protobuf:"bytes,15,rep,name=volumes,proto3" json:"volumes,omitempty"`
+	// It starts as RetireSandbox leaves it.
+	Retired       bool `protobuf:"varint,16,opt,name=retired,proto3" json:"retired,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -143,6 +202,908 @@ func (x *CreateSandboxRequest) GetTemplate() *Template {
 	return nil
 }
 
+func (x *CreateSandboxRequest) GetEpoch() int64 {
+	if x != nil {
+		return x.Epoch
+	}
+	return 0
+}
+
+func (x *CreateSandboxRequest) GetIdleSeconds() int32 {
+	if x != nil {
+		return x.IdleSeconds
+	}
+	return 0
+}
+
+func (x *CreateSandboxRequest) GetSnapshotId() string {
+	if x != nil {
+		return x.SnapshotId
+	}
+	return ""
+}
+
+func (x *CreateSandboxRequest) GetMemory() Memory {
+	if x != nil {
+		return x.Memory
+	}
+	return Memory_MEMORY_UNSPECIFIED
+}
+
+func (x *CreateSandboxRequest) GetVolumes() []*Volume {
+	if x != nil {
+		return x.Volumes
+	}
+	return nil
+}
+
+func (x *CreateSandboxRequest) GetRetired() bool {
+	if x != nil {
+		return x.Retired
+	}
+	return false
+}
+
+type Volume struct {
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	Path     string                 `protobuf:"bytes,1,opt,name=path,proto3" json:"path,omitempty"`
+	ReadOnly bool                   `protobuf:"varint,2,opt,name=read_only,json=readOnly,proto3" json:"read_only,omitempty"`
+	SizeMib  int32                  `protobuf:"varint,3,opt,name=size_mib,json=sizeMib,proto3" json:"size_mib,omitempty"`
+	// Empty for a new one. A pause has its own copy of those that are writable.
+	SnapshotId    string `protobuf:"bytes,4,opt,name=snapshot_id,json=snapshotId,proto3" json:"snapshot_id,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Volume) Reset() {
+	*x = Volume{}
+	mi := &file_hutch_node_v1_node_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Volume) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Volume) ProtoMessage() {}
+
+func (x *Volume) ProtoReflect() protoreflect.Message {
+	mi := &file_hutch_node_v1_node_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Volume.ProtoReflect.Descriptor instead.
+func (*Volume) Descriptor() ([]byte, []int) {
+	return file_hutch_node_v1_node_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *Volume) GetPath() string {
+	if x != nil {
+		return x.Path
+	}
+	return ""
+}
+
+func (x *Volume) GetReadOnly() bool {
+	if x != nil {
+		return x.ReadOnly
+	}
+	return false
+}
+
+func (x *Volume) GetSizeMib() int32 {
+	if x != nil {
+		return x.SizeMib
+	}
+	return 0
+}
+
+func (x *Volume) GetSnapshotId() string {
+	if x != nil {
+		return x.SnapshotId
+	}
+	return ""
+}
+
+type SaveSandboxRequest struct {
+	state      protoimpl.MessageState `protogen:"open.v1"`
+	SandboxId  string                 `protobuf:"bytes,1,opt,name=sandbox_id,json=sandboxId,proto3" json:"sandbox_id,omitempty"`
+	SnapshotId string                 `protobuf:"bytes,2,opt,name=snapshot_id,json=snapshotId,proto3" json:"snapshot_id,omitempty"`
+	Memory     Memory                 `protobuf:"varint,3,opt,name=memory,proto3,enum=hutch.node.v1.Memory" json:"memory,omitempty"`
+	// Not zero for a pause. The sandbox is then held: it stands still and takes no calls, until it is destroyed or released.
+	HoldEpoch int64 `protobuf:"varint,4,opt,name=hold_epoch,json=holdEpoch,proto3" json:"hold_epoch,omitempty"`
+	// The error is sandbox_busy unless it still is.
+	OnlyIfIdle bool `protobuf:"varint,5,opt,name=only_if_idle,json=onlyIfIdle,proto3" json:"only_if_idle,omitempty"`
+	// The error is secrets_not_inherited if it was handed a value.
+	RefuseSecrets bool `protobuf:"varint,6,opt,name=refuse_secrets,json=refuseSecrets,proto3" json:"refuse_secrets,omitempty"`
+	// It needn't survive a crash of the host.
+	Passing       bool `protobuf:"varint,7,opt,name=passing,proto3" json:"passing,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SaveSandboxRequest) Reset() {
+	*x = SaveSandboxRequest{}
+	mi := &file_hutch_node_v1_node_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SaveSandboxRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SaveSandboxRequest) ProtoMessage() {}
+
+func (x *SaveSandboxRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_hutch_node_v1_node_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SaveSandboxRequest.ProtoReflect.Descriptor instead.
+func (*SaveSandboxRequest) Descriptor() ([]byte, []int) {
+	return file_hutch_node_v1_node_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *SaveSandboxRequest) GetSandboxId() string {
+	if x != nil {
+		return x.SandboxId
+	}
+	return ""
+}
+
+func (x *SaveSandboxRequest) GetSnapshotId() string {
+	if x != nil {
+		return x.SnapshotId
+	}
+	return ""
+}
+
+func (x *SaveSandboxRequest) GetMemory() Memory {
+	if x != nil {
+		return x.Memory
+	}
+	return Memory_MEMORY_UNSPECIFIED
+}
+
+func (x *SaveSandboxRequest) GetHoldEpoch() int64 {
+	if x != nil {
+		return x.HoldEpoch
+	}
+	return 0
+}
+
+func (x *SaveSandboxRequest) GetOnlyIfIdle() bool {
+	if x != nil {
+		return x.OnlyIfIdle
+	}
+	return false
+}
+
+func (x *SaveSandboxRequest) GetRefuseSecrets() bool {
+	if x != nil {
+		return x.RefuseSecrets
+	}
+	return false
+}
+
+func (x *SaveSandboxRequest) GetPassing() bool {
+	if x != nil {
+		return x.Passing
+	}
+	return false
+}
+
+type SaveSandboxResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Set if the snapshot has a memory part.
+	MemoryFit string `protobuf:"bytes,1,opt,name=memory_fit,json=memoryFit,proto3" json:"memory_fit,omitempty"`
+	// A held sandbox has its memory without that, for as long as it is left.
+	Frozen     bool `protobuf:"varint,2,opt,name=frozen,proto3" json:"frozen,omitempty"`
+	HasSecrets bool `protobuf:"varint,3,opt,name=has_secrets,json=hasSecrets,proto3" json:"has_secrets,omitempty"`
+	// Why its memory was not kept.
+	Note          string `protobuf:"bytes,4,opt,name=note,proto3" json:"note,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SaveSandboxResponse) Reset() {
+	*x = SaveSandboxResponse{}
+	mi := &file_hutch_node_v1_node_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SaveSandboxResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SaveSandboxResponse) ProtoMessage() {}
+
+func (x *SaveSandboxResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_hutch_node_v1_node_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SaveSandboxResponse.ProtoReflect.Descriptor instead.
+func (*SaveSandboxResponse) Descriptor() ([]byte, []int) {
+	return file_hutch_node_v1_node_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *SaveSandboxResponse) GetMemoryFit() string {
+	if x != nil {
+		return x.MemoryFit
+	}
+	return ""
+}
+
+func (x *SaveSandboxResponse) GetFrozen() bool {
+	if x != nil {
+		return x.Frozen
+	}
+	return false
+}
+
+func (x *SaveSandboxResponse) GetHasSecrets() bool {
+	if x != nil {
+		return x.HasSecrets
+	}
+	return false
+}
+
+func (x *SaveSandboxResponse) GetNote() string {
+	if x != nil {
+		return x.Note
+	}
+	return ""
+}
+
+type ReleaseSandboxRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	SandboxId     string                 `protobuf:"bytes,1,opt,name=sandbox_id,json=sandboxId,proto3" json:"sandbox_id,omitempty"`
+	Epoch         int64                  `protobuf:"varint,2,opt,name=epoch,proto3" json:"epoch,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ReleaseSandboxRequest) Reset() {
+	*x = ReleaseSandboxRequest{}
+	mi := &file_hutch_node_v1_node_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ReleaseSandboxRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ReleaseSandboxRequest) ProtoMessage() {}
+
+func (x *ReleaseSandboxRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_hutch_node_v1_node_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ReleaseSandboxRequest.ProtoReflect.Descriptor instead.
+func (*ReleaseSandboxRequest) Descriptor() ([]byte, []int) {
+	return file_hutch_node_v1_node_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *ReleaseSandboxRequest) GetSandboxId() string {
+	if x != nil {
+		return x.SandboxId
+	}
+	return ""
+}
+
+func (x *ReleaseSandboxRequest) GetEpoch() int64 {
+	if x != nil {
+		return x.Epoch
+	}
+	return 0
+}
+
+type ReleaseSandboxResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ReleaseSandboxResponse) Reset() {
+	*x = ReleaseSandboxResponse{}
+	mi := &file_hutch_node_v1_node_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ReleaseSandboxResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ReleaseSandboxResponse) ProtoMessage() {}
+
+func (x *ReleaseSandboxResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_hutch_node_v1_node_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ReleaseSandboxResponse.ProtoReflect.Descriptor instead.
+func (*ReleaseSandboxResponse) Descriptor() ([]byte, []int) {
+	return file_hutch_node_v1_node_proto_rawDescGZIP(), []int{5}
+}
+
+type RetireSandboxRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	SandboxId     string                 `protobuf:"bytes,1,opt,name=sandbox_id,json=sandboxId,proto3" json:"sandbox_id,omitempty"`
+	Epoch         int64                  `protobuf:"varint,2,opt,name=epoch,proto3" json:"epoch,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RetireSandboxRequest) Reset() {
+	*x = RetireSandboxRequest{}
+	mi := &file_hutch_node_v1_node_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RetireSandboxRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RetireSandboxRequest) ProtoMessage() {}
+
+func (x *RetireSandboxRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_hutch_node_v1_node_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RetireSandboxRequest.ProtoReflect.Descriptor instead.
+func (*RetireSandboxRequest) Descriptor() ([]byte, []int) {
+	return file_hutch_node_v1_node_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *RetireSandboxRequest) GetSandboxId() string {
+	if x != nil {
+		return x.SandboxId
+	}
+	return ""
+}
+
+func (x *RetireSandboxRequest) GetEpoch() int64 {
+	if x != nil {
+		return x.Epoch
+	}
+	return 0
+}
+
+type RetireSandboxResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// False if the node doesn't have it.
+	Found         bool `protobuf:"varint,1,opt,name=found,proto3" json:"found,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RetireSandboxResponse) Reset() {
+	*x = RetireSandboxResponse{}
+	mi := &file_hutch_node_v1_node_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RetireSandboxResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RetireSandboxResponse) ProtoMessage() {}
+
+func (x *RetireSandboxResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_hutch_node_v1_node_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RetireSandboxResponse.ProtoReflect.Descriptor instead.
+func (*RetireSandboxResponse) Descriptor() ([]byte, []int) {
+	return file_hutch_node_v1_node_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *RetireSandboxResponse) GetFound() bool {
+	if x != nil {
+		return x.Found
+	}
+	return false
+}
+
+type SaveVolumeRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	SandboxId     string                 `protobuf:"bytes,1,opt,name=sandbox_id,json=sandboxId,proto3" json:"sandbox_id,omitempty"`
+	Index         int32                  `protobuf:"varint,2,opt,name=index,proto3" json:"index,omitempty"`
+	SnapshotId    string                 `protobuf:"bytes,3,opt,name=snapshot_id,json=snapshotId,proto3" json:"snapshot_id,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SaveVolumeRequest) Reset() {
+	*x = SaveVolumeRequest{}
+	mi := &file_hutch_node_v1_node_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SaveVolumeRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SaveVolumeRequest) ProtoMessage() {}
+
+func (x *SaveVolumeRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_hutch_node_v1_node_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SaveVolumeRequest.ProtoReflect.Descriptor instead.
+func (*SaveVolumeRequest) Descriptor() ([]byte, []int) {
+	return file_hutch_node_v1_node_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *SaveVolumeRequest) GetSandboxId() string {
+	if x != nil {
+		return x.SandboxId
+	}
+	return ""
+}
+
+func (x *SaveVolumeRequest) GetIndex() int32 {
+	if x != nil {
+		return x.Index
+	}
+	return 0
+}
+
+func (x *SaveVolumeRequest) GetSnapshotId() string {
+	if x != nil {
+		return x.SnapshotId
+	}
+	return ""
+}
+
+type SaveVolumeResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SaveVolumeResponse) Reset() {
+	*x = SaveVolumeResponse{}
+	mi := &file_hutch_node_v1_node_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SaveVolumeResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SaveVolumeResponse) ProtoMessage() {}
+
+func (x *SaveVolumeResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_hutch_node_v1_node_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SaveVolumeResponse.ProtoReflect.Descriptor instead.
+func (*SaveVolumeResponse) Descriptor() ([]byte, []int) {
+	return file_hutch_node_v1_node_proto_rawDescGZIP(), []int{9}
+}
+
+type CheckSnapshotRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	SnapshotId    string                 `protobuf:"bytes,1,opt,name=snapshot_id,json=snapshotId,proto3" json:"snapshot_id,omitempty"`
+	Part          string                 `protobuf:"bytes,2,opt,name=part,proto3" json:"part,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CheckSnapshotRequest) Reset() {
+	*x = CheckSnapshotRequest{}
+	mi := &file_hutch_node_v1_node_proto_msgTypes[10]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CheckSnapshotRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CheckSnapshotRequest) ProtoMessage() {}
+
+func (x *CheckSnapshotRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_hutch_node_v1_node_proto_msgTypes[10]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CheckSnapshotRequest.ProtoReflect.Descriptor instead.
+func (*CheckSnapshotRequest) Descriptor() ([]byte, []int) {
+	return file_hutch_node_v1_node_proto_rawDescGZIP(), []int{10}
+}
+
+func (x *CheckSnapshotRequest) GetSnapshotId() string {
+	if x != nil {
+		return x.SnapshotId
+	}
+	return ""
+}
+
+func (x *CheckSnapshotRequest) GetPart() string {
+	if x != nil {
+		return x.Part
+	}
+	return ""
+}
+
+type CheckSnapshotResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Sound         bool                   `protobuf:"varint,1,opt,name=sound,proto3" json:"sound,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CheckSnapshotResponse) Reset() {
+	*x = CheckSnapshotResponse{}
+	mi := &file_hutch_node_v1_node_proto_msgTypes[11]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CheckSnapshotResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CheckSnapshotResponse) ProtoMessage() {}
+
+func (x *CheckSnapshotResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_hutch_node_v1_node_proto_msgTypes[11]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CheckSnapshotResponse.ProtoReflect.Descriptor instead.
+func (*CheckSnapshotResponse) Descriptor() ([]byte, []int) {
+	return file_hutch_node_v1_node_proto_rawDescGZIP(), []int{11}
+}
+
+func (x *CheckSnapshotResponse) GetSound() bool {
+	if x != nil {
+		return x.Sound
+	}
+	return false
+}
+
+type DropSnapshotRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	SnapshotId    string                 `protobuf:"bytes,1,opt,name=snapshot_id,json=snapshotId,proto3" json:"snapshot_id,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *DropSnapshotRequest) Reset() {
+	*x = DropSnapshotRequest{}
+	mi := &file_hutch_node_v1_node_proto_msgTypes[12]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *DropSnapshotRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*DropSnapshotRequest) ProtoMessage() {}
+
+func (x *DropSnapshotRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_hutch_node_v1_node_proto_msgTypes[12]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use DropSnapshotRequest.ProtoReflect.Descriptor instead.
+func (*DropSnapshotRequest) Descriptor() ([]byte, []int) {
+	return file_hutch_node_v1_node_proto_rawDescGZIP(), []int{12}
+}
+
+func (x *DropSnapshotRequest) GetSnapshotId() string {
+	if x != nil {
+		return x.SnapshotId
+	}
+	return ""
+}
+
+type DropSnapshotResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *DropSnapshotResponse) Reset() {
+	*x = DropSnapshotResponse{}
+	mi := &file_hutch_node_v1_node_proto_msgTypes[13]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *DropSnapshotResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*DropSnapshotResponse) ProtoMessage() {}
+
+func (x *DropSnapshotResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_hutch_node_v1_node_proto_msgTypes[13]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use DropSnapshotResponse.ProtoReflect.Descriptor instead.
+func (*DropSnapshotResponse) Descriptor() ([]byte, []int) {
+	return file_hutch_node_v1_node_proto_rawDescGZIP(), []int{13}
+}
+
+// Question is a request on a sandbox's own socket. It is handed out again until it is answered.
+type Question struct {
+	state     protoimpl.MessageState `protogen:"open.v1"`
+	SandboxId string                 `protobuf:"bytes,1,opt,name=sandbox_id,json=sandboxId,proto3" json:"sandbox_id,omitempty"`
+	// These are the guest's words.
+	Id            string `protobuf:"bytes,2,opt,name=id,proto3" json:"id,omitempty"`
+	Method        string `protobuf:"bytes,3,opt,name=method,proto3" json:"method,omitempty"`
+	Target        string `protobuf:"bytes,4,opt,name=target,proto3" json:"target,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Question) Reset() {
+	*x = Question{}
+	mi := &file_hutch_node_v1_node_proto_msgTypes[14]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Question) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Question) ProtoMessage() {}
+
+func (x *Question) ProtoReflect() protoreflect.Message {
+	mi := &file_hutch_node_v1_node_proto_msgTypes[14]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Question.ProtoReflect.Descriptor instead.
+func (*Question) Descriptor() ([]byte, []int) {
+	return file_hutch_node_v1_node_proto_rawDescGZIP(), []int{14}
+}
+
+func (x *Question) GetSandboxId() string {
+	if x != nil {
+		return x.SandboxId
+	}
+	return ""
+}
+
+func (x *Question) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
+}
+
+func (x *Question) GetMethod() string {
+	if x != nil {
+		return x.Method
+	}
+	return ""
+}
+
+func (x *Question) GetTarget() string {
+	if x != nil {
+		return x.Target
+	}
+	return ""
+}
+
+type AnswerQuestionRequest struct {
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	Question *Question              `protobuf:"bytes,1,opt,name=question,proto3" json:"question,omitempty"`
+	Status   int32                  `protobuf:"varint,2,opt,name=status,proto3" json:"status,omitempty"`
+	// JSON.
+	Body          []byte `protobuf:"bytes,3,opt,name=body,proto3" json:"body,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *AnswerQuestionRequest) Reset() {
+	*x = AnswerQuestionRequest{}
+	mi := &file_hutch_node_v1_node_proto_msgTypes[15]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *AnswerQuestionRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*AnswerQuestionRequest) ProtoMessage() {}
+
+func (x *AnswerQuestionRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_hutch_node_v1_node_proto_msgTypes[15]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use AnswerQuestionRequest.ProtoReflect.Descriptor instead.
+func (*AnswerQuestionRequest) Descriptor() ([]byte, []int) {
+	return file_hutch_node_v1_node_proto_rawDescGZIP(), []int{15}
+}
+
+func (x *AnswerQuestionRequest) GetQuestion() *Question {
+	if x != nil {
+		return x.Question
+	}
+	return nil
+}
+
+func (x *AnswerQuestionRequest) GetStatus() int32 {
+	if x != nil {
+		return x.Status
+	}
+	return 0
+}
+
+func (x *AnswerQuestionRequest) GetBody() []byte {
+	if x != nil {
+		return x.Body
+	}
+	return nil
+}
+
+type AnswerQuestionResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *AnswerQuestionResponse) Reset() {
+	*x = AnswerQuestionResponse{}
+	mi := &file_hutch_node_v1_node_proto_msgTypes[16]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *AnswerQuestionResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*AnswerQuestionResponse) ProtoMessage() {}
+
+func (x *AnswerQuestionResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_hutch_node_v1_node_proto_msgTypes[16]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use AnswerQuestionResponse.ProtoReflect.Descriptor instead.
+func (*AnswerQuestionResponse) Descriptor() ([]byte, []int) {
+	return file_hutch_node_v1_node_proto_rawDescGZIP(), []int{16}
+}
+
 // Template is a tenant's.
 type Template struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -160,7 +1121,7 @@ type Template struct {
 
 func (x *Template) Reset() {
 	*x = Template{}
-	mi := &file_hutch_node_v1_node_proto_msgTypes[1]
+	mi := &file_hutch_node_v1_node_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -172,7 +1133,7 @@ func (x *Template) String() string {
 func (*Template) ProtoMessage() {}
 
 func (x *Template) ProtoReflect() protoreflect.Message {
-	mi := &file_hutch_node_v1_node_proto_msgTypes[1]
+	mi := &file_hutch_node_v1_node_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -185,7 +1146,7 @@ func (x *Template) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Template.ProtoReflect.Descriptor instead.
 func (*Template) Descriptor() ([]byte, []int) {
-	return file_hutch_node_v1_node_proto_rawDescGZIP(), []int{1}
+	return file_hutch_node_v1_node_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Template) GetScope() string {
@@ -235,7 +1196,7 @@ type ImageLayer struct {
 
 func (x *ImageLayer) Reset() {
 	*x = ImageLayer{}
-	mi := &file_hutch_node_v1_node_proto_msgTypes[2]
+	mi := &file_hutch_node_v1_node_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -247,7 +1208,7 @@ func (x *ImageLayer) String() string {
 func (*ImageLayer) ProtoMessage() {}
 
 func (x *ImageLayer) ProtoReflect() protoreflect.Message {
-	mi := &file_hutch_node_v1_node_proto_msgTypes[2]
+	mi := &file_hutch_node_v1_node_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -260,7 +1221,7 @@ func (x *ImageLayer) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ImageLayer.ProtoReflect.Descriptor instead.
 func (*ImageLayer) Descriptor() ([]byte, []int) {
-	return file_hutch_node_v1_node_proto_rawDescGZIP(), []int{2}
+	return file_hutch_node_v1_node_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *ImageLayer) GetDigest() string {
@@ -286,7 +1247,7 @@ type CheckLayersRequest struct {
 
 func (x *CheckLayersRequest) Reset() {
 	*x = CheckLayersRequest{}
-	mi := &file_hutch_node_v1_node_proto_msgTypes[3]
+	mi := &file_hutch_node_v1_node_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -298,7 +1259,7 @@ func (x *CheckLayersRequest) String() string {
 func (*CheckLayersRequest) ProtoMessage() {}
 
 func (x *CheckLayersRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_hutch_node_v1_node_proto_msgTypes[3]
+	mi := &file_hutch_node_v1_node_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -311,7 +1272,7 @@ func (x *CheckLayersRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CheckLayersRequest.ProtoReflect.Descriptor instead.
 func (*CheckLayersRequest) Descriptor() ([]byte, []int) {
-	return file_hutch_node_v1_node_proto_rawDescGZIP(), []int{3}
+	return file_hutch_node_v1_node_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *CheckLayersRequest) GetTemplate() *Template {
@@ -330,7 +1291,7 @@ type CheckLayersResponse struct {
 
 func (x *CheckLayersResponse) Reset() {
 	*x = CheckLayersResponse{}
-	mi := &file_hutch_node_v1_node_proto_msgTypes[4]
+	mi := &file_hutch_node_v1_node_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -342,7 +1303,7 @@ func (x *CheckLayersResponse) String() string {
 func (*CheckLayersResponse) ProtoMessage() {}
 
 func (x *CheckLayersResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_hutch_node_v1_node_proto_msgTypes[4]
+	mi := &file_hutch_node_v1_node_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -355,7 +1316,7 @@ func (x *CheckLayersResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CheckLayersResponse.ProtoReflect.Descriptor instead.
 func (*CheckLayersResponse) Descriptor() ([]byte, []int) {
-	return file_hutch_node_v1_node_proto_rawDescGZIP(), []int{4}
+	return file_hutch_node_v1_node_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *CheckLayersResponse) GetMissing() []string {
@@ -374,7 +1335,7 @@ type DropScopeRequest struct {
 
 func (x *DropScopeRequest) Reset() {
 	*x = DropScopeRequest{}
-	mi := &file_hutch_node_v1_node_proto_msgTypes[5]
+	mi := &file_hutch_node_v1_node_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -386,7 +1347,7 @@ func (x *DropScopeRequest) String() string {
 func (*DropScopeRequest) ProtoMessage() {}
 
 func (x *DropScopeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_hutch_node_v1_node_proto_msgTypes[5]
+	mi := &file_hutch_node_v1_node_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -399,7 +1360,7 @@ func (x *DropScopeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DropScopeRequest.ProtoReflect.Descriptor instead.
 func (*DropScopeRequest) Descriptor() ([]byte, []int) {
-	return file_hutch_node_v1_node_proto_rawDescGZIP(), []int{5}
+	return file_hutch_node_v1_node_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *DropScopeRequest) GetScope() string {
@@ -417,7 +1378,7 @@ type DropScopeResponse struct {
 
 func (x *DropScopeResponse) Reset() {
 	*x = DropScopeResponse{}
-	mi := &file_hutch_node_v1_node_proto_msgTypes[6]
+	mi := &file_hutch_node_v1_node_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -429,7 +1390,7 @@ func (x *DropScopeResponse) String() string {
 func (*DropScopeResponse) ProtoMessage() {}
 
 func (x *DropScopeResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_hutch_node_v1_node_proto_msgTypes[6]
+	mi := &file_hutch_node_v1_node_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -442,19 +1403,22 @@ func (x *DropScopeResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DropScopeResponse.ProtoReflect.Descriptor instead.
 func (*DropScopeResponse) Descriptor() ([]byte, []int) {
-	return file_hutch_node_v1_node_proto_rawDescGZIP(), []int{6}
+	return file_hutch_node_v1_node_proto_rawDescGZIP(), []int{22}
 }
 
 type CreateSandboxResponse struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	FromPool      bool                   `protobuf:"varint,1,opt,name=from_pool,json=fromPool,proto3" json:"from_pool,omitempty"`
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	FromPool bool                   `protobuf:"varint,1,opt,name=from_pool,json=fromPool,proto3" json:"from_pool,omitempty"`
+	// With a snapshot: whether its memory was restored, and else why not.
+	WithMemory    bool   `protobuf:"varint,2,opt,name=with_memory,json=withMemory,proto3" json:"with_memory,omitempty"`
+	Note          string `protobuf:"bytes,3,opt,name=note,proto3" json:"note,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *CreateSandboxResponse) Reset() {
 	*x = CreateSandboxResponse{}
-	mi := &file_hutch_node_v1_node_proto_msgTypes[7]
+	mi := &file_hutch_node_v1_node_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -466,7 +1430,7 @@ func (x *CreateSandboxResponse) String() string {
 func (*CreateSandboxResponse) ProtoMessage() {}
 
 func (x *CreateSandboxResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_hutch_node_v1_node_proto_msgTypes[7]
+	mi := &file_hutch_node_v1_node_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -479,7 +1443,7 @@ func (x *CreateSandboxResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateSandboxResponse.ProtoReflect.Descriptor instead.
 func (*CreateSandboxResponse) Descriptor() ([]byte, []int) {
-	return file_hutch_node_v1_node_proto_rawDescGZIP(), []int{7}
+	return file_hutch_node_v1_node_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *CreateSandboxResponse) GetFromPool() bool {
@@ -489,16 +1453,32 @@ func (x *CreateSandboxResponse) GetFromPool() bool {
 	return false
 }
 
+func (x *CreateSandboxResponse) GetWithMemory() bool {
+	if x != nil {
+		return x.WithMemory
+	}
+	return false
+}
+
+func (x *CreateSandboxResponse) GetNote() string {
+	if x != nil {
+		return x.Note
+	}
+	return ""
+}
+
 type DestroySandboxRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	SandboxId     string                 `protobuf:"bytes,1,opt,name=sandbox_id,json=sandboxId,proto3" json:"sandbox_id,omitempty"`
+	state     protoimpl.MessageState `protogen:"open.v1"`
+	SandboxId string                 `protobuf:"bytes,1,opt,name=sandbox_id,json=sandboxId,proto3" json:"sandbox_id,omitempty"`
+	// If set, a sandbox of a later epoch is left.
+	Epoch         *int64 `protobuf:"varint,2,opt,name=epoch,proto3,oneof" json:"epoch,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *DestroySandboxRequest) Reset() {
 	*x = DestroySandboxRequest{}
-	mi := &file_hutch_node_v1_node_proto_msgTypes[8]
+	mi := &file_hutch_node_v1_node_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -510,7 +1490,7 @@ func (x *DestroySandboxRequest) String() string {
 func (*DestroySandboxRequest) ProtoMessage() {}
 
 func (x *DestroySandboxRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_hutch_node_v1_node_proto_msgTypes[8]
+	mi := &file_hutch_node_v1_node_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -523,7 +1503,7 @@ func (x *DestroySandboxRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DestroySandboxRequest.ProtoReflect.Descriptor instead.
 func (*DestroySandboxRequest) Descriptor() ([]byte, []int) {
-	return file_hutch_node_v1_node_proto_rawDescGZIP(), []int{8}
+	return file_hutch_node_v1_node_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *DestroySandboxRequest) GetSandboxId() string {
@@ -531,6 +1511,13 @@ func (x *DestroySandboxRequest) GetSandboxId() string {
 		return x.SandboxId
 	}
 	return ""
+}
+
+func (x *DestroySandboxRequest) GetEpoch() int64 {
+	if x != nil && x.Epoch != nil {
+		return *x.Epoch
+	}
+	return 0
 }
 
 type DestroySandboxResponse struct {
@@ -541,7 +1528,7 @@ type DestroySandboxResponse struct {
 
 func (x *DestroySandboxResponse) Reset() {
 	*x = DestroySandboxResponse{}
-	mi := &file_hutch_node_v1_node_proto_msgTypes[9]
+	mi := &file_hutch_node_v1_node_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -553,7 +1540,7 @@ func (x *DestroySandboxResponse) String() string {
 func (*DestroySandboxResponse) ProtoMessage() {}
 
 func (x *DestroySandboxResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_hutch_node_v1_node_proto_msgTypes[9]
+	mi := &file_hutch_node_v1_node_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -566,7 +1553,7 @@ func (x *DestroySandboxResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DestroySandboxResponse.ProtoReflect.Descriptor instead.
 func (*DestroySandboxResponse) Descriptor() ([]byte, []int) {
-	return file_hutch_node_v1_node_proto_rawDescGZIP(), []int{9}
+	return file_hutch_node_v1_node_proto_rawDescGZIP(), []int{25}
 }
 
 type GetStatusRequest struct {
@@ -577,7 +1564,7 @@ type GetStatusRequest struct {
 
 func (x *GetStatusRequest) Reset() {
 	*x = GetStatusRequest{}
-	mi := &file_hutch_node_v1_node_proto_msgTypes[10]
+	mi := &file_hutch_node_v1_node_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -589,7 +1576,7 @@ func (x *GetStatusRequest) String() string {
 func (*GetStatusRequest) ProtoMessage() {}
 
 func (x *GetStatusRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_hutch_node_v1_node_proto_msgTypes[10]
+	mi := &file_hutch_node_v1_node_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -602,7 +1589,7 @@ func (x *GetStatusRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetStatusRequest.ProtoReflect.Descriptor instead.
 func (*GetStatusRequest) Descriptor() ([]byte, []int) {
-	return file_hutch_node_v1_node_proto_rawDescGZIP(), []int{10}
+	return file_hutch_node_v1_node_proto_rawDescGZIP(), []int{26}
 }
 
 type GetStatusResponse struct {
@@ -619,14 +1606,22 @@ type GetStatusResponse struct {
 	// What its sandboxes can do.
 	Capabilities []string `protobuf:"bytes,8,rep,name=capabilities,proto3" json:"capabilities,omitempty"`
 	// Those that it caches something under.
-	Scopes        []string `protobuf:"bytes,9,rep,name=scopes,proto3" json:"scopes,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Scopes []string `protobuf:"bytes,9,rep,name=scopes,proto3" json:"scopes,omitempty"`
+	// The same on nodes that can restore each other's memory.
+	MemoryFit string `protobuf:"bytes,10,opt,name=memory_fit,json=memoryFit,proto3" json:"memory_fit,omitempty"`
+	// The seconds since this node process learnt of each, by id.
+	Snapshots map[string]float64 `protobuf:"bytes,11,rep,name=snapshots,proto3" json:"snapshots,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"fixed64,2,opt,name=value"`
+	// It wants to be rid of the snapshots that are in the store.
+	ShortOfRoom bool `protobuf:"varint,12,opt,name=short_of_room,json=shortOfRoom,proto3" json:"short_of_room,omitempty"`
+	// Of all the built-in templates that it has, earlier builds included.
+	TemplateDigests []string `protobuf:"bytes,13,rep,name=template_digests,json=templateDigests,proto3" json:"template_digests,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
 }
 
 func (x *GetStatusResponse) Reset() {
 	*x = GetStatusResponse{}
-	mi := &file_hutch_node_v1_node_proto_msgTypes[11]
+	mi := &file_hutch_node_v1_node_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -638,7 +1633,7 @@ func (x *GetStatusResponse) String() string {
 func (*GetStatusResponse) ProtoMessage() {}
 
 func (x *GetStatusResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_hutch_node_v1_node_proto_msgTypes[11]
+	mi := &file_hutch_node_v1_node_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -651,7 +1646,7 @@ func (x *GetStatusResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetStatusResponse.ProtoReflect.Descriptor instead.
 func (*GetStatusResponse) Descriptor() ([]byte, []int) {
-	return file_hutch_node_v1_node_proto_rawDescGZIP(), []int{11}
+	return file_hutch_node_v1_node_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *GetStatusResponse) GetRuntime() string {
@@ -717,19 +1712,50 @@ func (x *GetStatusResponse) GetScopes() []string {
 	return nil
 }
 
+func (x *GetStatusResponse) GetMemoryFit() string {
+	if x != nil {
+		return x.MemoryFit
+	}
+	return ""
+}
+
+func (x *GetStatusResponse) GetSnapshots() map[string]float64 {
+	if x != nil {
+		return x.Snapshots
+	}
+	return nil
+}
+
+func (x *GetStatusResponse) GetShortOfRoom() bool {
+	if x != nil {
+		return x.ShortOfRoom
+	}
+	return false
+}
+
+func (x *GetStatusResponse) GetTemplateDigests() []string {
+	if x != nil {
+		return x.TemplateDigests
+	}
+	return nil
+}
+
 type SandboxStatus struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
 	Starting bool                   `protobuf:"varint,1,opt,name=starting,proto3" json:"starting,omitempty"`
 	Restarts int32                  `protobuf:"varint,2,opt,name=restarts,proto3" json:"restarts,omitempty"`
 	// Since this node process learnt of it.
 	AgeSeconds    float64 `protobuf:"fixed64,3,opt,name=age_seconds,json=ageSeconds,proto3" json:"age_seconds,omitempty"`
+	Epoch         int64   `protobuf:"varint,4,opt,name=epoch,proto3" json:"epoch,omitempty"`
+	Held          bool    `protobuf:"varint,5,opt,name=held,proto3" json:"held,omitempty"`
+	Idle          bool    `protobuf:"varint,6,opt,name=idle,proto3" json:"idle,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *SandboxStatus) Reset() {
 	*x = SandboxStatus{}
-	mi := &file_hutch_node_v1_node_proto_msgTypes[12]
+	mi := &file_hutch_node_v1_node_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -741,7 +1767,7 @@ func (x *SandboxStatus) String() string {
 func (*SandboxStatus) ProtoMessage() {}
 
 func (x *SandboxStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_hutch_node_v1_node_proto_msgTypes[12]
+	mi := &file_hutch_node_v1_node_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -754,7 +1780,7 @@ func (x *SandboxStatus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SandboxStatus.ProtoReflect.Descriptor instead.
 func (*SandboxStatus) Descriptor() ([]byte, []int) {
-	return file_hutch_node_v1_node_proto_rawDescGZIP(), []int{12}
+	return file_hutch_node_v1_node_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *SandboxStatus) GetStarting() bool {
@@ -778,6 +1804,27 @@ func (x *SandboxStatus) GetAgeSeconds() float64 {
 	return 0
 }
 
+func (x *SandboxStatus) GetEpoch() int64 {
+	if x != nil {
+		return x.Epoch
+	}
+	return 0
+}
+
+func (x *SandboxStatus) GetHeld() bool {
+	if x != nil {
+		return x.Held
+	}
+	return false
+}
+
+func (x *SandboxStatus) GetIdle() bool {
+	if x != nil {
+		return x.Idle
+	}
+	return false
+}
+
 // Bundle is all that a node needs to decide on one sandbox's egress. It is kept in memory alone.
 type Bundle struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -798,7 +1845,7 @@ type Bundle struct {
 
 func (x *Bundle) Reset() {
 	*x = Bundle{}
-	mi := &file_hutch_node_v1_node_proto_msgTypes[13]
+	mi := &file_hutch_node_v1_node_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -810,7 +1857,7 @@ func (x *Bundle) String() string {
 func (*Bundle) ProtoMessage() {}
 
 func (x *Bundle) ProtoReflect() protoreflect.Message {
-	mi := &file_hutch_node_v1_node_proto_msgTypes[13]
+	mi := &file_hutch_node_v1_node_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -823,7 +1870,7 @@ func (x *Bundle) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Bundle.ProtoReflect.Descriptor instead.
 func (*Bundle) Descriptor() ([]byte, []int) {
-	return file_hutch_node_v1_node_proto_rawDescGZIP(), []int{13}
+	return file_hutch_node_v1_node_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *Bundle) GetVersion() int64 {
@@ -878,7 +1925,7 @@ type Layer struct {
 
 func (x *Layer) Reset() {
 	*x = Layer{}
-	mi := &file_hutch_node_v1_node_proto_msgTypes[14]
+	mi := &file_hutch_node_v1_node_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -890,7 +1937,7 @@ func (x *Layer) String() string {
 func (*Layer) ProtoMessage() {}
 
 func (x *Layer) ProtoReflect() protoreflect.Message {
-	mi := &file_hutch_node_v1_node_proto_msgTypes[14]
+	mi := &file_hutch_node_v1_node_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -903,7 +1950,7 @@ func (x *Layer) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Layer.ProtoReflect.Descriptor instead.
 func (*Layer) Descriptor() ([]byte, []int) {
-	return file_hutch_node_v1_node_proto_rawDescGZIP(), []int{14}
+	return file_hutch_node_v1_node_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *Layer) GetOwner() string {
@@ -936,7 +1983,7 @@ type Loan struct {
 
 func (x *Loan) Reset() {
 	*x = Loan{}
-	mi := &file_hutch_node_v1_node_proto_msgTypes[15]
+	mi := &file_hutch_node_v1_node_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -948,7 +1995,7 @@ func (x *Loan) String() string {
 func (*Loan) ProtoMessage() {}
 
 func (x *Loan) ProtoReflect() protoreflect.Message {
-	mi := &file_hutch_node_v1_node_proto_msgTypes[15]
+	mi := &file_hutch_node_v1_node_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -961,7 +2008,7 @@ func (x *Loan) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Loan.ProtoReflect.Descriptor instead.
 func (*Loan) Descriptor() ([]byte, []int) {
-	return file_hutch_node_v1_node_proto_rawDescGZIP(), []int{15}
+	return file_hutch_node_v1_node_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *Loan) GetName() string {
@@ -1026,7 +2073,7 @@ type Issuer struct {
 
 func (x *Issuer) Reset() {
 	*x = Issuer{}
-	mi := &file_hutch_node_v1_node_proto_msgTypes[16]
+	mi := &file_hutch_node_v1_node_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1038,7 +2085,7 @@ func (x *Issuer) String() string {
 func (*Issuer) ProtoMessage() {}
 
 func (x *Issuer) ProtoReflect() protoreflect.Message {
-	mi := &file_hutch_node_v1_node_proto_msgTypes[16]
+	mi := &file_hutch_node_v1_node_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1051,7 +2098,7 @@ func (x *Issuer) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Issuer.ProtoReflect.Descriptor instead.
 func (*Issuer) Descriptor() ([]byte, []int) {
-	return file_hutch_node_v1_node_proto_rawDescGZIP(), []int{16}
+	return file_hutch_node_v1_node_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *Issuer) GetRoot() []byte {
@@ -1085,7 +2132,7 @@ type SetEgressRequest struct {
 
 func (x *SetEgressRequest) Reset() {
 	*x = SetEgressRequest{}
-	mi := &file_hutch_node_v1_node_proto_msgTypes[17]
+	mi := &file_hutch_node_v1_node_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1097,7 +2144,7 @@ func (x *SetEgressRequest) String() string {
 func (*SetEgressRequest) ProtoMessage() {}
 
 func (x *SetEgressRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_hutch_node_v1_node_proto_msgTypes[17]
+	mi := &file_hutch_node_v1_node_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1110,7 +2157,7 @@ func (x *SetEgressRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetEgressRequest.ProtoReflect.Descriptor instead.
 func (*SetEgressRequest) Descriptor() ([]byte, []int) {
-	return file_hutch_node_v1_node_proto_rawDescGZIP(), []int{17}
+	return file_hutch_node_v1_node_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *SetEgressRequest) GetBundles() map[string]*Bundle {
@@ -1128,7 +2175,7 @@ type SetEgressResponse struct {
 
 func (x *SetEgressResponse) Reset() {
 	*x = SetEgressResponse{}
-	mi := &file_hutch_node_v1_node_proto_msgTypes[18]
+	mi := &file_hutch_node_v1_node_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1140,7 +2187,7 @@ func (x *SetEgressResponse) String() string {
 func (*SetEgressResponse) ProtoMessage() {}
 
 func (x *SetEgressResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_hutch_node_v1_node_proto_msgTypes[18]
+	mi := &file_hutch_node_v1_node_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1153,7 +2200,7 @@ func (x *SetEgressResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetEgressResponse.ProtoReflect.Descriptor instead.
 func (*SetEgressResponse) Descriptor() ([]byte, []int) {
-	return file_hutch_node_v1_node_proto_rawDescGZIP(), []int{18}
+	return file_hutch_node_v1_node_proto_rawDescGZIP(), []int{34}
 }
 
 type SyncEgressRequest struct {
@@ -1166,7 +2213,7 @@ type SyncEgressRequest struct {
 
 func (x *SyncEgressRequest) Reset() {
 	*x = SyncEgressRequest{}
-	mi := &file_hutch_node_v1_node_proto_msgTypes[19]
+	mi := &file_hutch_node_v1_node_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1178,7 +2225,7 @@ func (x *SyncEgressRequest) String() string {
 func (*SyncEgressRequest) ProtoMessage() {}
 
 func (x *SyncEgressRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_hutch_node_v1_node_proto_msgTypes[19]
+	mi := &file_hutch_node_v1_node_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1191,7 +2238,7 @@ func (x *SyncEgressRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SyncEgressRequest.ProtoReflect.Descriptor instead.
 func (*SyncEgressRequest) Descriptor() ([]byte, []int) {
-	return file_hutch_node_v1_node_proto_rawDescGZIP(), []int{19}
+	return file_hutch_node_v1_node_proto_rawDescGZIP(), []int{35}
 }
 
 func (x *SyncEgressRequest) GetNodeAddresses() []string {
@@ -1206,14 +2253,15 @@ type SyncEgressResponse struct {
 	// By sandbox. Zero if it has no bundle, or its issuer is due for renewal.
 	Versions map[string]int64 `protobuf:"bytes,1,rep,name=versions,proto3" json:"versions,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
 	// Whether ReadSpool has anything.
-	Spooled       bool `protobuf:"varint,2,opt,name=spooled,proto3" json:"spooled,omitempty"`
+	Spooled       bool        `protobuf:"varint,2,opt,name=spooled,proto3" json:"spooled,omitempty"`
+	Questions     []*Question `protobuf:"bytes,3,rep,name=questions,proto3" json:"questions,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *SyncEgressResponse) Reset() {
 	*x = SyncEgressResponse{}
-	mi := &file_hutch_node_v1_node_proto_msgTypes[20]
+	mi := &file_hutch_node_v1_node_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1225,7 +2273,7 @@ func (x *SyncEgressResponse) String() string {
 func (*SyncEgressResponse) ProtoMessage() {}
 
 func (x *SyncEgressResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_hutch_node_v1_node_proto_msgTypes[20]
+	mi := &file_hutch_node_v1_node_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1238,7 +2286,7 @@ func (x *SyncEgressResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SyncEgressResponse.ProtoReflect.Descriptor instead.
 func (*SyncEgressResponse) Descriptor() ([]byte, []int) {
-	return file_hutch_node_v1_node_proto_rawDescGZIP(), []int{20}
+	return file_hutch_node_v1_node_proto_rawDescGZIP(), []int{36}
 }
 
 func (x *SyncEgressResponse) GetVersions() map[string]int64 {
@@ -1255,6 +2303,13 @@ func (x *SyncEgressResponse) GetSpooled() bool {
 	return false
 }
 
+func (x *SyncEgressResponse) GetQuestions() []*Question {
+	if x != nil {
+		return x.Questions
+	}
+	return nil
+}
+
 type ReadSpoolRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// An earlier response's end, once its records are stored.
@@ -1265,7 +2320,7 @@ type ReadSpoolRequest struct {
 
 func (x *ReadSpoolRequest) Reset() {
 	*x = ReadSpoolRequest{}
-	mi := &file_hutch_node_v1_node_proto_msgTypes[21]
+	mi := &file_hutch_node_v1_node_proto_msgTypes[37]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1277,7 +2332,7 @@ func (x *ReadSpoolRequest) String() string {
 func (*ReadSpoolRequest) ProtoMessage() {}
 
 func (x *ReadSpoolRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_hutch_node_v1_node_proto_msgTypes[21]
+	mi := &file_hutch_node_v1_node_proto_msgTypes[37]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1290,7 +2345,7 @@ func (x *ReadSpoolRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadSpoolRequest.ProtoReflect.Descriptor instead.
 func (*ReadSpoolRequest) Descriptor() ([]byte, []int) {
-	return file_hutch_node_v1_node_proto_rawDescGZIP(), []int{21}
+	return file_hutch_node_v1_node_proto_rawDescGZIP(), []int{37}
 }
 
 func (x *ReadSpoolRequest) GetAcknowledged() int64 {
@@ -1311,7 +2366,7 @@ type ReadSpoolResponse struct {
 
 func (x *ReadSpoolResponse) Reset() {
 	*x = ReadSpoolResponse{}
-	mi := &file_hutch_node_v1_node_proto_msgTypes[22]
+	mi := &file_hutch_node_v1_node_proto_msgTypes[38]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1323,7 +2378,7 @@ func (x *ReadSpoolResponse) String() string {
 func (*ReadSpoolResponse) ProtoMessage() {}
 
 func (x *ReadSpoolResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_hutch_node_v1_node_proto_msgTypes[22]
+	mi := &file_hutch_node_v1_node_proto_msgTypes[38]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1336,7 +2391,7 @@ func (x *ReadSpoolResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadSpoolResponse.ProtoReflect.Descriptor instead.
 func (*ReadSpoolResponse) Descriptor() ([]byte, []int) {
-	return file_hutch_node_v1_node_proto_rawDescGZIP(), []int{22}
+	return file_hutch_node_v1_node_proto_rawDescGZIP(), []int{38}
 }
 
 func (x *ReadSpoolResponse) GetRecords() []byte {
@@ -1364,7 +2419,7 @@ type ListDenialsRequest struct {
 
 func (x *ListDenialsRequest) Reset() {
 	*x = ListDenialsRequest{}
-	mi := &file_hutch_node_v1_node_proto_msgTypes[23]
+	mi := &file_hutch_node_v1_node_proto_msgTypes[39]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1376,7 +2431,7 @@ func (x *ListDenialsRequest) String() string {
 func (*ListDenialsRequest) ProtoMessage() {}
 
 func (x *ListDenialsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_hutch_node_v1_node_proto_msgTypes[23]
+	mi := &file_hutch_node_v1_node_proto_msgTypes[39]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1389,7 +2444,7 @@ func (x *ListDenialsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListDenialsRequest.ProtoReflect.Descriptor instead.
 func (*ListDenialsRequest) Descriptor() ([]byte, []int) {
-	return file_hutch_node_v1_node_proto_rawDescGZIP(), []int{23}
+	return file_hutch_node_v1_node_proto_rawDescGZIP(), []int{39}
 }
 
 func (x *ListDenialsRequest) GetSandboxId() string {
@@ -1422,7 +2477,7 @@ type ListDenialsResponse struct {
 
 func (x *ListDenialsResponse) Reset() {
 	*x = ListDenialsResponse{}
-	mi := &file_hutch_node_v1_node_proto_msgTypes[24]
+	mi := &file_hutch_node_v1_node_proto_msgTypes[40]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1434,7 +2489,7 @@ func (x *ListDenialsResponse) String() string {
 func (*ListDenialsResponse) ProtoMessage() {}
 
 func (x *ListDenialsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_hutch_node_v1_node_proto_msgTypes[24]
+	mi := &file_hutch_node_v1_node_proto_msgTypes[40]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1447,7 +2502,7 @@ func (x *ListDenialsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListDenialsResponse.ProtoReflect.Descriptor instead.
 func (*ListDenialsResponse) Descriptor() ([]byte, []int) {
-	return file_hutch_node_v1_node_proto_rawDescGZIP(), []int{24}
+	return file_hutch_node_v1_node_proto_rawDescGZIP(), []int{40}
 }
 
 func (x *ListDenialsResponse) GetDenials() []*v1.Denial {
@@ -1461,7 +2516,7 @@ var File_hutch_node_v1_node_proto protoreflect.FileDescriptor
 
 const file_hutch_node_v1_node_proto_rawDesc = "" +
 	"\n" +
-	"\x18hutch/node/v1/node.proto\x12\rhutch.node.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x16hutch/v1/network.proto\"\xc2\x03\n" +
+	"\x18hutch/node/v1/node.proto\x12\rhutch.node.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x16hutch/v1/network.proto\"\x96\x05\n" +
 	"\x14CreateSandboxRequest\x12\x1d\n" +
 	"\n" +
 	"sandbox_id\x18\x01 \x01(\tR\tsandboxId\x12'\n" +
@@ -1475,10 +2530,81 @@ const file_hutch_node_v1_node_proto_rawDesc = "" +
 	"\x04tier\x18\b \x01(\tR\x04tier\x12-\n" +
 	"\x06bundle\x18\t \x01(\v2\x15.hutch.node.v1.BundleR\x06bundle\x123\n" +
 	"\btemplate\x18\n" +
-	" \x01(\v2\x17.hutch.node.v1.TemplateR\btemplate\x1a6\n" +
+	" \x01(\v2\x17.hutch.node.v1.TemplateR\btemplate\x12\x14\n" +
+	"\x05epoch\x18\v \x01(\x03R\x05epoch\x12!\n" +
+	"\fidle_seconds\x18\f \x01(\x05R\vidleSeconds\x12\x1f\n" +
+	"\vsnapshot_id\x18\r \x01(\tR\n" +
+	"snapshotId\x12-\n" +
+	"\x06memory\x18\x0e \x01(\x0e2\x15.hutch.node.v1.MemoryR\x06memory\x12/\n" +
+	"\avolumes\x18\x0f \x03(\v2\x15.hutch.node.v1.VolumeR\avolumes\x12\x18\n" +
+	"\aretired\x18\x10 \x01(\bR\aretired\x1a6\n" +
 	"\bEnvEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x99\x01\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"u\n" +
+	"\x06Volume\x12\x12\n" +
+	"\x04path\x18\x01 \x01(\tR\x04path\x12\x1b\n" +
+	"\tread_only\x18\x02 \x01(\bR\breadOnly\x12\x19\n" +
+	"\bsize_mib\x18\x03 \x01(\x05R\asizeMib\x12\x1f\n" +
+	"\vsnapshot_id\x18\x04 \x01(\tR\n" +
+	"snapshotId\"\x85\x02\n" +
+	"\x12SaveSandboxRequest\x12\x1d\n" +
+	"\n" +
+	"sandbox_id\x18\x01 \x01(\tR\tsandboxId\x12\x1f\n" +
+	"\vsnapshot_id\x18\x02 \x01(\tR\n" +
+	"snapshotId\x12-\n" +
+	"\x06memory\x18\x03 \x01(\x0e2\x15.hutch.node.v1.MemoryR\x06memory\x12\x1d\n" +
+	"\n" +
+	"hold_epoch\x18\x04 \x01(\x03R\tholdEpoch\x12 \n" +
+	"\fonly_if_idle\x18\x05 \x01(\bR\n" +
+	"onlyIfIdle\x12%\n" +
+	"\x0erefuse_secrets\x18\x06 \x01(\bR\rrefuseSecrets\x12\x18\n" +
+	"\apassing\x18\a \x01(\bR\apassing\"\x81\x01\n" +
+	"\x13SaveSandboxResponse\x12\x1d\n" +
+	"\n" +
+	"memory_fit\x18\x01 \x01(\tR\tmemoryFit\x12\x16\n" +
+	"\x06frozen\x18\x02 \x01(\bR\x06frozen\x12\x1f\n" +
+	"\vhas_secrets\x18\x03 \x01(\bR\n" +
+	"hasSecrets\x12\x12\n" +
+	"\x04note\x18\x04 \x01(\tR\x04note\"L\n" +
+	"\x15ReleaseSandboxRequest\x12\x1d\n" +
+	"\n" +
+	"sandbox_id\x18\x01 \x01(\tR\tsandboxId\x12\x14\n" +
+	"\x05epoch\x18\x02 \x01(\x03R\x05epoch\"\x18\n" +
+	"\x16ReleaseSandboxResponse\"K\n" +
+	"\x14RetireSandboxRequest\x12\x1d\n" +
+	"\n" +
+	"sandbox_id\x18\x01 \x01(\tR\tsandboxId\x12\x14\n" +
+	"\x05epoch\x18\x02 \x01(\x03R\x05epoch\"-\n" +
+	"\x15RetireSandboxResponse\x12\x14\n" +
+	"\x05found\x18\x01 \x01(\bR\x05found\"i\n" +
+	"\x11SaveVolumeRequest\x12\x1d\n" +
+	"\n" +
+	"sandbox_id\x18\x01 \x01(\tR\tsandboxId\x12\x14\n" +
+	"\x05index\x18\x02 \x01(\x05R\x05index\x12\x1f\n" +
+	"\vsnapshot_id\x18\x03 \x01(\tR\n" +
+	"snapshotId\"\x14\n" +
+	"\x12SaveVolumeResponse\"K\n" +
+	"\x14CheckSnapshotRequest\x12\x1f\n" +
+	"\vsnapshot_id\x18\x01 \x01(\tR\n" +
+	"snapshotId\x12\x12\n" +
+	"\x04part\x18\x02 \x01(\tR\x04part\"-\n" +
+	"\x15CheckSnapshotResponse\x12\x14\n" +
+	"\x05sound\x18\x01 \x01(\bR\x05sound\"6\n" +
+	"\x13DropSnapshotRequest\x12\x1f\n" +
+	"\vsnapshot_id\x18\x01 \x01(\tR\n" +
+	"snapshotId\"\x16\n" +
+	"\x14DropSnapshotResponse\"i\n" +
+	"\bQuestion\x12\x1d\n" +
+	"\n" +
+	"sandbox_id\x18\x01 \x01(\tR\tsandboxId\x12\x0e\n" +
+	"\x02id\x18\x02 \x01(\tR\x02id\x12\x16\n" +
+	"\x06method\x18\x03 \x01(\tR\x06method\x12\x16\n" +
+	"\x06target\x18\x04 \x01(\tR\x06target\"x\n" +
+	"\x15AnswerQuestionRequest\x123\n" +
+	"\bquestion\x18\x01 \x01(\v2\x17.hutch.node.v1.QuestionR\bquestion\x12\x16\n" +
+	"\x06status\x18\x02 \x01(\x05R\x06status\x12\x12\n" +
+	"\x04body\x18\x03 \x01(\fR\x04body\"\x18\n" +
+	"\x16AnswerQuestionResponse\"\x99\x01\n" +
 	"\bTemplate\x12\x14\n" +
 	"\x05scope\x18\x01 \x01(\tR\x05scope\x121\n" +
 	"\x06layers\x18\x02 \x03(\v2\x19.hutch.node.v1.ImageLayerR\x06layers\x12\x14\n" +
@@ -1495,14 +2621,19 @@ const file_hutch_node_v1_node_proto_rawDesc = "" +
 	"\amissing\x18\x01 \x03(\tR\amissing\"(\n" +
 	"\x10DropScopeRequest\x12\x14\n" +
 	"\x05scope\x18\x01 \x01(\tR\x05scope\"\x13\n" +
-	"\x11DropScopeResponse\"4\n" +
+	"\x11DropScopeResponse\"i\n" +
 	"\x15CreateSandboxResponse\x12\x1b\n" +
-	"\tfrom_pool\x18\x01 \x01(\bR\bfromPool\"6\n" +
+	"\tfrom_pool\x18\x01 \x01(\bR\bfromPool\x12\x1f\n" +
+	"\vwith_memory\x18\x02 \x01(\bR\n" +
+	"withMemory\x12\x12\n" +
+	"\x04note\x18\x03 \x01(\tR\x04note\"[\n" +
 	"\x15DestroySandboxRequest\x12\x1d\n" +
 	"\n" +
-	"sandbox_id\x18\x01 \x01(\tR\tsandboxId\"\x18\n" +
+	"sandbox_id\x18\x01 \x01(\tR\tsandboxId\x12\x19\n" +
+	"\x05epoch\x18\x02 \x01(\x03H\x00R\x05epoch\x88\x01\x01B\b\n" +
+	"\x06_epoch\"\x18\n" +
 	"\x16DestroySandboxResponse\"\x12\n" +
-	"\x10GetStatusRequest\"\x8d\x04\n" +
+	"\x10GetStatusRequest\"\x88\x06\n" +
 	"\x11GetStatusResponse\x12\x18\n" +
 	"\aruntime\x18\x01 \x01(\tR\aruntime\x12\x12\n" +
 	"\x04tier\x18\x02 \x01(\tR\x04tier\x12\x12\n" +
@@ -1513,18 +2644,30 @@ const file_hutch_node_v1_node_proto_rawDesc = "" +
 	"\ttemplates\x18\x06 \x03(\v2/.hutch.node.v1.GetStatusResponse.TemplatesEntryR\ttemplates\x12M\n" +
 	"\tsandboxes\x18\a \x03(\v2/.hutch.node.v1.GetStatusResponse.SandboxesEntryR\tsandboxes\x12\"\n" +
 	"\fcapabilities\x18\b \x03(\tR\fcapabilities\x12\x16\n" +
-	"\x06scopes\x18\t \x03(\tR\x06scopes\x1a<\n" +
+	"\x06scopes\x18\t \x03(\tR\x06scopes\x12\x1d\n" +
+	"\n" +
+	"memory_fit\x18\n" +
+	" \x01(\tR\tmemoryFit\x12M\n" +
+	"\tsnapshots\x18\v \x03(\v2/.hutch.node.v1.GetStatusResponse.SnapshotsEntryR\tsnapshots\x12\"\n" +
+	"\rshort_of_room\x18\f \x01(\bR\vshortOfRoom\x12)\n" +
+	"\x10template_digests\x18\r \x03(\tR\x0ftemplateDigests\x1a<\n" +
 	"\x0eTemplatesEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1aZ\n" +
 	"\x0eSandboxesEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x122\n" +
-	"\x05value\x18\x02 \x01(\v2\x1c.hutch.node.v1.SandboxStatusR\x05value:\x028\x01\"h\n" +
+	"\x05value\x18\x02 \x01(\v2\x1c.hutch.node.v1.SandboxStatusR\x05value:\x028\x01\x1a<\n" +
+	"\x0eSnapshotsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\x01R\x05value:\x028\x01\"\xa6\x01\n" +
 	"\rSandboxStatus\x12\x1a\n" +
 	"\bstarting\x18\x01 \x01(\bR\bstarting\x12\x1a\n" +
 	"\brestarts\x18\x02 \x01(\x05R\brestarts\x12\x1f\n" +
 	"\vage_seconds\x18\x03 \x01(\x01R\n" +
-	"ageSeconds\"\xdc\x01\n" +
+	"ageSeconds\x12\x14\n" +
+	"\x05epoch\x18\x04 \x01(\x03R\x05epoch\x12\x12\n" +
+	"\x04held\x18\x05 \x01(\bR\x04held\x12\x12\n" +
+	"\x04idle\x18\x06 \x01(\bR\x04idle\"\xdc\x01\n" +
 	"\x06Bundle\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\x03R\aversion\x12,\n" +
 	"\x06layers\x18\x02 \x03(\v2\x14.hutch.node.v1.LayerR\x06layers\x12\x16\n" +
@@ -1554,10 +2697,11 @@ const file_hutch_node_v1_node_proto_rawDesc = "" +
 	"\x05value\x18\x02 \x01(\v2\x15.hutch.node.v1.BundleR\x05value:\x028\x01\"\x13\n" +
 	"\x11SetEgressResponse\":\n" +
 	"\x11SyncEgressRequest\x12%\n" +
-	"\x0enode_addresses\x18\x01 \x03(\tR\rnodeAddresses\"\xb8\x01\n" +
+	"\x0enode_addresses\x18\x01 \x03(\tR\rnodeAddresses\"\xef\x01\n" +
 	"\x12SyncEgressResponse\x12K\n" +
 	"\bversions\x18\x01 \x03(\v2/.hutch.node.v1.SyncEgressResponse.VersionsEntryR\bversions\x12\x18\n" +
-	"\aspooled\x18\x02 \x01(\bR\aspooled\x1a;\n" +
+	"\aspooled\x18\x02 \x01(\bR\aspooled\x125\n" +
+	"\tquestions\x18\x03 \x03(\v2\x17.hutch.node.v1.QuestionR\tquestions\x1a;\n" +
 	"\rVersionsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\x03R\x05value:\x028\x01\"6\n" +
@@ -1572,10 +2716,23 @@ const file_hutch_node_v1_node_proto_rawDesc = "" +
 	"\x05since\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x05since\x120\n" +
 	"\x05until\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\x05until\"A\n" +
 	"\x13ListDenialsResponse\x12*\n" +
-	"\adenials\x18\x01 \x03(\v2\x10.hutch.v1.DenialR\adenials2\x87\x06\n" +
+	"\adenials\x18\x01 \x03(\v2\x10.hutch.v1.DenialR\adenials*F\n" +
+	"\x06Memory\x12\x16\n" +
+	"\x12MEMORY_UNSPECIFIED\x10\x00\x12\x13\n" +
+	"\x0fMEMORY_REQUIRED\x10\x01\x12\x0f\n" +
+	"\vMEMORY_NONE\x10\x022\xff\n" +
+	"\n" +
 	"\vNodeService\x12Z\n" +
 	"\rCreateSandbox\x12#.hutch.node.v1.CreateSandboxRequest\x1a$.hutch.node.v1.CreateSandboxResponse\x12]\n" +
-	"\x0eDestroySandbox\x12$.hutch.node.v1.DestroySandboxRequest\x1a%.hutch.node.v1.DestroySandboxResponse\x12N\n" +
+	"\x0eDestroySandbox\x12$.hutch.node.v1.DestroySandboxRequest\x1a%.hutch.node.v1.DestroySandboxResponse\x12T\n" +
+	"\vSaveSandbox\x12!.hutch.node.v1.SaveSandboxRequest\x1a\".hutch.node.v1.SaveSandboxResponse\x12]\n" +
+	"\x0eReleaseSandbox\x12$.hutch.node.v1.ReleaseSandboxRequest\x1a%.hutch.node.v1.ReleaseSandboxResponse\x12Z\n" +
+	"\rRetireSandbox\x12#.hutch.node.v1.RetireSandboxRequest\x1a$.hutch.node.v1.RetireSandboxResponse\x12Q\n" +
+	"\n" +
+	"SaveVolume\x12 .hutch.node.v1.SaveVolumeRequest\x1a!.hutch.node.v1.SaveVolumeResponse\x12Z\n" +
+	"\rCheckSnapshot\x12#.hutch.node.v1.CheckSnapshotRequest\x1a$.hutch.node.v1.CheckSnapshotResponse\x12W\n" +
+	"\fDropSnapshot\x12\".hutch.node.v1.DropSnapshotRequest\x1a#.hutch.node.v1.DropSnapshotResponse\x12]\n" +
+	"\x0eAnswerQuestion\x12$.hutch.node.v1.AnswerQuestionRequest\x1a%.hutch.node.v1.AnswerQuestionResponse\x12N\n" +
 	"\tGetStatus\x12\x1f.hutch.node.v1.GetStatusRequest\x1a .hutch.node.v1.GetStatusResponse\x12N\n" +
 	"\tSetEgress\x12\x1f.hutch.node.v1.SetEgressRequest\x1a .hutch.node.v1.SetEgressResponse\x12Q\n" +
 	"\n" +
@@ -1598,84 +2755,123 @@ func file_hutch_node_v1_node_proto_rawDescGZIP() []byte {
 	return file_hutch_node_v1_node_proto_rawDescData
 }
 
-var file_hutch_node_v1_node_proto_msgTypes = make([]protoimpl.MessageInfo, 30)
+var file_hutch_node_v1_node_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
+var file_hutch_node_v1_node_proto_msgTypes = make([]protoimpl.MessageInfo, 47)
 var file_hutch_node_v1_node_proto_goTypes = []any{
-	(*CreateSandboxRequest)(nil),   // 0: hutch.node.v1.CreateSandboxRequest
-	(*Template)(nil),               // 1: hutch.node.v1.Template
-	(*ImageLayer)(nil),             // 2: hutch.node.v1.ImageLayer
-	(*CheckLayersRequest)(nil),     // 3: hutch.node.v1.CheckLayersRequest
-	(*CheckLayersResponse)(nil),    // 4: hutch.node.v1.CheckLayersResponse
-	(*DropScopeRequest)(nil),       // 5: hutch.node.v1.DropScopeRequest
-	(*DropScopeResponse)(nil),      // 6: hutch.node.v1.DropScopeResponse
-	(*CreateSandboxResponse)(nil),  // 7: hutch.node.v1.CreateSandboxResponse
-	(*DestroySandboxRequest)(nil),  // 8: hutch.node.v1.DestroySandboxRequest
-	(*DestroySandboxResponse)(nil), // 9: hutch.node.v1.DestroySandboxResponse
-	(*GetStatusRequest)(nil),       // 10: hutch.node.v1.GetStatusRequest
-	(*GetStatusResponse)(nil),      // 11: hutch.node.v1.GetStatusResponse
-	(*SandboxStatus)(nil),          // 12: hutch.node.v1.SandboxStatus
-	(*Bundle)(nil),                 // 13: hutch.node.v1.Bundle
-	(*Layer)(nil),                  // 14: hutch.node.v1.Layer
-	(*Loan)(nil),                   // 15: hutch.node.v1.Loan
-	(*Issuer)(nil),                 // 16: hutch.node.v1.Issuer
-	(*SetEgressRequest)(nil),       // 17: hutch.node.v1.SetEgressRequest
-	(*SetEgressResponse)(nil),      // 18: hutch.node.v1.SetEgressResponse
-	(*SyncEgressRequest)(nil),      // 19: hutch.node.v1.SyncEgressRequest
-	(*SyncEgressResponse)(nil),     // 20: hutch.node.v1.SyncEgressResponse
-	(*ReadSpoolRequest)(nil),       // 21: hutch.node.v1.ReadSpoolRequest
-	(*ReadSpoolResponse)(nil),      // 22: hutch.node.v1.ReadSpoolResponse
-	(*ListDenialsRequest)(nil),     // 23: hutch.node.v1.ListDenialsRequest
-	(*ListDenialsResponse)(nil),    // 24: hutch.node.v1.ListDenialsResponse
-	nil,                            // 25: hutch.node.v1.CreateSandboxRequest.EnvEntry
-	nil,                            // 26: hutch.node.v1.GetStatusResponse.TemplatesEntry
-	nil,                            // 27: hutch.node.v1.GetStatusResponse.SandboxesEntry
-	nil,                            // 28: hutch.node.v1.SetEgressRequest.BundlesEntry
-	nil,                            // 29: hutch.node.v1.SyncEgressResponse.VersionsEntry
-	(*v1.NetworkRules)(nil),        // 30: hutch.v1.NetworkRules
-	(*timestamppb.Timestamp)(nil),  // 31: google.protobuf.Timestamp
-	(*v1.Denial)(nil),              // 32: hutch.v1.Denial
+	(Memory)(0),                    // 0: hutch.node.v1.Memory
+	(*CreateSandboxRequest)(nil),   // 1: hutch.node.v1.CreateSandboxRequest
+	(*Volume)(nil),                 // 2: hutch.node.v1.Volume
+	(*SaveSandboxRequest)(nil),     // 3: hutch.node.v1.SaveSandboxRequest
+	(*SaveSandboxResponse)(nil),    // 4: hutch.node.v1.SaveSandboxResponse
+	(*ReleaseSandboxRequest)(nil),  // 5: hutch.node.v1.ReleaseSandboxRequest
+	(*ReleaseSandboxResponse)(nil), // 6: hutch.node.v1.ReleaseSandboxResponse
+	(*RetireSandboxRequest)(nil),   // 7: hutch.node.v1.RetireSandboxRequest
+	(*RetireSandboxResponse)(nil),  // 8: hutch.node.v1.RetireSandboxResponse
+	(*SaveVolumeRequest)(nil),      // 9: hutch.node.v1.SaveVolumeRequest
+	(*SaveVolumeResponse)(nil),     // 10: hutch.node.v1.SaveVolumeResponse
+	(*CheckSnapshotRequest)(nil),   // 11: hutch.node.v1.CheckSnapshotRequest
+	(*CheckSnapshotResponse)(nil),  // 12: hutch.node.v1.CheckSnapshotResponse
+	(*DropSnapshotRequest)(nil),    // 13: hutch.node.v1.DropSnapshotRequest
+	(*DropSnapshotResponse)(nil),   // 14: hutch.node.v1.DropSnapshotResponse
+	(*Question)(nil),               // 15: hutch.node.v1.Question
+	(*AnswerQuestionRequest)(nil),  // 16: hutch.node.v1.AnswerQuestionRequest
+	(*AnswerQuestionResponse)(nil), // 17: hutch.node.v1.AnswerQuestionResponse
+	(*Template)(nil),               // 18: hutch.node.v1.Template
+	(*ImageLayer)(nil),             // 19: hutch.node.v1.ImageLayer
+	(*CheckLayersRequest)(nil),     // 20: hutch.node.v1.CheckLayersRequest
+	(*CheckLayersResponse)(nil),    // 21: hutch.node.v1.CheckLayersResponse
+	(*DropScopeRequest)(nil),       // 22: hutch.node.v1.DropScopeRequest
+	(*DropScopeResponse)(nil),      // 23: hutch.node.v1.DropScopeResponse
+	(*CreateSandboxResponse)(nil),  // 24: hutch.node.v1.CreateSandboxResponse
+	(*DestroySandboxRequest)(nil),  // 25: hutch.node.v1.DestroySandboxRequest
+	(*DestroySandboxResponse)(nil), // 26: hutch.node.v1.DestroySandboxResponse
+	(*GetStatusRequest)(nil),       // 27: hutch.node.v1.GetStatusRequest
+	(*GetStatusResponse)(nil),      // 28: hutch.node.v1.GetStatusResponse
+	(*SandboxStatus)(nil),          // 29: hutch.node.v1.SandboxStatus
+	(*Bundle)(nil),                 // 30: hutch.node.v1.Bundle
+	(*Layer)(nil),                  // 31: hutch.node.v1.Layer
+	(*Loan)(nil),                   // 32: hutch.node.v1.Loan
+	(*Issuer)(nil),                 // 33: hutch.node.v1.Issuer
+	(*SetEgressRequest)(nil),       // 34: hutch.node.v1.SetEgressRequest
+	(*SetEgressResponse)(nil),      // 35: hutch.node.v1.SetEgressResponse
+	(*SyncEgressRequest)(nil),      // 36: hutch.node.v1.SyncEgressRequest
+	(*SyncEgressResponse)(nil),     // 37: hutch.node.v1.SyncEgressResponse
+	(*ReadSpoolRequest)(nil),       // 38: hutch.node.v1.ReadSpoolRequest
+	(*ReadSpoolResponse)(nil),      // 39: hutch.node.v1.ReadSpoolResponse
+	(*ListDenialsRequest)(nil),     // 40: hutch.node.v1.ListDenialsRequest
+	(*ListDenialsResponse)(nil),    // 41: hutch.node.v1.ListDenialsResponse
+	nil,                            // 42: hutch.node.v1.CreateSandboxRequest.EnvEntry
+	nil,                            // 43: hutch.node.v1.GetStatusResponse.TemplatesEntry
+	nil,                            // 44: hutch.node.v1.GetStatusResponse.SandboxesEntry
+	nil,                            // 45: hutch.node.v1.GetStatusResponse.SnapshotsEntry
+	nil,                            // 46: hutch.node.v1.SetEgressRequest.BundlesEntry
+	nil,                            // 47: hutch.node.v1.SyncEgressResponse.VersionsEntry
+	(*v1.NetworkRules)(nil),        // 48: hutch.v1.NetworkRules
+	(*timestamppb.Timestamp)(nil),  // 49: google.protobuf.Timestamp
+	(*v1.Denial)(nil),              // 50: hutch.v1.Denial
 }
 var file_hutch_node_v1_node_proto_depIdxs = []int32{
-	25, // 0: hutch.node.v1.CreateSandboxRequest.env:type_name -> hutch.node.v1.CreateSandboxRequest.EnvEntry
-	13, // 1: hutch.node.v1.CreateSandboxRequest.bundle:type_name -> hutch.node.v1.Bundle
-	1,  // 2: hutch.node.v1.CreateSandboxRequest.template:type_name -> hutch.node.v1.Template
-	2,  // 3: hutch.node.v1.Template.layers:type_name -> hutch.node.v1.ImageLayer
-	1,  // 4: hutch.node.v1.CheckLayersRequest.template:type_name -> hutch.node.v1.Template
-	26, // 5: hutch.node.v1.GetStatusResponse.templates:type_name -> hutch.node.v1.GetStatusResponse.TemplatesEntry
-	27, // 6: hutch.node.v1.GetStatusResponse.sandboxes:type_name -> hutch.node.v1.GetStatusResponse.SandboxesEntry
-	14, // 7: hutch.node.v1.Bundle.layers:type_name -> hutch.node.v1.Layer
-	15, // 8: hutch.node.v1.Bundle.loans:type_name -> hutch.node.v1.Loan
-	16, // 9: hutch.node.v1.Bundle.issuer:type_name -> hutch.node.v1.Issuer
-	30, // 10: hutch.node.v1.Layer.rules:type_name -> hutch.v1.NetworkRules
-	28, // 11: hutch.node.v1.SetEgressRequest.bundles:type_name -> hutch.node.v1.SetEgressRequest.BundlesEntry
-	29, // 12: hutch.node.v1.SyncEgressResponse.versions:type_name -> hutch.node.v1.SyncEgressResponse.VersionsEntry
-	31, // 13: hutch.node.v1.ListDenialsRequest.since:type_name -> google.protobuf.Timestamp
-	31, // 14: hutch.node.v1.ListDenialsRequest.until:type_name -> google.protobuf.Timestamp
-	32, // 15: hutch.node.v1.ListDenialsResponse.denials:type_name -> hutch.v1.Denial
-	12, // 16: hutch.node.v1.GetStatusResponse.SandboxesEntry.value:type_name -> hutch.node.v1.SandboxStatus
-	13, // 17: hutch.node.v1.SetEgressRequest.BundlesEntry.value:type_name -> hutch.node.v1.Bundle
-	0,  // 18: hutch.node.v1.NodeService.CreateSandbox:input_type -> hutch.node.v1.CreateSandboxRequest
-	8,  // 19: hutch.node.v1.NodeService.DestroySandbox:input_type -> hutch.node.v1.DestroySandboxRequest
-	10, // 20: hutch.node.v1.NodeService.GetStatus:input_type -> hutch.node.v1.GetStatusRequest
-	17, // 21: hutch.node.v1.NodeService.SetEgress:input_type -> hutch.node.v1.SetEgressRequest
-	19, // 22: hutch.node.v1.NodeService.SyncEgress:input_type -> hutch.node.v1.SyncEgressRequest
-	21, // 23: hutch.node.v1.NodeService.ReadSpool:input_type -> hutch.node.v1.ReadSpoolRequest
-	23, // 24: hutch.node.v1.NodeService.ListDenials:input_type -> hutch.node.v1.ListDenialsRequest
-	3,  // 25: hutch.node.v1.NodeService.CheckLayers:input_type -> hutch.node.v1.CheckLayersRequest
-	5,  // 26: hutch.node.v1.NodeService.DropScope:input_type -> hutch.node.v1.DropScopeRequest
-	7,  // 27: hutch.node.v1.NodeService.CreateSandbox:output_type -> hutch.node.v1.CreateSandboxResponse
-	9,  // 28: hutch.node.v1.NodeService.DestroySandbox:output_type -> hutch.node.v1.DestroySandboxResponse
-	11, // 29: hutch.node.v1.NodeService.GetStatus:output_type -> hutch.node.v1.GetStatusResponse
-	18, // 30: hutch.node.v1.NodeService.SetEgress:output_type -> hutch.node.v1.SetEgressResponse
-	20, // 31: hutch.node.v1.NodeService.SyncEgress:output_type -> hutch.node.v1.SyncEgressResponse
-	22, // 32: hutch.node.v1.NodeService.ReadSpool:output_type -> hutch.node.v1.ReadSpoolResponse
-	24, // 33: hutch.node.v1.NodeService.ListDenials:output_type -> hutch.node.v1.ListDenialsResponse
-	4,  // 34: hutch.node.v1.NodeService.CheckLayers:output_type -> hutch.node.v1.CheckLayersResponse
-	6,  // 35: hutch.node.v1.NodeService.DropScope:output_type -> hutch.node.v1.DropScopeResponse
-	27, // [27:36] is the sub-list for method output_type
-	18, // [18:27] is the sub-list for method input_type
-	18, // [18:18] is the sub-list for extension type_name
-	18, // [18:18] is the sub-list for extension extendee
-	0,  // [0:18] is the sub-list for field type_name
+	42, // 0: hutch.node.v1.CreateSandboxRequest.env:type_name -> hutch.node.v1.CreateSandboxRequest.EnvEntry
+	30, // 1: hutch.node.v1.CreateSandboxRequest.bundle:type_name -> hutch.node.v1.Bundle
+	18, // 2: hutch.node.v1.CreateSandboxRequest.template:type_name -> hutch.node.v1.Template
+	0,  // 3: hutch.node.v1.CreateSandboxRequest.memory:type_name -> hutch.node.v1.Memory
+	2,  // 4: hutch.node.v1.CreateSandboxRequest.volumes:type_name -> hutch.node.v1.Volume
+	0,  // 5: hutch.node.v1.SaveSandboxRequest.memory:type_name -> hutch.node.v1.Memory
+	15, // 6: hutch.node.v1.AnswerQuestionRequest.question:type_name -> hutch.node.v1.Question
+	19, // 7: hutch.node.v1.Template.layers:type_name -> hutch.node.v1.ImageLayer
+	18, // 8: hutch.node.v1.CheckLayersRequest.template:type_name -> hutch.node.v1.Template
+	43, // 9: hutch.node.v1.GetStatusResponse.templates:type_name -> hutch.node.v1.GetStatusResponse.TemplatesEntry
+	44, // 10: hutch.node.v1.GetStatusResponse.sandboxes:type_name -> hutch.node.v1.GetStatusResponse.SandboxesEntry
+	45, // 11: hutch.node.v1.GetStatusResponse.snapshots:type_name -> hutch.node.v1.GetStatusResponse.SnapshotsEntry
+	31, // 12: hutch.node.v1.Bundle.layers:type_name -> hutch.node.v1.Layer
+	32, // 13: hutch.node.v1.Bundle.loans:type_name -> hutch.node.v1.Loan
+	33, // 14: hutch.node.v1.Bundle.issuer:type_name -> hutch.node.v1.Issuer
+	48, // 15: hutch.node.v1.Layer.rules:type_name -> hutch.v1.NetworkRules
+	46, // 16: hutch.node.v1.SetEgressRequest.bundles:type_name -> hutch.node.v1.SetEgressRequest.BundlesEntry
+	47, // 17: hutch.node.v1.SyncEgressResponse.versions:type_name -> hutch.node.v1.SyncEgressResponse.VersionsEntry
+	15, // 18: hutch.node.v1.SyncEgressResponse.questions:type_name -> hutch.node.v1.Question
+	49, // 19: hutch.node.v1.ListDenialsRequest.since:type_name -> google.protobuf.Timestamp
+	49, // 20: hutch.node.v1.ListDenialsRequest.until:type_name -> google.protobuf.Timestamp
+	50, // 21: hutch.node.v1.ListDenialsResponse.denials:type_name -> hutch.v1.Denial
+	29, // 22: hutch.node.v1.GetStatusResponse.SandboxesEntry.value:type_name -> hutch.node.v1.SandboxStatus
+	30, // 23: hutch.node.v1.SetEgressRequest.BundlesEntry.value:type_name -> hutch.node.v1.Bundle
+	1,  // 24: hutch.node.v1.NodeService.CreateSandbox:input_type -> hutch.node.v1.CreateSandboxRequest
+	25, // 25: hutch.node.v1.NodeService.DestroySandbox:input_type -> hutch.node.v1.DestroySandboxRequest
+	3,  // 26: hutch.node.v1.NodeService.SaveSandbox:input_type -> hutch.node.v1.SaveSandboxRequest
+	5,  // 27: hutch.node.v1.NodeService.ReleaseSandbox:input_type -> hutch.node.v1.ReleaseSandboxRequest
+	7,  // 28: hutch.node.v1.NodeService.RetireSandbox:input_type -> hutch.node.v1.RetireSandboxRequest
+	9,  // 29: hutch.node.v1.NodeService.SaveVolume:input_type -> hutch.node.v1.SaveVolumeRequest
+	11, // 30: hutch.node.v1.NodeService.CheckSnapshot:input_type -> hutch.node.v1.CheckSnapshotRequest
+	13, // 31: hutch.node.v1.NodeService.DropSnapshot:input_type -> hutch.node.v1.DropSnapshotRequest
+	16, // 32: hutch.node.v1.NodeService.AnswerQuestion:input_type -> hutch.node.v1.AnswerQuestionRequest
+	27, // 33: hutch.node.v1.NodeService.GetStatus:input_type -> hutch.node.v1.GetStatusRequest
+	34, // 34: hutch.node.v1.NodeService.SetEgress:input_type -> hutch.node.v1.SetEgressRequest
+	36, // 35: hutch.node.v1.NodeService.SyncEgress:input_type -> hutch.node.v1.SyncEgressRequest
+	38, // 36: hutch.node.v1.NodeService.ReadSpool:input_type -> hutch.node.v1.ReadSpoolRequest
+	40, // 37: hutch.node.v1.NodeService.ListDenials:input_type -> hutch.node.v1.ListDenialsRequest
+	20, // 38: hutch.node.v1.NodeService.CheckLayers:input_type -> hutch.node.v1.CheckLayersRequest
+	22, // 39: hutch.node.v1.NodeService.DropScope:input_type -> hutch.node.v1.DropScopeRequest
+	24, // 40: hutch.node.v1.NodeService.CreateSandbox:output_type -> hutch.node.v1.CreateSandboxResponse
+	26, // 41: hutch.node.v1.NodeService.DestroySandbox:output_type -> hutch.node.v1.DestroySandboxResponse
+	4,  // 42: hutch.node.v1.NodeService.SaveSandbox:output_type -> hutch.node.v1.SaveSandboxResponse
+	6,  // 43: hutch.node.v1.NodeService.ReleaseSandbox:output_type -> hutch.node.v1.ReleaseSandboxResponse
+	8,  // 44: hutch.node.v1.NodeService.RetireSandbox:output_type -> hutch.node.v1.RetireSandboxResponse
+	10, // 45: hutch.node.v1.NodeService.SaveVolume:output_type -> hutch.node.v1.SaveVolumeResponse
+	12, // 46: hutch.node.v1.NodeService.CheckSnapshot:output_type -> hutch.node.v1.CheckSnapshotResponse
+	14, // 47: hutch.node.v1.NodeService.DropSnapshot:output_type -> hutch.node.v1.DropSnapshotResponse
+	17, // 48: hutch.node.v1.NodeService.AnswerQuestion:output_type -> hutch.node.v1.AnswerQuestionResponse
+	28, // 49: hutch.node.v1.NodeService.GetStatus:output_type -> hutch.node.v1.GetStatusResponse
+	35, // 50: hutch.node.v1.NodeService.SetEgress:output_type -> hutch.node.v1.SetEgressResponse
+	37, // 51: hutch.node.v1.NodeService.SyncEgress:output_type -> hutch.node.v1.SyncEgressResponse
+	39, // 52: hutch.node.v1.NodeService.ReadSpool:output_type -> hutch.node.v1.ReadSpoolResponse
+	41, // 53: hutch.node.v1.NodeService.ListDenials:output_type -> hutch.node.v1.ListDenialsResponse
+	21, // 54: hutch.node.v1.NodeService.CheckLayers:output_type -> hutch.node.v1.CheckLayersResponse
+	23, // 55: hutch.node.v1.NodeService.DropScope:output_type -> hutch.node.v1.DropScopeResponse
+	40, // [40:56] is the sub-list for method output_type
+	24, // [24:40] is the sub-list for method input_type
+	24, // [24:24] is the sub-list for extension type_name
+	24, // [24:24] is the sub-list for extension extendee
+	0,  // [0:24] is the sub-list for field type_name
 }
 
 func init() { file_hutch_node_v1_node_proto_init() }
@@ -1683,18 +2879,20 @@ func file_hutch_node_v1_node_proto_init() {
 	if File_hutch_node_v1_node_proto != nil {
 		return
 	}
+	file_hutch_node_v1_node_proto_msgTypes[24].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_hutch_node_v1_node_proto_rawDesc), len(file_hutch_node_v1_node_proto_rawDesc)),
-			NumEnums:      0,
-			NumMessages:   30,
+			NumEnums:      1,
+			NumMessages:   47,
 			NumExtensions: 0,
 			NumServices:   1,
 		},
 		GoTypes:           file_hutch_node_v1_node_proto_goTypes,
 		DependencyIndexes: file_hutch_node_v1_node_proto_depIdxs,
+		EnumInfos:         file_hutch_node_v1_node_proto_enumTypes,
 		MessageInfos:      file_hutch_node_v1_node_proto_msgTypes,
 	}.Build()
 	File_hutch_node_v1_node_proto = out.File

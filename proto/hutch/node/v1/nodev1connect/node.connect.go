@@ -39,6 +39,25 @@ const (
 	// NodeServiceDestroySandboxProcedure is the fully-qualified name of the NodeService's
 	// DestroySandbox RPC.
 	NodeServiceDestroySandboxProcedure = "/hutch.node.v1.NodeService/DestroySandbox"
+	// NodeServiceSaveSandboxProcedure is the fully-qualified name of the NodeService's SaveSandbox RPC.
+	NodeServiceSaveSandboxProcedure = "/hutch.node.v1.NodeService/SaveSandbox"
+	// NodeServiceReleaseSandboxProcedure is the fully-qualified name of the NodeService's
+	// ReleaseSandbox RPC.
+	NodeServiceReleaseSandboxProcedure = "/hutch.node.v1.NodeService/ReleaseSandbox"
+	// NodeServiceRetireSandboxProcedure is the fully-qualified name of the NodeService's RetireSandbox
+	// RPC.
+	NodeServiceRetireSandboxProcedure = "/hutch.node.v1.NodeService/RetireSandbox"
+	// NodeServiceSaveVolumeProcedure is the fully-qualified name of the NodeService's SaveVolume RPC.
+	NodeServiceSaveVolumeProcedure = "/hutch.node.v1.NodeService/SaveVolume"
+	// NodeServiceCheckSnapshotProcedure is the fully-qualified name of the NodeService's CheckSnapshot
+	// RPC.
+	NodeServiceCheckSnapshotProcedure = "/hutch.node.v1.NodeService/CheckSnapshot"
+	// NodeServiceDropSnapshotProcedure is the fully-qualified name of the NodeService's DropSnapshot
+	// RPC.
+	NodeServiceDropSnapshotProcedure = "/hutch.node.v1.NodeService/DropSnapshot"
+	// NodeServiceAnswerQuestionProcedure is the fully-qualified name of the NodeService's
+	// AnswerQuestion RPC.
+	NodeServiceAnswerQuestionProcedure = "/hutch.node.v1.NodeService/AnswerQuestion"
 	// NodeServiceGetStatusProcedure is the fully-qualified name of the NodeService's GetStatus RPC.
 	NodeServiceGetStatusProcedure = "/hutch.node.v1.NodeService/GetStatus"
 	// NodeServiceSetEgressProcedure is the fully-qualified name of the NodeService's SetEgress RPC.
@@ -60,6 +79,18 @@ type NodeServiceClient interface {
 	CreateSandbox(context.Context, *v1.CreateSandboxRequest) (*v1.CreateSandboxResponse, error)
 	// Frees everything. An unknown sandbox is no error.
 	DestroySandbox(context.Context, *v1.DestroySandboxRequest) (*v1.DestroySandboxResponse, error)
+	// Writes a snapshot on the node.
+	SaveSandbox(context.Context, *v1.SaveSandboxRequest) (*v1.SaveSandboxResponse, error)
+	// Lets a held sandbox run again, as its pause was given up.
+	ReleaseSandbox(context.Context, *v1.ReleaseSandboxRequest) (*v1.ReleaseSandboxResponse, error)
+	// Ends a sandbox's calls, processes and network for good. Its agent still answers.
+	RetireSandbox(context.Context, *v1.RetireSandboxRequest) (*v1.RetireSandboxResponse, error)
+	// Makes a snapshot of one of a retired sandbox's volumes.
+	SaveVolume(context.Context, *v1.SaveVolumeRequest) (*v1.SaveVolumeResponse, error)
+	// Says whether the node has a sound copy of a part.
+	CheckSnapshot(context.Context, *v1.CheckSnapshotRequest) (*v1.CheckSnapshotResponse, error)
+	DropSnapshot(context.Context, *v1.DropSnapshotRequest) (*v1.DropSnapshotResponse, error)
+	AnswerQuestion(context.Context, *v1.AnswerQuestionRequest) (*v1.AnswerQuestionResponse, error)
 	GetStatus(context.Context, *v1.GetStatusRequest) (*v1.GetStatusResponse, error)
 	// Gives sandboxes new bundles. It returns once connections that they don't allow are cut.
 	SetEgress(context.Context, *v1.SetEgressRequest) (*v1.SetEgressResponse, error)
@@ -95,6 +126,48 @@ func NewNodeServiceClient(httpClient connect.HTTPClient, baseURL string, opts ..
 			httpClient,
 			baseURL+NodeServiceDestroySandboxProcedure,
 			connect.WithSchema(nodeServiceMethods.ByName("DestroySandbox")),
+			connect.WithClientOptions(opts...),
+		),
+		saveSandbox: connect.NewClient[v1.SaveSandboxRequest, v1.SaveSandboxResponse](
+			httpClient,
+			baseURL+NodeServiceSaveSandboxProcedure,
+			connect.WithSchema(nodeServiceMethods.ByName("SaveSandbox")),
+			connect.WithClientOptions(opts...),
+		),
+		releaseSandbox: connect.NewClient[v1.ReleaseSandboxRequest, v1.ReleaseSandboxResponse](
+			httpClient,
+			baseURL+NodeServiceReleaseSandboxProcedure,
+			connect.WithSchema(nodeServiceMethods.ByName("ReleaseSandbox")),
+			connect.WithClientOptions(opts...),
+		),
+		retireSandbox: connect.NewClient[v1.RetireSandboxRequest, v1.RetireSandboxResponse](
+			httpClient,
+			baseURL+NodeServiceRetireSandboxProcedure,
+			connect.WithSchema(nodeServiceMethods.ByName("RetireSandbox")),
+			connect.WithClientOptions(opts...),
+		),
+		saveVolume: connect.NewClient[v1.SaveVolumeRequest, v1.SaveVolumeResponse](
+			httpClient,
+			baseURL+NodeServiceSaveVolumeProcedure,
+			connect.WithSchema(nodeServiceMethods.ByName("SaveVolume")),
+			connect.WithClientOptions(opts...),
+		),
+		checkSnapshot: connect.NewClient[v1.CheckSnapshotRequest, v1.CheckSnapshotResponse](
+			httpClient,
+			baseURL+NodeServiceCheckSnapshotProcedure,
+			connect.WithSchema(nodeServiceMethods.ByName("CheckSnapshot")),
+			connect.WithClientOptions(opts...),
+		),
+		dropSnapshot: connect.NewClient[v1.DropSnapshotRequest, v1.DropSnapshotResponse](
+			httpClient,
+			baseURL+NodeServiceDropSnapshotProcedure,
+			connect.WithSchema(nodeServiceMethods.ByName("DropSnapshot")),
+			connect.WithClientOptions(opts...),
+		),
+		answerQuestion: connect.NewClient[v1.AnswerQuestionRequest, v1.AnswerQuestionResponse](
+			httpClient,
+			baseURL+NodeServiceAnswerQuestionProcedure,
+			connect.WithSchema(nodeServiceMethods.ByName("AnswerQuestion")),
 			connect.WithClientOptions(opts...),
 		),
 		getStatus: connect.NewClient[v1.GetStatusRequest, v1.GetStatusResponse](
@@ -146,6 +219,13 @@ func NewNodeServiceClient(httpClient connect.HTTPClient, baseURL string, opts ..
 type nodeServiceClient struct {
 	createSandbox  *connect.Client[v1.CreateSandboxRequest, v1.CreateSandboxResponse]
 	destroySandbox *connect.Client[v1.DestroySandboxRequest, v1.DestroySandboxResponse]
+	saveSandbox    *connect.Client[v1.SaveSandboxRequest, v1.SaveSandboxResponse]
+	releaseSandbox *connect.Client[v1.ReleaseSandboxRequest, v1.ReleaseSandboxResponse]
+	retireSandbox  *connect.Client[v1.RetireSandboxRequest, v1.RetireSandboxResponse]
+	saveVolume     *connect.Client[v1.SaveVolumeRequest, v1.SaveVolumeResponse]
+	checkSnapshot  *connect.Client[v1.CheckSnapshotRequest, v1.CheckSnapshotResponse]
+	dropSnapshot   *connect.Client[v1.DropSnapshotRequest, v1.DropSnapshotResponse]
+	answerQuestion *connect.Client[v1.AnswerQuestionRequest, v1.AnswerQuestionResponse]
 	getStatus      *connect.Client[v1.GetStatusRequest, v1.GetStatusResponse]
 	setEgress      *connect.Client[v1.SetEgressRequest, v1.SetEgressResponse]
 	syncEgress     *connect.Client[v1.SyncEgressRequest, v1.SyncEgressResponse]
@@ -167,6 +247,69 @@ func (c *nodeServiceClient) CreateSandbox(ctx context.Context, req *v1.CreateSan
 // DestroySandbox calls hutch.node.v1.NodeService.DestroySandbox.
 func (c *nodeServiceClient) DestroySandbox(ctx context.Context, req *v1.DestroySandboxRequest) (*v1.DestroySandboxResponse, error) {
 	response, err := c.destroySandbox.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
+// SaveSandbox calls hutch.node.v1.NodeService.SaveSandbox.
+func (c *nodeServiceClient) SaveSandbox(ctx context.Context, req *v1.SaveSandboxRequest) (*v1.SaveSandboxResponse, error) {
+	response, err := c.saveSandbox.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
+// ReleaseSandbox calls hutch.node.v1.NodeService.ReleaseSandbox.
+func (c *nodeServiceClient) ReleaseSandbox(ctx context.Context, req *v1.ReleaseSandboxRequest) (*v1.ReleaseSandboxResponse, error) {
+	response, err := c.releaseSandbox.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
+// RetireSandbox calls hutch.node.v1.NodeService.RetireSandbox.
+func (c *nodeServiceClient) RetireSandbox(ctx context.Context, req *v1.RetireSandboxRequest) (*v1.RetireSandboxResponse, error) {
+	response, err := c.retireSandbox.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
+// SaveVolume calls hutch.node.v1.NodeService.SaveVolume.
+func (c *nodeServiceClient) SaveVolume(ctx context.Context, req *v1.SaveVolumeRequest) (*v1.SaveVolumeResponse, error) {
+	response, err := c.saveVolume.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
+// CheckSnapshot calls hutch.node.v1.NodeService.CheckSnapshot.
+func (c *nodeServiceClient) CheckSnapshot(ctx context.Context, req *v1.CheckSnapshotRequest) (*v1.CheckSnapshotResponse, error) {
+	response, err := c.checkSnapshot.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
+// DropSnapshot calls hutch.node.v1.NodeService.DropSnapshot.
+func (c *nodeServiceClient) DropSnapshot(ctx context.Context, req *v1.DropSnapshotRequest) (*v1.DropSnapshotResponse, error) {
+	response, err := c.dropSnapshot.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
+// AnswerQuestion calls hutch.node.v1.NodeService.AnswerQuestion.
+func (c *nodeServiceClient) AnswerQuestion(ctx context.Context, req *v1.AnswerQuestionRequest) (*v1.AnswerQuestionResponse, error) {
+	response, err := c.answerQuestion.CallUnary(ctx, connect.NewRequest(req))
 	if response != nil {
 		return response.Msg, err
 	}
@@ -241,6 +384,18 @@ type NodeServiceHandler interface {
 	CreateSandbox(context.Context, *v1.CreateSandboxRequest) (*v1.CreateSandboxResponse, error)
 	// Frees everything. An unknown sandbox is no error.
 	DestroySandbox(context.Context, *v1.DestroySandboxRequest) (*v1.DestroySandboxResponse, error)
+	// Writes a snapshot on the node.
+	SaveSandbox(context.Context, *v1.SaveSandboxRequest) (*v1.SaveSandboxResponse, error)
+	// Lets a held sandbox run again, as its pause was given up.
+	ReleaseSandbox(context.Context, *v1.ReleaseSandboxRequest) (*v1.ReleaseSandboxResponse, error)
+	// Ends a sandbox's calls, processes and network for good. Its agent still answers.
+	RetireSandbox(context.Context, *v1.RetireSandboxRequest) (*v1.RetireSandboxResponse, error)
+	// Makes a snapshot of one of a retired sandbox's volumes.
+	SaveVolume(context.Context, *v1.SaveVolumeRequest) (*v1.SaveVolumeResponse, error)
+	// Says whether the node has a sound copy of a part.
+	CheckSnapshot(context.Context, *v1.CheckSnapshotRequest) (*v1.CheckSnapshotResponse, error)
+	DropSnapshot(context.Context, *v1.DropSnapshotRequest) (*v1.DropSnapshotResponse, error)
+	AnswerQuestion(context.Context, *v1.AnswerQuestionRequest) (*v1.AnswerQuestionResponse, error)
 	GetStatus(context.Context, *v1.GetStatusRequest) (*v1.GetStatusResponse, error)
 	// Gives sandboxes new bundles. It returns once connections that they don't allow are cut.
 	SetEgress(context.Context, *v1.SetEgressRequest) (*v1.SetEgressResponse, error)
@@ -272,6 +427,48 @@ func NewNodeServiceHandler(svc NodeServiceHandler, opts ...connect.HandlerOption
 		NodeServiceDestroySandboxProcedure,
 		svc.DestroySandbox,
 		connect.WithSchema(nodeServiceMethods.ByName("DestroySandbox")),
+		connect.WithHandlerOptions(opts...),
+	)
+	nodeServiceSaveSandboxHandler := connect.NewUnaryHandlerSimple(
+		NodeServiceSaveSandboxProcedure,
+		svc.SaveSandbox,
+		connect.WithSchema(nodeServiceMethods.ByName("SaveSandbox")),
+		connect.WithHandlerOptions(opts...),
+	)
+	nodeServiceReleaseSandboxHandler := connect.NewUnaryHandlerSimple(
+		NodeServiceReleaseSandboxProcedure,
+		svc.ReleaseSandbox,
+		connect.WithSchema(nodeServiceMethods.ByName("ReleaseSandbox")),
+		connect.WithHandlerOptions(opts...),
+	)
+	nodeServiceRetireSandboxHandler := connect.NewUnaryHandlerSimple(
+		NodeServiceRetireSandboxProcedure,
+		svc.RetireSandbox,
+		connect.WithSchema(nodeServiceMethods.ByName("RetireSandbox")),
+		connect.WithHandlerOptions(opts...),
+	)
+	nodeServiceSaveVolumeHandler := connect.NewUnaryHandlerSimple(
+		NodeServiceSaveVolumeProcedure,
+		svc.SaveVolume,
+		connect.WithSchema(nodeServiceMethods.ByName("SaveVolume")),
+		connect.WithHandlerOptions(opts...),
+	)
+	nodeServiceCheckSnapshotHandler := connect.NewUnaryHandlerSimple(
+		NodeServiceCheckSnapshotProcedure,
+		svc.CheckSnapshot,
+		connect.WithSchema(nodeServiceMethods.ByName("CheckSnapshot")),
+		connect.WithHandlerOptions(opts...),
+	)
+	nodeServiceDropSnapshotHandler := connect.NewUnaryHandlerSimple(
+		NodeServiceDropSnapshotProcedure,
+		svc.DropSnapshot,
+		connect.WithSchema(nodeServiceMethods.ByName("DropSnapshot")),
+		connect.WithHandlerOptions(opts...),
+	)
+	nodeServiceAnswerQuestionHandler := connect.NewUnaryHandlerSimple(
+		NodeServiceAnswerQuestionProcedure,
+		svc.AnswerQuestion,
+		connect.WithSchema(nodeServiceMethods.ByName("AnswerQuestion")),
 		connect.WithHandlerOptions(opts...),
 	)
 	nodeServiceGetStatusHandler := connect.NewUnaryHandlerSimple(
@@ -322,6 +519,20 @@ func NewNodeServiceHandler(svc NodeServiceHandler, opts ...connect.HandlerOption
 			nodeServiceCreateSandboxHandler.ServeHTTP(w, r)
 		case NodeServiceDestroySandboxProcedure:
 			nodeServiceDestroySandboxHandler.ServeHTTP(w, r)
+		case NodeServiceSaveSandboxProcedure:
+			nodeServiceSaveSandboxHandler.ServeHTTP(w, r)
+		case NodeServiceReleaseSandboxProcedure:
+			nodeServiceReleaseSandboxHandler.ServeHTTP(w, r)
+		case NodeServiceRetireSandboxProcedure:
+			nodeServiceRetireSandboxHandler.ServeHTTP(w, r)
+		case NodeServiceSaveVolumeProcedure:
+			nodeServiceSaveVolumeHandler.ServeHTTP(w, r)
+		case NodeServiceCheckSnapshotProcedure:
+			nodeServiceCheckSnapshotHandler.ServeHTTP(w, r)
+		case NodeServiceDropSnapshotProcedure:
+			nodeServiceDropSnapshotHandler.ServeHTTP(w, r)
+		case NodeServiceAnswerQuestionProcedure:
+			nodeServiceAnswerQuestionHandler.ServeHTTP(w, r)
 		case NodeServiceGetStatusProcedure:
 			nodeServiceGetStatusHandler.ServeHTTP(w, r)
 		case NodeServiceSetEgressProcedure:
@@ -351,6 +562,34 @@ func (UnimplementedNodeServiceHandler) CreateSandbox(context.Context, *v1.Create
 
 func (UnimplementedNodeServiceHandler) DestroySandbox(context.Context, *v1.DestroySandboxRequest) (*v1.DestroySandboxResponse, error) {
 	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("hutch.node.v1.NodeService.DestroySandbox is not implemented"))
+}
+
+func (UnimplementedNodeServiceHandler) SaveSandbox(context.Context, *v1.SaveSandboxRequest) (*v1.SaveSandboxResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("hutch.node.v1.NodeService.SaveSandbox is not implemented"))
+}
+
+func (UnimplementedNodeServiceHandler) ReleaseSandbox(context.Context, *v1.ReleaseSandboxRequest) (*v1.ReleaseSandboxResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("hutch.node.v1.NodeService.ReleaseSandbox is not implemented"))
+}
+
+func (UnimplementedNodeServiceHandler) RetireSandbox(context.Context, *v1.RetireSandboxRequest) (*v1.RetireSandboxResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("hutch.node.v1.NodeService.RetireSandbox is not implemented"))
+}
+
+func (UnimplementedNodeServiceHandler) SaveVolume(context.Context, *v1.SaveVolumeRequest) (*v1.SaveVolumeResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("hutch.node.v1.NodeService.SaveVolume is not implemented"))
+}
+
+func (UnimplementedNodeServiceHandler) CheckSnapshot(context.Context, *v1.CheckSnapshotRequest) (*v1.CheckSnapshotResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("hutch.node.v1.NodeService.CheckSnapshot is not implemented"))
+}
+
+func (UnimplementedNodeServiceHandler) DropSnapshot(context.Context, *v1.DropSnapshotRequest) (*v1.DropSnapshotResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("hutch.node.v1.NodeService.DropSnapshot is not implemented"))
+}
+
+func (UnimplementedNodeServiceHandler) AnswerQuestion(context.Context, *v1.AnswerQuestionRequest) (*v1.AnswerQuestionResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("hutch.node.v1.NodeService.AnswerQuestion is not implemented"))
 }
 
 func (UnimplementedNodeServiceHandler) GetStatus(context.Context, *v1.GetStatusRequest) (*v1.GetStatusResponse, error) {

@@ -1,4 +1,4 @@
-package firecracker
+package cell
 
 import (
 	"context"
@@ -9,45 +9,45 @@ import (
 
 	"hutch.dev/hutch/internal/guestproto"
 	"hutch.dev/hutch/nodefleet/box"
-	"hutch.dev/hutch/nodefleet/cell"
 )
 
 // clockSlack is how far a guest's clock may be outside the time that its renewal took.
 const clockSlack = time.Second
 
-// renew gives the machine fresh entropy, the time and its names, and returns an error unless it confirms each.
-func (s *start) renew(ctx context.Context, identity guestproto.Identity) error {
-	conn, err := s.machine.Dial(ctx)
+// Renew gives a box fresh entropy, the time and its names, and returns an error unless it confirms each. Without
+// ownPool, its randomness comes from the host at each read. Tamper is for tests.
+func Renew(ctx context.Context, b box.Box, identity guestproto.Identity, ownPool bool, tamper func(*guestproto.Renewal)) error {
+	conn, err := b.Dial(ctx)
 	if err != nil {
-		return fmt.Errorf("renew the machine: %w", err)
+		return fmt.Errorf("renew the sandbox: %w", err)
 	}
 	// After the dial, which a waking guest is slow to answer.
 	began := time.Now()
 	want := &guestproto.Renewal{Identity: identity, Entropy: make([]byte, guestproto.EntropySize), Now: began.UnixNano()}
 	rand.Read(want.Entropy)
-	if s.tamper != nil {
-		s.tamper(want)
+	if tamper != nil {
+		tamper(want)
 	}
 	var got guestproto.Renewal
-	err = box.AskOn(conn, &guestproto.Request{Op: guestproto.OpRenew, Renewal: want}, cell.BootPatience, func(reply *guestproto.Reply) error {
+	err = box.AskOn(conn, &guestproto.Request{Op: guestproto.OpRenew, Renewal: want}, BootPatience, func(reply *guestproto.Reply) error {
 		if reply.Renewal != nil {
 			got = *reply.Renewal
 		}
 		return nil
 	})
 	if err == nil {
-		err = confirm(identity, began, got)
+		err = confirm(identity, began, ownPool, got)
 	}
 	if err != nil {
-		return fmt.Errorf("renew the machine: %w", err)
+		return fmt.Errorf("renew the sandbox: %w", err)
 	}
 	return nil
 }
 
 // confirm checks a guest's answer to a renewal that was sent at began.
-func confirm(want guestproto.Identity, began time.Time, got guestproto.Renewal) error {
+func confirm(want guestproto.Identity, began time.Time, ownPool bool, got guestproto.Renewal) error {
 	switch now := time.Unix(0, got.Now); {
-	case got.CreditedBits != 8*guestproto.EntropySize:
+	case ownPool && got.CreditedBits != 8*guestproto.EntropySize:
 		return errors.New("it credited no entropy")
 	case now.Before(began.Add(-clockSlack)) || now.After(time.Now().Add(clockSlack)):
 		return fmt.Errorf("its clock shows %v", now)

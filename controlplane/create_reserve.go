@@ -1,0 +1,123 @@
+package controlplane
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+
+	"hutch.dev/hutch/controlplane/db"
+	"hutch.dev/hutch/controlplane/fleet"
+	"hutch.dev/hutch/internal/fault"
+	"hutch.dev/hutch/internal/ids"
+	"hutch.dev/hutch/internal/limits"
+	"hutch.dev/hutch/internal/netpolicy"
+	"hutch.dev/hutch/internal/pulse"
+	nodev1 "hutch.dev/hutch/proto/hutch/node/v1"
+	hutchv1 "hutch.dev/hutch/proto/hutch/v1"
+)
+
+// reserve chooses a node and stores the sandbox, or finds the one that an earlier try of the request stored.
+func (c *creation) reserve(ctx context.Context, q *db.Queries) error {
+	err := c.placeAndStore(ctx, q)
+	if violation(err).ConstraintName != dedication {
+		return err
+	}
+	// A node has been dedicated since this replica last looked.
+	if _, err := c.survey(ctx); err != nil {
+		return err
+	}
+	return c.placeAndStore(ctx, q)
+}
+
+// reserveWithParts is reserve for a sandbox that has a snapshot, a workspace or volumes. It is stored as starting.
+func (c *creation) reserveWithParts(ctx context.Context, q *db.Queries, revision string) error {
+	err := c.attachVolumes(ctx, q)
+	if err == nil {
+		err = c.attachWorkspace(ctx, q, revision)
+	}
+	if err != nil {
+		return c.findFirstTry(ctx, q, err) // Which may be what has the volume.
+	}
+	return c.placeAndStore(ctx, q)
+}
+
+// findFirstTry returns otherwise unless the request is a repeat.
+func (c *creation) findFirstTry(ctx context.Context, q *db.Queries, otherwise error) (err error) {
+	c.row, err = q.GetSandboxByIdempotencyKey(ctx, db.GetSandboxByIdempotencyKeyParams{
+		OrgID: c.params.OrgID, Project: c.params.Project, IdempotencyKey: c.params.IdempotencyKey,
+	})
+	if err != nil {
+		return whenAbsent(err, otherwise)
+	}
+	return c.checkRepeat()
+}
+
+func (c *creation) checkRepeat() error {
+	if !bytes.Equal(c.row.RequestDigest, c.params.RequestDigest) {
+		return fault.New(fault.IdempotencyConflict, "idempotency key %q belongs to another request", *c.params.IdempotencyKey)
+	}
+	return nil
+}
+
+func (c *creation) placeAndStore(ctx context.Context, q *db.Queries) (err error) {
+	var place fleet.Placement
+	if c.origin.snapshot != nil {
+		place, err = c.placeSnapshot(c.need(), *c.origin.snapshot, c.memory)
+	} else {
+		place, err = c.fleet.Place(c.need())
+	}
+	if err != nil {
+		return c.findFirstTry(ctx, q, c.floor.explain(err))
+	}
+	params := c.params
+	params.Node, params.Runtime, params.Tier = place.Node.Name, place.Status.Runtime, place.Status.Tier
+	params.TemplateDigest, params.Capabilities = cmp.Or(params.TemplateDigest, place.Status.Templates[params.Template]), append([]string{}, place.Status.Capabilities...)
+	if s := c.origin.stored; s != nil {
+		params.TemplateDigest, params.TemplateObject = s.Digest, s.Object
+	}
+	if params.Starting {
+		c.row, err = q.InsertSandbox(ctx, params)
+	} else {
+		err = c.insertWhileClaiming(ctx, q, params, place.Node)
+	}
+	if err != nil {
+		return err
+	}
+	return c.checkRepeat()
+}
+
+// insertWhileClaiming stores the sandbox as running while the node is asked for a pooled box, so that the usual
+// create waits for one commit and nothing else. A claim is the one thing that doesn't wait for its record:
+// the box runs nothing, and can't be reached, without its row. One with env, secrets, an issuer or a tenant's template
+// does wait, as only the commit shows that the node is still one for this org.
+func (c *creation) insertWhileClaiming(ctx context.Context, q *db.Queries, params db.InsertSandboxParams, node *fleet.Node) (err error) {
+	began := time.Now()
+	claim := func() {
+		req := c.nodeRequest(params.ID, params.TemplateDigest, params.Tier)
+		req.OnlyFromPool = true
+		c.claimed, _ = node.Create(ctx, req) // If this fails, start asks again.
+	}
+	var early sync.WaitGroup
+	private := len(c.env) > 0 || len(c.bundle.Loans) > 0 || c.bundle.Issuer != nil || c.origin.stored != nil
+	if !private {
+		early.Go(claim)
+	}
+	c.row, err = q.InsertSandbox(ctx, params)
+	early.Wait()
+	if private && err == nil && c.row.ID == params.ID {
+		claim()
+	}
+	if c.claimed && (err != nil || c.row.ID != params.ID) {
+		c.claimed = false
+		_ = node.Destroy(ctx, params.ID) // Else the reconciler will.
+	}
+	// After so slow a commit, the reconciler may have taken the box for a stray.
+	c.claimed = c.claimed && time.Since(began) < startGrace/2
+	return err
+}
+

@@ -1,0 +1,146 @@
+package controlplane
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+
+	"hutch.dev/hutch/controlplane/db"
+	"hutch.dev/hutch/controlplane/fleet"
+	"hutch.dev/hutch/internal/fault"
+	"hutch.dev/hutch/internal/limits"
+	hutchv1 "hutch.dev/hutch/proto/hutch/v1"
+)
+
+// ResumeSandbox resumes a sandbox, or returns one that runs as it is.
+func (p *Plane) ResumeSandbox(ctx context.Context, who Actor, req *hutchv1.ResumeSandboxRequest) (*hutchv1.Sandbox, error) {
+	a := action{name: "sandbox.resume", needs: SandboxManage, sandbox: req.SandboxId, inputs: details{"memory": req.Memory}}
+	return sandboxMessage(p.onOwnSandbox(ctx, who, a, func(ctx context.Context, row *db.Sandbox, results details) error {
+		return p.resume(ctx, row, req.Memory, results)
+	}))
+}
+
+func (p *Plane) resume(ctx context.Context, row *db.Sandbox, memory *bool, results details) error {
+	err := p.steer(ctx, row, func(at db.Sandbox) (*db.Sandbox, error) {
+		if at.State == stateRunning {
+			return nil, nil
+		}
+		return p.beginResume(ctx, at, at.PauseID, memory)
+	})
+	results["restored"] = row.Restored
+	return err
+}
+
+// RollBackSandbox replaces a sandbox's files, and its memory if it can, with those of one of its snapshots.
+func (p *Plane) RollBackSandbox(ctx context.Context, who Actor, req *hutchv1.RollBackSandboxRequest) (*hutchv1.Sandbox, error) {
+	a := action{
+		name: "sandbox.roll_back", needs: SandboxManage, sandbox: req.SandboxId, invalid: checkRequired("snapshot", req.Snapshot, limits.Name),
+		inputs: details{"snapshot": req.Snapshot, "memory": req.Memory, "inherit_secrets": req.InheritSecrets},
+	}
+	return sandboxMessage(p.onOwnSandbox(ctx, who, a, func(ctx context.Context, row *db.Sandbox, results details) error {
+		found, err := p.usableSnapshot(ctx, who, req.Snapshot, req.InheritSecrets)
+		if err != nil {
+			return err
+		} else if found.Snapshot.SandboxID != row.ID {
+			return invalid("snapshot %.130q is of another sandbox", req.Snapshot).Remedy("Create a new sandbox from it.")
+		} else if err := refuseWriter(*row, "rolled back"); err != nil {
+			return err
+		}
+		err = p.steer(ctx, row, func(at db.Sandbox) (*db.Sandbox, error) { return p.beginResume(ctx, at, found.Snapshot.ID, req.Memory) })
+		results["restored"] = row.Restored
+		return err
+	}))
+}
+
+// beginResume chooses a node. A sandbox that runs stays on its own.
+func (p *Plane) beginResume(ctx context.Context, at db.Sandbox, snapshotID string, memory *bool) (next *db.Sandbox, err error) {
+	snapshot, err := p.useSnapshot(ctx, at.OrgID, snapshotID)
+	if err != nil {
+		// A pause's is deleted once it has been resumed.
+		if now := at; p.refresh(ctx, &now) == nil && now.Epoch != at.Epoch {
+			return &at, errOvertaken
+		}
+		return nil, err
+	}
+	place := fleet.Placement{}
+	if at.State == statePaused {
+		if place, err = p.placeSnapshot(needOf(at), snapshot, memory); err != nil {
+			return nil, err
+		}
+	}
+	next = &db.Sandbox{}
+	return next, p.inTransaction(ctx, func(q *db.Queries) (err error) {
+		*next, err = q.BeginResume(ctx, db.BeginResumeParams{OrgID: at.OrgID, ID: at.ID, Epoch: at.Epoch, TargetID: snapshotID, Memory: memory})
+		if err == nil && place.Node != nil && place.Node.Name != at.Node {
+			*next, err = q.MoveSandbox(ctx, db.MoveSandboxParams{OrgID: at.OrgID, ID: at.ID, Node: place.Node.Name, Tier: place.Status.Tier})
+		}
+		return err
+	})
+}
+
+// needOf returns what a node must be to take over a sandbox, or a copy of it.
+func needOf(row db.Sandbox) fleet.Need {
+	need := fleet.Need{OrgID: row.OrgID, MinTier: row.Tier, Runtime: row.Runtime, VCPU: row.Vcpu, MemoryMiB: row.MemoryMib}
+	if _ = json.Unmarshal(row.NodeLabels, &need.Labels); row.TemplateObject == "" {
+		need.Digest = row.TemplateDigest
+	}
+	return need
+}
+
+// placeSnapshot prefers a node that can restore the memory, and waits for one that has been silent only briefly.
+func (p *Plane) placeSnapshot(need fleet.Need, snapshot db.Snapshot, memory *bool) (place fleet.Placement, err error) {
+	need.Prefer = snapshot.Node
+	hasMemory := snapshot.Frozen || snapshot.MemoryFit != ""
+	if hasMemory && valueOr(memory, true) {
+		with := need
+		if with.MemoryFit = snapshot.MemoryFit; snapshot.Frozen {
+			with.MemoryOn = snapshot.Node
+		}
+		if place, err = p.fleet.Place(with); fault.Is(err, fault.NodeUnavailable) && snapshot.Scope != nil {
+			err = fault.From(err).Remedy("Try again shortly, or pass memory=false to start from its files on another node.")
+		}
+	}
+	if valueOr(memory, false) && !hasMemory {
+		return place, fault.New(fault.MemoryUnavailable, "there is no memory to restore").Because("Only files were kept.")
+	} else if place.Node == nil && (err == nil || memory == nil && fault.Is(err, fault.MemoryUnavailable)) {
+		place, err = p.fleet.Place(need)
+	}
+	if err == nil && snapshot.Scope == nil && place.Node.Name != snapshot.Node {
+		if holder, unknown := p.fleet.Node(snapshot.Node); unknown != nil || !holder.Up() {
+			return place, fault.New(fault.NodeUnavailable, "the only node that has the snapshot does not answer").Because("It was not yet in the store.")
+		}
+	}
+	return place, err
+}
+
+// finishResume takes a sandbox from resuming to running, or back to what it was.
+func (p *Plane) finishResume(ctx context.Context, row db.Sandbox) (db.Sandbox, error) {
+	req := startRequest(row)
+	req.SnapshotId, req.Memory = row.TargetID, memoryWish(row.WantMemory)
+	node, err := p.fleet.Node(row.Node)
+	if err != nil {
+		return row, err
+	}
+	if req.Bundle, err = p.bundleOf(ctx, row); err != nil {
+		return row, err
+	}
+	res, err := p.launch(ctx, ctx, node, row, req)
+	switch {
+	case err == nil:
+	case ctx.Err() != nil, fault.Is(err, fault.NodeUnavailable) && !node.Lapsed() && !node.Answers(ctx):
+		// It may have started. One that was frozen would then be lost by giving up.
+		return row, err
+	case row.PauseID == "":
+		running, revertErr := p.queries.RunSandbox(ctx, db.RunSandboxParams{OrgID: row.OrgID, ID: row.ID, Epoch: row.Epoch})
+		return running, cmp.Or(revertErr, err)
+	default:
+		paused, revertErr := p.queries.GiveUpResume(ctx, db.GiveUpResumeParams{OrgID: row.OrgID, ID: row.ID, Epoch: row.Epoch})
+		return paused, cmp.Or(revertErr, err)
+	}
+	restored, note := restoredBy(res)
+	running, err := p.queries.RunSandbox(ctx, db.RunSandboxParams{OrgID: row.OrgID, ID: row.ID, Epoch: row.Epoch, Restored: &restored, Note: &note})
+	if err == nil && running.NetworkVersion != row.NetworkVersion {
+		_ = p.push(ctx, row.OrgID, row.ID) // Else syncEgress will.
+	}
+	return running, err
+}

@@ -1,0 +1,143 @@
+package controlplane
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"hutch.dev/hutch/controlplane/db"
+	"hutch.dev/hutch/controlplane/fleet"
+	"hutch.dev/hutch/controlplane/store"
+	"hutch.dev/hutch/internal/fault"
+	hutchv1 "hutch.dev/hutch/proto/hutch/v1"
+	nodev1 "hutch.dev/hutch/proto/hutch/node/v1"
+)
+
+// Survey learns which nodes there are and asks each for its status, so that sandboxes can be placed.
+func (p *Plane) Survey(ctx context.Context) error {
+	_, err := p.survey(ctx)
+	return err
+}
+
+func (p *Plane) survey(ctx context.Context) ([]*fleet.Node, error) {
+	nodes, err := p.nodes(ctx)
+	var group sync.WaitGroup
+	for _, node := range nodes {
+		group.Go(func() { _, _ = node.Status(ctx) })
+	}
+	group.Wait()
+	return nodes, err
+}
+
+// Run keeps this replica's view of the nodes fresh until ctx ends. With repair, it also enforces timeouts and
+// closes the difference between the database and the nodes. Every repair is conditional and can be repeated,
+// so any number of replicas may run it, and none has to be elected first.
+func (p *Plane) Run(ctx context.Context, repair bool) {
+	var watchers sync.WaitGroup
+	defer watchers.Wait()
+	defer p.stop()
+	newRepairs := func(atOnce int) *repairs {
+		return &repairs{log: p.config.Log, group: &watchers, slots: make(chan struct{}, atOnce)}
+	}
+	type watcher struct {
+		node *fleet.Node
+		stop context.CancelFunc
+	}
+	if repair {
+		refreshes, deletions := newRepairs(repairsAtOnce), newRepairs(repairsAtOnce)
+		watchers.Go(func() {
+			p.every(ctx, compareEvery, "enforce retention", func() error { return p.enforceRetention(ctx, deletions) })
+		})
+		watchers.Go(func() {
+			p.every(ctx, time.Second, "refresh OAuth tokens", func() error { return p.refreshDue(ctx, refreshes) })
+		})
+		watchers.Go(func() {
+			p.every(ctx, collectEvery, "collect the store's garbage", func() error {
+				_, err := p.store.Collect(ctx, store.Grace, store.MemoTime)
+				return err
+			})
+		})
+	}
+	watching := map[string]watcher{}
+	p.every(ctx, compareEvery, "list nodes", func() error {
+		nodes, err := p.nodes(ctx)
+		for _, node := range nodes {
+			old, known := watching[node.Name]
+			if old.node == node {
+				continue
+			} else if known {
+				old.stop()
+			}
+			ctx, stop := context.WithCancel(ctx)
+			watching[node.Name] = watcher{node, stop}
+			var r, uploads *repairs
+			if repair {
+				r, uploads = newRepairs(repairsAtOnce), newRepairs(uploadsAtOnce)
+				// Apart from watch, which waits for a node that doesn't answer.
+				watchers.Go(func() {
+					p.every(ctx, tick, "enforce timeouts on "+node.Name, func() error { return p.expire(ctx, node, r) })
+				})
+			}
+			watchers.Go(func() { p.watch(ctx, node, r, uploads) })
+			// Apart, so that records, of which there may be many, don't hold up rules.
+			var spooled atomic.Bool
+			questions := newRepairs(4 * repairsAtOnce)
+			watchers.Go(func() {
+				p.every(ctx, tick, "send network rules to "+node.Name, func() error { return p.syncEgress(ctx, node, &spooled, questions) })
+			})
+			watchers.Go(func() {
+				p.every(ctx, tick, "store the connections of "+node.Name, func() error {
+					if spooled.Load() {
+						return p.drainSpool(ctx, node)
+					}
+					return nil
+				})
+			})
+		}
+		return err
+	})
+}
+
+// every runs job now and after each pause, and logs when it begins to fail and when it recovers.
+func (p *Plane) every(ctx context.Context, pause time.Duration, what string, job func() error) {
+	failing := false
+	for {
+		err := job()
+		if ctx.Err() != nil {
+			return
+		}
+		if err != nil && !failing {
+			p.config.Log.Warn("can't "+what, "error", err)
+		} else if err == nil && failing {
+			p.config.Log.Info("can again " + what)
+		}
+		failing = err != nil
+		select {
+		case <-time.After(pause):
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+// watch only asks for the node's status if r is nil.
+func (p *Plane) watch(ctx context.Context, node *fleet.Node, r, uploads *repairs) {
+	var last time.Time
+	var err error
+	p.every(ctx, tick, "reconcile "+node.Name, func() error {
+		switch {
+		case node.Up() && time.Since(last) < compareEvery:
+			return err
+		case r != nil:
+			err = p.reconcile(ctx, node, r, uploads)
+		default:
+			_, err = node.Status(ctx)
+		}
+		last = time.Now()
+		return err
+	})
+}
+
