@@ -5,6 +5,7 @@ import (
 	"bytes"
 	"crypto/sha256"
 	"encoding/binary"
+	"errors"
 	"fmt"
 	"io"
 	"slices"
@@ -108,7 +109,7 @@ func decodePage(data []byte) (items []item, err error) {
 	}
 	for f.err == nil {
 		var it item
-		if it.Entry, err = listing.Next(); err == io.EOF {
+		if it.Entry, err = listing.Next(); errors.Is(err, io.EOF) {
 			return items, nil
 		} else if err != nil {
 			return nil, err

@@ -46,7 +46,7 @@ func (guest Guest) ask(ctx context.Context, req *guestproto.Request, upload io.R
 	if err = read(answer); err == nil {
 		if _, err = answer.ReadByte(); err == nil {
 			err = guestproto.Broken(errors.New("the agent's answer goes on after its end"))
-		} else if err == io.EOF {
+		} else if ended(err) {
 			err = nil
 		}
 	}
@@ -58,6 +58,9 @@ func (guest Guest) ask(ctx context.Context, req *guestproto.Request, upload io.R
 	}
 	return leftOut, err
 }
+
+// ended tells an answer's end from a connection's, whose error may wrap io.EOF.
+func ended(err error) bool { return err == io.EOF } //nolint:errorlint // As above.
 
 // asText makes a path fit for PostgreSQL and protobuf.
 func asText(path string) string {
@@ -71,7 +74,7 @@ func (guest Guest) scan(ctx context.Context, thorough bool, pages *pager) (leftO
 	return guest.ask(ctx, &guestproto.Request{Op: guestproto.OpScan, Path: Dir, Thorough: thorough}, nil, func(answer *bufio.Reader) error {
 		for listing := tree.NewReader(answer); ; {
 			e, err := listing.Next()
-			if err == io.EOF {
+			if ended(err) {
 				return nil
 			} else if err != nil {
 				return err

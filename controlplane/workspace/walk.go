@@ -69,7 +69,7 @@ func (r *contentReader) Read(buf []byte) (int, error) {
 		p.name, p.blob = r.pack, blob
 	}
 	n, err := p.blob.ReadAt(buf[:min(r.left, int64(len(buf)))], r.offset)
-	if r.offset, r.left = r.offset+int64(n), r.left-int64(n); err == io.EOF {
+	if r.offset, r.left = r.offset+int64(n), r.left-int64(n); err == io.EOF { //nolint:errorlint // One that is wrapped is the backend's.
 		err = errFormat
 	}
 	return n, err

@@ -36,7 +36,7 @@ func encode(entries ...Entry) []byte {
 func read(data []byte) (entries []Entry, err error) {
 	for r := NewReader(bufio.NewReader(bytes.NewReader(data))); ; {
 		e, err := r.Next()
-		if err == io.EOF {
+		if errors.Is(err, io.EOF) {
 			return entries, nil
 		} else if err != nil {
 			return entries, err

@@ -77,7 +77,7 @@ func (t *top) empty(dir int, prefix string, room int) error {
 		return err
 	}
 	for _, name := range names {
-		if err := t.remove(dir, name, prefix, room); err != nil && err != unix.ENOENT { //nolint:errorlint // One that is wrapped is from further down.
+		if err := t.remove(dir, name, prefix, room); err != nil && !errors.Is(err, unix.ENOENT) {
 			return failure(err, "remove", t.path, prefix+name)
 		}
 	}
@@ -113,7 +113,7 @@ type filler struct {
 func (f *filler) run() error {
 	for entries := tree.NewDecoder(f.upload); ; {
 		e, err := entries.Next()
-		if err == io.EOF {
+		if errors.Is(err, io.EOF) {
 			break
 		} else if err = cmp.Or(err, tree.CheckPath(e.Path)); err != nil {
 			return err
@@ -168,7 +168,7 @@ func (f *filler) file(dir int, name string, e tree.Entry) error {
 	defer unix.Close(fd)
 	for left := e.Size; left > 0; {
 		piece, err := f.upload.Peek(int(min(left, int64(max(f.upload.Buffered(), 1)))))
-		if err == io.EOF {
+		if errors.Is(err, io.EOF) {
 			return io.ErrUnexpectedEOF
 		} else if err != nil {
 			return err

@@ -90,13 +90,17 @@ func (t *top) open(dir int, name string, kind uint32, stat *unix.Stat_t) (int, e
 	return -1, err
 }
 
-// mounted asks the kernel, and falls back on devices for one that doesn't say, as gVisor may not. On an overlay, only
-// directories all have one device.
+// mounted reports whether an open file is the root of a mount.
 func (t *top) mounted(fd int, stat *unix.Stat_t) bool {
 	var about unix.Statx_t
 	if unix.Statx(fd, "", unix.AT_EMPTY_PATH, 0, &about) == nil && about.Attributes_mask&unix.STATX_ATTR_MOUNT_ROOT != 0 {
 		return about.Attributes&unix.STATX_ATTR_MOUNT_ROOT != 0
 	}
+	return t.foreign(fd, stat)
+}
+
+// foreign goes by devices, for a kernel that doesn't say, as gVisor may not. On an overlay, only directories all have one.
+func (t *top) foreign(fd int, stat *unix.Stat_t) bool {
 	return stat.Dev != t.stat.Dev && (stat.Mode&unix.S_IFMT == unix.S_IFDIR || account.InProc(fd))
 }
 

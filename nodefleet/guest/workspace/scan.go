@@ -76,11 +76,9 @@ func (w *scanner) dir(fd int, prefix string, room int) error {
 	}
 	for _, name := range names {
 		path := prefix + name
-		switch err := w.entry(fd, name, path, room); err { //nolint:errorlint // One that is wrapped is from further down.
-		case nil, unix.ENOENT:
-		case unix.EXDEV:
+		if err := w.entry(fd, name, path, room); errors.Is(err, unix.EXDEV) {
 			w.leaveOut(path)
-		default:
+		} else if err != nil && !errors.Is(err, unix.ENOENT) {
 			return failure(err, "read", w.path, path)
 		}
 	}

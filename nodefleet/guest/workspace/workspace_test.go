@@ -1,8 +1,8 @@
 package workspace
 
 import (
-	"bufio"
 	"bytes"
+	"context"
 	"crypto/sha256"
 	"errors"
 	"fmt"
@@ -11,6 +11,7 @@ import (
 	"runtime"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 	"testing/iotest"
 	"time"
@@ -18,108 +19,9 @@ import (
 	"golang.org/x/sys/unix"
 
 	"hutch.dev/hutch/internal/fault"
-	"hutch.dev/hutch/internal/guestproto"
 	"hutch.dev/hutch/internal/limits"
 	"hutch.dev/hutch/internal/tree"
-	"hutch.dev/hutch/nodefleet/guest/account"
-	"hutch.dev/hutch/nodefleet/guest/call"
 )
-
-func must[V any](value V, err error) V {
-	if err != nil {
-		panic(err)
-	}
-	return value
-}
-
-func newService() *Service { return New(account.NewBook(guestproto.Image{User: "1234:4321"})) }
-
-// ask runs the handler on this goroutine, and so in its thread's mount namespace.
-func ask(handle func(*call.Call) error, req guestproto.Request, upload io.Reader) (answer *bufio.Reader, leftOut []string, err error) {
-	fds := must(unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_NONBLOCK|unix.SOCK_CLOEXEC, 0))
-	near, far := os.NewFile(uintptr(fds[0]), "near"), os.NewFile(uintptr(fds[1]), "far")
-	defer near.Close()
-	defer far.Close()
-	var data bytes.Buffer
-	done := make(chan error)
-	go func() {
-		if _, err := io.Copy(near, guestproto.Encode(&req, upload)); err != nil {
-			_ = unix.Shutdown(fds[0], unix.SHUT_WR)
-		}
-		done <- guestproto.Receive(near, guestproto.Handlers{
-			Data:  func(p []byte) error { data.Write(p); return nil },
-			Reply: func(r *guestproto.Reply) error { leftOut = append(leftOut, r.LeftOut...); return nil },
-		})
-	}()
-	in := must(call.Accept(far))
-	in.Finish(handle(in))
-	err = <-done
-	return bufio.NewReader(&data), leftOut, err
-}
-
-func scan(s *Service, dir string, thorough bool) (entries []tree.Entry, leftOut []string, err error) {
-	answer, leftOut, err := ask(s.Scan, guestproto.Request{Path: dir, Thorough: thorough}, nil)
-	for r := tree.NewReader(answer); err == nil; {
-		e, err := r.Next()
-		if err == io.EOF {
-			break
-		}
-		entries = append(entries, must(e, err))
-	}
-	return entries, leftOut, err
-}
-
-// scanned returns the paths that are listed, and then those that are left out.
-func scanned(dir string) string {
-	entries, leftOut, err := scan(newService(), dir, false)
-	var paths []string
-	for _, e := range must(entries, err) {
-		paths = append(paths, e.Path)
-	}
-	return fmt.Sprint(paths, leftOut)
-}
-
-func fetch(dir string, paths ...string) (contents []string) {
-	upload, _ := tree.Wanted(paths)
-	answer, _, err := ask(newService().Fetch, guestproto.Request{Path: dir}, bytes.NewReader(upload))
-	r := tree.NewContentReader(must(answer, err), new(tree.Tally))
-	for range paths {
-		var out strings.Builder
-		if _, found, err := r.Next(&out); !must(found, err) {
-			out.WriteString("gone")
-		}
-		contents = append(contents, out.String())
-	}
-	return contents
-}
-
-// file has as many "x" as its size.
-func file(path string, mode uint32, size int) tree.Entry {
-	return tree.Entry{Path: path, Type: tree.File, Mode: mode, Size: int64(size), SHA256: sha256.Sum256(bytes.Repeat([]byte("x"), size))}
-}
-
-func filling(entries ...tree.Entry) *bytes.Buffer {
-	var out bytes.Buffer
-	w := tree.NewEncoder(&out)
-	for _, e := range entries {
-		must(0, w.Encode(e))
-		out.WriteString(strings.Repeat("x", int(e.Size)))
-	}
-	return must(&out, w.Close())
-}
-
-func fill(s *Service, dir string, upload io.Reader) error {
-	_, _, err := ask(s.Fill, guestproto.Request{Path: dir}, upload)
-	return err
-}
-
-func write(dir string, paths ...string) {
-	for _, path := range paths {
-		parent, _ := tree.Split(dir + "/" + path)
-		must(0, os.MkdirAll(parent, 0o755))
-		must(0, os.WriteFile(dir+"/"+path, []byte(path), 0o644))
-	}
-}
 
 func TestOnlyPlainFilesBelowTheDirectoryAreRead(t *testing.T) {
 	dir, outside := t.TempDir(), t.TempDir()
@@ -203,7 +105,7 @@ func TestHashesAreKeptOnlyWhileNoChangeCanHide(t *testing.T) {
 		return must(entries, err)[0].SHA256
 	}
 	must(0, fill(s, dir, filling(marked)))
-	if sum(false) != marked.SHA256 || sum(false) != marked.SHA256 || sum(true) != sha256.Sum256([]byte("x")) {
+	if first := sum(false); first != marked.SHA256 || sum(false) != first || sum(true) != sha256.Sum256([]byte("x")) {
 		t.Error("a fill did not prime the cache, or a thorough scan used it")
 	}
 	must(0, fill(s, dir, filling(marked)))
@@ -252,6 +154,16 @@ func TestOtherMountsAreLeftAloneOnAnOverlay(t *testing.T) {
 		if got := fmt.Sprint(scanned(dir), fetch(dir, "bound/private", "covered", "old")); got != "[new old] [bound covered small][gone gone lower/old]" {
 			t.Error(got)
 		}
+		merged := must(openTop(dir))
+		defer merged.close()
+		for name, want := range map[string]bool{dir + "/old": false, dir + "/new": false, dir + "/small": true, "/proc/version": true} {
+			var stat unix.Stat_t
+			fd := must(unix.Open(name, careful, 0))
+			if must(0, unix.Fstat(fd, &stat)); merged.foreign(fd, &stat) != want {
+				t.Errorf("by its device, %s is foreign: %v", name, !want)
+			}
+			unix.Close(fd)
+		}
 		if err := fill(newService(), dir, filling()); !fault.Is(err, fault.FileError) || scanned(root+"/other") != "[private] []" {
 			t.Errorf("over a mount: %v", err)
 		}
@@ -272,5 +184,28 @@ func TestAScanStopsAtALimitBeforeItReads(t *testing.T) {
 	must(0, os.Truncate(dir+"/sparse", limits.WorkspaceBytes+1))
 	if _, _, err := scan(newService(), dir, false); !fault.Is(err, fault.LimitExceeded) {
 		t.Error(err)
+	}
+}
+
+func TestAWorkloadThatSwapsFilesLeadsNowhereElse(t *testing.T) {
+	dir, outside := t.TempDir(), t.TempDir()
+	write(outside, "private")
+	write(dir, "a/own", "b", "still")
+	must(0, errors.Join(os.Symlink(outside, dir+"/c"), unix.Mkfifo(dir+"/d", 0o644)))
+	ctx, stop := context.WithCancel(t.Context())
+	var workload sync.WaitGroup
+	defer workload.Wait()
+	defer stop()
+	workload.Go(func() {
+		for i := 0; ctx.Err() == nil; i++ {
+			must(0, unix.Renameat2(unix.AT_FDCWD, dir+"/a", unix.AT_FDCWD, dir+"/"+"bcd"[i%3:][:1], unix.RENAME_EXCHANGE))
+			write(dir, "brief/file")
+			must(0, os.RemoveAll(dir+"/brief"))
+		}
+	})
+	for range 300 {
+		if got := fmt.Sprint(scanned(dir), fetch(dir, "a", "a/private", "still")); strings.Contains(got, "private") || !strings.HasSuffix(got, "gone still]") {
+			t.Fatal(got)
+		}
 	}
 }
