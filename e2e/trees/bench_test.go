@@ -2,6 +2,7 @@ package trees
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -31,21 +32,28 @@ func BenchmarkLargeWorkspace(b *testing.B) {
 		})
 	}
 	run("unchanged", func() { box.commit(head) })
-	run("one file", func() {
-		edit()
-		head = box.commit(head).Object
-	})
-	b.Run("one file in git", func(b *testing.B) {
+	// In turns, so that both meet the same load on the machine.
+	b.Run("one file", func(b *testing.B) {
 		repository := "--git-dir=" + b.TempDir()
-		commit := func() {
+		inGit := func() {
 			git(box.dir, repository, "--work-tree=.", "add", "-A")
 			git(box.dir, repository, "--work-tree=.", "commit", "-qm", "An edit")
 		}
 		git(box.dir, repository, "--work-tree=.", "init")
-		commit()
+		inGit()
+		times := map[string][]float64{}
 		for unix.Sync(); b.Loop(); {
 			edit()
-			commit()
+			for name, commit := range map[string]func(){"hutch": func() { head = box.commit(head).Object }, "git": inGit} {
+				began := time.Now()
+				commit()
+				times[name] = append(times[name], time.Since(began).Seconds()*1000)
+			}
+		}
+		b.ReportMetric(0, "ns/op")
+		for name, all := range times {
+			slices.Sort(all)
+			b.ReportMetric(all[len(all)/2], name+"-median-ms")
 		}
 	})
 	run("first", func() {

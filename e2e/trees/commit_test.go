@@ -2,6 +2,7 @@ package trees
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"fmt"
@@ -208,6 +209,12 @@ func TestAHostileAgentIsNotBelieved(t *testing.T) {
 		if puts, _ := cost(func() { _, err = commit(s) }); puts > 0 || !fault.Is(err, s.want) {
 			t.Errorf("%s: %d puts, %v", name, puts, err)
 		}
+	}
+	cut := func(_ context.Context, _ *guestproto.Request, _ io.Reader, h guestproto.Handlers) error {
+		return cmp.Or(h.Data([]byte(scan[:1])), guestproto.Broken(io.EOF))
+	}
+	if _, err := workspace.Commit(t.Context(), b.org, cut, c.Object, false); !fault.Is(err, fault.SandboxUnreachable) {
+		t.Errorf("a connection's end was taken for a listing's: %v", err)
 	}
 	deaf := func(context.Context, *guestproto.Request, io.Reader, guestproto.Handlers) error { return nil }
 	if err := b.open(c.Object).Fill(t.Context(), deaf); !fault.Is(err, fault.SandboxUnreachable) {
