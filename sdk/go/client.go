@@ -29,7 +29,7 @@ type Config struct {
 	URL string
 	// APIKey is a key or a personal token. It defaults to $HUTCH_API_KEY, then $HUTCH_TOKEN.
 	APIKey string
-	// HTTPClient must have no Timeout, as commands and transfers have none.
+	// HTTPClient must have no Timeout, as commands, transfers and saves have none.
 	HTTPClient *http.Client
 }
 
@@ -46,6 +46,9 @@ type Client struct {
 	network     api.NetworkServiceClient
 	secrets     api.SecretServiceClient
 	templates   api.TemplateServiceClient
+	snapshots   api.SnapshotServiceClient
+	workspaces  api.WorkspaceServiceClient
+	volumes     api.VolumeServiceClient
 }
 
 // NewClient returns a client. It makes no call.
@@ -70,6 +73,8 @@ func NewClient(config Config) (*Client, error) {
 		files: api.NewFileServiceClient(h, base, plain), credentials: api.NewCredentialServiceClient(h, base, plain),
 		placement: api.NewPlacementServiceClient(h, base, plain), network: api.NewNetworkServiceClient(h, base, plain),
 		secrets: api.NewSecretServiceClient(h, base, plain), templates: api.NewTemplateServiceClient(h, base, plain),
+		snapshots: api.NewSnapshotServiceClient(h, base, plain), workspaces: api.NewWorkspaceServiceClient(h, base, plain),
+		volumes: api.NewVolumeServiceClient(h, base, plain),
 	}, nil
 }
 

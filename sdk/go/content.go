@@ -89,6 +89,21 @@ func (c *Client) sendBody(ctx context.Context, method, address string, content i
 	return protojson.UnmarshalOptions{DiscardUnknown: true}.Unmarshal(answer, into)
 }
 
+// receiveBody streams a route's answer to a writer.
+func (c *Client) receiveBody(ctx context.Context, address string, to io.Writer) error {
+	req, err := http.NewRequestWithContext(ctx, http.MethodGet, c.url+address, nil)
+	if err != nil {
+		return err
+	}
+	body, err := c.send(req)
+	if err != nil {
+		return err
+	}
+	defer body.Close()
+	_, err = io.Copy(to, body)
+	return err
+}
+
 // watchedReader keeps the caller's own failure from being taken for the network's.
 type watchedReader struct {
 	io.Reader

@@ -20,6 +20,9 @@ type Sandbox struct {
 	client *Client
 }
 
+// Never, as Options.Idle, keeps a sandbox from being paused for being idle.
+const Never time.Duration = -1
+
 // Options describe a new sandbox. A zero field takes the default.
 type Options struct {
 	// Template is NAME, NAME:TAG or NAME@DIGEST. Image is one in a registry instead.
@@ -32,8 +35,14 @@ type Options struct {
 	// Env is given to every command.
 	Env      map[string]string
 	Metadata map[string]string
-	// Timeout is how long after it is ready it is terminated, rounded up to a second. The default is an hour.
+	// Timeout is how long it runs until OnTimeout, rounded up to a second. The default is an hour.
 	Timeout time.Duration
+	// OnTimeout is "pause", the default, or "terminate".
+	OnTimeout string
+	// Idle is how long it may be idle before it is paused. The default is 10 minutes, or Never if OnTimeout is "terminate".
+	Idle time.Duration
+	// Retention is how long it is kept while paused. The default is 30 days.
+	Retention time.Duration
 	// IdempotencyKey makes a repeated Create return the same sandbox.
 	IdempotencyKey string
 	// MinTier is the weakest isolation that will do: "kernel", "gvisor", "pvm" or "hardware-kvm".
@@ -44,6 +53,19 @@ type Options struct {
 	Network *Rules
 	// Secrets are the only ones that it gets.
 	Secrets []Loan
+	// Snapshot is the name or the id of one to start from, instead of a template.
+	Snapshot string
+	// Memory insists on the snapshot's memory if true, and starts from its files if false. Nil takes the most that can be had.
+	Memory *bool
+	// InheritSecrets is needed for a snapshot of a sandbox that was handed a secret's value.
+	InheritSecrets bool
+	// Workspace fills /workspace, with its head or with Revision, and is committed at the end. A new name makes one.
+	Workspace, Revision string
+	// Output is where the workspace's last revision is pushed at the end.
+	Output  *GitOutput
+	Volumes []*VolumeMount
+	// ForkBudget is how many forks it and its descendants may make from inside, in all.
+	ForkBudget int32
 }
 
 // Create starts a sandbox, and returns once it takes commands.
@@ -52,11 +74,18 @@ func (c *Client) Create(ctx context.Context, o Options) (*Sandbox, error) {
 	for i, loan := range o.Secrets {
 		loans[i] = loan.message()
 	}
+	idle := optional(seconds(o.Idle))
+	if o.Idle == Never {
+		idle = new(int32)
+	}
 	info, err := call(ctx, c.sandboxes.CreateSandbox, &hutchv1.CreateSandboxRequest{
 		Template: o.Template, Vcpu: optional(o.VCPU), MemoryMib: optional(o.MemoryMiB), DiskMib: optional(o.DiskMiB),
 		Env: o.Env, Metadata: o.Metadata, TimeoutSeconds: optional(seconds(o.Timeout)), IdempotencyKey: o.IdempotencyKey,
 		MinTier: o.MinTier, NodeLabels: o.NodeLabels, Network: o.Network, Secrets: loans,
 		Image: o.Image, RegistrySecret: o.RegistrySecret, RunEntrypoint: o.RunEntrypoint,
+		OnTimeout: o.OnTimeout, IdleSeconds: idle, RetentionSeconds: optional(seconds(o.Retention)),
+		Snapshot: o.Snapshot, Memory: o.Memory, InheritSecrets: o.InheritSecrets, ForkBudget: o.ForkBudget,
+		Workspace: o.Workspace, Revision: o.Revision, Output: o.Output, Volumes: o.Volumes,
 	})
 	if err != nil {
 		return nil, err
@@ -71,7 +100,7 @@ func (c *Client) Sandbox(id string) *Sandbox {
 
 // Filter narrows a list. A zero field matches everything.
 type Filter struct {
-	// States are any of "starting", "running", "terminating" and "terminated".
+	// States are any of "starting", "running", "pausing", "paused", "resuming", "terminating" and "terminated".
 	States   []string
 	Template string
 	Metadata map[string]string
@@ -89,20 +118,31 @@ func (c *Client) List(ctx context.Context, f Filter) iter.Seq2[*Info, error] {
 	})
 }
 
-// Info returns the sandbox's state, also after it has ended.
+// Info returns the sandbox's state, also after it has ended. It doesn't wake a paused one.
 func (s *Sandbox) Info(ctx context.Context) (*Info, error) {
 	return call(ctx, s.client.sandboxes.GetSandbox, &hutchv1.GetSandboxRequest{SandboxId: s.ID})
 }
 
-// SetTimeout sets when the sandbox is terminated, counted from now.
+// SetTimeout sets when the sandbox's timeout passes, counted from now, or from its resume if it is paused.
 func (s *Sandbox) SetTimeout(ctx context.Context, timeout time.Duration) (*Info, error) {
 	return call(ctx, s.client.sandboxes.SetTimeout, &hutchv1.SetTimeoutRequest{SandboxId: s.ID, TimeoutSeconds: seconds(timeout)})
 }
 
 // Terminate ends the sandbox and deletes its files. It is harmless twice.
 func (s *Sandbox) Terminate(ctx context.Context) error {
-	_, err := call(ctx, s.client.sandboxes.TerminateSandbox, &hutchv1.TerminateSandboxRequest{SandboxId: s.ID})
+	_, err := s.End(ctx, EndOptions{})
 	return err
+}
+
+// EndOptions say how a sandbox ends.
+type EndOptions struct {
+	// Discard neither commits its workspace nor saves what it wrote to volumes. It also gives up on a save that keeps failing.
+	Discard bool
+}
+
+// End is Terminate with options and a result. A save or a push that failed is no error: see SaveError and Workspace.PushError.
+func (s *Sandbox) End(ctx context.Context, o EndOptions) (*Info, error) {
+	return call(ctx, s.client.sandboxes.TerminateSandbox, &hutchv1.TerminateSandboxRequest{SandboxId: s.ID, Discard: o.Discard})
 }
 
 func pages[T any](fetch func(token string) ([]*T, string, error)) iter.Seq2[*T, error] {

@@ -40,17 +40,7 @@ func (c *Client) DeleteTemplate(ctx context.Context, template string) error {
 
 // ExportTemplate writes a tar archive that ImportTemplate, `docker load` and OCI's tools read.
 func (c *Client) ExportTemplate(ctx context.Context, template string, to io.Writer) error {
-	req, err := http.NewRequestWithContext(ctx, http.MethodGet, c.url+"/v1/templates/"+url.PathEscape(template)+"/archive", nil)
-	if err != nil {
-		return err
-	}
-	body, err := c.send(req)
-	if err != nil {
-		return err
-	}
-	defer body.Close()
-	_, err = io.Copy(to, body)
-	return err
+	return c.receiveBody(ctx, "/v1/templates/"+url.PathEscape(template)+"/archive", to)
 }
 
 // ImportTemplate makes a template of an image's archive: an OCI layout or the output of `docker save`, compressed or not.
