@@ -11,6 +11,7 @@ from ._errors import (
     AuthenticationError,
     ConflictError,
     HutchError,
+    HutchWarning,
     InvalidArgumentError,
     LimitError,
     NotFoundError,
@@ -19,6 +20,7 @@ from ._errors import (
     UnavailableError,
 )
 from ._files import Files, Watch
+from ._info import Pause, SandboxInfo
 from ._models import (
     Chunk,
     Credential,
@@ -31,18 +33,24 @@ from ._models import (
     NetworkRules,
     ProcessInfo,
     Result,
-    SandboxInfo,
 )
 from ._network import Connection, Network, NetworkPolicy, NetworkPolicyInfo, Traffic
 from ._placement import NodeKind, Placement, PlacementInfo, Tier
 from ._process import Output, Process
+from ._revisions import AttachedWorkspace, Change, Commit, GitOutput, Push, Revision, RevisionFile
 from ._sandbox import Sandbox
 from ._secrets import InlineSecret, OAuthClient, Secret, Secrets
+from ._snapshots import Snapshot, Snapshots
 from ._templates import Template, Templates
+from ._volumes import Volume, VolumeMount, Volumes
+from ._workspaces import Workspace, Workspaces
 
 __all__ = [
+    "AttachedWorkspace",
     "AuthenticationError",
+    "Change",
     "Chunk",
+    "Commit",
     "ConflictError",
     "Connection",
     "Credential",
@@ -52,7 +60,9 @@ __all__ = [
     "FileEvent",
     "FileInfo",
     "Files",
+    "GitOutput",
     "HutchError",
+    "HutchWarning",
     "Identity",
     "InlineSecret",
     "InvalidArgumentError",
@@ -66,21 +76,32 @@ __all__ = [
     "NotFoundError",
     "OAuthClient",
     "Output",
+    "Pause",
     "PermissionDeniedError",
     "Placement",
     "PlacementInfo",
     "PreconditionError",
     "Process",
     "ProcessInfo",
+    "Push",
     "Result",
+    "Revision",
+    "RevisionFile",
     "Sandbox",
     "SandboxInfo",
     "Secret",
     "Secrets",
+    "Snapshot",
+    "Snapshots",
     "Template",
     "Templates",
     "Tier",
     "Traffic",
     "UnavailableError",
+    "Volume",
+    "VolumeMount",
+    "Volumes",
     "Watch",
+    "Workspace",
+    "Workspaces",
 ]

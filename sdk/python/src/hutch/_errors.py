@@ -46,11 +46,11 @@ class InvalidArgumentError(HutchError):
 
 
 class NotFoundError(HutchError):
-    """There is no such sandbox, template, file, user, program or process."""
+    """There is no such sandbox, template, snapshot, workspace, revision, volume, file, user, program or process."""
 
 
 class ConflictError(HutchError):
-    """An id, a key or a path is taken."""
+    """An id, a key, a name or a path is taken, or a workspace's head has moved."""
 
 
 class PreconditionError(HutchError):
@@ -65,6 +65,10 @@ class UnavailableError(HutchError):
     """Hutch or the network failed. The same call may succeed later."""
 
 
+class HutchWarning(UserWarning):
+    """Work is at risk: a paused sandbox is about to be deleted, or a save or a push failed."""
+
+
 _BY_STATUS: dict[str, type[HutchError]] = {
     "unauthenticated": AuthenticationError,
     "permission_denied": PermissionDeniedError,
@@ -72,6 +76,7 @@ _BY_STATUS: dict[str, type[HutchError]] = {
     "out_of_range": InvalidArgumentError,
     "not_found": NotFoundError,
     "already_exists": ConflictError,
+    "aborted": ConflictError,
     "failed_precondition": PreconditionError,
     "resource_exhausted": LimitError,
     "unavailable": UnavailableError,

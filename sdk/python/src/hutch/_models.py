@@ -20,6 +20,8 @@ def _optional_time(text: str | None) -> datetime | None:
 
 
 Mode = Literal["none", "allowlist", "open"]
+Kept = Literal["memory", "files"]
+"""Memory includes processes and files."""
 
 
 @dataclass(frozen=True)
@@ -32,59 +34,6 @@ class NetworkRules:
     @classmethod
     def _parse(cls, m: Message) -> NetworkRules:
         return cls(m["mode"], m["allow"], m["deny"], m["http"])
-
-
-@dataclass(frozen=True)
-class SandboxInfo:
-    id: str
-    project: str
-    state: Literal["starting", "running", "terminating", "terminated"]
-    end_reason: Literal["requested", "timeout", "start_failed", "lost"] | None
-    template: str
-    template_digest: str
-    runtime: str
-    tier: str
-    vcpu: int
-    memory_mib: int
-    disk_mib: int
-    metadata: dict[str, str]
-    created_at: datetime
-    expires_at: datetime
-    ended_at: datetime | None
-    restarts: int
-    """How often it was started again from its files, which ends its processes."""
-    capabilities: list[str] = field(default_factory=list)
-    """What it can do: any of "linux", "own_kernel", "mount", "namespaces", "net_admin" and "docker"."""
-    network: NetworkRules | None = None
-    secrets: list[str] = field(default_factory=list)
-    """The names of those that it was lent."""
-    image: str | None = None
-    """What it was created from, if not a template."""
-
-    @classmethod
-    def _parse(cls, m: Message) -> SandboxInfo:
-        return cls(
-            id=m["id"],
-            project=m["project"],
-            state=m["state"],
-            end_reason=m["endReason"] or None,
-            template=m["template"],
-            template_digest=m["templateDigest"],
-            runtime=m["runtime"],
-            tier=m["tier"],
-            vcpu=m["vcpu"],
-            memory_mib=m["memoryMib"],
-            disk_mib=m["diskMib"],
-            metadata=m["metadata"],
-            created_at=_time(m["createdAt"]),
-            expires_at=_time(m["expiresAt"]),
-            ended_at=_optional_time(m.get("endedAt")),
-            restarts=m["restarts"],
-            capabilities=m.get("capabilities", []),
-            network=NetworkRules._parse(m["network"]) if "network" in m else None,
-            secrets=[secret["name"] for secret in m.get("secrets", [])],
-            image=m.get("image") or None,
-        )
 
 
 @dataclass(frozen=True)

@@ -1,86 +1,41 @@
-"""Sandboxes, and running commands in them."""
+"""Sandboxes, from their start to their end."""
 
 from __future__ import annotations
 
-import base64
 import builtins
-import math
-import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from typing import TYPE_CHECKING, TypedDict
 
+from ._arguments import _seconds, _strings
 from ._errors import HutchError, invalid
-from ._files import Files, RemotePath
-from ._models import Exit, Mode, ProcessInfo, Result, SandboxInfo
+from ._files import Files
+from ._info import OnTimeout, SandboxInfo, warn_of_deletion, warn_of_unsaved_work
+from ._models import Kept, Mode
 from ._network import Entries, Network, rules_message
 from ._placement import Tier
-from ._process import Output, Process, to_bytes
+from ._revisions import GitOutput, output_message
 from ._secrets import InlineSecret, loan_message
+from ._state import Stateful
 from ._transport import Message, Transport
-
-if TYPE_CHECKING:
-    from typing_extensions import Unpack
-
-Command = str | Sequence[str]
+from ._volumes import Mounts, mount_messages
 
 
-class CommandOptions(TypedDict, total=False):
-    user: str | None
-    """A name, a uid or ``user:group``. Default: the template's user."""
-    cwd: RemotePath | None
-    """Default: the template's working directory, else the user's home."""
-    env: Mapping[str, str] | None
-    stdin: str | bytes | None
-    """The command's input, after which it sees end of file unless ``stdin_open`` is set."""
-    stdin_open: bool
-    """Keeps the input open for `Process.write`."""
-    pty: tuple[int, int] | bool | None
-    """Runs on a terminal of (columns, rows); True is 80 by 24."""
-    timeout: float | None
-    """Seconds after which the whole process tree is killed. Default: none."""
-    id: str | None
-    """Makes a repeated call join the first instead of running again."""
-
-
-def _command(command: Command, options: CommandOptions) -> Message:
-    if unknown := options.keys() - CommandOptions.__optional_keys__:
-        raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
-    timeout, pty, env = options.get("timeout"), options.get("pty"), options.get("env")
-    if timeout is not None and not timeout > 0:
-        raise invalid(f"timeout is {timeout}", "Give a time above zero, or None for no timeout.")
-    if pty is True:
-        pty = (80, 24)
-    return {
-        "id": options.get("id") or os.urandom(16).hex(),
-        **({"shell": command} if isinstance(command, str) else {"argv": list(map(os.fspath, command))}),
-        "user": options.get("user"),
-        "cwd": str(options.get("cwd") or ""),
-        "env": _strings("env", env),
-        "stdin": base64.b64encode(to_bytes(options.get("stdin") or b"")).decode(),
-        "stdinOpen": options.get("stdin_open"),
-        "pty": {"cols": pty[0], "rows": pty[1]} if pty else None,
-        "timeoutSeconds": timeout,
-    }
-
-
-def _strings(name: str, mapping: Mapping[str, str] | None) -> dict[str, str]:
-    values: Mapping[str, object] = mapping or {}
-    for key, value in values.items():
-        if not isinstance(value, str):
-            raise invalid(f"{name}[{key!r}] is {type(value).__name__}, not str", "Convert it with str().")
-    return dict(mapping or {})
-
-
-class Sandbox:
-    """An isolated computer. Get one from `create` or `connect`; it is safe to share between threads."""
+class Sandbox(Stateful):
+    """An isolated computer. Get one from `create`, `connect` or `fork`; it is safe to share between threads."""
 
     def __init__(self, transport: Transport, sandbox_id: str, *, owned: bool) -> None:
-        self.id = sandbox_id
+        super().__init__(transport, sandbox_id)
         self.files = Files(transport, sandbox_id)
         self.network = Network(transport, sandbox_id)
-        self._transport = transport
+        self.restored: Kept | None = None
+        """What it began with, as a fork or from a snapshot. `info` has that of a later resume or rollback."""
         self._owned = owned
+
+    @classmethod
+    def _created(cls, transport: Transport, m: Message) -> Sandbox:
+        sandbox = cls(transport, m["id"], owned=True)
+        sandbox.restored = m.get("restored") or None
+        return sandbox
 
     def __repr__(self) -> str:
         return f"Sandbox({self.id!r})"
@@ -99,6 +54,9 @@ class Sandbox:
         env: Mapping[str, str] | None = None,
         metadata: Mapping[str, str] | None = None,
         timeout: float | None = None,
+        on_timeout: OnTimeout | None = None,
+        idle: float | None = None,
+        retention: float | None = None,
         idempotency_key: str | None = None,
         min_tier: Tier | None = None,
         node_labels: Mapping[str, str] | None = None,
@@ -107,6 +65,14 @@ class Sandbox:
         deny: Entries = None,
         http: Entries = None,
         secrets: str | InlineSecret | Sequence[str | InlineSecret] = (),
+        snapshot: str | None = None,
+        memory: bool | None = None,
+        inherit_secrets: bool = False,
+        workspace: str | None = None,
+        revision: str | None = None,
+        output: GitOutput | None = None,
+        volumes: Mounts = None,
+        fork_budget: int = 0,
         url: str | None = None,
         api_key: str | None = None,
     ) -> Sandbox:
@@ -115,9 +81,14 @@ class Sandbox:
         It starts from a ``template``, which is "base" by default, or from an ``image`` in a registry.
         ``registry_secret`` names the secret with that registry's USER:PASSWORD. ``run_entrypoint`` starts
         ENTRYPOINT and CMD in the background, as the process "entrypoint".
+        Or it starts from a ``snapshot``, with ``memory`` and ``inherit_secrets`` as for `roll_back`.
 
-        The defaults are 1 vCPU, 1024 MiB of memory, 4096 MiB of disk, and termination after
-        a ``timeout`` of 3600 seconds. ``url`` and ``api_key`` default to HUTCH_URL and HUTCH_API_KEY.
+        The defaults are 1 vCPU, 1024 MiB of memory, 4096 MiB of disk, and a pause after a ``timeout`` of 3600 seconds
+        or 600 ``idle`` ones (0 is never). A pause is kept for a ``retention`` of 30 days.
+        ``url`` and ``api_key`` default to HUTCH_URL and HUTCH_API_KEY.
+
+        ``workspace`` fills /workspace from its head or ``revision``. At the end, that is committed, and pushed to
+        ``output``. ``volumes`` are names, or `VolumeMount` values.
 
         It runs only on a node that isolates as strongly as ``min_tier`` and has all of ``node_labels``.
 
@@ -138,20 +109,31 @@ class Sandbox:
             "diskMib": disk_mib,
             "env": _strings("env", env),
             "metadata": _strings("metadata", metadata),
-            "timeoutSeconds": None if timeout is None else math.ceil(timeout),
+            "timeoutSeconds": _seconds(timeout),
+            "onTimeout": on_timeout,
+            "idleSeconds": _seconds(idle),
+            "retentionSeconds": _seconds(retention),
             "idempotencyKey": idempotency_key,
             "minTier": min_tier,
             "nodeLabels": None if node_labels is None else _strings("node_labels", node_labels),
             "network": rules_message(network, allow, deny, http) if has_rules else None,
             "secrets": list(map(loan_message, [secrets] if isinstance(secrets, str | InlineSecret) else secrets or ())),
+            "snapshot": snapshot,
+            "memory": memory,
+            "inheritSecrets": inherit_secrets,
+            "workspace": workspace,
+            "revision": revision,
+            "output": None if output is None else output_message(output),
+            "volumes": mount_messages(volumes),
+            "forkBudget": fork_budget,
         }
-        return cls(transport, transport.call("SandboxService/CreateSandbox", request)["id"], owned=True)
+        return cls._created(transport, transport.call("SandboxService/CreateSandbox", request))
 
     @classmethod
     def connect(cls, sandbox_id: str, *, url: str | None = None, api_key: str | None = None) -> Sandbox:
-        """Returns an existing sandbox, even one that has ended. Leaving ``with`` doesn't terminate it."""
+        """Returns an existing sandbox, even an ended one, without waking it. Leaving ``with`` doesn't terminate it."""
         sandbox = cls(Transport(url, api_key), sandbox_id, owned=False)
-        sandbox.info()
+        warn_of_deletion(sandbox.info())
         return sandbox
 
     @staticmethod
@@ -172,19 +154,50 @@ class Sandbox:
             "pageSize": page_size,
         }
         pages = Transport(url, api_key).pages("SandboxService/ListSandboxes", request, "sandboxes")
-        return map(SandboxInfo._parse, pages)
+        return (warn_of_deletion(SandboxInfo._parse(m)) for m in pages)
 
     def info(self) -> SandboxInfo:
-        """Returns the sandbox's present state, also after it has ended."""
+        """Returns the sandbox's present state, also after it has ended. It doesn't wake a paused one."""
         return SandboxInfo._parse(self._call("SandboxService/GetSandbox"))
 
     def set_timeout(self, seconds: float) -> None:
-        """Sets when the sandbox is terminated, counted from now."""
-        self._call("SandboxService/SetTimeout", timeoutSeconds=math.ceil(seconds))
+        """Sets when the sandbox's timeout passes, counted from now, or from its resume if it is paused."""
+        self._call("SandboxService/SetTimeout", timeoutSeconds=_seconds(seconds))
 
-    def terminate(self) -> None:
-        """Ends the sandbox and deletes its files. It is harmless twice."""
-        self._call("SandboxService/TerminateSandbox")
+    def fork(
+        self,
+        count: int = 1,
+        *,
+        memory: bool | None = None,
+        inherit_secrets: bool = False,
+        timeout: float | None = None,
+        on_timeout: OnTimeout | None = None,
+        metadata: Mapping[str, str] | None = None,
+        idempotency_key: str | None = None,
+    ) -> builtins.list[Sandbox]:
+        """Starts copies of the sandbox: all, or none. Leaving the ``with`` of one terminates it.
+
+        ``memory`` is as for `pause`. ``inherit_secrets`` is needed if the sandbox was handed a secret's value.
+        """
+        m = self._call(
+            "SandboxService/ForkSandbox",
+            count=count,
+            memory=memory,
+            inheritSecrets=inherit_secrets,
+            timeoutSeconds=_seconds(timeout),
+            onTimeout=on_timeout,
+            metadata=_strings("metadata", metadata),
+            idempotencyKey=idempotency_key,
+        )
+        return [self._created(self._transport, child) for child in m["sandboxes"]]
+
+    def terminate(self, discard: bool = False) -> SandboxInfo:
+        """Saves its workspace and volumes, unless ``discard`` is set, and ends the sandbox. It is harmless twice.
+
+        A save or a push that failed is a `HutchWarning`.
+        """
+        info = SandboxInfo._parse(self._call("SandboxService/TerminateSandbox", discard=discard))
+        return warn_of_unsaved_work(info)
 
     def lend(self, secret: str | InlineSecret) -> None:
         """Gives the running sandbox a secret, or replaces the one of that name. Its placeholder stays the same."""
@@ -193,48 +206,6 @@ class Sandbox:
     def withdraw(self, name: str) -> None:
         """Takes a secret from the running sandbox."""
         self._call("SecretService/WithdrawSecret", name=name)
-
-    def exec(self, command: Command, *, max_output: int | None = None, **options: Unpack[CommandOptions]) -> Result:
-        """Runs a shell string or an argv list. A non-zero exit is a result, not an exception.
-
-        Of each stream, ``max_output`` bytes are kept (default 8 MiB): its head and its tail.
-        Ctrl-C kills the command.
-        """
-        message = _command(command, options)
-        try:
-            m = self._call("ProcessService/Exec", command=message, maxOutputBytes=max_output)
-        except KeyboardInterrupt:
-            self.process(message["id"])._abandon()
-            raise
-        return Result(
-            **vars(Exit._parse(m["exit"])),
-            stdout_bytes=base64.b64decode(m["stdout"]),
-            stderr_bytes=base64.b64decode(m["stderr"]),
-            stdout_dropped=int(m["stdoutDropped"]),
-            stderr_dropped=int(m["stderrDropped"]),
-            process_id=m["processId"],
-        )
-
-    def stream(self, command: Command, **options: Unpack[CommandOptions]) -> Output:
-        """Runs a command, and returns all of its output as it comes. Use it in ``with``."""
-        message = _command(command, options)
-        events = self._transport.stream("ProcessService/StreamExec", {"sandboxId": self.id, "command": message})
-        return Output(self.process(message["id"]), events, owned=True)
-
-    def start(self, command: Command, **options: Unpack[CommandOptions]) -> Process:
-        """Starts a command in the background, where it outlives this program."""
-        return self.process(self._call("ProcessService/StartProcess", command=_command(command, options))["id"])
-
-    def process(self, process_id: str) -> Process:
-        """Returns a handle to a command by its id. It makes no call."""
-        return Process(self._transport, self.id, process_id)
-
-    def processes(self) -> builtins.list[ProcessInfo]:
-        """Lists the commands that are running or ended lately, oldest first."""
-        return [ProcessInfo._parse(m) for m in self._call("ProcessService/ListProcesses")["processes"]]
-
-    def _call(self, procedure: str, **fields: object) -> Message:
-        return self._transport.call(procedure, {"sandboxId": self.id, **fields})
 
     def __enter__(self) -> Sandbox:
         return self

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import base64
 import codecs
-import math
 import textwrap
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -16,12 +15,13 @@ from typing import TYPE_CHECKING, TypedDict
 from urllib.parse import quote
 
 from . import _context, _tree
+from ._arguments import _seconds, _strings
+from ._commands import Command
 from ._errors import connection_failed, invalid
 from ._files import LocalPath
 from ._models import Mode, _optional_time
 from ._network import Entries, listed, rules_message
 from ._placement import Tier
-from ._sandbox import Command, _strings
 from ._transport import Message, Stream, Transport, decode
 
 if TYPE_CHECKING:
@@ -80,10 +80,6 @@ def _command(command: Command | None) -> Message | None:
     if command is None:
         return None
     return {"shell": command} if isinstance(command, str) else {"argv": list(command)}
-
-
-def _seconds(seconds: float | None) -> int | None:
-    return None if seconds is None else math.ceil(seconds)
 
 
 def _request(name: str, options: TemplateOptions) -> Message:

@@ -142,7 +142,7 @@ def _messages(
 def _client(_pid: int, tls: bool) -> httpx.Client:
     """Connections are kept for the life of a process, and not shared with one that it forks."""
     return httpx.Client(
-        # Commands and transfers take as long as they take.
+        # Commands, transfers and saves take as long as they take.
         timeout=httpx.Timeout(None, connect=30),
         limits=httpx.Limits(max_connections=None, max_keepalive_connections=100, keepalive_expiry=60),
         # Loading certificates is slow, and plain HTTP has no use for them.

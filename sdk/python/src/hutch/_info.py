@@ -1,0 +1,147 @@
+"""What Hutch says about a sandbox."""
+
+from __future__ import annotations
+
+import warnings
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Literal
+
+from ._errors import HutchWarning
+from ._models import Kept, NetworkRules, _optional_time, _time
+from ._revisions import AttachedWorkspace
+from ._transport import Message
+from ._volumes import VolumeMount
+
+OnTimeout = Literal["pause", "terminate"]
+
+
+@dataclass(frozen=True)
+class Pause:
+    reason: Literal["requested", "timeout", "idle"]
+    kept: Kept
+    paused_at: datetime
+    stored: bool
+    """It is safe in the store, and survives the loss of its node. The kernel runtime's memory never does."""
+    delete_at: datetime
+    """When it is terminated, unless it is resumed first."""
+    noticed_at: datetime | None
+    """Set once notice of that has been given."""
+
+    @classmethod
+    def _parse(cls, m: Message) -> Pause:
+        return cls(
+            reason=m["reason"],
+            kept=m["kept"],
+            paused_at=_time(m["pausedAt"]),
+            stored=m["stored"],
+            delete_at=_time(m["deleteAt"]),
+            noticed_at=_optional_time(m.get("noticedAt")),
+        )
+
+
+@dataclass(frozen=True)
+class SandboxInfo:
+    id: str
+    project: str
+    state: Literal["starting", "running", "pausing", "paused", "resuming", "terminating", "terminated"]
+    end_reason: Literal["requested", "timeout", "retention", "start_failed", "lost"] | None
+    template: str
+    template_digest: str
+    runtime: str
+    tier: str
+    vcpu: int
+    memory_mib: int
+    disk_mib: int
+    metadata: dict[str, str]
+    created_at: datetime
+    expires_at: datetime | None
+    """When its timeout passes. None while it is paused."""
+    ended_at: datetime | None
+    restarts: int
+    """How often it was started again from its files, which ends its processes."""
+    capabilities: list[str] = field(default_factory=list)
+    """What it can do: any of "linux", "own_kernel", "mount", "namespaces", "net_admin" and "docker"."""
+    network: NetworkRules | None = None
+    secrets: list[str] = field(default_factory=list)
+    """The names of those that it was lent."""
+    image: str | None = None
+    """What it was created from, if not a template."""
+    on_timeout: OnTimeout | None = None
+    idle: int = 0
+    """Seconds of idleness after which it is paused. Zero is never."""
+    retention: int = 0
+    """Seconds for which it is kept while paused."""
+    pause: Pause | None = None
+    restored: Kept | None = None
+    """What its last resume, rollback, fork or start from a snapshot began with."""
+    restored_note: str | None = None
+    """Why that was files alone."""
+    parent_id: str | None = None
+    """The sandbox that it is a fork of."""
+    snapshot_id: str | None = None
+    workspace: AttachedWorkspace | None = None
+    volumes: list[VolumeMount] = field(default_factory=list)
+    fork_budget: int = 0
+    """How many more forks it and its descendants may make from inside."""
+    save_error: str | None = None
+    """Why it is still terminating: its workspace or a volume could not be saved yet. Hutch tries again."""
+
+    @classmethod
+    def _parse(cls, m: Message) -> SandboxInfo:
+        return cls(
+            id=m["id"],
+            project=m["project"],
+            state=m["state"],
+            end_reason=m["endReason"] or None,
+            template=m["template"],
+            template_digest=m["templateDigest"],
+            runtime=m["runtime"],
+            tier=m["tier"],
+            vcpu=m["vcpu"],
+            memory_mib=m["memoryMib"],
+            disk_mib=m["diskMib"],
+            metadata=m["metadata"],
+            created_at=_time(m["createdAt"]),
+            expires_at=_optional_time(m.get("expiresAt")),
+            ended_at=_optional_time(m.get("endedAt")),
+            restarts=m["restarts"],
+            capabilities=m.get("capabilities", []),
+            network=NetworkRules._parse(m["network"]) if "network" in m else None,
+            secrets=[secret["name"] for secret in m.get("secrets", [])],
+            image=m.get("image") or None,
+            on_timeout=m.get("onTimeout") or None,
+            idle=m.get("idleSeconds", 0),
+            retention=m.get("retentionSeconds", 0),
+            pause=Pause._parse(m["pause"]) if "pause" in m else None,
+            restored=m.get("restored") or None,
+            restored_note=m.get("restoredNote") or None,
+            parent_id=m.get("parentId") or None,
+            snapshot_id=m.get("snapshotId") or None,
+            workspace=AttachedWorkspace._parse(m["workspace"]) if "workspace" in m else None,
+            volumes=[VolumeMount._parse(mount) for mount in m.get("volumes", [])],
+            fork_budget=m.get("forkBudget", 0),
+            save_error=m.get("saveError") or None,
+        )
+
+
+def warn_of_deletion(info: SandboxInfo) -> SandboxInfo:
+    if info.pause and info.pause.noticed_at:
+        when = f"{info.pause.delete_at:%Y-%m-%d %H:%M} UTC"
+        _warn(f"the paused sandbox {info.id} will be deleted at {when}, unless it is resumed")
+    return info
+
+
+def warn_of_unsaved_work(info: SandboxInfo) -> SandboxInfo:
+    # Quoted, as a guest or a git remote may have written part of either.
+    if info.save_error:
+        _warn(
+            f"the sandbox {info.id} is not saved yet, so its files are kept and Hutch tries again: {info.save_error!r}"
+        )
+    if info.workspace and info.workspace.push_error:
+        _warn(f"the workspace of the sandbox {info.id} is committed, but not pushed: {info.workspace.push_error!r}")
+    return info
+
+
+def _warn(message: str) -> None:
+    warnings.warn(message, HutchWarning, stacklevel=4)  # The line that called the SDK.
