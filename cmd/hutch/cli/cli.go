@@ -2,6 +2,7 @@
 package cli
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"maps"
@@ -22,9 +23,10 @@ import (
 func Commands(host Host) []*cobra.Command {
 	return []*cobra.Command{
 		Group("sandbox", "Create sandboxes and run commands in them (reads HUTCH_URL and HUTCH_API_KEY)",
-			createCommand(), execCommand(), listCommand(), removeCommand()),
+			createCommand(), execCommand(), listCommand(), removeCommand(),
+			pauseCommand(), resumeCommand(), forkCommand(), rollBackCommand(), commitCommand()),
 		Group("placement", "See and set how strongly the org's sandboxes are isolated", showPlacementCommand(), floorCommand()),
-		templateCommands(host), networkCommands(), secretCommands(),
+		templateCommands(host), networkCommands(), secretCommands(), snapshotCommands(), workspaceCommands(), volumeCommands(),
 	}
 }
 
@@ -85,6 +87,36 @@ func withClient(run func(*cobra.Command, *hutch.Client, []string) error) func(*c
 		defer client.Close()
 		return run(cmd, client, args)
 	}
+}
+
+// forEach goes on after an error, and fails at the end.
+func forEach(names []string, do func(name string) error) error {
+	code := 0
+	for _, name := range names {
+		code = max(code, Report(do(name)))
+	}
+	return exitError{code: code}
+}
+
+// removal returns an rm command.
+func removal(use, short string, remove func(*hutch.Client, context.Context, string) error) *cobra.Command {
+	return &cobra.Command{
+		Use: use, Short: short, Args: cobra.MinimumNArgs(1),
+		RunE: withClient(func(cmd *cobra.Command, client *hutch.Client, names []string) error {
+			return forEach(names, func(name string) error { return remove(client, cmd.Context(), name) })
+		}),
+	}
+}
+
+// note tells the person something, and leaves stdout to scripts.
+func note(format string, args ...any) { fmt.Fprintf(os.Stderr, "hutch: "+format+"\n", args...) }
+
+// argument returns one that may have been left out.
+func argument(args []string, i int) string {
+	if i < len(args) {
+		return args[i]
+	}
+	return ""
 }
 
 func printJSON(message proto.Message) error {

@@ -111,8 +111,8 @@ func forwardInput(ctx context.Context, p *hutch.Process) {
 			}
 		}
 		if err != nil {
-			// Input with a hole in it must not pass for whole.
-			if ctx.Err() == nil && hutch.Code(err) != "stdin_closed" {
+			// Input with a hole in it must not pass for whole. After a pause the stream fails too, and a kill would wake the sandbox.
+			if code := hutch.Code(err); ctx.Err() == nil && code != "stdin_closed" && code != "sandbox_paused" {
 				Report(fmt.Errorf("forward input: %w", err))
 				_ = p.Kill(ctx)
 			}

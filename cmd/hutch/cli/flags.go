@@ -2,10 +2,15 @@ package cli
 
 import (
 	"errors"
+	"fmt"
 	"os"
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/spf13/cobra"
+
+	hutch "hutch.dev/hutch/sdk/go"
 )
 
 // Pairs is a repeatable NAME=value flag. Unlike pflag's own, it leaves commas and quotes in a value alone.
@@ -65,5 +70,58 @@ func (p positive) Set(text string) error {
 		return errors.New("write a whole number above zero")
 	}
 	*p.value = int32(n)
+	return nil
+}
+
+// idleness is a duration that can be never.
+type idleness struct{ duration }
+
+func (i idleness) Set(text string) error {
+	if text == "never" || text == "0" {
+		*i.Duration = hutch.Never
+	} else if err := i.duration.Set(text); err != nil {
+		return fmt.Errorf("%w, or never", err)
+	}
+	return nil
+}
+
+// choice is a boolean flag that stays nil unless it is given.
+type choice struct{ value **bool }
+
+func (choice) String() string { return "" }
+func (choice) Type() string   { return "bool" }
+
+func (c choice) Set(text string) error {
+	value, err := strconv.ParseBool(text)
+	if err != nil {
+		return errors.New("write true or false; a size goes in --memory-mib")
+	}
+	*c.value = &value
+	return nil
+}
+
+func addMemoryFlag(cmd *cobra.Command, memory **bool) {
+	const help = "insist on memory and processes; --memory=false takes files only (default: the most that can be had)"
+	cmd.Flags().VarPF(choice{memory}, "memory", "", help).NoOptDefVal = "true"
+}
+
+func addInheritFlag(cmd *cobra.Command, inherit *bool) {
+	cmd.Flags().BoolVar(inherit, "inherit-secrets", false, "allow a copy of a sandbox that was handed a secret's value")
+}
+
+// mounts is a repeatable flag for a volume.
+type mounts struct{ list *[]*hutch.VolumeMount }
+
+func (mounts) String() string { return "" }
+func (mounts) Type() string   { return "NAME[:PATH][:ro]" }
+
+func (m mounts) Set(text string) error {
+	text, readOnly := strings.CutSuffix(text, ":ro")
+	name, path, hasPath := strings.Cut(text, ":")
+	// A colon in the path is more likely a mistyped :ro, which must not give a writable mount.
+	if name == "" || hasPath && !strings.HasPrefix(path, "/") || strings.Contains(path, ":") {
+		return errors.New("write it as NAME, NAME:/PATH, NAME:ro or NAME:/PATH:ro")
+	}
+	*m.list = append(*m.list, &hutch.VolumeMount{Volume: name, Path: path, ReadOnly: readOnly})
 	return nil
 }

@@ -2,12 +2,13 @@ package cli
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"os"
 	"text/tabwriter"
-	"time"
 
 	"github.com/spf13/cobra"
+	"google.golang.org/protobuf/proto"
 
 	hutch "hutch.dev/hutch/sdk/go"
 )
@@ -16,6 +17,7 @@ func createCommand() *cobra.Command {
 	options := hutch.Options{Env: Pairs{}, Metadata: Pairs{}, NodeLabels: Pairs{}}
 	var network rulesFlags
 	var secrets []string
+	var output hutch.GitOutput
 	cmd := &cobra.Command{
 		Use: "create", Short: "Start a sandbox, and print its id", Args: cobra.NoArgs,
 		RunE: withClient(func(cmd *cobra.Command, client *hutch.Client, _ []string) error {
@@ -23,11 +25,18 @@ func createCommand() *cobra.Command {
 			for _, name := range secrets {
 				options.Secrets = append(options.Secrets, hutch.Loan{Name: name})
 			}
-			sb, err := client.Create(cmd.Context(), options)
-			if err == nil {
-				fmt.Println(sb.ID)
+			if proto.Size(&output) > 0 {
+				options.Output = &output
 			}
-			return err
+			sb, err := client.Create(cmd.Context(), options)
+			if err != nil {
+				return err
+			}
+			fmt.Println(sb.ID)
+			if options.Snapshot != "" {
+				noteStart(cmd.Context(), sb)
+			}
+			return nil
 		}),
 	}
 	flags := cmd.Flags()
@@ -40,7 +49,19 @@ func createCommand() *cobra.Command {
 	flags.Var(positive{&options.DiskMiB}, "disk-mib", "disk space (default 4096)")
 	flags.VarP(variables{options.Env}, "env", "e", "a variable for every command; NAME alone passes yours on")
 	flags.VarP(Pairs(options.Metadata), "metadata", "m", "a label to find the sandbox by")
-	flags.Var(duration{&options.Timeout}, "timeout", "terminate it after this long (default 1h)")
+	flags.Var(duration{&options.Timeout}, "timeout", "how long it runs until --on-timeout (default 1h)")
+	flags.StringVar(&options.OnTimeout, "on-timeout", "", "pause or terminate (default pause)")
+	flags.Var(idleness{duration{&options.Idle}}, "idle", "pause it once idle for this long, or never (default 10m; never with --on-timeout terminate)")
+	flags.Var(duration{&options.Retention}, "retention", "delete it once paused for this long (default 720h)")
+	flags.StringVar(&options.Snapshot, "snapshot", "", "a snapshot to start from, instead of a template")
+	addMemoryFlag(cmd, &options.Memory)
+	addInheritFlag(cmd, &options.InheritSecrets)
+	flags.StringVar(&options.Workspace, "workspace", "", "fill /workspace from this one, and commit it at the end; a new name makes one")
+	flags.StringVar(&options.Revision, "revision", "", "the revision to fill it with (default: its head)")
+	flags.StringVar(&output.Remote, "output-remote", "", "push the workspace to this git URL at the end")
+	addOutputFlags(cmd, &output, "output-", "hutch/SANDBOX")
+	flags.Var(mounts{&options.Volumes}, "volume", "a volume to mount, by default at /mnt/NAME")
+	flags.Int32Var(&options.ForkBudget, "fork-budget", 0, "how many forks it and its descendants may make from inside")
 	flags.StringVar(&options.MinTier, "min-tier", "", "the weakest isolation that will do: "+tierNames)
 	flags.Var(Pairs(options.NodeLabels), "node-label", "run only on a node with this label")
 	network.addTo(cmd)
@@ -56,12 +77,13 @@ func listCommand() *cobra.Command {
 		Use: "ls", Aliases: []string{"list"}, Short: "List sandboxes, newest first", Args: cobra.NoArgs,
 		RunE: withClient(func(cmd *cobra.Command, client *hutch.Client, _ []string) error {
 			if !all && len(filter.States) == 0 {
-				filter.States = []string{"starting", "running", "terminating"}
+				filter.States = []string{"starting", "running", "pausing", "paused", "resuming", "terminating"}
 			}
 			table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
 			if !quiet && !asJSON {
 				fmt.Fprintln(table, "ID\tSTATE\tTEMPLATE\tVCPU\tMEMORY\tCREATED\tENDS\tTIER\tMETADATA")
 			}
+			var atRisk []*hutch.Info
 			for info, err := range client.List(cmd.Context(), filter) {
 				switch {
 				case err != nil:
@@ -75,13 +97,20 @@ func listCommand() *cobra.Command {
 				if err != nil {
 					return err
 				}
+				if info.SaveError != "" || info.Pause.GetNoticedAt() != nil {
+					atRisk = append(atRisk, info)
+				}
 			}
-			return table.Flush()
+			err := table.Flush()
+			for _, info := range atRisk {
+				noteRisk(info)
+			}
+			return err
 		}),
 	}
 	flags := cmd.Flags()
 	flags.BoolVarP(&all, "all", "a", false, "include ended sandboxes")
-	flags.StringSliceVar(&filter.States, "state", nil, "only these: starting, running, terminating, terminated")
+	flags.StringSliceVar(&filter.States, "state", nil, "only these: starting, running, pausing, paused, resuming, terminating, terminated")
 	flags.StringVar(&filter.Template, "template", "", "only those of this template")
 	flags.VarP(Pairs(filter.Metadata), "metadata", "m", "only those with this label")
 	flags.BoolVarP(&quiet, "quiet", "q", false, "print ids alone")
@@ -90,24 +119,50 @@ func listCommand() *cobra.Command {
 }
 
 func row(s *hutch.Info) string {
-	state := s.State
+	state, ends := s.State, moment(cmp.Or(s.EndedAt, s.ExpiresAt))
 	if s.EndReason != "" {
 		state += " (" + s.EndReason + ")"
+	} else if p := s.Pause; p != nil {
+		state += fmt.Sprintf(" (%s, %s, %s)", p.Reason, p.Kept, stored(p.Stored))
+		ends = "deleted " + moment(p.DeleteAt)
 	}
 	return fmt.Sprintf("%s\t%s\t%s\t%d\t%d MiB\t%s\t%s\t%s\t%s", s.Id, state, plain(cmp.Or(s.Template, s.Image)), s.Vcpu, s.MemoryMib,
-		s.CreatedAt.AsTime().Local().Format(time.DateTime), cmp.Or(s.EndedAt, s.ExpiresAt).AsTime().Local().Format(time.DateTime),
-		s.Tier, formatPairs(s.Metadata))
+		moment(s.CreatedAt), ends, s.Tier, formatPairs(s.Metadata))
+}
+
+func noteRisk(s *hutch.Info) {
+	if s.SaveError != "" {
+		note("%s", notSaved(s))
+	} else {
+		note("%s will be deleted at %s, unless it is resumed", s.Id, moment(s.Pause.DeleteAt))
+	}
+}
+
+func notSaved(s *hutch.Info) string {
+	return fmt.Sprintf("%s is not saved yet: %s\n  Its files are kept, and Hutch tries again. `hutch sandbox rm --discard` gives up.", s.Id, plain(s.SaveError))
 }
 
 func removeCommand() *cobra.Command {
-	return &cobra.Command{
-		Use: "rm ID...", Aliases: []string{"terminate"}, Short: "Terminate sandboxes, and delete their files", Args: cobra.MinimumNArgs(1),
+	var options hutch.EndOptions
+	cmd := &cobra.Command{
+		Use: "rm ID...", Aliases: []string{"terminate"}, Short: "Terminate sandboxes: save their workspaces and volumes, and delete their other files",
+		Args: cobra.MinimumNArgs(1),
 		RunE: withClient(func(cmd *cobra.Command, client *hutch.Client, ids []string) error {
-			code := 0
-			for _, id := range ids {
-				code = max(code, Report(client.Sandbox(id).Terminate(cmd.Context())))
-			}
-			return exitError{code: code}
+			return forEach(ids, func(id string) error {
+				info, err := client.Sandbox(id).End(cmd.Context(), options)
+				switch w := info.GetWorkspace(); {
+				case info.GetSaveError() != "":
+					return errors.New(notSaved(info))
+				case w.GetPushError() != "":
+					return fmt.Errorf("%s has ended, but its workspace was not pushed: %s\n  `hutch workspace push %s REMOTE --revision %s` tries again",
+						id, plain(w.PushError), plain(w.Name), w.Revision)
+				case w.GetPush() != nil:
+					note("%s: pushed %s to %s", id, plain(w.Push.Commit), plain(w.Push.Branch))
+				}
+				return err
+			})
 		}),
 	}
+	cmd.Flags().BoolVar(&options.Discard, "discard", false, "save neither, or give up on a save that keeps failing")
+	return cmd
 }

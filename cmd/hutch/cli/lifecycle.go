@@ -1,0 +1,102 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	hutch "hutch.dev/hutch/sdk/go"
+)
+
+func pauseCommand() *cobra.Command {
+	var options hutch.PauseOptions
+	cmd := &cobra.Command{
+		Use: "pause ID...", Short: "Stop sandboxes until a call needs them", Args: cobra.MinimumNArgs(1),
+		RunE: withClient(func(cmd *cobra.Command, client *hutch.Client, ids []string) error {
+			return forEach(ids, func(id string) error {
+				info, err := client.Sandbox(id).Pause(cmd.Context(), options)
+				if p := info.GetPause(); p != nil {
+					note("%s: kept %s, %s. It is deleted at %s, unless it is resumed", id, p.Kept, stored(p.Stored), moment(p.DeleteAt))
+				} else if err == nil {
+					note("%s is %s already", id, info.State)
+				}
+				return err
+			})
+		}),
+	}
+	addMemoryFlag(cmd, &options.Memory)
+	cmd.Flags().BoolVar(&options.WaitStored, "wait-stored", false, "return only once the pause would survive the loss of its node")
+	return cmd
+}
+
+func resumeCommand() *cobra.Command {
+	var options hutch.ResumeOptions
+	cmd := &cobra.Command{
+		Use: "resume ID...", Short: "Wake paused sandboxes", Args: cobra.MinimumNArgs(1),
+		RunE: withClient(func(cmd *cobra.Command, client *hutch.Client, ids []string) error {
+			return forEach(ids, func(id string) error {
+				info, err := client.Sandbox(id).Resume(cmd.Context(), options)
+				noteRestored(info)
+				return err
+			})
+		}),
+	}
+	addMemoryFlag(cmd, &options.Memory)
+	return cmd
+}
+
+func forkCommand() *cobra.Command {
+	options, count := hutch.ForkOptions{Metadata: Pairs{}}, int32(1)
+	cmd := &cobra.Command{
+		Use: "fork ID", Short: "Start copies of a sandbox, and print their ids", Args: cobra.ExactArgs(1),
+		RunE: withClient(func(cmd *cobra.Command, client *hutch.Client, args []string) error {
+			children, err := client.Sandbox(args[0]).Fork(cmd.Context(), int(count), options)
+			for _, child := range children {
+				fmt.Println(child.ID)
+			}
+			for _, child := range children {
+				noteStart(cmd.Context(), child)
+			}
+			return err
+		}),
+	}
+	flags := cmd.Flags()
+	flags.VarP(positive{&count}, "count", "n", "how many (default 1)")
+	addMemoryFlag(cmd, &options.Memory)
+	addInheritFlag(cmd, &options.InheritSecrets)
+	flags.Var(duration{&options.Timeout}, "timeout", "how long each runs until --on-timeout (default: the parent's)")
+	flags.StringVar(&options.OnTimeout, "on-timeout", "", "pause or terminate (default: the parent's)")
+	flags.VarP(Pairs(options.Metadata), "metadata", "m", "a label to add to the parent's")
+	flags.StringVar(&options.IdempotencyKey, "idempotency-key", "", "makes a repeated fork print the same sandboxes")
+	return cmd
+}
+
+func rollBackCommand() *cobra.Command {
+	var options hutch.RollBackOptions
+	cmd := &cobra.Command{
+		Use: "rollback ID SNAPSHOT", Short: "Put a sandbox back to one of its own snapshots", Args: cobra.ExactArgs(2),
+		RunE: withClient(func(cmd *cobra.Command, client *hutch.Client, args []string) error {
+			info, err := client.Sandbox(args[0]).RollBack(cmd.Context(), args[1], options)
+			noteRestored(info)
+			return err
+		}),
+	}
+	addMemoryFlag(cmd, &options.Memory)
+	addInheritFlag(cmd, &options.InheritSecrets)
+	return cmd
+}
+
+// noteStart says what a new sandbox began with. It exists by now, so failing to find that out fails nothing.
+func noteStart(ctx context.Context, sb *hutch.Sandbox) {
+	info, _ := sb.Info(ctx)
+	noteRestored(info)
+}
+
+func noteRestored(s *hutch.Info) {
+	if s.GetRestoredNote() != "" {
+		note("%s: restored %s (%s)", s.Id, s.Restored, plain(s.RestoredNote))
+	} else if s.GetRestored() != "" {
+		note("%s: restored %s", s.Id, s.Restored)
+	}
+}
