@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"net/http"
 	"net/url"
+	"strconv"
 	"strings"
 
 	"github.com/a-h/templ"
@@ -59,6 +60,17 @@ func Mount(router chi.Router, config Config) {
 	router.Post("/sandboxes/{id}/network", c.page("Sandbox", c.signedIn(c.setNetwork)))
 	router.Post("/sandboxes/{id}/lend", c.page("Sandbox", c.signedIn(c.lend)))
 	router.Post("/sandboxes/{id}/withdraw", c.page("Sandbox", c.signedIn(c.withdraw)))
+	router.Post("/sandboxes/{id}/pause", c.page("Sandbox", c.signedIn(c.pause)))
+	router.Post("/sandboxes/{id}/resume", c.page("Sandbox", c.signedIn(c.resume)))
+	router.Post("/sandboxes/{id}/fork", c.page("Sandbox", c.signedIn(c.fork)))
+	router.Get("/snapshots", c.page("Snapshots", c.signedIn(c.snapshots)))
+	router.Post("/snapshots/delete", c.page("Snapshots", c.signedIn(c.deleteSnapshot)))
+	router.Get("/workspaces", c.page("Workspaces", c.signedIn(c.workspaces)))
+	router.Get("/workspaces/{name}", c.page("Workspace", c.signedIn(c.revisions)))
+	router.Get("/workspaces/{name}/revisions/{revision}", c.page("Revision", c.signedIn(c.changes)))
+	router.Get("/volumes", c.page("Volumes", c.signedIn(c.volumes)))
+	router.Post("/volumes", c.page("Volumes", c.signedIn(c.createVolume)))
+	router.Post("/volumes/delete", c.page("Volumes", c.signedIn(c.deleteVolume)))
 	router.Get("/templates", c.page("Templates", c.signedIn(c.templates)))
 	router.Post("/templates", c.page("Templates", c.signedIn(c.buildTemplate)))
 	router.Post("/templates/delete", c.page("Templates", c.signedIn(c.deleteTemplate)))
@@ -135,7 +147,7 @@ var statuses = map[string]int{
 	"invalid_argument": http.StatusBadRequest, "resource_exhausted": http.StatusBadRequest,
 	"unauthenticated": http.StatusUnauthorized, "permission_denied": http.StatusForbidden,
 	"not_found": http.StatusNotFound, "unimplemented": http.StatusNotFound, "already_exists": http.StatusConflict,
-	"failed_precondition": http.StatusConflict,
+	"failed_precondition": http.StatusConflict, "aborted": http.StatusConflict,
 }
 
 func (v *visit) render(page templ.Component) {
@@ -149,6 +161,19 @@ func (v *visit) render(page templ.Component) {
 func (v *visit) redirect(path string) error {
 	http.Redirect(v.w, v.Request, path, http.StatusSeeOther)
 	return nil
+}
+
+// number returns a form's field, or nil if that is empty.
+func (v *visit) number(name string) (*int32, error) {
+	text := strings.TrimSpace(v.PostFormValue(name))
+	if text == "" {
+		return nil, nil
+	}
+	n, err := strconv.ParseInt(text, 10, 32)
+	if err != nil {
+		return nil, fault.New(fault.InvalidArgument, "%s is not a whole number, or is far too large", name)
+	}
+	return new(int32(n)), nil
 }
 
 // nextURL returns the address of the page that token stands for, or "".

@@ -6,6 +6,7 @@ import (
 	"github.com/go-chi/chi/v5"
 
 	"hutch.dev/hutch/controlplane"
+	"hutch.dev/hutch/internal/ids"
 	hutchv1 "hutch.dev/hutch/proto/hutch/v1"
 	"hutch.dev/hutch/web"
 )
@@ -13,7 +14,7 @@ import (
 func (v *visit) sandboxID() string { return chi.URLParam(v.Request, "id") }
 
 func (c *console) sandbox(v *visit) (err error) {
-	page := web.Sandbox{Verdicts: controlplane.Verdicts}
+	page := web.Sandbox{Verdicts: controlplane.Verdicts, CanManage: v.who.Can(controlplane.SandboxManage)}
 	if page.Sandbox, err = c.Plane.GetSandbox(v.Context(), v.who, &hutchv1.GetSandboxRequest{SandboxId: v.sandboxID()}); err != nil {
 		return err
 	}
@@ -26,7 +27,10 @@ func (c *console) sandbox(v *visit) (err error) {
 	v.frame.Path = page.Path()
 	page.NextURL = v.nextURL(page.List.NextPageToken)
 	page.Form = web.RulesForm{
-		Title: "Network rules", Action: page.Path() + "/network", Rules: page.Network, CanManage: page.EndReason == "" && v.who.Can(controlplane.SandboxManage),
+		Title: "Network rules", Action: page.Path() + "/network", Rules: page.Network, CanManage: page.EndReason == "" && page.CanManage,
+	}
+	if page.EndReason == "" && v.who.Can(controlplane.SandboxCreate) && v.who.Can(controlplane.ProcessExec) {
+		page.ForkKey = ids.New()
 	}
 	if v.PostForm.Has("mode") { // What was refused stays, to be corrected.
 		page.Form.Rules = v.rules()

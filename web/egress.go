@@ -26,7 +26,10 @@ type Network struct {
 // Sandbox is one sandbox's page.
 type Sandbox struct {
 	*hutchv1.Sandbox
-	Form RulesForm
+	CanManage bool
+	// ForkKey makes a form that is sent twice fork once. It is empty for someone who may not fork.
+	ForkKey string
+	Form    RulesForm
 	// Lendable are the names of the vault's secrets that it doesn't have.
 	Lendable []string
 	List     *hutchv1.ListConnectionsResponse

@@ -36,7 +36,9 @@ type Entry struct {
 
 // Sandboxes is a page of the sandbox list.
 type Sandboxes struct {
-	List      *hutchv1.ListSandboxesResponse
+	List *hutchv1.ListSandboxesResponse
+	// Noticed are about to be deleted, whichever page they are on.
+	Noticed   []*hutchv1.Sandbox
 	All       bool
 	CanManage bool
 	NextURL   string

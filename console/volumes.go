@@ -1,0 +1,43 @@
+package console
+
+import (
+	"strings"
+
+	"hutch.dev/hutch/controlplane"
+	hutchv1 "hutch.dev/hutch/proto/hutch/v1"
+	"hutch.dev/hutch/web"
+)
+
+func (c *console) volumes(v *visit) error {
+	list, err := c.Plane.ListVolumes(v.Context(), v.who, &hutchv1.ListVolumesRequest{PageToken: v.FormValue("page")})
+	if err != nil {
+		return err
+	}
+	v.frame.Path = "/volumes"
+	v.render(web.VolumesPage(v.frame, web.Volumes{
+		List: list.Volumes, CanWrite: v.who.Can(controlplane.FilesWrite), NextURL: v.nextURL(list.NextPageToken),
+		Name: v.PostFormValue("name"), SizeMiB: v.PostFormValue("size_mib"),
+	}))
+	return nil
+}
+
+func (c *console) createVolume(v *visit) error {
+	size, err := v.number("size_mib")
+	if err == nil {
+		_, err = c.Plane.CreateVolume(v.Context(), v.who, &hutchv1.CreateVolumeRequest{Name: strings.TrimSpace(v.PostFormValue("name")), SizeMib: size})
+	}
+	return c.backToVolumes(v, err)
+}
+
+func (c *console) deleteVolume(v *visit) error {
+	_, err := c.Plane.DeleteVolume(v.Context(), v.who, &hutchv1.DeleteVolumeRequest{Volume: v.PostFormValue("volume")})
+	return c.backToVolumes(v, err)
+}
+
+func (c *console) backToVolumes(v *visit, err error) error {
+	if err != nil {
+		c.fail(v, err)
+		return c.volumes(v)
+	}
+	return v.redirect("/volumes")
+}
