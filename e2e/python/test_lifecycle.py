@@ -130,9 +130,10 @@ def test_a_deletion_notice_and_a_failed_save_are_warnings(sb, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(Transport, "call", call)
         for look in (lambda: Sandbox.connect(sb.id), lambda: list(Sandbox.list(states="paused"))):
-            with pytest.warns(hutch.HutchWarning, match=f"{sb.id} will be deleted") as caught:
+            with pytest.warns(hutch.HutchWarning, match="will be deleted") as caught:
                 look()
-            assert caught.pop(hutch.HutchWarning).filename == __file__
+            newest = caught.pop(hutch.HutchWarning)
+            assert (sb.id in str(newest.message), newest.filename) == (True, __file__)
         with pytest.warns(hutch.HutchWarning, match="the store is full"):
             sb.terminate()
 

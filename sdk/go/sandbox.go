@@ -20,7 +20,7 @@ type Sandbox struct {
 	client *Client
 }
 
-// Never, as Options.Idle, keeps a sandbox from being paused for being idle.
+// Never is the Options.Idle of a sandbox that is not paused for being idle.
 const Never time.Duration = -1
 
 // Options describe a new sandbox. A zero field takes the default.
