@@ -35,7 +35,7 @@ func (b *build) withSandbox(ctx context.Context, of *stored, rules *netpolicy.La
 	req := &hutchv1.CreateSandboxRequest{
 		Vcpu: b.req.Vcpu, MemoryMib: cmp.Or(b.req.MemoryMib, new(int32(limits.DefaultBuildMemoryMiB))), DiskMib: cmp.Or(b.req.DiskMib, new(int32(limits.DefaultBuildDiskMiB))),
 		TimeoutSeconds: new(int32(buildLease.Seconds())), OnTimeout: onTimeoutTerminate,
-NodeLabels: b.req.NodeLabels, Metadata: map[string]string{"hutch.build": b.ref.name},
+		NodeLabels: b.req.NodeLabels, Metadata: map[string]string{"hutch.build": b.ref.name},
 	}
 	for _, name := range secrets {
 		req.Secrets = append(req.Secrets, &hutchv1.SecretLoan{Name: name})

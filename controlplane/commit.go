@@ -69,7 +69,9 @@ func (p *Plane) commitAtEnd(ctx context.Context, node *fleet.Node, row *db.Sandb
 	c := &commit{message: "At the end of sandbox " + row.ID, final: true}
 	err := p.perform(ctx, system(row.OrgID, row.Project), action{
 		name: "workspace.commit", needs: FilesWrite, sandbox: row.ID, inputs: details{"at_terminate": true},
-		act: func(ctx context.Context, results details) error { return p.commit(ctx, *row, c, results, p.agentOn(node, *row)) },
+		act: func(ctx context.Context, results details) error {
+			return p.commit(ctx, *row, c, results, p.agentOn(node, *row))
+		},
 	})
 	if row.RevisionID = c.revision.ID; err != nil || row.Output == nil || row.Push != nil || row.PushError != "" {
 		return err
@@ -84,7 +86,7 @@ func (p *Plane) commit(ctx context.Context, row db.Sandbox, c *commit, results d
 		return err
 	}
 	return org.Alone(ctx, org.Name("commit "+row.ID), func() error {
-		if err := p.refresh(ctx, &row); err != nil {
+		if err := p.reread(ctx, &row); err != nil {
 			return err
 		}
 		base, err := revisionOrNone(ctx, p.queries, db.Workspace{ID: row.WorkspaceID, OrgID: row.OrgID, Name: row.Workspace}, row.RevisionID)

@@ -1,22 +1,16 @@
 package controlplane
 
 import (
-	"bytes"
 	"cmp"
 	"context"
-	"errors"
-	"sync"
-	"time"
 
 	"google.golang.org/protobuf/proto"
 
 	"hutch.dev/hutch/controlplane/db"
-	"hutch.dev/hutch/controlplane/fleet"
 	"hutch.dev/hutch/internal/fault"
 	"hutch.dev/hutch/internal/ids"
 	"hutch.dev/hutch/internal/limits"
 	"hutch.dev/hutch/internal/netpolicy"
-	"hutch.dev/hutch/internal/pulse"
 	nodev1 "hutch.dev/hutch/proto/hutch/node/v1"
 	hutchv1 "hutch.dev/hutch/proto/hutch/v1"
 )
@@ -115,7 +109,7 @@ func (p *Plane) planSandbox(who Actor, req *hutchv1.CreateSandboxRequest, from *
 		Metadata:       labels(req.Metadata), RequestDigest: []byte{}, NodeLabels: labels(req.NodeLabels),
 		OnTimeout: cmp.Or(req.OnTimeout, onTimeoutPause), IdleSeconds: req.GetIdleSeconds(),
 		RetentionSeconds: valueOr(req.RetentionSeconds, limits.DefaultRetentionSeconds),
-		ForkBudget: req.ForkBudget, InheritSecrets: req.InheritSecrets,
+		ForkBudget:       req.ForkBudget, InheritSecrets: req.InheritSecrets,
 	}
 	// A throwaway sandbox that was paused would outlive its timeout.
 	if req.IdleSeconds == nil && params.OnTimeout == onTimeoutPause {
@@ -206,4 +200,3 @@ func (c *creation) planEgress(ctx context.Context, who Actor, rules *netpolicy.L
 	c.bundle, c.epoch = bundles[first.ID], policy.epoch
 	return err
 }
-

@@ -4,21 +4,12 @@ import (
 	"bytes"
 	"cmp"
 	"context"
-	"errors"
 	"sync"
 	"time"
-
-	"google.golang.org/protobuf/proto"
 
 	"hutch.dev/hutch/controlplane/db"
 	"hutch.dev/hutch/controlplane/fleet"
 	"hutch.dev/hutch/internal/fault"
-	"hutch.dev/hutch/internal/ids"
-	"hutch.dev/hutch/internal/limits"
-	"hutch.dev/hutch/internal/netpolicy"
-	"hutch.dev/hutch/internal/pulse"
-	nodev1 "hutch.dev/hutch/proto/hutch/node/v1"
-	hutchv1 "hutch.dev/hutch/proto/hutch/v1"
 )
 
 // reserve chooses a node and stores the sandbox, or finds the one that an earlier try of the request stored.
@@ -120,4 +111,3 @@ func (c *creation) insertWhileClaiming(ctx context.Context, q *db.Queries, param
 	c.claimed = c.claimed && time.Since(began) < startGrace/2
 	return err
 }
-

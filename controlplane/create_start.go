@@ -1,24 +1,14 @@
 package controlplane
 
 import (
-	"bytes"
-	"cmp"
 	"context"
 	"errors"
-	"sync"
 	"time"
-
-	"google.golang.org/protobuf/proto"
 
 	"hutch.dev/hutch/controlplane/db"
 	"hutch.dev/hutch/controlplane/fleet"
 	"hutch.dev/hutch/internal/fault"
-	"hutch.dev/hutch/internal/ids"
-	"hutch.dev/hutch/internal/limits"
-	"hutch.dev/hutch/internal/netpolicy"
-	"hutch.dev/hutch/internal/pulse"
 	nodev1 "hutch.dev/hutch/proto/hutch/node/v1"
-	hutchv1 "hutch.dev/hutch/proto/hutch/v1"
 )
 
 // start has the node start the sandbox, unless a pooled box was claimed. A repeated request asks too,
@@ -74,7 +64,7 @@ func (c *creation) start(ctx context.Context, results details) (err error) {
 func (c *creation) awaitFirstTry(ctx context.Context) error {
 	for c.row.State == stateStarting {
 		time.Sleep(50 * time.Millisecond)
-		if err := c.refresh(ctx, &c.row); err != nil {
+		if err := c.reread(ctx, &c.row); err != nil {
 			return err
 		}
 	}

@@ -72,7 +72,7 @@ func (p *Plane) serveInside(ctx context.Context, row db.Sandbox, q *nodev1.Quest
 		// A child's processes may be running before its row says so.
 		for row.State != stateRunning && live(row) && err == nil && ctx.Err() == nil && row.State != statePaused {
 			time.Sleep(20 * time.Millisecond)
-			err = p.refresh(ctx, &row)
+			err = p.reread(ctx, &row)
 		}
 		return self{
 			row.ID, row.Project, row.ParentID, row.ForkIndex, row.ForkBudget, cmp.Or(row.Template, row.Image), row.Runtime, row.Workspace,

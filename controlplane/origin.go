@@ -26,7 +26,7 @@ type origin struct {
 	stored *stored
 	// snapshot is known likewise, and of is its sandbox.
 	snapshot *db.Snapshot
-	of db.Sandbox
+	of       db.Sandbox
 	// build is nil unless the sandbox is a build's.
 	build *buildSandbox
 }

@@ -74,7 +74,7 @@ type Plane struct {
 	steps keyed.Flights[string, db.Sandbox]
 	// running ends when Run does.
 	running context.Context
-	stop context.CancelFunc
+	stop    context.CancelFunc
 }
 
 // Open connects to the database, migrates it and, the first time, makes the starter org.

@@ -1,19 +1,17 @@
 package controlplane
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"slices"
-	"sync"
-	"sync/atomic"
 	"time"
 
 	"hutch.dev/hutch/controlplane/db"
 	"hutch.dev/hutch/controlplane/fleet"
-	"hutch.dev/hutch/controlplane/store"
 	"hutch.dev/hutch/internal/fault"
-	hutchv1 "hutch.dev/hutch/proto/hutch/v1"
 	nodev1 "hutch.dev/hutch/proto/hutch/node/v1"
+	hutchv1 "hutch.dev/hutch/proto/hutch/v1"
 )
 
 const (
@@ -116,7 +114,7 @@ func (p *Plane) repairFor(ctx context.Context, node *fleet.Node, row db.ListNode
 	afresh := func(repair func(db.Sandbox) error) func() error {
 		return func() error {
 			whole := db.Sandbox{OrgID: row.OrgID, Project: row.Project, ID: row.ID}
-			if err := p.refresh(ctx, &whole); err != nil || whole.State != row.State {
+			if err := p.reread(ctx, &whole); err != nil || whole.State != row.State {
 				return err
 			}
 			return whenAbsent(repair(whole), nil)

@@ -57,7 +57,7 @@ func (p *Plane) beginResume(ctx context.Context, at db.Sandbox, snapshotID strin
 	snapshot, err := p.useSnapshot(ctx, at.OrgID, snapshotID)
 	if err != nil {
 		// A pause's is deleted once it has been resumed.
-		if now := at; p.refresh(ctx, &now) == nil && now.Epoch != at.Epoch {
+		if now := at; p.reread(ctx, &now) == nil && now.Epoch != at.Epoch {
 			return &at, errOvertaken
 		}
 		return nil, err

@@ -2,18 +2,12 @@ package controlplane
 
 import (
 	"context"
-	"maps"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 
-	"hutch.dev/hutch/controlplane/db"
 	"hutch.dev/hutch/controlplane/fleet"
 	"hutch.dev/hutch/controlplane/store"
-	"hutch.dev/hutch/internal/fault"
-	hutchv1 "hutch.dev/hutch/proto/hutch/v1"
-	nodev1 "hutch.dev/hutch/proto/hutch/node/v1"
 )
 
 // Survey learns which nodes there are and asks each for its status, so that sandboxes can be placed.
@@ -140,4 +134,3 @@ func (p *Plane) watch(ctx context.Context, node *fleet.Node, r, uploads *repairs
 		return err
 	})
 }
-

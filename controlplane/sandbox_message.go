@@ -1,8 +1,15 @@
 package controlplane
 
 import (
-"google.golang.org/protobuf/proto"
-hutchv1 "hutch.dev/hutch/proto/hutch/v1"
+	"encoding/json"
+	"errors"
+
+	"google.golang.org/protobuf/encoding/protojson"
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"hutch.dev/hutch/controlplane/db"
+	hutchv1 "hutch.dev/hutch/proto/hutch/v1"
 )
 
 // sandboxMessage converts a row, unless the action that loaded it failed.
@@ -15,8 +22,8 @@ func sandboxMessage(row db.Sandbox, err error) (*hutchv1.Sandbox, error) {
 		Template: row.Template, Image: row.Image, TemplateDigest: row.TemplateDigest, Runtime: row.Runtime, Tier: row.Tier, Capabilities: row.Capabilities,
 		Vcpu: row.Vcpu, MemoryMib: row.MemoryMib, DiskMib: row.DiskMib, Restarts: row.Restarts,
 		CreatedAt: timestamppb.New(row.CreatedAt), ExpiresAt: timestamppb.New(row.ExpiresAt), EndedAt: timestamp(row.EndedAt),
-OnTimeout: row.OnTimeout, IdleSeconds: row.IdleSeconds, RetentionSeconds: row.RetentionSeconds, Restored: row.Restored, RestoredNote: row.RestoredNote,
-ParentId: row.ParentID, SnapshotId: row.OriginID, ForkBudget: row.ForkBudget, SaveError: row.SaveError,
+		OnTimeout: row.OnTimeout, IdleSeconds: row.IdleSeconds, RetentionSeconds: row.RetentionSeconds, Restored: row.Restored, RestoredNote: row.RestoredNote,
+		ParentId: row.ParentID, SnapshotId: row.OriginID, ForkBudget: row.ForkBudget, SaveError: row.SaveError,
 	}
 	if row.SecondsLeft != nil {
 		s.ExpiresAt = nil

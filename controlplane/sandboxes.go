@@ -4,13 +4,10 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
-	"errors"
 	"maps"
 	"slices"
 	"strings"
 	"time"
-
-	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"hutch.dev/hutch/controlplane/db"
 	"hutch.dev/hutch/internal/fault"
@@ -22,9 +19,9 @@ import (
 const (
 	stateStarting    = "starting"
 	stateRunning     = "running"
-	statePausing = "pausing"
-	statePaused = "paused"
-	stateResuming = "resuming"
+	statePausing     = "pausing"
+	statePaused      = "paused"
+	stateResuming    = "resuming"
 	stateTerminating = "terminating"
 	stateTerminated  = "terminated"
 )
@@ -35,7 +32,7 @@ var States = []string{stateStarting, stateRunning, statePausing, statePaused, st
 const (
 	endRequested   = "requested"
 	endTimeout     = "timeout"
-	endRetention = "retention"
+	endRetention   = "retention"
 	endStartFailed = "start_failed"
 	endLost        = "lost"
 )
@@ -43,7 +40,7 @@ const (
 var endCauses = map[string]string{
 	endRequested:   "It was terminated on request.",
 	endTimeout:     "Its timeout passed.",
-	endRetention: "It was paused for longer than its retention.",
+	endRetention:   "It was paused for longer than its retention.",
 	endStartFailed: "Its node could not start it.",
 	endLost:        "Its node no longer has it.",
 }
@@ -139,7 +136,7 @@ func checkTimeout(seconds int32) error {
 
 // What a timeout does.
 const (
-	onTimeoutPause = "pause"
+	onTimeoutPause     = "pause"
 	onTimeoutTerminate = "terminate"
 )
 
@@ -179,4 +176,3 @@ func labels(metadata map[string]string) []byte {
 }
 
 func names(env map[string]string) []string { return slices.Sorted(maps.Keys(env)) }
-

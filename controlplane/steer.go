@@ -27,7 +27,7 @@ func busy(id string) error {
 	return fault.New(fault.SandboxBusy, "sandbox %s keeps changing its state", id)
 }
 
-func (p *Plane) refresh(ctx context.Context, row *db.Sandbox) error {
+func (p *Plane) reread(ctx context.Context, row *db.Sandbox) error {
 	fresh, err := p.queries.GetSandbox(ctx, db.GetSandboxParams{OrgID: row.OrgID, Project: row.Project, ID: row.ID})
 	if err == nil {
 		*row = fresh
@@ -58,12 +58,12 @@ func (p *Plane) steer(ctx context.Context, row *db.Sandbox, begin func(db.Sandbo
 			// Another's step that fails is not this caller's failure, unless it stays in the way.
 			if at, err = p.settle(ctx, began); !errors.Is(err, errOvertaken) && (own || at.Epoch == began.Epoch && at.State == began.State) {
 				return err
-			} else if err := p.refresh(ctx, &at); err != nil {
+			} else if err := p.reread(ctx, &at); err != nil {
 				return err
 			} else if own && at.Epoch == began.Epoch && live(at) { // Another replica has finished it.
 				return nil
 			}
-		} else if err := p.refresh(ctx, &at); err != nil {
+		} else if err := p.reread(ctx, &at); err != nil {
 			return err
 		}
 	}
@@ -116,7 +116,7 @@ func (p *Plane) whileAwake(ctx context.Context, who Actor, why string, row *db.S
 		}
 		// The usual reason for a broken call is that the sandbox was paused or ended under it.
 		before := *row
-		moved := p.refresh(ctx, row) == nil && row.Epoch != before.Epoch
+		moved := p.reread(ctx, row) == nil && row.Epoch != before.Epoch
 		switch {
 		case !live(*row) || row.State == stateStarting:
 			return notRunning(*row)

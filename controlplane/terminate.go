@@ -36,7 +36,7 @@ func (p *Plane) terminate(ctx context.Context, who Actor, id string, inputs deta
 			// Another replica may be saving it, and the caller is to know how that went.
 			for row = p.finish(ctx, row); who.id != "" && mustSave(row) && row.SaveError == "" && ctx.Err() == nil; row = p.finish(ctx, row) {
 				time.Sleep(50 * time.Millisecond)
-				if err := p.refresh(ctx, &row); err != nil {
+				if err := p.reread(ctx, &row); err != nil {
 					return err
 				}
 			}

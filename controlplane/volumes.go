@@ -14,7 +14,9 @@ import (
 	hutchv1 "hutch.dev/hutch/proto/hutch/v1"
 )
 
-func noVolume(name string) error { return fault.New(fault.VolumeNotFound, "there is no volume %q", name) }
+func noVolume(name string) error {
+	return fault.New(fault.VolumeNotFound, "there is no volume %q", name)
+}
 
 // CreateVolume makes an empty volume, which takes no room until it is written.
 func (p *Plane) CreateVolume(ctx context.Context, who Actor, req *hutchv1.CreateVolumeRequest) (*hutchv1.Volume, error) {

@@ -55,6 +55,22 @@ func (q *Queries) FindCredential(ctx context.Context, digest []byte) (FindCreden
 	return i, err
 }
 
+const getCredentialDigest = `-- name: GetCredentialDigest :one
+SELECT digest FROM credentials WHERE org_id = $1 AND id = $2
+`
+
+type GetCredentialDigestParams struct {
+	OrgID string
+	ID    string
+}
+
+func (q *Queries) GetCredentialDigest(ctx context.Context, arg GetCredentialDigestParams) ([]byte, error) {
+	row := q.db.QueryRow(ctx, getCredentialDigest, arg.OrgID, arg.ID)
+	var digest []byte
+	err := row.Scan(&digest)
+	return digest, err
+}
+
 const insertCredential = `-- name: InsertCredential :one
 INSERT INTO credentials (id, org_id, project, kind, account_id, name, prefix, digest, scopes, expires_at)
 VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10)

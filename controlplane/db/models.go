@@ -57,38 +57,93 @@ type PrivateGrant struct {
 	Prefix  netip.Prefix
 }
 
+type Revision struct {
+	ID          string
+	OrgID       string
+	WorkspaceID string
+	Parents     []string
+	Message     string
+	SandboxID   string
+	Side        bool
+	Scope       string
+	Object      string
+	Digest      string
+	Entries     int64
+	Size        int64
+	LeftOut     []string
+	SnapshotID  *string
+	CreatedAt   time.Time
+}
+
 type Sandbox struct {
-	ID             string
-	OrgID          string
-	Project        string
-	CreatedBy      string
-	Node           string
-	State          string
-	EndReason      string
-	Template       string
-	TemplateDigest string
-	Runtime        string
-	Tier           string
-	Vcpu           int32
-	MemoryMib      int32
-	DiskMib        int32
-	Metadata       []byte
-	IdempotencyKey *string
-	RequestDigest  []byte
-	Restarts       int32
-	CreatedAt      time.Time
-	ExpiresAt      time.Time
-	EndedAt        *time.Time
-	Capabilities   []string
-	Network        []byte
-	Loans          []byte
-	NetworkVersion int64
-	CreatedEpoch   int64
-	Image          string
-	TemplateObject string
-	Build          bool
-	TimeoutSeconds *int32
-	AttendedAt     *time.Time
+	ID               string
+	OrgID            string
+	Project          string
+	CreatedBy        string
+	Node             string
+	State            string
+	EndReason        string
+	Template         string
+	TemplateDigest   string
+	Runtime          string
+	Tier             string
+	Vcpu             int32
+	MemoryMib        int32
+	DiskMib          int32
+	Metadata         []byte
+	IdempotencyKey   *string
+	RequestDigest    []byte
+	Restarts         int32
+	CreatedAt        time.Time
+	ExpiresAt        time.Time
+	EndedAt          *time.Time
+	Capabilities     []string
+	Network          []byte
+	Loans            []byte
+	NetworkVersion   int64
+	CreatedEpoch     int64
+	Image            string
+	TemplateObject   string
+	Build            bool
+	TimeoutSeconds   *int32
+	AttendedAt       *time.Time
+	OnTimeout        string
+	IdleSeconds      int32
+	RetentionSeconds int32
+	NodeLabels       []byte
+	Epoch            int64
+	WantMemory       *bool
+	WantStored       bool
+	TargetID         string
+	PauseID          string
+	PauseReason      string
+	PauseKept        string
+	PauseStored      bool
+	PausedAt         *time.Time
+	SecondsLeft      *float64
+	DeleteAt         *time.Time
+	NoticedAt        *time.Time
+	Restored         string
+	RestoredNote     string
+	OriginID         string
+	ParentID         string
+	ForkKey          *string
+	ForkIndex        int32
+	ForkRoot         string
+	ForkBudget       int32
+	InheritSecrets   bool
+	WorkspaceID      string
+	Workspace        string
+	RevisionID       string
+	Filled           bool
+	MovesHead        bool
+	Output           []byte
+	Push             []byte
+	PushError        string
+	Volumes          []byte
+	Discard          bool
+	SavingAt         *time.Time
+	SaveError        string
 }
 
 type Secret struct {
@@ -108,6 +163,30 @@ type Secret struct {
 	ConnectExpires *time.Time
 	CreatedAt      time.Time
 	UpdatedAt      time.Time
+}
+
+type Snapshot struct {
+	ID             string
+	OrgID          string
+	Project        string
+	SandboxID      string
+	Kind           string
+	Name           *string
+	Node           string
+	MemoryFit      string
+	Frozen         bool
+	HasSecrets     bool
+	TemplateObject string
+	Network        []byte
+	Loans          []byte
+	RevisionID     string
+	Scope          *string
+	FilesObject    *string
+	MemoryObject   *string
+	Size           int64
+	StoringAt      *time.Time
+	UsedAt         time.Time
+	CreatedAt      time.Time
 }
 
 type StoreKey struct {
@@ -133,4 +212,26 @@ type Traffic struct {
 	BytesSent     int64
 	BytesReceived int64
 	Kept          int64
+}
+
+type Volume struct {
+	ID         string
+	OrgID      string
+	Project    string
+	Name       string
+	SizeMib    int32
+	SnapshotID *string
+	VmOnly     bool
+	CreatedAt  time.Time
+	SavedAt    *time.Time
+}
+
+type Workspace struct {
+	ID        string
+	OrgID     string
+	Project   string
+	Name      string
+	Head      string
+	CreatedAt time.Time
+	UpdatedAt time.Time
 }

@@ -98,7 +98,7 @@ func (q *Queries) InsertGrant(ctx context.Context, arg InsertGrantParams) (netip
 
 const listBundleVersions = `-- name: ListBundleVersions :many
 SELECT s.id, s.org_id, (s.network_version + o.policy_epoch)::bigint AS version
-FROM sandboxes s JOIN orgs o ON o.id = s.org_id WHERE s.node = $1 AND s.ended_at IS NULL
+FROM sandboxes s JOIN orgs o ON o.id = s.org_id WHERE s.node = $1 AND s.ended_at IS NULL AND s.state <> 'paused'
 `
 
 type ListBundleVersionsRow struct {
@@ -128,7 +128,7 @@ func (q *Queries) ListBundleVersions(ctx context.Context, node string) ([]ListBu
 }
 
 const listEgressSandboxes = `-- name: ListEgressSandboxes :many
-SELECT id, org_id, project, created_by, node, state, end_reason, template, template_digest, runtime, tier, vcpu, memory_mib, disk_mib, metadata, idempotency_key, request_digest, restarts, created_at, expires_at, ended_at, capabilities, network, loans, network_version, created_epoch, image, template_object, build, timeout_seconds, attended_at FROM sandboxes WHERE org_id = $1 AND ended_at IS NULL AND ($2::text[] IS NULL OR id = ANY ($2::text[]))
+SELECT id, org_id, project, created_by, node, state, end_reason, template, template_digest, runtime, tier, vcpu, memory_mib, disk_mib, metadata, idempotency_key, request_digest, restarts, created_at, expires_at, ended_at, capabilities, network, loans, network_version, created_epoch, image, template_object, build, timeout_seconds, attended_at, on_timeout, idle_seconds, retention_seconds, node_labels, epoch, want_memory, want_stored, target_id, pause_id, pause_reason, pause_kept, pause_stored, paused_at, seconds_left, delete_at, noticed_at, restored, restored_note, origin_id, parent_id, fork_key, fork_index, fork_root, fork_budget, inherit_secrets, workspace_id, workspace, revision_id, filled, moves_head, output, push, push_error, volumes, discard, saving_at, save_error FROM sandboxes WHERE org_id = $1 AND ended_at IS NULL AND state <> 'paused' AND ($2::text[] IS NULL OR id = ANY ($2::text[]))
 `
 
 type ListEgressSandboxesParams struct {
@@ -136,7 +136,7 @@ type ListEgressSandboxesParams struct {
 	Ids   []string
 }
 
-// Of the given ids, or else all of the org's that have not ended.
+// Of the given ids, or else all of the org's that have not ended. A paused one gets its bundle when it resumes.
 func (q *Queries) ListEgressSandboxes(ctx context.Context, arg ListEgressSandboxesParams) ([]Sandbox, error) {
 	rows, err := q.db.Query(ctx, listEgressSandboxes, arg.OrgID, arg.Ids)
 	if err != nil {
@@ -178,6 +178,43 @@ func (q *Queries) ListEgressSandboxes(ctx context.Context, arg ListEgressSandbox
 			&i.Build,
 			&i.TimeoutSeconds,
 			&i.AttendedAt,
+			&i.OnTimeout,
+			&i.IdleSeconds,
+			&i.RetentionSeconds,
+			&i.NodeLabels,
+			&i.Epoch,
+			&i.WantMemory,
+			&i.WantStored,
+			&i.TargetID,
+			&i.PauseID,
+			&i.PauseReason,
+			&i.PauseKept,
+			&i.PauseStored,
+			&i.PausedAt,
+			&i.SecondsLeft,
+			&i.DeleteAt,
+			&i.NoticedAt,
+			&i.Restored,
+			&i.RestoredNote,
+			&i.OriginID,
+			&i.ParentID,
+			&i.ForkKey,
+			&i.ForkIndex,
+			&i.ForkRoot,
+			&i.ForkBudget,
+			&i.InheritSecrets,
+			&i.WorkspaceID,
+			&i.Workspace,
+			&i.RevisionID,
+			&i.Filled,
+			&i.MovesHead,
+			&i.Output,
+			&i.Push,
+			&i.PushError,
+			&i.Volumes,
+			&i.Discard,
+			&i.SavingAt,
+			&i.SaveError,
 		); err != nil {
 			return nil, err
 		}
@@ -214,7 +251,7 @@ func (q *Queries) ListGrants(ctx context.Context) ([]PrivateGrant, error) {
 }
 
 const lockSandbox = `-- name: LockSandbox :one
-SELECT id, org_id, project, created_by, node, state, end_reason, template, template_digest, runtime, tier, vcpu, memory_mib, disk_mib, metadata, idempotency_key, request_digest, restarts, created_at, expires_at, ended_at, capabilities, network, loans, network_version, created_epoch, image, template_object, build, timeout_seconds, attended_at FROM sandboxes WHERE org_id = $1 AND project = $2 AND id = $3 FOR NO KEY UPDATE
+SELECT id, org_id, project, created_by, node, state, end_reason, template, template_digest, runtime, tier, vcpu, memory_mib, disk_mib, metadata, idempotency_key, request_digest, restarts, created_at, expires_at, ended_at, capabilities, network, loans, network_version, created_epoch, image, template_object, build, timeout_seconds, attended_at, on_timeout, idle_seconds, retention_seconds, node_labels, epoch, want_memory, want_stored, target_id, pause_id, pause_reason, pause_kept, pause_stored, paused_at, seconds_left, delete_at, noticed_at, restored, restored_note, origin_id, parent_id, fork_key, fork_index, fork_root, fork_budget, inherit_secrets, workspace_id, workspace, revision_id, filled, moves_head, output, push, push_error, volumes, discard, saving_at, save_error FROM sandboxes WHERE org_id = $1 AND project = $2 AND id = $3 FOR NO KEY UPDATE
 `
 
 type LockSandboxParams struct {
@@ -258,6 +295,43 @@ func (q *Queries) LockSandbox(ctx context.Context, arg LockSandboxParams) (Sandb
 		&i.Build,
 		&i.TimeoutSeconds,
 		&i.AttendedAt,
+		&i.OnTimeout,
+		&i.IdleSeconds,
+		&i.RetentionSeconds,
+		&i.NodeLabels,
+		&i.Epoch,
+		&i.WantMemory,
+		&i.WantStored,
+		&i.TargetID,
+		&i.PauseID,
+		&i.PauseReason,
+		&i.PauseKept,
+		&i.PauseStored,
+		&i.PausedAt,
+		&i.SecondsLeft,
+		&i.DeleteAt,
+		&i.NoticedAt,
+		&i.Restored,
+		&i.RestoredNote,
+		&i.OriginID,
+		&i.ParentID,
+		&i.ForkKey,
+		&i.ForkIndex,
+		&i.ForkRoot,
+		&i.ForkBudget,
+		&i.InheritSecrets,
+		&i.WorkspaceID,
+		&i.Workspace,
+		&i.RevisionID,
+		&i.Filled,
+		&i.MovesHead,
+		&i.Output,
+		&i.Push,
+		&i.PushError,
+		&i.Volumes,
+		&i.Discard,
+		&i.SavingAt,
+		&i.SaveError,
 	)
 	return i, err
 }
@@ -297,7 +371,7 @@ func (q *Queries) SetNetworkPolicy(ctx context.Context, arg SetNetworkPolicyPara
 
 const setSandboxEgress = `-- name: SetSandboxEgress :one
 UPDATE sandboxes SET network = $3, loans = $4, network_version = network_version + 1 WHERE org_id = $1 AND id = $2
-RETURNING id, org_id, project, created_by, node, state, end_reason, template, template_digest, runtime, tier, vcpu, memory_mib, disk_mib, metadata, idempotency_key, request_digest, restarts, created_at, expires_at, ended_at, capabilities, network, loans, network_version, created_epoch, image, template_object, build, timeout_seconds, attended_at
+RETURNING id, org_id, project, created_by, node, state, end_reason, template, template_digest, runtime, tier, vcpu, memory_mib, disk_mib, metadata, idempotency_key, request_digest, restarts, created_at, expires_at, ended_at, capabilities, network, loans, network_version, created_epoch, image, template_object, build, timeout_seconds, attended_at, on_timeout, idle_seconds, retention_seconds, node_labels, epoch, want_memory, want_stored, target_id, pause_id, pause_reason, pause_kept, pause_stored, paused_at, seconds_left, delete_at, noticed_at, restored, restored_note, origin_id, parent_id, fork_key, fork_index, fork_root, fork_budget, inherit_secrets, workspace_id, workspace, revision_id, filled, moves_head, output, push, push_error, volumes, discard, saving_at, save_error
 `
 
 type SetSandboxEgressParams struct {
@@ -347,6 +421,43 @@ func (q *Queries) SetSandboxEgress(ctx context.Context, arg SetSandboxEgressPara
 		&i.Build,
 		&i.TimeoutSeconds,
 		&i.AttendedAt,
+		&i.OnTimeout,
+		&i.IdleSeconds,
+		&i.RetentionSeconds,
+		&i.NodeLabels,
+		&i.Epoch,
+		&i.WantMemory,
+		&i.WantStored,
+		&i.TargetID,
+		&i.PauseID,
+		&i.PauseReason,
+		&i.PauseKept,
+		&i.PauseStored,
+		&i.PausedAt,
+		&i.SecondsLeft,
+		&i.DeleteAt,
+		&i.NoticedAt,
+		&i.Restored,
+		&i.RestoredNote,
+		&i.OriginID,
+		&i.ParentID,
+		&i.ForkKey,
+		&i.ForkIndex,
+		&i.ForkRoot,
+		&i.ForkBudget,
+		&i.InheritSecrets,
+		&i.WorkspaceID,
+		&i.Workspace,
+		&i.RevisionID,
+		&i.Filled,
+		&i.MovesHead,
+		&i.Output,
+		&i.Push,
+		&i.PushError,
+		&i.Volumes,
+		&i.Discard,
+		&i.SavingAt,
+		&i.SaveError,
 	)
 	return i, err
 }

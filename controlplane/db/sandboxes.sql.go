@@ -12,8 +12,8 @@ import (
 
 const abandonSandbox = `-- name: AbandonSandbox :one
 UPDATE sandboxes SET state = 'terminating', end_reason = $1
-WHERE org_id = $2 AND id = $3 AND state = $4
-RETURNING id, org_id, project, created_by, node, state, end_reason, template, template_digest, runtime, tier, vcpu, memory_mib, disk_mib, metadata, idempotency_key, request_digest, restarts, created_at, expires_at, ended_at, capabilities, network, loans, network_version, created_epoch, image, template_object, build, timeout_seconds, attended_at
+WHERE org_id = $2 AND id = $3 AND state = $4 AND epoch = $5
+RETURNING id, org_id, project, created_by, node, state, end_reason, template, template_digest, runtime, tier, vcpu, memory_mib, disk_mib, metadata, idempotency_key, request_digest, restarts, created_at, expires_at, ended_at, capabilities, network, loans, network_version, created_epoch, image, template_object, build, timeout_seconds, attended_at, on_timeout, idle_seconds, retention_seconds, node_labels, epoch, want_memory, want_stored, target_id, pause_id, pause_reason, pause_kept, pause_stored, paused_at, seconds_left, delete_at, noticed_at, restored, restored_note, origin_id, parent_id, fork_key, fork_index, fork_root, fork_budget, inherit_secrets, workspace_id, workspace, revision_id, filled, moves_head, output, push, push_error, volumes, discard, saving_at, save_error
 `
 
 type AbandonSandboxParams struct {
@@ -21,6 +21,7 @@ type AbandonSandboxParams struct {
 	OrgID  string
 	ID     string
 	State  string
+	Epoch  int64
 }
 
 // Only if nothing has happened to it since the reconciler looked.
@@ -30,6 +31,7 @@ func (q *Queries) AbandonSandbox(ctx context.Context, arg AbandonSandboxParams) 
 		arg.OrgID,
 		arg.ID,
 		arg.State,
+		arg.Epoch,
 	)
 	var i Sandbox
 	err := row.Scan(
@@ -64,6 +66,43 @@ func (q *Queries) AbandonSandbox(ctx context.Context, arg AbandonSandboxParams) 
 		&i.Build,
 		&i.TimeoutSeconds,
 		&i.AttendedAt,
+		&i.OnTimeout,
+		&i.IdleSeconds,
+		&i.RetentionSeconds,
+		&i.NodeLabels,
+		&i.Epoch,
+		&i.WantMemory,
+		&i.WantStored,
+		&i.TargetID,
+		&i.PauseID,
+		&i.PauseReason,
+		&i.PauseKept,
+		&i.PauseStored,
+		&i.PausedAt,
+		&i.SecondsLeft,
+		&i.DeleteAt,
+		&i.NoticedAt,
+		&i.Restored,
+		&i.RestoredNote,
+		&i.OriginID,
+		&i.ParentID,
+		&i.ForkKey,
+		&i.ForkIndex,
+		&i.ForkRoot,
+		&i.ForkBudget,
+		&i.InheritSecrets,
+		&i.WorkspaceID,
+		&i.Workspace,
+		&i.RevisionID,
+		&i.Filled,
+		&i.MovesHead,
+		&i.Output,
+		&i.Push,
+		&i.PushError,
+		&i.Volumes,
+		&i.Discard,
+		&i.SavingAt,
+		&i.SaveError,
 	)
 	return i, err
 }
@@ -85,7 +124,7 @@ func (q *Queries) AttendSandbox(ctx context.Context, arg AttendSandboxParams) er
 const expireSandbox = `-- name: ExpireSandbox :one
 UPDATE sandboxes SET state = 'terminating', end_reason = 'timeout'
 WHERE org_id = $1 AND id = $2 AND end_reason = '' AND expires_at <= now()
-RETURNING id, org_id, project, created_by, node, state, end_reason, template, template_digest, runtime, tier, vcpu, memory_mib, disk_mib, metadata, idempotency_key, request_digest, restarts, created_at, expires_at, ended_at, capabilities, network, loans, network_version, created_epoch, image, template_object, build, timeout_seconds, attended_at
+RETURNING id, org_id, project, created_by, node, state, end_reason, template, template_digest, runtime, tier, vcpu, memory_mib, disk_mib, metadata, idempotency_key, request_digest, restarts, created_at, expires_at, ended_at, capabilities, network, loans, network_version, created_epoch, image, template_object, build, timeout_seconds, attended_at, on_timeout, idle_seconds, retention_seconds, node_labels, epoch, want_memory, want_stored, target_id, pause_id, pause_reason, pause_kept, pause_stored, paused_at, seconds_left, delete_at, noticed_at, restored, restored_note, origin_id, parent_id, fork_key, fork_index, fork_root, fork_budget, inherit_secrets, workspace_id, workspace, revision_id, filled, moves_head, output, push, push_error, volumes, discard, saving_at, save_error
 `
 
 type ExpireSandboxParams struct {
@@ -128,12 +167,50 @@ func (q *Queries) ExpireSandbox(ctx context.Context, arg ExpireSandboxParams) (S
 		&i.Build,
 		&i.TimeoutSeconds,
 		&i.AttendedAt,
+		&i.OnTimeout,
+		&i.IdleSeconds,
+		&i.RetentionSeconds,
+		&i.NodeLabels,
+		&i.Epoch,
+		&i.WantMemory,
+		&i.WantStored,
+		&i.TargetID,
+		&i.PauseID,
+		&i.PauseReason,
+		&i.PauseKept,
+		&i.PauseStored,
+		&i.PausedAt,
+		&i.SecondsLeft,
+		&i.DeleteAt,
+		&i.NoticedAt,
+		&i.Restored,
+		&i.RestoredNote,
+		&i.OriginID,
+		&i.ParentID,
+		&i.ForkKey,
+		&i.ForkIndex,
+		&i.ForkRoot,
+		&i.ForkBudget,
+		&i.InheritSecrets,
+		&i.WorkspaceID,
+		&i.Workspace,
+		&i.RevisionID,
+		&i.Filled,
+		&i.MovesHead,
+		&i.Output,
+		&i.Push,
+		&i.PushError,
+		&i.Volumes,
+		&i.Discard,
+		&i.SavingAt,
+		&i.SaveError,
 	)
 	return i, err
 }
 
 const filterLiveSandboxes = `-- name: FilterLiveSandboxes :many
-SELECT id FROM sandboxes WHERE id = ANY ($1::text[]) AND node = $2 AND ended_at IS NULL
+SELECT s.id, s.state, coalesce(n.frozen, false)::boolean AS frozen FROM sandboxes s LEFT JOIN snapshots n ON n.id = s.pause_id
+WHERE s.id = ANY ($1::text[]) AND s.node = $2 AND s.ended_at IS NULL
 `
 
 type FilterLiveSandboxesParams struct {
@@ -141,19 +218,25 @@ type FilterLiveSandboxesParams struct {
 	Node string
 }
 
-func (q *Queries) FilterLiveSandboxes(ctx context.Context, arg FilterLiveSandboxesParams) ([]string, error) {
+type FilterLiveSandboxesRow struct {
+	ID     string
+	State  string
+	Frozen bool
+}
+
+func (q *Queries) FilterLiveSandboxes(ctx context.Context, arg FilterLiveSandboxesParams) ([]FilterLiveSandboxesRow, error) {
 	rows, err := q.db.Query(ctx, filterLiveSandboxes, arg.Ids, arg.Node)
 	if err != nil {
 		return nil, err
 	}
 	defer rows.Close()
-	var items []string
+	var items []FilterLiveSandboxesRow
 	for rows.Next() {
-		var id string
-		if err := rows.Scan(&id); err != nil {
+		var i FilterLiveSandboxesRow
+		if err := rows.Scan(&i.ID, &i.State, &i.Frozen); err != nil {
 			return nil, err
 		}
-		items = append(items, id)
+		items = append(items, i)
 	}
 	if err := rows.Err(); err != nil {
 		return nil, err
@@ -162,7 +245,7 @@ func (q *Queries) FilterLiveSandboxes(ctx context.Context, arg FilterLiveSandbox
 }
 
 const getSandbox = `-- name: GetSandbox :one
-SELECT id, org_id, project, created_by, node, state, end_reason, template, template_digest, runtime, tier, vcpu, memory_mib, disk_mib, metadata, idempotency_key, request_digest, restarts, created_at, expires_at, ended_at, capabilities, network, loans, network_version, created_epoch, image, template_object, build, timeout_seconds, attended_at FROM sandboxes WHERE org_id = $1 AND project = $2 AND id = $3
+SELECT id, org_id, project, created_by, node, state, end_reason, template, template_digest, runtime, tier, vcpu, memory_mib, disk_mib, metadata, idempotency_key, request_digest, restarts, created_at, expires_at, ended_at, capabilities, network, loans, network_version, created_epoch, image, template_object, build, timeout_seconds, attended_at, on_timeout, idle_seconds, retention_seconds, node_labels, epoch, want_memory, want_stored, target_id, pause_id, pause_reason, pause_kept, pause_stored, paused_at, seconds_left, delete_at, noticed_at, restored, restored_note, origin_id, parent_id, fork_key, fork_index, fork_root, fork_budget, inherit_secrets, workspace_id, workspace, revision_id, filled, moves_head, output, push, push_error, volumes, discard, saving_at, save_error FROM sandboxes WHERE org_id = $1 AND project = $2 AND id = $3
 `
 
 type GetSandboxParams struct {
@@ -206,12 +289,49 @@ func (q *Queries) GetSandbox(ctx context.Context, arg GetSandboxParams) (Sandbox
 		&i.Build,
 		&i.TimeoutSeconds,
 		&i.AttendedAt,
+		&i.OnTimeout,
+		&i.IdleSeconds,
+		&i.RetentionSeconds,
+		&i.NodeLabels,
+		&i.Epoch,
+		&i.WantMemory,
+		&i.WantStored,
+		&i.TargetID,
+		&i.PauseID,
+		&i.PauseReason,
+		&i.PauseKept,
+		&i.PauseStored,
+		&i.PausedAt,
+		&i.SecondsLeft,
+		&i.DeleteAt,
+		&i.NoticedAt,
+		&i.Restored,
+		&i.RestoredNote,
+		&i.OriginID,
+		&i.ParentID,
+		&i.ForkKey,
+		&i.ForkIndex,
+		&i.ForkRoot,
+		&i.ForkBudget,
+		&i.InheritSecrets,
+		&i.WorkspaceID,
+		&i.Workspace,
+		&i.RevisionID,
+		&i.Filled,
+		&i.MovesHead,
+		&i.Output,
+		&i.Push,
+		&i.PushError,
+		&i.Volumes,
+		&i.Discard,
+		&i.SavingAt,
+		&i.SaveError,
 	)
 	return i, err
 }
 
 const getSandboxByIdempotencyKey = `-- name: GetSandboxByIdempotencyKey :one
-SELECT id, org_id, project, created_by, node, state, end_reason, template, template_digest, runtime, tier, vcpu, memory_mib, disk_mib, metadata, idempotency_key, request_digest, restarts, created_at, expires_at, ended_at, capabilities, network, loans, network_version, created_epoch, image, template_object, build, timeout_seconds, attended_at FROM sandboxes WHERE org_id = $1 AND project = $2 AND idempotency_key = $3
+SELECT id, org_id, project, created_by, node, state, end_reason, template, template_digest, runtime, tier, vcpu, memory_mib, disk_mib, metadata, idempotency_key, request_digest, restarts, created_at, expires_at, ended_at, capabilities, network, loans, network_version, created_epoch, image, template_object, build, timeout_seconds, attended_at, on_timeout, idle_seconds, retention_seconds, node_labels, epoch, want_memory, want_stored, target_id, pause_id, pause_reason, pause_kept, pause_stored, paused_at, seconds_left, delete_at, noticed_at, restored, restored_note, origin_id, parent_id, fork_key, fork_index, fork_root, fork_budget, inherit_secrets, workspace_id, workspace, revision_id, filled, moves_head, output, push, push_error, volumes, discard, saving_at, save_error FROM sandboxes WHERE org_id = $1 AND project = $2 AND idempotency_key = $3
 `
 
 type GetSandboxByIdempotencyKeyParams struct {
@@ -255,6 +375,129 @@ func (q *Queries) GetSandboxByIdempotencyKey(ctx context.Context, arg GetSandbox
 		&i.Build,
 		&i.TimeoutSeconds,
 		&i.AttendedAt,
+		&i.OnTimeout,
+		&i.IdleSeconds,
+		&i.RetentionSeconds,
+		&i.NodeLabels,
+		&i.Epoch,
+		&i.WantMemory,
+		&i.WantStored,
+		&i.TargetID,
+		&i.PauseID,
+		&i.PauseReason,
+		&i.PauseKept,
+		&i.PauseStored,
+		&i.PausedAt,
+		&i.SecondsLeft,
+		&i.DeleteAt,
+		&i.NoticedAt,
+		&i.Restored,
+		&i.RestoredNote,
+		&i.OriginID,
+		&i.ParentID,
+		&i.ForkKey,
+		&i.ForkIndex,
+		&i.ForkRoot,
+		&i.ForkBudget,
+		&i.InheritSecrets,
+		&i.WorkspaceID,
+		&i.Workspace,
+		&i.RevisionID,
+		&i.Filled,
+		&i.MovesHead,
+		&i.Output,
+		&i.Push,
+		&i.PushError,
+		&i.Volumes,
+		&i.Discard,
+		&i.SavingAt,
+		&i.SaveError,
+	)
+	return i, err
+}
+
+const getSandboxOnNode = `-- name: GetSandboxOnNode :one
+SELECT id, org_id, project, created_by, node, state, end_reason, template, template_digest, runtime, tier, vcpu, memory_mib, disk_mib, metadata, idempotency_key, request_digest, restarts, created_at, expires_at, ended_at, capabilities, network, loans, network_version, created_epoch, image, template_object, build, timeout_seconds, attended_at, on_timeout, idle_seconds, retention_seconds, node_labels, epoch, want_memory, want_stored, target_id, pause_id, pause_reason, pause_kept, pause_stored, paused_at, seconds_left, delete_at, noticed_at, restored, restored_note, origin_id, parent_id, fork_key, fork_index, fork_root, fork_budget, inherit_secrets, workspace_id, workspace, revision_id, filled, moves_head, output, push, push_error, volumes, discard, saving_at, save_error FROM sandboxes WHERE id = $1 AND node = $2 AND ended_at IS NULL
+`
+
+type GetSandboxOnNodeParams struct {
+	ID   string
+	Node string
+}
+
+// For a question from inside, which has no org to go by.
+func (q *Queries) GetSandboxOnNode(ctx context.Context, arg GetSandboxOnNodeParams) (Sandbox, error) {
+	row := q.db.QueryRow(ctx, getSandboxOnNode, arg.ID, arg.Node)
+	var i Sandbox
+	err := row.Scan(
+		&i.ID,
+		&i.OrgID,
+		&i.Project,
+		&i.CreatedBy,
+		&i.Node,
+		&i.State,
+		&i.EndReason,
+		&i.Template,
+		&i.TemplateDigest,
+		&i.Runtime,
+		&i.Tier,
+		&i.Vcpu,
+		&i.MemoryMib,
+		&i.DiskMib,
+		&i.Metadata,
+		&i.IdempotencyKey,
+		&i.RequestDigest,
+		&i.Restarts,
+		&i.CreatedAt,
+		&i.ExpiresAt,
+		&i.EndedAt,
+		&i.Capabilities,
+		&i.Network,
+		&i.Loans,
+		&i.NetworkVersion,
+		&i.CreatedEpoch,
+		&i.Image,
+		&i.TemplateObject,
+		&i.Build,
+		&i.TimeoutSeconds,
+		&i.AttendedAt,
+		&i.OnTimeout,
+		&i.IdleSeconds,
+		&i.RetentionSeconds,
+		&i.NodeLabels,
+		&i.Epoch,
+		&i.WantMemory,
+		&i.WantStored,
+		&i.TargetID,
+		&i.PauseID,
+		&i.PauseReason,
+		&i.PauseKept,
+		&i.PauseStored,
+		&i.PausedAt,
+		&i.SecondsLeft,
+		&i.DeleteAt,
+		&i.NoticedAt,
+		&i.Restored,
+		&i.RestoredNote,
+		&i.OriginID,
+		&i.ParentID,
+		&i.ForkKey,
+		&i.ForkIndex,
+		&i.ForkRoot,
+		&i.ForkBudget,
+		&i.InheritSecrets,
+		&i.WorkspaceID,
+		&i.Workspace,
+		&i.RevisionID,
+		&i.Filled,
+		&i.MovesHead,
+		&i.Output,
+		&i.Push,
+		&i.PushError,
+		&i.Volumes,
+		&i.Discard,
+		&i.SavingAt,
+		&i.SaveError,
 	)
 	return i, err
 }
@@ -262,42 +505,65 @@ func (q *Queries) GetSandboxByIdempotencyKey(ctx context.Context, arg GetSandbox
 const insertSandbox = `-- name: InsertSandbox :one
 INSERT INTO sandboxes (id, org_id, project, created_by, node, state, template, template_digest, runtime, tier, capabilities,
     vcpu, memory_mib, disk_mib, metadata, idempotency_key, request_digest, network, loans, created_epoch,
-    image, template_object, build, timeout_seconds, expires_at)
-VALUES ($1, $2, $3, $4, $5, 'running', $6, $7, $8, $9, $10,
-    $11, $12, $13, $14, $15, $16,
-    coalesce($17::jsonb, '{"mode": "allowlist"}'), coalesce($18::jsonb, '[]'), (SELECT o.policy_epoch FROM orgs o WHERE o.id = $2),
-    $19, $20, $21, $22::integer, now() + make_interval(secs => $22::integer))
+    image, template_object, build, timeout_seconds, expires_at, on_timeout, idle_seconds, retention_seconds, node_labels,
+    origin_id, parent_id, fork_key, fork_index, fork_root, fork_budget, inherit_secrets,
+    workspace_id, workspace, revision_id, filled, moves_head, output, volumes)
+VALUES ($1, $2, $3, $4, $5, CASE WHEN $6::boolean THEN 'starting' ELSE 'running' END, $7, $8, $9, $10, $11,
+    $12, $13, $14, $15, $16, $17,
+    coalesce($18::jsonb, '{"mode": "allowlist"}'), coalesce($19::jsonb, '[]'), (SELECT o.policy_epoch FROM orgs o WHERE o.id = $2),
+    $20, $21, $22, $23::integer, now() + make_interval(secs => $23::integer + CASE WHEN $6::boolean THEN 6 * 3600 ELSE 0 END),
+    $24, $25, $26, $27, $28, $29, $30, $31, $32, $33, $34,
+    $35, $36, $37, $38, $39, $40, coalesce($41::jsonb, '[]'))
 ON CONFLICT (org_id, project, idempotency_key) WHERE idempotency_key IS NOT NULL
 DO UPDATE SET restarts = sandboxes.restarts
-RETURNING id, org_id, project, created_by, node, state, end_reason, template, template_digest, runtime, tier, vcpu, memory_mib, disk_mib, metadata, idempotency_key, request_digest, restarts, created_at, expires_at, ended_at, capabilities, network, loans, network_version, created_epoch, image, template_object, build, timeout_seconds, attended_at
+RETURNING id, org_id, project, created_by, node, state, end_reason, template, template_digest, runtime, tier, vcpu, memory_mib, disk_mib, metadata, idempotency_key, request_digest, restarts, created_at, expires_at, ended_at, capabilities, network, loans, network_version, created_epoch, image, template_object, build, timeout_seconds, attended_at, on_timeout, idle_seconds, retention_seconds, node_labels, epoch, want_memory, want_stored, target_id, pause_id, pause_reason, pause_kept, pause_stored, paused_at, seconds_left, delete_at, noticed_at, restored, restored_note, origin_id, parent_id, fork_key, fork_index, fork_root, fork_budget, inherit_secrets, workspace_id, workspace, revision_id, filled, moves_head, output, push, push_error, volumes, discard, saving_at, save_error
 `
 
 type InsertSandboxParams struct {
-	ID             string
-	OrgID          string
-	Project        string
-	CreatedBy      string
-	Node           string
-	Template       string
-	TemplateDigest string
-	Runtime        string
-	Tier           string
-	Capabilities   []string
-	Vcpu           int32
-	MemoryMib      int32
-	DiskMib        int32
-	Metadata       []byte
-	IdempotencyKey *string
-	RequestDigest  []byte
-	Network        []byte
-	Loans          []byte
-	Image          string
-	TemplateObject string
-	Build          bool
-	TimeoutSeconds int32
+	ID               string
+	OrgID            string
+	Project          string
+	CreatedBy        string
+	Node             string
+	Starting         bool
+	Template         string
+	TemplateDigest   string
+	Runtime          string
+	Tier             string
+	Capabilities     []string
+	Vcpu             int32
+	MemoryMib        int32
+	DiskMib          int32
+	Metadata         []byte
+	IdempotencyKey   *string
+	RequestDigest    []byte
+	Network          []byte
+	Loans            []byte
+	Image            string
+	TemplateObject   string
+	Build            bool
+	TimeoutSeconds   int32
+	OnTimeout        string
+	IdleSeconds      int32
+	RetentionSeconds int32
+	NodeLabels       []byte
+	OriginID         string
+	ParentID         string
+	ForkKey          *string
+	ForkIndex        int32
+	ForkRoot         string
+	ForkBudget       int32
+	InheritSecrets   bool
+	WorkspaceID      string
+	Workspace        string
+	RevisionID       string
+	Filled           bool
+	MovesHead        bool
+	Output           []byte
+	Volumes          []byte
 }
 
-// As running, in the hope of a pooled box. With an idempotency key that is taken, returns the earlier sandbox.
+// As running, in the hope of a pooled box, unless it is starting. With an idempotency key that is taken, returns the earlier sandbox.
 func (q *Queries) InsertSandbox(ctx context.Context, arg InsertSandboxParams) (Sandbox, error) {
 	row := q.db.QueryRow(ctx, insertSandbox,
 		arg.ID,
@@ -305,6 +571,7 @@ func (q *Queries) InsertSandbox(ctx context.Context, arg InsertSandboxParams) (S
 		arg.Project,
 		arg.CreatedBy,
 		arg.Node,
+		arg.Starting,
 		arg.Template,
 		arg.TemplateDigest,
 		arg.Runtime,
@@ -322,6 +589,24 @@ func (q *Queries) InsertSandbox(ctx context.Context, arg InsertSandboxParams) (S
 		arg.TemplateObject,
 		arg.Build,
 		arg.TimeoutSeconds,
+		arg.OnTimeout,
+		arg.IdleSeconds,
+		arg.RetentionSeconds,
+		arg.NodeLabels,
+		arg.OriginID,
+		arg.ParentID,
+		arg.ForkKey,
+		arg.ForkIndex,
+		arg.ForkRoot,
+		arg.ForkBudget,
+		arg.InheritSecrets,
+		arg.WorkspaceID,
+		arg.Workspace,
+		arg.RevisionID,
+		arg.Filled,
+		arg.MovesHead,
+		arg.Output,
+		arg.Volumes,
 	)
 	var i Sandbox
 	err := row.Scan(
@@ -356,19 +641,57 @@ func (q *Queries) InsertSandbox(ctx context.Context, arg InsertSandboxParams) (S
 		&i.Build,
 		&i.TimeoutSeconds,
 		&i.AttendedAt,
+		&i.OnTimeout,
+		&i.IdleSeconds,
+		&i.RetentionSeconds,
+		&i.NodeLabels,
+		&i.Epoch,
+		&i.WantMemory,
+		&i.WantStored,
+		&i.TargetID,
+		&i.PauseID,
+		&i.PauseReason,
+		&i.PauseKept,
+		&i.PauseStored,
+		&i.PausedAt,
+		&i.SecondsLeft,
+		&i.DeleteAt,
+		&i.NoticedAt,
+		&i.Restored,
+		&i.RestoredNote,
+		&i.OriginID,
+		&i.ParentID,
+		&i.ForkKey,
+		&i.ForkIndex,
+		&i.ForkRoot,
+		&i.ForkBudget,
+		&i.InheritSecrets,
+		&i.WorkspaceID,
+		&i.Workspace,
+		&i.RevisionID,
+		&i.Filled,
+		&i.MovesHead,
+		&i.Output,
+		&i.Push,
+		&i.PushError,
+		&i.Volumes,
+		&i.Discard,
+		&i.SavingAt,
+		&i.SaveError,
 	)
 	return i, err
 }
 
 const listExpiredSandboxes = `-- name: ListExpiredSandboxes :many
-SELECT id, org_id, project FROM sandboxes
-WHERE node = $1 AND ended_at IS NULL AND end_reason = '' AND expires_at <= now()
+SELECT id, org_id, project, on_timeout FROM sandboxes
+WHERE node = $1 AND ended_at IS NULL AND state <> 'paused' AND end_reason = '' AND expires_at <= now()
 `
 
 type ListExpiredSandboxesRow struct {
-	ID      string
-	OrgID   string
-	Project string
+	ID        string
+	OrgID     string
+	Project   string
+	OnTimeout string
 }
 
 func (q *Queries) ListExpiredSandboxes(ctx context.Context, node string) ([]ListExpiredSandboxesRow, error) {
@@ -380,7 +703,12 @@ func (q *Queries) ListExpiredSandboxes(ctx context.Context, node string) ([]List
 	var items []ListExpiredSandboxesRow
 	for rows.Next() {
 		var i ListExpiredSandboxesRow
-		if err := rows.Scan(&i.ID, &i.OrgID, &i.Project); err != nil {
+		if err := rows.Scan(
+			&i.ID,
+			&i.OrgID,
+			&i.Project,
+			&i.OnTimeout,
+		); err != nil {
 			return nil, err
 		}
 		items = append(items, i)
@@ -392,8 +720,9 @@ func (q *Queries) ListExpiredSandboxes(ctx context.Context, node string) ([]List
 }
 
 const listNodeSandboxes = `-- name: ListNodeSandboxes :many
-SELECT id, org_id, project, state, restarts, (extract(epoch FROM now() - coalesce(attended_at, created_at)))::float8 AS age_seconds
-FROM sandboxes WHERE node = $1 AND ended_at IS NULL
+SELECT id, org_id, project, state, restarts, epoch, (workspace_id <> '' AND NOT filled)::boolean AS unfilled,
+    (extract(epoch FROM now() - coalesce(attended_at, created_at)))::float8 AS age_seconds
+FROM sandboxes WHERE node = $1 AND ended_at IS NULL AND state <> 'paused'
 `
 
 type ListNodeSandboxesRow struct {
@@ -402,6 +731,8 @@ type ListNodeSandboxesRow struct {
 	Project    string
 	State      string
 	Restarts   int32
+	Epoch      int64
+	Unfilled   bool
 	AgeSeconds float64
 }
 
@@ -420,6 +751,8 @@ func (q *Queries) ListNodeSandboxes(ctx context.Context, node string) ([]ListNod
 			&i.Project,
 			&i.State,
 			&i.Restarts,
+			&i.Epoch,
+			&i.Unfilled,
 			&i.AgeSeconds,
 		); err != nil {
 			return nil, err
@@ -433,7 +766,7 @@ func (q *Queries) ListNodeSandboxes(ctx context.Context, node string) ([]ListNod
 }
 
 const listSandboxes = `-- name: ListSandboxes :many
-SELECT id, org_id, project, created_by, node, state, end_reason, template, template_digest, runtime, tier, vcpu, memory_mib, disk_mib, metadata, idempotency_key, request_digest, restarts, created_at, expires_at, ended_at, capabilities, network, loans, network_version, created_epoch, image, template_object, build, timeout_seconds, attended_at FROM sandboxes
+SELECT id, org_id, project, created_by, node, state, end_reason, template, template_digest, runtime, tier, vcpu, memory_mib, disk_mib, metadata, idempotency_key, request_digest, restarts, created_at, expires_at, ended_at, capabilities, network, loans, network_version, created_epoch, image, template_object, build, timeout_seconds, attended_at, on_timeout, idle_seconds, retention_seconds, node_labels, epoch, want_memory, want_stored, target_id, pause_id, pause_reason, pause_kept, pause_stored, paused_at, seconds_left, delete_at, noticed_at, restored, restored_note, origin_id, parent_id, fork_key, fork_index, fork_root, fork_budget, inherit_secrets, workspace_id, workspace, revision_id, filled, moves_head, output, push, push_error, volumes, discard, saving_at, save_error FROM sandboxes
 WHERE org_id = $1 AND project = $2
   AND state = ANY ($3::text[])
   AND ($4::text = '' OR template = $4)
@@ -503,6 +836,43 @@ func (q *Queries) ListSandboxes(ctx context.Context, arg ListSandboxesParams) ([
 			&i.Build,
 			&i.TimeoutSeconds,
 			&i.AttendedAt,
+			&i.OnTimeout,
+			&i.IdleSeconds,
+			&i.RetentionSeconds,
+			&i.NodeLabels,
+			&i.Epoch,
+			&i.WantMemory,
+			&i.WantStored,
+			&i.TargetID,
+			&i.PauseID,
+			&i.PauseReason,
+			&i.PauseKept,
+			&i.PauseStored,
+			&i.PausedAt,
+			&i.SecondsLeft,
+			&i.DeleteAt,
+			&i.NoticedAt,
+			&i.Restored,
+			&i.RestoredNote,
+			&i.OriginID,
+			&i.ParentID,
+			&i.ForkKey,
+			&i.ForkIndex,
+			&i.ForkRoot,
+			&i.ForkBudget,
+			&i.InheritSecrets,
+			&i.WorkspaceID,
+			&i.Workspace,
+			&i.RevisionID,
+			&i.Filled,
+			&i.MovesHead,
+			&i.Output,
+			&i.Push,
+			&i.PushError,
+			&i.Volumes,
+			&i.Discard,
+			&i.SavingAt,
+			&i.SaveError,
 		); err != nil {
 			return nil, err
 		}
@@ -517,19 +887,21 @@ func (q *Queries) ListSandboxes(ctx context.Context, arg ListSandboxesParams) ([
 const markSandboxTerminated = `-- name: MarkSandboxTerminated :one
 UPDATE sandboxes SET state = 'terminated', ended_at = coalesce(ended_at, now()),
     loans = (SELECT coalesce(jsonb_agg(loan - 'sealed'), '[]') FROM jsonb_array_elements(loans) loan),
-    idempotency_key = CASE end_reason WHEN 'start_failed' THEN NULL ELSE idempotency_key END
-WHERE org_id = $1 AND id = $2
-RETURNING id, org_id, project, created_by, node, state, end_reason, template, template_digest, runtime, tier, vcpu, memory_mib, disk_mib, metadata, idempotency_key, request_digest, restarts, created_at, expires_at, ended_at, capabilities, network, loans, network_version, created_epoch, image, template_object, build, timeout_seconds, attended_at
+    idempotency_key = CASE end_reason WHEN 'start_failed' THEN NULL ELSE idempotency_key END,
+    fork_key = CASE end_reason WHEN 'start_failed' THEN NULL ELSE fork_key END, save_error = CASE WHEN ended_at IS NULL THEN $1 ELSE save_error END
+WHERE org_id = $2 AND id = $3
+RETURNING id, org_id, project, created_by, node, state, end_reason, template, template_digest, runtime, tier, vcpu, memory_mib, disk_mib, metadata, idempotency_key, request_digest, restarts, created_at, expires_at, ended_at, capabilities, network, loans, network_version, created_epoch, image, template_object, build, timeout_seconds, attended_at, on_timeout, idle_seconds, retention_seconds, node_labels, epoch, want_memory, want_stored, target_id, pause_id, pause_reason, pause_kept, pause_stored, paused_at, seconds_left, delete_at, noticed_at, restored, restored_note, origin_id, parent_id, fork_key, fork_index, fork_root, fork_budget, inherit_secrets, workspace_id, workspace, revision_id, filled, moves_head, output, push, push_error, volumes, discard, saving_at, save_error
 `
 
 type MarkSandboxTerminatedParams struct {
-	OrgID string
-	ID    string
+	SaveError string
+	OrgID     string
+	ID        string
 }
 
-// The idempotency key of a sandbox that never started is given back, so that a retry can succeed.
+// The idempotency keys of a sandbox that never started are given back, so that a retry can succeed.
 func (q *Queries) MarkSandboxTerminated(ctx context.Context, arg MarkSandboxTerminatedParams) (Sandbox, error) {
-	row := q.db.QueryRow(ctx, markSandboxTerminated, arg.OrgID, arg.ID)
+	row := q.db.QueryRow(ctx, markSandboxTerminated, arg.SaveError, arg.OrgID, arg.ID)
 	var i Sandbox
 	err := row.Scan(
 		&i.ID,
@@ -563,6 +935,43 @@ func (q *Queries) MarkSandboxTerminated(ctx context.Context, arg MarkSandboxTerm
 		&i.Build,
 		&i.TimeoutSeconds,
 		&i.AttendedAt,
+		&i.OnTimeout,
+		&i.IdleSeconds,
+		&i.RetentionSeconds,
+		&i.NodeLabels,
+		&i.Epoch,
+		&i.WantMemory,
+		&i.WantStored,
+		&i.TargetID,
+		&i.PauseID,
+		&i.PauseReason,
+		&i.PauseKept,
+		&i.PauseStored,
+		&i.PausedAt,
+		&i.SecondsLeft,
+		&i.DeleteAt,
+		&i.NoticedAt,
+		&i.Restored,
+		&i.RestoredNote,
+		&i.OriginID,
+		&i.ParentID,
+		&i.ForkKey,
+		&i.ForkIndex,
+		&i.ForkRoot,
+		&i.ForkBudget,
+		&i.InheritSecrets,
+		&i.WorkspaceID,
+		&i.Workspace,
+		&i.RevisionID,
+		&i.Filled,
+		&i.MovesHead,
+		&i.Output,
+		&i.Push,
+		&i.PushError,
+		&i.Volumes,
+		&i.Discard,
+		&i.SavingAt,
+		&i.SaveError,
 	)
 	return i, err
 }
@@ -570,13 +979,15 @@ func (q *Queries) MarkSandboxTerminated(ctx context.Context, arg MarkSandboxTerm
 const markSandboxTerminating = `-- name: MarkSandboxTerminating :one
 UPDATE sandboxes SET
     state = CASE end_reason WHEN '' THEN 'terminating' ELSE state END,
-    end_reason = CASE WHEN end_reason <> '' THEN end_reason WHEN expires_at <= now() THEN 'timeout' ELSE $1::text END
-WHERE org_id = $2 AND project = $3 AND id = $4
-RETURNING id, org_id, project, created_by, node, state, end_reason, template, template_digest, runtime, tier, vcpu, memory_mib, disk_mib, metadata, idempotency_key, request_digest, restarts, created_at, expires_at, ended_at, capabilities, network, loans, network_version, created_epoch, image, template_object, build, timeout_seconds, attended_at
+    end_reason = CASE WHEN end_reason <> '' THEN end_reason WHEN expires_at <= now() AND on_timeout = 'terminate' THEN 'timeout' ELSE $1::text END,
+    discard = discard OR $2::boolean AND ended_at IS NULL
+WHERE org_id = $3 AND project = $4 AND id = $5
+RETURNING id, org_id, project, created_by, node, state, end_reason, template, template_digest, runtime, tier, vcpu, memory_mib, disk_mib, metadata, idempotency_key, request_digest, restarts, created_at, expires_at, ended_at, capabilities, network, loans, network_version, created_epoch, image, template_object, build, timeout_seconds, attended_at, on_timeout, idle_seconds, retention_seconds, node_labels, epoch, want_memory, want_stored, target_id, pause_id, pause_reason, pause_kept, pause_stored, paused_at, seconds_left, delete_at, noticed_at, restored, restored_note, origin_id, parent_id, fork_key, fork_index, fork_root, fork_budget, inherit_secrets, workspace_id, workspace, revision_id, filled, moves_head, output, push, push_error, volumes, discard, saving_at, save_error
 `
 
 type MarkSandboxTerminatingParams struct {
 	Reason  string
+	Discard bool
 	OrgID   string
 	Project string
 	ID      string
@@ -586,6 +997,7 @@ type MarkSandboxTerminatingParams struct {
 func (q *Queries) MarkSandboxTerminating(ctx context.Context, arg MarkSandboxTerminatingParams) (Sandbox, error) {
 	row := q.db.QueryRow(ctx, markSandboxTerminating,
 		arg.Reason,
+		arg.Discard,
 		arg.OrgID,
 		arg.Project,
 		arg.ID,
@@ -623,6 +1035,43 @@ func (q *Queries) MarkSandboxTerminating(ctx context.Context, arg MarkSandboxTer
 		&i.Build,
 		&i.TimeoutSeconds,
 		&i.AttendedAt,
+		&i.OnTimeout,
+		&i.IdleSeconds,
+		&i.RetentionSeconds,
+		&i.NodeLabels,
+		&i.Epoch,
+		&i.WantMemory,
+		&i.WantStored,
+		&i.TargetID,
+		&i.PauseID,
+		&i.PauseReason,
+		&i.PauseKept,
+		&i.PauseStored,
+		&i.PausedAt,
+		&i.SecondsLeft,
+		&i.DeleteAt,
+		&i.NoticedAt,
+		&i.Restored,
+		&i.RestoredNote,
+		&i.OriginID,
+		&i.ParentID,
+		&i.ForkKey,
+		&i.ForkIndex,
+		&i.ForkRoot,
+		&i.ForkBudget,
+		&i.InheritSecrets,
+		&i.WorkspaceID,
+		&i.Workspace,
+		&i.RevisionID,
+		&i.Filled,
+		&i.MovesHead,
+		&i.Output,
+		&i.Push,
+		&i.PushError,
+		&i.Volumes,
+		&i.Discard,
+		&i.SavingAt,
+		&i.SaveError,
 	)
 	return i, err
 }
@@ -643,23 +1092,33 @@ func (q *Queries) SetSandboxRestarts(ctx context.Context, arg SetSandboxRestarts
 }
 
 const setSandboxState = `-- name: SetSandboxState :one
-UPDATE sandboxes SET state = CASE end_reason WHEN '' THEN $1::text ELSE state END,
-    expires_at = CASE WHEN end_reason <> '' OR state = $1 OR timeout_seconds IS NULL THEN expires_at
+UPDATE sandboxes SET state = CASE WHEN end_reason = '' AND epoch = 0 THEN $1::text ELSE state END,
+    restored = CASE WHEN epoch = 0 AND $2::text <> '' THEN $2 ELSE restored END,
+    restored_note = CASE WHEN epoch = 0 AND $2 <> '' THEN $3 ELSE restored_note END,
+    expires_at = CASE WHEN end_reason <> '' OR epoch > 0 OR state = $1 OR timeout_seconds IS NULL THEN expires_at
         ELSE now() + make_interval(secs => timeout_seconds + CASE $1 WHEN 'starting' THEN 6 * 3600 ELSE 0 END) END
-WHERE org_id = $2 AND id = $3 AND set_config('synchronous_commit', 'off', true) IS NOT NULL
-RETURNING id, org_id, project, created_by, node, state, end_reason, template, template_digest, runtime, tier, vcpu, memory_mib, disk_mib, metadata, idempotency_key, request_digest, restarts, created_at, expires_at, ended_at, capabilities, network, loans, network_version, created_epoch, image, template_object, build, timeout_seconds, attended_at
+WHERE org_id = $4 AND id = $5 AND set_config('synchronous_commit', 'off', true) IS NOT NULL
+RETURNING id, org_id, project, created_by, node, state, end_reason, template, template_digest, runtime, tier, vcpu, memory_mib, disk_mib, metadata, idempotency_key, request_digest, restarts, created_at, expires_at, ended_at, capabilities, network, loans, network_version, created_epoch, image, template_object, build, timeout_seconds, attended_at, on_timeout, idle_seconds, retention_seconds, node_labels, epoch, want_memory, want_stored, target_id, pause_id, pause_reason, pause_kept, pause_stored, paused_at, seconds_left, delete_at, noticed_at, restored, restored_note, origin_id, parent_id, fork_key, fork_index, fork_root, fork_budget, inherit_secrets, workspace_id, workspace, revision_id, filled, moves_head, output, push, push_error, volumes, discard, saving_at, save_error
 `
 
 type SetSandboxStateParams struct {
-	State string
-	OrgID string
-	ID    string
+	State    string
+	Restored string
+	Note     string
+	OrgID    string
+	ID       string
 }
 
-// Between starting and running; an ending sandbox is left as it is. Its timeout counts from when it runs.
+// Between starting and running; one that has moved on is left as it is. Its timeout counts from when it runs.
 // Needn't wait for the disk: if this is lost, the reconciler learns the state from the node.
 func (q *Queries) SetSandboxState(ctx context.Context, arg SetSandboxStateParams) (Sandbox, error) {
-	row := q.db.QueryRow(ctx, setSandboxState, arg.State, arg.OrgID, arg.ID)
+	row := q.db.QueryRow(ctx, setSandboxState,
+		arg.State,
+		arg.Restored,
+		arg.Note,
+		arg.OrgID,
+		arg.ID,
+	)
 	var i Sandbox
 	err := row.Scan(
 		&i.ID,
@@ -693,16 +1152,54 @@ func (q *Queries) SetSandboxState(ctx context.Context, arg SetSandboxStateParams
 		&i.Build,
 		&i.TimeoutSeconds,
 		&i.AttendedAt,
+		&i.OnTimeout,
+		&i.IdleSeconds,
+		&i.RetentionSeconds,
+		&i.NodeLabels,
+		&i.Epoch,
+		&i.WantMemory,
+		&i.WantStored,
+		&i.TargetID,
+		&i.PauseID,
+		&i.PauseReason,
+		&i.PauseKept,
+		&i.PauseStored,
+		&i.PausedAt,
+		&i.SecondsLeft,
+		&i.DeleteAt,
+		&i.NoticedAt,
+		&i.Restored,
+		&i.RestoredNote,
+		&i.OriginID,
+		&i.ParentID,
+		&i.ForkKey,
+		&i.ForkIndex,
+		&i.ForkRoot,
+		&i.ForkBudget,
+		&i.InheritSecrets,
+		&i.WorkspaceID,
+		&i.Workspace,
+		&i.RevisionID,
+		&i.Filled,
+		&i.MovesHead,
+		&i.Output,
+		&i.Push,
+		&i.PushError,
+		&i.Volumes,
+		&i.Discard,
+		&i.SavingAt,
+		&i.SaveError,
 	)
 	return i, err
 }
 
 const setSandboxTimeout = `-- name: SetSandboxTimeout :one
-UPDATE sandboxes SET expires_at = CASE
-    WHEN end_reason = '' AND expires_at > now() THEN now() + make_interval(secs => $1::integer)
-    ELSE expires_at END
+UPDATE sandboxes SET timeout_seconds = $1::integer,
+    seconds_left = CASE WHEN seconds_left IS NOT NULL THEN $1::integer END,
+    expires_at = CASE WHEN end_reason = '' AND seconds_left IS NULL AND (expires_at > now() OR on_timeout = 'pause')
+        THEN now() + make_interval(secs => $1::integer) ELSE expires_at END
 WHERE org_id = $2 AND project = $3 AND id = $4
-RETURNING id, org_id, project, created_by, node, state, end_reason, template, template_digest, runtime, tier, vcpu, memory_mib, disk_mib, metadata, idempotency_key, request_digest, restarts, created_at, expires_at, ended_at, capabilities, network, loans, network_version, created_epoch, image, template_object, build, timeout_seconds, attended_at
+RETURNING id, org_id, project, created_by, node, state, end_reason, template, template_digest, runtime, tier, vcpu, memory_mib, disk_mib, metadata, idempotency_key, request_digest, restarts, created_at, expires_at, ended_at, capabilities, network, loans, network_version, created_epoch, image, template_object, build, timeout_seconds, attended_at, on_timeout, idle_seconds, retention_seconds, node_labels, epoch, want_memory, want_stored, target_id, pause_id, pause_reason, pause_kept, pause_stored, paused_at, seconds_left, delete_at, noticed_at, restored, restored_note, origin_id, parent_id, fork_key, fork_index, fork_root, fork_budget, inherit_secrets, workspace_id, workspace, revision_id, filled, moves_head, output, push, push_error, volumes, discard, saving_at, save_error
 `
 
 type SetSandboxTimeoutParams struct {
@@ -753,6 +1250,43 @@ func (q *Queries) SetSandboxTimeout(ctx context.Context, arg SetSandboxTimeoutPa
 		&i.Build,
 		&i.TimeoutSeconds,
 		&i.AttendedAt,
+		&i.OnTimeout,
+		&i.IdleSeconds,
+		&i.RetentionSeconds,
+		&i.NodeLabels,
+		&i.Epoch,
+		&i.WantMemory,
+		&i.WantStored,
+		&i.TargetID,
+		&i.PauseID,
+		&i.PauseReason,
+		&i.PauseKept,
+		&i.PauseStored,
+		&i.PausedAt,
+		&i.SecondsLeft,
+		&i.DeleteAt,
+		&i.NoticedAt,
+		&i.Restored,
+		&i.RestoredNote,
+		&i.OriginID,
+		&i.ParentID,
+		&i.ForkKey,
+		&i.ForkIndex,
+		&i.ForkRoot,
+		&i.ForkBudget,
+		&i.InheritSecrets,
+		&i.WorkspaceID,
+		&i.Workspace,
+		&i.RevisionID,
+		&i.Filled,
+		&i.MovesHead,
+		&i.Output,
+		&i.Push,
+		&i.PushError,
+		&i.Volumes,
+		&i.Discard,
+		&i.SavingAt,
+		&i.SaveError,
 	)
 	return i, err
 }

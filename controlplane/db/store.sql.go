@@ -53,6 +53,10 @@ WITH gone AS (
           AND NOT EXISTS (SELECT FROM store_memos m WHERE m.scope = o.scope AND m.object = o.name)
           AND NOT EXISTS (SELECT FROM templates t WHERE t.scope = o.scope AND t.object = o.name)
           AND NOT EXISTS (SELECT FROM sandboxes s WHERE s.template_object = o.name AND s.ended_at IS NULL AND s.template_object <> '')
+          AND NOT EXISTS (SELECT FROM snapshots n WHERE n.template_object = o.name AND n.template_object <> '')
+          AND NOT EXISTS (SELECT FROM snapshots n WHERE n.scope = o.scope AND n.files_object = o.name)
+          AND NOT EXISTS (SELECT FROM snapshots n WHERE n.scope = o.scope AND n.memory_object = o.name)
+          AND NOT EXISTS (SELECT FROM revisions r WHERE r.scope = o.scope AND r.object = o.name)
         LIMIT 10000 FOR UPDATE OF o SKIP LOCKED)
     RETURNING size
 )
@@ -73,6 +77,7 @@ func (q *Queries) CollectObjects(ctx context.Context, seconds float64) (CollectO
 
 const countSandboxesInStore = `-- name: CountSandboxesInStore :one
 SELECT count(*) FROM sandboxes WHERE org_id = $1 AND end_reason = '' AND (template_object <> '' OR build)
+   OR org_id = $1 AND ended_at IS NULL AND NOT discard AND (pause_id <> '' OR workspace_id <> '' OR volumes <> '[]')
 `
 
 func (q *Queries) CountSandboxesInStore(ctx context.Context, orgID string) (int64, error) {
@@ -348,6 +353,16 @@ DELETE FROM store_links WHERE store_links.scope = $1
 
 func (q *Queries) ShredReferences(ctx context.Context, scope string) error {
 	_, err := q.db.Exec(ctx, shredReferences, scope)
+	return err
+}
+
+const shredWork = `-- name: ShredWork :exec
+WITH w AS (DELETE FROM workspaces WHERE workspaces.org_id = $1), v AS (DELETE FROM volumes WHERE volumes.org_id = $1)
+DELETE FROM snapshots WHERE snapshots.org_id = $1
+`
+
+func (q *Queries) ShredWork(ctx context.Context, orgID string) error {
+	_, err := q.db.Exec(ctx, shredWork, orgID)
 	return err
 }
 

@@ -4,6 +4,8 @@ import (
 	"context"
 	"io"
 	"time"
+
+	nodev1 "hutch.dev/hutch/proto/hutch/node/v1"
 )
 
 // The parts of a snapshot.

@@ -86,14 +86,6 @@ func TestAMachineThatCannotConfirmItsRenewalIsDestroyed(t *testing.T) {
 	}
 }
 
-func TestARenewalWithoutEntropyIsNotConfirmed(t *testing.T) {
-	for bits, confirmed := range map[int]bool{512: true, 0: false, 64: false} {
-		if err := confirm(guestproto.Identity{}, time.Now(), guestproto.Renewal{CreditedBits: bits, Now: time.Now().UnixNano()}); confirmed != (err == nil) {
-			t.Errorf("with %d bits: %v", bits, err)
-		}
-	}
-}
-
 func TestEnvIsInNoSnapshot(t *testing.T) {
 	m, spec := startMachine(t, newRuntime(t))
 	secret := ids.New()

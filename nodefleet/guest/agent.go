@@ -107,9 +107,15 @@ func New(config process.Config, options ...Option) *Agent {
 		guestproto.OpWriteTree: bounded(disk.Handler("unpack into", files.WriteTree)),
 
 		// A commit must get through however many calls are stuck. The control plane makes one at a time.
-		guestproto.OpScan: trees.Scan,
+		guestproto.OpScan:  trees.Scan,
 		guestproto.OpFetch: trees.Fetch,
-		guestproto.OpFill: trees.Fill,
+		guestproto.OpFill: func(in *call.Call) error {
+			if err := trees.Fill(in); err != nil || !disk.Sync {
+				return err
+			}
+			unix.Sync()
+			return nil
+		},
 	}
 	for _, option := range options {
 		option(a)
