@@ -8,6 +8,7 @@ import (
 	"crypto/sha1"
 	"crypto/sha256"
 	"fmt"
+	"io"
 	"net/http"
 	"net/http/cgi"
 	"os/exec"
@@ -55,6 +56,7 @@ func (w *World) addMirrors(mux *http.ServeMux) error {
 	env := []string{"GIT_PROJECT_ROOT=" + w.Dir, "GIT_HTTP_EXPORT_ALL=1", "GIT_CONFIG_NOSYSTEM=1"}
 	create := sync.OnceValue(func() error {
 		cmd := exec.CommandContext(w.ctx, "sh", "-ec", `git init -q acme/app.git; cd acme/app.git; echo from git >file; git add file
+			git config http.receivepack true; git config receive.fsckObjects true
 			git -c user.name=test -c user.email=test@example.com commit -qm first`)
 		cmd.Dir, cmd.Env = w.Dir, append(env, "PATH="+filepath.Dir(git))
 		return cmd.Run()
@@ -64,6 +66,9 @@ func (w *World) addMirrors(mux *http.ServeMux) error {
 			http.Error(out, err.Error(), http.StatusInternalServerError)
 			return
 		}
+		// CGI can't take a body of unknown length.
+		body, _ := io.ReadAll(r.Body)
+		r.Body, r.ContentLength, r.TransferEncoding = io.NopCloser(bytes.NewReader(body)), int64(len(body)), nil
 		(&cgi.Handler{Path: git, Args: []string{"http-backend"}, Env: env}).ServeHTTP(out, r)
 	}))
 	return nil
