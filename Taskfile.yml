@@ -64,7 +64,7 @@ tasks:
     desc: Run the conformance suite on Firecracker, and on the kernel runtime, under KVM and cgroup v2. Flags for the tests go after --
     cmds:
       - task: lab:prepare
-      - CGO_ENABLED=0 go test -c -o {{.LAB}}/ ./e2e ./e2e/network ./e2e/images ./e2e/survival ./nodefleet/kernel ./nodefleet/firecracker
+      - CGO_ENABLED=0 go test -c -o {{.LAB}}/ ./e2e ./e2e/network ./e2e/images ./e2e/lifecycle ./e2e/survival ./nodefleet/kernel ./nodefleet/firecracker
       - cp infra/lab/tests.sh {{.LAB}}/
       - .tools/bin/lab {{.LAB}} sh tests.sh {{.CLI_ARGS}}
 

@@ -82,8 +82,8 @@ func (p *Plane) launchWith(ctx, waiting context.Context, node *fleet.Node, orgID
 }
 
 func restoredBy(res *nodev1.CreateSandboxResponse) (restored, note string) {
-	if res.WithMemory {
+	if res.GetWithMemory() {
 		return keptMemory, ""
 	}
-	return keptFiles, cmp.Or(res.Note, "The request asked for files only.")
+	return keptFiles, cmp.Or(res.GetNote(), "The request asked for files only.")
 }

@@ -141,10 +141,10 @@ func (p *Plane) repairFor(ctx context.Context, node *fleet.Node, row db.ListNode
 	case actual == nil, row.State == stateStarting && row.Unfilled:
 		return abandon(endStartFailed)
 	case row.State == stateStarting:
-		return func() error {
-			_, err := p.queries.SetSandboxState(ctx, db.SetSandboxStateParams{OrgID: row.OrgID, ID: row.ID, State: stateRunning})
+		return afresh(func(row db.Sandbox) error {
+			_, err := p.setRunning(ctx, node, row, actual.Start)
 			return err
-		}
+		})
 	case actual.Held && actual.Epoch < row.Epoch:
 		return func() error { return node.Release(ctx, row.ID, row.Epoch) }
 	case actual.Idle:

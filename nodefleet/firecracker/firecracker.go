@@ -12,7 +12,6 @@ import (
 	"fmt"
 	"log/slog"
 	"os"
-	"path/filepath"
 	"sync/atomic"
 	"time"
 
@@ -126,9 +125,8 @@ func (r *Runtime) Adopt(dir string) (box.Box, error) {
 	if c == nil {
 		return nil, err
 	}
-	root, err := os.Open(filepath.Join("/proc", fmt.Sprint(c.PID()), "root"))
-	m := &machine{Cell: c, jail: root}
-	if !c.Alive() {
+	m := &machine{Cell: c}
+	if err = m.openJail(); !c.Alive() {
 		return nil, m.Stop()
 	} else if err != nil {
 		m.Release()

@@ -24,6 +24,21 @@ type machine struct {
 	*cell.Cell
 	// jail is the VMM's root directory. All in it is the VMM's to change.
 	jail *os.File
+	// reset means that it is paused after a snapshot.
+	reset bool
+}
+
+// openJail takes the jail from the VMM's own mount namespace, the only one in which the shares stay mounted.
+func (m *machine) openJail() error {
+	root, err := os.Open(fmt.Sprint("/proc/", m.PID(), "/root"))
+	if err == nil && !m.Alive() {
+		err = errors.Join(errors.New("the VMM has exited"), root.Close()) // Its pid may be another's.
+	}
+	if err == nil {
+		m.jail.Close()
+		m.jail = root
+	}
+	return err
 }
 
 // open opens a name in the jail, without following any link that a subverted VMM has put there.

@@ -14,6 +14,7 @@ import (
 	"sync"
 
 	"github.com/firecracker-microvm/firecracker-go-sdk/client/models"
+	ops "github.com/firecracker-microvm/firecracker-go-sdk/client/operations"
 	"golang.org/x/sys/unix"
 
 	"hutch.dev/hutch/nodefleet/cell"
@@ -48,6 +49,7 @@ func (m *machine) Save(ctx context.Context, dir string) error {
 	return os.WriteFile(filepath.Join(dir, layoutFile), []byte(layout), 0o600)
 }
 
+// write saves the machine in dir or, if that is empty, only in its scratch files.
 func (m *machine) write(ctx context.Context, dir string) error {
 	state, stateErr := m.open(nextStateFile, unix.O_RDONLY)
 	defer state.Close()
@@ -65,7 +67,8 @@ func (m *machine) write(ctx context.Context, dir string) error {
 			return fmt.Errorf("clone the memory that the machine started with: %w", err)
 		}
 	}
-	if err := m.api().snapshot(ctx); err != nil {
+	err := m.api().snapshot(ctx)
+	if m.reset = err == nil; err != nil || dir == "" {
 		return err
 	}
 	return errors.Join(disk.CloneTo(filepath.Join(dir, stateFile), state), disk.CloneTo(filepath.Join(dir, memoryFile), memory))
@@ -75,6 +78,16 @@ func (m *machine) write(ctx context.Context, dir string) error {
 func (m *machine) Continue(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, 10*cell.BootPatience) // It may still be writing for a killed node.
 	defer cancel()
+	info, err := m.api().DescribeInstance(ops.NewDescribeInstanceParamsWithContext(ctx))
+	if err != nil || info.Payload.State == nil || *info.Payload.State != models.InstanceInfoStatePaused {
+		return err
+	}
+	// After a resume, Firecracker delivers nothing over vsock until the guest has answered a reset, which only a
+	// snapshot sends. It does so first, even if the rest fails.
+	if !m.reset {
+		_ = m.write(ctx, "")
+	}
+	m.reset = false
 	return m.api().setState(ctx, models.VMStateResumed)
 }
 

@@ -43,7 +43,7 @@ func (s *start) awaitVMM(ctx context.Context) error {
 		conn, err := m.connect(ctx, apiFile)
 		if err == nil {
 			s.answered = time.Now()
-			return conn.Close()
+			return errors.Join(conn.Close(), m.openJail())
 		}
 		if !errors.Is(err, syscall.ENOENT) && !errors.Is(err, syscall.ECONNREFUSED) || ctx.Err() != nil {
 			return fmt.Errorf("reach the VMM: %w", errors.Join(ctx.Err(), err))
@@ -68,13 +68,14 @@ func (s *start) boot(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	listener.SetUnlinkOnClose(false) // Its name lasts only until the jail is opened again.
 	defer listener.Close()
 	err = errors.Join(os.WriteFile(s.inJail(initramfsFile), s.initramfs, 0o600),
 		os.Chown(s.inJail(initramfsFile), s.uid, s.uid), os.Chown(s.inJail(bootFile), s.uid, s.uid))
 	if err != nil {
 		return err
 	}
-	defer os.Remove(s.inJail(initramfsFile)) // It is memory, and unlinking follows no link.
+	defer func() { _ = os.Remove(s.inJail(initramfsFile)) }() // It is memory, and unlinking follows no link.
 	if err := s.awaitVMM(ctx); err != nil {
 		return err
 	}

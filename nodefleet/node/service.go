@@ -98,6 +98,7 @@ func (s service) GetStatus(context.Context, *nodev1.GetStatusRequest) (*nodev1.G
 		status.Sandboxes[id] = &nodev1.SandboxStatus{
 			Starting: sandbox.starting.Load(), Restarts: c.Restarts, AgeSeconds: time.Since(sandbox.known).Seconds(),
 			Epoch: c.Epoch, Held: c.Held != "", Idle: sandbox.isIdle(),
+			Start: &nodev1.CreateSandboxResponse{WithMemory: c.WithMemory, Note: c.Note},
 		}
 	}
 	return status, nil

@@ -39,18 +39,19 @@ func openTop(name string) (*top, error) {
 		return nil, fault.New(fault.InvalidArgument, "a workspace's path is absolute, and %.200q is not", name)
 	}
 	name = path.Clean(name) // With a slash at its end, a symlink would be followed.
-	fd, err := unix.Open(name, careful|unix.O_DIRECTORY, 0)
-	switch {
-	case errors.Is(err, unix.ENOENT):
+	// Never with O_DIRECTORY, which makes gVisor follow a symlink all the same.
+	t := &top{path: name, buf: make([]byte, guestproto.Chunk)}
+	fd, err := unix.Open(name, careful, 0)
+	if t.fd = fd; errors.Is(err, unix.ENOENT) {
 		return nil, nil
-	case errors.Is(err, unix.ENOTDIR) || errors.Is(err, unix.ELOOP):
+	} else if err == nil {
+		err = unix.Fstat(fd, &t.stat)
+	}
+	if errors.Is(err, unix.ELOOP) || errors.Is(err, unix.ENXIO) || err == nil && t.stat.Mode&unix.S_IFMT != unix.S_IFDIR {
+		unix.Close(fd)
 		return nil, fault.New(fault.FileError, "%s is a symlink or a file, and a workspace must be a directory", name).
 			Remedy("Put a directory in its place.")
-	case err != nil:
-		return nil, failure(err, "open", name, "")
-	}
-	t := &top{path: name, fd: fd, buf: make([]byte, guestproto.Chunk)}
-	if err = unix.Fstat(fd, &t.stat); err == nil && account.InProc(fd) {
+	} else if err == nil && account.InProc(fd) {
 		err = unix.EXDEV
 	}
 	if err != nil {
@@ -67,11 +68,7 @@ func (t *top) close() {
 
 // open opens name in dir, and fills stat. Its error is EXDEV for a mount, and ENOENT unless a file of that kind is there.
 func (t *top) open(dir int, name string, kind uint32, stat *unix.Stat_t) (int, error) {
-	flags := careful
-	if kind == unix.S_IFDIR {
-		flags |= unix.O_DIRECTORY
-	}
-	fd, err := unix.Openat(dir, name, flags, 0)
+	fd, err := unix.Openat(dir, name, careful, 0)
 	if errors.Is(err, unix.ELOOP) || errors.Is(err, unix.ENOTDIR) || errors.Is(err, unix.ENXIO) {
 		return -1, unix.ENOENT
 	} else if err != nil {

@@ -1745,10 +1745,12 @@ type SandboxStatus struct {
 	Starting bool                   `protobuf:"varint,1,opt,name=starting,proto3" json:"starting,omitempty"`
 	Restarts int32                  `protobuf:"varint,2,opt,name=restarts,proto3" json:"restarts,omitempty"`
 	// Since this node process learnt of it.
-	AgeSeconds    float64 `protobuf:"fixed64,3,opt,name=age_seconds,json=ageSeconds,proto3" json:"age_seconds,omitempty"`
-	Epoch         int64   `protobuf:"varint,4,opt,name=epoch,proto3" json:"epoch,omitempty"`
-	Held          bool    `protobuf:"varint,5,opt,name=held,proto3" json:"held,omitempty"`
-	Idle          bool    `protobuf:"varint,6,opt,name=idle,proto3" json:"idle,omitempty"`
+	AgeSeconds float64 `protobuf:"fixed64,3,opt,name=age_seconds,json=ageSeconds,proto3" json:"age_seconds,omitempty"`
+	Epoch      int64   `protobuf:"varint,4,opt,name=epoch,proto3" json:"epoch,omitempty"`
+	Held       bool    `protobuf:"varint,5,opt,name=held,proto3" json:"held,omitempty"`
+	Idle       bool    `protobuf:"varint,6,opt,name=idle,proto3" json:"idle,omitempty"`
+	// How its epoch began.
+	Start         *CreateSandboxResponse `protobuf:"bytes,7,opt,name=start,proto3" json:"start,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1823,6 +1825,13 @@ func (x *SandboxStatus) GetIdle() bool {
 		return x.Idle
 	}
 	return false
+}
+
+func (x *SandboxStatus) GetStart() *CreateSandboxResponse {
+	if x != nil {
+		return x.Start
+	}
+	return nil
 }
 
 // Bundle is all that a node needs to decide on one sandbox's egress. It is kept in memory alone.
@@ -2659,7 +2668,7 @@ const file_hutch_node_v1_node_proto_rawDesc = "" +
 	"\x05value\x18\x02 \x01(\v2\x1c.hutch.node.v1.SandboxStatusR\x05value:\x028\x01\x1a<\n" +
 	"\x0eSnapshotsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\x01R\x05value:\x028\x01\"\xa6\x01\n" +
+	"\x05value\x18\x02 \x01(\x01R\x05value:\x028\x01\"\xe2\x01\n" +
 	"\rSandboxStatus\x12\x1a\n" +
 	"\bstarting\x18\x01 \x01(\bR\bstarting\x12\x1a\n" +
 	"\brestarts\x18\x02 \x01(\x05R\brestarts\x12\x1f\n" +
@@ -2667,7 +2676,8 @@ const file_hutch_node_v1_node_proto_rawDesc = "" +
 	"ageSeconds\x12\x14\n" +
 	"\x05epoch\x18\x04 \x01(\x03R\x05epoch\x12\x12\n" +
 	"\x04held\x18\x05 \x01(\bR\x04held\x12\x12\n" +
-	"\x04idle\x18\x06 \x01(\bR\x04idle\"\xdc\x01\n" +
+	"\x04idle\x18\x06 \x01(\bR\x04idle\x12:\n" +
+	"\x05start\x18\a \x01(\v2$.hutch.node.v1.CreateSandboxResponseR\x05start\"\xdc\x01\n" +
 	"\x06Bundle\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\x03R\aversion\x12,\n" +
 	"\x06layers\x18\x02 \x03(\v2\x14.hutch.node.v1.LayerR\x06layers\x12\x16\n" +
@@ -2823,55 +2833,56 @@ var file_hutch_node_v1_node_proto_depIdxs = []int32{
 	43, // 9: hutch.node.v1.GetStatusResponse.templates:type_name -> hutch.node.v1.GetStatusResponse.TemplatesEntry
 	44, // 10: hutch.node.v1.GetStatusResponse.sandboxes:type_name -> hutch.node.v1.GetStatusResponse.SandboxesEntry
 	45, // 11: hutch.node.v1.GetStatusResponse.snapshots:type_name -> hutch.node.v1.GetStatusResponse.SnapshotsEntry
-	31, // 12: hutch.node.v1.Bundle.layers:type_name -> hutch.node.v1.Layer
-	32, // 13: hutch.node.v1.Bundle.loans:type_name -> hutch.node.v1.Loan
-	33, // 14: hutch.node.v1.Bundle.issuer:type_name -> hutch.node.v1.Issuer
-	48, // 15: hutch.node.v1.Layer.rules:type_name -> hutch.v1.NetworkRules
-	46, // 16: hutch.node.v1.SetEgressRequest.bundles:type_name -> hutch.node.v1.SetEgressRequest.BundlesEntry
-	47, // 17: hutch.node.v1.SyncEgressResponse.versions:type_name -> hutch.node.v1.SyncEgressResponse.VersionsEntry
-	15, // 18: hutch.node.v1.SyncEgressResponse.questions:type_name -> hutch.node.v1.Question
-	49, // 19: hutch.node.v1.ListDenialsRequest.since:type_name -> google.protobuf.Timestamp
-	49, // 20: hutch.node.v1.ListDenialsRequest.until:type_name -> google.protobuf.Timestamp
-	50, // 21: hutch.node.v1.ListDenialsResponse.denials:type_name -> hutch.v1.Denial
-	29, // 22: hutch.node.v1.GetStatusResponse.SandboxesEntry.value:type_name -> hutch.node.v1.SandboxStatus
-	30, // 23: hutch.node.v1.SetEgressRequest.BundlesEntry.value:type_name -> hutch.node.v1.Bundle
-	1,  // 24: hutch.node.v1.NodeService.CreateSandbox:input_type -> hutch.node.v1.CreateSandboxRequest
-	25, // 25: hutch.node.v1.NodeService.DestroySandbox:input_type -> hutch.node.v1.DestroySandboxRequest
-	3,  // 26: hutch.node.v1.NodeService.SaveSandbox:input_type -> hutch.node.v1.SaveSandboxRequest
-	5,  // 27: hutch.node.v1.NodeService.ReleaseSandbox:input_type -> hutch.node.v1.ReleaseSandboxRequest
-	7,  // 28: hutch.node.v1.NodeService.RetireSandbox:input_type -> hutch.node.v1.RetireSandboxRequest
-	9,  // 29: hutch.node.v1.NodeService.SaveVolume:input_type -> hutch.node.v1.SaveVolumeRequest
-	11, // 30: hutch.node.v1.NodeService.CheckSnapshot:input_type -> hutch.node.v1.CheckSnapshotRequest
-	13, // 31: hutch.node.v1.NodeService.DropSnapshot:input_type -> hutch.node.v1.DropSnapshotRequest
-	16, // 32: hutch.node.v1.NodeService.AnswerQuestion:input_type -> hutch.node.v1.AnswerQuestionRequest
-	27, // 33: hutch.node.v1.NodeService.GetStatus:input_type -> hutch.node.v1.GetStatusRequest
-	34, // 34: hutch.node.v1.NodeService.SetEgress:input_type -> hutch.node.v1.SetEgressRequest
-	36, // 35: hutch.node.v1.NodeService.SyncEgress:input_type -> hutch.node.v1.SyncEgressRequest
-	38, // 36: hutch.node.v1.NodeService.ReadSpool:input_type -> hutch.node.v1.ReadSpoolRequest
-	40, // 37: hutch.node.v1.NodeService.ListDenials:input_type -> hutch.node.v1.ListDenialsRequest
-	20, // 38: hutch.node.v1.NodeService.CheckLayers:input_type -> hutch.node.v1.CheckLayersRequest
-	22, // 39: hutch.node.v1.NodeService.DropScope:input_type -> hutch.node.v1.DropScopeRequest
-	24, // 40: hutch.node.v1.NodeService.CreateSandbox:output_type -> hutch.node.v1.CreateSandboxResponse
-	26, // 41: hutch.node.v1.NodeService.DestroySandbox:output_type -> hutch.node.v1.DestroySandboxResponse
-	4,  // 42: hutch.node.v1.NodeService.SaveSandbox:output_type -> hutch.node.v1.SaveSandboxResponse
-	6,  // 43: hutch.node.v1.NodeService.ReleaseSandbox:output_type -> hutch.node.v1.ReleaseSandboxResponse
-	8,  // 44: hutch.node.v1.NodeService.RetireSandbox:output_type -> hutch.node.v1.RetireSandboxResponse
-	10, // 45: hutch.node.v1.NodeService.SaveVolume:output_type -> hutch.node.v1.SaveVolumeResponse
-	12, // 46: hutch.node.v1.NodeService.CheckSnapshot:output_type -> hutch.node.v1.CheckSnapshotResponse
-	14, // 47: hutch.node.v1.NodeService.DropSnapshot:output_type -> hutch.node.v1.DropSnapshotResponse
-	17, // 48: hutch.node.v1.NodeService.AnswerQuestion:output_type -> hutch.node.v1.AnswerQuestionResponse
-	28, // 49: hutch.node.v1.NodeService.GetStatus:output_type -> hutch.node.v1.GetStatusResponse
-	35, // 50: hutch.node.v1.NodeService.SetEgress:output_type -> hutch.node.v1.SetEgressResponse
-	37, // 51: hutch.node.v1.NodeService.SyncEgress:output_type -> hutch.node.v1.SyncEgressResponse
-	39, // 52: hutch.node.v1.NodeService.ReadSpool:output_type -> hutch.node.v1.ReadSpoolResponse
-	41, // 53: hutch.node.v1.NodeService.ListDenials:output_type -> hutch.node.v1.ListDenialsResponse
-	21, // 54: hutch.node.v1.NodeService.CheckLayers:output_type -> hutch.node.v1.CheckLayersResponse
-	23, // 55: hutch.node.v1.NodeService.DropScope:output_type -> hutch.node.v1.DropScopeResponse
-	40, // [40:56] is the sub-list for method output_type
-	24, // [24:40] is the sub-list for method input_type
-	24, // [24:24] is the sub-list for extension type_name
-	24, // [24:24] is the sub-list for extension extendee
-	0,  // [0:24] is the sub-list for field type_name
+	24, // 12: hutch.node.v1.SandboxStatus.start:type_name -> hutch.node.v1.CreateSandboxResponse
+	31, // 13: hutch.node.v1.Bundle.layers:type_name -> hutch.node.v1.Layer
+	32, // 14: hutch.node.v1.Bundle.loans:type_name -> hutch.node.v1.Loan
+	33, // 15: hutch.node.v1.Bundle.issuer:type_name -> hutch.node.v1.Issuer
+	48, // 16: hutch.node.v1.Layer.rules:type_name -> hutch.v1.NetworkRules
+	46, // 17: hutch.node.v1.SetEgressRequest.bundles:type_name -> hutch.node.v1.SetEgressRequest.BundlesEntry
+	47, // 18: hutch.node.v1.SyncEgressResponse.versions:type_name -> hutch.node.v1.SyncEgressResponse.VersionsEntry
+	15, // 19: hutch.node.v1.SyncEgressResponse.questions:type_name -> hutch.node.v1.Question
+	49, // 20: hutch.node.v1.ListDenialsRequest.since:type_name -> google.protobuf.Timestamp
+	49, // 21: hutch.node.v1.ListDenialsRequest.until:type_name -> google.protobuf.Timestamp
+	50, // 22: hutch.node.v1.ListDenialsResponse.denials:type_name -> hutch.v1.Denial
+	29, // 23: hutch.node.v1.GetStatusResponse.SandboxesEntry.value:type_name -> hutch.node.v1.SandboxStatus
+	30, // 24: hutch.node.v1.SetEgressRequest.BundlesEntry.value:type_name -> hutch.node.v1.Bundle
+	1,  // 25: hutch.node.v1.NodeService.CreateSandbox:input_type -> hutch.node.v1.CreateSandboxRequest
+	25, // 26: hutch.node.v1.NodeService.DestroySandbox:input_type -> hutch.node.v1.DestroySandboxRequest
+	3,  // 27: hutch.node.v1.NodeService.SaveSandbox:input_type -> hutch.node.v1.SaveSandboxRequest
+	5,  // 28: hutch.node.v1.NodeService.ReleaseSandbox:input_type -> hutch.node.v1.ReleaseSandboxRequest
+	7,  // 29: hutch.node.v1.NodeService.RetireSandbox:input_type -> hutch.node.v1.RetireSandboxRequest
+	9,  // 30: hutch.node.v1.NodeService.SaveVolume:input_type -> hutch.node.v1.SaveVolumeRequest
+	11, // 31: hutch.node.v1.NodeService.CheckSnapshot:input_type -> hutch.node.v1.CheckSnapshotRequest
+	13, // 32: hutch.node.v1.NodeService.DropSnapshot:input_type -> hutch.node.v1.DropSnapshotRequest
+	16, // 33: hutch.node.v1.NodeService.AnswerQuestion:input_type -> hutch.node.v1.AnswerQuestionRequest
+	27, // 34: hutch.node.v1.NodeService.GetStatus:input_type -> hutch.node.v1.GetStatusRequest
+	34, // 35: hutch.node.v1.NodeService.SetEgress:input_type -> hutch.node.v1.SetEgressRequest
+	36, // 36: hutch.node.v1.NodeService.SyncEgress:input_type -> hutch.node.v1.SyncEgressRequest
+	38, // 37: hutch.node.v1.NodeService.ReadSpool:input_type -> hutch.node.v1.ReadSpoolRequest
+	40, // 38: hutch.node.v1.NodeService.ListDenials:input_type -> hutch.node.v1.ListDenialsRequest
+	20, // 39: hutch.node.v1.NodeService.CheckLayers:input_type -> hutch.node.v1.CheckLayersRequest
+	22, // 40: hutch.node.v1.NodeService.DropScope:input_type -> hutch.node.v1.DropScopeRequest
+	24, // 41: hutch.node.v1.NodeService.CreateSandbox:output_type -> hutch.node.v1.CreateSandboxResponse
+	26, // 42: hutch.node.v1.NodeService.DestroySandbox:output_type -> hutch.node.v1.DestroySandboxResponse
+	4,  // 43: hutch.node.v1.NodeService.SaveSandbox:output_type -> hutch.node.v1.SaveSandboxResponse
+	6,  // 44: hutch.node.v1.NodeService.ReleaseSandbox:output_type -> hutch.node.v1.ReleaseSandboxResponse
+	8,  // 45: hutch.node.v1.NodeService.RetireSandbox:output_type -> hutch.node.v1.RetireSandboxResponse
+	10, // 46: hutch.node.v1.NodeService.SaveVolume:output_type -> hutch.node.v1.SaveVolumeResponse
+	12, // 47: hutch.node.v1.NodeService.CheckSnapshot:output_type -> hutch.node.v1.CheckSnapshotResponse
+	14, // 48: hutch.node.v1.NodeService.DropSnapshot:output_type -> hutch.node.v1.DropSnapshotResponse
+	17, // 49: hutch.node.v1.NodeService.AnswerQuestion:output_type -> hutch.node.v1.AnswerQuestionResponse
+	28, // 50: hutch.node.v1.NodeService.GetStatus:output_type -> hutch.node.v1.GetStatusResponse
+	35, // 51: hutch.node.v1.NodeService.SetEgress:output_type -> hutch.node.v1.SetEgressResponse
+	37, // 52: hutch.node.v1.NodeService.SyncEgress:output_type -> hutch.node.v1.SyncEgressResponse
+	39, // 53: hutch.node.v1.NodeService.ReadSpool:output_type -> hutch.node.v1.ReadSpoolResponse
+	41, // 54: hutch.node.v1.NodeService.ListDenials:output_type -> hutch.node.v1.ListDenialsResponse
+	21, // 55: hutch.node.v1.NodeService.CheckLayers:output_type -> hutch.node.v1.CheckLayersResponse
+	23, // 56: hutch.node.v1.NodeService.DropScope:output_type -> hutch.node.v1.DropScopeResponse
+	41, // [41:57] is the sub-list for method output_type
+	25, // [25:41] is the sub-list for method input_type
+	25, // [25:25] is the sub-list for extension type_name
+	25, // [25:25] is the sub-list for extension extendee
+	0,  // [0:25] is the sub-list for field type_name
 }
 
 func init() { file_hutch_node_v1_node_proto_init() }
