@@ -50,10 +50,10 @@ tasks:
       - scripts/apt-install gcc=gcc libc6-dev curl=curl git=git busybox-static docker-registry=docker-registry
       - task: base
       # One package at a time: each would take another's sandboxes for leaks.
-      - go test {{.RACE}} -p 1 -count 1 -timeout 20m ./...
-      - HUTCH_TEST_RUNTIME=gvisor go test {{.RACE}} -p 1 -count 1 -timeout 20m ./e2e ./e2e/network ./e2e/survival
+      - go test {{.RACE}} -p 1 -parallel 4 -count 1 -timeout 20m ./...
+      - HUTCH_TEST_RUNTIME=gvisor go test {{.RACE}} -parallel 4 -count 1 -timeout 20m ./e2e/lifecycle
       # The detector has seen this code above, and would double the time.
-      - HUTCH_TEST_RUNTIME=gvisor go test -count 1 -timeout 20m ./e2e/images
+      - HUTCH_TEST_RUNTIME=gvisor go test -p 1 -parallel 4 -count 1 -timeout 20m ./e2e ./e2e/network ./e2e/images ./e2e/survival
 
   fuzz:
     desc: Run each fuzz target for a while. `./task test` runs only their seeds
@@ -85,7 +85,7 @@ tasks:
       - go run ./e2e/world/run {{.VENV}}/bin/pytest -q -rs e2e/python
 
   bench:
-    desc: Measure Hutch beside bubblewrap, runc, runsc, Squid and tinyproxy, a Firecracker restore beside a boot, and images and builds
+    desc: Measure Hutch beside bubblewrap, runc, runsc, Squid and tinyproxy, a Firecracker restore beside a boot, images and builds, and forks, resumes and commits
     cmds:
       - task: needs:host
       - scripts/apt-install bubblewrap=bwrap runc=runc squid=squid tinyproxy-bin=tinyproxy git=git docker-registry=docker-registry

@@ -76,6 +76,10 @@ func (f *forking) run(ctx context.Context) error {
 	} else if err := cmp.Or(refuseBuild(*f.parent), refuseWriter(*f.parent, "forked"), f.checkBudget(f.parent.ForkBudget)); err != nil {
 		return err
 	}
+	// Now, as the transaction below must wait for no other connection.
+	if _, err := f.inheritLoans(ctx, db.Snapshot{OrgID: f.parent.OrgID, SandboxID: f.parent.ID, Loans: f.parent.Loans}, f.parent.ID); err != nil {
+		return err
+	}
 	var probe errgroup.Group
 	probe.Go(func() error { return f.store.Probe(ctx) })
 	save := &nodev1.SaveSandboxRequest{

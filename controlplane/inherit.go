@@ -1,7 +1,6 @@
 package controlplane
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -11,6 +10,7 @@ import (
 
 	"hutch.dev/hutch/controlplane/db"
 	"hutch.dev/hutch/internal/netpolicy"
+	"hutch.dev/hutch/internal/tier"
 	hutchv1 "hutch.dev/hutch/proto/hutch/v1"
 )
 
@@ -79,7 +79,7 @@ func (c *creation) findSnapshot(ctx context.Context, who Actor, req *hutchv1.Cre
 	}
 	inherit(&c.params, of, found.Snapshot)
 	c.origin.snapshot, c.origin.of, c.memory = &found.Snapshot, of, req.Memory
-	c.floor = c.floorFor(who, of.Template, cmp.Or(req.MinTier, c.floor.tier))
+	c.floor = c.floorFor(who, of.Template, slices.MaxFunc([]string{req.MinTier, of.Tier}, tier.Compare))
 	if of.TemplateObject != "" {
 		if c.origin.stored, err = c.storedImage(ctx, who.orgID, of.TemplateObject); err != nil {
 			return nil, err

@@ -66,18 +66,20 @@ func (p *Plane) answerQuestion(ctx context.Context, node *fleet.Node, q *nodev1.
 }
 
 func (p *Plane) serveInside(ctx context.Context, row db.Sandbox, q *nodev1.Question) (any, error) {
+	// Its processes may be running before its row says so.
+	for row.State == stateStarting || row.State == stateResuming {
+		time.Sleep(20 * time.Millisecond)
+		if err := p.reread(ctx, &row); err != nil {
+			return nil, err
+		}
+	}
 	target, err := url.Parse(q.Target)
 	switch {
 	case err == nil && q.Method == http.MethodGet && target.Path == "/self":
-		// A child's processes may be running before its row says so.
-		for row.State != stateRunning && live(row) && err == nil && ctx.Err() == nil && row.State != statePaused {
-			time.Sleep(20 * time.Millisecond)
-			err = p.reread(ctx, &row)
-		}
 		return self{
 			row.ID, row.Project, row.ParentID, row.ForkIndex, row.ForkBudget, cmp.Or(row.Template, row.Image), row.Runtime, row.Workspace,
 			row.Vcpu, row.MemoryMib, row.DiskMib, row.Metadata, row.ExpiresAt.UTC(), row.OnTimeout,
-		}, err
+		}, nil
 	case err == nil && q.Method == http.MethodPost && target.Path == "/fork":
 		return p.forkInside(ctx, row, q.Id, cmp.Or(target.Query().Get("count"), "1"))
 	}

@@ -45,6 +45,8 @@ func parseOrigin(req *hutchv1.CreateSandboxRequest) (o origin, err error) {
 		return o, invalid("a sandbox starts from a template or from an image, not both")
 	case req.Image == "" && req.RegistrySecret != "":
 		return o, invalid("registry_secret is for an image, and the request names none")
+	case req.Image == "" && req.Template == "" && req.Snapshot != "":
+		return o, nil
 	case req.Image == "":
 		text := cmp.Or(req.Template, DefaultTemplate)
 		if err := checkText("template", text, limits.ImageRef); err != nil {
@@ -117,7 +119,7 @@ func (c *creation) findOwnTemplate(ctx context.Context) error {
 
 func (c *creation) need() fleet.Need {
 	need := fleet.Need{OrgID: c.params.OrgID, MinTier: c.floor.tier, Labels: c.nodeLabels, VCPU: c.params.Vcpu, MemoryMiB: c.params.MemoryMib}
-	if c.origin.snapshot != nil {
+	if need.Saves = c.params.Starting; c.origin.snapshot != nil {
 		own := needOf(c.origin.of)
 		need.Runtime, need.Digest = own.Runtime, own.Digest
 		return need

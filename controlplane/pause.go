@@ -100,7 +100,8 @@ func (p *Plane) finishPause(ctx context.Context, row db.Sandbox) (db.Sandbox, er
 	var snapshot db.Snapshot
 	if err == nil {
 		snapshot, err = p.save(ctx, node, row, db.InsertSnapshotParams{Kind: kindPause}, &nodev1.SaveSandboxRequest{
-			SnapshotId: row.PauseID, Memory: memoryWish(row.WantMemory), HoldEpoch: row.Epoch, OnlyIfIdle: row.PauseReason == pauseIdle,
+			SnapshotId: row.PauseID, Memory: memoryWish(row.WantMemory), HoldEpoch: row.Epoch,
+			OnlyIfIdle: row.PauseReason == pauseIdle, Insist: row.PauseReason == endTimeout,
 		})
 	}
 	if err == nil && row.WantStored {

@@ -80,7 +80,7 @@ func (p *Plane) beginResume(ctx context.Context, at db.Sandbox, snapshotID strin
 
 // needOf returns what a node must be to take over a sandbox, or a copy of it.
 func needOf(row db.Sandbox) fleet.Need {
-	need := fleet.Need{OrgID: row.OrgID, MinTier: row.Tier, Runtime: row.Runtime, VCPU: row.Vcpu, MemoryMiB: row.MemoryMib}
+	need := fleet.Need{OrgID: row.OrgID, MinTier: row.Tier, Runtime: row.Runtime, Saves: true, VCPU: row.Vcpu, MemoryMiB: row.MemoryMib}
 	if _ = json.Unmarshal(row.NodeLabels, &need.Labels); row.TemplateObject == "" {
 		need.Digest = row.TemplateDigest
 	}

@@ -1,7 +1,6 @@
 package controlplane
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -57,19 +56,8 @@ func (p *Plane) finish(ctx context.Context, row db.Sandbox) db.Sandbox {
 	if row.State != stateTerminating {
 		return row
 	}
-	lease, note := db.TakeSavingParams{OrgID: row.OrgID, ID: row.ID}, ""
-	var err error
 	if mustSave(row) {
-		taken, err := p.queries.TakeSaving(ctx, lease)
-		if err != nil {
-			return row
-		}
-		row, lease.Renew = taken, true
-		defer pulse.Every(time.Second, func() { _, _ = p.queries.TakeSaving(ctx, lease) })()
-		if note, err = p.saveWork(ctx, &row); err != nil {
-			p.config.Log.Warn("a sandbox's work is not saved yet", "sandbox", row.ID, "error", err)
-			row.SaveError = describe(err)
-			_, _ = p.queries.SetSaveError(ctx, db.SetSaveErrorParams{OrgID: row.OrgID, ID: row.ID, SaveError: row.SaveError})
+		if row = p.trySaving(ctx, row); mustSave(row) {
 			return row
 		}
 	}
@@ -80,13 +68,35 @@ func (p *Plane) finish(ctx context.Context, row db.Sandbox) db.Sandbox {
 	// Nothing of a paused sandbox runs. If its node comes back, what it has is a stray.
 	ended := row
 	if err == nil || row.PauseID != "" && row.PausedAt != nil {
-		ended, err = p.queries.MarkSandboxTerminated(ctx, db.MarkSandboxTerminatedParams{OrgID: row.OrgID, ID: row.ID, SaveError: note})
+		ended, err = p.queries.MarkSandboxTerminated(ctx, db.MarkSandboxTerminatedParams{OrgID: row.OrgID, ID: row.ID})
 	}
 	if err != nil {
 		p.config.Log.Warn("a sandbox is not freed yet", "sandbox", row.ID, "error", err)
 		return row
 	}
 	return ended
+}
+
+// trySaving returns the row as it is afterwards. It does nothing while another replica is at it.
+func (p *Plane) trySaving(ctx context.Context, row db.Sandbox) db.Sandbox {
+	lease := db.TakeSavingParams{OrgID: row.OrgID, ID: row.ID}
+	taken, err := p.queries.TakeSaving(ctx, lease)
+	if err != nil {
+		return row
+	} else if !mustSave(taken) {
+		return taken
+	}
+	lease.Renew = true
+	defer pulse.Every(time.Second, func() { _, _ = p.queries.TakeSaving(ctx, lease) })()
+	note, err := p.saveWork(ctx, &taken)
+	if err != nil && ctx.Err() == nil {
+		p.config.Log.Warn("a sandbox's work is not saved yet", "sandbox", row.ID, "error", err)
+		note = describe(err)
+	}
+	if now, err := p.queries.SetSaveOutcome(ctx, db.SetSaveOutcomeParams{OrgID: row.OrgID, ID: row.ID, SaveError: readable(note), Saved: err == nil}); err == nil {
+		return now
+	}
+	return taken
 }
 
 func describe(err error) string {
@@ -100,11 +110,7 @@ func (p *Plane) saveWork(ctx context.Context, row *db.Sandbox) (note string, err
 	if err != nil {
 		return "", err
 	} else if node == nil {
-		// Its replica may have been killed after saving it all, and before saying so.
-		if row.EndReason == endLost {
-			note = "Its node no longer had it, so nothing since its last commit is saved."
-		}
-		return note, nil
+		return "Its node no longer had it, so only what it had committed is saved.", nil
 	}
 	if row.WorkspaceID != "" {
 		err = p.commitAtEnd(ctx, node, row)
@@ -176,27 +182,4 @@ func (p *Plane) abandon(ctx context.Context, row db.Sandbox) {
 	if ending, err := p.queries.AbandonSandbox(ctx, db.AbandonSandboxParams{OrgID: row.OrgID, ID: row.ID, State: row.State, Reason: endStartFailed}); err == nil {
 		p.finish(ctx, ending)
 	}
-}
-
-// enforceRetention gives notice of each deletion that is near, and later carries it out.
-func (p *Plane) enforceRetention(ctx context.Context, r *repairs) error {
-	rows, err := p.queries.ListSandboxesDue(ctx)
-	for _, row := range rows {
-		who := system(row.OrgID, row.Project)
-		r.start(ctx, row.ID, func() error {
-			if row.Noticed {
-				return p.endAsSystem(ctx, who, row.ID, endRetention, func(ctx context.Context, q *db.Queries) (db.Sandbox, error) {
-					return q.EndRetention(ctx, db.EndRetentionParams{OrgID: row.OrgID, ID: row.ID})
-				})
-			}
-			return p.perform(ctx, who, action{
-				name: "sandbox.deletion_notice", needs: SandboxManage, sandbox: row.ID,
-				intend: func(ctx context.Context, q *db.Queries) error {
-					_, err := q.NoticeDeletion(ctx, db.NoticeDeletionParams{OrgID: row.OrgID, ID: row.ID})
-					return whenAbsent(err, nil)
-				},
-			})
-		})
-	}
-	return cmp.Or(err, p.queries.SweepSnapshots(ctx))
 }

@@ -202,7 +202,7 @@ func TestTerminateWhileStarting(t *testing.T) {
 }
 
 func TestTimeoutTerminates(t *testing.T) {
-	short, extended := Create(t, client, hutch.Options{}), Create(t, client, hutch.Options{Timeout: testhost.Slow(3 * time.Second)})
+	short, extended := Create(t, client, hutch.Options{OnTimeout: "terminate"}), Create(t, client, hutch.Options{OnTimeout: "terminate", Timeout: testhost.Slow(3 * time.Second)})
 	Must(extended.SetTimeout(t.Context(), time.Hour))
 	Must(short.SetTimeout(t.Context(), 3*time.Second))
 	Contains(t, Refused(t, Err(short.Exec(t.Context(), hutch.Argv("sleep", "1000"))), "sandbox_not_running").Message, "timeout")

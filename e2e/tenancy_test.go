@@ -3,21 +3,19 @@ package e2e
 import (
 	"bytes"
 	"cmp"
+	"crypto/rand"
 	"encoding/binary"
 	"fmt"
 	"io"
-	"maps"
 	"net/http"
 	"net/url"
 	"slices"
 	"strings"
 	"testing"
 
-	"github.com/go-chi/chi/v5"
 	"google.golang.org/protobuf/reflect/protoreflect"
 	"google.golang.org/protobuf/reflect/protoregistry"
 
-	"hutch.dev/hutch/console"
 	"hutch.dev/hutch/controlplane"
 	. "hutch.dev/hutch/e2e/harness"
 	"hutch.dev/hutch/gateway"
@@ -29,13 +27,19 @@ type target struct {
 	*person
 	sandbox        *hutch.Sandbox
 	keyID, tokenID string
+	// own names its snapshot, its volume, and its workspace that has a revision and no sandbox.
+	own, revision string
 }
 
 const privateText = "private-text"
 
 func newTarget(t *testing.T, p *person) target {
-	v := target{person: p, sandbox: Create(t, p.client, hutch.Options{Metadata: map[string]string{"note": privateText}})}
-	Sh(t, v.sandbox, "mkdir dir; echo "+privateText+" >dir/file")
+	own := privateText + strings.ToLower(rand.Text())
+	v := target{person: p, sandbox: Create(t, p.client, hutch.Options{Metadata: map[string]string{"note": privateText}, Workspace: own + "-used", DiskMiB: 64}), own: own}
+	Sh(t, v.sandbox, "mkdir dir; echo "+privateText+" >dir/file; cp dir/file /workspace")
+	Must(v.sandbox.Commit(t.Context(), hutch.CommitOptions{Message: privateText, Snapshot: own}))
+	v.revision = Must(p.client.BranchWorkspace(t.Context(), own, own+"-used", "")).Head
+	Must(p.client.CreateVolume(t.Context(), own, 64))
 	Must(v.sandbox.Start(t.Context(), hutch.Command{ID: "p", Shell: "echo " + privateText + "; sleep 1000", PTY: &hutch.TerminalSize{Cols: 9, Rows: 9}}))
 	for kind, id := range map[hutch.Kind]*string{hutch.Key: &v.keyID, hutch.Token: &v.tokenID} {
 		credential, _, err := clientWith(t, p.token).CreateCredential(t.Context(), kind, hutch.CredentialOptions{Name: privateText})
@@ -54,135 +58,25 @@ func newTarget(t *testing.T, p *person) target {
 }
 
 func (v target) fill(text string) string {
-	return strings.NewReplacer("$SANDBOX", v.sandbox.ID, "$KEY", v.keyID, "$TOKEN", v.tokenID).Replace(text)
+	return strings.NewReplacer("$SANDBOX", v.sandbox.ID, "$KEY", v.keyID, "$TOKEN", v.tokenID, "$OWN", v.own, "$REVISION", v.revision).Replace(text)
+}
+
+// leaksIn allows for an error that quotes the name that it was asked for.
+func (v target) leaksIn(body string, r route) bool {
+	if strings.Contains(r.path+r.body, "$OWN") {
+		body = strings.ReplaceAll(body, v.own, "")
+	}
+	return strings.Contains(body, privateText)
 }
 
 // state is all that a call could change.
 func (v target) state(t *testing.T) string {
 	info := Must(v.sandbox.Info(t.Context()))
 	state := fmt.Sprint(info.State, info.ExpiresAt.AsTime(), info.Network.Mode, len(info.Secrets), Sh(t, v.sandbox, "find . -type f -exec md5sum {} + -o -print; pgrep sleep; stty size -F /dev/pts/0"))
-	for _, path := range []string{"/keys", "/tokens", "/placement", "/network", "/secrets", "/templates"} {
+	for _, path := range []string{"/keys", "/tokens", "/placement", "/network", "/secrets", "/templates", "/snapshots", "/volumes", "/workspaces/" + v.own} {
 		state += visit(t, v.cookie, "GET", path, nil).body
 	}
 	return state
-}
-
-// route is how to aim one route at a target.
-type route struct {
-	needs string
-	// path has the route's own where it is empty.
-	path, body string
-	// names means that it names the target's resource, which another org must not find. Others act on the caller's own org.
-	names bool
-}
-
-const inSandbox, onProcess = `{"sandboxId": "$SANDBOX", `, `{"sandboxId": "$SANDBOX", "processId": "p"`
-
-var apiRoutes = map[string]route{
-	"POST /hutch.v1.SandboxService/CreateSandbox":       {needs: "sandbox.create", body: `{"timeoutSeconds": 1}`},
-	"POST /hutch.v1.SandboxService/ListSandboxes":       {needs: "sandbox.read", body: `{}`},
-	"POST /hutch.v1.SandboxService/GetSandbox":          {needs: "sandbox.read", names: true, body: `{"sandboxId": "$SANDBOX"}`},
-	"POST /hutch.v1.SandboxService/SetTimeout":          {needs: "sandbox.manage", names: true, body: inSandbox + `"timeoutSeconds": 99}`},
-	"POST /hutch.v1.SandboxService/TerminateSandbox":    {needs: "sandbox.manage", names: true, body: `{"sandboxId": "$SANDBOX"}`},
-	"POST /hutch.v1.ProcessService/Exec":                {needs: "process.exec", names: true, body: inSandbox + `"command": {"shell": "touch x"}}`},
-	"POST /hutch.v1.ProcessService/StreamExec":          {needs: "process.exec", names: true, body: inSandbox + `"command": {"shell": "touch x"}}`},
-	"POST /hutch.v1.ProcessService/StartProcess":        {needs: "process.exec", names: true, body: inSandbox + `"command": {"shell": "touch x"}}`},
-	"POST /hutch.v1.ProcessService/AttachProcess":       {needs: "process.read", names: true, body: onProcess + `}`},
-	"POST /hutch.v1.ProcessService/ListProcesses":       {needs: "process.read", names: true, body: `{"sandboxId": "$SANDBOX"}`},
-	"POST /hutch.v1.ProcessService/SignalProcess":       {needs: "process.exec", names: true, body: onProcess + `, "signal": "KILL"}`},
-	"POST /hutch.v1.ProcessService/WriteStdin":          {needs: "process.exec", names: true, body: onProcess + `, "data": "Aw=="}`},
-	"POST /hutch.v1.ProcessService/ResizeTerminal":      {needs: "process.exec", names: true, body: onProcess + `, "size": {"cols": 1, "rows": 1}}`},
-	"POST /hutch.v1.FileService/StatFile":               {needs: "files.read", names: true, body: inSandbox + `"path": "dir"}`},
-	"POST /hutch.v1.FileService/ListFiles":              {needs: "files.read", names: true, body: inSandbox + `"path": "dir"}`},
-	"POST /hutch.v1.FileService/WatchFiles":             {needs: "files.read", names: true, body: inSandbox + `"path": "dir"}`},
-	"POST /hutch.v1.FileService/MakeDir":                {needs: "files.write", names: true, body: inSandbox + `"path": "new"}`},
-	"POST /hutch.v1.FileService/MoveFile":               {needs: "files.write", names: true, body: inSandbox + `"path": "dir", "destination": "new"}`},
-	"POST /hutch.v1.FileService/RemoveFile":             {needs: "files.write", names: true, body: inSandbox + `"path": "dir/file"}`},
-	"GET /v1/sandboxes/{id}/file":                       {needs: "files.read", names: true, path: "/v1/sandboxes/$SANDBOX/file?path=dir/file"},
-	"GET /v1/sandboxes/{id}/tree":                       {needs: "files.read", names: true, path: "/v1/sandboxes/$SANDBOX/tree?path=dir"},
-	"PUT /v1/sandboxes/{id}/file":                       {needs: "files.write", names: true, path: "/v1/sandboxes/$SANDBOX/file?path=dir/file", body: "x"},
-	"PUT /v1/sandboxes/{id}/tree":                       {needs: "files.write", names: true, path: "/v1/sandboxes/$SANDBOX/tree?path=new"},
-	"POST /hutch.v1.NetworkService/UpdateNetwork":       {needs: "sandbox.manage", names: true, body: inSandbox + `"add": {"mode": "none"}}`},
-	"POST /hutch.v1.NetworkService/ListConnections":     {needs: "sandbox.read", names: true, body: `{"sandboxId": "$SANDBOX"}`},
-	"POST /hutch.v1.NetworkService/GetNetworkPolicy":    {body: `{}`},
-	"POST /hutch.v1.NetworkService/SetNetworkPolicy":    {needs: "org.manage", body: `{"kind": "default", "rules": {"mode": "none"}}`},
-	"POST /hutch.v1.SecretService/PutSecret":            {needs: "secrets.write", body: `{"name": "NEW", "value": "v", "policy": {"mode": "delivered"}}`},
-	"POST /hutch.v1.SecretService/ListSecrets":          {needs: "secrets.read", body: `{}`},
-	"POST /hutch.v1.SecretService/DeleteSecret":         {needs: "secrets.write", names: true, body: `{"name": "KEY"}`},
-	"POST /hutch.v1.SecretService/ConnectSecret":        {needs: "secrets.manage", names: true, body: `{"name": "OAUTH"}`},
-	"POST /hutch.v1.SecretService/DisconnectSecret":     {needs: "secrets.manage", names: true, body: `{"name": "OAUTH"}`},
-	"POST /hutch.v1.SecretService/LendSecret":           {needs: "sandbox.manage", names: true, body: inSandbox + `"secret": {"name": "NEW", "value": "v", "policy": {"mode": "delivered"}}}`},
-	"POST /hutch.v1.SecretService/WithdrawSecret":       {needs: "sandbox.manage", names: true, body: inSandbox + `"name": "KEY"}`},
-	"POST /hutch.v1.TemplateService/BuildTemplate":      {needs: "templates.write", names: true, body: `{"name": "tpl:again", "template": "tpl"}`},
-	"POST /hutch.v1.TemplateService/GetTemplate":        {needs: "templates.read", names: true, body: `{"template": "tpl"}`},
-	"POST /hutch.v1.TemplateService/ListTemplates":      {needs: "templates.read", body: `{}`},
-	"POST /hutch.v1.TemplateService/TagTemplate":        {needs: "templates.write", names: true, body: `{"template": "tpl", "tag": "new"}`},
-	"POST /hutch.v1.TemplateService/DeleteTemplate":     {needs: "templates.write", names: true, body: `{"template": "tpl"}`},
-	"GET /v1/templates/{id}/archive":                    {needs: "templates.read", names: true, path: "/v1/templates/tpl/archive"},
-	"POST /v1/uploads":                                  {needs: "templates.write"},
-	"POST /hutch.v1.PlacementService/GetPlacement":      {body: `{}`},
-	"POST /hutch.v1.PlacementService/SetMinTier":        {needs: "org.manage", body: `{"minTier": "kernel"}`},
-	"POST /hutch.v1.CredentialService/WhoAmI":           {body: `{}`},
-	"POST /hutch.v1.CredentialService/CreateCredential": {needs: "keys.manage", body: `{"kind": "key", "name": "n"}`},
-	"POST /hutch.v1.CredentialService/ListCredentials":  {needs: "keys.read", body: `{"kind": "key"}`},
-	"POST /hutch.v1.CredentialService/RevokeCredential": {needs: "keys.manage", names: true, body: `{"kind": "key", "id": "$KEY"}`},
-}
-
-var pageRoutes = map[string]route{
-	"GET /":                          {},
-	"GET /sandboxes":                 {},
-	"GET /sandboxes/{id}":            {names: true, path: "/sandboxes/$SANDBOX"},
-	"POST /sandboxes/{id}/network":   {names: true, path: "/sandboxes/$SANDBOX/network", body: "mode=none"},
-	"POST /sandboxes/{id}/lend":      {names: true, path: "/sandboxes/$SANDBOX/lend", body: "name=KEY"},
-	"POST /sandboxes/{id}/withdraw":  {names: true, path: "/sandboxes/$SANDBOX/withdraw", body: "name=KEY"},
-	"GET /templates":                 {},
-	"POST /templates":                {body: "name=new&source=FROM+scratch"},
-	"POST /templates/delete":         {names: true, body: "template=tpl"},
-	"GET /network":                   {},
-	"POST /network":                  {body: "kind=default&mode=none"},
-	"GET /secrets":                   {},
-	"POST /secrets":                  {body: "name=NEW&value=v&mode=delivered"},
-	"POST /secrets/delete":           {names: true, body: "name=KEY"},
-	"POST /secrets/connect":          {names: true, body: "name=OAUTH"},
-	"POST /secrets/disconnect":       {names: true, body: "name=OAUTH"},
-	"GET /secrets/callback":          {names: true, path: "/secrets/callback?state=unknown&code=c"},
-	"GET /placement":                 {},
-	"POST /placement":                {body: "template=base&min_tier=kernel"},
-	"GET /keys":                      {},
-	"GET /tokens":                    {},
-	"POST /keys":                     {body: "name=n&scope=files.read"},
-	"POST /tokens":                   {body: "name=n&scope=files.read"},
-	"POST /sandboxes/{id}/terminate": {names: true, path: "/sandboxes/$SANDBOX/terminate"},
-	"POST /keys/{id}/revoke":         {names: true, path: "/keys/$KEY/revoke"},
-	"POST /tokens/{id}/revoke":       {names: true, path: "/tokens/$TOKEN/revoke"},
-}
-
-// openRoutes name nothing of any org. TestSignUpAndSignIn covers the forms.
-var openRoutes = []string{"GET /signup", "POST /signup", "GET /signin", "POST /signin", "POST /signout", "GET /static/{file}"}
-
-func TestEveryRouteIsListed(t *testing.T) {
-	router := chi.NewRouter()
-	gateway.Mount(router, nil, nil)
-	console.Mount(router, console.Config{})
-	var served []string
-	OK(t, chi.Walk(router, func(method, path string, _ http.Handler, _ ...func(http.Handler) http.Handler) error {
-		if !strings.HasSuffix(path, "/*") { // Those only say that there is no such route.
-			served = append(served, method+" "+path)
-		}
-		return nil
-	}))
-	listed := slices.Concat(slices.Collect(maps.Keys(apiRoutes)), slices.Collect(maps.Keys(pageRoutes)), openRoutes)
-	Equal(t, "routes", slices.Sorted(slices.Values(served)), slices.Sorted(slices.Values(listed)))
-
-	protoregistry.GlobalFiles.RangeFilesByPackage("hutch.v1", func(file protoreflect.FileDescriptor) bool {
-		for i := range file.Services().Len() {
-			service := file.Services().Get(i)
-			for j := range service.Methods().Len() {
-				Contains(t, strings.Join(served, "\n")+"\n", fmt.Sprintf("POST /%s/%s\n", service.FullName(), service.Methods().Get(j).Name()))
-			}
-		}
-		return true
-	})
 }
 
 // aim calls an API route. Of a stream, it returns the first message.
@@ -216,7 +110,7 @@ func TestAnotherOrgGetsNothingFromTheAPI(t *testing.T) {
 				if r.names && !forPeople && !strings.HasSuffix(res.code(), "_not_found") {
 					t.Errorf("a stranger got %d %s", res.status, res.body)
 				}
-				if strings.Contains(res.body, privateText) || strings.Contains(res.body, org) {
+				if v.leaksIn(res.body, r) || strings.Contains(res.body, org) {
 					t.Errorf("a stranger saw %s", res.body)
 				}
 			}
@@ -229,8 +123,8 @@ func TestAnotherOrgGetsNothingFromTheAPI(t *testing.T) {
 				others := slices.DeleteFunc(slices.Clone(controlplane.AllPermissions), func(p string) bool { return p == r.needs })
 				Equal(t, "with every other permission", aim(t, name, r, v, token(others)).code(), "permission_denied")
 			}
-			res := aim(t, name, r, v, token([]string{cmp.Or(r.needs, "files.read"), "sandbox.read", "sandbox.create"}))
-			if res.status != 200 || res.code() != "" {
+			res := aim(t, name, r, v, token([]string{cmp.Or(r.needs, "files.read"), cmp.Or(r.also, "sandbox.read"), "sandbox.create"}))
+			if (res.status == 200) != (r.refusal == "") || res.code() != r.refusal {
 				t.Errorf("the owner got %d %s", res.status, res.body)
 			}
 			Eventually(t, "the owner's call has its intent and its outcome on record", func() bool {
@@ -257,12 +151,12 @@ func TestAnotherOrgGetsNothingFromThePages(t *testing.T) {
 			v := newTarget(t, owner)
 			method, path, _ := strings.Cut(name, " ")
 			as := func(cookie string) response {
-				return visit(t, cookie, method, v.fill(cmp.Or(r.path, path)), Must(url.ParseQuery(r.body)))
+				return visit(t, cookie, method, v.fill(cmp.Or(r.path, path)), Must(url.ParseQuery(v.fill(r.body))))
 			}
 			before := v.state(t)
 			Equal(t, "without a session", as("").header.Get("Location"), "/signin")
 			res := as(stranger.cookie)
-			if r.names && res.status != 404 || strings.Contains(res.body, privateText) || strings.Contains(res.body, owner.email) {
+			if r.names && res.status != 404 || v.leaksIn(res.body, r) || strings.Contains(res.body, owner.email) {
 				t.Errorf("a stranger got %d %s", res.status, res.body)
 			}
 			Equal(t, "the target", v.state(t), before)
@@ -270,6 +164,9 @@ func TestAnotherOrgGetsNothingFromThePages(t *testing.T) {
 				t.Errorf("the owner got %d %s", res.status, res.body)
 			}
 		})
+	}
+	for _, fork := range listIDs(t, owner.client, hutch.Filter{States: []string{"running"}}) {
+		OK(t, owner.client.Sandbox(fork).Terminate(t.Context()))
 	}
 }
 

@@ -936,19 +936,27 @@ func (q *Queries) RunSandbox(ctx context.Context, arg RunSandboxParams) (Sandbox
 	return i, err
 }
 
-const setSaveError = `-- name: SetSaveError :one
-UPDATE sandboxes SET save_error = $3 WHERE org_id = $1 AND id = $2
+const setSaveOutcome = `-- name: SetSaveOutcome :one
+UPDATE sandboxes SET save_error = CASE WHEN discard THEN save_error ELSE $1 END, discard = discard OR $2::boolean
+WHERE org_id = $3 AND id = $4
 RETURNING id, org_id, project, created_by, node, state, end_reason, template, template_digest, runtime, tier, vcpu, memory_mib, disk_mib, metadata, idempotency_key, request_digest, restarts, created_at, expires_at, ended_at, capabilities, network, loans, network_version, created_epoch, image, template_object, build, timeout_seconds, attended_at, on_timeout, idle_seconds, retention_seconds, node_labels, epoch, want_memory, want_stored, target_id, pause_id, pause_reason, pause_kept, pause_stored, paused_at, seconds_left, delete_at, noticed_at, restored, restored_note, origin_id, parent_id, fork_key, fork_index, fork_root, fork_budget, inherit_secrets, workspace_id, workspace, revision_id, filled, moves_head, output, push, push_error, volumes, discard, saving_at, save_error
 `
 
-type SetSaveErrorParams struct {
+type SetSaveOutcomeParams struct {
+	SaveError string
+	Saved     bool
 	OrgID     string
 	ID        string
-	SaveError string
 }
 
-func (q *Queries) SetSaveError(ctx context.Context, arg SetSaveErrorParams) (Sandbox, error) {
-	row := q.db.QueryRow(ctx, setSaveError, arg.OrgID, arg.ID, arg.SaveError)
+// Once it is saved, there is nothing more to save.
+func (q *Queries) SetSaveOutcome(ctx context.Context, arg SetSaveOutcomeParams) (Sandbox, error) {
+	row := q.db.QueryRow(ctx, setSaveOutcome,
+		arg.SaveError,
+		arg.Saved,
+		arg.OrgID,
+		arg.ID,
+	)
 	var i Sandbox
 	err := row.Scan(
 		&i.ID,

@@ -888,20 +888,19 @@ const markSandboxTerminated = `-- name: MarkSandboxTerminated :one
 UPDATE sandboxes SET state = 'terminated', ended_at = coalesce(ended_at, now()),
     loans = (SELECT coalesce(jsonb_agg(loan - 'sealed'), '[]') FROM jsonb_array_elements(loans) loan),
     idempotency_key = CASE end_reason WHEN 'start_failed' THEN NULL ELSE idempotency_key END,
-    fork_key = CASE end_reason WHEN 'start_failed' THEN NULL ELSE fork_key END, save_error = CASE WHEN ended_at IS NULL THEN $1 ELSE save_error END
-WHERE org_id = $2 AND id = $3
+    fork_key = CASE end_reason WHEN 'start_failed' THEN NULL ELSE fork_key END
+WHERE org_id = $1 AND id = $2
 RETURNING id, org_id, project, created_by, node, state, end_reason, template, template_digest, runtime, tier, vcpu, memory_mib, disk_mib, metadata, idempotency_key, request_digest, restarts, created_at, expires_at, ended_at, capabilities, network, loans, network_version, created_epoch, image, template_object, build, timeout_seconds, attended_at, on_timeout, idle_seconds, retention_seconds, node_labels, epoch, want_memory, want_stored, target_id, pause_id, pause_reason, pause_kept, pause_stored, paused_at, seconds_left, delete_at, noticed_at, restored, restored_note, origin_id, parent_id, fork_key, fork_index, fork_root, fork_budget, inherit_secrets, workspace_id, workspace, revision_id, filled, moves_head, output, push, push_error, volumes, discard, saving_at, save_error
 `
 
 type MarkSandboxTerminatedParams struct {
-	SaveError string
-	OrgID     string
-	ID        string
+	OrgID string
+	ID    string
 }
 
 // The idempotency keys of a sandbox that never started are given back, so that a retry can succeed.
 func (q *Queries) MarkSandboxTerminated(ctx context.Context, arg MarkSandboxTerminatedParams) (Sandbox, error) {
-	row := q.db.QueryRow(ctx, markSandboxTerminated, arg.SaveError, arg.OrgID, arg.ID)
+	row := q.db.QueryRow(ctx, markSandboxTerminated, arg.OrgID, arg.ID)
 	var i Sandbox
 	err := row.Scan(
 		&i.ID,
@@ -980,7 +979,8 @@ const markSandboxTerminating = `-- name: MarkSandboxTerminating :one
 UPDATE sandboxes SET
     state = CASE end_reason WHEN '' THEN 'terminating' ELSE state END,
     end_reason = CASE WHEN end_reason <> '' THEN end_reason WHEN expires_at <= now() AND on_timeout = 'terminate' THEN 'timeout' ELSE $1::text END,
-    discard = discard OR $2::boolean AND ended_at IS NULL
+    save_error = CASE WHEN $2::boolean AND NOT discard THEN '' ELSE save_error END,
+    discard = discard OR $2::boolean
 WHERE org_id = $3 AND project = $4 AND id = $5
 RETURNING id, org_id, project, created_by, node, state, end_reason, template, template_digest, runtime, tier, vcpu, memory_mib, disk_mib, metadata, idempotency_key, request_digest, restarts, created_at, expires_at, ended_at, capabilities, network, loans, network_version, created_epoch, image, template_object, build, timeout_seconds, attended_at, on_timeout, idle_seconds, retention_seconds, node_labels, epoch, want_memory, want_stored, target_id, pause_id, pause_reason, pause_kept, pause_stored, paused_at, seconds_left, delete_at, noticed_at, restored, restored_note, origin_id, parent_id, fork_key, fork_index, fork_root, fork_budget, inherit_secrets, workspace_id, workspace, revision_id, filled, moves_head, output, push, push_error, volumes, discard, saving_at, save_error
 `

@@ -23,6 +23,8 @@ type Need struct {
 	Steady bool
 	// These are for a snapshot or a volume, and may be empty. Digest is its built-in template's, and Only names a node.
 	Runtime, Digest, Only string
+	// Saves leaves out the nodes of an older Hutch, which would start the sandbox without its snapshot or its volumes.
+	Saves bool
 	// MemoryFit, or MemoryOn for a sandbox that is frozen there, says which nodes can restore its memory.
 	MemoryFit, MemoryOn string
 }
@@ -134,6 +136,8 @@ func (f *Fleet) Place(need Need) (Placement, error) {
 func (f *Fleet) narrowToSnapshot(need Need, dedicated bool, narrow func(func(Placement) bool) bool) error {
 	var err error
 	switch {
+	case need.Saves && !narrow(func(p Placement) bool { return len(p.Status.TemplateDigests) > 0 }):
+		err = fault.New(fault.CapabilityUnavailable, "no node that fits has snapshots and volumes").Because("They run an older Hutch.").Remedy("Have the operator upgrade them.")
 	case need.Only != "" && !narrow(func(p Placement) bool { return p.Node.Name == need.Only }):
 		err = fault.New(fault.TierUnavailable, "the sandbox's node is no longer one that its org may start sandboxes on").
 			Because("A floor has been raised, or the org has been given dedicated nodes.").Remedy("Take a snapshot, and create sandboxes from that.")

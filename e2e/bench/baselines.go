@@ -34,33 +34,42 @@ func bubblewrap() (contender, error) {
 	return program("bwrap", append([]string{"--unshare-all", "--ro-bind", base.RootFS, "/", "--proc", "/proc", "--dev", "/dev"}, command...)...)
 }
 
-// container runs the configuration that `PROGRAM spec` writes, without a terminal, under runc or runsc.
+// bareRunsc leaves out cgroups, a network and an overlay, all of which would make it slower.
+var bareRunsc = []string{"--ignore-cgroups", "--network=none", "--overlay2=none"}
+
+// container runs command under runc or runsc.
 func container(dir, name string, flags ...string) (contender, error) {
-	base, err := template.DefaultCache.Find(template.Base)
+	dir, err := bundle(dir, name, command...)
 	if err != nil {
 		return nil, err
 	}
+	return program(name, append(flags, "--root", filepath.Join(dir, "state"), "run", "--bundle", dir, filepath.Base(dir))...)
+}
+
+// bundle returns a new directory with the configuration that `PROGRAM spec` writes, without a terminal.
+func bundle(dir, name string, argv ...string) (string, error) {
+	base, err := template.DefaultCache.Find(template.Base)
+	if err != nil {
+		return "", err
+	}
 	if dir, err = os.MkdirTemp(dir, "hutch-"+name); err != nil {
-		return nil, err
+		return "", err
 	}
 	if out, err := exec.CommandContext(context.Background(), name, "spec", "--bundle", dir).CombinedOutput(); err != nil {
-		return nil, fmt.Errorf("%s spec: %w: %s", name, err, out)
+		return "", fmt.Errorf("%s spec: %w: %s", name, err, out)
 	}
 	path := filepath.Join(dir, "config.json")
 	data, err := os.ReadFile(path)
 	if err != nil {
-		return nil, err
+		return "", err
 	}
 	var config map[string]any
 	if err := json.Unmarshal(data, &config); err != nil {
-		return nil, err
+		return "", err
 	}
 	process := config["process"].(map[string]any)
-	process["terminal"], process["args"] = false, command
+	process["terminal"], process["args"] = false, argv
 	config["root"] = map[string]any{"path": base.RootFS, "readonly": true}
 	data, _ = json.Marshal(config)
-	if err := os.WriteFile(path, data, 0o600); err != nil {
-		return nil, err
-	}
-	return program(name, append(flags, "--root", filepath.Join(dir, "state"), "run", "--bundle", dir, filepath.Base(dir))...)
+	return dir, os.WriteFile(path, data, 0o600)
 }

@@ -27,7 +27,7 @@ var (
 	bin      = flag.String("bin", "bin", "the directory of hutch and hutch-guest")
 	runtimes = flag.String("runtimes", "kernel,gvisor,firecracker", "which to measure")
 	boots    = flag.Int("boots", 10, "how many times to measure a virtual machine's boot")
-	only     = flag.String("only", "", "measure only create, egress or images")
+	only     = flag.String("only", "", "measure only create, egress, images or lifecycle")
 	samples  = flag.Int("samples", 100, "how many times to measure each latency")
 )
 
@@ -55,8 +55,8 @@ func run(ctx context.Context) (err error) {
 	if *bin, err = filepath.Abs(*bin); err != nil {
 		return err
 	}
-	if !slices.Contains([]string{"", "create", "egress", "images"}, *only) {
-		return errors.New("-only is create, egress or images")
+	if !slices.Contains([]string{"", "create", "egress", "images", "lifecycle"}, *only) {
+		return errors.New("-only is create, egress, images or lifecycle")
 	}
 	if *samples < 1 || *boots < 1 {
 		return errors.New("-samples and -boots are at least 1")
@@ -90,6 +90,9 @@ func run(ctx context.Context) (err error) {
 		}
 		if err == nil && wanted("images") && b.runtime == box.Kernel {
 			err = errors.Join(b.with(ctx, "0", b.images), b.with(ctx, "0", b.rebuild))
+		}
+		if err == nil && wanted("lifecycle") && b.runtime != box.Firecracker {
+			err = b.with(ctx, "0", b.lifecycle)
 		}
 		if err != nil {
 			return errors.Join(err, b.table.Flush())

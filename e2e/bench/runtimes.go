@@ -29,8 +29,7 @@ func (b *bench) kernel(ctx context.Context) error {
 }
 
 func (b *bench) gvisor(ctx context.Context) error {
-	// Without cgroups, a network or an overlay, all of which would make it slower.
-	runsc, err := container(b.dir, "runsc", "--ignore-cgroups", "--network=none", "--overlay2=none")
+	runsc, err := container(b.dir, "runsc", bareRunsc...)
 	if err != nil {
 		return err
 	}

@@ -10,6 +10,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
+	"sync/atomic"
 	"syscall"
 	"time"
 )
@@ -89,12 +90,18 @@ func (p *Process) Kill() {
 	<-p.exited
 }
 
-// FreeAddress returns a loopback address that nothing listens on.
+// ports are below those that outgoing connections get, so that none is taken while a server restarts.
+var ports atomic.Int32
+
+// FreeAddress returns a loopback address that nothing listens on, and that this process has not been given before.
 func FreeAddress() string {
-	listener, err := new(net.ListenConfig).Listen(context.Background(), "tcp", "127.0.0.1:0")
-	if err != nil {
-		panic(err)
+	for {
+		address := fmt.Sprint("127.0.0.1:", 20000+(os.Getpid()+int(ports.Add(1)))%10000)
+		if listener, err := new(net.ListenConfig).Listen(context.Background(), "tcp", address); err == nil {
+			listener.Close()
+			return address
+		} else if !errors.Is(err, syscall.EADDRINUSE) {
+			panic(err)
+		}
 	}
-	defer listener.Close()
-	return listener.Addr().String()
 }

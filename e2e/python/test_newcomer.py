@@ -98,7 +98,10 @@ def test_a_floor_set_in_the_console_holds(dev, page):
         expect(page.get_by_role("row").nth(1)).to_contain_text("kernel: linux")
 
 
-@pytest.mark.parametrize(("document", "least"), [("python", 4), ("network", 1), ("secrets", 2), ("templates", 2)])
+@pytest.mark.parametrize(
+    ("document", "least"),
+    [("python", 4), ("network", 1), ("secrets", 2), ("templates", 2), ("lifecycle", 2), ("workspaces", 2)],
+)
 def test_the_manuals_python_examples(dev, python, tmp_path, document, least):
     (tmp_path / "project").mkdir()
     (tmp_path / "project/main.py").write_text("print('hello')")

@@ -27,6 +27,7 @@ import (
 )
 
 func TestTwoReplicas(t *testing.T) {
+	parallel(t)
 	c := newCluster(t)
 	sb := Must(c.clients[0].Create(t.Context(), hutch.Options{IdempotencyKey: "k"}))
 	there := c.clients[1].Sandbox(sb.ID)
@@ -60,6 +61,7 @@ type writerFunc func([]byte) (int, error)
 func (f writerFunc) Write(p []byte) (int, error) { return f(p) }
 
 func TestWhileTheNodeIsAway(t *testing.T) {
+	parallel(t)
 	c := newCluster(t)
 	client := c.clients[0]
 	kept, doomed := Must(client.Create(t.Context(), hutch.Options{})), Must(client.Create(t.Context(), hutch.Options{}))
@@ -86,6 +88,7 @@ func TestWhileTheNodeIsAway(t *testing.T) {
 }
 
 func TestServeKeepsItsFloorAndItsKeys(t *testing.T) {
+	parallel(t)
 	c := newCluster(t)
 	_, strict := c.serve()
 	if err := Err(c.client(strict, c.token).Create(t.Context(), hutch.Options{})); testhost.Runtime() == box.Firecracker {
@@ -103,6 +106,7 @@ func TestServeKeepsItsFloorAndItsKeys(t *testing.T) {
 
 func TestANodeAnswersItsControlPlaneAlone(t *testing.T) {
 	OnOneRuntime(t)
+	parallel(t)
 	c := newCluster(t)
 	ours, theirs := Must(keyring.Load(c.path("keys.json"))).Authority, Must(pki.NewAuthority())
 	ask := func(change func(*tls.Config)) error {

@@ -33,6 +33,16 @@ func TestMain(m *testing.M) {
 	})
 }
 
+var sharing sync.Map
+
+// parallel is for a test that looks at nothing host-wide. What it leaks is found at the package's end.
+func parallel(t *testing.T) {
+	if !testhost.InLab() {
+		sharing.Store(t, nil)
+		t.Parallel()
+	}
+}
+
 // tempDir is on a disk, as /tmp may be memory. Its name is longer than a socket's may be.
 func tempDir(t *testing.T) string {
 	parent := "/var/tmp"
@@ -42,7 +52,9 @@ func tempDir(t *testing.T) string {
 	dir := Must(os.MkdirTemp(parent, "hutch-survival with spaces-"+strings.Repeat("x", 100)))
 	before := testhost.Snapshot()
 	t.Cleanup(func() {
-		Equal(t, "left behind", strings.Join(before.Leaks(), "\n"), "")
+		if _, among := sharing.Load(t); !among {
+			Equal(t, "left behind", strings.Join(before.Leaks(), "\n"), "")
+		}
 		OK(t, os.RemoveAll(dir))
 	})
 	return dir
@@ -93,6 +105,7 @@ func ids(t *testing.T, client *hutch.Client, states ...string) []string {
 }
 
 func TestKill9KeepsSandboxesAndTheirProcesses(t *testing.T) {
+	parallel(t)
 	d := newDev(t)
 	d.start()
 	sb := Must(d.client.Create(t.Context(), hutch.Options{Env: map[string]string{"KEPT": "env"}}))
@@ -102,7 +115,7 @@ func TestKill9KeepsSandboxesAndTheirProcesses(t *testing.T) {
 	cut := make(chan error)
 	go func() { cut <- Err(sb.Exec(t.Context(), inFlight)) }()
 	Sh(t, sb, "until [ -e runs ]; do sleep .02; done")
-	expiring := Must(d.client.Create(t.Context(), hutch.Options{Timeout: time.Second}))
+	expiring := Must(d.client.Create(t.Context(), hutch.Options{Timeout: time.Second, OnTimeout: "terminate"}))
 
 	d.Kill()
 	Equal(t, "the cut call is retryable", Refused(t, <-cut, hutch.ConnectionFailed).Retryable, true)

@@ -38,6 +38,7 @@ func watch(t *testing.T, sb *hutch.Sandbox) {
 }
 
 func TestANodesRestartCutsConnectionsAndKeepsNamesAndSecrets(t *testing.T) {
+	parallel(t)
 	c := newCluster(t)
 	const value = "a value that outlives the node"
 	sb := Must(c.clients[0].Create(t.Context(), hutch.Options{
@@ -57,6 +58,7 @@ func TestANodesRestartCutsConnectionsAndKeepsNamesAndSecrets(t *testing.T) {
 }
 
 func TestANodeThatHearsNothingClosesTheNetwork(t *testing.T) {
+	parallel(t)
 	c := newCluster(t)
 	OK(t, c.node.Stop())
 	c.startNode("--lease", testhost.Slow(2*time.Second).String())
@@ -82,6 +84,7 @@ func TestANodeThatHearsNothingClosesTheNetwork(t *testing.T) {
 
 func TestAGrantOpensARangeToOneOrg(t *testing.T) {
 	OnOneRuntime(t)
+	parallel(t)
 	c := newCluster(t)
 	strangersKey, _ := c.signUp("stranger@example.com")
 	open := hutch.Options{Network: &hutch.Rules{Mode: "open"}}

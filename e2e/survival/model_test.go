@@ -64,6 +64,7 @@ type model struct {
 
 // TestNoWorkIsEverLost takes HUTCH_TEST_CYCLES and HUTCH_TEST_SEED.
 func TestNoWorkIsEverLost(t *testing.T) {
+	parallel(t)
 	cycles := Must(strconv.Atoi(cmp.Or(os.Getenv("HUTCH_TEST_CYCLES"), "24")))
 	seed := Must(strconv.ParseUint(cmp.Or(os.Getenv("HUTCH_TEST_SEED"), "1"), 10, 64))
 	m := &model{dev: newDev(t), random: rand.New(rand.NewPCG(seed, 0)), done: map[string]int{}}
@@ -218,7 +219,7 @@ func (m *model) commit(who *member) { m.checkRevision(who, persist(m, m.commitCa
 func (m *model) snapshot(who *member) {
 	if who.snapshot == "" {
 		m.serial++
-		taken := Must(who.Sandbox.Snapshot(m.t.Context(), fmt.Sprint("s", m.serial), hutch.SnapshotOptions{}))
+		taken := Must(who.Snapshot(m.t.Context(), fmt.Sprint("s", m.serial), hutch.SnapshotOptions{}))
 		who.snapshot, who.then = taken.Id, who.copy(testhost.Runtime() != "kernel")
 		return
 	}

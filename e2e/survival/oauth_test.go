@@ -24,6 +24,7 @@ func consent(address string) string {
 
 func TestAnOAuthSecretsWholeLife(t *testing.T) {
 	OnOneRuntime(t)
+	parallel(t)
 	c := newCluster(t)
 	person, name := c.client(c.urls[1], c.token), hutch.SecretName{Name: "TOKEN"}
 	settings := &hutch.OAuthClient{

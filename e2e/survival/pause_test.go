@@ -90,6 +90,7 @@ func TestAPauseOutlivesItsHostAndItsMemory(t *testing.T) {
 }
 
 func TestDamageIsNeverUsed(t *testing.T) {
+	parallel(t)
 	d := newDev(t)
 	d.start()
 	pool, store := poolOf(t, d.Process)+"/saved.v1/", filepath.Join(string(d.DataDir), "store")
@@ -138,6 +139,7 @@ func TestAFullDiskLeavesTheSandboxAsItWas(t *testing.T) {
 }
 
 func TestWorkOutlivesItsNode(t *testing.T) {
+	parallel(t)
 	c := newCluster(t)
 	client, frozen := c.clients[0], testhost.Runtime() == "kernel"
 	stored := hutch.PauseOptions{WaitStored: true}

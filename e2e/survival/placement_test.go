@@ -49,6 +49,7 @@ func runtimeOf(t *testing.T, client *hutch.Client, options hutch.Options) string
 
 func TestTheHighestFloorWins(t *testing.T) {
 	OnOneRuntime(t)
+	parallel(t)
 	c := newCluster(t)
 	node := c.addGVisorNode("--label", "zone=b", "--label", "gpu=none")
 	client, owner := c.clients[0], c.client(c.urls[0], c.token)
@@ -99,6 +100,7 @@ func watchClaims(t *testing.T, dir string) func() bool {
 
 func TestDedicatedNodes(t *testing.T) {
 	OnOneRuntime(t)
+	parallel(t)
 	c := newCluster(t)
 	node := c.addGVisorNode()
 	key, _ := c.signUp("other@example.com")
@@ -155,6 +157,7 @@ func TestDedicatedNodes(t *testing.T) {
 // Of a create and a dedication whose transactions overlap, the later fails, whichever that is.
 func TestADedicationAndACreateCannotBothWin(t *testing.T) {
 	OnOneRuntime(t)
+	parallel(t)
 	c := newCluster(t)
 	key, _ := c.signUp("other@example.com")
 	other := Must(c.client(c.urls[0], key).WhoAmI(t.Context())).OrgId

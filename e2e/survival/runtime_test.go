@@ -56,6 +56,7 @@ func TestDevChoosesItsRuntimeAndSaysWhy(t *testing.T) {
 }
 
 func TestASandboxKeepsItsRuntime(t *testing.T) {
+	parallel(t)
 	d := newDev(t)
 	d.start()
 	sb := Must(d.client.Create(t.Context(), hutch.Options{}))

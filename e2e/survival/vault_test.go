@@ -47,6 +47,7 @@ func fakeKMS(t *testing.T, down *atomic.Bool) string {
 
 func TestTheWrappingKeyCanBeRotatedThroughEveryKind(t *testing.T) {
 	OnOneRuntime(t)
+	parallel(t)
 	var kmsDown atomic.Bool
 	c := newCluster(t)
 	c.env = append(c.env, "AWS_ENDPOINT_URL_KMS="+fakeKMS(t, &kmsDown), "AWS_ACCESS_KEY_ID=test", "AWS_SECRET_ACCESS_KEY=test", "AWS_EC2_METADATA_DISABLED=true")

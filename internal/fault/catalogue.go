@@ -150,7 +150,7 @@ var catalogue = map[Code]Entry{
 	SnapshotNotLoaded: {"unavailable", "The node has no sound copy of the snapshot, and the store has none yet.", retry, false},
 	SnapshotNotFound:  {"not_found", "The project has no snapshot of that name or id.", "Use one that `hutch snapshot ls` lists.", false},
 	NameTaken:         {"already_exists", "The project has a snapshot, a workspace or a volume of that name.", "Use another name, or delete that one.", false},
-	InUse: {"failed_precondition", "A sandbox has the volume, the workspace or the snapshot. Paused ones count.",
+	InUse: {"failed_precondition", "A sandbox has the volume or the workspace. Paused ones count.",
 		"Terminate that sandbox, or wait for it.", false},
 	WorkspaceNotFound: {"not_found", "The project has no workspace of that name, or the sandbox has none.",
 		"Use one that `hutch workspace ls` lists. A sandbox gets its own when it is created.", false},

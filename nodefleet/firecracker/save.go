@@ -51,13 +51,16 @@ func (m *machine) Save(ctx context.Context, dir string) error {
 
 // write saves the machine in dir or, if that is empty, only in its scratch files.
 func (m *machine) write(ctx context.Context, dir string) error {
-	state, stateErr := m.open(nextStateFile, unix.O_RDONLY)
-	defer state.Close()
-	memory, memoryErr := m.open(nextMemoryFile, unix.O_RDWR)
-	defer memory.Close()
-	if err := errors.Join(stateErr, memoryErr); err != nil {
+	state, err := m.open(nextStateFile, unix.O_RDONLY)
+	if err != nil {
 		return err
 	}
+	defer state.Close()
+	memory, err := m.open(nextMemoryFile, unix.O_RDWR)
+	if err != nil {
+		return err
+	}
+	defer memory.Close()
 	if size, _ := memory.Seek(0, io.SeekEnd); size == 0 {
 		base, err := m.open(memoryFile, unix.O_RDONLY)
 		if err == nil {
@@ -67,7 +70,7 @@ func (m *machine) write(ctx context.Context, dir string) error {
 			return fmt.Errorf("clone the memory that the machine started with: %w", err)
 		}
 	}
-	err := m.api().snapshot(ctx)
+	err = m.api().snapshot(ctx)
 	if m.reset = err == nil; err != nil || dir == "" {
 		return err
 	}

@@ -21,8 +21,8 @@ var flags = []string{
 	"--ignore-cgroups", "--host-settings=ignore",
 	// For sudo, and for ping. Neither gives anything outside gVisor.
 	"--allow-suid", "--net-raw",
-	// A fork leaves its parent's connections alone, and has other host uids.
-	"--allow-connected-on-save", "--restore-spec-validation=ignore",
+	// A restored sandbox's connections to other hosts are closed, and it has other host uids.
+	"--allow-live-tcp-migration=false", "--restore-spec-validation=ignore",
 }
 
 // agentCaps are what the agent starts with, inside gVisor. It gives up the last once it has used it.

@@ -75,6 +75,8 @@ UPDATE sandboxes SET saving_at = now()
 WHERE org_id = @org_id AND id = @id AND state = 'terminating' AND (@renew::boolean OR saving_at IS NULL OR saving_at < now() - interval '5 seconds')
 RETURNING *;
 
--- name: SetSaveError :one
-UPDATE sandboxes SET save_error = $3 WHERE org_id = $1 AND id = $2
+-- Once it is saved, there is nothing more to save.
+-- name: SetSaveOutcome :one
+UPDATE sandboxes SET save_error = CASE WHEN discard THEN save_error ELSE @save_error END, discard = discard OR @saved::boolean
+WHERE org_id = @org_id AND id = @id
 RETURNING *;

@@ -62,7 +62,8 @@ UPDATE sandboxes SET attended_at = now() WHERE org_id = $1 AND id = $2;
 UPDATE sandboxes SET
     state = CASE end_reason WHEN '' THEN 'terminating' ELSE state END,
     end_reason = CASE WHEN end_reason <> '' THEN end_reason WHEN expires_at <= now() AND on_timeout = 'terminate' THEN 'timeout' ELSE @reason::text END,
-    discard = discard OR @discard::boolean AND ended_at IS NULL
+    save_error = CASE WHEN sqlc.arg(discard)::boolean AND NOT discard THEN '' ELSE save_error END,
+    discard = discard OR sqlc.arg(discard)::boolean
 WHERE org_id = @org_id AND project = @project AND id = @id
 RETURNING *;
 
@@ -82,7 +83,7 @@ RETURNING *;
 UPDATE sandboxes SET state = 'terminated', ended_at = coalesce(ended_at, now()),
     loans = (SELECT coalesce(jsonb_agg(loan - 'sealed'), '[]') FROM jsonb_array_elements(loans) loan),
     idempotency_key = CASE end_reason WHEN 'start_failed' THEN NULL ELSE idempotency_key END,
-    fork_key = CASE end_reason WHEN 'start_failed' THEN NULL ELSE fork_key END, save_error = CASE WHEN ended_at IS NULL THEN @save_error ELSE save_error END
+    fork_key = CASE end_reason WHEN 'start_failed' THEN NULL ELSE fork_key END
 WHERE org_id = @org_id AND id = @id
 RETURNING *;
 

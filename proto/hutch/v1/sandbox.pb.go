@@ -74,7 +74,7 @@ type Sandbox struct {
 	Volumes   []*VolumeMount     `protobuf:"bytes,30,rep,name=volumes,proto3" json:"volumes,omitempty"`
 	// How many more forks it and its descendants may make from inside.
 	ForkBudget int32 `protobuf:"varint,31,opt,name=fork_budget,json=forkBudget,proto3" json:"fork_budget,omitempty"`
-	// Why it is still terminating: its workspace or a volume could not be saved yet. Its files are kept, and Hutch tries again.
+	// Why its workspace or a volume is not saved. While it is terminating, its files are kept and Hutch tries again.
 	SaveError     string `protobuf:"bytes,32,opt,name=save_error,json=saveError,proto3" json:"save_error,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache

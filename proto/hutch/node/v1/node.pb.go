@@ -325,7 +325,9 @@ type SaveSandboxRequest struct {
 	// The error is secrets_not_inherited if it was handed a value.
 	RefuseSecrets bool `protobuf:"varint,6,opt,name=refuse_secrets,json=refuseSecrets,proto3" json:"refuse_secrets,omitempty"`
 	// It needn't survive a crash of the host.
-	Passing       bool `protobuf:"varint,7,opt,name=passing,proto3" json:"passing,omitempty"`
+	Passing bool `protobuf:"varint,7,opt,name=passing,proto3" json:"passing,omitempty"`
+	// Keep the disk as it is if the agent won't write out its cache, so that a guest can't refuse its timeout.
+	Insist        bool `protobuf:"varint,8,opt,name=insist,proto3" json:"insist,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -405,6 +407,13 @@ func (x *SaveSandboxRequest) GetRefuseSecrets() bool {
 func (x *SaveSandboxRequest) GetPassing() bool {
 	if x != nil {
 		return x.Passing
+	}
+	return false
+}
+
+func (x *SaveSandboxRequest) GetInsist() bool {
+	if x != nil {
+		return x.Insist
 	}
 	return false
 }
@@ -2555,7 +2564,7 @@ const file_hutch_node_v1_node_proto_rawDesc = "" +
 	"\tread_only\x18\x02 \x01(\bR\breadOnly\x12\x19\n" +
 	"\bsize_mib\x18\x03 \x01(\x05R\asizeMib\x12\x1f\n" +
 	"\vsnapshot_id\x18\x04 \x01(\tR\n" +
-	"snapshotId\"\x85\x02\n" +
+	"snapshotId\"\x9d\x02\n" +
 	"\x12SaveSandboxRequest\x12\x1d\n" +
 	"\n" +
 	"sandbox_id\x18\x01 \x01(\tR\tsandboxId\x12\x1f\n" +
@@ -2567,7 +2576,8 @@ const file_hutch_node_v1_node_proto_rawDesc = "" +
 	"\fonly_if_idle\x18\x05 \x01(\bR\n" +
 	"onlyIfIdle\x12%\n" +
 	"\x0erefuse_secrets\x18\x06 \x01(\bR\rrefuseSecrets\x12\x18\n" +
-	"\apassing\x18\a \x01(\bR\apassing\"\x81\x01\n" +
+	"\apassing\x18\a \x01(\bR\apassing\x12\x16\n" +
+	"\x06insist\x18\b \x01(\bR\x06insist\"\x81\x01\n" +
 	"\x13SaveSandboxResponse\x12\x1d\n" +
 	"\n" +
 	"memory_fit\x18\x01 \x01(\tR\tmemoryFit\x12\x16\n" +

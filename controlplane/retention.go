@@ -1,0 +1,31 @@
+package controlplane
+
+import (
+	"cmp"
+	"context"
+
+	"hutch.dev/hutch/controlplane/db"
+)
+
+// enforceRetention gives notice of each deletion that is near, and later carries it out.
+func (p *Plane) enforceRetention(ctx context.Context, r *repairs) error {
+	rows, err := p.queries.ListSandboxesDue(ctx)
+	for _, row := range rows {
+		who := system(row.OrgID, row.Project)
+		r.start(ctx, row.ID, func() error {
+			if row.Noticed {
+				return p.endAsSystem(ctx, who, row.ID, endRetention, func(ctx context.Context, q *db.Queries) (db.Sandbox, error) {
+					return q.EndRetention(ctx, db.EndRetentionParams{OrgID: row.OrgID, ID: row.ID})
+				})
+			}
+			return p.perform(ctx, who, action{
+				name: "sandbox.deletion_notice", needs: SandboxManage, sandbox: row.ID,
+				intend: func(ctx context.Context, q *db.Queries) error {
+					_, err := q.NoticeDeletion(ctx, db.NoticeDeletionParams{OrgID: row.OrgID, ID: row.ID})
+					return whenAbsent(err, nil)
+				},
+			})
+		})
+	}
+	return cmp.Or(err, p.queries.SweepSnapshots(ctx))
+}
