@@ -7,6 +7,7 @@ package disk
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"os"
 	"path/filepath"
 	"strconv"
@@ -21,6 +22,15 @@ func Path(f *os.File) string { return fmt.Sprintf("/proc/%d/fd/%d", os.Getpid(),
 
 // picking keeps this process's starts from all choosing the same free device.
 var picking sync.Mutex
+
+// lately has the inode that this process last attached to each device, which spares it a search of all. Picking guards it.
+var lately = map[string]uint64{}
+
+func inode(f *os.File) uint64 {
+	var stat unix.Stat_t
+	_ = unix.Fstat(int(f.Fd()), &stat)
+	return stat.Ino
+}
 
 // Attach returns an open loop device for image.
 func Attach(image *os.File) (*os.File, error) {
@@ -42,6 +52,7 @@ func Attach(image *os.File) (*os.File, error) {
 		device, err := os.OpenFile("/dev/loop"+strconv.Itoa(number), os.O_RDWR, 0)
 		if err == nil {
 			if err = unix.IoctlLoopConfigure(int(device.Fd()), &config); err == nil {
+				lately[device.Name()] = inode(image)
 				return device, nil
 			}
 			device.Close()
@@ -60,24 +71,36 @@ func attached(image *os.File) (*os.File, error) {
 	if err := unix.Fstat(int(image.Fd()), &want); err != nil {
 		return nil, err
 	}
-	files, err := filepath.Glob("/sys/block/loop*/loop/backing_file")
-	if err != nil {
-		return nil, err
+	try := func(name string) *os.File {
+		device, err := os.OpenFile(name, os.O_RDWR, 0)
+		if err != nil {
+			return nil // It is clearing.
+		}
+		if info, err := unix.IoctlLoopGetStatus64(int(device.Fd())); err == nil && info.Device == want.Dev && info.Inode == want.Ino {
+			return device
+		}
+		device.Close()
+		return nil
 	}
+	picking.Lock()
+	known := maps.Clone(lately)
+	picking.Unlock()
+	for name, ino := range known {
+		if ino != want.Ino {
+			continue
+		} else if device := try(name); device != nil {
+			return device, nil
+		}
+	}
+	files, err := filepath.Glob("/sys/block/loop*/loop/backing_file")
 	for _, file := range files {
 		if backing, _ := os.ReadFile(file); !strings.Contains(string(backing), filepath.Base(image.Name())) {
 			continue
-		}
-		device, err := os.OpenFile("/dev/"+strings.Split(file, "/")[3], os.O_RDWR, 0)
-		if err != nil {
-			continue // It is clearing.
-		}
-		if info, err := unix.IoctlLoopGetStatus64(int(device.Fd())); err == nil && info.Device == want.Dev && info.Inode == want.Ino {
+		} else if device := try("/dev/" + strings.Split(file, "/")[3]); device != nil {
 			return device, nil
 		}
-		device.Close()
 	}
-	return nil, nil
+	return nil, err
 }
 
 // MountDrive is Mount for a template's EROFS image. All mounts of one device share their cache.

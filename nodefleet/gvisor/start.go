@@ -8,8 +8,8 @@ import (
 	"os"
 	"path/filepath"
 	"strconv"
+	"sync"
 	"syscall"
-	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -39,11 +39,7 @@ func (r *Runtime) Start(ctx context.Context, spec box.Spec) (box.Box, error) {
 		return nil, err
 	}
 	defer log.Close()
-	patience := cell.BootPatience
-	if spec.Memory != "" { // All of which is read first.
-		patience += time.Duration(spec.Size.MemoryMiB) * 20 * time.Millisecond
-	}
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, cell.BootPatience)
 	defer cancel()
 	c, err := cell.New(r.cgroups, box.GVisor, spec, hostLimits(spec.Size))
 	s := &start{Runtime: r, spec: spec, box: &sandbox{c, r.program, spec.ID}, log: log, dir: runscDir(spec.Dir)}
@@ -77,7 +73,7 @@ func (s *start) run(ctx context.Context) (err error) {
 	cpus := s.cpus.Pick(int(s.spec.Size.VCPU) + 1)
 	if s.spec.Memory == "" {
 		err = s.boot(ctx, cpus)
-	} else if err = s.runsc(ctx, cpus, nil, "restore", "--image-path="+s.spec.Disks.Path(s.spec.Memory)); err == nil {
+	} else if err = s.runsc(ctx, cpus, nil, "restore", "--background", "--image-path="+s.spec.Disks.Path(s.spec.Memory)); err == nil {
 		err = cell.Renew(ctx, s.box, cell.Identity(s.spec), false, s.tamper)
 	}
 	if err != nil {
@@ -129,14 +125,19 @@ func (s *start) boot(ctx context.Context, cpus []int) error {
 // mount makes the mounts, idmapped to the cell's uids.
 func (s *start) mount() error {
 	throttle := func(device uint64) error { return s.cgroups.Throttle(s.box.Group, device) }
-	mount, device, err := cell.MountDisk(s.spec.Disk)
-	if err != nil {
-		return err
-	}
-	defer mount.Close()
-	if err := throttle(device); err != nil {
-		return err
-	}
+	var mount *os.File
+	awaitDisk := sync.OnceValue(func() (err error) {
+		var device uint64
+		if mount, device, err = cell.MountDisk(s.spec.Disk); err != nil {
+			return err
+		}
+		return throttle(device)
+	})
+	go awaitDisk() //nolint:errcheck // Called again for its result.
+	defer func() {
+		_ = awaitDisk()
+		mount.Close()
+	}()
 	return osthread.Disposable(func() error {
 		if err := errors.Join(osthread.PrivateMounts(), cell.ActAs(s.uid)); err != nil {
 			return err
@@ -156,6 +157,10 @@ func (s *start) mount() error {
 				_, err = unix.Wait4(pid, nil, 0, nil)
 			}
 		}()
+		_ = unix.Kill(pid, unix.SIGKILL) // Sooner than it would start.
+		if err := awaitDisk(); err != nil {
+			return err
+		}
 		volumes, err := cell.MountVolumes(s.spec.Volumes, pid, throttle)
 		for i, volume := range volumes {
 			s.mounts[cell.VolumeDir(i)] = volume
