@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strconv"
 	"testing"
+	"time"
 
 	"hutch.dev/hutch/internal/fault"
 	nodev1 "hutch.dev/hutch/proto/hutch/node/v1"
@@ -55,5 +56,36 @@ func TestPlacementNeverDowngradesOrCrossesADedication(t *testing.T) {
 	}
 	if len(outcomes) != 4 {
 		t.Errorf("the outcomes were %v", outcomes)
+	}
+}
+
+func TestMemoryIsWaitedForUntilItsNodesLeaseLapses(t *testing.T) {
+	f := &Fleet{nodes: map[string]*Node{}}
+	for name, fit := range map[string]string{"same": "a", "other": "b"} {
+		n := &Node{Name: name}
+		n.status.Store(&nodev1.GetStatusResponse{Tier: "gvisor", Runtime: "gvisor", MemoryFit: fit})
+		n.heard.Store(time.Now().UnixNano())
+		n.up.Store(true)
+		f.nodes[name] = n
+	}
+	same := f.nodes["same"]
+	for _, need := range []Need{{MemoryFit: "a"}, {MemoryOn: "same"}} {
+		need.MinTier, need.Prefer = "gvisor", "other"
+		outcome := func(up bool, silent time.Duration) string {
+			same.up.Store(up)
+			same.heard.Store(time.Now().Add(-silent).UnixNano())
+			place, err := f.Place(need)
+			if err != nil {
+				return string(fault.From(err).Code)
+			}
+			return place.Node.Name
+		}
+		got := []string{outcome(true, 0), outcome(false, Lease/2), outcome(false, 2*Lease)}
+		if !slices.Equal(got, []string{"same", "node_unavailable", "memory_unavailable"}) {
+			t.Errorf("%+v: %v", need, got)
+		}
+	}
+	if _, err := f.Place(Need{MinTier: "gvisor", Saves: true}); !fault.Is(err, fault.CapabilityUnavailable) {
+		t.Errorf("on nodes of an older Hutch: %v", err)
 	}
 }

@@ -198,6 +198,10 @@ func TestASnapshotIsOnlyForThoseWhoCouldUseItsSandbox(t *testing.T) {
 	Refused(t, Err(stranger.Sandbox(sb.ID).Fork(t.Context(), 1, hutch.ForkOptions{})), "secret_forbidden")
 	Refused(t, Err(creator.Create(t.Context(), hutch.Options{Snapshot: name})), "permission_denied")
 	Refused(t, Err(creator.Sandbox(sb.ID).Fork(t.Context(), 1, hutch.ForkOptions{})), "permission_denied")
+	query(t, "INSERT INTO projects SELECT org_id, 'other' FROM credentials WHERE id = $1 RETURNING name", id)
+	elsewhereID, elsewhere := key(controlplane.AgentPermissions...)
+	query(t, "UPDATE credentials SET project = 'other' WHERE id = $1 RETURNING id", elsewhereID)
+	Refused(t, Err(elsewhere.Create(t.Context(), hutch.Options{Snapshot: Must(permitted.Snapshot(t.Context(), name)).Id})), "snapshot_not_found")
 	Equal(t, "its loans", info(t, Create(t, permitted, hutch.Options{Snapshot: name})).Secrets[0].Name, "ONLY")
 }
 

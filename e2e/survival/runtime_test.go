@@ -2,6 +2,7 @@ package survival
 
 import (
 	"encoding/json"
+	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -139,6 +140,12 @@ func TestTheFirstSchemasDataIsMigrated(t *testing.T) {
 	OK(t, pool.QueryRow(t.Context(), `SELECT array_agg(concat_ws('|', s.metadata, s.capabilities, o.min_tier, o.template_min_tiers, n.labels, n.org_id))
 		FROM sandboxes s, orgs o, nodes n`).Scan(&got))
 	Equal(t, "rows", got, []string{`{"a": "b"}|{linux}||{}|{}`, `{"a": "b"}|{linux}||{}|{}`})
+
+	// They keep the timeout that they were created with. An older replica can't end one that pauses instead.
+	const expire = "UPDATE sandboxes SET state = 'terminating', end_reason = 'timeout' WHERE on_timeout = $1"
+	Must(pool.Exec(t.Context(), "UPDATE sandboxes SET on_timeout = 'pause' WHERE id <> 'before'"))
+	Equal(t, "ended", Must(pool.Exec(t.Context(), expire, "terminate")).RowsAffected(), 1)
+	Contains(t, fmt.Sprint(Err(pool.Exec(t.Context(), expire, "pause"))), "check constraint")
 }
 
 func TestAClaimFromBeforeThereWereRuntimesIsTheKernels(t *testing.T) {

@@ -12,6 +12,8 @@ import (
 	"testing"
 	"time"
 
+	"golang.org/x/sys/unix"
+
 	"hutch.dev/hutch/internal/guestproto"
 	"hutch.dev/hutch/internal/ids"
 	"hutch.dev/hutch/internal/testhost"
@@ -145,5 +147,25 @@ func ExpectOwnNamespaces(t *testing.T, kinds []string, pids ...int) {
 		if len(seen) != len(pids)+1 {
 			t.Errorf("the host and %d boxes have these %s namespaces: %v", len(pids), kind, seen)
 		}
+	}
+}
+
+// Save stops a box at a snapshot. It returns what makes the spec of a copy, whose agent is parked.
+func Save(t *testing.T, b box.Box, of box.Spec) func() box.Spec {
+	dir := ids.New()
+	Must(0, os.Mkdir(disks.Path(dir), 0o755))
+	Must(Call(b, &guestproto.Request{Op: guestproto.OpPark}))
+	Must(0, b.(box.Saver).Save(t.Context(), disks.Path(dir)))
+	for _, file := range Must(filepath.Glob(disks.Path(dir + "/*"))) {
+		Must(0, os.Chmod(file, 0o444))
+	}
+	if mount := Must(disks.Mounted(of.ID)); mount != nil {
+		Must(0, errors.Join(unix.Syncfs(int(mount.Fd())), mount.Close()))
+	}
+	return func() box.Spec {
+		spec := NewSpec(t)
+		Must(0, unix.IoctlFileClone(int(spec.Disk.Fd()), int(of.Disk.Fd())))
+		spec.Fresh, spec.Former, spec.Memory = false, of.ID, dir
+		return spec
 	}
 }
