@@ -161,8 +161,12 @@ func (p *Plane) syncEgress(ctx context.Context, node *fleet.Node, spooled *atomi
 	if spooled.Store(status.GetSpooled()); err != nil {
 		return err
 	}
+	orgs := map[string]string{}
+	for _, row := range wanted {
+		orgs[row.ID] = row.OrgID
+	}
 	for _, q := range status.Questions {
-		questions.start(ctx, q.SandboxId+q.Id, func() error { return p.answerQuestion(ctx, node, q) })
+		questions.startFor(ctx, orgs[q.SandboxId], q.SandboxId+q.Id, func() error { return p.answerQuestion(ctx, node, q) })
 	}
 	stale := map[string][]string{}
 	for _, row := range wanted {

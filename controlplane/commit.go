@@ -22,8 +22,8 @@ type commit struct {
 	force   bool
 	// final means that the sandbox is terminating.
 	final bool
-	// snapshotID is what the revision is paired with.
-	snapshotID *string
+	// paired means that a snapshot follows, which needs a revision of its own.
+	paired bool
 
 	tree      workspace.Committed
 	revision  db.Revision
@@ -34,7 +34,7 @@ type commit struct {
 
 // CommitWorkspace stores a sandbox's /workspace as a revision.
 func (p *Plane) CommitWorkspace(ctx context.Context, who Actor, req *hutchv1.CommitWorkspaceRequest) (*hutchv1.CommitWorkspaceResponse, error) {
-	c := &commit{message: req.Message, force: req.Force}
+	c := &commit{message: req.Message, force: req.Force, paired: req.Snapshot != ""}
 	a := action{
 		name: "workspace.commit", needs: FilesWrite, sandbox: req.SandboxId, inputs: details{"force": req.Force, "snapshot": clip(req.Snapshot)},
 		invalid: checkText("message", req.Message, limits.CommitMessage),
@@ -42,19 +42,17 @@ func (p *Plane) CommitWorkspace(ctx context.Context, who Actor, req *hutchv1.Com
 	row, err := p.onOwnSandbox(ctx, who, a, func(ctx context.Context, row *db.Sandbox, results details) error {
 		if row.WorkspaceID == "" {
 			return fault.New(fault.WorkspaceNotFound, "sandbox %s has no workspace", row.ID)
-		} else if req.Snapshot != "" {
-			snapshot, err := p.CreateSnapshot(ctx, who, &hutchv1.CreateSnapshotRequest{SandboxId: row.ID, Name: req.Snapshot})
-			if err != nil {
-				return err
-			}
-			c.snapshotID = &snapshot.Id
+		} else if err := p.checkPair(ctx, who, req.Snapshot); err != nil {
+			return err
 		}
 		err := p.commit(ctx, *row, c, results, func(ctx context.Context, call *guestproto.Request, upload io.Reader, h guestproto.Handlers) error {
 			return p.callAwake(ctx, who, a.name, row, call, upload, h)
 		})
-		if err != nil && c.snapshotID != nil {
-			p.dropSnapshot(ctx, row.OrgID, *c.snapshotID)
-		} else if err == nil && c.rival != "" {
+		// Afterwards, so that its files are never older than the revision that it has for its base.
+		if err == nil && c.paired {
+			err = p.pair(ctx, who, *row, &c.revision, req.Snapshot)
+		}
+		if err == nil && c.rival != "" {
 			err = fault.New(fault.WorkspaceConflict, "the head of %q has moved to %s, so these files are the side revision %s", row.Workspace, c.rival, c.revision.ID)
 		}
 		return err
@@ -62,6 +60,26 @@ func (p *Plane) CommitWorkspace(ctx context.Context, who Actor, req *hutchv1.Com
 	return answer(&hutchv1.CommitWorkspaceResponse{
 		Revision: revisionMessage(row.Workspace, c.revision), Unchanged: c.unchanged, UploadedBytes: c.tree.Uploaded, LeftOut: c.tree.LeftOut,
 	}, err)
+}
+
+func (p *Plane) checkPair(ctx context.Context, who Actor, snapshot string) error {
+	if snapshot == "" {
+		return nil
+	} else if !who.Can(SandboxManage) {
+		return lacks("a snapshot", SandboxManage)
+	}
+	name, err := parseName("snapshot", snapshot)
+	return cmp.Or(err, p.checkNewSnapshot(ctx, who, name))
+}
+
+func (p *Plane) pair(ctx context.Context, who Actor, row db.Sandbox, revision *db.Revision, name string) error {
+	snapshot, err := p.CreateSnapshot(ctx, who, &hutchv1.CreateSnapshotRequest{SandboxId: row.ID, Name: name})
+	if err != nil {
+		e := *fault.From(err)
+		return e.Because("The files are committed as %s, without a snapshot. %s", revision.ID, e.Cause)
+	}
+	revision.SnapshotID = &snapshot.Id
+	return p.queries.PairRevision(ctx, db.PairRevisionParams{OrgID: row.OrgID, ID: revision.ID, SnapshotID: revision.SnapshotID})
 }
 
 // commitAtEnd commits a retired sandbox's workspace, and pushes its output.
@@ -117,17 +135,17 @@ func (c *commit) record(ctx context.Context, q *db.Queries, row db.Sandbox, base
 		return err
 	}
 	// Only files count: a head that was restored to the sandbox's own revision has not moved away from it.
-	stale := head.Entries > 0 && head.Digest != base.Digest && head.Digest != c.tree.Digest
+	stale := head.ID != "" && head.Entries+base.Entries > 0 && head.Digest != base.Digest && head.Digest != c.tree.Digest
 	side := stale && !c.force || c.final && !row.MovesHead
 	same := c.tree.Object == base.Object || c.final && base.ID == "" && c.tree.Entries == 0
 	// Nothing has changed, unless this is to make a head of what is none.
 	promotes := !side && (c.force || base.Side) && head.Digest != c.tree.Digest
-	if c.unchanged = same && c.snapshotID == nil && !promotes; stale && side && (!c.unchanged || base.Side) {
+	if c.unchanged = same && !c.paired && !promotes; stale && side && (!c.unchanged || base.Side) {
 		c.rival = head.ID
 	}
 	if c.unchanged {
 		c.revision = base
-		return nil
+		return c.noteOn(ctx, q, row, false)
 	}
 	parents := []string{base.ID, head.ID}
 	if side {
@@ -137,65 +155,14 @@ func (c *commit) record(ctx context.Context, q *db.Queries, row db.Sandbox, base
 	}
 	c.revision, err = q.InsertRevision(ctx, db.InsertRevisionParams{
 		ID: ids.New(), OrgID: w.OrgID, WorkspaceID: w.ID, Parents: distinct(parents...), Message: c.message, SandboxID: row.ID, Side: side,
-		Scope: scope, Object: c.tree.Object, Digest: c.tree.Digest, Entries: c.tree.Entries, Size: c.tree.Bytes, LeftOut: c.tree.LeftOut, SnapshotID: c.snapshotID,
+		Scope: scope, Object: c.tree.Object, Digest: c.tree.Digest, Entries: c.tree.Entries, Size: c.tree.Bytes, LeftOut: c.tree.LeftOut,
 	})
 	if err != nil {
 		return err
 	}
-	return q.SetSandboxRevision(ctx, db.SetSandboxRevisionParams{OrgID: row.OrgID, ID: row.ID, RevisionID: c.revision.ID, SnapshotID: c.snapshotID, MovedHead: !side})
+	return c.noteOn(ctx, q, row, !side)
 }
 
-// planWorkspace checks what a create says about its workspace.
-func planWorkspace(who Actor, req *hutchv1.CreateSandboxRequest, params *db.InsertSandboxParams) (err error) {
-	switch {
-	case req.Workspace == "" && (req.Revision != "" || req.Output != nil && req.Snapshot == ""):
-		return invalid("revision and output are for a workspace, and the request names none")
-	case req.Workspace == "":
-	case !who.Can(FilesRead):
-		return lacks("a workspace", FilesRead)
-	case !who.Can(FilesWrite):
-		return lacks("a workspace", FilesWrite)
-	default:
-		params.MovesHead = true
-		params.Workspace, err = parseName("workspace", req.Workspace)
-	}
-	return err
-}
-
-// attachWorkspace gives the sandbox that q is about to insert its workspace, which can't be deleted meanwhile.
-func (c *creation) attachWorkspace(ctx context.Context, q *db.Queries, revision string) error {
-	params := &c.params
-	if params.Workspace == "" {
-		return nil
-	} else if c.origin.snapshot != nil {
-		w, err := lockWorkspace(ctx, q, params.OrgID, params.Project, params.Workspace)
-		if err == nil && w.ID != params.WorkspaceID {
-			err = noWorkspace(params.Workspace)
-		}
-		return err
-	}
-	w, err := ensureWorkspace(ctx, q, params.OrgID, params.Project, params.Workspace, ids.New())
-	if err == nil {
-		c.revision, err = revisionOrNone(ctx, q, w, cmp.Or(revision, w.Head))
-	}
-	params.WorkspaceID, params.RevisionID = w.ID, c.revision.ID
-	return err
-}
-
-// fill writes /workspace. Without a revision, what the template has there stays.
-func (c *creation) fill(ctx context.Context, node *fleet.Node) error {
-	guest := c.agentOn(node, c.row)
-	var err error
-	if c.revision.ID == "" {
-		err = guest(ctx, &guestproto.Request{Op: guestproto.OpOwn, Path: workspace.Dir}, nil, guestproto.Handlers{})
-	} else {
-		var t *workspace.Tree
-		if t, err = c.openTree(ctx, c.row.OrgID, c.revision); err == nil {
-			err = t.Fill(ctx, guest)
-		}
-	}
-	if err != nil {
-		return err
-	}
-	return c.queries.SetSandboxFilled(ctx, db.SetSandboxFilledParams{OrgID: c.row.OrgID, ID: c.row.ID})
+func (c *commit) noteOn(ctx context.Context, q *db.Queries, row db.Sandbox, movedHead bool) error {
+	return q.SetSandboxRevision(ctx, db.SetSandboxRevisionParams{OrgID: row.OrgID, ID: row.ID, RevisionID: c.revision.ID, LeftOut: c.tree.LeftOut, MovedHead: movedHead})
 }

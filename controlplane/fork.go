@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -53,6 +54,9 @@ func (p *Plane) fork(ctx context.Context, who Actor, req *hutchv1.ForkSandboxReq
 		inputs: details{"count": f.count, "memory": req.Memory, "inherit_secrets": req.InheritSecrets, "from_inside": inside},
 		invalid: cmp.Or(checkRange("count", f.count, 1, limits.Forks), checkTimeout(valueOr(req.TimeoutSeconds, 1)), checkOnTimeout(req.OnTimeout),
 			checkMetadata(req.Metadata), checkText("idempotency_key", req.IdempotencyKey, limits.Name)),
+	}
+	if !inside && strings.HasPrefix(req.IdempotencyKey, insideKey) {
+		a.invalid = invalid("an idempotency_key that starts %q is Hutch's own", insideKey)
 	}
 	if !who.Can(ProcessExec) {
 		a.invalid = lacks("a fork", ProcessExec)
@@ -133,11 +137,6 @@ func (f *forking) findEarlier(ctx context.Context) (found bool, err error) {
 			return false, err
 		case !bytes.Equal(f.children[0].RequestDigest, f.digest):
 			return true, fault.New(fault.IdempotencyConflict, "idempotency key %q belongs to another request", f.req.IdempotencyKey)
-		case len(f.children) < int(f.count) || slices.ContainsFunc(f.children, func(c db.Sandbox) bool { return c.EndReason == endStartFailed }):
-			for _, child := range f.children {
-				f.abandon(ctx, child)
-			}
-			return true, fault.New(fault.StartFailed, "the first try of this request failed, and is being cleaned up")
 		case !slices.ContainsFunc(f.children, func(c db.Sandbox) bool { return c.State == stateStarting }):
 			return true, nil
 		}
@@ -211,46 +210,4 @@ func (f *forking) spend(ctx context.Context, q *db.Queries) (int32, error) {
 		return left, err
 	}
 	return left - f.count, q.AddToForkBudget(ctx, db.AddToForkBudgetParams{OrgID: f.parent.OrgID, ForkRoot: f.parent.ForkRoot, Change: -f.count})
-}
-
-// forksAtOnce are asked of the node. It starts fewer.
-const forksAtOnce = 16
-
-func (f *forking) start(ctx context.Context, node *fleet.Node, saved *nodev1.SaveSandboxResponse) error {
-	memory := memoryWish(f.req.Memory)
-	if saved.MemoryFit == "" {
-		memory = nodev1.Memory_MEMORY_NONE
-	}
-	group, failing := errgroup.WithContext(ctx)
-	turns := make(chan struct{}, forksAtOnce)
-	for i, child := range f.children {
-		group.Go(func() (err error) {
-			defer f.attend(ctx, child)()
-			turns <- struct{}{}
-			defer func() { <-turns }()
-			req := startRequest(child)
-			req.SnapshotId, req.Memory = child.OriginID, memory
-			if req.Bundle, err = f.bundleOf(ctx, child); err != nil || failing.Err() != nil {
-				return err
-			}
-			res, err := f.launch(ctx, ctx, node, child, req)
-			if err != nil {
-				return err
-			}
-			res.Note = cmp.Or(res.Note, saved.Note)
-			f.children[i], err = f.setRunning(ctx, node, child, res)
-			return err
-		})
-	}
-	err := group.Wait()
-	if err == nil {
-		return nil
-	}
-	for _, child := range f.children {
-		f.abandon(ctx, child)
-	}
-	if f.inside {
-		_ = f.queries.AddToForkBudget(ctx, db.AddToForkBudgetParams{OrgID: f.parent.OrgID, ForkRoot: f.parent.ForkRoot, Change: f.count})
-	}
-	return err
 }

@@ -28,8 +28,8 @@ type guestCall struct {
 func (p *Plane) callGuest(ctx context.Context, who Actor, c guestCall) error {
 	var row db.Sandbox
 	c.act = func(ctx context.Context, results details) error {
-		// A starting sandbox is live too: the call waits for it on the node.
-		if !live(row) || row.State == stateStarting && row.WorkspaceID != "" {
+		// A call waits on the node for a sandbox that is starting, unless that start may yet be undone.
+		if !live(row) || row.State == stateStarting && row.WorkspaceID+row.OriginID != "" {
 			return notRunning(row)
 		} else if err := p.checkUse(ctx, who, row); err != nil {
 			return err

@@ -81,16 +81,22 @@ func (p *Plane) serveInside(ctx context.Context, row db.Sandbox, q *nodev1.Quest
 			row.Vcpu, row.MemoryMib, row.DiskMib, row.Metadata, row.ExpiresAt.UTC(), row.OnTimeout,
 		}, nil
 	case err == nil && q.Method == http.MethodPost && target.Path == "/fork":
-		return p.forkInside(ctx, row, q.Id, cmp.Or(target.Query().Get("count"), "1"))
+		return p.forkInside(ctx, row, q, cmp.Or(target.Query().Get("count"), "1"))
 	}
 	return nil, fault.New(fault.RouteNotFound, "there is no %.10s %.100s", q.Method, q.Target).
 		Because("The socket has two routes.").Remedy("Use GET /self, or POST /fork?count=N.")
 }
 
-func (p *Plane) forkInside(ctx context.Context, row db.Sandbox, questionID, count string) (any, error) {
-	key := "inside " + questionID
+// insideKey starts the idempotency key of a fork from inside.
+const insideKey = "from inside: "
+
+func (p *Plane) forkInside(ctx context.Context, row db.Sandbox, q *nodev1.Question, count string) (any, error) {
+	key := insideKey + q.Id
 	if valueOr(row.ForkKey, "") == key {
 		return forked{ID: row.ID, Child: true, Index: row.ForkIndex, Children: []string{}, Restored: keptMemory}, nil
+	} else if q.Inherited {
+		return nil, fault.New(fault.Canceled, "the request was made in the sandbox that this one is a copy of").
+			Because("It was under way when another fork, or a snapshot, was made.").Remedy("Ask again if this copy is to fork too.")
 	}
 	n, err := strconv.ParseInt(count, 10, 32)
 	if err != nil {

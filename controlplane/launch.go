@@ -3,7 +3,6 @@ package controlplane
 import (
 	"cmp"
 	"context"
-	"slices"
 
 	"hutch.dev/hutch/controlplane/db"
 	"hutch.dev/hutch/controlplane/fleet"
@@ -67,9 +66,9 @@ func (p *Plane) launchWith(ctx, waiting context.Context, node *fleet.Node, orgID
 			err = p.load(waiting, node, orgID, template)
 		case fault.Is(err, fault.SnapshotNotLoaded):
 			err = nil
-			for _, v := range append(slices.Clone(req.Volumes), &nodev1.Volume{SnapshotId: req.SnapshotId}) {
-				if v.SnapshotId != "" && err == nil {
-					err = p.loadSnapshot(waiting, node, orgID, v.SnapshotId, fleet.Files)
+			for _, id := range snapshotsOf(req) {
+				if err == nil {
+					err = p.loadSnapshot(waiting, node, orgID, id, fleet.Files)
 				}
 			}
 		default:
@@ -79,6 +78,17 @@ func (p *Plane) launchWith(ctx, waiting context.Context, node *fleet.Node, orgID
 			return nil, err
 		}
 	}
+}
+
+// snapshotsOf returns those whose files a start needs. A pause has its own copy of a volume that it writes.
+func snapshotsOf(req *nodev1.CreateSandboxRequest) []string {
+	ids := []string{req.SnapshotId}
+	for _, v := range req.Volumes {
+		if !req.Retired && (v.ReadOnly || req.Epoch == 0) {
+			ids = append(ids, v.SnapshotId)
+		}
+	}
+	return distinct(ids...)
 }
 
 func restoredBy(res *nodev1.CreateSandboxResponse) (restored, note string) {

@@ -30,7 +30,7 @@ func (p *Plane) expire(ctx context.Context, node *fleet.Node, r *repairs) error 
 		return err
 	}
 	for _, row := range rows {
-		r.start(ctx, row.ID, func() error {
+		r.startFor(ctx, row.OrgID, row.ID, func() error {
 			if row.OnTimeout == onTimeoutPause {
 				return p.pauseAsSystem(ctx, system(row.OrgID, row.Project), row.ID, endTimeout)
 			}
@@ -61,7 +61,7 @@ func (p *Plane) pauseAsSystem(ctx context.Context, who Actor, id, reason string)
 
 // reconcile reads the database, then the node, then the database. So a sandbox that is being created meanwhile
 // is neither missed on the node nor taken for a stray there.
-func (p *Plane) reconcile(ctx context.Context, node *fleet.Node, r, uploads *repairs) error {
+func (p *Plane) reconcile(ctx context.Context, node *fleet.Node, r *nodeRepairs) error {
 	rows, err := p.queries.ListNodeSandboxes(ctx, node.Name)
 	if err != nil {
 		return err
@@ -70,14 +70,16 @@ func (p *Plane) reconcile(ctx context.Context, node *fleet.Node, r, uploads *rep
 	if err != nil {
 		return err
 	}
-	if err := cmp.Or(p.dropShredded(ctx, node, status.Scopes, r), p.reconcileSnapshots(ctx, node, status, r, uploads)); err != nil {
+	if err := cmp.Or(p.dropShredded(ctx, node, status.Scopes, r.repairs), p.reconcileSnapshots(ctx, node, status, r), p.makeRoom(ctx, node, status)); err != nil {
 		return err
 	}
 	strays := maps.Clone(status.Sandboxes)
 	for _, row := range rows {
 		delete(strays, row.ID)
-		if repair := p.repairFor(ctx, node, row, status.Sandboxes[row.ID]); repair != nil {
-			r.start(ctx, row.ID, repair)
+		if repair := p.repairFor(ctx, node, row, status.Sandboxes[row.ID]); repair != nil && row.State == stateTerminating {
+			r.ends.startFor(ctx, row.OrgID, row.ID, repair)
+		} else if repair != nil {
+			r.startFor(ctx, row.OrgID, row.ID, repair)
 		}
 	}
 	if len(strays) == 0 {
@@ -97,6 +99,22 @@ func (p *Plane) reconcile(ctx context.Context, node *fleet.Node, r, uploads *rep
 		if stray.AgeSeconds >= startGrace.Seconds() {
 			r.start(ctx, id, func() error { return node.DestroyAt(ctx, id, stray.Epoch) })
 		}
+	}
+	return nil
+}
+
+// makeRoom keeps forgotten sandboxes that are frozen from filling a node. Those that lose their memory are then strays.
+func (p *Plane) makeRoom(ctx context.Context, node *fleet.Node, status *nodev1.GetStatusResponse) error {
+	excess := len(status.Sandboxes) - int(status.MaxSandboxes)*9/10
+	if status.ShortOfMemory {
+		excess = max(excess, 1)
+	}
+	for ; excess > 0 && status.MemoryFit == ""; excess-- {
+		id, err := p.queries.DropFrozenMemory(ctx, node.Name)
+		if err != nil {
+			return whenAbsent(err, nil)
+		}
+		p.config.Log.Info("a node is crowded, so a paused sandbox keeps only its files", "node", node.Name, "sandbox", id)
 	}
 	return nil
 }
@@ -132,8 +150,10 @@ func (p *Plane) repairFor(ctx context.Context, node *fleet.Node, row db.ListNode
 			_, err := p.settle(ctx, row)
 			return err
 		})
-	case row.State == statePausing, row.State == stateResuming, row.State == stateStarting && row.Unfilled && !unattended:
+	case row.State == statePausing, row.State == stateResuming, row.State == stateStarting && (row.Unfilled || row.ParentID != "") && !unattended:
 		return nil
+	case row.State == stateStarting && row.ParentID != "":
+		return afresh(func(row db.Sandbox) error { return p.abandonFork(ctx, row) })
 	case actual == nil && !unattended, actual.GetStarting():
 		return nil
 	case actual == nil && row.State == stateRunning:

@@ -5,10 +5,12 @@ import (
 	"log/slog"
 	"sync"
 	"time"
+
+	"hutch.dev/hutch/internal/keyed"
 )
 
 // repairsAtOnce bounds one node's repairs.
-const repairsAtOnce = 16
+const repairsAtOnce = 32
 
 // rest follows a repair that has failed.
 const rest = 3 * time.Second
@@ -18,24 +20,25 @@ type repairs struct {
 	log   *slog.Logger
 	group *sync.WaitGroup
 	slots chan struct{}
+	// byOrg leaves most slots to others, whatever one org's sandboxes do.
+	byOrg keyed.Turns[string]
 	// pending has the ids of the sandboxes, or the secrets, that have a repair under way.
 	pending sync.Map
 }
 
 // start runs repair, unless the last one for that id is not over. What fails is found again by the next comparison.
 func (r *repairs) start(ctx context.Context, id string, repair func() error) {
+	r.startFor(ctx, id, id, repair)
+}
+
+// startFor is start for a repair that a tenant can make slow.
+func (r *repairs) startFor(ctx context.Context, orgID, id string, repair func() error) {
 	if _, busy := r.pending.LoadOrStore(id, nil); busy {
 		return
 	}
 	r.group.Go(func() {
 		defer r.pending.Delete(id)
-		select {
-		case r.slots <- struct{}{}:
-		case <-ctx.Done():
-			return
-		}
-		err := repair()
-		if <-r.slots; err != nil && ctx.Err() == nil {
+		if err := r.inTurn(ctx, orgID, repair); err != nil && ctx.Err() == nil {
 			r.log.Warn("a repair failed", "id", id, "error", err)
 			select {
 			case <-time.After(rest):
@@ -43,4 +46,26 @@ func (r *repairs) start(ctx context.Context, id string, repair func() error) {
 			}
 		}
 	})
+}
+
+func (r *repairs) inTurn(ctx context.Context, orgID string, repair func() error) error {
+	done, err := r.byOrg.Take(ctx, orgID)
+	if err != nil {
+		return err
+	}
+	defer done()
+	select {
+	case r.slots <- struct{}{}:
+		defer func() { <-r.slots }()
+		return repair()
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+// nodeRepairs keeps a node's slow work apart, so that it holds up no timer.
+type nodeRepairs struct {
+	*repairs
+	// uploads are of snapshots, and ends of sandboxes, which may first be committed and pushed.
+	uploads, ends *repairs
 }

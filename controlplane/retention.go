@@ -12,7 +12,7 @@ func (p *Plane) enforceRetention(ctx context.Context, r *repairs) error {
 	rows, err := p.queries.ListSandboxesDue(ctx)
 	for _, row := range rows {
 		who := system(row.OrgID, row.Project)
-		r.start(ctx, row.ID, func() error {
+		r.startFor(ctx, row.OrgID, row.ID, func() error {
 			if row.Noticed {
 				return p.endAsSystem(ctx, who, row.ID, endRetention, func(ctx context.Context, q *db.Queries) (db.Sandbox, error) {
 					return q.EndRetention(ctx, db.EndRetentionParams{OrgID: row.OrgID, ID: row.ID})

@@ -61,8 +61,9 @@ func copyRevision(ctx context.Context, q *db.Queries, w db.Workspace, of db.Revi
 	return r, store.WhenCollected(err)
 }
 
-func distinct(parents ...string) []string {
-	return slices.Compact(slices.DeleteFunc(parents, func(id string) bool { return id == "" }))
+// distinct drops empty ids, and repeats that follow each other.
+func distinct(all ...string) []string {
+	return slices.Compact(slices.DeleteFunc(all, func(id string) bool { return id == "" }))
 }
 
 func (p *Plane) openTree(ctx context.Context, orgID string, r db.Revision) (*workspace.Tree, error) {

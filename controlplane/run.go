@@ -8,6 +8,7 @@ import (
 
 	"hutch.dev/hutch/controlplane/fleet"
 	"hutch.dev/hutch/controlplane/store"
+	"hutch.dev/hutch/internal/keyed"
 )
 
 // Survey learns which nodes there are and asks each for its status, so that sandboxes can be placed.
@@ -34,7 +35,7 @@ func (p *Plane) Run(ctx context.Context, repair bool) {
 	defer watchers.Wait()
 	defer p.stop()
 	newRepairs := func(atOnce int) *repairs {
-		return &repairs{log: p.config.Log, group: &watchers, slots: make(chan struct{}, atOnce)}
+		return &repairs{log: p.config.Log, group: &watchers, slots: make(chan struct{}, atOnce), byOrg: keyed.Turns[string]{Width: max(1, atOnce/4)}}
 	}
 	type watcher struct {
 		node *fleet.Node
@@ -67,18 +68,18 @@ func (p *Plane) Run(ctx context.Context, repair bool) {
 			}
 			ctx, stop := context.WithCancel(ctx)
 			watching[node.Name] = watcher{node, stop}
-			var r, uploads *repairs
+			var r *nodeRepairs
 			if repair {
-				r, uploads = newRepairs(repairsAtOnce), newRepairs(uploadsAtOnce)
+				r = &nodeRepairs{newRepairs(repairsAtOnce), newRepairs(uploadsAtOnce), newRepairs(repairsAtOnce)}
 				// Apart from watch, which waits for a node that doesn't answer.
 				watchers.Go(func() {
-					p.every(ctx, tick, "enforce timeouts on "+node.Name, func() error { return p.expire(ctx, node, r) })
+					p.every(ctx, tick, "enforce timeouts on "+node.Name, func() error { return p.expire(ctx, node, r.repairs) })
 				})
 			}
-			watchers.Go(func() { p.watch(ctx, node, r, uploads) })
+			watchers.Go(func() { p.watch(ctx, node, r) })
 			// Apart, so that records, of which there may be many, don't hold up rules.
 			var spooled atomic.Bool
-			questions := newRepairs(4 * repairsAtOnce)
+			questions := newRepairs(2 * repairsAtOnce)
 			watchers.Go(func() {
 				p.every(ctx, tick, "send network rules to "+node.Name, func() error { return p.syncEgress(ctx, node, &spooled, questions) })
 			})
@@ -118,7 +119,7 @@ func (p *Plane) every(ctx context.Context, pause time.Duration, what string, job
 }
 
 // watch only asks for the node's status if r is nil.
-func (p *Plane) watch(ctx context.Context, node *fleet.Node, r, uploads *repairs) {
+func (p *Plane) watch(ctx context.Context, node *fleet.Node, r *nodeRepairs) {
 	var last time.Time
 	var err error
 	p.every(ctx, tick, "reconcile "+node.Name, func() error {
@@ -126,7 +127,7 @@ func (p *Plane) watch(ctx context.Context, node *fleet.Node, r, uploads *repairs
 		case node.Up() && time.Since(last) < compareEvery:
 			return err
 		case r != nil:
-			err = p.reconcile(ctx, node, r, uploads)
+			err = p.reconcile(ctx, node, r)
 		default:
 			_, err = node.Status(ctx)
 		}

@@ -36,7 +36,8 @@ func sandboxMessage(row db.Sandbox, err error) (*hutchv1.Sandbox, error) {
 	}
 	if row.WorkspaceID != "" {
 		s.Workspace = &hutchv1.AttachedWorkspace{
-			Name: row.Workspace, Revision: row.RevisionID, Output: decode[hutchv1.GitOutput](row.Output), Push: decode[hutchv1.Push](row.Push), PushError: row.PushError,
+			Name: row.Workspace, Revision: row.RevisionID, LeftOut: row.LeftOut,
+			Output: decode[hutchv1.GitOutput](row.Output), Push: decode[hutchv1.Push](row.Push), PushError: row.PushError,
 		}
 	}
 	for _, m := range mountsOf(row) {

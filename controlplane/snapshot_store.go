@@ -172,11 +172,11 @@ const (
 	// cacheTime is how long a node keeps an unused copy of what is in the store, and crowdedTime if it is short of room.
 	cacheTime, crowdedTime = time.Hour, time.Minute
 	// uploadsAtOnce bounds those from one node that nobody waits for.
-	uploadsAtOnce = 2
+	uploadsAtOnce = 4
 )
 
 // reconcileSnapshots stores what only the node has, and has it drop what is of no more use.
-func (p *Plane) reconcileSnapshots(ctx context.Context, node *fleet.Node, status *nodev1.GetStatusResponse, r, uploads *repairs) error {
+func (p *Plane) reconcileSnapshots(ctx context.Context, node *fleet.Node, status *nodev1.GetStatusResponse, r *nodeRepairs) error {
 	if len(status.Snapshots) == 0 {
 		return nil
 	}
@@ -195,7 +195,7 @@ func (p *Plane) reconcileSnapshots(ctx context.Context, node *fleet.Node, status
 		}
 		// The others are stored by the request that makes them, unless that has died.
 		if !row.Stored && (row.Kind == kindPause || row.Kind != "" && row.Kind != kindVolume && age > forkDelay.Seconds()) {
-			uploads.start(ctx, row.ID, func() error {
+			r.uploads.startFor(ctx, row.OrgID, row.ID, func() error {
 				_, err := p.tryToStore(ctx, row.OrgID, row.ID)
 				return whenAbsent(err, nil)
 			})

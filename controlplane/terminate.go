@@ -32,8 +32,11 @@ func (p *Plane) terminate(ctx context.Context, who Actor, id string, inputs deta
 	err := p.perform(ctx, who, onSandbox(action{
 		name: "sandbox.terminate", needs: SandboxManage, sandbox: id, inputs: inputs,
 		act: func(ctx context.Context, results details) error {
+			if results["state"] = row.State; who.id == "" && mustSave(row) {
+				return nil // A timer leaves that to the reconciler.
+			}
 			// Another replica may be saving it, and the caller is to know how that went.
-			for row = p.finish(ctx, row); who.id != "" && mustSave(row) && row.SaveError == "" && ctx.Err() == nil; row = p.finish(ctx, row) {
+			for row = p.finish(ctx, row); mustSave(row) && row.SaveError == "" && ctx.Err() == nil; row = p.finish(ctx, row) {
 				time.Sleep(50 * time.Millisecond)
 				if err := p.reread(ctx, &row); err != nil {
 					return err
@@ -179,7 +182,7 @@ func (p *Plane) retire(ctx context.Context, row *db.Sandbox) (*fleet.Node, error
 // abandon ends a sandbox that has failed to start, though its node may have started it all the same.
 // What fails here, the reconciler does again.
 func (p *Plane) abandon(ctx context.Context, row db.Sandbox) {
-	if ending, err := p.queries.AbandonSandbox(ctx, db.AbandonSandboxParams{OrgID: row.OrgID, ID: row.ID, State: row.State, Reason: endStartFailed}); err == nil {
+	if ending, err := p.queries.AbandonSandbox(ctx, db.AbandonSandboxParams{OrgID: row.OrgID, ID: row.ID, State: row.State, Epoch: row.Epoch, Reason: endStartFailed}); err == nil {
 		p.finish(ctx, ending)
 	}
 }

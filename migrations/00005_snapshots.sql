@@ -45,6 +45,7 @@ ALTER TABLE sandboxes
     ADD workspace_id text NOT NULL DEFAULT '',
     ADD workspace text NOT NULL DEFAULT '',
     ADD revision_id text NOT NULL DEFAULT '',
+    ADD left_out text[] NOT NULL DEFAULT '{}',
     -- Until it is, /workspace is not to be committed.
     ADD filled boolean NOT NULL DEFAULT false,
     -- False for a copy that has never committed. Its commit at terminate is a side revision.

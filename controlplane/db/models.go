@@ -135,6 +135,7 @@ type Sandbox struct {
 	WorkspaceID      string
 	Workspace        string
 	RevisionID       string
+	LeftOut          []string
 	Filled           bool
 	MovesHead        bool
 	Output           []byte

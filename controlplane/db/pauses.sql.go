@@ -25,13 +25,28 @@ func (q *Queries) AddToForkBudget(ctx context.Context, arg AddToForkBudgetParams
 	return err
 }
 
+const attendForks = `-- name: AttendForks :exec
+UPDATE sandboxes SET attended_at = now() WHERE id IN (SELECT s.id FROM sandboxes s
+    WHERE s.org_id = $1 AND s.origin_id = $2 AND s.origin_id <> '' AND s.ended_at IS NULL AND s.state = 'starting' FOR NO KEY UPDATE SKIP LOCKED)
+`
+
+type AttendForksParams struct {
+	OrgID    string
+	OriginID string
+}
+
+func (q *Queries) AttendForks(ctx context.Context, arg AttendForksParams) error {
+	_, err := q.db.Exec(ctx, attendForks, arg.OrgID, arg.OriginID)
+	return err
+}
+
 const beginPause = `-- name: BeginPause :one
 
 UPDATE sandboxes SET state = 'pausing', epoch = epoch + 1, attended_at = now(),
     pause_id = $1, pause_reason = $2, pause_stored = false, want_memory = $3, want_stored = $4,
     seconds_left = extract(epoch FROM expires_at - now()), expires_at = '9999-01-01Z'
 WHERE org_id = $5 AND id = $6 AND epoch = $7 AND state = 'running' AND ($2::text <> 'timeout' OR expires_at <= now())
-RETURNING id, org_id, project, created_by, node, state, end_reason, template, template_digest, runtime, tier, vcpu, memory_mib, disk_mib, metadata, idempotency_key, request_digest, restarts, created_at, expires_at, ended_at, capabilities, network, loans, network_version, created_epoch, image, template_object, build, timeout_seconds, attended_at, on_timeout, idle_seconds, retention_seconds, node_labels, epoch, want_memory, want_stored, target_id, pause_id, pause_reason, pause_kept, pause_stored, paused_at, seconds_left, delete_at, noticed_at, restored, restored_note, origin_id, parent_id, fork_key, fork_index, fork_root, fork_budget, inherit_secrets, workspace_id, workspace, revision_id, filled, moves_head, output, push, push_error, volumes, discard, saving_at, save_error
+RETURNING id, org_id, project, created_by, node, state, end_reason, template, template_digest, runtime, tier, vcpu, memory_mib, disk_mib, metadata, idempotency_key, request_digest, restarts, created_at, expires_at, ended_at, capabilities, network, loans, network_version, created_epoch, image, template_object, build, timeout_seconds, attended_at, on_timeout, idle_seconds, retention_seconds, node_labels, epoch, want_memory, want_stored, target_id, pause_id, pause_reason, pause_kept, pause_stored, paused_at, seconds_left, delete_at, noticed_at, restored, restored_note, origin_id, parent_id, fork_key, fork_index, fork_root, fork_budget, inherit_secrets, workspace_id, workspace, revision_id, left_out, filled, moves_head, output, push, push_error, volumes, discard, saving_at, save_error
 `
 
 type BeginPauseParams struct {
@@ -116,6 +131,7 @@ func (q *Queries) BeginPause(ctx context.Context, arg BeginPauseParams) (Sandbox
 		&i.WorkspaceID,
 		&i.Workspace,
 		&i.RevisionID,
+		&i.LeftOut,
 		&i.Filled,
 		&i.MovesHead,
 		&i.Output,
@@ -133,7 +149,7 @@ const beginResume = `-- name: BeginResume :one
 UPDATE sandboxes SET state = 'resuming', epoch = epoch + 1, attended_at = now(), target_id = $1, want_memory = $2,
     seconds_left = coalesce(seconds_left, extract(epoch FROM expires_at - now())), expires_at = '9999-01-01Z'
 WHERE org_id = $3 AND id = $4 AND epoch = $5 AND state IN ('running', 'paused')
-RETURNING id, org_id, project, created_by, node, state, end_reason, template, template_digest, runtime, tier, vcpu, memory_mib, disk_mib, metadata, idempotency_key, request_digest, restarts, created_at, expires_at, ended_at, capabilities, network, loans, network_version, created_epoch, image, template_object, build, timeout_seconds, attended_at, on_timeout, idle_seconds, retention_seconds, node_labels, epoch, want_memory, want_stored, target_id, pause_id, pause_reason, pause_kept, pause_stored, paused_at, seconds_left, delete_at, noticed_at, restored, restored_note, origin_id, parent_id, fork_key, fork_index, fork_root, fork_budget, inherit_secrets, workspace_id, workspace, revision_id, filled, moves_head, output, push, push_error, volumes, discard, saving_at, save_error
+RETURNING id, org_id, project, created_by, node, state, end_reason, template, template_digest, runtime, tier, vcpu, memory_mib, disk_mib, metadata, idempotency_key, request_digest, restarts, created_at, expires_at, ended_at, capabilities, network, loans, network_version, created_epoch, image, template_object, build, timeout_seconds, attended_at, on_timeout, idle_seconds, retention_seconds, node_labels, epoch, want_memory, want_stored, target_id, pause_id, pause_reason, pause_kept, pause_stored, paused_at, seconds_left, delete_at, noticed_at, restored, restored_note, origin_id, parent_id, fork_key, fork_index, fork_root, fork_budget, inherit_secrets, workspace_id, workspace, revision_id, left_out, filled, moves_head, output, push, push_error, volumes, discard, saving_at, save_error
 `
 
 type BeginResumeParams struct {
@@ -214,6 +230,7 @@ func (q *Queries) BeginResume(ctx context.Context, arg BeginResumeParams) (Sandb
 		&i.WorkspaceID,
 		&i.Workspace,
 		&i.RevisionID,
+		&i.LeftOut,
 		&i.Filled,
 		&i.MovesHead,
 		&i.Output,
@@ -227,10 +244,39 @@ func (q *Queries) BeginResume(ctx context.Context, arg BeginResumeParams) (Sandb
 	return i, err
 }
 
+const commitDurably = `-- name: CommitDurably :exec
+SELECT set_config('synchronous_commit', NULL, true)
+`
+
+// Undoes an earlier statement's leave not to wait for the disk.
+func (q *Queries) CommitDurably(ctx context.Context) error {
+	_, err := q.db.Exec(ctx, commitDurably)
+	return err
+}
+
+const dropFrozenMemory = `-- name: DropFrozenMemory :one
+WITH oldest AS (
+    UPDATE sandboxes s SET pause_kept = 'files' WHERE s.id = (SELECT o.id FROM sandboxes o JOIN snapshots n ON n.id = o.pause_id
+        WHERE o.node = $1 AND o.ended_at IS NULL AND o.state = 'paused' AND o.pause_reason <> 'requested' AND n.frozen
+        ORDER BY o.paused_at LIMIT 1 FOR NO KEY UPDATE OF o SKIP LOCKED)
+    RETURNING s.pause_id
+)
+UPDATE snapshots SET frozen = false WHERE snapshots.id IN (SELECT pause_id FROM oldest)
+RETURNING sandbox_id
+`
+
+// Of the sandboxes that a timer has frozen on a node, the one that has been so longest gives up its memory.
+func (q *Queries) DropFrozenMemory(ctx context.Context, node string) (string, error) {
+	row := q.db.QueryRow(ctx, dropFrozenMemory, node)
+	var sandbox_id string
+	err := row.Scan(&sandbox_id)
+	return sandbox_id, err
+}
+
 const endRetention = `-- name: EndRetention :one
 UPDATE sandboxes SET state = 'terminating', end_reason = 'retention'
 WHERE org_id = $1 AND id = $2 AND state = 'paused' AND noticed_at IS NOT NULL AND delete_at <= now()
-RETURNING id, org_id, project, created_by, node, state, end_reason, template, template_digest, runtime, tier, vcpu, memory_mib, disk_mib, metadata, idempotency_key, request_digest, restarts, created_at, expires_at, ended_at, capabilities, network, loans, network_version, created_epoch, image, template_object, build, timeout_seconds, attended_at, on_timeout, idle_seconds, retention_seconds, node_labels, epoch, want_memory, want_stored, target_id, pause_id, pause_reason, pause_kept, pause_stored, paused_at, seconds_left, delete_at, noticed_at, restored, restored_note, origin_id, parent_id, fork_key, fork_index, fork_root, fork_budget, inherit_secrets, workspace_id, workspace, revision_id, filled, moves_head, output, push, push_error, volumes, discard, saving_at, save_error
+RETURNING id, org_id, project, created_by, node, state, end_reason, template, template_digest, runtime, tier, vcpu, memory_mib, disk_mib, metadata, idempotency_key, request_digest, restarts, created_at, expires_at, ended_at, capabilities, network, loans, network_version, created_epoch, image, template_object, build, timeout_seconds, attended_at, on_timeout, idle_seconds, retention_seconds, node_labels, epoch, want_memory, want_stored, target_id, pause_id, pause_reason, pause_kept, pause_stored, paused_at, seconds_left, delete_at, noticed_at, restored, restored_note, origin_id, parent_id, fork_key, fork_index, fork_root, fork_budget, inherit_secrets, workspace_id, workspace, revision_id, left_out, filled, moves_head, output, push, push_error, volumes, discard, saving_at, save_error
 `
 
 type EndRetentionParams struct {
@@ -301,6 +347,7 @@ func (q *Queries) EndRetention(ctx context.Context, arg EndRetentionParams) (San
 		&i.WorkspaceID,
 		&i.Workspace,
 		&i.RevisionID,
+		&i.LeftOut,
 		&i.Filled,
 		&i.MovesHead,
 		&i.Output,
@@ -319,7 +366,7 @@ UPDATE sandboxes SET state = 'paused', pause_kept = $1, paused_at = now(), notic
     delete_at = now() + make_interval(secs => retention_seconds),
     seconds_left = CASE WHEN seconds_left < 1 THEN coalesce(timeout_seconds, 3600) ELSE seconds_left END
 WHERE org_id = $2 AND id = $3 AND epoch = $4 AND state = 'pausing'
-RETURNING id, org_id, project, created_by, node, state, end_reason, template, template_digest, runtime, tier, vcpu, memory_mib, disk_mib, metadata, idempotency_key, request_digest, restarts, created_at, expires_at, ended_at, capabilities, network, loans, network_version, created_epoch, image, template_object, build, timeout_seconds, attended_at, on_timeout, idle_seconds, retention_seconds, node_labels, epoch, want_memory, want_stored, target_id, pause_id, pause_reason, pause_kept, pause_stored, paused_at, seconds_left, delete_at, noticed_at, restored, restored_note, origin_id, parent_id, fork_key, fork_index, fork_root, fork_budget, inherit_secrets, workspace_id, workspace, revision_id, filled, moves_head, output, push, push_error, volumes, discard, saving_at, save_error
+RETURNING id, org_id, project, created_by, node, state, end_reason, template, template_digest, runtime, tier, vcpu, memory_mib, disk_mib, metadata, idempotency_key, request_digest, restarts, created_at, expires_at, ended_at, capabilities, network, loans, network_version, created_epoch, image, template_object, build, timeout_seconds, attended_at, on_timeout, idle_seconds, retention_seconds, node_labels, epoch, want_memory, want_stored, target_id, pause_id, pause_reason, pause_kept, pause_stored, paused_at, seconds_left, delete_at, noticed_at, restored, restored_note, origin_id, parent_id, fork_key, fork_index, fork_root, fork_budget, inherit_secrets, workspace_id, workspace, revision_id, left_out, filled, moves_head, output, push, push_error, volumes, discard, saving_at, save_error
 `
 
 type FinishPauseParams struct {
@@ -398,6 +445,7 @@ func (q *Queries) FinishPause(ctx context.Context, arg FinishPauseParams) (Sandb
 		&i.WorkspaceID,
 		&i.Workspace,
 		&i.RevisionID,
+		&i.LeftOut,
 		&i.Filled,
 		&i.MovesHead,
 		&i.Output,
@@ -411,10 +459,25 @@ func (q *Queries) FinishPause(ctx context.Context, arg FinishPauseParams) (Sandb
 	return i, err
 }
 
+const forgetForkKey = `-- name: ForgetForkKey :exec
+UPDATE sandboxes SET fork_key = NULL WHERE org_id = $1 AND parent_id = $2 AND fork_key = $3
+`
+
+type ForgetForkKeyParams struct {
+	OrgID    string
+	ParentID string
+	ForkKey  *string
+}
+
+func (q *Queries) ForgetForkKey(ctx context.Context, arg ForgetForkKeyParams) error {
+	_, err := q.db.Exec(ctx, forgetForkKey, arg.OrgID, arg.ParentID, arg.ForkKey)
+	return err
+}
+
 const giveUpResume = `-- name: GiveUpResume :one
 UPDATE sandboxes SET state = 'paused', epoch = epoch + 1, target_id = ''
 WHERE org_id = $1 AND id = $2 AND epoch = $3 AND state = 'resuming'
-RETURNING id, org_id, project, created_by, node, state, end_reason, template, template_digest, runtime, tier, vcpu, memory_mib, disk_mib, metadata, idempotency_key, request_digest, restarts, created_at, expires_at, ended_at, capabilities, network, loans, network_version, created_epoch, image, template_object, build, timeout_seconds, attended_at, on_timeout, idle_seconds, retention_seconds, node_labels, epoch, want_memory, want_stored, target_id, pause_id, pause_reason, pause_kept, pause_stored, paused_at, seconds_left, delete_at, noticed_at, restored, restored_note, origin_id, parent_id, fork_key, fork_index, fork_root, fork_budget, inherit_secrets, workspace_id, workspace, revision_id, filled, moves_head, output, push, push_error, volumes, discard, saving_at, save_error
+RETURNING id, org_id, project, created_by, node, state, end_reason, template, template_digest, runtime, tier, vcpu, memory_mib, disk_mib, metadata, idempotency_key, request_digest, restarts, created_at, expires_at, ended_at, capabilities, network, loans, network_version, created_epoch, image, template_object, build, timeout_seconds, attended_at, on_timeout, idle_seconds, retention_seconds, node_labels, epoch, want_memory, want_stored, target_id, pause_id, pause_reason, pause_kept, pause_stored, paused_at, seconds_left, delete_at, noticed_at, restored, restored_note, origin_id, parent_id, fork_key, fork_index, fork_root, fork_budget, inherit_secrets, workspace_id, workspace, revision_id, left_out, filled, moves_head, output, push, push_error, volumes, discard, saving_at, save_error
 `
 
 type GiveUpResumeParams struct {
@@ -486,6 +549,7 @@ func (q *Queries) GiveUpResume(ctx context.Context, arg GiveUpResumeParams) (San
 		&i.WorkspaceID,
 		&i.Workspace,
 		&i.RevisionID,
+		&i.LeftOut,
 		&i.Filled,
 		&i.MovesHead,
 		&i.Output,
@@ -500,7 +564,7 @@ func (q *Queries) GiveUpResume(ctx context.Context, arg GiveUpResumeParams) (San
 }
 
 const listForks = `-- name: ListForks :many
-SELECT id, org_id, project, created_by, node, state, end_reason, template, template_digest, runtime, tier, vcpu, memory_mib, disk_mib, metadata, idempotency_key, request_digest, restarts, created_at, expires_at, ended_at, capabilities, network, loans, network_version, created_epoch, image, template_object, build, timeout_seconds, attended_at, on_timeout, idle_seconds, retention_seconds, node_labels, epoch, want_memory, want_stored, target_id, pause_id, pause_reason, pause_kept, pause_stored, paused_at, seconds_left, delete_at, noticed_at, restored, restored_note, origin_id, parent_id, fork_key, fork_index, fork_root, fork_budget, inherit_secrets, workspace_id, workspace, revision_id, filled, moves_head, output, push, push_error, volumes, discard, saving_at, save_error FROM sandboxes WHERE org_id = $1 AND parent_id = $2 AND fork_key = $3 ORDER BY fork_index
+SELECT id, org_id, project, created_by, node, state, end_reason, template, template_digest, runtime, tier, vcpu, memory_mib, disk_mib, metadata, idempotency_key, request_digest, restarts, created_at, expires_at, ended_at, capabilities, network, loans, network_version, created_epoch, image, template_object, build, timeout_seconds, attended_at, on_timeout, idle_seconds, retention_seconds, node_labels, epoch, want_memory, want_stored, target_id, pause_id, pause_reason, pause_kept, pause_stored, paused_at, seconds_left, delete_at, noticed_at, restored, restored_note, origin_id, parent_id, fork_key, fork_index, fork_root, fork_budget, inherit_secrets, workspace_id, workspace, revision_id, left_out, filled, moves_head, output, push, push_error, volumes, discard, saving_at, save_error FROM sandboxes WHERE org_id = $1 AND parent_id = $2 AND fork_key = $3 ORDER BY fork_index
 `
 
 type ListForksParams struct {
@@ -578,6 +642,7 @@ func (q *Queries) ListForks(ctx context.Context, arg ListForksParams) ([]Sandbox
 			&i.WorkspaceID,
 			&i.Workspace,
 			&i.RevisionID,
+			&i.LeftOut,
 			&i.Filled,
 			&i.MovesHead,
 			&i.Output,
@@ -654,9 +719,110 @@ func (q *Queries) LockForkBudget(ctx context.Context, arg LockForkBudgetParams) 
 	return fork_budget, err
 }
 
+const lockForks = `-- name: LockForks :many
+SELECT id, org_id, project, created_by, node, state, end_reason, template, template_digest, runtime, tier, vcpu, memory_mib, disk_mib, metadata, idempotency_key, request_digest, restarts, created_at, expires_at, ended_at, capabilities, network, loans, network_version, created_epoch, image, template_object, build, timeout_seconds, attended_at, on_timeout, idle_seconds, retention_seconds, node_labels, epoch, want_memory, want_stored, target_id, pause_id, pause_reason, pause_kept, pause_stored, paused_at, seconds_left, delete_at, noticed_at, restored, restored_note, origin_id, parent_id, fork_key, fork_index, fork_root, fork_budget, inherit_secrets, workspace_id, workspace, revision_id, left_out, filled, moves_head, output, push, push_error, volumes, discard, saving_at, save_error FROM sandboxes WHERE org_id = $1 AND origin_id = $2 AND origin_id <> '' AND parent_id <> '' AND ended_at IS NULL
+ORDER BY fork_index FOR NO KEY UPDATE
+`
+
+type LockForksParams struct {
+	OrgID    string
+	OriginID string
+}
+
+// The children of one fork, in the order in which they are set running.
+func (q *Queries) LockForks(ctx context.Context, arg LockForksParams) ([]Sandbox, error) {
+	rows, err := q.db.Query(ctx, lockForks, arg.OrgID, arg.OriginID)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	var items []Sandbox
+	for rows.Next() {
+		var i Sandbox
+		if err := rows.Scan(
+			&i.ID,
+			&i.OrgID,
+			&i.Project,
+			&i.CreatedBy,
+			&i.Node,
+			&i.State,
+			&i.EndReason,
+			&i.Template,
+			&i.TemplateDigest,
+			&i.Runtime,
+			&i.Tier,
+			&i.Vcpu,
+			&i.MemoryMib,
+			&i.DiskMib,
+			&i.Metadata,
+			&i.IdempotencyKey,
+			&i.RequestDigest,
+			&i.Restarts,
+			&i.CreatedAt,
+			&i.ExpiresAt,
+			&i.EndedAt,
+			&i.Capabilities,
+			&i.Network,
+			&i.Loans,
+			&i.NetworkVersion,
+			&i.CreatedEpoch,
+			&i.Image,
+			&i.TemplateObject,
+			&i.Build,
+			&i.TimeoutSeconds,
+			&i.AttendedAt,
+			&i.OnTimeout,
+			&i.IdleSeconds,
+			&i.RetentionSeconds,
+			&i.NodeLabels,
+			&i.Epoch,
+			&i.WantMemory,
+			&i.WantStored,
+			&i.TargetID,
+			&i.PauseID,
+			&i.PauseReason,
+			&i.PauseKept,
+			&i.PauseStored,
+			&i.PausedAt,
+			&i.SecondsLeft,
+			&i.DeleteAt,
+			&i.NoticedAt,
+			&i.Restored,
+			&i.RestoredNote,
+			&i.OriginID,
+			&i.ParentID,
+			&i.ForkKey,
+			&i.ForkIndex,
+			&i.ForkRoot,
+			&i.ForkBudget,
+			&i.InheritSecrets,
+			&i.WorkspaceID,
+			&i.Workspace,
+			&i.RevisionID,
+			&i.LeftOut,
+			&i.Filled,
+			&i.MovesHead,
+			&i.Output,
+			&i.Push,
+			&i.PushError,
+			&i.Volumes,
+			&i.Discard,
+			&i.SavingAt,
+			&i.SaveError,
+		); err != nil {
+			return nil, err
+		}
+		items = append(items, i)
+	}
+	if err := rows.Err(); err != nil {
+		return nil, err
+	}
+	return items, nil
+}
+
 const moveSandbox = `-- name: MoveSandbox :one
 UPDATE sandboxes SET node = $1, tier = $2 WHERE org_id = $3 AND id = $4
-RETURNING id, org_id, project, created_by, node, state, end_reason, template, template_digest, runtime, tier, vcpu, memory_mib, disk_mib, metadata, idempotency_key, request_digest, restarts, created_at, expires_at, ended_at, capabilities, network, loans, network_version, created_epoch, image, template_object, build, timeout_seconds, attended_at, on_timeout, idle_seconds, retention_seconds, node_labels, epoch, want_memory, want_stored, target_id, pause_id, pause_reason, pause_kept, pause_stored, paused_at, seconds_left, delete_at, noticed_at, restored, restored_note, origin_id, parent_id, fork_key, fork_index, fork_root, fork_budget, inherit_secrets, workspace_id, workspace, revision_id, filled, moves_head, output, push, push_error, volumes, discard, saving_at, save_error
+RETURNING id, org_id, project, created_by, node, state, end_reason, template, template_digest, runtime, tier, vcpu, memory_mib, disk_mib, metadata, idempotency_key, request_digest, restarts, created_at, expires_at, ended_at, capabilities, network, loans, network_version, created_epoch, image, template_object, build, timeout_seconds, attended_at, on_timeout, idle_seconds, retention_seconds, node_labels, epoch, want_memory, want_stored, target_id, pause_id, pause_reason, pause_kept, pause_stored, paused_at, seconds_left, delete_at, noticed_at, restored, restored_note, origin_id, parent_id, fork_key, fork_index, fork_root, fork_budget, inherit_secrets, workspace_id, workspace, revision_id, left_out, filled, moves_head, output, push, push_error, volumes, discard, saving_at, save_error
 `
 
 type MoveSandboxParams struct {
@@ -734,6 +900,7 @@ func (q *Queries) MoveSandbox(ctx context.Context, arg MoveSandboxParams) (Sandb
 		&i.WorkspaceID,
 		&i.Workspace,
 		&i.RevisionID,
+		&i.LeftOut,
 		&i.Filled,
 		&i.MovesHead,
 		&i.Output,
@@ -751,7 +918,7 @@ const noticeDeletion = `-- name: NoticeDeletion :one
 UPDATE sandboxes SET noticed_at = now(), delete_at = now() + least(interval '3 days', make_interval(secs => retention_seconds / 2.0))
 WHERE org_id = $1 AND id = $2 AND state = 'paused' AND noticed_at IS NULL
   AND delete_at <= now() + least(interval '3 days', make_interval(secs => retention_seconds / 2.0))
-RETURNING id, org_id, project, created_by, node, state, end_reason, template, template_digest, runtime, tier, vcpu, memory_mib, disk_mib, metadata, idempotency_key, request_digest, restarts, created_at, expires_at, ended_at, capabilities, network, loans, network_version, created_epoch, image, template_object, build, timeout_seconds, attended_at, on_timeout, idle_seconds, retention_seconds, node_labels, epoch, want_memory, want_stored, target_id, pause_id, pause_reason, pause_kept, pause_stored, paused_at, seconds_left, delete_at, noticed_at, restored, restored_note, origin_id, parent_id, fork_key, fork_index, fork_root, fork_budget, inherit_secrets, workspace_id, workspace, revision_id, filled, moves_head, output, push, push_error, volumes, discard, saving_at, save_error
+RETURNING id, org_id, project, created_by, node, state, end_reason, template, template_digest, runtime, tier, vcpu, memory_mib, disk_mib, metadata, idempotency_key, request_digest, restarts, created_at, expires_at, ended_at, capabilities, network, loans, network_version, created_epoch, image, template_object, build, timeout_seconds, attended_at, on_timeout, idle_seconds, retention_seconds, node_labels, epoch, want_memory, want_stored, target_id, pause_id, pause_reason, pause_kept, pause_stored, paused_at, seconds_left, delete_at, noticed_at, restored, restored_note, origin_id, parent_id, fork_key, fork_index, fork_root, fork_budget, inherit_secrets, workspace_id, workspace, revision_id, left_out, filled, moves_head, output, push, push_error, volumes, discard, saving_at, save_error
 `
 
 type NoticeDeletionParams struct {
@@ -823,6 +990,7 @@ func (q *Queries) NoticeDeletion(ctx context.Context, arg NoticeDeletionParams) 
 		&i.WorkspaceID,
 		&i.Workspace,
 		&i.RevisionID,
+		&i.LeftOut,
 		&i.Filled,
 		&i.MovesHead,
 		&i.Output,
@@ -839,10 +1007,12 @@ func (q *Queries) NoticeDeletion(ctx context.Context, arg NoticeDeletionParams) 
 const runSandbox = `-- name: RunSandbox :one
 UPDATE sandboxes SET state = 'running', epoch = epoch + CASE WHEN $1::text IS NULL THEN 1 ELSE 0 END, attended_at = now(),
     restored = coalesce($1, restored), restored_note = coalesce($2, restored_note),
+    revision_id = coalesce((SELECT n.revision_id FROM snapshots n
+        WHERE n.id = sandboxes.target_id AND n.kind <> 'pause' AND $1::text IS NOT NULL), sandboxes.revision_id),
     pause_id = '', target_id = '', paused_at = NULL, delete_at = NULL, noticed_at = NULL,
     expires_at = now() + make_interval(secs => seconds_left), seconds_left = NULL
-WHERE org_id = $3 AND id = $4 AND epoch = $5 AND state IN ('pausing', 'resuming')
-RETURNING id, org_id, project, created_by, node, state, end_reason, template, template_digest, runtime, tier, vcpu, memory_mib, disk_mib, metadata, idempotency_key, request_digest, restarts, created_at, expires_at, ended_at, capabilities, network, loans, network_version, created_epoch, image, template_object, build, timeout_seconds, attended_at, on_timeout, idle_seconds, retention_seconds, node_labels, epoch, want_memory, want_stored, target_id, pause_id, pause_reason, pause_kept, pause_stored, paused_at, seconds_left, delete_at, noticed_at, restored, restored_note, origin_id, parent_id, fork_key, fork_index, fork_root, fork_budget, inherit_secrets, workspace_id, workspace, revision_id, filled, moves_head, output, push, push_error, volumes, discard, saving_at, save_error
+WHERE sandboxes.org_id = $3 AND sandboxes.id = $4 AND epoch = $5 AND state IN ('pausing', 'resuming')
+RETURNING id, org_id, project, created_by, node, state, end_reason, template, template_digest, runtime, tier, vcpu, memory_mib, disk_mib, metadata, idempotency_key, request_digest, restarts, created_at, expires_at, ended_at, capabilities, network, loans, network_version, created_epoch, image, template_object, build, timeout_seconds, attended_at, on_timeout, idle_seconds, retention_seconds, node_labels, epoch, want_memory, want_stored, target_id, pause_id, pause_reason, pause_kept, pause_stored, paused_at, seconds_left, delete_at, noticed_at, restored, restored_note, origin_id, parent_id, fork_key, fork_index, fork_root, fork_budget, inherit_secrets, workspace_id, workspace, revision_id, left_out, filled, moves_head, output, push, push_error, volumes, discard, saving_at, save_error
 `
 
 type RunSandboxParams struct {
@@ -854,6 +1024,7 @@ type RunSandboxParams struct {
 }
 
 // Ends a resume, or gives up a pause or a rollback. The latter two pass no restored.
+// A rollback takes its workspace's base back too, or its next commit would undo later ones without a conflict.
 func (q *Queries) RunSandbox(ctx context.Context, arg RunSandboxParams) (Sandbox, error) {
 	row := q.db.QueryRow(ctx, runSandbox,
 		arg.Restored,
@@ -923,6 +1094,7 @@ func (q *Queries) RunSandbox(ctx context.Context, arg RunSandboxParams) (Sandbox
 		&i.WorkspaceID,
 		&i.Workspace,
 		&i.RevisionID,
+		&i.LeftOut,
 		&i.Filled,
 		&i.MovesHead,
 		&i.Output,
@@ -939,7 +1111,7 @@ func (q *Queries) RunSandbox(ctx context.Context, arg RunSandboxParams) (Sandbox
 const setSaveOutcome = `-- name: SetSaveOutcome :one
 UPDATE sandboxes SET save_error = CASE WHEN discard THEN save_error ELSE $1 END, discard = discard OR $2::boolean
 WHERE org_id = $3 AND id = $4
-RETURNING id, org_id, project, created_by, node, state, end_reason, template, template_digest, runtime, tier, vcpu, memory_mib, disk_mib, metadata, idempotency_key, request_digest, restarts, created_at, expires_at, ended_at, capabilities, network, loans, network_version, created_epoch, image, template_object, build, timeout_seconds, attended_at, on_timeout, idle_seconds, retention_seconds, node_labels, epoch, want_memory, want_stored, target_id, pause_id, pause_reason, pause_kept, pause_stored, paused_at, seconds_left, delete_at, noticed_at, restored, restored_note, origin_id, parent_id, fork_key, fork_index, fork_root, fork_budget, inherit_secrets, workspace_id, workspace, revision_id, filled, moves_head, output, push, push_error, volumes, discard, saving_at, save_error
+RETURNING id, org_id, project, created_by, node, state, end_reason, template, template_digest, runtime, tier, vcpu, memory_mib, disk_mib, metadata, idempotency_key, request_digest, restarts, created_at, expires_at, ended_at, capabilities, network, loans, network_version, created_epoch, image, template_object, build, timeout_seconds, attended_at, on_timeout, idle_seconds, retention_seconds, node_labels, epoch, want_memory, want_stored, target_id, pause_id, pause_reason, pause_kept, pause_stored, paused_at, seconds_left, delete_at, noticed_at, restored, restored_note, origin_id, parent_id, fork_key, fork_index, fork_root, fork_budget, inherit_secrets, workspace_id, workspace, revision_id, left_out, filled, moves_head, output, push, push_error, volumes, discard, saving_at, save_error
 `
 
 type SetSaveOutcomeParams struct {
@@ -1018,6 +1190,7 @@ func (q *Queries) SetSaveOutcome(ctx context.Context, arg SetSaveOutcomeParams) 
 		&i.WorkspaceID,
 		&i.Workspace,
 		&i.RevisionID,
+		&i.LeftOut,
 		&i.Filled,
 		&i.MovesHead,
 		&i.Output,
@@ -1034,7 +1207,7 @@ func (q *Queries) SetSaveOutcome(ctx context.Context, arg SetSaveOutcomeParams) 
 const takeSaving = `-- name: TakeSaving :one
 UPDATE sandboxes SET saving_at = now()
 WHERE org_id = $1 AND id = $2 AND state = 'terminating' AND ($3::boolean OR saving_at IS NULL OR saving_at < now() - interval '5 seconds')
-RETURNING id, org_id, project, created_by, node, state, end_reason, template, template_digest, runtime, tier, vcpu, memory_mib, disk_mib, metadata, idempotency_key, request_digest, restarts, created_at, expires_at, ended_at, capabilities, network, loans, network_version, created_epoch, image, template_object, build, timeout_seconds, attended_at, on_timeout, idle_seconds, retention_seconds, node_labels, epoch, want_memory, want_stored, target_id, pause_id, pause_reason, pause_kept, pause_stored, paused_at, seconds_left, delete_at, noticed_at, restored, restored_note, origin_id, parent_id, fork_key, fork_index, fork_root, fork_budget, inherit_secrets, workspace_id, workspace, revision_id, filled, moves_head, output, push, push_error, volumes, discard, saving_at, save_error
+RETURNING id, org_id, project, created_by, node, state, end_reason, template, template_digest, runtime, tier, vcpu, memory_mib, disk_mib, metadata, idempotency_key, request_digest, restarts, created_at, expires_at, ended_at, capabilities, network, loans, network_version, created_epoch, image, template_object, build, timeout_seconds, attended_at, on_timeout, idle_seconds, retention_seconds, node_labels, epoch, want_memory, want_stored, target_id, pause_id, pause_reason, pause_kept, pause_stored, paused_at, seconds_left, delete_at, noticed_at, restored, restored_note, origin_id, parent_id, fork_key, fork_index, fork_root, fork_budget, inherit_secrets, workspace_id, workspace, revision_id, left_out, filled, moves_head, output, push, push_error, volumes, discard, saving_at, save_error
 `
 
 type TakeSavingParams struct {
@@ -1107,6 +1280,7 @@ func (q *Queries) TakeSaving(ctx context.Context, arg TakeSavingParams) (Sandbox
 		&i.WorkspaceID,
 		&i.Workspace,
 		&i.RevisionID,
+		&i.LeftOut,
 		&i.Filled,
 		&i.MovesHead,
 		&i.Output,

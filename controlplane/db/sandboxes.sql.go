@@ -12,8 +12,8 @@ import (
 
 const abandonSandbox = `-- name: AbandonSandbox :one
 UPDATE sandboxes SET state = 'terminating', end_reason = $1
-WHERE org_id = $2 AND id = $3 AND state = $4 AND epoch = $5
-RETURNING id, org_id, project, created_by, node, state, end_reason, template, template_digest, runtime, tier, vcpu, memory_mib, disk_mib, metadata, idempotency_key, request_digest, restarts, created_at, expires_at, ended_at, capabilities, network, loans, network_version, created_epoch, image, template_object, build, timeout_seconds, attended_at, on_timeout, idle_seconds, retention_seconds, node_labels, epoch, want_memory, want_stored, target_id, pause_id, pause_reason, pause_kept, pause_stored, paused_at, seconds_left, delete_at, noticed_at, restored, restored_note, origin_id, parent_id, fork_key, fork_index, fork_root, fork_budget, inherit_secrets, workspace_id, workspace, revision_id, filled, moves_head, output, push, push_error, volumes, discard, saving_at, save_error
+WHERE org_id = $2 AND id = $3 AND state = $4 AND epoch = $5 AND end_reason = ''
+RETURNING id, org_id, project, created_by, node, state, end_reason, template, template_digest, runtime, tier, vcpu, memory_mib, disk_mib, metadata, idempotency_key, request_digest, restarts, created_at, expires_at, ended_at, capabilities, network, loans, network_version, created_epoch, image, template_object, build, timeout_seconds, attended_at, on_timeout, idle_seconds, retention_seconds, node_labels, epoch, want_memory, want_stored, target_id, pause_id, pause_reason, pause_kept, pause_stored, paused_at, seconds_left, delete_at, noticed_at, restored, restored_note, origin_id, parent_id, fork_key, fork_index, fork_root, fork_budget, inherit_secrets, workspace_id, workspace, revision_id, left_out, filled, moves_head, output, push, push_error, volumes, discard, saving_at, save_error
 `
 
 type AbandonSandboxParams struct {
@@ -94,6 +94,7 @@ func (q *Queries) AbandonSandbox(ctx context.Context, arg AbandonSandboxParams) 
 		&i.WorkspaceID,
 		&i.Workspace,
 		&i.RevisionID,
+		&i.LeftOut,
 		&i.Filled,
 		&i.MovesHead,
 		&i.Output,
@@ -124,7 +125,7 @@ func (q *Queries) AttendSandbox(ctx context.Context, arg AttendSandboxParams) er
 const expireSandbox = `-- name: ExpireSandbox :one
 UPDATE sandboxes SET state = 'terminating', end_reason = 'timeout'
 WHERE org_id = $1 AND id = $2 AND end_reason = '' AND expires_at <= now()
-RETURNING id, org_id, project, created_by, node, state, end_reason, template, template_digest, runtime, tier, vcpu, memory_mib, disk_mib, metadata, idempotency_key, request_digest, restarts, created_at, expires_at, ended_at, capabilities, network, loans, network_version, created_epoch, image, template_object, build, timeout_seconds, attended_at, on_timeout, idle_seconds, retention_seconds, node_labels, epoch, want_memory, want_stored, target_id, pause_id, pause_reason, pause_kept, pause_stored, paused_at, seconds_left, delete_at, noticed_at, restored, restored_note, origin_id, parent_id, fork_key, fork_index, fork_root, fork_budget, inherit_secrets, workspace_id, workspace, revision_id, filled, moves_head, output, push, push_error, volumes, discard, saving_at, save_error
+RETURNING id, org_id, project, created_by, node, state, end_reason, template, template_digest, runtime, tier, vcpu, memory_mib, disk_mib, metadata, idempotency_key, request_digest, restarts, created_at, expires_at, ended_at, capabilities, network, loans, network_version, created_epoch, image, template_object, build, timeout_seconds, attended_at, on_timeout, idle_seconds, retention_seconds, node_labels, epoch, want_memory, want_stored, target_id, pause_id, pause_reason, pause_kept, pause_stored, paused_at, seconds_left, delete_at, noticed_at, restored, restored_note, origin_id, parent_id, fork_key, fork_index, fork_root, fork_budget, inherit_secrets, workspace_id, workspace, revision_id, left_out, filled, moves_head, output, push, push_error, volumes, discard, saving_at, save_error
 `
 
 type ExpireSandboxParams struct {
@@ -195,6 +196,7 @@ func (q *Queries) ExpireSandbox(ctx context.Context, arg ExpireSandboxParams) (S
 		&i.WorkspaceID,
 		&i.Workspace,
 		&i.RevisionID,
+		&i.LeftOut,
 		&i.Filled,
 		&i.MovesHead,
 		&i.Output,
@@ -245,7 +247,7 @@ func (q *Queries) FilterLiveSandboxes(ctx context.Context, arg FilterLiveSandbox
 }
 
 const getSandbox = `-- name: GetSandbox :one
-SELECT id, org_id, project, created_by, node, state, end_reason, template, template_digest, runtime, tier, vcpu, memory_mib, disk_mib, metadata, idempotency_key, request_digest, restarts, created_at, expires_at, ended_at, capabilities, network, loans, network_version, created_epoch, image, template_object, build, timeout_seconds, attended_at, on_timeout, idle_seconds, retention_seconds, node_labels, epoch, want_memory, want_stored, target_id, pause_id, pause_reason, pause_kept, pause_stored, paused_at, seconds_left, delete_at, noticed_at, restored, restored_note, origin_id, parent_id, fork_key, fork_index, fork_root, fork_budget, inherit_secrets, workspace_id, workspace, revision_id, filled, moves_head, output, push, push_error, volumes, discard, saving_at, save_error FROM sandboxes WHERE org_id = $1 AND project = $2 AND id = $3
+SELECT id, org_id, project, created_by, node, state, end_reason, template, template_digest, runtime, tier, vcpu, memory_mib, disk_mib, metadata, idempotency_key, request_digest, restarts, created_at, expires_at, ended_at, capabilities, network, loans, network_version, created_epoch, image, template_object, build, timeout_seconds, attended_at, on_timeout, idle_seconds, retention_seconds, node_labels, epoch, want_memory, want_stored, target_id, pause_id, pause_reason, pause_kept, pause_stored, paused_at, seconds_left, delete_at, noticed_at, restored, restored_note, origin_id, parent_id, fork_key, fork_index, fork_root, fork_budget, inherit_secrets, workspace_id, workspace, revision_id, left_out, filled, moves_head, output, push, push_error, volumes, discard, saving_at, save_error FROM sandboxes WHERE org_id = $1 AND project = $2 AND id = $3
 `
 
 type GetSandboxParams struct {
@@ -317,6 +319,7 @@ func (q *Queries) GetSandbox(ctx context.Context, arg GetSandboxParams) (Sandbox
 		&i.WorkspaceID,
 		&i.Workspace,
 		&i.RevisionID,
+		&i.LeftOut,
 		&i.Filled,
 		&i.MovesHead,
 		&i.Output,
@@ -331,7 +334,7 @@ func (q *Queries) GetSandbox(ctx context.Context, arg GetSandboxParams) (Sandbox
 }
 
 const getSandboxByIdempotencyKey = `-- name: GetSandboxByIdempotencyKey :one
-SELECT id, org_id, project, created_by, node, state, end_reason, template, template_digest, runtime, tier, vcpu, memory_mib, disk_mib, metadata, idempotency_key, request_digest, restarts, created_at, expires_at, ended_at, capabilities, network, loans, network_version, created_epoch, image, template_object, build, timeout_seconds, attended_at, on_timeout, idle_seconds, retention_seconds, node_labels, epoch, want_memory, want_stored, target_id, pause_id, pause_reason, pause_kept, pause_stored, paused_at, seconds_left, delete_at, noticed_at, restored, restored_note, origin_id, parent_id, fork_key, fork_index, fork_root, fork_budget, inherit_secrets, workspace_id, workspace, revision_id, filled, moves_head, output, push, push_error, volumes, discard, saving_at, save_error FROM sandboxes WHERE org_id = $1 AND project = $2 AND idempotency_key = $3
+SELECT id, org_id, project, created_by, node, state, end_reason, template, template_digest, runtime, tier, vcpu, memory_mib, disk_mib, metadata, idempotency_key, request_digest, restarts, created_at, expires_at, ended_at, capabilities, network, loans, network_version, created_epoch, image, template_object, build, timeout_seconds, attended_at, on_timeout, idle_seconds, retention_seconds, node_labels, epoch, want_memory, want_stored, target_id, pause_id, pause_reason, pause_kept, pause_stored, paused_at, seconds_left, delete_at, noticed_at, restored, restored_note, origin_id, parent_id, fork_key, fork_index, fork_root, fork_budget, inherit_secrets, workspace_id, workspace, revision_id, left_out, filled, moves_head, output, push, push_error, volumes, discard, saving_at, save_error FROM sandboxes WHERE org_id = $1 AND project = $2 AND idempotency_key = $3
 `
 
 type GetSandboxByIdempotencyKeyParams struct {
@@ -403,6 +406,7 @@ func (q *Queries) GetSandboxByIdempotencyKey(ctx context.Context, arg GetSandbox
 		&i.WorkspaceID,
 		&i.Workspace,
 		&i.RevisionID,
+		&i.LeftOut,
 		&i.Filled,
 		&i.MovesHead,
 		&i.Output,
@@ -417,7 +421,7 @@ func (q *Queries) GetSandboxByIdempotencyKey(ctx context.Context, arg GetSandbox
 }
 
 const getSandboxOnNode = `-- name: GetSandboxOnNode :one
-SELECT id, org_id, project, created_by, node, state, end_reason, template, template_digest, runtime, tier, vcpu, memory_mib, disk_mib, metadata, idempotency_key, request_digest, restarts, created_at, expires_at, ended_at, capabilities, network, loans, network_version, created_epoch, image, template_object, build, timeout_seconds, attended_at, on_timeout, idle_seconds, retention_seconds, node_labels, epoch, want_memory, want_stored, target_id, pause_id, pause_reason, pause_kept, pause_stored, paused_at, seconds_left, delete_at, noticed_at, restored, restored_note, origin_id, parent_id, fork_key, fork_index, fork_root, fork_budget, inherit_secrets, workspace_id, workspace, revision_id, filled, moves_head, output, push, push_error, volumes, discard, saving_at, save_error FROM sandboxes WHERE id = $1 AND node = $2 AND ended_at IS NULL
+SELECT id, org_id, project, created_by, node, state, end_reason, template, template_digest, runtime, tier, vcpu, memory_mib, disk_mib, metadata, idempotency_key, request_digest, restarts, created_at, expires_at, ended_at, capabilities, network, loans, network_version, created_epoch, image, template_object, build, timeout_seconds, attended_at, on_timeout, idle_seconds, retention_seconds, node_labels, epoch, want_memory, want_stored, target_id, pause_id, pause_reason, pause_kept, pause_stored, paused_at, seconds_left, delete_at, noticed_at, restored, restored_note, origin_id, parent_id, fork_key, fork_index, fork_root, fork_budget, inherit_secrets, workspace_id, workspace, revision_id, left_out, filled, moves_head, output, push, push_error, volumes, discard, saving_at, save_error FROM sandboxes WHERE id = $1 AND node = $2 AND ended_at IS NULL
 `
 
 type GetSandboxOnNodeParams struct {
@@ -489,6 +493,7 @@ func (q *Queries) GetSandboxOnNode(ctx context.Context, arg GetSandboxOnNodePara
 		&i.WorkspaceID,
 		&i.Workspace,
 		&i.RevisionID,
+		&i.LeftOut,
 		&i.Filled,
 		&i.MovesHead,
 		&i.Output,
@@ -516,7 +521,7 @@ VALUES ($1, $2, $3, $4, $5, CASE WHEN $6::boolean THEN 'starting' ELSE 'running'
     $35, $36, $37, $38, $39, $40, coalesce($41::jsonb, '[]'))
 ON CONFLICT (org_id, project, idempotency_key) WHERE idempotency_key IS NOT NULL
 DO UPDATE SET restarts = sandboxes.restarts
-RETURNING id, org_id, project, created_by, node, state, end_reason, template, template_digest, runtime, tier, vcpu, memory_mib, disk_mib, metadata, idempotency_key, request_digest, restarts, created_at, expires_at, ended_at, capabilities, network, loans, network_version, created_epoch, image, template_object, build, timeout_seconds, attended_at, on_timeout, idle_seconds, retention_seconds, node_labels, epoch, want_memory, want_stored, target_id, pause_id, pause_reason, pause_kept, pause_stored, paused_at, seconds_left, delete_at, noticed_at, restored, restored_note, origin_id, parent_id, fork_key, fork_index, fork_root, fork_budget, inherit_secrets, workspace_id, workspace, revision_id, filled, moves_head, output, push, push_error, volumes, discard, saving_at, save_error
+RETURNING id, org_id, project, created_by, node, state, end_reason, template, template_digest, runtime, tier, vcpu, memory_mib, disk_mib, metadata, idempotency_key, request_digest, restarts, created_at, expires_at, ended_at, capabilities, network, loans, network_version, created_epoch, image, template_object, build, timeout_seconds, attended_at, on_timeout, idle_seconds, retention_seconds, node_labels, epoch, want_memory, want_stored, target_id, pause_id, pause_reason, pause_kept, pause_stored, paused_at, seconds_left, delete_at, noticed_at, restored, restored_note, origin_id, parent_id, fork_key, fork_index, fork_root, fork_budget, inherit_secrets, workspace_id, workspace, revision_id, left_out, filled, moves_head, output, push, push_error, volumes, discard, saving_at, save_error
 `
 
 type InsertSandboxParams struct {
@@ -669,6 +674,7 @@ func (q *Queries) InsertSandbox(ctx context.Context, arg InsertSandboxParams) (S
 		&i.WorkspaceID,
 		&i.Workspace,
 		&i.RevisionID,
+		&i.LeftOut,
 		&i.Filled,
 		&i.MovesHead,
 		&i.Output,
@@ -720,7 +726,7 @@ func (q *Queries) ListExpiredSandboxes(ctx context.Context, node string) ([]List
 }
 
 const listNodeSandboxes = `-- name: ListNodeSandboxes :many
-SELECT id, org_id, project, state, restarts, epoch, (workspace_id <> '' AND NOT filled)::boolean AS unfilled,
+SELECT id, org_id, project, state, restarts, epoch, parent_id, (workspace_id <> '' AND NOT filled)::boolean AS unfilled,
     (extract(epoch FROM now() - coalesce(attended_at, created_at)))::float8 AS age_seconds
 FROM sandboxes WHERE node = $1 AND ended_at IS NULL AND state <> 'paused'
 `
@@ -732,6 +738,7 @@ type ListNodeSandboxesRow struct {
 	State      string
 	Restarts   int32
 	Epoch      int64
+	ParentID   string
 	Unfilled   bool
 	AgeSeconds float64
 }
@@ -752,6 +759,7 @@ func (q *Queries) ListNodeSandboxes(ctx context.Context, node string) ([]ListNod
 			&i.State,
 			&i.Restarts,
 			&i.Epoch,
+			&i.ParentID,
 			&i.Unfilled,
 			&i.AgeSeconds,
 		); err != nil {
@@ -766,7 +774,7 @@ func (q *Queries) ListNodeSandboxes(ctx context.Context, node string) ([]ListNod
 }
 
 const listSandboxes = `-- name: ListSandboxes :many
-SELECT id, org_id, project, created_by, node, state, end_reason, template, template_digest, runtime, tier, vcpu, memory_mib, disk_mib, metadata, idempotency_key, request_digest, restarts, created_at, expires_at, ended_at, capabilities, network, loans, network_version, created_epoch, image, template_object, build, timeout_seconds, attended_at, on_timeout, idle_seconds, retention_seconds, node_labels, epoch, want_memory, want_stored, target_id, pause_id, pause_reason, pause_kept, pause_stored, paused_at, seconds_left, delete_at, noticed_at, restored, restored_note, origin_id, parent_id, fork_key, fork_index, fork_root, fork_budget, inherit_secrets, workspace_id, workspace, revision_id, filled, moves_head, output, push, push_error, volumes, discard, saving_at, save_error FROM sandboxes
+SELECT id, org_id, project, created_by, node, state, end_reason, template, template_digest, runtime, tier, vcpu, memory_mib, disk_mib, metadata, idempotency_key, request_digest, restarts, created_at, expires_at, ended_at, capabilities, network, loans, network_version, created_epoch, image, template_object, build, timeout_seconds, attended_at, on_timeout, idle_seconds, retention_seconds, node_labels, epoch, want_memory, want_stored, target_id, pause_id, pause_reason, pause_kept, pause_stored, paused_at, seconds_left, delete_at, noticed_at, restored, restored_note, origin_id, parent_id, fork_key, fork_index, fork_root, fork_budget, inherit_secrets, workspace_id, workspace, revision_id, left_out, filled, moves_head, output, push, push_error, volumes, discard, saving_at, save_error FROM sandboxes
 WHERE org_id = $1 AND project = $2
   AND state = ANY ($3::text[])
   AND ($4::text = '' OR template = $4)
@@ -864,6 +872,7 @@ func (q *Queries) ListSandboxes(ctx context.Context, arg ListSandboxesParams) ([
 			&i.WorkspaceID,
 			&i.Workspace,
 			&i.RevisionID,
+			&i.LeftOut,
 			&i.Filled,
 			&i.MovesHead,
 			&i.Output,
@@ -890,7 +899,7 @@ UPDATE sandboxes SET state = 'terminated', ended_at = coalesce(ended_at, now()),
     idempotency_key = CASE end_reason WHEN 'start_failed' THEN NULL ELSE idempotency_key END,
     fork_key = CASE end_reason WHEN 'start_failed' THEN NULL ELSE fork_key END
 WHERE org_id = $1 AND id = $2
-RETURNING id, org_id, project, created_by, node, state, end_reason, template, template_digest, runtime, tier, vcpu, memory_mib, disk_mib, metadata, idempotency_key, request_digest, restarts, created_at, expires_at, ended_at, capabilities, network, loans, network_version, created_epoch, image, template_object, build, timeout_seconds, attended_at, on_timeout, idle_seconds, retention_seconds, node_labels, epoch, want_memory, want_stored, target_id, pause_id, pause_reason, pause_kept, pause_stored, paused_at, seconds_left, delete_at, noticed_at, restored, restored_note, origin_id, parent_id, fork_key, fork_index, fork_root, fork_budget, inherit_secrets, workspace_id, workspace, revision_id, filled, moves_head, output, push, push_error, volumes, discard, saving_at, save_error
+RETURNING id, org_id, project, created_by, node, state, end_reason, template, template_digest, runtime, tier, vcpu, memory_mib, disk_mib, metadata, idempotency_key, request_digest, restarts, created_at, expires_at, ended_at, capabilities, network, loans, network_version, created_epoch, image, template_object, build, timeout_seconds, attended_at, on_timeout, idle_seconds, retention_seconds, node_labels, epoch, want_memory, want_stored, target_id, pause_id, pause_reason, pause_kept, pause_stored, paused_at, seconds_left, delete_at, noticed_at, restored, restored_note, origin_id, parent_id, fork_key, fork_index, fork_root, fork_budget, inherit_secrets, workspace_id, workspace, revision_id, left_out, filled, moves_head, output, push, push_error, volumes, discard, saving_at, save_error
 `
 
 type MarkSandboxTerminatedParams struct {
@@ -962,6 +971,7 @@ func (q *Queries) MarkSandboxTerminated(ctx context.Context, arg MarkSandboxTerm
 		&i.WorkspaceID,
 		&i.Workspace,
 		&i.RevisionID,
+		&i.LeftOut,
 		&i.Filled,
 		&i.MovesHead,
 		&i.Output,
@@ -982,7 +992,7 @@ UPDATE sandboxes SET
     save_error = CASE WHEN $2::boolean AND NOT discard THEN '' ELSE save_error END,
     discard = discard OR $2::boolean
 WHERE org_id = $3 AND project = $4 AND id = $5
-RETURNING id, org_id, project, created_by, node, state, end_reason, template, template_digest, runtime, tier, vcpu, memory_mib, disk_mib, metadata, idempotency_key, request_digest, restarts, created_at, expires_at, ended_at, capabilities, network, loans, network_version, created_epoch, image, template_object, build, timeout_seconds, attended_at, on_timeout, idle_seconds, retention_seconds, node_labels, epoch, want_memory, want_stored, target_id, pause_id, pause_reason, pause_kept, pause_stored, paused_at, seconds_left, delete_at, noticed_at, restored, restored_note, origin_id, parent_id, fork_key, fork_index, fork_root, fork_budget, inherit_secrets, workspace_id, workspace, revision_id, filled, moves_head, output, push, push_error, volumes, discard, saving_at, save_error
+RETURNING id, org_id, project, created_by, node, state, end_reason, template, template_digest, runtime, tier, vcpu, memory_mib, disk_mib, metadata, idempotency_key, request_digest, restarts, created_at, expires_at, ended_at, capabilities, network, loans, network_version, created_epoch, image, template_object, build, timeout_seconds, attended_at, on_timeout, idle_seconds, retention_seconds, node_labels, epoch, want_memory, want_stored, target_id, pause_id, pause_reason, pause_kept, pause_stored, paused_at, seconds_left, delete_at, noticed_at, restored, restored_note, origin_id, parent_id, fork_key, fork_index, fork_root, fork_budget, inherit_secrets, workspace_id, workspace, revision_id, left_out, filled, moves_head, output, push, push_error, volumes, discard, saving_at, save_error
 `
 
 type MarkSandboxTerminatingParams struct {
@@ -1063,6 +1073,7 @@ func (q *Queries) MarkSandboxTerminating(ctx context.Context, arg MarkSandboxTer
 		&i.WorkspaceID,
 		&i.Workspace,
 		&i.RevisionID,
+		&i.LeftOut,
 		&i.Filled,
 		&i.MovesHead,
 		&i.Output,
@@ -1098,7 +1109,7 @@ UPDATE sandboxes SET state = CASE WHEN end_reason = '' AND epoch = 0 THEN $1::te
     expires_at = CASE WHEN end_reason <> '' OR epoch > 0 OR state = $1 OR timeout_seconds IS NULL THEN expires_at
         ELSE now() + make_interval(secs => timeout_seconds + CASE $1 WHEN 'starting' THEN 6 * 3600 ELSE 0 END) END
 WHERE org_id = $4 AND id = $5 AND set_config('synchronous_commit', 'off', true) IS NOT NULL
-RETURNING id, org_id, project, created_by, node, state, end_reason, template, template_digest, runtime, tier, vcpu, memory_mib, disk_mib, metadata, idempotency_key, request_digest, restarts, created_at, expires_at, ended_at, capabilities, network, loans, network_version, created_epoch, image, template_object, build, timeout_seconds, attended_at, on_timeout, idle_seconds, retention_seconds, node_labels, epoch, want_memory, want_stored, target_id, pause_id, pause_reason, pause_kept, pause_stored, paused_at, seconds_left, delete_at, noticed_at, restored, restored_note, origin_id, parent_id, fork_key, fork_index, fork_root, fork_budget, inherit_secrets, workspace_id, workspace, revision_id, filled, moves_head, output, push, push_error, volumes, discard, saving_at, save_error
+RETURNING id, org_id, project, created_by, node, state, end_reason, template, template_digest, runtime, tier, vcpu, memory_mib, disk_mib, metadata, idempotency_key, request_digest, restarts, created_at, expires_at, ended_at, capabilities, network, loans, network_version, created_epoch, image, template_object, build, timeout_seconds, attended_at, on_timeout, idle_seconds, retention_seconds, node_labels, epoch, want_memory, want_stored, target_id, pause_id, pause_reason, pause_kept, pause_stored, paused_at, seconds_left, delete_at, noticed_at, restored, restored_note, origin_id, parent_id, fork_key, fork_index, fork_root, fork_budget, inherit_secrets, workspace_id, workspace, revision_id, left_out, filled, moves_head, output, push, push_error, volumes, discard, saving_at, save_error
 `
 
 type SetSandboxStateParams struct {
@@ -1180,6 +1191,7 @@ func (q *Queries) SetSandboxState(ctx context.Context, arg SetSandboxStateParams
 		&i.WorkspaceID,
 		&i.Workspace,
 		&i.RevisionID,
+		&i.LeftOut,
 		&i.Filled,
 		&i.MovesHead,
 		&i.Output,
@@ -1199,7 +1211,7 @@ UPDATE sandboxes SET timeout_seconds = $1::integer,
     expires_at = CASE WHEN end_reason = '' AND seconds_left IS NULL AND (expires_at > now() OR on_timeout = 'pause')
         THEN now() + make_interval(secs => $1::integer) ELSE expires_at END
 WHERE org_id = $2 AND project = $3 AND id = $4
-RETURNING id, org_id, project, created_by, node, state, end_reason, template, template_digest, runtime, tier, vcpu, memory_mib, disk_mib, metadata, idempotency_key, request_digest, restarts, created_at, expires_at, ended_at, capabilities, network, loans, network_version, created_epoch, image, template_object, build, timeout_seconds, attended_at, on_timeout, idle_seconds, retention_seconds, node_labels, epoch, want_memory, want_stored, target_id, pause_id, pause_reason, pause_kept, pause_stored, paused_at, seconds_left, delete_at, noticed_at, restored, restored_note, origin_id, parent_id, fork_key, fork_index, fork_root, fork_budget, inherit_secrets, workspace_id, workspace, revision_id, filled, moves_head, output, push, push_error, volumes, discard, saving_at, save_error
+RETURNING id, org_id, project, created_by, node, state, end_reason, template, template_digest, runtime, tier, vcpu, memory_mib, disk_mib, metadata, idempotency_key, request_digest, restarts, created_at, expires_at, ended_at, capabilities, network, loans, network_version, created_epoch, image, template_object, build, timeout_seconds, attended_at, on_timeout, idle_seconds, retention_seconds, node_labels, epoch, want_memory, want_stored, target_id, pause_id, pause_reason, pause_kept, pause_stored, paused_at, seconds_left, delete_at, noticed_at, restored, restored_note, origin_id, parent_id, fork_key, fork_index, fork_root, fork_budget, inherit_secrets, workspace_id, workspace, revision_id, left_out, filled, moves_head, output, push, push_error, volumes, discard, saving_at, save_error
 `
 
 type SetSandboxTimeoutParams struct {
@@ -1278,6 +1290,7 @@ func (q *Queries) SetSandboxTimeout(ctx context.Context, arg SetSandboxTimeoutPa
 		&i.WorkspaceID,
 		&i.Workspace,
 		&i.RevisionID,
+		&i.LeftOut,
 		&i.Filled,
 		&i.MovesHead,
 		&i.Output,

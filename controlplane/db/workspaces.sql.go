@@ -326,6 +326,21 @@ func (q *Queries) LockWorkspace(ctx context.Context, arg LockWorkspaceParams) (W
 	return i, err
 }
 
+const pairRevision = `-- name: PairRevision :exec
+UPDATE revisions SET snapshot_id = $3 WHERE org_id = $1 AND id = $2
+`
+
+type PairRevisionParams struct {
+	OrgID      string
+	ID         string
+	SnapshotID *string
+}
+
+func (q *Queries) PairRevision(ctx context.Context, arg PairRevisionParams) error {
+	_, err := q.db.Exec(ctx, pairRevision, arg.OrgID, arg.ID, arg.SnapshotID)
+	return err
+}
+
 const setSandboxFilled = `-- name: SetSandboxFilled :exec
 UPDATE sandboxes SET filled = true WHERE org_id = $1 AND id = $2
 `
@@ -362,25 +377,25 @@ func (q *Queries) SetSandboxPush(ctx context.Context, arg SetSandboxPushParams) 
 }
 
 const setSandboxRevision = `-- name: SetSandboxRevision :exec
-WITH paired AS (UPDATE snapshots n SET revision_id = $1 WHERE n.org_id = $3 AND n.id = $5)
-UPDATE sandboxes s SET revision_id = $1, moves_head = s.moves_head OR $2::boolean WHERE s.org_id = $3 AND s.id = $4
+UPDATE sandboxes SET revision_id = $1, left_out = coalesce($2::text[], '{}'), moves_head = moves_head OR $3::boolean
+WHERE org_id = $4 AND id = $5
 `
 
 type SetSandboxRevisionParams struct {
 	RevisionID string
+	LeftOut    []string
 	MovedHead  bool
 	OrgID      string
 	ID         string
-	SnapshotID *string
 }
 
 func (q *Queries) SetSandboxRevision(ctx context.Context, arg SetSandboxRevisionParams) error {
 	_, err := q.db.Exec(ctx, setSandboxRevision,
 		arg.RevisionID,
+		arg.LeftOut,
 		arg.MovedHead,
 		arg.OrgID,
 		arg.ID,
-		arg.SnapshotID,
 	)
 	return err
 }

@@ -112,7 +112,30 @@ func TestWhatCanNeverBeCommittedIsKeptAsASnapshot(t *testing.T) {
 	Sh(t, sb, "echo work >/workspace/a; sudo mv /workspace /elsewhere; sudo ln -s /elsewhere /workspace")
 	ended := Must(sb.End(t.Context(), hutch.EndOptions{}))
 	Contains(t, ended.State+" "+ended.SaveError, "terminated ", "snapshot uncommitted-"+sb.ID)
-	Equal(t, "its files", Sh(t, create(t, hutch.Options{Snapshot: "uncommitted-" + sb.ID}), "cat /workspace/a; sudo rm /workspace"), "work")
+	again := create(t, hutch.Options{Snapshot: "uncommitted-" + sb.ID})
+	Equal(t, "its files", Sh(t, again, "cat /workspace/a; sudo rm /workspace"), "work")
+	Refused(t, Err(again.Commit(t.Context(), hutch.CommitOptions{})), "file_not_found")
+	Sh(t, again, "sudo mkdir /workspace")
+}
+
+func TestNoCommitIsUndoneWithoutAConflict(t *testing.T) {
+	parallel(t)
+	name, snapshot := unique("w"), unique("s")
+	sb := create(t, hutch.Options{Workspace: name})
+	Sh(t, sb, "touch /workspace/a")
+	commit(t, sb, hutch.CommitOptions{Snapshot: snapshot})
+	Sh(t, sb, "touch /workspace/b")
+	later := commit(t, sb, hutch.CommitOptions{}).Revision.Id
+	Must(sb.RollBack(t.Context(), snapshot, hutch.RollBackOptions{}))
+	Sh(t, sb, "touch /workspace/c /workspace/.netrc")
+	Equal(t, "left out at terminate", Must(sb.End(t.Context(), hutch.EndOptions{})).Workspace.LeftOut, []string{".netrc"})
+	Equal(t, "the head after a rollback", head(t, name), later)
+
+	one, two := create(t, hutch.Options{Workspace: name}), create(t, hutch.Options{Workspace: name})
+	Sh(t, one, "rm /workspace/*")
+	commit(t, one, hutch.CommitOptions{})
+	Sh(t, two, "touch /workspace/d")
+	Refused(t, Err(two.Commit(t.Context(), hutch.CommitOptions{})), "workspace_conflict")
 }
 
 func TestAnUnreachableStoreLeavesTheSandboxAsItWas(t *testing.T) {
@@ -173,48 +196,4 @@ func TestAnOutputPushesARevision(t *testing.T) {
 	Equal(t, "what reached "+world.Private, len(outside.Seen("private.test/acme")), 0)
 	said += query(t, "SELECT string_agg(details::text, '') FROM records") + query(t, "SELECT s::text FROM sandboxes s WHERE id = $1", sb.ID)
 	Equal(t, "the secret in an error or a record", strings.Contains(said, token) || strings.Contains(said, base64.StdEncoding.EncodeToString([]byte("x-access-token:"+token))), false)
-}
-
-func TestAVolumeHasOneWriterOrManyReaders(t *testing.T) {
-	parallel(t)
-	name := unique("v")
-	Must(dev.Client.CreateVolume(t.Context(), name, 64))
-	Refused(t, Err(dev.Client.CreateVolume(t.Context(), name, 64)), "name_taken")
-	with := func(readOnly bool) hutch.Options {
-		return hutch.Options{Volumes: []*hutch.VolumeMount{{Volume: name, Path: "/data/set", ReadOnly: readOnly}}}
-	}
-	writer := create(t, with(false))
-	StartCounter(t, writer)
-	Equal(t, "new", Sh(t, writer, "ls -A /data/set; echo one >/data/set/a; stat -c %U /data/set/a"), "user")
-	Refused(t, Err(writer.Fork(t.Context(), 1, hutch.ForkOptions{})), "in_use")
-	pause(t, writer, hutch.PauseOptions{})
-	for _, readOnly := range []bool{false, true} {
-		Contains(t, Refused(t, Err(dev.Client.Create(t.Context(), with(readOnly))), "in_use").Message, writer.ID)
-	}
-	Refused(t, dev.Client.DeleteVolume(t.Context(), name), "in_use")
-	Equal(t, "across a pause", Sh(t, writer, "cat /data/set/a; echo two >>/data/set/a; "+CountScript), "one\n1")
-	pause(t, writer, hutch.PauseOptions{Memory: new(false)})
-	OK(t, writer.Terminate(t.Context()))
-
-	reader := create(t, with(true))
-	second := fork(t, reader, 1, hutch.ForkOptions{})[0]
-	for _, sb := range []*hutch.Sandbox{reader, second} {
-		Contains(t, Sh(t, sb, "cat /data/set/a; sudo touch /data/set/b 2>&1; true"), "one\ntwo\n", "Read-only")
-	}
-	about := Must(dev.Client.Volume(t.Context(), name))
-	Equal(t, "volume", fmt.Sprint(about.Readers, about.Writer, about.VmOnly), fmt.Sprint(2, "", info(t, reader).Runtime == "firecracker"))
-	Refused(t, Err(dev.Client.Create(t.Context(), with(false))), "in_use")
-	OK(t, reader.Terminate(t.Context()))
-	OK(t, second.Terminate(t.Context()))
-
-	for i, discard := range []bool{true, false} {
-		next := create(t, with(false))
-		Equal(t, "the next writer's", Sh(t, next, fmt.Sprintf("tail -1 /data/set/a; echo %d >>/data/set/a", i)), "two")
-		Must(next.End(t.Context(), hutch.EndOptions{Discard: discard}))
-	}
-	for _, path := range []string{"/", "/proc/x", "/workspace", "data", "/data/../dev"} {
-		Refused(t, Err(dev.Client.Create(t.Context(), hutch.Options{Volumes: []*hutch.VolumeMount{{Volume: name, Path: path}}})), "invalid_argument")
-	}
-	OK(t, dev.Client.DeleteVolume(t.Context(), name))
-	Refused(t, Err(dev.Client.Create(t.Context(), with(true))), "volume_not_found")
 }

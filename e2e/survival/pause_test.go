@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -182,4 +183,28 @@ func TestWorkOutlivesItsNode(t *testing.T) {
 		return len(claims) == 0
 	})
 	Equal(t, "still there", strings.Fields(Sh(t, there, noteAndCount))[0], "work")
+}
+
+func TestForgottenFrozenSandboxesMakeRoom(t *testing.T) {
+	OnOneRuntime(t)
+	parallel(t)
+	c := newCluster(t)
+	OK(t, c.node.Stop())
+	c.startNode("--max-sandboxes", "2", "--pool-size", "0")
+	client := c.clients[0]
+	Eventually(t, "the node is back", func() bool {
+		sb, err := client.Create(t.Context(), small)
+		return err == nil && sb.Terminate(t.Context()) == nil
+	})
+	asked, forgotten := paused(t, client, small, hutch.PauseOptions{}), Must(client.Create(t.Context(), small))
+	StartCounter(t, forgotten)
+	Sh(t, forgotten, "echo work >note")
+	Refused(t, Err(client.Create(t.Context(), small)), "no_capacity")
+	Must(forgotten.SetTimeout(t.Context(), time.Second))
+	Eventually(t, "there is room", func() bool {
+		sb, err := client.Create(t.Context(), small)
+		return err == nil && sb.Terminate(t.Context()) == nil
+	})
+	Equal(t, "kept", Must(forgotten.Info(t.Context())).Pause.Kept, "files")
+	Equal(t, "the forgotten one, and one that was paused on request", Sh(t, forgotten, noteAndCount)+" "+Count(t, asked), "work\ngone 1")
 }

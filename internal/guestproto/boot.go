@@ -57,6 +57,9 @@ type Mount struct {
 	ReadOnly bool   `json:"read_only,omitempty"`
 }
 
+// BootBadMount starts the answer of an agent whose template has something other than a directory at a Mount's path.
+const BootBadMount = "a volume can't be at "
+
 // StagedVolume is where runsc mounts a volume, for the agent to move: the host must not follow a path of the sandbox's.
 func StagedVolume(i int) string { return "/dev/.volume" + strconv.Itoa(i) }
 
@@ -114,6 +117,8 @@ type Boot struct {
 	Build bool `json:"build,omitempty"`
 	// Volumes are a kernel sandbox's RoleVolume descriptors, or a virtual machine's further drives, in order.
 	Volumes []Mount `json:"volumes,omitempty"`
+	// Used means that the disk has been booted before, so that what is in a volume's way is the workload's.
+	Used bool `json:"used,omitempty"`
 	// Seccomp is a BPF program, in the kernel's layout.
 	Seccomp []byte `json:"seccomp"`
 	// CloneKey, as clone3's third and fourth argument, gets that call past the filter.

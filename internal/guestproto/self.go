@@ -20,6 +20,8 @@ type Question struct {
 	ID     string `json:"id"`
 	Method string `json:"method"`
 	Target string `json:"target"`
+	// Inherited means that it was first asked in a sandbox that this one is a copy of.
+	Inherited bool `json:"inherited,omitempty"`
 }
 
 // Answer is an HTTP response.

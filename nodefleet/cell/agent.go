@@ -8,10 +8,12 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"strings"
 	"time"
 
 	"golang.org/x/sys/unix"
 
+	"hutch.dev/hutch/internal/fault"
 	"hutch.dev/hutch/internal/guestproto"
 	"hutch.dev/hutch/nodefleet/box"
 	"hutch.dev/hutch/nodefleet/kernel/cgroup"
@@ -127,6 +129,10 @@ func AwaitReady(ctx context.Context, control Control) error {
 		return errors.New("the agent died while starting")
 	case err != nil:
 		return fmt.Errorf("wait for the agent: %w", err)
+	case strings.Contains(string(answer[:n]), guestproto.BootBadMount):
+		_, rest, _ := strings.Cut(string(answer[:n]), guestproto.BootBadMount)
+		return fault.New(fault.InvalidArgument, "%s%s", guestproto.BootBadMount, strings.ToValidUTF8(rest, "")).
+			Because("The template has something other than a directory there, or on the way.").Remedy("Use another path.")
 	case string(answer[:n]) != guestproto.BootReady:
 		return fmt.Errorf("in the sandbox: %s", answer[:n])
 	}

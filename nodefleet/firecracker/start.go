@@ -89,7 +89,7 @@ func (s *start) boot(ctx context.Context) error {
 	defer control.Close()
 	message := guestproto.Boot{
 		Image: s.spec.Image, MemoryMiB: s.spec.Size.MemoryMiB, DiskMiB: s.spec.Size.DiskMiB, Network: guestNetwork, Build: s.spec.Build,
-		Volumes: s.spec.Mounts(),
+		Volumes: s.spec.Mounts(), Used: !s.spec.Fresh,
 	}
 	for cpu := range int(s.spec.Size.VCPU) {
 		message.CPUs = append(message.CPUs, cpu)

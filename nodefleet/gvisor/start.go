@@ -104,7 +104,7 @@ func (s *start) boot(ctx context.Context, cpus []int) error {
 	defer program.Close()
 	message := guestproto.Boot{
 		Image: s.spec.Image, Identity: cell.Identity(s.spec), MemoryMiB: s.spec.Size.MemoryMiB, DiskMiB: s.spec.Size.DiskMiB,
-		Volumes: s.spec.Mounts(), Seccomp: s.filter, Omit: s.omit,
+		Volumes: s.spec.Mounts(), Used: !s.spec.Fresh, Seccomp: s.filter, Omit: s.omit,
 	}
 	for cpu := range min(int(s.spec.Size.VCPU), len(cpus)) {
 		message.CPUs = append(message.CPUs, cpu)

@@ -112,6 +112,7 @@ func (cs *calls) awaitYoung() {
 const parkedFile = "parked.v1"
 
 func (n *Node) markParked(s *slot) error {
+	s.parked = true
 	return os.WriteFile(filepath.Join(n.boxDir(s.id), parkedFile), nil, 0o600)
 }
 
@@ -164,6 +165,7 @@ func (n *Node) unpark(ctx context.Context, s *slot, parked []*call) error {
 			return err
 		}
 	}
+	s.parked = false
 	return os.RemoveAll(filepath.Join(n.boxDir(s.id), parkedFile))
 }
 

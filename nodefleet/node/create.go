@@ -19,7 +19,7 @@ func startFailed(err error) error {
 		return fault.New(fault.NoCapacity, "the node has no room for a disk of this size").
 			Because("%v.", err).Remedy("Ask for a smaller disk_mib, or terminate unused sandboxes.")
 	}
-	told := []fault.Code{fault.TemplateNotLoaded, fault.TemplateNotReady, fault.ImageInvalid, fault.SnapshotNotLoaded, fault.MemoryUnavailable}
+	told := []fault.Code{fault.TemplateNotLoaded, fault.TemplateNotReady, fault.ImageInvalid, fault.SnapshotNotLoaded, fault.MemoryUnavailable, fault.InvalidArgument}
 	if e := fault.From(err); slices.Contains(told, e.Code) {
 		return e
 	}
@@ -33,7 +33,8 @@ func (n *Node) register(s *sandbox) (earlier *sandbox, err error) {
 	if earlier := n.sandboxes[s.claim.SandboxID]; earlier != nil {
 		return earlier, nil
 	}
-	if len(n.sandboxes) >= n.MaxSandboxes {
+	// A retired one is only passing through, and must not wait for room to have its work saved.
+	if len(n.sandboxes) >= n.MaxSandboxes && !s.claim.Retired {
 		return nil, fault.New(fault.NoCapacity, "the node already runs its %d sandboxes", n.MaxSandboxes)
 	}
 	n.sandboxes[s.claim.SandboxID] = s

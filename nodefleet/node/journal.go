@@ -195,5 +195,6 @@ func (n *Node) thawAbandoned(s *slot) error {
 	if _, err := os.Stat(filepath.Join(n.boxDir(s.id), parkedFile)); err != nil || s.box == nil {
 		return nil
 	}
+	s.parked = true
 	return n.thaw(context.Background(), s, nil)
 }

@@ -43,7 +43,7 @@ func (qs *questions) serve(ctx context.Context, sandboxID string, conn net.Conn)
 	}
 	text := func(s string) string { return strings.ToValidUTF8(s[:min(len(s), 256)], "") }
 	q := &question{
-		message: &nodev1.Question{SandboxId: sandboxID, Id: text(asked.ID), Method: text(asked.Method), Target: text(asked.Target)},
+		message: &nodev1.Question{SandboxId: sandboxID, Id: text(asked.ID), Method: text(asked.Method), Target: text(asked.Target), Inherited: asked.Inherited},
 		answer:  make(chan guestproto.Answer, 1),
 	}
 	if !qs.add(q) {

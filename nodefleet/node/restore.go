@@ -12,6 +12,7 @@ import (
 
 	"hutch.dev/hutch/internal/fault"
 	"hutch.dev/hutch/internal/guestproto"
+	"hutch.dev/hutch/internal/limits"
 	"hutch.dev/hutch/nodefleet/box"
 	"hutch.dev/hutch/nodefleet/egress"
 	"hutch.dev/hutch/nodefleet/saved"
@@ -99,7 +100,7 @@ func (r *restoration) read(ctx context.Context) (err error) {
 func (r *restoration) whyNoMemory(ctx context.Context) string {
 	switch {
 	case r.state.Frozen:
-		return "It was frozen in place, and its host or Hutch has been restarted, or its node lost."
+		return "It was frozen in place, and its node has since been restarted or lost, or needed the room."
 	case r.state.MemoryFit == "":
 		return cmp.Or(r.state.Note, "Only its files were kept.")
 	case r.state.MemoryFit != r.node.info.MemoryFit:
@@ -157,9 +158,14 @@ func (r *restoration) cloneVolumes(ctx context.Context, s *slot) (fresh []string
 		}
 		switch {
 		case !errors.Is(err, fs.ErrNotExist):
-		case v.Snapshot != "":
+		case r.claim.Epoch > 0 && !v.ReadOnly:
+			return nil, fmt.Errorf("the pause lacks its volume: %w", err)
+		case v.Snapshot != "" && !r.claim.Retired:
 			err = n.cloneVolume(ctx, id, v.Snapshot)
 		default:
+			if r.claim.Retired { // Nothing reads it, and it may have been deleted by now.
+				v.SizeMiB = limits.MinDiskMiB
+			}
 			var image *os.File
 			if image, err = n.disks.Create(ctx, id, v.SizeMiB); err == nil {
 				err = image.Close()

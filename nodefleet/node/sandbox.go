@@ -89,6 +89,10 @@ func (s *sandbox) running(ctx context.Context, dying box.Box) (box.Box, error) {
 		if err := s.restart(context.WithoutCancel(ctx)); err != nil {
 			return nil, startFailed(err)
 		}
+	} else if s.slot.parked {
+		if err := s.node.thaw(context.WithoutCancel(ctx), s.slot, nil); err != nil {
+			return nil, guestproto.Broken(err)
+		}
 	}
 	return s.slot.box, s.furnish(ctx)
 }

@@ -81,6 +81,16 @@ func (s *sandbox) save(ctx context.Context, req *nodev1.SaveSandboxRequest) (*st
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	id := s.claim.SandboxID
+	if s.slot != nil {
+		// It may have had no call since the loan, or only under an older Hutch, which kept no note.
+		lent, _ := s.slot.door.Furnishings(ctx, 0)
+		if c := s.claim; lent.Delivers && !c.Handed {
+			c.Handed = true
+			if err := s.setClaim(c); err != nil {
+				return nil, saveFailed(err)
+			}
+		}
+	}
 	switch {
 	case s.slot == nil, s.claim.Retired && (holds || req.Passing):
 		return nil, notHere(id)

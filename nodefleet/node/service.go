@@ -3,9 +3,12 @@ package node
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"net/http"
+	"os"
 	"runtime"
 	"slices"
+	"strings"
 	"time"
 
 	"connectrpc.com/connect"
@@ -88,8 +91,8 @@ func (s service) GetStatus(context.Context, *nodev1.GetStatusRequest) (*nodev1.G
 		MaxSandboxes: int32(s.MaxSandboxes),
 		Templates:    s.builtins(), Scopes: s.cache.Scopes(),
 		MemoryFit: s.info.MemoryFit, Snapshots: s.shelf.Ages(), ShortOfRoom: s.disks.Room() < s.disks.Capacity()/5,
-		TemplateDigests: s.Templates.Digests(),
-		Sandboxes:       map[string]*nodev1.SandboxStatus{},
+		TemplateDigests: s.Templates.Digests(), ShortOfMemory: shortOfMemory(),
+		Sandboxes: map[string]*nodev1.SandboxStatus{},
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -108,4 +111,12 @@ func hostMemoryMiB() int32 {
 	var host unix.Sysinfo_t
 	_ = unix.Sysinfo(&host)
 	return int32(host.Totalram * uint64(host.Unit) / limits.MiB)
+}
+
+func shortOfMemory() bool {
+	meminfo, _ := os.ReadFile("/proc/meminfo")
+	_, rest, _ := strings.Cut(string(meminfo), "MemAvailable:")
+	var availableKiB int64
+	_, err := fmt.Sscan(rest, &availableKiB)
+	return err == nil && availableKiB/limits.KiB < int64(hostMemoryMiB())/10
 }

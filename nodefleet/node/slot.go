@@ -26,8 +26,10 @@ type slot struct {
 	// name is box.Spec's.
 	name    string
 	volumes []volume
-	// offline keeps its box from the network.
+	// offline is a retired sandbox's, whose box has no network.
 	offline bool
+	// parked means that its box has been stopped for a snapshot, and is not known to run again.
+	parked bool
 }
 
 func (n *Node) slotAt(id string) *slot { return &slot{id: id, door: n.egress.NewDoor(n.boxDir(id))} }
@@ -97,6 +99,9 @@ func (n *Node) boot(ctx context.Context, s *slot, spec box.Spec) (err error) {
 			return fmt.Errorf("volume: %w", err)
 		}
 		defer image.Close()
+		if s.offline { // Where nothing of the workload's can be in the way, or lead it into the workspace.
+			v.Path = fmt.Sprint("/dev/shm/volume", i)
+		}
 		spec.Volumes = append(spec.Volumes, box.Volume{Mount: v.Mount, Image: image, ID: volumeID(s.id, i)})
 	}
 	if s.box, err = n.Runtime.Start(ctx, spec); err != nil {
@@ -129,7 +134,7 @@ func (n *Node) stop(s *slot) error {
 		if err := s.box.Stop(); err != nil {
 			return err
 		}
-		s.box = nil
+		s.box, s.parked = nil, false
 	}
 	err := n.disks.Settle(context.Background(), s.id)
 	for i := range s.volumes {

@@ -139,6 +139,9 @@ func noteRisk(s *hutch.Info) {
 }
 
 func notSaved(s *hutch.Info) string {
+	if s.EndedAt != nil {
+		return fmt.Sprintf("%s has ended, and could not be saved as usual: %s", s.Id, plain(s.SaveError))
+	}
 	return fmt.Sprintf("%s is not saved yet: %s\n  Its files are kept, and Hutch tries again. `hutch sandbox rm --discard` gives up.", s.Id, plain(s.SaveError))
 }
 
@@ -150,6 +153,9 @@ func removeCommand() *cobra.Command {
 		RunE: withClient(func(cmd *cobra.Command, client *hutch.Client, ids []string) error {
 			return forEach(ids, func(id string) error {
 				info, err := client.Sandbox(id).End(cmd.Context(), options)
+				for _, path := range info.GetWorkspace().GetLeftOut() {
+					note("%s: left out %s", id, plain(path))
+				}
 				switch w := info.GetWorkspace(); {
 				case info.GetSaveError() != "":
 					return errors.New(notSaved(info))

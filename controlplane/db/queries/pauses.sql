@@ -27,12 +27,15 @@ UPDATE sandboxes SET node = @node, tier = @tier WHERE org_id = @org_id AND id = 
 RETURNING *;
 
 -- Ends a resume, or gives up a pause or a rollback. The latter two pass no restored.
+-- A rollback takes its workspace's base back too, or its next commit would undo later ones without a conflict.
 -- name: RunSandbox :one
 UPDATE sandboxes SET state = 'running', epoch = epoch + CASE WHEN sqlc.narg(restored)::text IS NULL THEN 1 ELSE 0 END, attended_at = now(),
     restored = coalesce(sqlc.narg(restored), restored), restored_note = coalesce(sqlc.narg(note), restored_note),
+    revision_id = coalesce((SELECT n.revision_id FROM snapshots n
+        WHERE n.id = sandboxes.target_id AND n.kind <> 'pause' AND sqlc.narg(restored)::text IS NOT NULL), sandboxes.revision_id),
     pause_id = '', target_id = '', paused_at = NULL, delete_at = NULL, noticed_at = NULL,
     expires_at = now() + make_interval(secs => seconds_left), seconds_left = NULL
-WHERE org_id = @org_id AND id = @id AND epoch = @epoch AND state IN ('pausing', 'resuming')
+WHERE sandboxes.org_id = @org_id AND sandboxes.id = @id AND epoch = @epoch AND state IN ('pausing', 'resuming')
 RETURNING *;
 
 -- name: GiveUpResume :one
@@ -62,6 +65,18 @@ RETURNING *;
 -- name: ListForks :many
 SELECT * FROM sandboxes WHERE org_id = $1 AND parent_id = $2 AND fork_key = $3 ORDER BY fork_index;
 
+-- name: AttendForks :exec
+UPDATE sandboxes SET attended_at = now() WHERE id IN (SELECT s.id FROM sandboxes s
+    WHERE s.org_id = $1 AND s.origin_id = $2 AND s.origin_id <> '' AND s.ended_at IS NULL AND s.state = 'starting' FOR NO KEY UPDATE SKIP LOCKED);
+
+-- The children of one fork, in the order in which they are set running.
+-- name: LockForks :many
+SELECT * FROM sandboxes WHERE org_id = $1 AND origin_id = $2 AND origin_id <> '' AND parent_id <> '' AND ended_at IS NULL
+ORDER BY fork_index FOR NO KEY UPDATE;
+
+-- name: ForgetForkKey :exec
+UPDATE sandboxes SET fork_key = NULL WHERE org_id = $1 AND parent_id = $2 AND fork_key = $3;
+
 -- name: LockForkBudget :one
 SELECT fork_budget FROM sandboxes WHERE org_id = $1 AND id = $2 FOR NO KEY UPDATE;
 
@@ -80,3 +95,18 @@ RETURNING *;
 UPDATE sandboxes SET save_error = CASE WHEN discard THEN save_error ELSE @save_error END, discard = discard OR @saved::boolean
 WHERE org_id = @org_id AND id = @id
 RETURNING *;
+
+-- Undoes an earlier statement's leave not to wait for the disk.
+-- name: CommitDurably :exec
+SELECT set_config('synchronous_commit', NULL, true);
+
+-- Of the sandboxes that a timer has frozen on a node, the one that has been so longest gives up its memory.
+-- name: DropFrozenMemory :one
+WITH oldest AS (
+    UPDATE sandboxes s SET pause_kept = 'files' WHERE s.id = (SELECT o.id FROM sandboxes o JOIN snapshots n ON n.id = o.pause_id
+        WHERE o.node = $1 AND o.ended_at IS NULL AND o.state = 'paused' AND o.pause_reason <> 'requested' AND n.frozen
+        ORDER BY o.paused_at LIMIT 1 FOR NO KEY UPDATE OF o SKIP LOCKED)
+    RETURNING s.pause_id
+)
+UPDATE snapshots SET frozen = false WHERE snapshots.id IN (SELECT pause_id FROM oldest)
+RETURNING sandbox_id;

@@ -75,7 +75,7 @@ RETURNING *;
 -- Only if nothing has happened to it since the reconciler looked.
 -- name: AbandonSandbox :one
 UPDATE sandboxes SET state = 'terminating', end_reason = @reason
-WHERE org_id = @org_id AND id = @id AND state = @state AND epoch = @epoch
+WHERE org_id = @org_id AND id = @id AND state = @state AND epoch = @epoch AND end_reason = ''
 RETURNING *;
 
 -- The idempotency keys of a sandbox that never started are given back, so that a retry can succeed.
@@ -91,7 +91,7 @@ RETURNING *;
 UPDATE sandboxes SET restarts = $3 WHERE org_id = $1 AND id = $2;
 
 -- name: ListNodeSandboxes :many
-SELECT id, org_id, project, state, restarts, epoch, (workspace_id <> '' AND NOT filled)::boolean AS unfilled,
+SELECT id, org_id, project, state, restarts, epoch, parent_id, (workspace_id <> '' AND NOT filled)::boolean AS unfilled,
     (extract(epoch FROM now() - coalesce(attended_at, created_at)))::float8 AS age_seconds
 FROM sandboxes WHERE node = $1 AND ended_at IS NULL AND state <> 'paused';
 

@@ -37,8 +37,11 @@ SELECT * FROM revisions WHERE org_id = @org_id AND workspace_id = @workspace_id 
 ORDER BY created_at DESC, id DESC LIMIT @page_size;
 
 -- name: SetSandboxRevision :exec
-WITH paired AS (UPDATE snapshots n SET revision_id = @revision_id WHERE n.org_id = @org_id AND n.id = sqlc.narg(snapshot_id))
-UPDATE sandboxes s SET revision_id = @revision_id, moves_head = s.moves_head OR @moved_head::boolean WHERE s.org_id = @org_id AND s.id = @id;
+UPDATE sandboxes SET revision_id = @revision_id, left_out = coalesce(@left_out::text[], '{}'), moves_head = moves_head OR @moved_head::boolean
+WHERE org_id = @org_id AND id = @id;
+
+-- name: PairRevision :exec
+UPDATE revisions SET snapshot_id = $3 WHERE org_id = $1 AND id = $2;
 
 -- name: SetSandboxFilled :exec
 UPDATE sandboxes SET filled = true WHERE org_id = $1 AND id = $2;

@@ -67,7 +67,7 @@ func enterRoot(boot *guestproto.Boot, fds []int) error {
 	})
 	s.readOnly("/dev")
 	for i, volume := range boot.Volumes {
-		s.Mkdir(volume.Path)
+		s.MountPoint(volume.Path, boot.Used)
 		s.attach(fds[slices.Index(boot.Files, guestproto.RoleVolume)+i], volume.Path)
 	}
 

@@ -12,6 +12,7 @@ import (
 	"os"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -41,6 +42,8 @@ func Listen() (int, error) {
 type Service struct {
 	// asking has the open connections to the node.
 	asking sync.Map
+	// copies counts how often the sandbox has become a copy.
+	copies atomic.Int64
 }
 
 // Serve returns at once.
@@ -69,7 +72,10 @@ func Serve(listener int) *Service {
 
 // AskAgain is for a sandbox that has been restored, whose connections lead nowhere. That is how the request that
 // forked it comes to be answered in the child too.
-func (s *Service) AskAgain() {
+func (s *Service) AskAgain(renewal *guestproto.Renewal) {
+	if renewal != nil && renewal.Former != "" {
+		s.copies.Add(1)
+	}
 	for conn := range s.asking.Range {
 		conn.(*os.File).Close()
 	}
@@ -83,13 +89,13 @@ func (s *Service) answer(conn *os.File) {
 	request := append(strings.Fields(head.Text()), "", "")
 	for head.Scan() && head.Text() != "" {
 	}
-	id := make([]byte, 16)
+	id, asker := make([]byte, 16), s.copies.Load()
 	_, err := unix.Getrandom(id, 0)
 	question := guestproto.Question{ID: hex.EncodeToString(id), Method: request[0], Target: request[1]}
 	var answer guestproto.Answer
 	for try := 0; err == nil && answer.Status == 0 && try < tries; try++ {
 		time.Sleep(time.Duration(min(try*try, 400)) * time.Millisecond)
-		answer = s.ask(question)
+		answer = s.ask(question, asker)
 	}
 	if answer.Status == 0 {
 		answer.Status = 503
@@ -101,7 +107,7 @@ func (s *Service) answer(conn *os.File) {
 }
 
 // ask returns no status if it got no answer.
-func (s *Service) ask(question guestproto.Question) (answer guestproto.Answer) {
+func (s *Service) ask(question guestproto.Question, asker int64) (answer guestproto.Answer) {
 	fd, err := unix.Socket(unix.AF_INET, unix.SOCK_STREAM|unix.SOCK_NONBLOCK|unix.SOCK_CLOEXEC, 0)
 	if err != nil {
 		return answer
@@ -112,6 +118,7 @@ func (s *Service) ask(question guestproto.Question) (answer guestproto.Answer) {
 	defer conn.Close()
 	s.asking.Store(conn, nil)
 	defer s.asking.Delete(conn)
+	question.Inherited = s.copies.Load() != asker
 	_ = conn.SetDeadline(time.Now().Add(guestproto.QuestionPatience))
 	if _, err := conn.Write(guestproto.AppendJSON(nil, guestproto.KindRequest, question)); err != nil {
 		return answer

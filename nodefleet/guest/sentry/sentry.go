@@ -48,7 +48,7 @@ func Run() error {
 	agent := guest.New(config, guest.WithAccept(receiveCall), guest.WithParking(flush), guest.WithRetired(func() error { return flush(true) }),
 		guest.WithHandler(guestproto.OpSync, func(*call.Call) error { return flush(true) }),
 		guest.WithHandler(guestproto.OpRenew, func(in *call.Call) error {
-			defer own.AskAgain()
+			defer own.AskAgain(in.Renewal)
 			return setup.Renew(in, nil)
 		}))
 	if err := setup.Report(guestproto.FDBoot, nil); err != nil {
@@ -143,7 +143,7 @@ func mount(boot *guestproto.Boot) error {
 	s.Mount("tmpfs", "/dev/shm", unix.MS_NOSUID|unix.MS_NODEV, fmt.Sprintf("mode=1777,size=%d", int(limits.SharedMemoryMiB(boot.MemoryMiB))*limits.MiB))
 	for i, volume := range boot.Volumes {
 		staged := guestproto.StagedVolume(i)
-		s.Mkdir(volume.Path)
+		s.MountPoint(volume.Path, boot.Used)
 		s.Do(volume.Path, func() error {
 			return errors.Join(unix.Mount(staged, volume.Path, "", unix.MS_BIND, ""), unix.Unmount(staged, 0), unix.Rmdir(staged))
 		})

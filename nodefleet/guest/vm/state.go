@@ -11,14 +11,14 @@ import (
 )
 
 // mountVolumes mounts the drives that follow the template's and the disk.
-func (m *machine) mountVolumes() error {
+func (m *machine) mountVolumes(used bool) error {
 	var s setup.Steps
 	for i, volume := range m.volumes {
 		flags := uintptr(unix.MS_NOATIME | unix.MS_NODEV)
 		if volume.ReadOnly {
 			flags |= unix.MS_RDONLY
 		}
-		s.Mkdir(volume.Path)
+		s.MountPoint(volume.Path, used)
 		s.Do(volume.Path, func() error {
 			return unix.Mount("/dev/vd"+string(rune('c'+i)), volume.Path, "ext4", flags, "errors=remount-ro,noinit_itable,commit=1")
 		})

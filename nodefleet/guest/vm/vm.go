@@ -46,7 +46,7 @@ func Run() error {
 	}
 	own := self.Serve(m.self)
 	renew := func(in *call.Call) error {
-		defer own.AskAgain()
+		defer own.AskAgain(in.Renewal)
 		return setup.Renew(in, renewKernel)
 	}
 	agent := guest.New(m.config, guest.WithParking(m.standStill), guest.WithRetired(m.closeVolumes),
@@ -143,7 +143,7 @@ func enter(control int) (m machine, err error) {
 		return err
 	})
 	s.Do("mounts", func() error { return mountSystem(boot.MemoryMiB) })
-	s.Do("volumes", m.mountVolumes)
+	s.Do("volumes", func() error { return m.mountVolumes(boot.Used) })
 	s.Do("own socket", func() (err error) {
 		m.self, err = self.Listen()
 		return err

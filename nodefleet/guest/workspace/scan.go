@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"hutch.dev/hutch/internal/fault"
 	"hutch.dev/hutch/internal/guestproto"
 	"hutch.dev/hutch/internal/limits"
 	"hutch.dev/hutch/internal/tree"
@@ -25,7 +26,8 @@ func (s *Service) Scan(in *call.Call) error {
 	if err != nil {
 		return err
 	} else if t == nil {
-		return tree.NewEncoder(in).Close()
+		return fault.New(fault.FileNotFound, "there is no %s", in.Path).
+			Because("It has been moved or removed.").Remedy("Put it back. To commit an empty workspace, make an empty directory.")
 	}
 	defer t.close()
 	if s.hashes.round++; in.Thorough {

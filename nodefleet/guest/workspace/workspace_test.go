@@ -44,7 +44,7 @@ func TestOnlyPlainFilesBelowTheDirectoryAreRead(t *testing.T) {
 	}
 }
 
-func TestTheTopIsADirectoryOrMissing(t *testing.T) {
+func TestTheTopIsADirectory(t *testing.T) {
 	dir, s := t.TempDir(), newService()
 	write(dir, "real/kept", "file")
 	must(0, os.Symlink("real", dir+"/link"))
@@ -54,8 +54,10 @@ func TestTheTopIsADirectoryOrMissing(t *testing.T) {
 			t.Errorf("%s: %v; %v", name, err, fillErr)
 		}
 	}
-	if got := fmt.Sprint(scanned(dir+"/real"), scanned(dir+"/missing"), fetch(dir+"/missing", "a")); got != "[kept] [][] [][gone]" {
+	if got := fmt.Sprint(scanned(dir+"/real"), fetch(dir+"/missing", "a")); got != "[kept] [][gone]" {
 		t.Error(got)
+	} else if _, _, err := scan(s, dir+"/missing", false); !fault.Is(err, fault.FileNotFound) {
+		t.Error(err)
 	} else if err := fill(s, dir+"/missing", filling(file("a", 0o644, 1))); err != nil || scanned(dir+"/missing") != "[a] []" {
 		t.Error(err)
 	}

@@ -229,8 +229,10 @@ type AttachedWorkspace struct {
 	Revision string     `protobuf:"bytes,2,opt,name=revision,proto3" json:"revision,omitempty"`
 	Output   *GitOutput `protobuf:"bytes,3,opt,name=output,proto3" json:"output,omitempty"`
 	// Once it has ended: the output's push, or why that failed.
-	Push          *Push  `protobuf:"bytes,4,opt,name=push,proto3" json:"push,omitempty"`
-	PushError     string `protobuf:"bytes,5,opt,name=push_error,json=pushError,proto3" json:"push_error,omitempty"`
+	Push      *Push  `protobuf:"bytes,4,opt,name=push,proto3" json:"push,omitempty"`
+	PushError string `protobuf:"bytes,5,opt,name=push_error,json=pushError,proto3" json:"push_error,omitempty"`
+	// The first 100 paths that its last commit left out, also at terminate.
+	LeftOut       []string `protobuf:"bytes,6,rep,name=left_out,json=leftOut,proto3" json:"left_out,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -298,6 +300,13 @@ func (x *AttachedWorkspace) GetPushError() string {
 		return x.PushError
 	}
 	return ""
+}
+
+func (x *AttachedWorkspace) GetLeftOut() []string {
+	if x != nil {
+		return x.LeftOut
+	}
+	return nil
 }
 
 type GitOutput struct {
@@ -1521,14 +1530,15 @@ const file_hutch_v1_workspace_proto_rawDesc = "" +
 	"\bleft_out\x18\n" +
 	" \x03(\tR\aleftOut\x129\n" +
 	"\n" +
-	"created_at\x18\v \x01(\v2\x1a.google.protobuf.TimestampR\tcreatedAt\"\xb3\x01\n" +
+	"created_at\x18\v \x01(\v2\x1a.google.protobuf.TimestampR\tcreatedAt\"\xce\x01\n" +
 	"\x11AttachedWorkspace\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1a\n" +
 	"\brevision\x18\x02 \x01(\tR\brevision\x12+\n" +
 	"\x06output\x18\x03 \x01(\v2\x13.hutch.v1.GitOutputR\x06output\x12\"\n" +
 	"\x04push\x18\x04 \x01(\v2\x0e.hutch.v1.PushR\x04push\x12\x1d\n" +
 	"\n" +
-	"push_error\x18\x05 \x01(\tR\tpushError\"g\n" +
+	"push_error\x18\x05 \x01(\tR\tpushError\x12\x19\n" +
+	"\bleft_out\x18\x06 \x03(\tR\aleftOut\"g\n" +
 	"\tGitOutput\x12\x16\n" +
 	"\x06remote\x18\x01 \x01(\tR\x06remote\x12\x16\n" +
 	"\x06branch\x18\x02 \x01(\tR\x06branch\x12\x16\n" +

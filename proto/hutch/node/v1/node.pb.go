@@ -954,6 +954,7 @@ type Question struct {
 	Id            string `protobuf:"bytes,2,opt,name=id,proto3" json:"id,omitempty"`
 	Method        string `protobuf:"bytes,3,opt,name=method,proto3" json:"method,omitempty"`
 	Target        string `protobuf:"bytes,4,opt,name=target,proto3" json:"target,omitempty"`
+	Inherited     bool   `protobuf:"varint,5,opt,name=inherited,proto3" json:"inherited,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1014,6 +1015,13 @@ func (x *Question) GetTarget() string {
 		return x.Target
 	}
 	return ""
+}
+
+func (x *Question) GetInherited() bool {
+	if x != nil {
+		return x.Inherited
+	}
+	return false
 }
 
 type AnswerQuestionRequest struct {
@@ -1624,8 +1632,10 @@ type GetStatusResponse struct {
 	ShortOfRoom bool `protobuf:"varint,12,opt,name=short_of_room,json=shortOfRoom,proto3" json:"short_of_room,omitempty"`
 	// Of all the built-in templates that it has, earlier builds included.
 	TemplateDigests []string `protobuf:"bytes,13,rep,name=template_digests,json=templateDigests,proto3" json:"template_digests,omitempty"`
-	unknownFields   protoimpl.UnknownFields
-	sizeCache       protoimpl.SizeCache
+	// Under a tenth of its host's is available.
+	ShortOfMemory bool `protobuf:"varint,14,opt,name=short_of_memory,json=shortOfMemory,proto3" json:"short_of_memory,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *GetStatusResponse) Reset() {
@@ -1747,6 +1757,13 @@ func (x *GetStatusResponse) GetTemplateDigests() []string {
 		return x.TemplateDigests
 	}
 	return nil
+}
+
+func (x *GetStatusResponse) GetShortOfMemory() bool {
+	if x != nil {
+		return x.ShortOfMemory
+	}
+	return false
 }
 
 type SandboxStatus struct {
@@ -2612,13 +2629,14 @@ const file_hutch_node_v1_node_proto_rawDesc = "" +
 	"\x13DropSnapshotRequest\x12\x1f\n" +
 	"\vsnapshot_id\x18\x01 \x01(\tR\n" +
 	"snapshotId\"\x16\n" +
-	"\x14DropSnapshotResponse\"i\n" +
+	"\x14DropSnapshotResponse\"\x87\x01\n" +
 	"\bQuestion\x12\x1d\n" +
 	"\n" +
 	"sandbox_id\x18\x01 \x01(\tR\tsandboxId\x12\x0e\n" +
 	"\x02id\x18\x02 \x01(\tR\x02id\x12\x16\n" +
 	"\x06method\x18\x03 \x01(\tR\x06method\x12\x16\n" +
-	"\x06target\x18\x04 \x01(\tR\x06target\"x\n" +
+	"\x06target\x18\x04 \x01(\tR\x06target\x12\x1c\n" +
+	"\tinherited\x18\x05 \x01(\bR\tinherited\"x\n" +
 	"\x15AnswerQuestionRequest\x123\n" +
 	"\bquestion\x18\x01 \x01(\v2\x17.hutch.node.v1.QuestionR\bquestion\x12\x16\n" +
 	"\x06status\x18\x02 \x01(\x05R\x06status\x12\x12\n" +
@@ -2652,7 +2670,7 @@ const file_hutch_node_v1_node_proto_rawDesc = "" +
 	"\x05epoch\x18\x02 \x01(\x03H\x00R\x05epoch\x88\x01\x01B\b\n" +
 	"\x06_epoch\"\x18\n" +
 	"\x16DestroySandboxResponse\"\x12\n" +
-	"\x10GetStatusRequest\"\x88\x06\n" +
+	"\x10GetStatusRequest\"\xb0\x06\n" +
 	"\x11GetStatusResponse\x12\x18\n" +
 	"\aruntime\x18\x01 \x01(\tR\aruntime\x12\x12\n" +
 	"\x04tier\x18\x02 \x01(\tR\x04tier\x12\x12\n" +
@@ -2669,7 +2687,8 @@ const file_hutch_node_v1_node_proto_rawDesc = "" +
 	" \x01(\tR\tmemoryFit\x12M\n" +
 	"\tsnapshots\x18\v \x03(\v2/.hutch.node.v1.GetStatusResponse.SnapshotsEntryR\tsnapshots\x12\"\n" +
 	"\rshort_of_room\x18\f \x01(\bR\vshortOfRoom\x12)\n" +
-	"\x10template_digests\x18\r \x03(\tR\x0ftemplateDigests\x1a<\n" +
+	"\x10template_digests\x18\r \x03(\tR\x0ftemplateDigests\x12&\n" +
+	"\x0fshort_of_memory\x18\x0e \x01(\bR\rshortOfMemory\x1a<\n" +
 	"\x0eTemplatesEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1aZ\n" +

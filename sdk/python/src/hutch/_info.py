@@ -134,7 +134,11 @@ def warn_of_deletion(info: SandboxInfo) -> SandboxInfo:
 
 def warn_of_unsaved_work(info: SandboxInfo) -> SandboxInfo:
     # Quoted, as a guest or a git remote may have written part of either.
-    if info.save_error:
+    if info.workspace and info.workspace.left_out:
+        _warn(f"the workspace of the sandbox {info.id} is committed without {list(info.workspace.left_out)!r}")
+    if info.save_error and info.state == "terminated":
+        _warn(f"the sandbox {info.id} has ended, and could not be saved as usual: {info.save_error!r}")
+    elif info.save_error:
         _warn(
             f"the sandbox {info.id} is not saved yet, so its files are kept and Hutch tries again: {info.save_error!r}"
         )

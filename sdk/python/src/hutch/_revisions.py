@@ -131,6 +131,8 @@ class AttachedWorkspace:
     push: Push | None
     """Once the sandbox has ended: the output's push, or else why that failed."""
     push_error: str | None
+    left_out: tuple[str, ...]
+    """The paths that its last commit left out, also at terminate."""
 
     @classmethod
     def _parse(cls, m: Message) -> AttachedWorkspace:
@@ -140,4 +142,5 @@ class AttachedWorkspace:
             output=GitOutput._parse(m["output"]) if "output" in m else None,
             push=Push._parse(m["push"]) if "push" in m else None,
             push_error=m["pushError"] or None,
+            left_out=tuple(m["leftOut"]),
         )
