@@ -84,6 +84,8 @@ func Mount(router chi.Router, config Config) {
 	router.Get(controlplane.OAuthCallback, c.page("Secrets", c.signedIn(c.finishConnecting)))
 	router.Get("/placement", c.page("Placement", c.signedIn(c.placement)))
 	router.Post("/placement", c.page("Placement", c.signedIn(c.setMinTier)))
+	c.mountAudit(router)
+	c.mountSink(router)
 
 	for _, p := range []credentialPages{
 		{c, controlplane.KindKey, "/keys", "API keys", controlplane.KeysManage},
@@ -96,7 +98,7 @@ func Mount(router chi.Router, config Config) {
 }
 
 var headers = map[string]string{
-	"Content-Security-Policy": "default-src 'none'; style-src 'self'; script-src 'self'; img-src 'self'; " +
+	"Content-Security-Policy": "default-src 'none'; style-src 'self'; script-src 'self'; img-src 'self'; connect-src 'self'; " +
 		"form-action 'self'; base-uri 'none'; frame-ancestors 'none'",
 	"X-Content-Type-Options": "nosniff",
 	// Keeps the set-up link's token from other sites, while forms still send their Origin.

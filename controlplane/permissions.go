@@ -24,7 +24,14 @@ const (
 	TemplatesRead  Permission = "templates.read"
 	TemplatesWrite Permission = "templates.write"
 	// SecretsManage widens a secret's policy, which is as good as reading it.
-	SecretsManage Permission = "secrets.manage"
+	SecretsManage   Permission = "secrets.manage"
+	PolicyRead      Permission = "policy.read"
+	PolicyManage    Permission = "policy.manage"
+	ApprovalsRead   Permission = "approvals.read"
+	ApprovalsDecide Permission = "approvals.decide"
+	AuditRead       Permission = "audit.read"
+	// AuditManage sets the trail's retention and its sinks.
+	AuditManage Permission = "audit.manage"
 
 	// No role or scope grants these two.
 	accountEnter Permission = "account.enter" // Of someone who has just proved who they are.
@@ -36,16 +43,16 @@ var (
 	AgentPermissions = []Permission{
 		SandboxRead, SandboxCreate, SandboxManage, ProcessRead, ProcessExec, FilesRead, FilesWrite, SecretsRead, SecretsWrite, TemplatesRead, TemplatesWrite,
 	}
-	memberPermissions = append(slices.Clone(AgentPermissions), KeysRead, KeysManage, TokensManage)
+	memberPermissions = append(slices.Clone(AgentPermissions), KeysRead, KeysManage, TokensManage, PolicyRead, ApprovalsRead, ApprovalsDecide)
 	// AllPermissions are all that a personal token can have.
-	AllPermissions = append(slices.Clone(memberPermissions), OrgManage, SecretsManage)
+	AllPermissions = append(slices.Clone(memberPermissions), OrgManage, SecretsManage, PolicyManage, AuditRead, AuditManage)
 
 	// An unknown role has nothing.
 	rolePermissions = map[string][]Permission{
 		"owner":   AllPermissions,
 		"admin":   AllPermissions,
 		"member":  memberPermissions,
-		"viewer":  {SandboxRead, KeysRead, TokensManage},
+		"viewer":  {SandboxRead, KeysRead, TokensManage, PolicyRead},
 		"billing": {TokensManage},
 	}
 )

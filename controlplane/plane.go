@@ -50,19 +50,21 @@ type Config struct {
 	Store store.Backend
 	// Mirrors are asked before the registries that they stand for.
 	Mirrors []image.Mirror
+	Mail    MailConfig
 }
 
 // Plane is one replica of the control plane.
 type Plane struct {
-	config   Config
-	pool     *pgxpool.Pool
-	queries  *db.Queries
-	fleet    *fleet.Fleet
-	listing  sync.Mutex
-	actors   actorCache
-	outcomes *outcomeWriter
-	vault    *vault.Vault
-	policies policyCache
+	config     Config
+	pool       *pgxpool.Pool
+	queries    *db.Queries
+	fleet      *fleet.Fleet
+	listing    sync.Mutex
+	actors     actorCache
+	outcomes   *outcomeWriter
+	vault      *vault.Vault
+	policies   policyCache
+	governance governance
 
 	store  *store.Store
 	puller *image.Puller

@@ -42,6 +42,8 @@ func (p *Plane) Run(ctx context.Context, repair bool) {
 		stop context.CancelFunc
 	}
 	if repair {
+		watchers.Go(func() { p.runAudit(ctx) })
+		watchers.Go(func() { p.runSinks(ctx) })
 		refreshes, deletions := newRepairs(repairsAtOnce), newRepairs(repairsAtOnce)
 		watchers.Go(func() {
 			p.every(ctx, compareEvery, "enforce retention", func() error { return p.enforceRetention(ctx, deletions) })

@@ -93,6 +93,9 @@ func (g *gateway) mountRPC(r chi.Router) {
 	unary(m, api.CredentialServiceCreateCredentialProcedure, p.CreateCredential)
 	unary(m, api.CredentialServiceListCredentialsProcedure, p.ListCredentials)
 	unary(m, api.CredentialServiceRevokeCredentialProcedure, p.RevokeCredential)
+
+	m.mountAudit()
+	m.mountSink()
 }
 
 type mounter struct {

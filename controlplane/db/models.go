@@ -145,6 +145,7 @@ type Sandbox struct {
 	Discard          bool
 	SavingAt         *time.Time
 	SaveError        string
+	Lineage          []string
 }
 
 type Secret struct {

@@ -11,22 +11,29 @@ import (
 )
 
 const insertRecord = `-- name: InsertRecord :exec
-INSERT INTO records (org_id, project, request_id, at, actor_kind, actor_id, account_id, action, sandbox_id, outcome, details)
-VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11)
+INSERT INTO records (org_id, project, request_id, at, actor_kind, actor_id, account_id, action, sandbox_id, outcome, details,
+    delegation, tier, rule, policies, approval_id)
+VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11,
+    coalesce($12::text[], '{}'), $13, $14, coalesce($15::text[], '{}'), $16)
 `
 
 type InsertRecordParams struct {
-	OrgID     string
-	Project   string
-	RequestID string
-	At        time.Time
-	ActorKind string
-	ActorID   string
-	AccountID string
-	Action    string
-	SandboxID string
-	Outcome   string
-	Details   []byte
+	OrgID      string
+	Project    string
+	RequestID  string
+	At         time.Time
+	ActorKind  string
+	ActorID    string
+	AccountID  string
+	Action     string
+	SandboxID  string
+	Outcome    string
+	Details    []byte
+	Delegation []string
+	Tier       string
+	Rule       string
+	Policies   []string
+	ApprovalID string
 }
 
 func (q *Queries) InsertRecord(ctx context.Context, arg InsertRecordParams) error {
@@ -42,6 +49,11 @@ func (q *Queries) InsertRecord(ctx context.Context, arg InsertRecordParams) erro
 		arg.SandboxID,
 		arg.Outcome,
 		arg.Details,
+		arg.Delegation,
+		arg.Tier,
+		arg.Rule,
+		arg.Policies,
+		arg.ApprovalID,
 	)
 	return err
 }

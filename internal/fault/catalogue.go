@@ -61,6 +61,19 @@ const (
 	SecretNotReady   Code = "secret_not_ready"
 	OAuthFailed      Code = "oauth_failed"
 
+	PolicyInvalid    Code = "policy_invalid"
+	PolicyConflict   Code = "policy_conflict"
+	PolicyNotFound   Code = "policy_not_found"
+	PolicyBlocked    Code = "policy_blocked"
+	ApprovalPending  Code = "approval_pending"
+	ApprovalRejected Code = "approval_rejected"
+	ApprovalTimedOut Code = "approval_timed_out"
+	ApprovalDecided  Code = "approval_decided"
+	ApprovalNotFound Code = "approval_not_found"
+	AuditBroken      Code = "audit_broken"
+	SinkNotFound     Code = "sink_not_found"
+	SinkFailed       Code = "sink_failed"
+
 	CommandNotFound  Code = "command_not_found"
 	CommandNotRun    Code = "command_not_executable"
 	ProcessNotFound  Code = "process_not_found"
@@ -149,7 +162,7 @@ var catalogue = map[Code]Entry{
 	SaveFailed:        {"unavailable", "The node could not save the sandbox, which is as it was.", retry, false},
 	SnapshotNotLoaded: {"unavailable", "The node has no sound copy of the snapshot, and the store has none yet.", retry, false},
 	SnapshotNotFound:  {"not_found", "The project has no snapshot of that name or id.", "Use one that `hutch snapshot ls` lists.", false},
-	NameTaken:         {"already_exists", "The project has a snapshot, a workspace or a volume of that name.", "Use another name, or delete that one.", false},
+	NameTaken:         {"already_exists", "There is a snapshot, a workspace, a volume or a sink of that name.", "Use another name, or delete that one.", false},
 	InUse: {"failed_precondition", "A sandbox has the volume or the workspace. Paused ones count.",
 		"Terminate that sandbox, or wait for it.", false},
 	WorkspaceNotFound: {"not_found", "The project has no workspace of that name, or the sandbox has none.",
@@ -188,6 +201,21 @@ var catalogue = map[Code]Entry{
 		"Have an owner or an admin connect it in the console.", false},
 	OAuthFailed: {"failed_precondition", "The OAuth provider refused, or could not be reached.",
 		"Check the secret's OAuth settings, and try again.", false},
+
+	PolicyInvalid: {"invalid_argument", "The policy can't be read, or has a rule that could never be enforced. The one in force stays.",
+		"Correct the line that the message names. docs/policy.md has the format.", false},
+	PolicyConflict: {"aborted", "Someone has applied another version since this one was read. That one stays.", "Read it, and apply the change again.", false},
+	PolicyNotFound: {"not_found", "The policy has no such version.", "Use one that `hutch policy history` lists.", false},
+	PolicyBlocked:  {"permission_denied", "A policy blocks the action.", "Do without it, or ask an owner or an admin to change the rule.", false},
+	ApprovalPending: {"failed_precondition", "A policy has the action wait for a person. Nothing has happened yet.",
+		"Wait for the approval with GetApproval, and then repeat the call exactly.", false},
+	ApprovalRejected: {"permission_denied", "A person rejected the action.", "Don't repeat it. Act on the reason that was given.", false},
+	ApprovalTimedOut: {"permission_denied", "Nobody decided on the action in time.", "Repeat the call to ask again.", false},
+	ApprovalDecided:  {"aborted", "The request has been decided, or has timed out.", "Look at it to see how it ended.", false},
+	ApprovalNotFound: {"not_found", "The project has no such request, or it is another credential's.", "Use one that `hutch approvals ls` lists.", false},
+	AuditBroken:      {"data_loss", "A record of the audit trail is modified, missing or out of order.", "Compare it with a sink's copy, and tell the operator.", false},
+	SinkNotFound:     {"not_found", "The org has no sink of that name.", "Use one that `hutch sink ls` lists.", false},
+	SinkFailed:       {"failed_precondition", "The sink refused, can't be reached, or has an address that is closed to the org.", "Check its address and its credential.", false},
 
 	CommandNotFound: {"not_found", "The program is not in the sandbox, or not on its PATH.",
 		"Check the name, or install it. To use shell syntax, pass a shell string instead of argv.", true},

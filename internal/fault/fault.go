@@ -12,6 +12,8 @@ type Error struct {
 	Message     string `json:"message"`
 	Cause       string `json:"cause"`
 	Remediation string `json:"remediation"`
+	// ApprovalID is set when the call waits for a person, or one has refused it.
+	ApprovalID string `json:"approval_id,omitempty"`
 
 	private error
 }

@@ -6,6 +6,8 @@ import (
 	"encoding/json"
 	"fmt"
 	"time"
+
+	"hutch.dev/hutch/internal/policy"
 )
 
 // Version is that of the encoding: one JSON object a line.
@@ -53,6 +55,14 @@ type Record struct {
 	Rule          string `json:"rule"`
 	BytesSent     int64  `json:"bytes_sent"`
 	BytesReceived int64  `json:"bytes_received"`
+
+	// Actions are what a policy sees of it, the most telling first, without any query. A DNS query has none.
+	Actions []policy.Action `json:"actions,omitempty"`
+	// These are the decision, where the sandbox is under a policy.
+	Tier       string   `json:"tier,omitempty"`
+	PolicyRule string   `json:"policy_rule,omitempty"`
+	Policies   []string `json:"policies,omitempty"`
+	ApprovalID string   `json:"approval_id,omitempty"`
 }
 
 // Line returns the record's encoding.

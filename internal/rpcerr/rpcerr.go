@@ -21,7 +21,7 @@ func Encode(e *fault.Error, requestID string) *connect.Error {
 	out := connect.NewError(code, errors.New(message))
 	detail, err := connect.NewErrorDetail(&hutchv1.ErrorInfo{
 		Code: string(e.Code), Message: message, Cause: strings.ToValidUTF8(e.Cause, "\uFFFD"),
-		Remediation: e.Remediation, Retryable: entry.Retryable(), RequestId: requestID,
+		Remediation: e.Remediation, Retryable: entry.Retryable(), RequestId: requestID, ApprovalId: e.ApprovalID,
 	})
 	if err == nil {
 		out.AddDetail(detail)

@@ -49,6 +49,10 @@ type Client struct {
 	snapshots   api.SnapshotServiceClient
 	workspaces  api.WorkspaceServiceClient
 	volumes     api.VolumeServiceClient
+	policies    api.PolicyServiceClient
+	approvals   api.ApprovalServiceClient
+	audit       api.AuditServiceClient
+	sinks       api.SinkServiceClient
 }
 
 // NewClient returns a client. It makes no call.
@@ -74,7 +78,9 @@ func NewClient(config Config) (*Client, error) {
 		placement: api.NewPlacementServiceClient(h, base, plain), network: api.NewNetworkServiceClient(h, base, plain),
 		secrets: api.NewSecretServiceClient(h, base, plain), templates: api.NewTemplateServiceClient(h, base, plain),
 		snapshots: api.NewSnapshotServiceClient(h, base, plain), workspaces: api.NewWorkspaceServiceClient(h, base, plain),
-		volumes: api.NewVolumeServiceClient(h, base, plain),
+		volumes: api.NewVolumeServiceClient(h, base, plain), policies: api.NewPolicyServiceClient(h, base, plain),
+		approvals: api.NewApprovalServiceClient(h, base, plain), audit: api.NewAuditServiceClient(h, base, plain),
+		sinks: api.NewSinkServiceClient(h, base, plain),
 	}, nil
 }
 

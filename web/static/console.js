@@ -13,3 +13,17 @@ for (const button of document.querySelectorAll("[data-copy]")) {
     button.textContent = "Copied";
   });
 }
+
+// A part with data-live is replaced by the same part of its page, unless someone is at work in it.
+const inUse = (part) => part.contains(document.activeElement) || part.contains(getSelection().anchorNode) && !getSelection().isCollapsed;
+for (const part of document.querySelectorAll("[data-live]")) {
+  const refresh = async () => {
+    const response = document.hidden ? null : await fetch(part.dataset.live).catch(() => null);
+    if (response?.ok) {
+      const fresh = new DOMParser().parseFromString(await response.text(), "text/html").getElementById(part.id);
+      if (fresh && fresh.innerHTML !== part.innerHTML && !inUse(part)) part.replaceChildren(...fresh.childNodes);
+    }
+    setTimeout(refresh, 2000);
+  };
+  setTimeout(refresh, 2000);
+}

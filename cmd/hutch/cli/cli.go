@@ -24,9 +24,10 @@ func Commands(host Host) []*cobra.Command {
 	return []*cobra.Command{
 		Group("sandbox", "Create sandboxes and run commands in them (reads HUTCH_URL and HUTCH_API_KEY)",
 			createCommand(), execCommand(), listCommand(), removeCommand(),
-			pauseCommand(), resumeCommand(), forkCommand(), rollBackCommand(), commitCommand()),
+			pauseCommand(), resumeCommand(), forkCommand(), rollBackCommand(), commitCommand(), receiptCommand()),
 		Group("placement", "See and set how strongly the org's sandboxes are isolated", showPlacementCommand(), floorCommand()),
 		templateCommands(host), networkCommands(), secretCommands(), snapshotCommands(), workspaceCommands(), volumeCommands(),
+		auditCommands(), sinkCommands(),
 	}
 }
 
@@ -78,9 +79,20 @@ func formatPairs(pairs map[string]string) string {
 	return strings.Join(all, " ")
 }
 
-func withClient(run func(*cobra.Command, *hutch.Client, []string) error) func(*cobra.Command, []string) error {
+type clientCommand = func(*cobra.Command, *hutch.Client, []string) error
+
+func withClient(run clientCommand) func(*cobra.Command, []string) error {
+	return withCredential("", run)
+}
+
+// asPerson is withClient for what no key may do, so it prefers a personal token.
+func asPerson(run clientCommand) func(*cobra.Command, []string) error {
+	return withCredential(strings.TrimSpace(os.Getenv("HUTCH_TOKEN")), run)
+}
+
+func withCredential(credential string, run clientCommand) func(*cobra.Command, []string) error {
 	return func(cmd *cobra.Command, args []string) error {
-		client, err := hutch.NewClient(hutch.Config{})
+		client, err := hutch.NewClient(hutch.Config{APIKey: credential})
 		if err != nil {
 			return err
 		}

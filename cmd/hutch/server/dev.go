@@ -26,6 +26,7 @@ type dev struct {
 	wrap         wrapFlag
 	private      []string
 	storage      storeFlags
+	mail         mailFlags
 }
 
 func devCommand() *cobra.Command {
@@ -39,6 +40,7 @@ func devCommand() *cobra.Command {
 	cmd.Flags().StringVar(&d.address, "listen", "127.0.0.1:8080", "the address to serve the console and the API on")
 	cmd.Flags().StringSliceVar(&d.private, "allow-private", nil, "a private range to open to the starter org, this machine's addresses in it too")
 	d.wrap.addTo(cmd)
+	d.mail.addTo(cmd)
 	d.storage.addTo(cmd, "DATA-DIR/"+devStore)
 	d.storage.addMirrors(cmd)
 	return cmd
@@ -63,7 +65,7 @@ func (d *dev) run(ctx context.Context) (err error) {
 		return err
 	}
 	config.Outbound = d.network
-	if err := d.storage.apply(ctx, &config, d.path(devStore)); err != nil {
+	if err := errors.Join(d.mail.apply(&config, true), d.storage.apply(ctx, &config, d.path(devStore))); err != nil {
 		return err
 	}
 	if err := os.MkdirAll(d.dir, 0o700); err != nil {

@@ -43,6 +43,7 @@ func serveCommand() *cobra.Command {
 	var out outboundFlags
 	var wrap wrapFlag
 	var storage storeFlags
+	var mail mailFlags
 	cmd := &cobra.Command{
 		Use: "serve", Args: cobra.NoArgs,
 		Short: "Run a replica of the gateway, the console and the control plane (reads " + databaseVariable + ")",
@@ -57,7 +58,7 @@ func serveCommand() *cobra.Command {
 			defer listener.Close()
 			r.publicURL = strings.TrimRight(cmp.Or(r.publicURL, localURL(listener)), "/")
 			config := controlplane.Config{DatabaseURL: os.Getenv(databaseVariable), MinTier: minTier, Outbound: out.network, PublicURL: r.publicURL}
-			if err := storage.apply(ctx, &config, defaultStore); err != nil {
+			if err := errors.Join(mail.apply(&config, false), storage.apply(ctx, &config, defaultStore)); err != nil {
 				return err
 			}
 			if r.plane, err = openPlane(ctx, config, keys, wrap); err != nil {
@@ -69,6 +70,7 @@ func serveCommand() *cobra.Command {
 	}
 	out.addTo(cmd)
 	wrap.addTo(cmd)
+	mail.addTo(cmd)
 	storage.addTo(cmd, defaultStore)
 	storage.addMirrors(cmd)
 	flags := cmd.Flags()

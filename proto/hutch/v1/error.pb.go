@@ -35,7 +35,9 @@ type ErrorInfo struct {
 	// True when Hutch is at fault, not the request or the workload: the same call may succeed later.
 	Retryable bool `protobuf:"varint,5,opt,name=retryable,proto3" json:"retryable,omitempty"`
 	// Names the request in the server's log and records.
-	RequestId     string `protobuf:"bytes,6,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
+	RequestId string `protobuf:"bytes,6,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
+	// Set when the call waits for a person, or one has refused it.
+	ApprovalId    string `protobuf:"bytes,7,opt,name=approval_id,json=approvalId,proto3" json:"approval_id,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -112,11 +114,18 @@ func (x *ErrorInfo) GetRequestId() string {
 	return ""
 }
 
+func (x *ErrorInfo) GetApprovalId() string {
+	if x != nil {
+		return x.ApprovalId
+	}
+	return ""
+}
+
 var File_hutch_v1_error_proto protoreflect.FileDescriptor
 
 const file_hutch_v1_error_proto_rawDesc = "" +
 	"\n" +
-	"\x14hutch/v1/error.proto\x12\bhutch.v1\"\xae\x01\n" +
+	"\x14hutch/v1/error.proto\x12\bhutch.v1\"\xcf\x01\n" +
 	"\tErrorInfo\x12\x12\n" +
 	"\x04code\x18\x01 \x01(\tR\x04code\x12\x18\n" +
 	"\amessage\x18\x02 \x01(\tR\amessage\x12\x14\n" +
@@ -124,7 +133,9 @@ const file_hutch_v1_error_proto_rawDesc = "" +
 	"\vremediation\x18\x04 \x01(\tR\vremediation\x12\x1c\n" +
 	"\tretryable\x18\x05 \x01(\bR\tretryable\x12\x1d\n" +
 	"\n" +
-	"request_id\x18\x06 \x01(\tR\trequestIdB\x83\x01\n" +
+	"request_id\x18\x06 \x01(\tR\trequestId\x12\x1f\n" +
+	"\vapproval_id\x18\a \x01(\tR\n" +
+	"approvalIdB\x83\x01\n" +
 	"\fcom.hutch.v1B\n" +
 	"ErrorProtoP\x01Z&hutch.dev/hutch/proto/hutch/v1;hutchv1\xa2\x02\x03HXX\xaa\x02\bHutch.V1\xca\x02\bHutch\\V1\xe2\x02\x14Hutch\\V1\\GPBMetadata\xea\x02\tHutch::V1b\x06proto3"
 

@@ -73,6 +73,63 @@ func (Memory) EnumDescriptor() ([]byte, []int) {
 	return file_hutch_node_v1_node_proto_rawDescGZIP(), []int{0}
 }
 
+type AnswerPetitionRequest_Verdict int32
+
+const (
+	AnswerPetitionRequest_VERDICT_UNSPECIFIED AnswerPetitionRequest_Verdict = 0
+	AnswerPetitionRequest_VERDICT_ALLOWED     AnswerPetitionRequest_Verdict = 1
+	AnswerPetitionRequest_VERDICT_DENIED      AnswerPetitionRequest_Verdict = 2
+	// It waits for approval_id.
+	AnswerPetitionRequest_VERDICT_PENDING AnswerPetitionRequest_Verdict = 3
+	// Ask again under a new id, with the body read: it needs an approval, or another request has used the one that it waited for.
+	AnswerPetitionRequest_VERDICT_AGAIN AnswerPetitionRequest_Verdict = 4
+)
+
+// Enum value maps for AnswerPetitionRequest_Verdict.
+var (
+	AnswerPetitionRequest_Verdict_name = map[int32]string{
+		0: "VERDICT_UNSPECIFIED",
+		1: "VERDICT_ALLOWED",
+		2: "VERDICT_DENIED",
+		3: "VERDICT_PENDING",
+		4: "VERDICT_AGAIN",
+	}
+	AnswerPetitionRequest_Verdict_value = map[string]int32{
+		"VERDICT_UNSPECIFIED": 0,
+		"VERDICT_ALLOWED":     1,
+		"VERDICT_DENIED":      2,
+		"VERDICT_PENDING":     3,
+		"VERDICT_AGAIN":       4,
+	}
+)
+
+func (x AnswerPetitionRequest_Verdict) Enum() *AnswerPetitionRequest_Verdict {
+	p := new(AnswerPetitionRequest_Verdict)
+	*p = x
+	return p
+}
+
+func (x AnswerPetitionRequest_Verdict) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (AnswerPetitionRequest_Verdict) Descriptor() protoreflect.EnumDescriptor {
+	return file_hutch_node_v1_node_proto_enumTypes[1].Descriptor()
+}
+
+func (AnswerPetitionRequest_Verdict) Type() protoreflect.EnumType {
+	return &file_hutch_node_v1_node_proto_enumTypes[1]
+}
+
+func (x AnswerPetitionRequest_Verdict) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use AnswerPetitionRequest_Verdict.Descriptor instead.
+func (AnswerPetitionRequest_Verdict) EnumDescriptor() ([]byte, []int) {
+	return file_hutch_node_v1_node_proto_rawDescGZIP(), []int{34, 0}
+}
+
 type CreateSandboxRequest struct {
 	state          protoimpl.MessageState `protogen:"open.v1"`
 	SandboxId      string                 `protobuf:"bytes,1,opt,name=sandbox_id,json=sandboxId,proto3" json:"sandbox_id,omitempty"`
@@ -1873,7 +1930,11 @@ type Bundle struct {
 	// Set if TLS is to be opened for any host.
 	Issuer *Issuer `protobuf:"bytes,5,opt,name=issuer,proto3" json:"issuer,omitempty"`
 	// The org's keys could not be had, so there are no values and no issuer. The node asks again.
-	Partial       bool `protobuf:"varint,6,opt,name=partial,proto3" json:"partial,omitempty"`
+	Partial bool `protobuf:"varint,6,opt,name=partial,proto3" json:"partial,omitempty"`
+	// The policies that the sandbox is under, the highest first.
+	Policies []*PolicyLayer `protobuf:"bytes,7,rep,name=policies,proto3" json:"policies,omitempty"`
+	// As JSON: policy.Circumstances. Set if there are policies.
+	Circumstances []byte `protobuf:"bytes,8,opt,name=circumstances,proto3" json:"circumstances,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1950,6 +2011,406 @@ func (x *Bundle) GetPartial() bool {
 	return false
 }
 
+func (x *Bundle) GetPolicies() []*PolicyLayer {
+	if x != nil {
+		return x.Policies
+	}
+	return nil
+}
+
+func (x *Bundle) GetCircumstances() []byte {
+	if x != nil {
+		return x.Circumstances
+	}
+	return nil
+}
+
+type PolicyLayer struct {
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Level   string                 `protobuf:"bytes,1,opt,name=level,proto3" json:"level,omitempty"`
+	Subject string                 `protobuf:"bytes,2,opt,name=subject,proto3" json:"subject,omitempty"`
+	Version int64                  `protobuf:"varint,3,opt,name=version,proto3" json:"version,omitempty"`
+	// What of it concerns a node, which may be nothing.
+	Source        string `protobuf:"bytes,4,opt,name=source,proto3" json:"source,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *PolicyLayer) Reset() {
+	*x = PolicyLayer{}
+	mi := &file_hutch_node_v1_node_proto_msgTypes[30]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *PolicyLayer) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*PolicyLayer) ProtoMessage() {}
+
+func (x *PolicyLayer) ProtoReflect() protoreflect.Message {
+	mi := &file_hutch_node_v1_node_proto_msgTypes[30]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use PolicyLayer.ProtoReflect.Descriptor instead.
+func (*PolicyLayer) Descriptor() ([]byte, []int) {
+	return file_hutch_node_v1_node_proto_rawDescGZIP(), []int{30}
+}
+
+func (x *PolicyLayer) GetLevel() string {
+	if x != nil {
+		return x.Level
+	}
+	return ""
+}
+
+func (x *PolicyLayer) GetSubject() string {
+	if x != nil {
+		return x.Subject
+	}
+	return ""
+}
+
+func (x *PolicyLayer) GetVersion() int64 {
+	if x != nil {
+		return x.Version
+	}
+	return 0
+}
+
+func (x *PolicyLayer) GetSource() string {
+	if x != nil {
+		return x.Source
+	}
+	return ""
+}
+
+// Petition is a connection or a request that a node holds, as a rule has a rate or asks for an approval.
+type Petition struct {
+	state     protoimpl.MessageState `protogen:"open.v1"`
+	SandboxId string                 `protobuf:"bytes,1,opt,name=sandbox_id,json=sandboxId,proto3" json:"sandbox_id,omitempty"`
+	Id        string                 `protobuf:"bytes,2,opt,name=id,proto3" json:"id,omitempty"`
+	// As JSON: a list of policy.Action.
+	Actions []byte `protobuf:"bytes,3,opt,name=actions,proto3" json:"actions,omitempty"`
+	// SHA-256 of all that an approval is bound to. An identical retry has the same.
+	Digest []byte `protobuf:"bytes,4,opt,name=digest,proto3" json:"digest,omitempty"`
+	// What an approver sees, with secrets masked. The summary is recorded, so it has no query and no body.
+	Summary string               `protobuf:"bytes,5,opt,name=summary,proto3" json:"summary,omitempty"`
+	Details []*v1.ApprovalDetail `protobuf:"bytes,6,rep,name=details,proto3" json:"details,omitempty"`
+	// Its body has not been read, so it has no digest and no details.
+	Unread        bool `protobuf:"varint,7,opt,name=unread,proto3" json:"unread,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Petition) Reset() {
+	*x = Petition{}
+	mi := &file_hutch_node_v1_node_proto_msgTypes[31]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Petition) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Petition) ProtoMessage() {}
+
+func (x *Petition) ProtoReflect() protoreflect.Message {
+	mi := &file_hutch_node_v1_node_proto_msgTypes[31]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Petition.ProtoReflect.Descriptor instead.
+func (*Petition) Descriptor() ([]byte, []int) {
+	return file_hutch_node_v1_node_proto_rawDescGZIP(), []int{31}
+}
+
+func (x *Petition) GetSandboxId() string {
+	if x != nil {
+		return x.SandboxId
+	}
+	return ""
+}
+
+func (x *Petition) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
+}
+
+func (x *Petition) GetActions() []byte {
+	if x != nil {
+		return x.Actions
+	}
+	return nil
+}
+
+func (x *Petition) GetDigest() []byte {
+	if x != nil {
+		return x.Digest
+	}
+	return nil
+}
+
+func (x *Petition) GetSummary() string {
+	if x != nil {
+		return x.Summary
+	}
+	return ""
+}
+
+func (x *Petition) GetDetails() []*v1.ApprovalDetail {
+	if x != nil {
+		return x.Details
+	}
+	return nil
+}
+
+func (x *Petition) GetUnread() bool {
+	if x != nil {
+		return x.Unread
+	}
+	return false
+}
+
+type ListPetitionsRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListPetitionsRequest) Reset() {
+	*x = ListPetitionsRequest{}
+	mi := &file_hutch_node_v1_node_proto_msgTypes[32]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListPetitionsRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListPetitionsRequest) ProtoMessage() {}
+
+func (x *ListPetitionsRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_hutch_node_v1_node_proto_msgTypes[32]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListPetitionsRequest.ProtoReflect.Descriptor instead.
+func (*ListPetitionsRequest) Descriptor() ([]byte, []int) {
+	return file_hutch_node_v1_node_proto_rawDescGZIP(), []int{32}
+}
+
+type ListPetitionsResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Each is handed out again if it has no answer after a few seconds.
+	Fresh []*Petition `protobuf:"bytes,1,rep,name=fresh,proto3" json:"fresh,omitempty"`
+	// The approval that each of the others waits for, by petition.
+	Waiting       map[string]string `protobuf:"bytes,2,rep,name=waiting,proto3" json:"waiting,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListPetitionsResponse) Reset() {
+	*x = ListPetitionsResponse{}
+	mi := &file_hutch_node_v1_node_proto_msgTypes[33]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListPetitionsResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListPetitionsResponse) ProtoMessage() {}
+
+func (x *ListPetitionsResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_hutch_node_v1_node_proto_msgTypes[33]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListPetitionsResponse.ProtoReflect.Descriptor instead.
+func (*ListPetitionsResponse) Descriptor() ([]byte, []int) {
+	return file_hutch_node_v1_node_proto_rawDescGZIP(), []int{33}
+}
+
+func (x *ListPetitionsResponse) GetFresh() []*Petition {
+	if x != nil {
+		return x.Fresh
+	}
+	return nil
+}
+
+func (x *ListPetitionsResponse) GetWaiting() map[string]string {
+	if x != nil {
+		return x.Waiting
+	}
+	return nil
+}
+
+type AnswerPetitionRequest struct {
+	state   protoimpl.MessageState        `protogen:"open.v1"`
+	Id      string                        `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	Verdict AnswerPetitionRequest_Verdict `protobuf:"varint,2,opt,name=verdict,proto3,enum=hutch.node.v1.AnswerPetitionRequest_Verdict" json:"verdict,omitempty"`
+	// The decision, for the record.
+	Tier       string `protobuf:"bytes,3,opt,name=tier,proto3" json:"tier,omitempty"`
+	Rule       string `protobuf:"bytes,4,opt,name=rule,proto3" json:"rule,omitempty"`
+	ApprovalId string `protobuf:"bytes,5,opt,name=approval_id,json=approvalId,proto3" json:"approval_id,omitempty"`
+	// For the sandbox, if it is denied.
+	Reason        string `protobuf:"bytes,6,opt,name=reason,proto3" json:"reason,omitempty"`
+	Remedy        string `protobuf:"bytes,7,opt,name=remedy,proto3" json:"remedy,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *AnswerPetitionRequest) Reset() {
+	*x = AnswerPetitionRequest{}
+	mi := &file_hutch_node_v1_node_proto_msgTypes[34]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *AnswerPetitionRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*AnswerPetitionRequest) ProtoMessage() {}
+
+func (x *AnswerPetitionRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_hutch_node_v1_node_proto_msgTypes[34]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use AnswerPetitionRequest.ProtoReflect.Descriptor instead.
+func (*AnswerPetitionRequest) Descriptor() ([]byte, []int) {
+	return file_hutch_node_v1_node_proto_rawDescGZIP(), []int{34}
+}
+
+func (x *AnswerPetitionRequest) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
+}
+
+func (x *AnswerPetitionRequest) GetVerdict() AnswerPetitionRequest_Verdict {
+	if x != nil {
+		return x.Verdict
+	}
+	return AnswerPetitionRequest_VERDICT_UNSPECIFIED
+}
+
+func (x *AnswerPetitionRequest) GetTier() string {
+	if x != nil {
+		return x.Tier
+	}
+	return ""
+}
+
+func (x *AnswerPetitionRequest) GetRule() string {
+	if x != nil {
+		return x.Rule
+	}
+	return ""
+}
+
+func (x *AnswerPetitionRequest) GetApprovalId() string {
+	if x != nil {
+		return x.ApprovalId
+	}
+	return ""
+}
+
+func (x *AnswerPetitionRequest) GetReason() string {
+	if x != nil {
+		return x.Reason
+	}
+	return ""
+}
+
+func (x *AnswerPetitionRequest) GetRemedy() string {
+	if x != nil {
+		return x.Remedy
+	}
+	return ""
+}
+
+type AnswerPetitionResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *AnswerPetitionResponse) Reset() {
+	*x = AnswerPetitionResponse{}
+	mi := &file_hutch_node_v1_node_proto_msgTypes[35]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *AnswerPetitionResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*AnswerPetitionResponse) ProtoMessage() {}
+
+func (x *AnswerPetitionResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_hutch_node_v1_node_proto_msgTypes[35]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use AnswerPetitionResponse.ProtoReflect.Descriptor instead.
+func (*AnswerPetitionResponse) Descriptor() ([]byte, []int) {
+	return file_hutch_node_v1_node_proto_rawDescGZIP(), []int{35}
+}
+
 type Layer struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Owner         string                 `protobuf:"bytes,1,opt,name=owner,proto3" json:"owner,omitempty"`
@@ -1960,7 +2421,7 @@ type Layer struct {
 
 func (x *Layer) Reset() {
 	*x = Layer{}
-	mi := &file_hutch_node_v1_node_proto_msgTypes[30]
+	mi := &file_hutch_node_v1_node_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1972,7 +2433,7 @@ func (x *Layer) String() string {
 func (*Layer) ProtoMessage() {}
 
 func (x *Layer) ProtoReflect() protoreflect.Message {
-	mi := &file_hutch_node_v1_node_proto_msgTypes[30]
+	mi := &file_hutch_node_v1_node_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1985,7 +2446,7 @@ func (x *Layer) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Layer.ProtoReflect.Descriptor instead.
 func (*Layer) Descriptor() ([]byte, []int) {
-	return file_hutch_node_v1_node_proto_rawDescGZIP(), []int{30}
+	return file_hutch_node_v1_node_proto_rawDescGZIP(), []int{36}
 }
 
 func (x *Layer) GetOwner() string {
@@ -2018,7 +2479,7 @@ type Loan struct {
 
 func (x *Loan) Reset() {
 	*x = Loan{}
-	mi := &file_hutch_node_v1_node_proto_msgTypes[31]
+	mi := &file_hutch_node_v1_node_proto_msgTypes[37]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2030,7 +2491,7 @@ func (x *Loan) String() string {
 func (*Loan) ProtoMessage() {}
 
 func (x *Loan) ProtoReflect() protoreflect.Message {
-	mi := &file_hutch_node_v1_node_proto_msgTypes[31]
+	mi := &file_hutch_node_v1_node_proto_msgTypes[37]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2043,7 +2504,7 @@ func (x *Loan) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Loan.ProtoReflect.Descriptor instead.
 func (*Loan) Descriptor() ([]byte, []int) {
-	return file_hutch_node_v1_node_proto_rawDescGZIP(), []int{31}
+	return file_hutch_node_v1_node_proto_rawDescGZIP(), []int{37}
 }
 
 func (x *Loan) GetName() string {
@@ -2108,7 +2569,7 @@ type Issuer struct {
 
 func (x *Issuer) Reset() {
 	*x = Issuer{}
-	mi := &file_hutch_node_v1_node_proto_msgTypes[32]
+	mi := &file_hutch_node_v1_node_proto_msgTypes[38]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2120,7 +2581,7 @@ func (x *Issuer) String() string {
 func (*Issuer) ProtoMessage() {}
 
 func (x *Issuer) ProtoReflect() protoreflect.Message {
-	mi := &file_hutch_node_v1_node_proto_msgTypes[32]
+	mi := &file_hutch_node_v1_node_proto_msgTypes[38]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2133,7 +2594,7 @@ func (x *Issuer) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Issuer.ProtoReflect.Descriptor instead.
 func (*Issuer) Descriptor() ([]byte, []int) {
-	return file_hutch_node_v1_node_proto_rawDescGZIP(), []int{32}
+	return file_hutch_node_v1_node_proto_rawDescGZIP(), []int{38}
 }
 
 func (x *Issuer) GetRoot() []byte {
@@ -2167,7 +2628,7 @@ type SetEgressRequest struct {
 
 func (x *SetEgressRequest) Reset() {
 	*x = SetEgressRequest{}
-	mi := &file_hutch_node_v1_node_proto_msgTypes[33]
+	mi := &file_hutch_node_v1_node_proto_msgTypes[39]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2179,7 +2640,7 @@ func (x *SetEgressRequest) String() string {
 func (*SetEgressRequest) ProtoMessage() {}
 
 func (x *SetEgressRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_hutch_node_v1_node_proto_msgTypes[33]
+	mi := &file_hutch_node_v1_node_proto_msgTypes[39]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2192,7 +2653,7 @@ func (x *SetEgressRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetEgressRequest.ProtoReflect.Descriptor instead.
 func (*SetEgressRequest) Descriptor() ([]byte, []int) {
-	return file_hutch_node_v1_node_proto_rawDescGZIP(), []int{33}
+	return file_hutch_node_v1_node_proto_rawDescGZIP(), []int{39}
 }
 
 func (x *SetEgressRequest) GetBundles() map[string]*Bundle {
@@ -2210,7 +2671,7 @@ type SetEgressResponse struct {
 
 func (x *SetEgressResponse) Reset() {
 	*x = SetEgressResponse{}
-	mi := &file_hutch_node_v1_node_proto_msgTypes[34]
+	mi := &file_hutch_node_v1_node_proto_msgTypes[40]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2222,7 +2683,7 @@ func (x *SetEgressResponse) String() string {
 func (*SetEgressResponse) ProtoMessage() {}
 
 func (x *SetEgressResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_hutch_node_v1_node_proto_msgTypes[34]
+	mi := &file_hutch_node_v1_node_proto_msgTypes[40]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2235,7 +2696,7 @@ func (x *SetEgressResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetEgressResponse.ProtoReflect.Descriptor instead.
 func (*SetEgressResponse) Descriptor() ([]byte, []int) {
-	return file_hutch_node_v1_node_proto_rawDescGZIP(), []int{34}
+	return file_hutch_node_v1_node_proto_rawDescGZIP(), []int{40}
 }
 
 type SyncEgressRequest struct {
@@ -2248,7 +2709,7 @@ type SyncEgressRequest struct {
 
 func (x *SyncEgressRequest) Reset() {
 	*x = SyncEgressRequest{}
-	mi := &file_hutch_node_v1_node_proto_msgTypes[35]
+	mi := &file_hutch_node_v1_node_proto_msgTypes[41]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2260,7 +2721,7 @@ func (x *SyncEgressRequest) String() string {
 func (*SyncEgressRequest) ProtoMessage() {}
 
 func (x *SyncEgressRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_hutch_node_v1_node_proto_msgTypes[35]
+	mi := &file_hutch_node_v1_node_proto_msgTypes[41]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2273,7 +2734,7 @@ func (x *SyncEgressRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SyncEgressRequest.ProtoReflect.Descriptor instead.
 func (*SyncEgressRequest) Descriptor() ([]byte, []int) {
-	return file_hutch_node_v1_node_proto_rawDescGZIP(), []int{35}
+	return file_hutch_node_v1_node_proto_rawDescGZIP(), []int{41}
 }
 
 func (x *SyncEgressRequest) GetNodeAddresses() []string {
@@ -2296,7 +2757,7 @@ type SyncEgressResponse struct {
 
 func (x *SyncEgressResponse) Reset() {
 	*x = SyncEgressResponse{}
-	mi := &file_hutch_node_v1_node_proto_msgTypes[36]
+	mi := &file_hutch_node_v1_node_proto_msgTypes[42]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2308,7 +2769,7 @@ func (x *SyncEgressResponse) String() string {
 func (*SyncEgressResponse) ProtoMessage() {}
 
 func (x *SyncEgressResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_hutch_node_v1_node_proto_msgTypes[36]
+	mi := &file_hutch_node_v1_node_proto_msgTypes[42]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2321,7 +2782,7 @@ func (x *SyncEgressResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SyncEgressResponse.ProtoReflect.Descriptor instead.
 func (*SyncEgressResponse) Descriptor() ([]byte, []int) {
-	return file_hutch_node_v1_node_proto_rawDescGZIP(), []int{36}
+	return file_hutch_node_v1_node_proto_rawDescGZIP(), []int{42}
 }
 
 func (x *SyncEgressResponse) GetVersions() map[string]int64 {
@@ -2355,7 +2816,7 @@ type ReadSpoolRequest struct {
 
 func (x *ReadSpoolRequest) Reset() {
 	*x = ReadSpoolRequest{}
-	mi := &file_hutch_node_v1_node_proto_msgTypes[37]
+	mi := &file_hutch_node_v1_node_proto_msgTypes[43]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2367,7 +2828,7 @@ func (x *ReadSpoolRequest) String() string {
 func (*ReadSpoolRequest) ProtoMessage() {}
 
 func (x *ReadSpoolRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_hutch_node_v1_node_proto_msgTypes[37]
+	mi := &file_hutch_node_v1_node_proto_msgTypes[43]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2380,7 +2841,7 @@ func (x *ReadSpoolRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadSpoolRequest.ProtoReflect.Descriptor instead.
 func (*ReadSpoolRequest) Descriptor() ([]byte, []int) {
-	return file_hutch_node_v1_node_proto_rawDescGZIP(), []int{37}
+	return file_hutch_node_v1_node_proto_rawDescGZIP(), []int{43}
 }
 
 func (x *ReadSpoolRequest) GetAcknowledged() int64 {
@@ -2401,7 +2862,7 @@ type ReadSpoolResponse struct {
 
 func (x *ReadSpoolResponse) Reset() {
 	*x = ReadSpoolResponse{}
-	mi := &file_hutch_node_v1_node_proto_msgTypes[38]
+	mi := &file_hutch_node_v1_node_proto_msgTypes[44]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2413,7 +2874,7 @@ func (x *ReadSpoolResponse) String() string {
 func (*ReadSpoolResponse) ProtoMessage() {}
 
 func (x *ReadSpoolResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_hutch_node_v1_node_proto_msgTypes[38]
+	mi := &file_hutch_node_v1_node_proto_msgTypes[44]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2426,7 +2887,7 @@ func (x *ReadSpoolResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadSpoolResponse.ProtoReflect.Descriptor instead.
 func (*ReadSpoolResponse) Descriptor() ([]byte, []int) {
-	return file_hutch_node_v1_node_proto_rawDescGZIP(), []int{38}
+	return file_hutch_node_v1_node_proto_rawDescGZIP(), []int{44}
 }
 
 func (x *ReadSpoolResponse) GetRecords() []byte {
@@ -2454,7 +2915,7 @@ type ListDenialsRequest struct {
 
 func (x *ListDenialsRequest) Reset() {
 	*x = ListDenialsRequest{}
-	mi := &file_hutch_node_v1_node_proto_msgTypes[39]
+	mi := &file_hutch_node_v1_node_proto_msgTypes[45]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2466,7 +2927,7 @@ func (x *ListDenialsRequest) String() string {
 func (*ListDenialsRequest) ProtoMessage() {}
 
 func (x *ListDenialsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_hutch_node_v1_node_proto_msgTypes[39]
+	mi := &file_hutch_node_v1_node_proto_msgTypes[45]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2479,7 +2940,7 @@ func (x *ListDenialsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListDenialsRequest.ProtoReflect.Descriptor instead.
 func (*ListDenialsRequest) Descriptor() ([]byte, []int) {
-	return file_hutch_node_v1_node_proto_rawDescGZIP(), []int{39}
+	return file_hutch_node_v1_node_proto_rawDescGZIP(), []int{45}
 }
 
 func (x *ListDenialsRequest) GetSandboxId() string {
@@ -2512,7 +2973,7 @@ type ListDenialsResponse struct {
 
 func (x *ListDenialsResponse) Reset() {
 	*x = ListDenialsResponse{}
-	mi := &file_hutch_node_v1_node_proto_msgTypes[40]
+	mi := &file_hutch_node_v1_node_proto_msgTypes[46]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2524,7 +2985,7 @@ func (x *ListDenialsResponse) String() string {
 func (*ListDenialsResponse) ProtoMessage() {}
 
 func (x *ListDenialsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_hutch_node_v1_node_proto_msgTypes[40]
+	mi := &file_hutch_node_v1_node_proto_msgTypes[46]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2537,7 +2998,7 @@ func (x *ListDenialsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListDenialsResponse.ProtoReflect.Descriptor instead.
 func (*ListDenialsResponse) Descriptor() ([]byte, []int) {
-	return file_hutch_node_v1_node_proto_rawDescGZIP(), []int{40}
+	return file_hutch_node_v1_node_proto_rawDescGZIP(), []int{46}
 }
 
 func (x *ListDenialsResponse) GetDenials() []*v1.Denial {
@@ -2551,7 +3012,7 @@ var File_hutch_node_v1_node_proto protoreflect.FileDescriptor
 
 const file_hutch_node_v1_node_proto_rawDesc = "" +
 	"\n" +
-	"\x18hutch/node/v1/node.proto\x12\rhutch.node.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x16hutch/v1/network.proto\"\x96\x05\n" +
+	"\x18hutch/node/v1/node.proto\x12\rhutch.node.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x17hutch/v1/approval.proto\x1a\x16hutch/v1/network.proto\"\x96\x05\n" +
 	"\x14CreateSandboxRequest\x12\x1d\n" +
 	"\n" +
 	"sandbox_id\x18\x01 \x01(\tR\tsandboxId\x12'\n" +
@@ -2706,14 +3167,53 @@ const file_hutch_node_v1_node_proto_rawDesc = "" +
 	"\x05epoch\x18\x04 \x01(\x03R\x05epoch\x12\x12\n" +
 	"\x04held\x18\x05 \x01(\bR\x04held\x12\x12\n" +
 	"\x04idle\x18\x06 \x01(\bR\x04idle\x12:\n" +
-	"\x05start\x18\a \x01(\v2$.hutch.node.v1.CreateSandboxResponseR\x05start\"\xdc\x01\n" +
+	"\x05start\x18\a \x01(\v2$.hutch.node.v1.CreateSandboxResponseR\x05start\"\xba\x02\n" +
 	"\x06Bundle\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\x03R\aversion\x12,\n" +
 	"\x06layers\x18\x02 \x03(\v2\x14.hutch.node.v1.LayerR\x06layers\x12\x16\n" +
 	"\x06grants\x18\x03 \x03(\tR\x06grants\x12)\n" +
 	"\x05loans\x18\x04 \x03(\v2\x13.hutch.node.v1.LoanR\x05loans\x12-\n" +
 	"\x06issuer\x18\x05 \x01(\v2\x15.hutch.node.v1.IssuerR\x06issuer\x12\x18\n" +
-	"\apartial\x18\x06 \x01(\bR\apartial\"K\n" +
+	"\apartial\x18\x06 \x01(\bR\apartial\x126\n" +
+	"\bpolicies\x18\a \x03(\v2\x1a.hutch.node.v1.PolicyLayerR\bpolicies\x12$\n" +
+	"\rcircumstances\x18\b \x01(\fR\rcircumstances\"o\n" +
+	"\vPolicyLayer\x12\x14\n" +
+	"\x05level\x18\x01 \x01(\tR\x05level\x12\x18\n" +
+	"\asubject\x18\x02 \x01(\tR\asubject\x12\x18\n" +
+	"\aversion\x18\x03 \x01(\x03R\aversion\x12\x16\n" +
+	"\x06source\x18\x04 \x01(\tR\x06source\"\xd1\x01\n" +
+	"\bPetition\x12\x1d\n" +
+	"\n" +
+	"sandbox_id\x18\x01 \x01(\tR\tsandboxId\x12\x0e\n" +
+	"\x02id\x18\x02 \x01(\tR\x02id\x12\x18\n" +
+	"\aactions\x18\x03 \x01(\fR\aactions\x12\x16\n" +
+	"\x06digest\x18\x04 \x01(\fR\x06digest\x12\x18\n" +
+	"\asummary\x18\x05 \x01(\tR\asummary\x122\n" +
+	"\adetails\x18\x06 \x03(\v2\x18.hutch.v1.ApprovalDetailR\adetails\x12\x16\n" +
+	"\x06unread\x18\a \x01(\bR\x06unread\"\x16\n" +
+	"\x14ListPetitionsRequest\"\xcf\x01\n" +
+	"\x15ListPetitionsResponse\x12-\n" +
+	"\x05fresh\x18\x01 \x03(\v2\x17.hutch.node.v1.PetitionR\x05fresh\x12K\n" +
+	"\awaiting\x18\x02 \x03(\v21.hutch.node.v1.ListPetitionsResponse.WaitingEntryR\awaiting\x1a:\n" +
+	"\fWaitingEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xdd\x02\n" +
+	"\x15AnswerPetitionRequest\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\tR\x02id\x12F\n" +
+	"\averdict\x18\x02 \x01(\x0e2,.hutch.node.v1.AnswerPetitionRequest.VerdictR\averdict\x12\x12\n" +
+	"\x04tier\x18\x03 \x01(\tR\x04tier\x12\x12\n" +
+	"\x04rule\x18\x04 \x01(\tR\x04rule\x12\x1f\n" +
+	"\vapproval_id\x18\x05 \x01(\tR\n" +
+	"approvalId\x12\x16\n" +
+	"\x06reason\x18\x06 \x01(\tR\x06reason\x12\x16\n" +
+	"\x06remedy\x18\a \x01(\tR\x06remedy\"s\n" +
+	"\aVerdict\x12\x17\n" +
+	"\x13VERDICT_UNSPECIFIED\x10\x00\x12\x13\n" +
+	"\x0fVERDICT_ALLOWED\x10\x01\x12\x12\n" +
+	"\x0eVERDICT_DENIED\x10\x02\x12\x13\n" +
+	"\x0fVERDICT_PENDING\x10\x03\x12\x11\n" +
+	"\rVERDICT_AGAIN\x10\x04\"\x18\n" +
+	"\x16AnswerPetitionResponse\"K\n" +
 	"\x05Layer\x12\x14\n" +
 	"\x05owner\x18\x01 \x01(\tR\x05owner\x12,\n" +
 	"\x05rules\x18\x02 \x01(\v2\x16.hutch.v1.NetworkRulesR\x05rules\"\xbb\x01\n" +
@@ -2759,8 +3259,7 @@ const file_hutch_node_v1_node_proto_rawDesc = "" +
 	"\x06Memory\x12\x16\n" +
 	"\x12MEMORY_UNSPECIFIED\x10\x00\x12\x13\n" +
 	"\x0fMEMORY_REQUIRED\x10\x01\x12\x0f\n" +
-	"\vMEMORY_NONE\x10\x022\xff\n" +
-	"\n" +
+	"\vMEMORY_NONE\x10\x022\xba\f\n" +
 	"\vNodeService\x12Z\n" +
 	"\rCreateSandbox\x12#.hutch.node.v1.CreateSandboxRequest\x1a$.hutch.node.v1.CreateSandboxResponse\x12]\n" +
 	"\x0eDestroySandbox\x12$.hutch.node.v1.DestroySandboxRequest\x1a%.hutch.node.v1.DestroySandboxResponse\x12T\n" +
@@ -2776,7 +3275,9 @@ const file_hutch_node_v1_node_proto_rawDesc = "" +
 	"\tSetEgress\x12\x1f.hutch.node.v1.SetEgressRequest\x1a .hutch.node.v1.SetEgressResponse\x12Q\n" +
 	"\n" +
 	"SyncEgress\x12 .hutch.node.v1.SyncEgressRequest\x1a!.hutch.node.v1.SyncEgressResponse\x12N\n" +
-	"\tReadSpool\x12\x1f.hutch.node.v1.ReadSpoolRequest\x1a .hutch.node.v1.ReadSpoolResponse\x12T\n" +
+	"\tReadSpool\x12\x1f.hutch.node.v1.ReadSpoolRequest\x1a .hutch.node.v1.ReadSpoolResponse\x12Z\n" +
+	"\rListPetitions\x12#.hutch.node.v1.ListPetitionsRequest\x1a$.hutch.node.v1.ListPetitionsResponse\x12]\n" +
+	"\x0eAnswerPetition\x12$.hutch.node.v1.AnswerPetitionRequest\x1a%.hutch.node.v1.AnswerPetitionResponse\x12T\n" +
 	"\vListDenials\x12!.hutch.node.v1.ListDenialsRequest\x1a\".hutch.node.v1.ListDenialsResponse\x12T\n" +
 	"\vCheckLayers\x12!.hutch.node.v1.CheckLayersRequest\x1a\".hutch.node.v1.CheckLayersResponse\x12N\n" +
 	"\tDropScope\x12\x1f.hutch.node.v1.DropScopeRequest\x1a .hutch.node.v1.DropScopeResponseB\xa0\x01\n" +
@@ -2794,124 +3295,142 @@ func file_hutch_node_v1_node_proto_rawDescGZIP() []byte {
 	return file_hutch_node_v1_node_proto_rawDescData
 }
 
-var file_hutch_node_v1_node_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_hutch_node_v1_node_proto_msgTypes = make([]protoimpl.MessageInfo, 47)
+var file_hutch_node_v1_node_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
+var file_hutch_node_v1_node_proto_msgTypes = make([]protoimpl.MessageInfo, 54)
 var file_hutch_node_v1_node_proto_goTypes = []any{
-	(Memory)(0),                    // 0: hutch.node.v1.Memory
-	(*CreateSandboxRequest)(nil),   // 1: hutch.node.v1.CreateSandboxRequest
-	(*Volume)(nil),                 // 2: hutch.node.v1.Volume
-	(*SaveSandboxRequest)(nil),     // 3: hutch.node.v1.SaveSandboxRequest
-	(*SaveSandboxResponse)(nil),    // 4: hutch.node.v1.SaveSandboxResponse
-	(*ReleaseSandboxRequest)(nil),  // 5: hutch.node.v1.ReleaseSandboxRequest
-	(*ReleaseSandboxResponse)(nil), // 6: hutch.node.v1.ReleaseSandboxResponse
-	(*RetireSandboxRequest)(nil),   // 7: hutch.node.v1.RetireSandboxRequest
-	(*RetireSandboxResponse)(nil),  // 8: hutch.node.v1.RetireSandboxResponse
-	(*SaveVolumeRequest)(nil),      // 9: hutch.node.v1.SaveVolumeRequest
-	(*SaveVolumeResponse)(nil),     // 10: hutch.node.v1.SaveVolumeResponse
-	(*CheckSnapshotRequest)(nil),   // 11: hutch.node.v1.CheckSnapshotRequest
-	(*CheckSnapshotResponse)(nil),  // 12: hutch.node.v1.CheckSnapshotResponse
-	(*DropSnapshotRequest)(nil),    // 13: hutch.node.v1.DropSnapshotRequest
-	(*DropSnapshotResponse)(nil),   // 14: hutch.node.v1.DropSnapshotResponse
-	(*Question)(nil),               // 15: hutch.node.v1.Question
-	(*AnswerQuestionRequest)(nil),  // 16: hutch.node.v1.AnswerQuestionRequest
-	(*AnswerQuestionResponse)(nil), // 17: hutch.node.v1.AnswerQuestionResponse
-	(*Template)(nil),               // 18: hutch.node.v1.Template
-	(*ImageLayer)(nil),             // 19: hutch.node.v1.ImageLayer
-	(*CheckLayersRequest)(nil),     // 20: hutch.node.v1.CheckLayersRequest
-	(*CheckLayersResponse)(nil),    // 21: hutch.node.v1.CheckLayersResponse
-	(*DropScopeRequest)(nil),       // 22: hutch.node.v1.DropScopeRequest
-	(*DropScopeResponse)(nil),      // 23: hutch.node.v1.DropScopeResponse
-	(*CreateSandboxResponse)(nil),  // 24: hutch.node.v1.CreateSandboxResponse
-	(*DestroySandboxRequest)(nil),  // 25: hutch.node.v1.DestroySandboxRequest
-	(*DestroySandboxResponse)(nil), // 26: hutch.node.v1.DestroySandboxResponse
-	(*GetStatusRequest)(nil),       // 27: hutch.node.v1.GetStatusRequest
-	(*GetStatusResponse)(nil),      // 28: hutch.node.v1.GetStatusResponse
-	(*SandboxStatus)(nil),          // 29: hutch.node.v1.SandboxStatus
-	(*Bundle)(nil),                 // 30: hutch.node.v1.Bundle
-	(*Layer)(nil),                  // 31: hutch.node.v1.Layer
-	(*Loan)(nil),                   // 32: hutch.node.v1.Loan
-	(*Issuer)(nil),                 // 33: hutch.node.v1.Issuer
-	(*SetEgressRequest)(nil),       // 34: hutch.node.v1.SetEgressRequest
-	(*SetEgressResponse)(nil),      // 35: hutch.node.v1.SetEgressResponse
-	(*SyncEgressRequest)(nil),      // 36: hutch.node.v1.SyncEgressRequest
-	(*SyncEgressResponse)(nil),     // 37: hutch.node.v1.SyncEgressResponse
-	(*ReadSpoolRequest)(nil),       // 38: hutch.node.v1.ReadSpoolRequest
-	(*ReadSpoolResponse)(nil),      // 39: hutch.node.v1.ReadSpoolResponse
-	(*ListDenialsRequest)(nil),     // 40: hutch.node.v1.ListDenialsRequest
-	(*ListDenialsResponse)(nil),    // 41: hutch.node.v1.ListDenialsResponse
-	nil,                            // 42: hutch.node.v1.CreateSandboxRequest.EnvEntry
-	nil,                            // 43: hutch.node.v1.GetStatusResponse.TemplatesEntry
-	nil,                            // 44: hutch.node.v1.GetStatusResponse.SandboxesEntry
-	nil,                            // 45: hutch.node.v1.GetStatusResponse.SnapshotsEntry
-	nil,                            // 46: hutch.node.v1.SetEgressRequest.BundlesEntry
-	nil,                            // 47: hutch.node.v1.SyncEgressResponse.VersionsEntry
-	(*v1.NetworkRules)(nil),        // 48: hutch.v1.NetworkRules
-	(*timestamppb.Timestamp)(nil),  // 49: google.protobuf.Timestamp
-	(*v1.Denial)(nil),              // 50: hutch.v1.Denial
+	(Memory)(0),                        // 0: hutch.node.v1.Memory
+	(AnswerPetitionRequest_Verdict)(0), // 1: hutch.node.v1.AnswerPetitionRequest.Verdict
+	(*CreateSandboxRequest)(nil),       // 2: hutch.node.v1.CreateSandboxRequest
+	(*Volume)(nil),                     // 3: hutch.node.v1.Volume
+	(*SaveSandboxRequest)(nil),         // 4: hutch.node.v1.SaveSandboxRequest
+	(*SaveSandboxResponse)(nil),        // 5: hutch.node.v1.SaveSandboxResponse
+	(*ReleaseSandboxRequest)(nil),      // 6: hutch.node.v1.ReleaseSandboxRequest
+	(*ReleaseSandboxResponse)(nil),     // 7: hutch.node.v1.ReleaseSandboxResponse
+	(*RetireSandboxRequest)(nil),       // 8: hutch.node.v1.RetireSandboxRequest
+	(*RetireSandboxResponse)(nil),      // 9: hutch.node.v1.RetireSandboxResponse
+	(*SaveVolumeRequest)(nil),          // 10: hutch.node.v1.SaveVolumeRequest
+	(*SaveVolumeResponse)(nil),         // 11: hutch.node.v1.SaveVolumeResponse
+	(*CheckSnapshotRequest)(nil),       // 12: hutch.node.v1.CheckSnapshotRequest
+	(*CheckSnapshotResponse)(nil),      // 13: hutch.node.v1.CheckSnapshotResponse
+	(*DropSnapshotRequest)(nil),        // 14: hutch.node.v1.DropSnapshotRequest
+	(*DropSnapshotResponse)(nil),       // 15: hutch.node.v1.DropSnapshotResponse
+	(*Question)(nil),                   // 16: hutch.node.v1.Question
+	(*AnswerQuestionRequest)(nil),      // 17: hutch.node.v1.AnswerQuestionRequest
+	(*AnswerQuestionResponse)(nil),     // 18: hutch.node.v1.AnswerQuestionResponse
+	(*Template)(nil),                   // 19: hutch.node.v1.Template
+	(*ImageLayer)(nil),                 // 20: hutch.node.v1.ImageLayer
+	(*CheckLayersRequest)(nil),         // 21: hutch.node.v1.CheckLayersRequest
+	(*CheckLayersResponse)(nil),        // 22: hutch.node.v1.CheckLayersResponse
+	(*DropScopeRequest)(nil),           // 23: hutch.node.v1.DropScopeRequest
+	(*DropScopeResponse)(nil),          // 24: hutch.node.v1.DropScopeResponse
+	(*CreateSandboxResponse)(nil),      // 25: hutch.node.v1.CreateSandboxResponse
+	(*DestroySandboxRequest)(nil),      // 26: hutch.node.v1.DestroySandboxRequest
+	(*DestroySandboxResponse)(nil),     // 27: hutch.node.v1.DestroySandboxResponse
+	(*GetStatusRequest)(nil),           // 28: hutch.node.v1.GetStatusRequest
+	(*GetStatusResponse)(nil),          // 29: hutch.node.v1.GetStatusResponse
+	(*SandboxStatus)(nil),              // 30: hutch.node.v1.SandboxStatus
+	(*Bundle)(nil),                     // 31: hutch.node.v1.Bundle
+	(*PolicyLayer)(nil),                // 32: hutch.node.v1.PolicyLayer
+	(*Petition)(nil),                   // 33: hutch.node.v1.Petition
+	(*ListPetitionsRequest)(nil),       // 34: hutch.node.v1.ListPetitionsRequest
+	(*ListPetitionsResponse)(nil),      // 35: hutch.node.v1.ListPetitionsResponse
+	(*AnswerPetitionRequest)(nil),      // 36: hutch.node.v1.AnswerPetitionRequest
+	(*AnswerPetitionResponse)(nil),     // 37: hutch.node.v1.AnswerPetitionResponse
+	(*Layer)(nil),                      // 38: hutch.node.v1.Layer
+	(*Loan)(nil),                       // 39: hutch.node.v1.Loan
+	(*Issuer)(nil),                     // 40: hutch.node.v1.Issuer
+	(*SetEgressRequest)(nil),           // 41: hutch.node.v1.SetEgressRequest
+	(*SetEgressResponse)(nil),          // 42: hutch.node.v1.SetEgressResponse
+	(*SyncEgressRequest)(nil),          // 43: hutch.node.v1.SyncEgressRequest
+	(*SyncEgressResponse)(nil),         // 44: hutch.node.v1.SyncEgressResponse
+	(*ReadSpoolRequest)(nil),           // 45: hutch.node.v1.ReadSpoolRequest
+	(*ReadSpoolResponse)(nil),          // 46: hutch.node.v1.ReadSpoolResponse
+	(*ListDenialsRequest)(nil),         // 47: hutch.node.v1.ListDenialsRequest
+	(*ListDenialsResponse)(nil),        // 48: hutch.node.v1.ListDenialsResponse
+	nil,                                // 49: hutch.node.v1.CreateSandboxRequest.EnvEntry
+	nil,                                // 50: hutch.node.v1.GetStatusResponse.TemplatesEntry
+	nil,                                // 51: hutch.node.v1.GetStatusResponse.SandboxesEntry
+	nil,                                // 52: hutch.node.v1.GetStatusResponse.SnapshotsEntry
+	nil,                                // 53: hutch.node.v1.ListPetitionsResponse.WaitingEntry
+	nil,                                // 54: hutch.node.v1.SetEgressRequest.BundlesEntry
+	nil,                                // 55: hutch.node.v1.SyncEgressResponse.VersionsEntry
+	(*v1.ApprovalDetail)(nil),          // 56: hutch.v1.ApprovalDetail
+	(*v1.NetworkRules)(nil),            // 57: hutch.v1.NetworkRules
+	(*timestamppb.Timestamp)(nil),      // 58: google.protobuf.Timestamp
+	(*v1.Denial)(nil),                  // 59: hutch.v1.Denial
 }
 var file_hutch_node_v1_node_proto_depIdxs = []int32{
-	42, // 0: hutch.node.v1.CreateSandboxRequest.env:type_name -> hutch.node.v1.CreateSandboxRequest.EnvEntry
-	30, // 1: hutch.node.v1.CreateSandboxRequest.bundle:type_name -> hutch.node.v1.Bundle
-	18, // 2: hutch.node.v1.CreateSandboxRequest.template:type_name -> hutch.node.v1.Template
+	49, // 0: hutch.node.v1.CreateSandboxRequest.env:type_name -> hutch.node.v1.CreateSandboxRequest.EnvEntry
+	31, // 1: hutch.node.v1.CreateSandboxRequest.bundle:type_name -> hutch.node.v1.Bundle
+	19, // 2: hutch.node.v1.CreateSandboxRequest.template:type_name -> hutch.node.v1.Template
 	0,  // 3: hutch.node.v1.CreateSandboxRequest.memory:type_name -> hutch.node.v1.Memory
-	2,  // 4: hutch.node.v1.CreateSandboxRequest.volumes:type_name -> hutch.node.v1.Volume
+	3,  // 4: hutch.node.v1.CreateSandboxRequest.volumes:type_name -> hutch.node.v1.Volume
 	0,  // 5: hutch.node.v1.SaveSandboxRequest.memory:type_name -> hutch.node.v1.Memory
-	15, // 6: hutch.node.v1.AnswerQuestionRequest.question:type_name -> hutch.node.v1.Question
-	19, // 7: hutch.node.v1.Template.layers:type_name -> hutch.node.v1.ImageLayer
-	18, // 8: hutch.node.v1.CheckLayersRequest.template:type_name -> hutch.node.v1.Template
-	43, // 9: hutch.node.v1.GetStatusResponse.templates:type_name -> hutch.node.v1.GetStatusResponse.TemplatesEntry
-	44, // 10: hutch.node.v1.GetStatusResponse.sandboxes:type_name -> hutch.node.v1.GetStatusResponse.SandboxesEntry
-	45, // 11: hutch.node.v1.GetStatusResponse.snapshots:type_name -> hutch.node.v1.GetStatusResponse.SnapshotsEntry
-	24, // 12: hutch.node.v1.SandboxStatus.start:type_name -> hutch.node.v1.CreateSandboxResponse
-	31, // 13: hutch.node.v1.Bundle.layers:type_name -> hutch.node.v1.Layer
-	32, // 14: hutch.node.v1.Bundle.loans:type_name -> hutch.node.v1.Loan
-	33, // 15: hutch.node.v1.Bundle.issuer:type_name -> hutch.node.v1.Issuer
-	48, // 16: hutch.node.v1.Layer.rules:type_name -> hutch.v1.NetworkRules
-	46, // 17: hutch.node.v1.SetEgressRequest.bundles:type_name -> hutch.node.v1.SetEgressRequest.BundlesEntry
-	47, // 18: hutch.node.v1.SyncEgressResponse.versions:type_name -> hutch.node.v1.SyncEgressResponse.VersionsEntry
-	15, // 19: hutch.node.v1.SyncEgressResponse.questions:type_name -> hutch.node.v1.Question
-	49, // 20: hutch.node.v1.ListDenialsRequest.since:type_name -> google.protobuf.Timestamp
-	49, // 21: hutch.node.v1.ListDenialsRequest.until:type_name -> google.protobuf.Timestamp
-	50, // 22: hutch.node.v1.ListDenialsResponse.denials:type_name -> hutch.v1.Denial
-	29, // 23: hutch.node.v1.GetStatusResponse.SandboxesEntry.value:type_name -> hutch.node.v1.SandboxStatus
-	30, // 24: hutch.node.v1.SetEgressRequest.BundlesEntry.value:type_name -> hutch.node.v1.Bundle
-	1,  // 25: hutch.node.v1.NodeService.CreateSandbox:input_type -> hutch.node.v1.CreateSandboxRequest
-	25, // 26: hutch.node.v1.NodeService.DestroySandbox:input_type -> hutch.node.v1.DestroySandboxRequest
-	3,  // 27: hutch.node.v1.NodeService.SaveSandbox:input_type -> hutch.node.v1.SaveSandboxRequest
-	5,  // 28: hutch.node.v1.NodeService.ReleaseSandbox:input_type -> hutch.node.v1.ReleaseSandboxRequest
-	7,  // 29: hutch.node.v1.NodeService.RetireSandbox:input_type -> hutch.node.v1.RetireSandboxRequest
-	9,  // 30: hutch.node.v1.NodeService.SaveVolume:input_type -> hutch.node.v1.SaveVolumeRequest
-	11, // 31: hutch.node.v1.NodeService.CheckSnapshot:input_type -> hutch.node.v1.CheckSnapshotRequest
-	13, // 32: hutch.node.v1.NodeService.DropSnapshot:input_type -> hutch.node.v1.DropSnapshotRequest
-	16, // 33: hutch.node.v1.NodeService.AnswerQuestion:input_type -> hutch.node.v1.AnswerQuestionRequest
-	27, // 34: hutch.node.v1.NodeService.GetStatus:input_type -> hutch.node.v1.GetStatusRequest
-	34, // 35: hutch.node.v1.NodeService.SetEgress:input_type -> hutch.node.v1.SetEgressRequest
-	36, // 36: hutch.node.v1.NodeService.SyncEgress:input_type -> hutch.node.v1.SyncEgressRequest
-	38, // 37: hutch.node.v1.NodeService.ReadSpool:input_type -> hutch.node.v1.ReadSpoolRequest
-	40, // 38: hutch.node.v1.NodeService.ListDenials:input_type -> hutch.node.v1.ListDenialsRequest
-	20, // 39: hutch.node.v1.NodeService.CheckLayers:input_type -> hutch.node.v1.CheckLayersRequest
-	22, // 40: hutch.node.v1.NodeService.DropScope:input_type -> hutch.node.v1.DropScopeRequest
-	24, // 41: hutch.node.v1.NodeService.CreateSandbox:output_type -> hutch.node.v1.CreateSandboxResponse
-	26, // 42: hutch.node.v1.NodeService.DestroySandbox:output_type -> hutch.node.v1.DestroySandboxResponse
-	4,  // 43: hutch.node.v1.NodeService.SaveSandbox:output_type -> hutch.node.v1.SaveSandboxResponse
-	6,  // 44: hutch.node.v1.NodeService.ReleaseSandbox:output_type -> hutch.node.v1.ReleaseSandboxResponse
-	8,  // 45: hutch.node.v1.NodeService.RetireSandbox:output_type -> hutch.node.v1.RetireSandboxResponse
-	10, // 46: hutch.node.v1.NodeService.SaveVolume:output_type -> hutch.node.v1.SaveVolumeResponse
-	12, // 47: hutch.node.v1.NodeService.CheckSnapshot:output_type -> hutch.node.v1.CheckSnapshotResponse
-	14, // 48: hutch.node.v1.NodeService.DropSnapshot:output_type -> hutch.node.v1.DropSnapshotResponse
-	17, // 49: hutch.node.v1.NodeService.AnswerQuestion:output_type -> hutch.node.v1.AnswerQuestionResponse
-	28, // 50: hutch.node.v1.NodeService.GetStatus:output_type -> hutch.node.v1.GetStatusResponse
-	35, // 51: hutch.node.v1.NodeService.SetEgress:output_type -> hutch.node.v1.SetEgressResponse
-	37, // 52: hutch.node.v1.NodeService.SyncEgress:output_type -> hutch.node.v1.SyncEgressResponse
-	39, // 53: hutch.node.v1.NodeService.ReadSpool:output_type -> hutch.node.v1.ReadSpoolResponse
-	41, // 54: hutch.node.v1.NodeService.ListDenials:output_type -> hutch.node.v1.ListDenialsResponse
-	21, // 55: hutch.node.v1.NodeService.CheckLayers:output_type -> hutch.node.v1.CheckLayersResponse
-	23, // 56: hutch.node.v1.NodeService.DropScope:output_type -> hutch.node.v1.DropScopeResponse
-	41, // [41:57] is the sub-list for method output_type
-	25, // [25:41] is the sub-list for method input_type
-	25, // [25:25] is the sub-list for extension type_name
-	25, // [25:25] is the sub-list for extension extendee
-	0,  // [0:25] is the sub-list for field type_name
+	16, // 6: hutch.node.v1.AnswerQuestionRequest.question:type_name -> hutch.node.v1.Question
+	20, // 7: hutch.node.v1.Template.layers:type_name -> hutch.node.v1.ImageLayer
+	19, // 8: hutch.node.v1.CheckLayersRequest.template:type_name -> hutch.node.v1.Template
+	50, // 9: hutch.node.v1.GetStatusResponse.templates:type_name -> hutch.node.v1.GetStatusResponse.TemplatesEntry
+	51, // 10: hutch.node.v1.GetStatusResponse.sandboxes:type_name -> hutch.node.v1.GetStatusResponse.SandboxesEntry
+	52, // 11: hutch.node.v1.GetStatusResponse.snapshots:type_name -> hutch.node.v1.GetStatusResponse.SnapshotsEntry
+	25, // 12: hutch.node.v1.SandboxStatus.start:type_name -> hutch.node.v1.CreateSandboxResponse
+	38, // 13: hutch.node.v1.Bundle.layers:type_name -> hutch.node.v1.Layer
+	39, // 14: hutch.node.v1.Bundle.loans:type_name -> hutch.node.v1.Loan
+	40, // 15: hutch.node.v1.Bundle.issuer:type_name -> hutch.node.v1.Issuer
+	32, // 16: hutch.node.v1.Bundle.policies:type_name -> hutch.node.v1.PolicyLayer
+	56, // 17: hutch.node.v1.Petition.details:type_name -> hutch.v1.ApprovalDetail
+	33, // 18: hutch.node.v1.ListPetitionsResponse.fresh:type_name -> hutch.node.v1.Petition
+	53, // 19: hutch.node.v1.ListPetitionsResponse.waiting:type_name -> hutch.node.v1.ListPetitionsResponse.WaitingEntry
+	1,  // 20: hutch.node.v1.AnswerPetitionRequest.verdict:type_name -> hutch.node.v1.AnswerPetitionRequest.Verdict
+	57, // 21: hutch.node.v1.Layer.rules:type_name -> hutch.v1.NetworkRules
+	54, // 22: hutch.node.v1.SetEgressRequest.bundles:type_name -> hutch.node.v1.SetEgressRequest.BundlesEntry
+	55, // 23: hutch.node.v1.SyncEgressResponse.versions:type_name -> hutch.node.v1.SyncEgressResponse.VersionsEntry
+	16, // 24: hutch.node.v1.SyncEgressResponse.questions:type_name -> hutch.node.v1.Question
+	58, // 25: hutch.node.v1.ListDenialsRequest.since:type_name -> google.protobuf.Timestamp
+	58, // 26: hutch.node.v1.ListDenialsRequest.until:type_name -> google.protobuf.Timestamp
+	59, // 27: hutch.node.v1.ListDenialsResponse.denials:type_name -> hutch.v1.Denial
+	30, // 28: hutch.node.v1.GetStatusResponse.SandboxesEntry.value:type_name -> hutch.node.v1.SandboxStatus
+	31, // 29: hutch.node.v1.SetEgressRequest.BundlesEntry.value:type_name -> hutch.node.v1.Bundle
+	2,  // 30: hutch.node.v1.NodeService.CreateSandbox:input_type -> hutch.node.v1.CreateSandboxRequest
+	26, // 31: hutch.node.v1.NodeService.DestroySandbox:input_type -> hutch.node.v1.DestroySandboxRequest
+	4,  // 32: hutch.node.v1.NodeService.SaveSandbox:input_type -> hutch.node.v1.SaveSandboxRequest
+	6,  // 33: hutch.node.v1.NodeService.ReleaseSandbox:input_type -> hutch.node.v1.ReleaseSandboxRequest
+	8,  // 34: hutch.node.v1.NodeService.RetireSandbox:input_type -> hutch.node.v1.RetireSandboxRequest
+	10, // 35: hutch.node.v1.NodeService.SaveVolume:input_type -> hutch.node.v1.SaveVolumeRequest
+	12, // 36: hutch.node.v1.NodeService.CheckSnapshot:input_type -> hutch.node.v1.CheckSnapshotRequest
+	14, // 37: hutch.node.v1.NodeService.DropSnapshot:input_type -> hutch.node.v1.DropSnapshotRequest
+	17, // 38: hutch.node.v1.NodeService.AnswerQuestion:input_type -> hutch.node.v1.AnswerQuestionRequest
+	28, // 39: hutch.node.v1.NodeService.GetStatus:input_type -> hutch.node.v1.GetStatusRequest
+	41, // 40: hutch.node.v1.NodeService.SetEgress:input_type -> hutch.node.v1.SetEgressRequest
+	43, // 41: hutch.node.v1.NodeService.SyncEgress:input_type -> hutch.node.v1.SyncEgressRequest
+	45, // 42: hutch.node.v1.NodeService.ReadSpool:input_type -> hutch.node.v1.ReadSpoolRequest
+	34, // 43: hutch.node.v1.NodeService.ListPetitions:input_type -> hutch.node.v1.ListPetitionsRequest
+	36, // 44: hutch.node.v1.NodeService.AnswerPetition:input_type -> hutch.node.v1.AnswerPetitionRequest
+	47, // 45: hutch.node.v1.NodeService.ListDenials:input_type -> hutch.node.v1.ListDenialsRequest
+	21, // 46: hutch.node.v1.NodeService.CheckLayers:input_type -> hutch.node.v1.CheckLayersRequest
+	23, // 47: hutch.node.v1.NodeService.DropScope:input_type -> hutch.node.v1.DropScopeRequest
+	25, // 48: hutch.node.v1.NodeService.CreateSandbox:output_type -> hutch.node.v1.CreateSandboxResponse
+	27, // 49: hutch.node.v1.NodeService.DestroySandbox:output_type -> hutch.node.v1.DestroySandboxResponse
+	5,  // 50: hutch.node.v1.NodeService.SaveSandbox:output_type -> hutch.node.v1.SaveSandboxResponse
+	7,  // 51: hutch.node.v1.NodeService.ReleaseSandbox:output_type -> hutch.node.v1.ReleaseSandboxResponse
+	9,  // 52: hutch.node.v1.NodeService.RetireSandbox:output_type -> hutch.node.v1.RetireSandboxResponse
+	11, // 53: hutch.node.v1.NodeService.SaveVolume:output_type -> hutch.node.v1.SaveVolumeResponse
+	13, // 54: hutch.node.v1.NodeService.CheckSnapshot:output_type -> hutch.node.v1.CheckSnapshotResponse
+	15, // 55: hutch.node.v1.NodeService.DropSnapshot:output_type -> hutch.node.v1.DropSnapshotResponse
+	18, // 56: hutch.node.v1.NodeService.AnswerQuestion:output_type -> hutch.node.v1.AnswerQuestionResponse
+	29, // 57: hutch.node.v1.NodeService.GetStatus:output_type -> hutch.node.v1.GetStatusResponse
+	42, // 58: hutch.node.v1.NodeService.SetEgress:output_type -> hutch.node.v1.SetEgressResponse
+	44, // 59: hutch.node.v1.NodeService.SyncEgress:output_type -> hutch.node.v1.SyncEgressResponse
+	46, // 60: hutch.node.v1.NodeService.ReadSpool:output_type -> hutch.node.v1.ReadSpoolResponse
+	35, // 61: hutch.node.v1.NodeService.ListPetitions:output_type -> hutch.node.v1.ListPetitionsResponse
+	37, // 62: hutch.node.v1.NodeService.AnswerPetition:output_type -> hutch.node.v1.AnswerPetitionResponse
+	48, // 63: hutch.node.v1.NodeService.ListDenials:output_type -> hutch.node.v1.ListDenialsResponse
+	22, // 64: hutch.node.v1.NodeService.CheckLayers:output_type -> hutch.node.v1.CheckLayersResponse
+	24, // 65: hutch.node.v1.NodeService.DropScope:output_type -> hutch.node.v1.DropScopeResponse
+	48, // [48:66] is the sub-list for method output_type
+	30, // [30:48] is the sub-list for method input_type
+	30, // [30:30] is the sub-list for extension type_name
+	30, // [30:30] is the sub-list for extension extendee
+	0,  // [0:30] is the sub-list for field type_name
 }
 
 func init() { file_hutch_node_v1_node_proto_init() }
@@ -2925,8 +3444,8 @@ func file_hutch_node_v1_node_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_hutch_node_v1_node_proto_rawDesc), len(file_hutch_node_v1_node_proto_rawDesc)),
-			NumEnums:      1,
-			NumMessages:   47,
+			NumEnums:      2,
+			NumMessages:   54,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -66,6 +66,12 @@ const (
 	NodeServiceSyncEgressProcedure = "/hutch.node.v1.NodeService/SyncEgress"
 	// NodeServiceReadSpoolProcedure is the fully-qualified name of the NodeService's ReadSpool RPC.
 	NodeServiceReadSpoolProcedure = "/hutch.node.v1.NodeService/ReadSpool"
+	// NodeServiceListPetitionsProcedure is the fully-qualified name of the NodeService's ListPetitions
+	// RPC.
+	NodeServiceListPetitionsProcedure = "/hutch.node.v1.NodeService/ListPetitions"
+	// NodeServiceAnswerPetitionProcedure is the fully-qualified name of the NodeService's
+	// AnswerPetition RPC.
+	NodeServiceAnswerPetitionProcedure = "/hutch.node.v1.NodeService/AnswerPetition"
 	// NodeServiceListDenialsProcedure is the fully-qualified name of the NodeService's ListDenials RPC.
 	NodeServiceListDenialsProcedure = "/hutch.node.v1.NodeService/ListDenials"
 	// NodeServiceCheckLayersProcedure is the fully-qualified name of the NodeService's CheckLayers RPC.
@@ -98,6 +104,10 @@ type NodeServiceClient interface {
 	SyncEgress(context.Context, *v1.SyncEgressRequest) (*v1.SyncEgressResponse, error)
 	// Returns the oldest network records that have not been acknowledged.
 	ReadSpool(context.Context, *v1.ReadSpoolRequest) (*v1.ReadSpoolResponse, error)
+	// Returns as soon as there is a petition that no replica is working on, and else after a quarter of a second.
+	ListPetitions(context.Context, *v1.ListPetitionsRequest) (*v1.ListPetitionsResponse, error)
+	// The first final answer stands. An unknown petition is no error.
+	AnswerPetition(context.Context, *v1.AnswerPetitionRequest) (*v1.AnswerPetitionResponse, error)
 	ListDenials(context.Context, *v1.ListDenialsRequest) (*v1.ListDenialsResponse, error)
 	// Says which layers the node has no sound copy of.
 	CheckLayers(context.Context, *v1.CheckLayersRequest) (*v1.CheckLayersResponse, error)
@@ -194,6 +204,18 @@ func NewNodeServiceClient(httpClient connect.HTTPClient, baseURL string, opts ..
 			connect.WithSchema(nodeServiceMethods.ByName("ReadSpool")),
 			connect.WithClientOptions(opts...),
 		),
+		listPetitions: connect.NewClient[v1.ListPetitionsRequest, v1.ListPetitionsResponse](
+			httpClient,
+			baseURL+NodeServiceListPetitionsProcedure,
+			connect.WithSchema(nodeServiceMethods.ByName("ListPetitions")),
+			connect.WithClientOptions(opts...),
+		),
+		answerPetition: connect.NewClient[v1.AnswerPetitionRequest, v1.AnswerPetitionResponse](
+			httpClient,
+			baseURL+NodeServiceAnswerPetitionProcedure,
+			connect.WithSchema(nodeServiceMethods.ByName("AnswerPetition")),
+			connect.WithClientOptions(opts...),
+		),
 		listDenials: connect.NewClient[v1.ListDenialsRequest, v1.ListDenialsResponse](
 			httpClient,
 			baseURL+NodeServiceListDenialsProcedure,
@@ -230,6 +252,8 @@ type nodeServiceClient struct {
 	setEgress      *connect.Client[v1.SetEgressRequest, v1.SetEgressResponse]
 	syncEgress     *connect.Client[v1.SyncEgressRequest, v1.SyncEgressResponse]
 	readSpool      *connect.Client[v1.ReadSpoolRequest, v1.ReadSpoolResponse]
+	listPetitions  *connect.Client[v1.ListPetitionsRequest, v1.ListPetitionsResponse]
+	answerPetition *connect.Client[v1.AnswerPetitionRequest, v1.AnswerPetitionResponse]
 	listDenials    *connect.Client[v1.ListDenialsRequest, v1.ListDenialsResponse]
 	checkLayers    *connect.Client[v1.CheckLayersRequest, v1.CheckLayersResponse]
 	dropScope      *connect.Client[v1.DropScopeRequest, v1.DropScopeResponse]
@@ -352,6 +376,24 @@ func (c *nodeServiceClient) ReadSpool(ctx context.Context, req *v1.ReadSpoolRequ
 	return nil, err
 }
 
+// ListPetitions calls hutch.node.v1.NodeService.ListPetitions.
+func (c *nodeServiceClient) ListPetitions(ctx context.Context, req *v1.ListPetitionsRequest) (*v1.ListPetitionsResponse, error) {
+	response, err := c.listPetitions.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
+// AnswerPetition calls hutch.node.v1.NodeService.AnswerPetition.
+func (c *nodeServiceClient) AnswerPetition(ctx context.Context, req *v1.AnswerPetitionRequest) (*v1.AnswerPetitionResponse, error) {
+	response, err := c.answerPetition.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
 // ListDenials calls hutch.node.v1.NodeService.ListDenials.
 func (c *nodeServiceClient) ListDenials(ctx context.Context, req *v1.ListDenialsRequest) (*v1.ListDenialsResponse, error) {
 	response, err := c.listDenials.CallUnary(ctx, connect.NewRequest(req))
@@ -403,6 +445,10 @@ type NodeServiceHandler interface {
 	SyncEgress(context.Context, *v1.SyncEgressRequest) (*v1.SyncEgressResponse, error)
 	// Returns the oldest network records that have not been acknowledged.
 	ReadSpool(context.Context, *v1.ReadSpoolRequest) (*v1.ReadSpoolResponse, error)
+	// Returns as soon as there is a petition that no replica is working on, and else after a quarter of a second.
+	ListPetitions(context.Context, *v1.ListPetitionsRequest) (*v1.ListPetitionsResponse, error)
+	// The first final answer stands. An unknown petition is no error.
+	AnswerPetition(context.Context, *v1.AnswerPetitionRequest) (*v1.AnswerPetitionResponse, error)
 	ListDenials(context.Context, *v1.ListDenialsRequest) (*v1.ListDenialsResponse, error)
 	// Says which layers the node has no sound copy of.
 	CheckLayers(context.Context, *v1.CheckLayersRequest) (*v1.CheckLayersResponse, error)
@@ -495,6 +541,18 @@ func NewNodeServiceHandler(svc NodeServiceHandler, opts ...connect.HandlerOption
 		connect.WithSchema(nodeServiceMethods.ByName("ReadSpool")),
 		connect.WithHandlerOptions(opts...),
 	)
+	nodeServiceListPetitionsHandler := connect.NewUnaryHandlerSimple(
+		NodeServiceListPetitionsProcedure,
+		svc.ListPetitions,
+		connect.WithSchema(nodeServiceMethods.ByName("ListPetitions")),
+		connect.WithHandlerOptions(opts...),
+	)
+	nodeServiceAnswerPetitionHandler := connect.NewUnaryHandlerSimple(
+		NodeServiceAnswerPetitionProcedure,
+		svc.AnswerPetition,
+		connect.WithSchema(nodeServiceMethods.ByName("AnswerPetition")),
+		connect.WithHandlerOptions(opts...),
+	)
 	nodeServiceListDenialsHandler := connect.NewUnaryHandlerSimple(
 		NodeServiceListDenialsProcedure,
 		svc.ListDenials,
@@ -541,6 +599,10 @@ func NewNodeServiceHandler(svc NodeServiceHandler, opts ...connect.HandlerOption
 			nodeServiceSyncEgressHandler.ServeHTTP(w, r)
 		case NodeServiceReadSpoolProcedure:
 			nodeServiceReadSpoolHandler.ServeHTTP(w, r)
+		case NodeServiceListPetitionsProcedure:
+			nodeServiceListPetitionsHandler.ServeHTTP(w, r)
+		case NodeServiceAnswerPetitionProcedure:
+			nodeServiceAnswerPetitionHandler.ServeHTTP(w, r)
 		case NodeServiceListDenialsProcedure:
 			nodeServiceListDenialsHandler.ServeHTTP(w, r)
 		case NodeServiceCheckLayersProcedure:
@@ -606,6 +668,14 @@ func (UnimplementedNodeServiceHandler) SyncEgress(context.Context, *v1.SyncEgres
 
 func (UnimplementedNodeServiceHandler) ReadSpool(context.Context, *v1.ReadSpoolRequest) (*v1.ReadSpoolResponse, error) {
 	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("hutch.node.v1.NodeService.ReadSpool is not implemented"))
+}
+
+func (UnimplementedNodeServiceHandler) ListPetitions(context.Context, *v1.ListPetitionsRequest) (*v1.ListPetitionsResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("hutch.node.v1.NodeService.ListPetitions is not implemented"))
+}
+
+func (UnimplementedNodeServiceHandler) AnswerPetition(context.Context, *v1.AnswerPetitionRequest) (*v1.AnswerPetitionResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("hutch.node.v1.NodeService.AnswerPetition is not implemented"))
 }
 
 func (UnimplementedNodeServiceHandler) ListDenials(context.Context, *v1.ListDenialsRequest) (*v1.ListDenialsResponse, error) {

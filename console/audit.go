@@ -1,0 +1,5 @@
+package console
+
+import "github.com/go-chi/chi/v5"
+
+func (c *console) mountAudit(chi.Router) {}

@@ -1,0 +1,4 @@
+package controlplane
+
+// governance is a replica's caches for decisions.
+type governance struct{}

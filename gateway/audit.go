@@ -1,0 +1,3 @@
+package gateway
+
+func (m mounter) mountAudit() {}

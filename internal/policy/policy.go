@@ -1,0 +1,121 @@
+// Package policy reads policies and decides by them, in the same way on a replica and on a node.
+package policy
+
+import (
+	"fmt"
+	"time"
+)
+
+// The levels, from the highest.
+const (
+	System  = "system"
+	Org     = "org"
+	Project = "project"
+	Key     = "key"
+)
+
+// Policy is one document. It never changes, and is safe for concurrent use.
+type Policy struct{}
+
+// Parse checks and compiles a document. Its error is a fault.PolicyInvalid or a fault.LimitExceeded that names the line.
+func Parse(source string) (*Policy, error) { return &Policy{}, nil }
+
+// Rules returns how many it has.
+func (p *Policy) Rules() int { return 0 }
+
+// Warnings are about what is valid, and may not be what its author meant.
+func (p *Policy) Warnings() []string { return nil }
+
+// ForNode returns a document that decides a node's actions as p does, or "" if p leaves them all autonomous.
+func (p *Policy) ForNode() string { return "" }
+
+// Layer is a policy in its place.
+type Layer struct {
+	// Subject is a project's name or a key's id.
+	Level, Subject string
+	Version        int64
+	Policy         *Policy
+}
+
+// Place names the level and its subject: "org", or "project/default".
+func (l Layer) Place() string {
+	if l.Subject == "" {
+		return l.Level
+	}
+	return l.Level + "/" + l.Subject
+}
+
+// String adds the version: "org@3".
+func (l Layer) String() string { return fmt.Sprintf("%s@%d", l.Place(), l.Version) }
+
+// Stack is all the policies that an action is under, the highest first.
+type Stack []Layer
+
+// Action is one thing to decide on.
+type Action struct {
+	Name string `json:"name"`
+	// Attributes have the catalogue's types, or what JSON makes of those. One that is absent has its zero value,
+	// and one that the catalogue doesn't list is ignored.
+	Attributes map[string]any `json:"attributes"`
+}
+
+// Circumstances are what every condition can ask about, as actor, project and sandbox.
+type Circumstances struct {
+	// ActorType is "person" or "agent", and ActorKind "key", "token", "session" or "sandbox".
+	ActorType string `json:"actor_type"`
+	ActorKind string `json:"actor_kind"`
+	ActorID   string `json:"actor_id"`
+	Project   string `json:"project"`
+	// These are empty for an action that is on no sandbox.
+	SandboxID string            `json:"sandbox_id"`
+	Template  string            `json:"template"`
+	Metadata  map[string]string `json:"metadata"`
+}
+
+// Ruling is what one rule says.
+type Ruling struct {
+	Tier Tier
+	// Rule is its place and its name: "org: main-needs-approval", or "org: default". It is empty if nothing applies.
+	Rule, Reason string
+	// Action is the name of the one that it matched.
+	Action string
+	// These are for an approval: how long a request lasts, and whether the key's owner is kept from deciding.
+	Expires  time.Duration
+	NotOwner bool
+}
+
+// Rate is a sliding window that an action counts toward. With Max hits in it already, Over holds too.
+type Rate struct {
+	// Counter is the same for as long as the rule keeps its place and its name.
+	Counter string
+	// Per is "sandbox", "key", "project" or "org".
+	Per    string
+	Max    int
+	Window time.Duration
+	Over   Ruling
+}
+
+// Decision is the most restrictive ruling. Of equals, it is that of the highest level and the first rule.
+type Decision struct {
+	// With ApprovalRequired, Expires and NotOwner are the strictest of all the rules that ask.
+	Ruling
+	// Asking has every rule that asks for an approval, sorted.
+	Asking []string
+	// Rates are those of all the rules that matched. Whoever keeps the counters calls Escalate.
+	Rates []Rate
+}
+
+// Escalate returns the decision with one more ruling.
+func (d Decision) Escalate(r Ruling) Decision { return d }
+
+// Decide judges one or more faces of the same thing: a command on a terminal is process.exec and terminal.open.
+func (s Stack) Decide(c *Circumstances, actions ...Action) Decision { return Decision{} }
+
+// Explain returns every ruling that Decide chooses among, in the stack's order.
+func (s Stack) Explain(c *Circumstances, actions ...Action) []Ruling { return nil }
+
+// Opens reports whether a rule needs a host's requests to be read.
+func (s Stack) Opens(host string) bool { return false }
+
+// OpenedDomains returns the domains that an issuer must be able to sign for.
+func (s Stack) OpenedDomains() []string { return nil }
