@@ -20,12 +20,12 @@ import (
 	"hutch.dev/hutch/controlplane/image"
 	"hutch.dev/hutch/controlplane/keyring"
 	"hutch.dev/hutch/controlplane/store"
+	"hutch.dev/hutch/controlplane/trail"
 	"hutch.dev/hutch/controlplane/vault"
 	"hutch.dev/hutch/internal/keyed"
 	"hutch.dev/hutch/internal/limits"
 	"hutch.dev/hutch/internal/outbound"
 	"hutch.dev/hutch/internal/tier"
-	"hutch.dev/hutch/migrations"
 )
 
 // DefaultProject is the project that every org starts with.
@@ -34,7 +34,9 @@ const DefaultProject = "default"
 // Config configures a replica.
 type Config struct {
 	DatabaseURL string
-	Keys        *keyring.Keyring
+	// OwnerURL, if set, is used only at the start: to migrate, and to grant DatabaseURL's role what it needs.
+	OwnerURL string
+	Keys     *keyring.Keyring
 	// MinTier is the weakest isolation that a sandbox may have.
 	MinTier string
 	Log     *slog.Logger
@@ -62,6 +64,7 @@ type Plane struct {
 	listing    sync.Mutex
 	actors     actorCache
 	outcomes   *outcomeWriter
+	trail      *trail.Trail
 	vault      *vault.Vault
 	policies   policyCache
 	governance governance
@@ -104,8 +107,8 @@ func Open(ctx context.Context, config Config) (*Plane, error) {
 	if err != nil {
 		return nil, err
 	}
-	p := &Plane{config: config, pool: pool, queries: db.New(pool), fleet: fleet.New(identity)}
-	if err = migrations.Apply(ctx, pool); err == nil {
+	p := &Plane{config: config, pool: pool, queries: db.New(pool), fleet: fleet.New(identity), trail: trail.New(pool, config.Keys)}
+	if err = p.migrate(ctx); err == nil {
 		err = p.install(ctx)
 	}
 	if err != nil {

@@ -129,7 +129,7 @@ func TestAnotherOrgGetsNothingFromTheAPI(t *testing.T) {
 			}
 			Eventually(t, "the owner's call has its intent and its outcome on record", func() bool {
 				var outcomes []string
-				OK(t, conn.QueryRow(t.Context(), `SELECT array_agg(outcome ORDER BY seq) FROM records WHERE org_id = $1 AND request_id = $2`,
+				OK(t, conn.QueryRow(t.Context(), `SELECT array_agg(outcome ORDER BY seq) FROM `+Records+` WHERE org_id = $1 AND request_id = $2`,
 					org, res.header.Get(gateway.RequestIDHeader)).Scan(&outcomes))
 				// A build's publishing is an action of its own.
 				return len(outcomes) == 2+2*strings.Count(name, "BuildTemplate") && outcomes[0] == "intent"

@@ -2,6 +2,7 @@
 package keyring
 
 import (
+	"crypto/ed25519"
 	"crypto/hmac"
 	"crypto/rand"
 	"crypto/sha256"
@@ -78,4 +79,9 @@ func (k *Keyring) Digest(purpose string, data []byte) []byte {
 	mac.Write([]byte(purpose + "\x00"))
 	mac.Write(data)
 	return mac.Sum([]byte{digestVersion})
+}
+
+// SigningKey returns the key for a purpose, which is the same on every replica.
+func (k *Keyring) SigningKey(purpose string) ed25519.PrivateKey {
+	return ed25519.NewKeyFromSeed(k.Digest("signing key", []byte(purpose))[1:])
 }

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"hutch.dev/hutch/e2e/harness"
 	"hutch.dev/hutch/internal/testhost"
 )
 
@@ -88,7 +89,7 @@ func (in *installation) checkPooled(ctx context.Context, ids []string, pooled bo
 	defer conn.Close(ctx)
 	time.Sleep(testhost.Slow(200 * time.Millisecond)) // Outcomes are written late.
 	var matching int
-	err = conn.QueryRow(ctx, `SELECT count(*) FROM records
+	err = conn.QueryRow(ctx, `SELECT count(*) FROM `+harness.Records+`
 		WHERE action = 'sandbox.create' AND sandbox_id = ANY($1) AND (details->>'from_pool')::boolean = $2`, ids, pooled).Scan(&matching)
 	if err == nil && matching != len(ids) {
 		return fmt.Errorf("only %d of %d sandboxes have from_pool = %t", matching, len(ids), pooled)

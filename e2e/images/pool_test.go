@@ -101,7 +101,7 @@ func TestPoolsFollowDemandWithinOneBudget(t *testing.T) {
 	var fromPool int
 	conn := Must(o.Database(t.Context()))
 	defer conn.Close(t.Context())
-	OK(t, conn.QueryRow(t.Context(), `SELECT count(*) FROM records WHERE sandbox_id = $1 AND details->>'from_pool' = 'true'`, sb.ID).Scan(&fromPool))
+	OK(t, conn.QueryRow(t.Context(), `SELECT count(*) FROM `+Records+` WHERE sandbox_id = $1 AND details->>'from_pool' = 'true'`, sb.ID).Scan(&fromPool))
 	Equal(t, "that it came from the pool", fromPool, 1)
 	if testhost.InLab() {
 		return

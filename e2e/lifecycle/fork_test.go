@@ -168,7 +168,7 @@ func TestCopiesOfSecretsTakeConsent(t *testing.T) {
 	Refused(t, Err(brokered.Fork(t.Context(), 1, hutch.ForkOptions{})), "secrets_not_inherited")
 	child := fork(t, brokered, 1, hutch.ForkOptions{InheritSecrets: true})[0]
 	Refused(t, Err(child.Fork(t.Context(), 1, hutch.ForkOptions{})), "secrets_not_inherited")
-	Equal(t, "records", query(t, `SELECT string_agg(details->>'inherit_secrets', ' ' ORDER BY seq) FROM records
+	Equal(t, "records", query(t, `SELECT string_agg(details->>'inherit_secrets', ' ' ORDER BY seq) FROM `+Records+`
 		WHERE sandbox_id = $1 AND action = 'sandbox.fork' AND outcome = 'intent'`, brokered.ID), "false false true")
 
 	name := unique("s")

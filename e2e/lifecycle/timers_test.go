@@ -93,7 +93,7 @@ func TestRetentionEndsAfterNotice(t *testing.T) {
 	await(t, sb, "terminated")
 	Equal(t, "reason", info(t, sb).EndReason, "retention")
 	Equal(t, "its workspace", readRevision(t, name, "", "words"), "last\n")
-	Equal(t, "records", query(t, "SELECT count(*)::text FROM records WHERE sandbox_id = $1 AND action = 'sandbox.deletion_notice' AND outcome = 'intent'", sb.ID), "1")
+	Equal(t, "records", query(t, "SELECT count(*)::text FROM "+Records+" WHERE sandbox_id = $1 AND action = 'sandbox.deletion_notice' AND outcome = 'intent'", sb.ID), "1")
 
 	// A notice that is late, as after an outage, is not cut short.
 	query(t, "UPDATE sandboxes SET delete_at = now() - interval '1 day' WHERE id = $1 RETURNING id", spared.ID)

@@ -194,6 +194,6 @@ func TestAnOutputPushesARevision(t *testing.T) {
 	}
 	Refused(t, push(&hutch.GitOutput{Remote: "https://private.test/acme/app.git"}), "push_refused")
 	Equal(t, "what reached "+world.Private, len(outside.Seen("private.test/acme")), 0)
-	said += query(t, "SELECT string_agg(details::text, '') FROM records") + query(t, "SELECT s::text FROM sandboxes s WHERE id = $1", sb.ID)
+	said += query(t, "SELECT string_agg(details::text, '') FROM "+Records) + query(t, "SELECT s::text FROM sandboxes s WHERE id = $1", sb.ID)
 	Equal(t, "the secret in an error or a record", strings.Contains(said, token) || strings.Contains(said, base64.StdEncoding.EncodeToString([]byte("x-access-token:"+token))), false)
 }

@@ -14,7 +14,7 @@ const (
 	// Intent is written before an action, with its inputs and the decision on it. Outcome follows, under the same request id.
 	Intent  = "intent"
 	Outcome = "outcome"
-	// Event is a change of state: sandbox.running, sandbox.paused, sandbox.terminated, revision.created and so on.
+	// Event is a change of state: sandbox.created, sandbox.paused, sandbox.terminated, revision.created and so on.
 	Event = "event"
 	// Checkpoint signs the chain up to the record before it.
 	Checkpoint = "checkpoint"
@@ -44,6 +44,10 @@ type Record struct {
 
 	// Details are an intent's inputs, or an outcome's results.
 	Details json.RawMessage `json:"details,omitempty"`
+
+	// Prev is the Hash of the record before. Hash is of the line's own bytes, up to that field.
+	Prev string `json:"prev"`
+	Hash string `json:"hash,omitempty"`
 }
 
 // Actor is who acted.

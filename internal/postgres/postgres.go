@@ -30,8 +30,8 @@ import (
 
 // Server is a running PostgreSQL.
 type Server struct {
-	// URL connects as the superuser.
-	URL string
+	// URL connects as the superuser, and AppURL as a role that has only what it is granted.
+	URL, AppURL string
 
 	dir, runDir, binDir string
 	owner               *syscall.Credential
@@ -49,12 +49,15 @@ func runDir(dir string) string {
 // URL returns how to connect to the cluster in the absolute path dir while it runs.
 func URL(dir string) string { return "postgres:///postgres?user=hutch&host=" + runDir(dir) }
 
+// AppURL is URL for the restricted role.
+func AppURL(dir string) string { return "postgres:///postgres?user=hutch_app&host=" + runDir(dir) }
+
 // Start runs the cluster in dir, making it first if there is none. It needs root.
 func Start(ctx context.Context, dir string) (_ *Server, err error) {
 	if dir, err = filepath.Abs(dir); err != nil {
 		return nil, err
 	}
-	s := &Server{dir: dir, runDir: runDir(dir), URL: URL(dir)}
+	s := &Server{dir: dir, runDir: runDir(dir), URL: URL(dir), AppURL: AppURL(dir)}
 	defer func() {
 		if err != nil {
 			err = errors.Join(fmt.Errorf("start PostgreSQL: %w", err), s.Stop())
@@ -162,7 +165,10 @@ func (s *Server) await(ctx context.Context) error {
 	for {
 		conn, err := pgconn.Connect(ctx, s.URL)
 		if err == nil {
-			return conn.Close(ctx)
+			// At every start, as a cluster may be older than the role. Before PostgreSQL 15, anyone may create tables.
+			_, err = conn.Exec(ctx, `DO $$ BEGIN CREATE ROLE hutch_app LOGIN; REVOKE CREATE ON SCHEMA public FROM PUBLIC;
+				EXCEPTION WHEN duplicate_object THEN END $$`).ReadAll()
+			return errors.Join(err, conn.Close(ctx))
 		}
 		select {
 		case <-ctx.Done():

@@ -23,6 +23,17 @@ func adminCommand() *cobra.Command {
 	return cli.Group("admin", "Set an installation up", addNodeCommand(), setNodeCommand(), listNodesCommand(),
 		grantCommand(), ungrantCommand(), listGrantsCommand(), createWrapKeyCommand(), rewrapCommand(), collectCommand(), shredCommand(),
 		&cobra.Command{
+			Use: "migrate", Args: cobra.NoArgs,
+			Short: "Migrate the database as " + ownerVariable + ", and grant the role of " + databaseVariable + " what Hutch needs",
+			RunE: untilSignal(func(ctx context.Context) error {
+				owner, app := os.Getenv(ownerVariable), os.Getenv(databaseVariable)
+				if owner == "" || app == "" {
+					return errors.New("set " + ownerVariable + " to the URL of the database's owner, and " + databaseVariable + " to the one that replicas use")
+				}
+				return controlplane.Migrate(ctx, owner, app)
+			}),
+		},
+		&cobra.Command{
 			Use: "create-keys FILE", Short: "Write the pepper and the certificate authority that all replicas share", Args: cobra.ExactArgs(1),
 			RunE: func(_ *cobra.Command, args []string) error { return keyring.Create(args[0]) },
 		},
@@ -60,7 +71,7 @@ func planeCommand(use, short string, run func(context.Context, *controlplane.Pla
 			database, storeDir := os.Getenv(databaseVariable), defaultStore
 			if devDir != "" {
 				dir, _ := filepath.Abs(devDir)
-				database, keys, storeDir = postgres.URL(filepath.Join(dir, "postgres")), filepath.Join(dir, "keys.json"), filepath.Join(dir, devStore)
+				database, keys, storeDir = postgres.AppURL(filepath.Join(dir, "postgres")), filepath.Join(dir, "keys.json"), filepath.Join(dir, devStore)
 			} else if database == "" {
 				return errors.New("set " + databaseVariable + " to a PostgreSQL URL, or name a running `hutch dev` with --data-dir instead of --keys")
 			}

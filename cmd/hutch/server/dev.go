@@ -102,7 +102,8 @@ func (d *dev) run(ctx context.Context) (err error) {
 	}
 	defer func() { err = errors.Join(err, n.Halt(), n.Close()) }()
 	r := replica{parts: allParts, publicURL: localURL(listener)}
-	config.DatabaseURL, config.MinTier, config.PublicURL = database.URL, n.Info().Tier, r.publicURL
+	config.DatabaseURL, config.OwnerURL = database.AppURL, database.URL
+	config.MinTier, config.PublicURL = n.Info().Tier, r.publicURL
 	if r.plane, err = openPlane(ctx, config, d.path("keys.json"), d.wrap); err != nil {
 		return err
 	}

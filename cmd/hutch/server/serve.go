@@ -25,6 +25,7 @@ import (
 
 const (
 	databaseVariable = "HUTCH_DATABASE_URL"
+	ownerVariable    = "HUTCH_DATABASE_OWNER_URL"
 	keysHelp         = "the file that 'hutch admin create-keys' wrote"
 )
 
@@ -57,7 +58,9 @@ func serveCommand() *cobra.Command {
 			}
 			defer listener.Close()
 			r.publicURL = strings.TrimRight(cmp.Or(r.publicURL, localURL(listener)), "/")
-			config := controlplane.Config{DatabaseURL: os.Getenv(databaseVariable), MinTier: minTier, Outbound: out.network, PublicURL: r.publicURL}
+			config := controlplane.Config{
+				DatabaseURL: os.Getenv(databaseVariable), OwnerURL: os.Getenv(ownerVariable), MinTier: minTier, Outbound: out.network, PublicURL: r.publicURL,
+			}
 			if err := errors.Join(mail.apply(&config, false), storage.apply(ctx, &config, defaultStore)); err != nil {
 				return err
 			}
@@ -120,8 +123,13 @@ func (r *replica) run(ctx context.Context, listener net.Listener, ready func() e
 	if slices.Contains(r.parts, "console") {
 		console.Mount(router, console.Config{Plane: r.plane, PublicURL: r.publicURL, Log: log})
 	}
-	if err := errors.Join(r.plane.CheckVault(ctx), r.plane.Survey(ctx)); err != nil {
+	restricted, err := r.plane.RoleIsRestricted(ctx)
+	if err := errors.Join(err, r.plane.CheckVault(ctx), r.plane.Survey(ctx)); err != nil {
 		return err
+	}
+	if !restricted {
+		log.Warn("the database role could change audit records, which only triggers guard: give " + databaseVariable +
+			" a role that owns nothing, and the owner's URL to " + ownerVariable + " or `hutch admin migrate`")
 	}
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error { return httpserve.Serve(ctx, listener, router, log) })

@@ -1,0 +1,50 @@
+package controlplane
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/jackc/pgx/v5/pgxpool"
+
+	"hutch.dev/hutch/migrations"
+)
+
+// Migrate brings the database up to date as its owner, and lets the role of appURL run Hutch without changing the audit trail.
+func Migrate(ctx context.Context, ownerURL, appURL string) error {
+	// Their errors may quote a password.
+	app, appErr := pgxpool.ParseConfig(appURL)
+	ownerConfig, err := pgxpool.ParseConfig(ownerURL)
+	if appErr != nil {
+		return errors.New("the database URL is not a PostgreSQL connection string")
+	} else if err != nil {
+		return errors.New("the database owner's URL is not a PostgreSQL connection string")
+	}
+	owner, err := pgxpool.NewWithConfig(ctx, ownerConfig)
+	if err != nil {
+		return err
+	}
+	defer owner.Close()
+	if err := migrations.Apply(ctx, owner); err != nil {
+		return err
+	}
+	return migrations.Grant(ctx, owner, app.ConnConfig.User)
+}
+
+func (p *Plane) migrate(ctx context.Context) error {
+	if p.config.OwnerURL != "" {
+		return Migrate(ctx, p.config.OwnerURL, p.config.DatabaseURL)
+	}
+	err := migrations.Apply(ctx, p.pool)
+	const insufficientPrivilege = "42501"
+	if e, ok := errors.AsType[*pgconn.PgError](err); ok && e.Code == insufficientPrivilege {
+		return fmt.Errorf("%w: run `hutch admin migrate` with HUTCH_DATABASE_OWNER_URL set", err)
+	}
+	return err
+}
+
+// RoleIsRestricted reports whether this replica's database role is unable to change the audit trail.
+func (p *Plane) RoleIsRestricted(ctx context.Context) (bool, error) {
+	return migrations.Restricted(ctx, p.pool)
+}
