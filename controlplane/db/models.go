@@ -167,6 +167,48 @@ type Secret struct {
 	UpdatedAt      time.Time
 }
 
+type Sink struct {
+	ID          string
+	OrgID       string
+	Name        string
+	Kind        string
+	Streams     []string
+	Address     string
+	Sealed      []byte
+	Paused      bool
+	Version     int64
+	Cursor      int64
+	BatchEnd    int64
+	BatchSent   int32
+	RefusedSize int32
+	Replay      int32
+	Reached     int64
+	Missed      int64
+	Failures    int32
+	Problem     string
+	DueAt       time.Time
+	DeliveredAt *time.Time
+	Lease       int64
+	LeasedUntil time.Time
+	Logged      int64
+	CreatedAt   time.Time
+}
+
+type SinkDelivery struct {
+	OrgID      string
+	SinkID     string
+	Slot       int64
+	Number     int64
+	At         time.Time
+	State      string
+	Content    string
+	FirstSeq   int64
+	LastSeq    int64
+	Items      int32
+	Detail     string
+	DurationMs int32
+}
+
 type Snapshot struct {
 	ID             string
 	OrgID          string

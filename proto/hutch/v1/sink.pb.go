@@ -9,7 +9,9 @@ package hutchv1
 import (
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
+	timestamppb "google.golang.org/protobuf/types/known/timestamppb"
 	reflect "reflect"
+	sync "sync"
 	unsafe "unsafe"
 )
 
@@ -20,21 +22,1080 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
+type Sink struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	// "webhook", "s3", "splunk", "datadog", "slack" or "email".
+	Kind string `protobuf:"bytes,2,opt,name=kind,proto3" json:"kind,omitempty"`
+	// "audit", "events" and "notifications".
+	Streams []string `protobuf:"bytes,3,rep,name=streams,proto3" json:"streams,omitempty"`
+	// Where it sends, without anything secret.
+	Address string `protobuf:"bytes,4,opt,name=address,proto3" json:"address,omitempty"`
+	// "active", "failing" or "paused".
+	State string `protobuf:"bytes,5,opt,name=state,proto3" json:"state,omitempty"`
+	// The sequence number of the last audit record that it has dealt with.
+	Cursor int64 `protobuf:"varint,6,opt,name=cursor,proto3" json:"cursor,omitempty"`
+	// How many of the trail's records come after that one, and the time of the first.
+	Lag          int64                  `protobuf:"varint,7,opt,name=lag,proto3" json:"lag,omitempty"`
+	WaitingSince *timestamppb.Timestamp `protobuf:"bytes,8,opt,name=waiting_since,json=waitingSince,proto3" json:"waiting_since,omitempty"`
+	// How many records it never got, because they were too big or had been pruned.
+	Missed int64 `protobuf:"varint,9,opt,name=missed,proto3" json:"missed,omitempty"`
+	// Why the last attempt failed, and when the next is.
+	Problem     string                 `protobuf:"bytes,10,opt,name=problem,proto3" json:"problem,omitempty"`
+	RetryAt     *timestamppb.Timestamp `protobuf:"bytes,11,opt,name=retry_at,json=retryAt,proto3" json:"retry_at,omitempty"`
+	DeliveredAt *timestamppb.Timestamp `protobuf:"bytes,12,opt,name=delivered_at,json=deliveredAt,proto3" json:"delivered_at,omitempty"`
+	CreatedAt   *timestamppb.Timestamp `protobuf:"bytes,13,opt,name=created_at,json=createdAt,proto3" json:"created_at,omitempty"`
+	// A webhook's signing secret, only in the answer of the call that made it.
+	Secret        string `protobuf:"bytes,14,opt,name=secret,proto3" json:"secret,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Sink) Reset() {
+	*x = Sink{}
+	mi := &file_hutch_v1_sink_proto_msgTypes[0]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Sink) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Sink) ProtoMessage() {}
+
+func (x *Sink) ProtoReflect() protoreflect.Message {
+	mi := &file_hutch_v1_sink_proto_msgTypes[0]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Sink.ProtoReflect.Descriptor instead.
+func (*Sink) Descriptor() ([]byte, []int) {
+	return file_hutch_v1_sink_proto_rawDescGZIP(), []int{0}
+}
+
+func (x *Sink) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *Sink) GetKind() string {
+	if x != nil {
+		return x.Kind
+	}
+	return ""
+}
+
+func (x *Sink) GetStreams() []string {
+	if x != nil {
+		return x.Streams
+	}
+	return nil
+}
+
+func (x *Sink) GetAddress() string {
+	if x != nil {
+		return x.Address
+	}
+	return ""
+}
+
+func (x *Sink) GetState() string {
+	if x != nil {
+		return x.State
+	}
+	return ""
+}
+
+func (x *Sink) GetCursor() int64 {
+	if x != nil {
+		return x.Cursor
+	}
+	return 0
+}
+
+func (x *Sink) GetLag() int64 {
+	if x != nil {
+		return x.Lag
+	}
+	return 0
+}
+
+func (x *Sink) GetWaitingSince() *timestamppb.Timestamp {
+	if x != nil {
+		return x.WaitingSince
+	}
+	return nil
+}
+
+func (x *Sink) GetMissed() int64 {
+	if x != nil {
+		return x.Missed
+	}
+	return 0
+}
+
+func (x *Sink) GetProblem() string {
+	if x != nil {
+		return x.Problem
+	}
+	return ""
+}
+
+func (x *Sink) GetRetryAt() *timestamppb.Timestamp {
+	if x != nil {
+		return x.RetryAt
+	}
+	return nil
+}
+
+func (x *Sink) GetDeliveredAt() *timestamppb.Timestamp {
+	if x != nil {
+		return x.DeliveredAt
+	}
+	return nil
+}
+
+func (x *Sink) GetCreatedAt() *timestamppb.Timestamp {
+	if x != nil {
+		return x.CreatedAt
+	}
+	return nil
+}
+
+func (x *Sink) GetSecret() string {
+	if x != nil {
+		return x.Secret
+	}
+	return ""
+}
+
+// SinkDestination is where a sink sends, with its credential. No call returns one.
+type SinkDestination struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// An https URL. Email has none, and S3 needs one only if it isn't AWS's.
+	Url string `protobuf:"bytes,1,opt,name=url,proto3" json:"url,omitempty"`
+	// Splunk's HEC token, Datadog's API key, or S3's secret access key.
+	Credential string `protobuf:"bytes,2,opt,name=credential,proto3" json:"credential,omitempty"`
+	// These four are S3's.
+	Bucket      string `protobuf:"bytes,3,opt,name=bucket,proto3" json:"bucket,omitempty"`
+	Prefix      string `protobuf:"bytes,4,opt,name=prefix,proto3" json:"prefix,omitempty"`
+	Region      string `protobuf:"bytes,5,opt,name=region,proto3" json:"region,omitempty"`
+	AccessKeyId string `protobuf:"bytes,6,opt,name=access_key_id,json=accessKeyId,proto3" json:"access_key_id,omitempty"`
+	// Splunk's. The default is the token's own.
+	Index string `protobuf:"bytes,7,opt,name=index,proto3" json:"index,omitempty"`
+	// Email's: members of the org. The default is all who may decide on approvals.
+	To            []string `protobuf:"bytes,8,rep,name=to,proto3" json:"to,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SinkDestination) Reset() {
+	*x = SinkDestination{}
+	mi := &file_hutch_v1_sink_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SinkDestination) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SinkDestination) ProtoMessage() {}
+
+func (x *SinkDestination) ProtoReflect() protoreflect.Message {
+	mi := &file_hutch_v1_sink_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SinkDestination.ProtoReflect.Descriptor instead.
+func (*SinkDestination) Descriptor() ([]byte, []int) {
+	return file_hutch_v1_sink_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *SinkDestination) GetUrl() string {
+	if x != nil {
+		return x.Url
+	}
+	return ""
+}
+
+func (x *SinkDestination) GetCredential() string {
+	if x != nil {
+		return x.Credential
+	}
+	return ""
+}
+
+func (x *SinkDestination) GetBucket() string {
+	if x != nil {
+		return x.Bucket
+	}
+	return ""
+}
+
+func (x *SinkDestination) GetPrefix() string {
+	if x != nil {
+		return x.Prefix
+	}
+	return ""
+}
+
+func (x *SinkDestination) GetRegion() string {
+	if x != nil {
+		return x.Region
+	}
+	return ""
+}
+
+func (x *SinkDestination) GetAccessKeyId() string {
+	if x != nil {
+		return x.AccessKeyId
+	}
+	return ""
+}
+
+func (x *SinkDestination) GetIndex() string {
+	if x != nil {
+		return x.Index
+	}
+	return ""
+}
+
+func (x *SinkDestination) GetTo() []string {
+	if x != nil {
+		return x.To
+	}
+	return nil
+}
+
+type SinkDelivery struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	At    *timestamppb.Timestamp `protobuf:"bytes,1,opt,name=at,proto3" json:"at,omitempty"`
+	// "delivered" or "failed"; or "missed", when a notice was delivered in place of records.
+	State string `protobuf:"bytes,2,opt,name=state,proto3" json:"state,omitempty"`
+	// What was sent: a stream's name, "mixed", "notice" or "test".
+	Content       string `protobuf:"bytes,3,opt,name=content,proto3" json:"content,omitempty"`
+	FirstSeq      int64  `protobuf:"varint,4,opt,name=first_seq,json=firstSeq,proto3" json:"first_seq,omitempty"`
+	LastSeq       int64  `protobuf:"varint,5,opt,name=last_seq,json=lastSeq,proto3" json:"last_seq,omitempty"`
+	Items         int32  `protobuf:"varint,6,opt,name=items,proto3" json:"items,omitempty"`
+	Detail        string `protobuf:"bytes,7,opt,name=detail,proto3" json:"detail,omitempty"`
+	DurationMs    int32  `protobuf:"varint,8,opt,name=duration_ms,json=durationMs,proto3" json:"duration_ms,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SinkDelivery) Reset() {
+	*x = SinkDelivery{}
+	mi := &file_hutch_v1_sink_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SinkDelivery) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SinkDelivery) ProtoMessage() {}
+
+func (x *SinkDelivery) ProtoReflect() protoreflect.Message {
+	mi := &file_hutch_v1_sink_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SinkDelivery.ProtoReflect.Descriptor instead.
+func (*SinkDelivery) Descriptor() ([]byte, []int) {
+	return file_hutch_v1_sink_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *SinkDelivery) GetAt() *timestamppb.Timestamp {
+	if x != nil {
+		return x.At
+	}
+	return nil
+}
+
+func (x *SinkDelivery) GetState() string {
+	if x != nil {
+		return x.State
+	}
+	return ""
+}
+
+func (x *SinkDelivery) GetContent() string {
+	if x != nil {
+		return x.Content
+	}
+	return ""
+}
+
+func (x *SinkDelivery) GetFirstSeq() int64 {
+	if x != nil {
+		return x.FirstSeq
+	}
+	return 0
+}
+
+func (x *SinkDelivery) GetLastSeq() int64 {
+	if x != nil {
+		return x.LastSeq
+	}
+	return 0
+}
+
+func (x *SinkDelivery) GetItems() int32 {
+	if x != nil {
+		return x.Items
+	}
+	return 0
+}
+
+func (x *SinkDelivery) GetDetail() string {
+	if x != nil {
+		return x.Detail
+	}
+	return ""
+}
+
+func (x *SinkDelivery) GetDurationMs() int32 {
+	if x != nil {
+		return x.DurationMs
+	}
+	return 0
+}
+
+type CreateSinkRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	Kind  string                 `protobuf:"bytes,2,opt,name=kind,proto3" json:"kind,omitempty"`
+	// The default is notifications for Slack and email, and audit and events for the others.
+	Streams     []string         `protobuf:"bytes,3,rep,name=streams,proto3" json:"streams,omitempty"`
+	Destination *SinkDestination `protobuf:"bytes,4,opt,name=destination,proto3" json:"destination,omitempty"`
+	// Begins with the oldest record that is kept, not with the next.
+	FromStart     bool `protobuf:"varint,5,opt,name=from_start,json=fromStart,proto3" json:"from_start,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CreateSinkRequest) Reset() {
+	*x = CreateSinkRequest{}
+	mi := &file_hutch_v1_sink_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CreateSinkRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CreateSinkRequest) ProtoMessage() {}
+
+func (x *CreateSinkRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_hutch_v1_sink_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CreateSinkRequest.ProtoReflect.Descriptor instead.
+func (*CreateSinkRequest) Descriptor() ([]byte, []int) {
+	return file_hutch_v1_sink_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *CreateSinkRequest) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *CreateSinkRequest) GetKind() string {
+	if x != nil {
+		return x.Kind
+	}
+	return ""
+}
+
+func (x *CreateSinkRequest) GetStreams() []string {
+	if x != nil {
+		return x.Streams
+	}
+	return nil
+}
+
+func (x *CreateSinkRequest) GetDestination() *SinkDestination {
+	if x != nil {
+		return x.Destination
+	}
+	return nil
+}
+
+func (x *CreateSinkRequest) GetFromStart() bool {
+	if x != nil {
+		return x.FromStart
+	}
+	return false
+}
+
+type ListSinksRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListSinksRequest) Reset() {
+	*x = ListSinksRequest{}
+	mi := &file_hutch_v1_sink_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListSinksRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListSinksRequest) ProtoMessage() {}
+
+func (x *ListSinksRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_hutch_v1_sink_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListSinksRequest.ProtoReflect.Descriptor instead.
+func (*ListSinksRequest) Descriptor() ([]byte, []int) {
+	return file_hutch_v1_sink_proto_rawDescGZIP(), []int{4}
+}
+
+type ListSinksResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Sinks         []*Sink                `protobuf:"bytes,1,rep,name=sinks,proto3" json:"sinks,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListSinksResponse) Reset() {
+	*x = ListSinksResponse{}
+	mi := &file_hutch_v1_sink_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListSinksResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListSinksResponse) ProtoMessage() {}
+
+func (x *ListSinksResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_hutch_v1_sink_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListSinksResponse.ProtoReflect.Descriptor instead.
+func (*ListSinksResponse) Descriptor() ([]byte, []int) {
+	return file_hutch_v1_sink_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *ListSinksResponse) GetSinks() []*Sink {
+	if x != nil {
+		return x.Sinks
+	}
+	return nil
+}
+
+// What is left out stays as it is.
+type UpdateSinkRequest struct {
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Name    string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	Streams []string               `protobuf:"bytes,2,rep,name=streams,proto3" json:"streams,omitempty"`
+	// Replaces all of it, so a stored credential never goes to a new address. A webhook gets a new secret.
+	Destination   *SinkDestination `protobuf:"bytes,3,opt,name=destination,proto3" json:"destination,omitempty"`
+	Paused        *bool            `protobuf:"varint,4,opt,name=paused,proto3,oneof" json:"paused,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *UpdateSinkRequest) Reset() {
+	*x = UpdateSinkRequest{}
+	mi := &file_hutch_v1_sink_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *UpdateSinkRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*UpdateSinkRequest) ProtoMessage() {}
+
+func (x *UpdateSinkRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_hutch_v1_sink_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use UpdateSinkRequest.ProtoReflect.Descriptor instead.
+func (*UpdateSinkRequest) Descriptor() ([]byte, []int) {
+	return file_hutch_v1_sink_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *UpdateSinkRequest) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *UpdateSinkRequest) GetStreams() []string {
+	if x != nil {
+		return x.Streams
+	}
+	return nil
+}
+
+func (x *UpdateSinkRequest) GetDestination() *SinkDestination {
+	if x != nil {
+		return x.Destination
+	}
+	return nil
+}
+
+func (x *UpdateSinkRequest) GetPaused() bool {
+	if x != nil && x.Paused != nil {
+		return *x.Paused
+	}
+	return false
+}
+
+type RotateSinkSecretRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	// The old secret signs too for this long. The default is a day.
+	OverlapSeconds *int32 `protobuf:"varint,2,opt,name=overlap_seconds,json=overlapSeconds,proto3,oneof" json:"overlap_seconds,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
+}
+
+func (x *RotateSinkSecretRequest) Reset() {
+	*x = RotateSinkSecretRequest{}
+	mi := &file_hutch_v1_sink_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RotateSinkSecretRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RotateSinkSecretRequest) ProtoMessage() {}
+
+func (x *RotateSinkSecretRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_hutch_v1_sink_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RotateSinkSecretRequest.ProtoReflect.Descriptor instead.
+func (*RotateSinkSecretRequest) Descriptor() ([]byte, []int) {
+	return file_hutch_v1_sink_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *RotateSinkSecretRequest) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *RotateSinkSecretRequest) GetOverlapSeconds() int32 {
+	if x != nil && x.OverlapSeconds != nil {
+		return *x.OverlapSeconds
+	}
+	return 0
+}
+
+type DeleteSinkRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *DeleteSinkRequest) Reset() {
+	*x = DeleteSinkRequest{}
+	mi := &file_hutch_v1_sink_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *DeleteSinkRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*DeleteSinkRequest) ProtoMessage() {}
+
+func (x *DeleteSinkRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_hutch_v1_sink_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use DeleteSinkRequest.ProtoReflect.Descriptor instead.
+func (*DeleteSinkRequest) Descriptor() ([]byte, []int) {
+	return file_hutch_v1_sink_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *DeleteSinkRequest) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+type DeleteSinkResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *DeleteSinkResponse) Reset() {
+	*x = DeleteSinkResponse{}
+	mi := &file_hutch_v1_sink_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *DeleteSinkResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*DeleteSinkResponse) ProtoMessage() {}
+
+func (x *DeleteSinkResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_hutch_v1_sink_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use DeleteSinkResponse.ProtoReflect.Descriptor instead.
+func (*DeleteSinkResponse) Descriptor() ([]byte, []int) {
+	return file_hutch_v1_sink_proto_rawDescGZIP(), []int{9}
+}
+
+type TestSinkRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *TestSinkRequest) Reset() {
+	*x = TestSinkRequest{}
+	mi := &file_hutch_v1_sink_proto_msgTypes[10]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *TestSinkRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*TestSinkRequest) ProtoMessage() {}
+
+func (x *TestSinkRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_hutch_v1_sink_proto_msgTypes[10]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use TestSinkRequest.ProtoReflect.Descriptor instead.
+func (*TestSinkRequest) Descriptor() ([]byte, []int) {
+	return file_hutch_v1_sink_proto_rawDescGZIP(), []int{10}
+}
+
+func (x *TestSinkRequest) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+// Give one of from_seq and from_time. Either may be before the oldest record that is kept, and then means that one.
+type ReplaySinkRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	FromSeq       int64                  `protobuf:"varint,2,opt,name=from_seq,json=fromSeq,proto3" json:"from_seq,omitempty"`
+	FromTime      *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=from_time,json=fromTime,proto3" json:"from_time,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ReplaySinkRequest) Reset() {
+	*x = ReplaySinkRequest{}
+	mi := &file_hutch_v1_sink_proto_msgTypes[11]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ReplaySinkRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ReplaySinkRequest) ProtoMessage() {}
+
+func (x *ReplaySinkRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_hutch_v1_sink_proto_msgTypes[11]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ReplaySinkRequest.ProtoReflect.Descriptor instead.
+func (*ReplaySinkRequest) Descriptor() ([]byte, []int) {
+	return file_hutch_v1_sink_proto_rawDescGZIP(), []int{11}
+}
+
+func (x *ReplaySinkRequest) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *ReplaySinkRequest) GetFromSeq() int64 {
+	if x != nil {
+		return x.FromSeq
+	}
+	return 0
+}
+
+func (x *ReplaySinkRequest) GetFromTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.FromTime
+	}
+	return nil
+}
+
+type ListSinkDeliveriesRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListSinkDeliveriesRequest) Reset() {
+	*x = ListSinkDeliveriesRequest{}
+	mi := &file_hutch_v1_sink_proto_msgTypes[12]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListSinkDeliveriesRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListSinkDeliveriesRequest) ProtoMessage() {}
+
+func (x *ListSinkDeliveriesRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_hutch_v1_sink_proto_msgTypes[12]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListSinkDeliveriesRequest.ProtoReflect.Descriptor instead.
+func (*ListSinkDeliveriesRequest) Descriptor() ([]byte, []int) {
+	return file_hutch_v1_sink_proto_rawDescGZIP(), []int{12}
+}
+
+func (x *ListSinkDeliveriesRequest) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+type ListSinkDeliveriesResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Deliveries    []*SinkDelivery        `protobuf:"bytes,1,rep,name=deliveries,proto3" json:"deliveries,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListSinkDeliveriesResponse) Reset() {
+	*x = ListSinkDeliveriesResponse{}
+	mi := &file_hutch_v1_sink_proto_msgTypes[13]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListSinkDeliveriesResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListSinkDeliveriesResponse) ProtoMessage() {}
+
+func (x *ListSinkDeliveriesResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_hutch_v1_sink_proto_msgTypes[13]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListSinkDeliveriesResponse.ProtoReflect.Descriptor instead.
+func (*ListSinkDeliveriesResponse) Descriptor() ([]byte, []int) {
+	return file_hutch_v1_sink_proto_rawDescGZIP(), []int{13}
+}
+
+func (x *ListSinkDeliveriesResponse) GetDeliveries() []*SinkDelivery {
+	if x != nil {
+		return x.Deliveries
+	}
+	return nil
+}
+
 var File_hutch_v1_sink_proto protoreflect.FileDescriptor
 
 const file_hutch_v1_sink_proto_rawDesc = "" +
 	"\n" +
-	"\x13hutch/v1/sink.proto\x12\bhutch.v12\r\n" +
-	"\vSinkServiceB\x82\x01\n" +
+	"\x13hutch/v1/sink.proto\x12\bhutch.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\xde\x03\n" +
+	"\x04Sink\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12\x12\n" +
+	"\x04kind\x18\x02 \x01(\tR\x04kind\x12\x18\n" +
+	"\astreams\x18\x03 \x03(\tR\astreams\x12\x18\n" +
+	"\aaddress\x18\x04 \x01(\tR\aaddress\x12\x14\n" +
+	"\x05state\x18\x05 \x01(\tR\x05state\x12\x16\n" +
+	"\x06cursor\x18\x06 \x01(\x03R\x06cursor\x12\x10\n" +
+	"\x03lag\x18\a \x01(\x03R\x03lag\x12?\n" +
+	"\rwaiting_since\x18\b \x01(\v2\x1a.google.protobuf.TimestampR\fwaitingSince\x12\x16\n" +
+	"\x06missed\x18\t \x01(\x03R\x06missed\x12\x18\n" +
+	"\aproblem\x18\n" +
+	" \x01(\tR\aproblem\x125\n" +
+	"\bretry_at\x18\v \x01(\v2\x1a.google.protobuf.TimestampR\aretryAt\x12=\n" +
+	"\fdelivered_at\x18\f \x01(\v2\x1a.google.protobuf.TimestampR\vdeliveredAt\x129\n" +
+	"\n" +
+	"created_at\x18\r \x01(\v2\x1a.google.protobuf.TimestampR\tcreatedAt\x12\x16\n" +
+	"\x06secret\x18\x0e \x01(\tR\x06secret\"\xd5\x01\n" +
+	"\x0fSinkDestination\x12\x10\n" +
+	"\x03url\x18\x01 \x01(\tR\x03url\x12\x1e\n" +
+	"\n" +
+	"credential\x18\x02 \x01(\tR\n" +
+	"credential\x12\x16\n" +
+	"\x06bucket\x18\x03 \x01(\tR\x06bucket\x12\x16\n" +
+	"\x06prefix\x18\x04 \x01(\tR\x06prefix\x12\x16\n" +
+	"\x06region\x18\x05 \x01(\tR\x06region\x12\"\n" +
+	"\raccess_key_id\x18\x06 \x01(\tR\vaccessKeyId\x12\x14\n" +
+	"\x05index\x18\a \x01(\tR\x05index\x12\x0e\n" +
+	"\x02to\x18\b \x03(\tR\x02to\"\xf1\x01\n" +
+	"\fSinkDelivery\x12*\n" +
+	"\x02at\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\x02at\x12\x14\n" +
+	"\x05state\x18\x02 \x01(\tR\x05state\x12\x18\n" +
+	"\acontent\x18\x03 \x01(\tR\acontent\x12\x1b\n" +
+	"\tfirst_seq\x18\x04 \x01(\x03R\bfirstSeq\x12\x19\n" +
+	"\blast_seq\x18\x05 \x01(\x03R\alastSeq\x12\x14\n" +
+	"\x05items\x18\x06 \x01(\x05R\x05items\x12\x16\n" +
+	"\x06detail\x18\a \x01(\tR\x06detail\x12\x1f\n" +
+	"\vduration_ms\x18\b \x01(\x05R\n" +
+	"durationMs\"\xb1\x01\n" +
+	"\x11CreateSinkRequest\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12\x12\n" +
+	"\x04kind\x18\x02 \x01(\tR\x04kind\x12\x18\n" +
+	"\astreams\x18\x03 \x03(\tR\astreams\x12;\n" +
+	"\vdestination\x18\x04 \x01(\v2\x19.hutch.v1.SinkDestinationR\vdestination\x12\x1d\n" +
+	"\n" +
+	"from_start\x18\x05 \x01(\bR\tfromStart\"\x12\n" +
+	"\x10ListSinksRequest\"9\n" +
+	"\x11ListSinksResponse\x12$\n" +
+	"\x05sinks\x18\x01 \x03(\v2\x0e.hutch.v1.SinkR\x05sinks\"\xa6\x01\n" +
+	"\x11UpdateSinkRequest\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12\x18\n" +
+	"\astreams\x18\x02 \x03(\tR\astreams\x12;\n" +
+	"\vdestination\x18\x03 \x01(\v2\x19.hutch.v1.SinkDestinationR\vdestination\x12\x1b\n" +
+	"\x06paused\x18\x04 \x01(\bH\x00R\x06paused\x88\x01\x01B\t\n" +
+	"\a_paused\"o\n" +
+	"\x17RotateSinkSecretRequest\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12,\n" +
+	"\x0foverlap_seconds\x18\x02 \x01(\x05H\x00R\x0eoverlapSeconds\x88\x01\x01B\x12\n" +
+	"\x10_overlap_seconds\"'\n" +
+	"\x11DeleteSinkRequest\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\"\x14\n" +
+	"\x12DeleteSinkResponse\"%\n" +
+	"\x0fTestSinkRequest\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\"{\n" +
+	"\x11ReplaySinkRequest\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12\x19\n" +
+	"\bfrom_seq\x18\x02 \x01(\x03R\afromSeq\x127\n" +
+	"\tfrom_time\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\bfromTime\"/\n" +
+	"\x19ListSinkDeliveriesRequest\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\"T\n" +
+	"\x1aListSinkDeliveriesResponse\x126\n" +
+	"\n" +
+	"deliveries\x18\x01 \x03(\v2\x16.hutch.v1.SinkDeliveryR\n" +
+	"deliveries2\xb4\x04\n" +
+	"\vSinkService\x129\n" +
+	"\n" +
+	"CreateSink\x12\x1b.hutch.v1.CreateSinkRequest\x1a\x0e.hutch.v1.Sink\x12D\n" +
+	"\tListSinks\x12\x1a.hutch.v1.ListSinksRequest\x1a\x1b.hutch.v1.ListSinksResponse\x129\n" +
+	"\n" +
+	"UpdateSink\x12\x1b.hutch.v1.UpdateSinkRequest\x1a\x0e.hutch.v1.Sink\x12E\n" +
+	"\x10RotateSinkSecret\x12!.hutch.v1.RotateSinkSecretRequest\x1a\x0e.hutch.v1.Sink\x12G\n" +
+	"\n" +
+	"DeleteSink\x12\x1b.hutch.v1.DeleteSinkRequest\x1a\x1c.hutch.v1.DeleteSinkResponse\x12=\n" +
+	"\bTestSink\x12\x19.hutch.v1.TestSinkRequest\x1a\x16.hutch.v1.SinkDelivery\x129\n" +
+	"\n" +
+	"ReplaySink\x12\x1b.hutch.v1.ReplaySinkRequest\x1a\x0e.hutch.v1.Sink\x12_\n" +
+	"\x12ListSinkDeliveries\x12#.hutch.v1.ListSinkDeliveriesRequest\x1a$.hutch.v1.ListSinkDeliveriesResponseB\x82\x01\n" +
 	"\fcom.hutch.v1B\tSinkProtoP\x01Z&hutch.dev/hutch/proto/hutch/v1;hutchv1\xa2\x02\x03HXX\xaa\x02\bHutch.V1\xca\x02\bHutch\\V1\xe2\x02\x14Hutch\\V1\\GPBMetadata\xea\x02\tHutch::V1b\x06proto3"
 
-var file_hutch_v1_sink_proto_goTypes = []any{}
+var (
+	file_hutch_v1_sink_proto_rawDescOnce sync.Once
+	file_hutch_v1_sink_proto_rawDescData []byte
+)
+
+func file_hutch_v1_sink_proto_rawDescGZIP() []byte {
+	file_hutch_v1_sink_proto_rawDescOnce.Do(func() {
+		file_hutch_v1_sink_proto_rawDescData = protoimpl.X.CompressGZIP(unsafe.Slice(unsafe.StringData(file_hutch_v1_sink_proto_rawDesc), len(file_hutch_v1_sink_proto_rawDesc)))
+	})
+	return file_hutch_v1_sink_proto_rawDescData
+}
+
+var file_hutch_v1_sink_proto_msgTypes = make([]protoimpl.MessageInfo, 14)
+var file_hutch_v1_sink_proto_goTypes = []any{
+	(*Sink)(nil),                       // 0: hutch.v1.Sink
+	(*SinkDestination)(nil),            // 1: hutch.v1.SinkDestination
+	(*SinkDelivery)(nil),               // 2: hutch.v1.SinkDelivery
+	(*CreateSinkRequest)(nil),          // 3: hutch.v1.CreateSinkRequest
+	(*ListSinksRequest)(nil),           // 4: hutch.v1.ListSinksRequest
+	(*ListSinksResponse)(nil),          // 5: hutch.v1.ListSinksResponse
+	(*UpdateSinkRequest)(nil),          // 6: hutch.v1.UpdateSinkRequest
+	(*RotateSinkSecretRequest)(nil),    // 7: hutch.v1.RotateSinkSecretRequest
+	(*DeleteSinkRequest)(nil),          // 8: hutch.v1.DeleteSinkRequest
+	(*DeleteSinkResponse)(nil),         // 9: hutch.v1.DeleteSinkResponse
+	(*TestSinkRequest)(nil),            // 10: hutch.v1.TestSinkRequest
+	(*ReplaySinkRequest)(nil),          // 11: hutch.v1.ReplaySinkRequest
+	(*ListSinkDeliveriesRequest)(nil),  // 12: hutch.v1.ListSinkDeliveriesRequest
+	(*ListSinkDeliveriesResponse)(nil), // 13: hutch.v1.ListSinkDeliveriesResponse
+	(*timestamppb.Timestamp)(nil),      // 14: google.protobuf.Timestamp
+}
 var file_hutch_v1_sink_proto_depIdxs = []int32{
-	0, // [0:0] is the sub-list for method output_type
-	0, // [0:0] is the sub-list for method input_type
-	0, // [0:0] is the sub-list for extension type_name
-	0, // [0:0] is the sub-list for extension extendee
-	0, // [0:0] is the sub-list for field type_name
+	14, // 0: hutch.v1.Sink.waiting_since:type_name -> google.protobuf.Timestamp
+	14, // 1: hutch.v1.Sink.retry_at:type_name -> google.protobuf.Timestamp
+	14, // 2: hutch.v1.Sink.delivered_at:type_name -> google.protobuf.Timestamp
+	14, // 3: hutch.v1.Sink.created_at:type_name -> google.protobuf.Timestamp
+	14, // 4: hutch.v1.SinkDelivery.at:type_name -> google.protobuf.Timestamp
+	1,  // 5: hutch.v1.CreateSinkRequest.destination:type_name -> hutch.v1.SinkDestination
+	0,  // 6: hutch.v1.ListSinksResponse.sinks:type_name -> hutch.v1.Sink
+	1,  // 7: hutch.v1.UpdateSinkRequest.destination:type_name -> hutch.v1.SinkDestination
+	14, // 8: hutch.v1.ReplaySinkRequest.from_time:type_name -> google.protobuf.Timestamp
+	2,  // 9: hutch.v1.ListSinkDeliveriesResponse.deliveries:type_name -> hutch.v1.SinkDelivery
+	3,  // 10: hutch.v1.SinkService.CreateSink:input_type -> hutch.v1.CreateSinkRequest
+	4,  // 11: hutch.v1.SinkService.ListSinks:input_type -> hutch.v1.ListSinksRequest
+	6,  // 12: hutch.v1.SinkService.UpdateSink:input_type -> hutch.v1.UpdateSinkRequest
+	7,  // 13: hutch.v1.SinkService.RotateSinkSecret:input_type -> hutch.v1.RotateSinkSecretRequest
+	8,  // 14: hutch.v1.SinkService.DeleteSink:input_type -> hutch.v1.DeleteSinkRequest
+	10, // 15: hutch.v1.SinkService.TestSink:input_type -> hutch.v1.TestSinkRequest
+	11, // 16: hutch.v1.SinkService.ReplaySink:input_type -> hutch.v1.ReplaySinkRequest
+	12, // 17: hutch.v1.SinkService.ListSinkDeliveries:input_type -> hutch.v1.ListSinkDeliveriesRequest
+	0,  // 18: hutch.v1.SinkService.CreateSink:output_type -> hutch.v1.Sink
+	5,  // 19: hutch.v1.SinkService.ListSinks:output_type -> hutch.v1.ListSinksResponse
+	0,  // 20: hutch.v1.SinkService.UpdateSink:output_type -> hutch.v1.Sink
+	0,  // 21: hutch.v1.SinkService.RotateSinkSecret:output_type -> hutch.v1.Sink
+	9,  // 22: hutch.v1.SinkService.DeleteSink:output_type -> hutch.v1.DeleteSinkResponse
+	2,  // 23: hutch.v1.SinkService.TestSink:output_type -> hutch.v1.SinkDelivery
+	0,  // 24: hutch.v1.SinkService.ReplaySink:output_type -> hutch.v1.Sink
+	13, // 25: hutch.v1.SinkService.ListSinkDeliveries:output_type -> hutch.v1.ListSinkDeliveriesResponse
+	18, // [18:26] is the sub-list for method output_type
+	10, // [10:18] is the sub-list for method input_type
+	10, // [10:10] is the sub-list for extension type_name
+	10, // [10:10] is the sub-list for extension extendee
+	0,  // [0:10] is the sub-list for field type_name
 }
 
 func init() { file_hutch_v1_sink_proto_init() }
@@ -42,18 +1103,21 @@ func file_hutch_v1_sink_proto_init() {
 	if File_hutch_v1_sink_proto != nil {
 		return
 	}
+	file_hutch_v1_sink_proto_msgTypes[6].OneofWrappers = []any{}
+	file_hutch_v1_sink_proto_msgTypes[7].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_hutch_v1_sink_proto_rawDesc), len(file_hutch_v1_sink_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   0,
+			NumMessages:   14,
 			NumExtensions: 0,
 			NumServices:   1,
 		},
 		GoTypes:           file_hutch_v1_sink_proto_goTypes,
 		DependencyIndexes: file_hutch_v1_sink_proto_depIdxs,
+		MessageInfos:      file_hutch_v1_sink_proto_msgTypes,
 	}.Build()
 	File_hutch_v1_sink_proto = out.File
 	file_hutch_v1_sink_proto_goTypes = nil

@@ -6,8 +6,11 @@ package hutchv1connect
 
 import (
 	connect "connectrpc.com/connect"
-	_ "hutch.dev/hutch/proto/hutch/v1"
+	context "context"
+	errors "errors"
+	v1 "hutch.dev/hutch/proto/hutch/v1"
 	http "net/http"
+	strings "strings"
 )
 
 // This is a compile-time assertion to ensure that this generated file and the connect package are
@@ -22,8 +25,50 @@ const (
 	SinkServiceName = "hutch.v1.SinkService"
 )
 
+// These constants are the fully-qualified names of the RPCs defined in this package. They're
+// exposed at runtime as Spec.Procedure and as the final two segments of the HTTP route.
+//
+// Note that these are different from the fully-qualified method names used by
+// google.golang.org/protobuf/reflect/protoreflect. To convert from these constants to
+// reflection-formatted method names, remove the leading slash and convert the remaining slash to a
+// period.
+const (
+	// SinkServiceCreateSinkProcedure is the fully-qualified name of the SinkService's CreateSink RPC.
+	SinkServiceCreateSinkProcedure = "/hutch.v1.SinkService/CreateSink"
+	// SinkServiceListSinksProcedure is the fully-qualified name of the SinkService's ListSinks RPC.
+	SinkServiceListSinksProcedure = "/hutch.v1.SinkService/ListSinks"
+	// SinkServiceUpdateSinkProcedure is the fully-qualified name of the SinkService's UpdateSink RPC.
+	SinkServiceUpdateSinkProcedure = "/hutch.v1.SinkService/UpdateSink"
+	// SinkServiceRotateSinkSecretProcedure is the fully-qualified name of the SinkService's
+	// RotateSinkSecret RPC.
+	SinkServiceRotateSinkSecretProcedure = "/hutch.v1.SinkService/RotateSinkSecret"
+	// SinkServiceDeleteSinkProcedure is the fully-qualified name of the SinkService's DeleteSink RPC.
+	SinkServiceDeleteSinkProcedure = "/hutch.v1.SinkService/DeleteSink"
+	// SinkServiceTestSinkProcedure is the fully-qualified name of the SinkService's TestSink RPC.
+	SinkServiceTestSinkProcedure = "/hutch.v1.SinkService/TestSink"
+	// SinkServiceReplaySinkProcedure is the fully-qualified name of the SinkService's ReplaySink RPC.
+	SinkServiceReplaySinkProcedure = "/hutch.v1.SinkService/ReplaySink"
+	// SinkServiceListSinkDeliveriesProcedure is the fully-qualified name of the SinkService's
+	// ListSinkDeliveries RPC.
+	SinkServiceListSinkDeliveriesProcedure = "/hutch.v1.SinkService/ListSinkDeliveries"
+)
+
 // SinkServiceClient is a client for the hutch.v1.SinkService service.
 type SinkServiceClient interface {
+	CreateSink(context.Context, *v1.CreateSinkRequest) (*v1.Sink, error)
+	// By name.
+	ListSinks(context.Context, *v1.ListSinksRequest) (*v1.ListSinksResponse, error)
+	// Also ends the wait after a failure.
+	UpdateSink(context.Context, *v1.UpdateSinkRequest) (*v1.Sink, error)
+	// Gives a webhook a new signing secret.
+	RotateSinkSecret(context.Context, *v1.RotateSinkSecretRequest) (*v1.Sink, error)
+	DeleteSink(context.Context, *v1.DeleteSinkRequest) (*v1.DeleteSinkResponse, error)
+	// Sends a test message now, also to a paused sink. If that fails, the error is sink_failed.
+	TestSink(context.Context, *v1.TestSinkRequest) (*v1.SinkDelivery, error)
+	// Moves the cursor, back or forward.
+	ReplaySink(context.Context, *v1.ReplaySinkRequest) (*v1.Sink, error)
+	// The latest attempts, newest first.
+	ListSinkDeliveries(context.Context, *v1.ListSinkDeliveriesRequest) (*v1.ListSinkDeliveriesResponse, error)
 }
 
 // NewSinkServiceClient constructs a client for the hutch.v1.SinkService service. By default, it
@@ -34,15 +79,160 @@ type SinkServiceClient interface {
 // The URL supplied here should be the base URL for the Connect or gRPC server (for example,
 // http://api.acme.com or https://acme.com/grpc).
 func NewSinkServiceClient(httpClient connect.HTTPClient, baseURL string, opts ...connect.ClientOption) SinkServiceClient {
-	return &sinkServiceClient{}
+	baseURL = strings.TrimRight(baseURL, "/")
+	sinkServiceMethods := v1.File_hutch_v1_sink_proto.Services().ByName("SinkService").Methods()
+	return &sinkServiceClient{
+		createSink: connect.NewClient[v1.CreateSinkRequest, v1.Sink](
+			httpClient,
+			baseURL+SinkServiceCreateSinkProcedure,
+			connect.WithSchema(sinkServiceMethods.ByName("CreateSink")),
+			connect.WithClientOptions(opts...),
+		),
+		listSinks: connect.NewClient[v1.ListSinksRequest, v1.ListSinksResponse](
+			httpClient,
+			baseURL+SinkServiceListSinksProcedure,
+			connect.WithSchema(sinkServiceMethods.ByName("ListSinks")),
+			connect.WithClientOptions(opts...),
+		),
+		updateSink: connect.NewClient[v1.UpdateSinkRequest, v1.Sink](
+			httpClient,
+			baseURL+SinkServiceUpdateSinkProcedure,
+			connect.WithSchema(sinkServiceMethods.ByName("UpdateSink")),
+			connect.WithClientOptions(opts...),
+		),
+		rotateSinkSecret: connect.NewClient[v1.RotateSinkSecretRequest, v1.Sink](
+			httpClient,
+			baseURL+SinkServiceRotateSinkSecretProcedure,
+			connect.WithSchema(sinkServiceMethods.ByName("RotateSinkSecret")),
+			connect.WithClientOptions(opts...),
+		),
+		deleteSink: connect.NewClient[v1.DeleteSinkRequest, v1.DeleteSinkResponse](
+			httpClient,
+			baseURL+SinkServiceDeleteSinkProcedure,
+			connect.WithSchema(sinkServiceMethods.ByName("DeleteSink")),
+			connect.WithClientOptions(opts...),
+		),
+		testSink: connect.NewClient[v1.TestSinkRequest, v1.SinkDelivery](
+			httpClient,
+			baseURL+SinkServiceTestSinkProcedure,
+			connect.WithSchema(sinkServiceMethods.ByName("TestSink")),
+			connect.WithClientOptions(opts...),
+		),
+		replaySink: connect.NewClient[v1.ReplaySinkRequest, v1.Sink](
+			httpClient,
+			baseURL+SinkServiceReplaySinkProcedure,
+			connect.WithSchema(sinkServiceMethods.ByName("ReplaySink")),
+			connect.WithClientOptions(opts...),
+		),
+		listSinkDeliveries: connect.NewClient[v1.ListSinkDeliveriesRequest, v1.ListSinkDeliveriesResponse](
+			httpClient,
+			baseURL+SinkServiceListSinkDeliveriesProcedure,
+			connect.WithSchema(sinkServiceMethods.ByName("ListSinkDeliveries")),
+			connect.WithClientOptions(opts...),
+		),
+	}
 }
 
 // sinkServiceClient implements SinkServiceClient.
 type sinkServiceClient struct {
+	createSink         *connect.Client[v1.CreateSinkRequest, v1.Sink]
+	listSinks          *connect.Client[v1.ListSinksRequest, v1.ListSinksResponse]
+	updateSink         *connect.Client[v1.UpdateSinkRequest, v1.Sink]
+	rotateSinkSecret   *connect.Client[v1.RotateSinkSecretRequest, v1.Sink]
+	deleteSink         *connect.Client[v1.DeleteSinkRequest, v1.DeleteSinkResponse]
+	testSink           *connect.Client[v1.TestSinkRequest, v1.SinkDelivery]
+	replaySink         *connect.Client[v1.ReplaySinkRequest, v1.Sink]
+	listSinkDeliveries *connect.Client[v1.ListSinkDeliveriesRequest, v1.ListSinkDeliveriesResponse]
+}
+
+// CreateSink calls hutch.v1.SinkService.CreateSink.
+func (c *sinkServiceClient) CreateSink(ctx context.Context, req *v1.CreateSinkRequest) (*v1.Sink, error) {
+	response, err := c.createSink.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
+// ListSinks calls hutch.v1.SinkService.ListSinks.
+func (c *sinkServiceClient) ListSinks(ctx context.Context, req *v1.ListSinksRequest) (*v1.ListSinksResponse, error) {
+	response, err := c.listSinks.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
+// UpdateSink calls hutch.v1.SinkService.UpdateSink.
+func (c *sinkServiceClient) UpdateSink(ctx context.Context, req *v1.UpdateSinkRequest) (*v1.Sink, error) {
+	response, err := c.updateSink.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
+// RotateSinkSecret calls hutch.v1.SinkService.RotateSinkSecret.
+func (c *sinkServiceClient) RotateSinkSecret(ctx context.Context, req *v1.RotateSinkSecretRequest) (*v1.Sink, error) {
+	response, err := c.rotateSinkSecret.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
+// DeleteSink calls hutch.v1.SinkService.DeleteSink.
+func (c *sinkServiceClient) DeleteSink(ctx context.Context, req *v1.DeleteSinkRequest) (*v1.DeleteSinkResponse, error) {
+	response, err := c.deleteSink.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
+// TestSink calls hutch.v1.SinkService.TestSink.
+func (c *sinkServiceClient) TestSink(ctx context.Context, req *v1.TestSinkRequest) (*v1.SinkDelivery, error) {
+	response, err := c.testSink.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
+// ReplaySink calls hutch.v1.SinkService.ReplaySink.
+func (c *sinkServiceClient) ReplaySink(ctx context.Context, req *v1.ReplaySinkRequest) (*v1.Sink, error) {
+	response, err := c.replaySink.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
+// ListSinkDeliveries calls hutch.v1.SinkService.ListSinkDeliveries.
+func (c *sinkServiceClient) ListSinkDeliveries(ctx context.Context, req *v1.ListSinkDeliveriesRequest) (*v1.ListSinkDeliveriesResponse, error) {
+	response, err := c.listSinkDeliveries.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
 }
 
 // SinkServiceHandler is an implementation of the hutch.v1.SinkService service.
 type SinkServiceHandler interface {
+	CreateSink(context.Context, *v1.CreateSinkRequest) (*v1.Sink, error)
+	// By name.
+	ListSinks(context.Context, *v1.ListSinksRequest) (*v1.ListSinksResponse, error)
+	// Also ends the wait after a failure.
+	UpdateSink(context.Context, *v1.UpdateSinkRequest) (*v1.Sink, error)
+	// Gives a webhook a new signing secret.
+	RotateSinkSecret(context.Context, *v1.RotateSinkSecretRequest) (*v1.Sink, error)
+	DeleteSink(context.Context, *v1.DeleteSinkRequest) (*v1.DeleteSinkResponse, error)
+	// Sends a test message now, also to a paused sink. If that fails, the error is sink_failed.
+	TestSink(context.Context, *v1.TestSinkRequest) (*v1.SinkDelivery, error)
+	// Moves the cursor, back or forward.
+	ReplaySink(context.Context, *v1.ReplaySinkRequest) (*v1.Sink, error)
+	// The latest attempts, newest first.
+	ListSinkDeliveries(context.Context, *v1.ListSinkDeliveriesRequest) (*v1.ListSinkDeliveriesResponse, error)
 }
 
 // NewSinkServiceHandler builds an HTTP handler from the service implementation. It returns the path
@@ -51,8 +241,73 @@ type SinkServiceHandler interface {
 // By default, handlers support the Connect, gRPC, and gRPC-Web protocols with the binary Protobuf
 // and JSON codecs. They also support gzip compression.
 func NewSinkServiceHandler(svc SinkServiceHandler, opts ...connect.HandlerOption) (string, http.Handler) {
+	sinkServiceMethods := v1.File_hutch_v1_sink_proto.Services().ByName("SinkService").Methods()
+	sinkServiceCreateSinkHandler := connect.NewUnaryHandlerSimple(
+		SinkServiceCreateSinkProcedure,
+		svc.CreateSink,
+		connect.WithSchema(sinkServiceMethods.ByName("CreateSink")),
+		connect.WithHandlerOptions(opts...),
+	)
+	sinkServiceListSinksHandler := connect.NewUnaryHandlerSimple(
+		SinkServiceListSinksProcedure,
+		svc.ListSinks,
+		connect.WithSchema(sinkServiceMethods.ByName("ListSinks")),
+		connect.WithHandlerOptions(opts...),
+	)
+	sinkServiceUpdateSinkHandler := connect.NewUnaryHandlerSimple(
+		SinkServiceUpdateSinkProcedure,
+		svc.UpdateSink,
+		connect.WithSchema(sinkServiceMethods.ByName("UpdateSink")),
+		connect.WithHandlerOptions(opts...),
+	)
+	sinkServiceRotateSinkSecretHandler := connect.NewUnaryHandlerSimple(
+		SinkServiceRotateSinkSecretProcedure,
+		svc.RotateSinkSecret,
+		connect.WithSchema(sinkServiceMethods.ByName("RotateSinkSecret")),
+		connect.WithHandlerOptions(opts...),
+	)
+	sinkServiceDeleteSinkHandler := connect.NewUnaryHandlerSimple(
+		SinkServiceDeleteSinkProcedure,
+		svc.DeleteSink,
+		connect.WithSchema(sinkServiceMethods.ByName("DeleteSink")),
+		connect.WithHandlerOptions(opts...),
+	)
+	sinkServiceTestSinkHandler := connect.NewUnaryHandlerSimple(
+		SinkServiceTestSinkProcedure,
+		svc.TestSink,
+		connect.WithSchema(sinkServiceMethods.ByName("TestSink")),
+		connect.WithHandlerOptions(opts...),
+	)
+	sinkServiceReplaySinkHandler := connect.NewUnaryHandlerSimple(
+		SinkServiceReplaySinkProcedure,
+		svc.ReplaySink,
+		connect.WithSchema(sinkServiceMethods.ByName("ReplaySink")),
+		connect.WithHandlerOptions(opts...),
+	)
+	sinkServiceListSinkDeliveriesHandler := connect.NewUnaryHandlerSimple(
+		SinkServiceListSinkDeliveriesProcedure,
+		svc.ListSinkDeliveries,
+		connect.WithSchema(sinkServiceMethods.ByName("ListSinkDeliveries")),
+		connect.WithHandlerOptions(opts...),
+	)
 	return "/hutch.v1.SinkService/", http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		switch r.URL.Path {
+		case SinkServiceCreateSinkProcedure:
+			sinkServiceCreateSinkHandler.ServeHTTP(w, r)
+		case SinkServiceListSinksProcedure:
+			sinkServiceListSinksHandler.ServeHTTP(w, r)
+		case SinkServiceUpdateSinkProcedure:
+			sinkServiceUpdateSinkHandler.ServeHTTP(w, r)
+		case SinkServiceRotateSinkSecretProcedure:
+			sinkServiceRotateSinkSecretHandler.ServeHTTP(w, r)
+		case SinkServiceDeleteSinkProcedure:
+			sinkServiceDeleteSinkHandler.ServeHTTP(w, r)
+		case SinkServiceTestSinkProcedure:
+			sinkServiceTestSinkHandler.ServeHTTP(w, r)
+		case SinkServiceReplaySinkProcedure:
+			sinkServiceReplaySinkHandler.ServeHTTP(w, r)
+		case SinkServiceListSinkDeliveriesProcedure:
+			sinkServiceListSinkDeliveriesHandler.ServeHTTP(w, r)
 		default:
 			http.NotFound(w, r)
 		}
@@ -61,3 +316,35 @@ func NewSinkServiceHandler(svc SinkServiceHandler, opts ...connect.HandlerOption
 
 // UnimplementedSinkServiceHandler returns CodeUnimplemented from all methods.
 type UnimplementedSinkServiceHandler struct{}
+
+func (UnimplementedSinkServiceHandler) CreateSink(context.Context, *v1.CreateSinkRequest) (*v1.Sink, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("hutch.v1.SinkService.CreateSink is not implemented"))
+}
+
+func (UnimplementedSinkServiceHandler) ListSinks(context.Context, *v1.ListSinksRequest) (*v1.ListSinksResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("hutch.v1.SinkService.ListSinks is not implemented"))
+}
+
+func (UnimplementedSinkServiceHandler) UpdateSink(context.Context, *v1.UpdateSinkRequest) (*v1.Sink, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("hutch.v1.SinkService.UpdateSink is not implemented"))
+}
+
+func (UnimplementedSinkServiceHandler) RotateSinkSecret(context.Context, *v1.RotateSinkSecretRequest) (*v1.Sink, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("hutch.v1.SinkService.RotateSinkSecret is not implemented"))
+}
+
+func (UnimplementedSinkServiceHandler) DeleteSink(context.Context, *v1.DeleteSinkRequest) (*v1.DeleteSinkResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("hutch.v1.SinkService.DeleteSink is not implemented"))
+}
+
+func (UnimplementedSinkServiceHandler) TestSink(context.Context, *v1.TestSinkRequest) (*v1.SinkDelivery, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("hutch.v1.SinkService.TestSink is not implemented"))
+}
+
+func (UnimplementedSinkServiceHandler) ReplaySink(context.Context, *v1.ReplaySinkRequest) (*v1.Sink, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("hutch.v1.SinkService.ReplaySink is not implemented"))
+}
+
+func (UnimplementedSinkServiceHandler) ListSinkDeliveries(context.Context, *v1.ListSinkDeliveriesRequest) (*v1.ListSinkDeliveriesResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("hutch.v1.SinkService.ListSinkDeliveries is not implemented"))
+}
