@@ -156,7 +156,8 @@ func (e Entry) String() string {
 // Domain returns the name that the entry's names are, or are below. It is empty for addresses.
 func (e Entry) Domain() string { return e.name }
 
-func (e Entry) hasHost(t Target) bool {
+// HasHost reports whether the entry names t's host, on any port.
+func (e Entry) HasHost(t Target) bool {
 	switch {
 	case e.name == "":
 		return t.Name == "" && e.prefix.Contains(t.Addr)
@@ -168,13 +169,13 @@ func (e Entry) hasHost(t Target) bool {
 
 // Allows reports whether the entry, as an allow entry, names t. It is for TCP unless it says /udp.
 func (e Entry) Allows(t Target) bool {
-	return e.hasHost(t) && (t.Port == 0 || e.udp == t.UDP && e.ports.has(t.Port))
+	return e.HasHost(t) && (t.Port == 0 || e.udp == t.UDP && e.ports.has(t.Port))
 }
 
 // denies is Allows for a deny entry, which is for both protocols unless it says /udp.
 // Only one that leaves a name nothing stops its DNS query.
 func (e Entry) denies(t Target) bool {
-	return e.hasHost(t) && (t.UDP || !e.udp) && (len(e.ports) == 0 || t.Port != 0 && e.ports.has(t.Port))
+	return e.HasHost(t) && (t.UDP || !e.udp) && (len(e.ports) == 0 || t.Port != 0 && e.ports.has(t.Port))
 }
 
 func (e Entry) coversHost(other Entry) bool {

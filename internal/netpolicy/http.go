@@ -56,7 +56,7 @@ func parseHTTPRule(text string) (r httpRule, err error) {
 	}
 	path = NormalPath("/" + path)
 	r.text += r.host.String() + path
-	r.strict, r.loose = glob(path), glob(loosePath(path))
+	r.strict, r.loose = glob(path), glob(LoosePath(path))
 	return r, nil
 }
 

@@ -108,7 +108,7 @@ func (p Policy) HasHTTPRules(name string) bool {
 }
 
 func (l *Layer) hasHTTPRules(name string) bool {
-	return slices.ContainsFunc(l.http, func(r httpRule) bool { return r.host.hasHost(Target{Name: name}) })
+	return slices.ContainsFunc(l.http, func(r httpRule) bool { return r.host.HasHost(Target{Name: name}) })
 }
 
 // HTTPDomains returns the domains that have HTTP rules.
@@ -129,7 +129,7 @@ func (p Policy) JudgeRequest(t Target, req Request) Verdict {
 		return Denied(fmt.Sprintf("its path is over %d bytes, or it names many methods", limits.JudgedPath), "Send a simpler request.")
 	}
 	strict := NormalPath(req.Path)
-	loose, verdict := loosePath(strict), Verdict{Allowed: true}
+	loose, verdict := LoosePath(strict), Verdict{Allowed: true}
 	for _, l := range p {
 		if !l.hasHTTPRules(t.Name) {
 			continue

@@ -25,9 +25,9 @@ func NormalPath(path string) string {
 	return resolveDots(strings.Split(strings.TrimPrefix(out.String(), "/"), "/"))
 }
 
-// loosePath reads a path as the most lenient server would: decoded for as long as it has escapes, with backslashes
+// LoosePath reads a path as the most lenient server would: decoded for as long as it has escapes, with backslashes
 // for slashes, and without parameters or empty segments.
-func loosePath(path string) string {
+func LoosePath(path string) string {
 	var decoded []byte
 	for i := range len(path) {
 		for decoded = append(decoded, path[i]); len(decoded) >= 3; {

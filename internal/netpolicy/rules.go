@@ -3,6 +3,7 @@ package netpolicy
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"slices"
 	"strings"
 
@@ -169,4 +170,19 @@ func (l *Layer) Change(add, remove Rules) (*Layer, error) {
 		return nil, err
 	}
 	return Compile(l.Owner, next)
+}
+
+// ParseBareHosts reads a name, a range of addresses or a preset, which has no ports.
+func ParseBareHosts(text string) ([]Entry, error) {
+	_, rules, err := parseRule(text)
+	switch {
+	case trim(text) == "*":
+		err = errors.New("name each host, or write *.example.com")
+	case err == nil && (rules[0].udp || len(rules[0].ports) > 0):
+		err = errors.New("write the host alone, and ask about its port and protocol in when")
+	}
+	if err != nil {
+		return nil, fmt.Errorf("the host %.300q is malformed: %w", withoutPassword(text), err)
+	}
+	return entries(rules), nil
 }

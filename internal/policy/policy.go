@@ -3,6 +3,7 @@ package policy
 
 import (
 	"fmt"
+	"slices"
 	"time"
 )
 
@@ -15,19 +16,28 @@ const (
 )
 
 // Policy is one document. It never changes, and is safe for concurrent use.
-type Policy struct{}
-
-// Parse checks and compiles a document. Its error is a fault.PolicyInvalid or a fault.LimitExceeded that names the line.
-func Parse(source string) (*Policy, error) { return &Policy{}, nil }
+type Policy struct {
+	rules []*rule
+	// fallback is the default.
+	fallback *rule
+	// implied are for the other ways to run a command, where no rule names them.
+	implied map[string]*rule
+	index   index
+	// opened has the hosts whose requests must be read: "example.com", or "*.example.com".
+	// Of those, pushed has the ones in rules on git.push.
+	opened, pushed map[string]bool
+	warnings       []string
+	forNode        string
+}
 
 // Rules returns how many it has.
-func (p *Policy) Rules() int { return 0 }
+func (p *Policy) Rules() int { return len(p.rules) }
 
 // Warnings are about what is valid, and may not be what its author meant.
-func (p *Policy) Warnings() []string { return nil }
+func (p *Policy) Warnings() []string { return slices.Clone(p.warnings) }
 
 // ForNode returns a document that decides a node's actions as p does, or "" if p leaves them all autonomous.
-func (p *Policy) ForNode() string { return "" }
+func (p *Policy) ForNode() string { return p.forNode }
 
 // Layer is a policy in its place.
 type Layer struct {
@@ -57,6 +67,15 @@ type Action struct {
 	// Attributes have the catalogue's types, or what JSON makes of those. One that is absent has its zero value,
 	// and one that the catalogue doesn't list is ignored.
 	Attributes map[string]any `json:"attributes"`
+}
+
+// Ref is one update in a push. Old and New are object ids.
+type Ref struct {
+	Name   string `json:"name"`
+	Old    string `json:"old"`
+	New    string `json:"new"`
+	Create bool   `json:"create"`
+	Delete bool   `json:"delete"`
 }
 
 // Circumstances are what every condition can ask about, as actor, project and sandbox.
@@ -104,18 +123,3 @@ type Decision struct {
 	// Rates are those of all the rules that matched. Whoever keeps the counters calls Escalate.
 	Rates []Rate
 }
-
-// Escalate returns the decision with one more ruling.
-func (d Decision) Escalate(r Ruling) Decision { return d }
-
-// Decide judges one or more faces of the same thing: a command on a terminal is process.exec and terminal.open.
-func (s Stack) Decide(c *Circumstances, actions ...Action) Decision { return Decision{} }
-
-// Explain returns every ruling that Decide chooses among, in the stack's order.
-func (s Stack) Explain(c *Circumstances, actions ...Action) []Ruling { return nil }
-
-// Opens reports whether a rule needs a host's requests to be read.
-func (s Stack) Opens(host string) bool { return false }
-
-// OpenedDomains returns the domains that an issuer must be able to sign for.
-func (s Stack) OpenedDomains() []string { return nil }
