@@ -26,6 +26,9 @@ const (
 	kindSetup   = "setup"
 )
 
+// These kinds of actor have no credential.
+const kindSandbox, kindSystem = "sandbox", "system"
+
 var secretPrefixes = map[string]string{
 	KindKey: "hutch_live_", KindToken: "hutch_user_", KindSession: "hutch_session_", kindSetup: "hutch_setup_",
 }
@@ -44,6 +47,32 @@ type Actor struct {
 	policyEpoch        int64
 	digest             string // Of the credential, to check it again during a long action.
 	expiresAt, checked time.Time
+	// through is the sandbox that acts, with its creator's rights.
+	through *sandboxFacts
+	// tidying is for what Hutch does by itself on the actor's behalf, which no policy holds back.
+	tidying bool
+}
+
+// principal returns the kind and the id of what acts.
+func (a Actor) principal() (kind, id string) {
+	if a.through != nil {
+		return kindSandbox, a.through.id
+	}
+	return a.kind, a.id
+}
+
+// delegation runs from a person to the actor.
+func (a Actor) delegation() (links []string) {
+	if a.through != nil {
+		return a.through.delegation()
+	}
+	if a.accountID != "" {
+		links = append(links, personLink+a.accountID)
+	}
+	if a.id != "" {
+		links = append(links, a.kind+":"+a.id)
+	}
+	return links
 }
 
 // Can reports whether the actor has a permission.

@@ -62,7 +62,7 @@ func (p *Plane) BuildTemplate(ctx context.Context, who Actor, req *hutchv1.Build
 			"template": plan.ref.name, "tags": plan.tags, "source": plan.source, "build_args": names(req.BuildArgs),
 			"secrets": plan.secrets, "network": rulesDetails(plan.asked), "min_tier": b.floor.tier,
 		},
-		prepare: b.admit,
+		also: widening(req.Network), prepare: b.admit,
 		act: func(ctx context.Context, results details) error {
 			late := fault.New(fault.BuildFailed, "the build took over %v", plan.timeout).Because("Its timeout passed.").
 				Remedy("Give it a longer one. The steps that it finished are cached.")
@@ -163,6 +163,8 @@ func (b *build) run(ctx context.Context) (*hutchv1.Template, error) {
 	}
 	built, b.at = built.Clone(), ""
 	if err := b.setStartup(built); err != nil {
+		return nil, err
+	} else if err := b.admitStartup(ctx, built.Startup()); err != nil {
 		return nil, err
 	}
 	if err := built.Save(ctx, b.org); err != nil {
@@ -266,6 +268,20 @@ func (b *build) setStartup(built *image.Image) error {
 	}
 	startup.ReadySeconds = valueOr(req.ReadyTimeoutSeconds, startup.ReadySeconds)
 	built.SetStartup(startup)
+	return nil
+}
+
+// admitStartup keeps the commands that each sandbox will run from being a way round a rule on commands.
+func (b *build) admitStartup(ctx context.Context, startup guestproto.Startup) error {
+	for _, c := range []guestproto.Command{startup.Command, startup.Ready} {
+		if c.IsZero() {
+			continue
+		}
+		inputs := details{"command": c.Shell + strings.Join(c.Argv, " "), "starts_template": b.ref.name}
+		if err := b.perform(ctx, b.worker(), action{name: "process.exec", needs: ProcessExec, inputs: inputs}); err != nil {
+			return err
+		}
+	}
 	return nil
 }
 

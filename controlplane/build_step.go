@@ -30,6 +30,13 @@ func (b *build) worker() Actor {
 	return who
 }
 
+// tidier is the worker where it does nothing that the builder chose.
+func (b *build) tidier() Actor {
+	who := b.worker()
+	who.tidying = true
+	return who
+}
+
 // withSandbox gives use a sandbox that is created as any other, and so placed, limited and recorded.
 func (b *build) withSandbox(ctx context.Context, of *stored, rules *netpolicy.Layer, secrets []string, use func(db.Sandbox) error) error {
 	req := &hutchv1.CreateSandboxRequest{
@@ -48,7 +55,7 @@ func (b *build) withSandbox(ctx context.Context, of *stored, rules *netpolicy.La
 	b.node = row.Node
 	defer func() {
 		// If this fails, its timeout ends it.
-		_, _ = b.TerminateSandbox(context.WithoutCancel(ctx), who, &hutchv1.TerminateSandboxRequest{SandboxId: row.ID})
+		_, _ = b.TerminateSandbox(context.WithoutCancel(ctx), b.tidier(), &hutchv1.TerminateSandboxRequest{SandboxId: row.ID})
 	}()
 	defer pulse.Every(buildLease/4, func() {
 		_, _ = b.queries.SetSandboxTimeout(ctx, db.SetSandboxTimeoutParams{OrgID: row.OrgID, Project: row.Project, ID: row.ID, TimeoutSeconds: *req.TimeoutSeconds})
@@ -62,7 +69,7 @@ var offline, _ = netpolicy.Compile(netpolicy.Sandbox, netpolicy.Rules{Mode: netp
 func (b *build) try(ctx context.Context, built *image.Image) error {
 	b.Note("Starting a sandbox from it.")
 	return b.withSandbox(ctx, newStored(b.org, built, false), offline, nil, func(row db.Sandbox) error {
-		_, err := b.StatFile(ctx, b.worker(), &hutchv1.StatFileRequest{SandboxId: row.ID, Path: "/"})
+		_, err := b.StatFile(ctx, b.tidier(), &hutchv1.StatFileRequest{SandboxId: row.ID, Path: "/"})
 		if fault.Is(err, fault.UserNotFound) {
 			return fault.New(fault.BuildFailed, "the image's USER is %.100q: %s", built.Config.User, fault.From(err).Message).
 				Because("No command could run as it.").Remedy("Create the user first, or give USER a number.")
@@ -80,7 +87,7 @@ func (b *build) watchStart(ctx context.Context, row db.Sandbox) error {
 	watch, cancel := context.WithTimeout(ctx, startWatch)
 	defer cancel()
 	var end ending
-	err := b.AttachProcess(watch, b.worker(), &hutchv1.AttachProcessRequest{SandboxId: row.ID, ProcessId: guestproto.StartID}, func(event *hutchv1.ProcessEvent) error {
+	err := b.AttachProcess(watch, b.tidier(), &hutchv1.AttachProcessRequest{SandboxId: row.ID, ProcessId: guestproto.StartID}, func(event *hutchv1.ProcessEvent) error {
 		end.note(event)
 		return nil
 	})

@@ -22,12 +22,15 @@ type bundler struct {
 	policy  *orgPolicy
 	secrets map[string]db.Secret
 	keys    func() (*vault.Org, error)
+	// govern adds the policies, and returns the domains whose TLS they open.
+	govern func(*nodev1.Bundle, db.Sandbox) ([]string, error)
 }
 
 // bundles returns what nodes decide these sandboxes' egress by. The secrets are read after the policy, so a bundle is
 // never older than its version says.
 func (p *Plane) bundles(ctx context.Context, policy *orgPolicy, rows ...db.Sandbox) (all map[string]*nodev1.Bundle, err error) {
 	b := bundler{policy: policy, keys: sync.OnceValues(func() (*vault.Org, error) { return p.vault.Org(ctx, policy.orgID) })}
+	b.govern = func(bundle *nodev1.Bundle, row db.Sandbox) ([]string, error) { return p.addPolicies(ctx, policy, bundle, row) }
 	states, loans := make([]sandboxEgress, len(rows)), []loan(nil)
 	for i, row := range rows {
 		if states[i], err = egressOf(row); err != nil {
@@ -54,11 +57,17 @@ func (b *bundler) bundle(row db.Sandbox, state sandboxEgress) (*nodev1.Bundle, e
 	if failure != nil {
 		return bundle, failure
 	}
+	// Without its policies it gets no rules, and so reaches nothing.
+	opened, failure := b.govern(bundle, row)
+	if failure != nil {
+		bundle.Partial = true
+		return bundle, failure
+	}
 	policy := append(b.policy.ceilings(row.Project), own)
 	for _, l := range policy {
 		bundle.Layers = append(bundle.Layers, &nodev1.Layer{Owner: l.Owner, Rules: rulesMessage(l.Rules)})
 	}
-	domains := policy.HTTPDomains()
+	domains := append(policy.HTTPDomains(), opened...)
 	for _, l := range state.loans {
 		message, err := b.loan(row, l)
 		_, hosts, hostsErr := netpolicy.ParseHosts(message.Hosts)

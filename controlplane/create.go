@@ -49,6 +49,7 @@ func (p *Plane) create(ctx context.Context, who Actor, req *hutchv1.CreateSandbo
 	var entrypoint []string
 	a := action{
 		name: "sandbox.create", needs: SandboxCreate, sandbox: params.ID, invalid: invalid,
+		subject: &sandboxFacts{template: params.Template, metadata: req.Metadata}, also: append(lending(req.Secrets...), widening(req.Network)...),
 		inputs: details{
 			"template": from.template.String(), "image": params.Image, "vcpu": params.Vcpu, "memory_mib": params.MemoryMib, "disk_mib": params.DiskMib,
 			"timeout_seconds": params.TimeoutSeconds, "env": names(req.Env), "min_tier": c.floor.tier, "node_labels": req.NodeLabels,
@@ -79,9 +80,12 @@ func (p *Plane) create(ctx context.Context, who Actor, req *hutchv1.CreateSandbo
 		a.intend, a.transact = nil, func(ctx context.Context, q *db.Queries) error { return c.reserveWithParts(ctx, q, req.Revision) }
 	}
 	err := p.perform(ctx, who, a)
+	if err == nil {
+		p.remember(c.row)
+	}
 	if err == nil && entrypoint != nil && live(c.row) {
 		// A repeated request finds the process that the first one started.
-		_, err = p.StartProcess(ctx, who, &hutchv1.StartProcessRequest{SandboxId: c.row.ID, Command: &hutchv1.Command{Id: EntrypointID, Argv: entrypoint}})
+		_, err = p.StartProcess(inFlight(ctx), who, &hutchv1.StartProcessRequest{SandboxId: c.row.ID, Command: &hutchv1.Command{Id: EntrypointID, Argv: entrypoint}})
 		if err != nil && c.row.ID == params.ID {
 			c.abandon(context.WithoutCancel(ctx), c.row)
 		}
@@ -100,7 +104,7 @@ func checkSize(vcpu, memoryMiB, diskMiB int32) error {
 // planSandbox fills in the defaults, and checks the result.
 func (p *Plane) planSandbox(who Actor, req *hutchv1.CreateSandboxRequest, from *origin) (db.InsertSandboxParams, error) {
 	params := db.InsertSandboxParams{
-		ID: ids.New(), OrgID: who.orgID, Project: who.project, CreatedBy: who.id,
+		ID: ids.New(), OrgID: who.orgID, Project: who.project, CreatedBy: who.id, Lineage: extend(nil, who),
 		Template: from.template.name, Image: from.imageName(), Build: from.build != nil,
 		Vcpu:           valueOr(req.Vcpu, limits.DefaultVCPU),
 		MemoryMib:      valueOr(req.MemoryMib, limits.DefaultMemoryMiB),
@@ -195,7 +199,10 @@ func (c *creation) planEgress(ctx context.Context, who Actor, rules *netpolicy.L
 		}
 	}
 	c.params.Network, c.params.Loans = egress.encode()
-	first := db.Sandbox{ID: c.params.ID, OrgID: who.orgID, Project: who.project, Network: c.params.Network, Loans: c.params.Loans, NetworkVersion: 1}
+	first := db.Sandbox{
+		ID: c.params.ID, OrgID: who.orgID, Project: who.project, Network: c.params.Network, Loans: c.params.Loans, NetworkVersion: 1,
+		Lineage: c.params.Lineage, Template: c.params.Template, Metadata: c.params.Metadata,
+	}
 	bundles, err := c.bundles(ctx, policy, first)
 	c.bundle, c.epoch = bundles[first.ID], policy.epoch
 	return err

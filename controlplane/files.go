@@ -5,6 +5,7 @@ import (
 	"context"
 	"io"
 	"path"
+	"strconv"
 	"time"
 
 	"google.golang.org/protobuf/types/known/timestamppb"
@@ -12,6 +13,7 @@ import (
 	"hutch.dev/hutch/internal/fault"
 	"hutch.dev/hutch/internal/guestproto"
 	"hutch.dev/hutch/internal/limits"
+	"hutch.dev/hutch/internal/policy"
 	hutchv1 "hutch.dev/hutch/proto/hutch/v1"
 )
 
@@ -31,15 +33,31 @@ func fileCall(op guestproto.Op, needs Permission, file FileRef) guestCall {
 	return guestCall{
 		action: action{
 			name: "files." + string(op), needs: needs, sandbox: file.GetSandboxId(),
-			inputs:  details{"path": file.GetPath(), "user": file.GetUser()},
+			inputs:  details{"path": cleanPath(file.GetPath()), "user": file.GetUser()},
 			invalid: cmp.Or(checkPath("path", file.GetPath(), limits.Path), checkText("user", file.GetUser(), limits.Name)),
 		},
 		request: guestproto.Request{Op: op, Path: file.GetPath(), User: file.GetUser()},
 	}
 }
 
+// cleanPath is a path as a policy sees it.
+func cleanPath(name string) string {
+	if name == "" {
+		return ""
+	}
+	return path.Clean(name)
+}
+
+// alsoDoes has a rule on reading or writing a path hold for another way to do that.
+func (c *guestCall) alsoDoes(name, path string) {
+	c.also = append(c.also, policy.Action{Name: name, Attributes: details{"path": cleanPath(path), "user": c.request.User}})
+}
+
 func (c *guestCall) setMode(mode *uint32) {
 	c.request.Mode, c.invalid = mode, cmp.Or(c.invalid, checkRange("mode", valueOr(mode, 0), 0, 0o7777))
+	if mode != nil {
+		c.inputs["mode"] = strconv.FormatUint(uint64(*mode), 8)
+	}
 }
 
 // describeFile makes a call whose answer is one file's description.
@@ -65,6 +83,7 @@ func (p *Plane) StatFile(ctx context.Context, who Actor, req *hutchv1.StatFileRe
 func (p *Plane) MakeDir(ctx context.Context, who Actor, req *hutchv1.MakeDirRequest) (*hutchv1.FileInfo, error) {
 	c := fileCall(guestproto.OpMkdir, FilesWrite, req)
 	c.setMode(req.Mode)
+	c.alsoDoes("files.write", req.Path)
 	return p.describeFile(ctx, who, c)
 }
 
@@ -72,7 +91,8 @@ func (p *Plane) MakeDir(ctx context.Context, who Actor, req *hutchv1.MakeDirRequ
 func (p *Plane) MoveFile(ctx context.Context, who Actor, req *hutchv1.MoveFileRequest) (*hutchv1.FileInfo, error) {
 	c := fileCall(guestproto.OpMove, FilesWrite, req)
 	c.invalid = cmp.Or(c.invalid, checkRequired("destination", req.Destination, limits.Path))
-	c.request.Destination, c.inputs["destination"] = req.Destination, req.Destination
+	c.request.Destination, c.inputs["destination"] = req.Destination, cleanPath(req.Destination)
+	c.alsoDoes("files.write", req.Destination)
 	return p.describeFile(ctx, who, c)
 }
 
@@ -131,7 +151,9 @@ func (p *Plane) ReadFile(ctx context.Context, who Actor, file FileRef, span *Spa
 
 // ReadTree streams a directory as a tar archive. The guest wrote it: unpack it with care.
 func (p *Plane) ReadTree(ctx context.Context, who Actor, dir FileRef, to Download) error {
-	return p.download(ctx, who, fileCall(guestproto.OpReadTree, FilesRead, dir), to)
+	c := fileCall(guestproto.OpReadTree, FilesRead, dir)
+	c.alsoDoes("files.read", dir.GetPath())
+	return p.download(ctx, who, c, to)
 }
 
 func (p *Plane) download(ctx context.Context, who Actor, c guestCall, to Download) error {
@@ -172,6 +194,7 @@ func (p *Plane) WriteFile(ctx context.Context, who Actor, file FileRef, mode *ui
 func (p *Plane) WriteTree(ctx context.Context, who Actor, dir FileRef, archive io.Reader) (*hutchv1.FileInfo, error) {
 	c := fileCall(guestproto.OpWriteTree, FilesWrite, dir)
 	c.upload = archive
+	c.alsoDoes("files.write", dir.GetPath())
 	return p.describeFile(ctx, who, c)
 }
 

@@ -27,6 +27,9 @@ type guestCall struct {
 
 func (p *Plane) callGuest(ctx context.Context, who Actor, c guestCall) error {
 	var row db.Sandbox
+	if c.upload != nil {
+		c.content = &c.upload
+	}
 	c.act = func(ctx context.Context, results details) error {
 		// A call waits on the node for a sandbox that is starting, unless that start may yet be undone.
 		if !live(row) || row.State == stateStarting && row.WorkspaceID+row.OriginID != "" {

@@ -106,6 +106,7 @@ func (p *Plane) forkInside(ctx context.Context, row db.Sandbox, q *nodev1.Questi
 	if err != nil {
 		return nil, err
 	}
+	who.through = factsOf(row)
 	// Only its creator can agree to copies of a secret.
 	children, err := p.fork(ctx, who, &hutchv1.ForkSandboxRequest{SandboxId: row.ID, Count: new(int32(n)), IdempotencyKey: key, InheritSecrets: row.InheritSecrets}, true)
 	res := forked{ID: row.ID}

@@ -16,7 +16,7 @@ import (
 
 // system is the actor of what Hutch does by itself in an org.
 func system(orgID, project string) Actor {
-	return Actor{kind: "system", orgID: orgID, project: project, permissions: AllPermissions}
+	return Actor{kind: kindSystem, orgID: orgID, project: project, permissions: AllPermissions}
 }
 
 func (p *Plane) install(ctx context.Context) error {

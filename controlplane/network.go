@@ -84,10 +84,12 @@ func (p *Plane) UpdateNetwork(ctx context.Context, who Actor, req *hutchv1.Updat
 	replacement, invalidReplace := compileRules(netpolicy.Sandbox, req.Replace)
 	_, invalidAdd := compileRules(netpolicy.Sandbox, req.Add)
 	_, invalidRemove := compileRules(netpolicy.Sandbox, req.Remove)
+	mode, allow := opening(req.Replace, req.Add)
 	var policy *orgPolicy
 	err = p.changeEgress(ctx, who, action{
 		name: "network.update", needs: SandboxManage, sandbox: req.SandboxId,
-		inputs: details{"replace": req.Replace, "add": req.Add, "remove": req.Remove}, invalid: cmp.Or(invalidReplace, invalidAdd, invalidRemove),
+		inputs: details{"replace": req.Replace, "add": req.Add, "remove": req.Remove, "mode": mode, "allow": allow},
+		 invalid: cmp.Or(invalidReplace, invalidAdd, invalidRemove),
 		prepare: func(ctx context.Context) (err error) {
 			policy, err = p.orgPolicy(ctx, who.orgID, latest)
 			return err

@@ -29,12 +29,15 @@ const (
 // policyOwners has whose layer each kind is. A default becomes a sandbox's own rules.
 var policyOwners = map[string]string{OrgCeiling: netpolicy.Org, ProjectCeiling: netpolicy.Project, DefaultRules: netpolicy.Sandbox}
 
-// orgPolicy is an org's ceilings, defaults and grants at one epoch. It never changes.
+// orgPolicy is an org's ceilings, defaults, grants and policies at one epoch. It never changes.
 type orgPolicy struct {
 	orgID  string
 	epoch  int64
 	layers map[policyKey]*netpolicy.Layer
 	grants []grant
+	// inForce has the version of each policy, the system's too.
+	inForce map[place]int64
+	masks orgMasker
 }
 
 type policyKey struct{ Project, Kind, Template string }
@@ -105,13 +108,21 @@ func (p *Plane) orgPolicy(ctx context.Context, orgID string, epoch int64) (*orgP
 }
 
 func (p *Plane) parsePolicy(orgID string, row db.GetOrgPolicyRow) (_ *orgPolicy, err error) {
-	o := &orgPolicy{orgID: orgID, epoch: row.PolicyEpoch, layers: map[policyKey]*netpolicy.Layer{}}
+	o := &orgPolicy{orgID: orgID, epoch: row.PolicyEpoch, layers: map[policyKey]*netpolicy.Layer{}, inForce: map[place]int64{}}
+	o.masks.hasSecrets = row.HasSecrets
+	var versions []struct {
+		place
+		Version int64
+	}
 	var stored []struct {
 		policyKey
 		Rules netpolicy.Rules
 	}
-	if err := errors.Join(json.Unmarshal(row.Policies, &stored), json.Unmarshal(row.Grants, &o.grants)); err != nil {
+	if err := errors.Join(json.Unmarshal(row.Policies, &stored), json.Unmarshal(row.Grants, &o.grants), json.Unmarshal(row.InForce, &versions)); err != nil {
 		return nil, err
+	}
+	for _, v := range versions {
+		o.inForce[v.place] = v.Version
 	}
 	for _, s := range stored {
 		if o.layers[s.policyKey], err = netpolicy.Compile(policyOwners[s.Kind], s.Rules); err != nil {

@@ -102,6 +102,10 @@ const pushPatience = 30 * time.Minute
 func (p *Plane) PushRevision(ctx context.Context, who Actor, req *hutchv1.PushRevisionRequest) (*hutchv1.Push, error) {
 	o, res := cmp.Or(req.Output, &hutchv1.GitOutput{}), &hutchv1.Push{}
 	a := action{name: "workspace.push", inputs: details{"output": o}, invalid: checkOutput(who, o)}
+	if a.invalid == nil {
+		name, _ := parseName("workspace", req.Workspace)
+		a.also = pushing(o, cmp.Or(o.Branch, "hutch/"+name))
+	}
 	return answer(res, p.onRevision(ctx, who, a, req.Workspace, req.Revision, func(ctx context.Context, w db.Workspace, r db.Revision, t *workspace.Tree) error {
 		to, err := p.admitRemote(ctx, who, o)
 		if err != nil {
@@ -130,6 +134,8 @@ func (p *Plane) pushOutput(ctx context.Context, row db.Sandbox) error {
 	if row.RevisionID == "" {
 		err = fault.New(fault.RevisionNotFound, "there is nothing to push").Because("The sandbox's workspace is empty.")
 	}
+	// As a call of its own, so that it doesn't keep the sandbox for as long as an approval takes.
+	ctx = WithCall(ctx, req)
 	var push *hutchv1.Push
 	for try := 0; err == nil && push == nil; try++ {
 		if push, err = p.PushRevision(ctx, who, req); fault.Is(err, fault.RemoteUnavailable) && try < 2 {

@@ -3,13 +3,14 @@ package controlplane
 import (
 	"context"
 	"errors"
+	"io"
 	"time"
 
 	"github.com/jackc/pgx/v5"
 
 	"hutch.dev/hutch/controlplane/db"
 	"hutch.dev/hutch/internal/fault"
-	"hutch.dev/hutch/internal/ids"
+	"hutch.dev/hutch/internal/policy"
 )
 
 // details are the parts of an action that are safe to record: no secret, variable's value or file's content.
@@ -21,6 +22,14 @@ type action struct {
 	needs   Permission
 	sandbox string
 	inputs  details
+	// also are the other actions that a policy sees in it: a command on a terminal is terminal.open too.
+	also []policy.Action
+	// content points to an upload, which is read first if an approver has to see it.
+	content *io.Reader
+	// subject stands in for the sandbox that the action is about to make.
+	subject *sandboxFacts
+	// polls marks a read that live pages and waiting clients repeat. It is recorded only if it is refused.
+	polls bool
 	// invalid is what is wrong with the request, if anything. It is told only to those with the permission.
 	invalid error
 	// prepare reads what the intent needs, and may refuse. It changes nothing that a caller could see.
@@ -36,10 +45,13 @@ type action struct {
 // storePatience bounds one round trip to the database.
 const storePatience = 30 * time.Second
 
-// perform is the one way in: permission, record, act, record. Nothing happens unless its record is stored.
+// perform is the one way in: permission, policy, record, act, record. Nothing happens unless its record is stored.
 func (p *Plane) perform(ctx context.Context, who Actor, a action) (err error) {
 	if who.orgID == "" {
 		return unauthenticated()
+	}
+	if a.polls && a.invalid == nil && who.Can(a.needs) {
+		return p.carryOut(ctx, who, a, details{})
 	}
 	began := time.Now()
 	record := newRecord(ctx, who, a)
@@ -53,13 +65,22 @@ func (p *Plane) perform(ctx context.Context, who Actor, a action) (err error) {
 	if !who.Can(a.needs) {
 		refusal = lacks(a.name, a.needs)
 	}
-	// A caller who hangs up doesn't interrupt the commit, so it is always known whether it happened.
-	storing, cancel := context.WithTimeout(context.WithoutCancel(ctx), storePatience)
-	defer cancel()
-	store := &recordingStore{pool: p.pool, record: record.InsertRecordParams}
 	if refusal == nil && a.prepare != nil {
-		refusal = a.prepare(storing)
+		preparing, cancel := detached(ctx)
+		refusal = a.prepare(preparing)
+		cancel()
 	}
+	if refusal == nil {
+		refusal = p.govern(ctx, who, a, &record)
+	}
+	// A caller who hangs up doesn't interrupt the commit, so it is always known whether it happened.
+	storing, cancel := detached(ctx)
+	defer cancel()
+	// An invalid request's inputs may be of any size.
+	if a.invalid == nil {
+		record.Details = p.redacted(storing, who, a)
+	}
+	store := &recordingStore{pool: p.pool, record: record.InsertRecordParams}
 	if refusal == nil && a.intend != nil {
 		refusal = a.intend(storing, db.New(store))
 	} else if refusal == nil && a.transact != nil {
@@ -71,8 +92,11 @@ func (p *Plane) perform(ctx context.Context, who Actor, a action) (err error) {
 	if refusal != nil || a.act == nil {
 		return refusal
 	}
+	return p.carryOut(ctx, who, a, results)
+}
 
-	ctx, stop := p.whileValid(ctx, who)
+func (p *Plane) carryOut(ctx context.Context, who Actor, a action, results details) (err error) {
+	ctx, stop := p.whileValid(inFlight(ctx), who)
 	defer stop()
 	if err = a.act(ctx, results); err != nil && ctx.Err() != nil {
 		if reason, ok := errors.AsType[*fault.Error](context.Cause(ctx)); ok {
@@ -81,6 +105,11 @@ func (p *Plane) perform(ctx context.Context, who Actor, a action) (err error) {
 		return fault.New(fault.Canceled, "the call was cut short")
 	}
 	return err
+}
+
+// detached is for the database: cancelling a query costs its connection.
+func detached(ctx context.Context) (context.Context, func()) {
+	return context.WithTimeout(context.WithoutCancel(ctx), storePatience)
 }
 
 func lacks(what string, permission Permission) error {
@@ -92,16 +121,3 @@ func (p *Plane) inTransaction(ctx context.Context, statements func(*db.Queries) 
 	return pgx.BeginFunc(ctx, p.pool, func(tx pgx.Tx) error { return statements(db.New(tx)) })
 }
 
-type requestIDKey struct{}
-
-// WithRequestID gives a request the id that its records, its log lines and its error carry.
-func WithRequestID(ctx context.Context) (context.Context, string) {
-	id := ids.New()
-	return context.WithValue(ctx, requestIDKey{}, id), id
-}
-
-// RequestID returns the id that WithRequestID gave, or "".
-func RequestID(ctx context.Context) string {
-	id, _ := ctx.Value(requestIDKey{}).(string)
-	return id
-}

@@ -13,6 +13,7 @@ import (
 	"hutch.dev/hutch/internal/guestproto"
 	"hutch.dev/hutch/internal/ids"
 	"hutch.dev/hutch/internal/limits"
+	"hutch.dev/hutch/internal/policy"
 	hutchv1 "hutch.dev/hutch/proto/hutch/v1"
 )
 
@@ -30,8 +31,14 @@ func commandCall(op guestproto.Op, sandboxID string, command *hutchv1.Command) g
 		},
 	}
 	c.inputs = details{
-		"process": c.request.ProcessID, "mode": op, "command": clip(command.Shell + strings.Join(command.Argv, " ")),
+		"process": c.request.ProcessID, "mode": op, "command": command.Shell + strings.Join(command.Argv, " "),
 		"user": command.User, "cwd": command.Cwd, "env": names(command.Env), "pty": command.Pty != nil,
+	}
+	if command.Pty != nil {
+		c.also = append(c.also, policy.Action{Name: "terminal.open", Attributes: c.inputs})
+	}
+	if len(command.Stdin) > 0 {
+		c.also = append(c.also, typing(command.Stdin))
 	}
 	return c
 }
@@ -202,7 +209,7 @@ func (p *Plane) WriteStdin(ctx context.Context, who Actor, req *hutchv1.WriteStd
 	c.invalid = cmp.Or(c.invalid,
 		checkRange("the size of data in bytes", len(req.Data), 0, limits.Stdin), checkRange("offset", req.GetOffset(), 0, math.MaxInt64))
 	c.request.Stdin, c.request.StdinOpen, c.request.Offset = req.Data, !req.Close, req.Offset
-	c.inputs["bytes"] = len(req.Data)
+	c.inputs["bytes"], c.inputs["command"] = len(req.Data), unrecorded(req.Data)
 	res := &hutchv1.WriteStdinResponse{}
 	c.Reply = func(reply *guestproto.Reply) error {
 		res.Offset = reply.Offset

@@ -168,7 +168,12 @@ func (p *Plane) repairFor(ctx context.Context, node *fleet.Node, row db.ListNode
 	case actual.Held && actual.Epoch < row.Epoch:
 		return func() error { return node.Release(ctx, row.ID, row.Epoch) }
 	case actual.Idle:
-		return func() error { return p.pauseAsSystem(ctx, system(row.OrgID, row.Project), row.ID, pauseIdle) }
+		return func() error {
+			if pending, err := p.queries.CountPendingApprovals(ctx, db.CountPendingApprovalsParams{OrgID: row.OrgID, SandboxID: row.ID}); pending > 0 || err != nil {
+				return err
+			}
+			return p.pauseAsSystem(ctx, system(row.OrgID, row.Project), row.ID, pauseIdle)
+		}
 	case row.Restarts != actual.Restarts:
 		return func() error {
 			return p.queries.SetSandboxRestarts(ctx, db.SetSandboxRestartsParams{OrgID: row.OrgID, ID: row.ID, Restarts: actual.Restarts})

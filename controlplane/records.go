@@ -23,15 +23,10 @@ type record struct{ db.InsertRecordParams }
 func newRecord(ctx context.Context, who Actor, a action) record {
 	r := record{db.InsertRecordParams{
 		OrgID: who.orgID, Project: who.project, RequestID: cmp.Or(RequestID(ctx), ids.New()), At: time.Now(),
-		ActorKind: who.kind, ActorID: who.id, AccountID: who.accountID,
-		Action: a.name, Outcome: "intent", Details: []byte("{}"),
+		AccountID: who.accountID, Delegation: who.delegation(), Action: a.name, Outcome: "intent", Details: []byte("{}"),
 	}}
-	if ids.Valid(a.sandbox) {
+	if r.ActorKind, r.ActorID = who.principal(); ids.Valid(a.sandbox) {
 		r.SandboxID = a.sandbox
-	}
-	// An invalid request's inputs may be of any size.
-	if a.invalid == nil && a.inputs != nil {
-		r.Details, _ = json.Marshal(a.inputs)
 	}
 	return r
 }

@@ -43,6 +43,8 @@ func (p *Plane) Run(ctx context.Context, repair bool) {
 	}
 	if repair {
 		watchers.Go(func() { p.runAudit(ctx) })
+		watchers.Go(func() { p.every(ctx, tick, "time approvals out", func() error { return p.expireApprovals(ctx) }) })
+		watchers.Go(func() { p.every(ctx, time.Minute, "drop old approvals and counts", func() error { return p.dropOutdated(ctx) }) })
 		watchers.Go(func() { p.runSinks(ctx) })
 		refreshes, deletions := newRepairs(repairsAtOnce), newRepairs(repairsAtOnce)
 		watchers.Go(func() {
@@ -79,6 +81,7 @@ func (p *Plane) Run(ctx context.Context, repair bool) {
 				})
 			}
 			watchers.Go(func() { p.watch(ctx, node, r) })
+			watchers.Go(func() { p.hearPetitions(ctx, node, newRepairs(repairsAtOnce)) })
 			// Apart, so that records, of which there may be many, don't hold up rules.
 			var spooled atomic.Bool
 			questions := newRepairs(2 * repairsAtOnce)

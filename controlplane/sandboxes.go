@@ -63,16 +63,17 @@ func live(row db.Sandbox) bool {
 	return row.EndReason == "" && (row.OnTimeout == onTimeoutPause || row.ExpiresAt.After(time.Now()))
 }
 
+func noSandbox(id string) error { return fault.New(fault.SandboxNotFound, "there is no sandbox %.30q", id) }
+
 // onSandbox completes an action with the statement that loads, or changes, its sandbox.
 // Every such statement names the org, so another's sandbox looks absent.
 func onSandbox(a action, row *db.Sandbox, statement func(context.Context, *db.Queries) (db.Sandbox, error)) action {
-	absent := func() error { return fault.New(fault.SandboxNotFound, "there is no sandbox %.30q", a.sandbox) }
 	a.intend = func(ctx context.Context, q *db.Queries) (err error) {
 		if !ids.Valid(a.sandbox) {
-			return absent()
+			return noSandbox(a.sandbox)
 		}
 		if *row, err = statement(ctx, q); err != nil {
-			return whenAbsent(err, absent())
+			return whenAbsent(err, noSandbox(a.sandbox))
 		}
 		return nil
 	}

@@ -2,10 +2,12 @@ package gateway
 
 import (
 	"bytes"
+	"context"
 
 	"google.golang.org/protobuf/encoding/protojson"
 	"google.golang.org/protobuf/proto"
 
+	"hutch.dev/hutch/controlplane"
 	"hutch.dev/hutch/internal/fault"
 )
 
@@ -20,6 +22,10 @@ func (r *request[Message]) decode(data []byte, unmarshal func([]byte, proto.Mess
 		r.err = fault.New(fault.InvalidArgument, "the request can't be read: %.300v", err).
 			Remedy("Check its syntax, and its fields' names and types against the API's .proto files.")
 	}
+}
+
+func (r *request[Message]) call(ctx context.Context) context.Context {
+	return controlplane.WithCall(ctx, any(&r.message).(proto.Message))
 }
 
 type codec struct {

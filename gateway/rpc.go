@@ -94,6 +94,20 @@ func (g *gateway) mountRPC(r chi.Router) {
 	unary(m, api.CredentialServiceListCredentialsProcedure, p.ListCredentials)
 	unary(m, api.CredentialServiceRevokeCredentialProcedure, p.RevokeCredential)
 
+	unary(m, api.PolicyServiceCheckPolicyProcedure, p.CheckPolicy)
+	unary(m, api.PolicyServiceApplyPolicyProcedure, p.ApplyPolicy)
+	unary(m, api.PolicyServiceGetPolicyProcedure, p.GetPolicy)
+	unary(m, api.PolicyServiceListPoliciesProcedure, p.ListPolicies)
+	unary(m, api.PolicyServiceListPolicyVersionsProcedure, p.ListPolicyVersions)
+	unary(m, api.PolicyServiceExplainPolicyProcedure, p.ExplainPolicy)
+	unary(m, api.PolicyServiceSimulatePolicyProcedure, p.SimulatePolicy)
+	unary(m, api.PolicyServiceSuggestPolicyProcedure, p.SuggestPolicy)
+	unary(m, api.PolicyServiceListStarterPoliciesProcedure, p.ListStarterPolicies)
+
+	unary(m, api.ApprovalServiceListApprovalsProcedure, p.ListApprovals)
+	unary(m, api.ApprovalServiceGetApprovalProcedure, p.GetApproval)
+	unary(m, api.ApprovalServiceDecideApprovalProcedure, p.DecideApproval)
+
 	m.mountAudit()
 	m.mountSink()
 }
@@ -114,7 +128,7 @@ func unary[Req, Res any](m mounter, procedure string, action func(context.Contex
 	m.mount(procedure, "application/json", connect.NewUnaryHandlerSimple(procedure,
 		func(ctx context.Context, req *request[Req]) (res *Res, err error) {
 			if err = req.err; err == nil {
-				res, err = action(ctx, actor(ctx), &req.message)
+				res, err = action(req.call(ctx), actor(ctx), &req.message)
 			}
 			return res, m.public(ctx, err)
 		}, options))
@@ -124,7 +138,7 @@ func stream[Req, Res any](m mounter, procedure string, action func(context.Conte
 	m.mount(procedure, "application/connect+json", connect.NewServerStreamHandlerSimple(procedure,
 		func(ctx context.Context, req *request[Req], out *connect.ServerStream[Res]) (err error) {
 			if err = req.err; err == nil {
-				err = action(ctx, actor(ctx), &req.message, out.Send)
+				err = action(req.call(ctx), actor(ctx), &req.message, out.Send)
 			}
 			return m.public(ctx, err)
 		}, options))

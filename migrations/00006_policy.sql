@@ -37,6 +37,11 @@ CREATE TABLE policies (
     PRIMARY KEY (org_id, level, subject, version)
 );
 
+CREATE VIEW policies_in_force AS
+SELECT p.org_id, p.level, p.subject, p.version, p.applied_by, p.applied_at FROM policies p
+WHERE octet_length(p.source) > 0
+  AND NOT EXISTS (SELECT FROM policies n WHERE (n.org_id, n.level, n.subject, n.version) = (p.org_id, p.level, p.subject, p.version + 1));
+
 -- +goose StatementBegin
 CREATE FUNCTION advance_policy_epochs() RETURNS trigger LANGUAGE plpgsql AS $$
 BEGIN
@@ -89,11 +94,11 @@ CREATE TABLE approvals (
     decided_by    text NOT NULL DEFAULT '',
     note          text NOT NULL DEFAULT '',
     covers_until  timestamptz,
-    -- The one call or held request that it let through.
+    -- The one call or held request that has taken its answer.
     used_by       text NOT NULL DEFAULT '',
     used_at       timestamptz,
     CHECK ((state = 'pending') = (decided_at IS NULL)),
-    CHECK (used_by = '' OR state = 'approved'),
+    CHECK (used_by = '' OR state <> 'pending'),
     FOREIGN KEY (org_id, project) REFERENCES projects
 );
 CREATE INDEX ON approvals (org_id, project, created_at, id);
@@ -103,3 +108,4 @@ CREATE INDEX ON approvals (org_id, sandbox_id, actor_id) WHERE state = 'pending'
 CREATE INDEX ON approvals (org_id, sandbox_id, covers_until) WHERE covers_until IS NOT NULL;
 CREATE INDEX ON approvals (expires_at) WHERE state = 'pending';
 CREATE INDEX ON approvals (decided_at) WHERE shown IS NOT NULL;
+CREATE INDEX ON approvals (decided_at);

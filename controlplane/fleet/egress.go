@@ -64,3 +64,14 @@ func (n *Node) ReadSpool(ctx context.Context, acknowledged int64) (*nodev1.ReadS
 func (n *Node) ListDenials(ctx context.Context, req *nodev1.ListDenialsRequest) (*nodev1.ListDenialsResponse, error) {
 	return ask(ctx, n, n.rpc.ListDenials, req)
 }
+
+// ListPetitions returns what the node holds. It waits a moment for something new.
+func (n *Node) ListPetitions(ctx context.Context) (*nodev1.ListPetitionsResponse, error) {
+	return ask(ctx, n, n.rpc.ListPetitions, &nodev1.ListPetitionsRequest{})
+}
+
+// AnswerPetition lets a held connection or request go on, refuses it, or has it wait.
+func (n *Node) AnswerPetition(ctx context.Context, answer *nodev1.AnswerPetitionRequest) error {
+	_, err := ask(ctx, n, n.rpc.AnswerPetition, answer)
+	return err
+}

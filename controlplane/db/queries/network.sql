@@ -2,7 +2,9 @@
 -- name: GetOrgPolicy :one
 SELECT o.policy_epoch, EXISTS (SELECT FROM installation i WHERE i.org_id = o.id) AS starter,
     (SELECT coalesce(jsonb_agg(p), '[]') FROM network_policies p WHERE p.org_id = o.id)::jsonb AS policies,
-    (SELECT coalesce(jsonb_agg(g ORDER BY g.prefix), '[]') FROM private_grants g WHERE g.org_id = o.id)::jsonb AS grants
+    (SELECT coalesce(jsonb_agg(g ORDER BY g.prefix), '[]') FROM private_grants g WHERE g.org_id = o.id)::jsonb AS grants,
+    (SELECT coalesce(jsonb_agg(f), '[]') FROM policies_in_force f WHERE f.org_id IN ('', o.id))::jsonb AS in_force,
+    EXISTS (SELECT FROM secrets s WHERE s.org_id = o.id) AS has_secrets
 FROM orgs o WHERE o.id = $1;
 
 -- Finds no row if the project would have defaults for too many templates.

@@ -59,3 +59,6 @@ SELECT id, org_id, project FROM secrets WHERE refresh_at <= now() ORDER BY refre
 -- name: ClaimRefresh :one
 UPDATE secrets SET refresh_at = now() + interval '2 minutes' WHERE org_id = $1 AND id = $2 AND refresh_at <= now()
 RETURNING *;
+
+-- name: ListSecretValues :many
+SELECT * FROM secrets WHERE org_id = $1 AND sealed IS NOT NULL;

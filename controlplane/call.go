@@ -1,0 +1,50 @@
+package controlplane
+
+import (
+	"context"
+
+	"google.golang.org/protobuf/proto"
+
+	"hutch.dev/hutch/internal/ids"
+)
+
+type (
+	requestIDKey struct{}
+	callKey      struct{}
+)
+
+// WithRequestID gives a request the id that its records, its log lines and its error carry.
+func WithRequestID(ctx context.Context) (context.Context, string) {
+	id := ids.New()
+	return context.WithValue(ctx, requestIDKey{}, id), id
+}
+
+// RequestID returns the id that WithRequestID gave, or "".
+func RequestID(ctx context.Context) string {
+	id, _ := ctx.Value(requestIDKey{}).(string)
+	return id
+}
+
+// call is what an approval needs to know of the request that an action is a part of.
+type call struct {
+	message proto.Message
+	// begun means that a repeat of the request would do something twice. Its actions then wait for their approvals.
+	begun bool
+}
+
+// WithCall gives the whole request, which an approver then sees and an approval is bound to.
+func WithCall(ctx context.Context, message proto.Message) context.Context {
+	return context.WithValue(ctx, callKey{}, &call{message: message})
+}
+
+// inFlight is for the actions within another.
+func inFlight(ctx context.Context) context.Context {
+	return context.WithValue(ctx, callKey{}, &call{begun: true})
+}
+
+func callOf(ctx context.Context) *call {
+	if c, ok := ctx.Value(callKey{}).(*call); ok {
+		return c
+	}
+	return &call{}
+}

@@ -1,0 +1,65 @@
+// Package mask hides secrets in text that a caller wrote, before that is recorded or shown to an approver.
+//
+// What is hidden must not be able to do anything, or a mask would be a way to keep a command from its approver.
+// So a guess hides only one plain word, and a known value that is more than that says so.
+package mask
+
+import (
+	"cmp"
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+
+	"hutch.dev/hutch/internal/limits"
+	"hutch.dev/hutch/internal/secret"
+)
+
+const word = `[A-Za-z0-9_.+/=~-]`
+
+var (
+	plain = regexp.MustCompile(`^(` + word + `|[:@])+$`)
+	// Each keeps its first group, and hides its second.
+	guesses = []*regexp.Regexp{
+		regexp.MustCompile(`()\b((?:hutch_(?:live|user|session|setup)_|gh[pousr]_|github_pat_|glpat-|sk-|[sr]k_(?:live|test)_|xox[abprs]-|AKIA)[A-Za-z0-9_-]{16,})`),
+		regexp.MustCompile(`(?i)(authorization["']?[:=] *["']?(?:bearer|basic|token) +)(` + word + `{8,})`),
+		regexp.MustCompile(`(?i)((?:token|secret|passw(?:or)?d|api[_-]?key|access[_-]?key|private[_-]?key)["']?(?:=|: *)["']?)([A-Za-z0-9_+=-]` + word + `{7,})`),
+		regexp.MustCompile(`(://[A-Za-z0-9_.~%-]*:)([A-Za-z0-9_.+=~%-]+)@`),
+	}
+)
+
+// Masker knows some values, and guesses at others by their shape or by what they follow.
+type Masker struct {
+	// A closure can't be printed.
+	known func(string) string
+}
+
+// New returns one that knows these values.
+func New(values map[string]secret.String) *Masker {
+	var pairs []string
+	// The longest first, as one may start with another.
+	for _, value := range slices.SortedFunc(maps.Values(values), func(a, b secret.String) int { return cmp.Compare(len(b.Reveal()), len(a.Reveal())) }) {
+		if text := strings.TrimSpace(value.Reveal()); len(text) >= limits.MinBrokered && plain.MatchString(text) {
+			pairs = append(pairs, text, "[secret]")
+		} else if len(text) >= limits.MinBrokered {
+			pairs = append(pairs, text, "[secret, with spaces or symbols that a shell may act on]")
+		}
+	}
+	return &Masker{strings.NewReplacer(pairs...).Replace}
+}
+
+// Mask returns text without its secrets.
+func (m *Masker) Mask(text string) string {
+	text = m.known(text)
+	for _, guess := range guesses {
+		text = guess.ReplaceAllStringFunc(text, func(found string) string {
+			at := guess.FindStringSubmatchIndex(found)
+			// A placeholder is no secret, and says which one is used.
+			if strings.HasPrefix(found[at[4]:], "hutch_secret_") {
+				return found
+			}
+			return found[:at[4]] + "[masked]" + found[at[5]:]
+		})
+	}
+	return text
+}
