@@ -53,7 +53,7 @@ func (p *Plane) ListApprovals(ctx context.Context, who Actor, req *hutchv1.ListA
 	}
 	var rows []db.ListApprovalsRow
 	err := p.perform(ctx, who, action{
-		name: "approval.list", needs: ApprovalsRead, polls: true, invalid: cmp.Or(invalidPage, invalidState, checkText("sandbox_id", req.SandboxId, limits.Name)),
+		name: "approval.list", needs: ApprovalsRead, polls: refreshing(ctx), invalid: cmp.Or(invalidPage, invalidState, checkText("sandbox_id", req.SandboxId, limits.Name)),
 		act: func(ctx context.Context, _ details) (err error) {
 			rows, err = p.queries.ListApprovals(ctx, db.ListApprovalsParams{
 				OrgID: who.orgID, Project: who.project, States: states, SandboxID: req.SandboxId, BeforeTime: page.beforeTime, BeforeID: page.beforeID, PageSize: page.size + 1,
@@ -88,7 +88,7 @@ func findApproval(ctx context.Context, q *db.Queries, who Actor, text string) (r
 // GetApproval returns a request with all that it is about, and may first wait for its decision.
 func (p *Plane) GetApproval(ctx context.Context, who Actor, req *hutchv1.GetApprovalRequest) (res *hutchv1.Approval, err error) {
 	err = p.perform(ctx, who, action{
-		name: "approval.get", needs: OrgRead, inputs: details{"id": clip(req.Id)}, polls: req.WaitSeconds > 0,
+		name: "approval.get", needs: OrgRead, inputs: details{"id": clip(req.Id)}, polls: req.WaitSeconds > 0 || refreshing(ctx),
 		invalid: checkRange("wait_seconds", req.WaitSeconds, 0, limits.WaitSeconds),
 		act: func(ctx context.Context, _ details) error {
 			row, err := findApproval(ctx, p.queries, who, req.Id)

@@ -30,7 +30,9 @@ type bundler struct {
 // never older than its version says.
 func (p *Plane) bundles(ctx context.Context, policy *orgPolicy, rows ...db.Sandbox) (all map[string]*nodev1.Bundle, err error) {
 	b := bundler{policy: policy, keys: sync.OnceValues(func() (*vault.Org, error) { return p.vault.Org(ctx, policy.orgID) })}
-	b.govern = func(bundle *nodev1.Bundle, row db.Sandbox) ([]string, error) { return p.addPolicies(ctx, policy, bundle, row) }
+	b.govern = func(bundle *nodev1.Bundle, row db.Sandbox) ([]string, error) {
+		return p.addPolicies(ctx, policy, bundle, row)
+	}
 	states, loans := make([]sandboxEgress, len(rows)), []loan(nil)
 	for i, row := range rows {
 		if states[i], err = egressOf(row); err != nil {

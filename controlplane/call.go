@@ -48,3 +48,12 @@ func callOf(ctx context.Context) *call {
 	}
 	return &call{}
 }
+
+type refreshKey struct{}
+
+// AsRefresh marks the request with which a live page reads again what it has shown.
+func AsRefresh(ctx context.Context) context.Context {
+	return context.WithValue(ctx, refreshKey{}, true)
+}
+
+func refreshing(ctx context.Context) bool { return ctx.Value(refreshKey{}) != nil }

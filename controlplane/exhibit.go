@@ -11,6 +11,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"unicode"
 	"unicode/utf8"
 
 	"google.golang.org/protobuf/proto"
@@ -34,7 +35,7 @@ type exhibit struct {
 }
 
 func (e *exhibit) line() string {
-	line := []rune(strings.Join(strings.Fields(readable(clip(e.summary))), " "))
+	line := []rune(visible(strings.Join(strings.Fields(clip(e.summary)), " ")))
 	if len(line) > 200 {
 		return string(line[:200]) + "…"
 	}
@@ -52,7 +53,23 @@ func openExhibit(keys *vault.Org, id string, sealed []byte) ([]*hutchv1.Approval
 	if err == nil {
 		err = proto.Unmarshal([]byte(encoded.Reveal()), &shown)
 	}
+	for _, detail := range shown.Details {
+		detail.Name, detail.Value = visible(detail.Name), visible(detail.Value)
+	}
 	return shown.Details, err
+}
+
+// visible spells out the characters that could hide or reorder the text around them.
+func visible(text string) string {
+	var out strings.Builder
+	for _, r := range text {
+		if unicode.IsPrint(r) || r == '\n' || r == '\t' {
+			out.WriteRune(r)
+		} else {
+			fmt.Fprintf(&out, "⟨U+%04X⟩", r)
+		}
+	}
+	return out.String()
 }
 
 // summarise describes an action by its most telling attribute.

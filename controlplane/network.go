@@ -88,8 +88,8 @@ func (p *Plane) UpdateNetwork(ctx context.Context, who Actor, req *hutchv1.Updat
 	var policy *orgPolicy
 	err = p.changeEgress(ctx, who, action{
 		name: "network.update", needs: SandboxManage, sandbox: req.SandboxId,
-		inputs: details{"replace": req.Replace, "add": req.Add, "remove": req.Remove, "mode": mode, "allow": allow},
-		 invalid: cmp.Or(invalidReplace, invalidAdd, invalidRemove),
+		inputs:  details{"replace": req.Replace, "add": req.Add, "remove": req.Remove, "mode": mode, "allow": allow},
+		invalid: cmp.Or(invalidReplace, invalidAdd, invalidRemove),
 		prepare: func(ctx context.Context) (err error) {
 			policy, err = p.orgPolicy(ctx, who.orgID, latest)
 			return err

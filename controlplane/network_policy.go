@@ -37,7 +37,7 @@ type orgPolicy struct {
 	grants []grant
 	// inForce has the version of each policy, the system's too.
 	inForce map[place]int64
-	masks orgMasker
+	masks   orgMasker
 }
 
 type policyKey struct{ Project, Kind, Template string }

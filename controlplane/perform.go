@@ -120,4 +120,3 @@ func lacks(what string, permission Permission) error {
 func (p *Plane) inTransaction(ctx context.Context, statements func(*db.Queries) error) error {
 	return pgx.BeginFunc(ctx, p.pool, func(tx pgx.Tx) error { return statements(db.New(tx)) })
 }
-

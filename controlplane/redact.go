@@ -50,7 +50,7 @@ var freeText = []string{"command", "path", "destination", "cwd"}
 
 // redacted returns an action's inputs as its record has them.
 func (p *Plane) redacted(ctx context.Context, who Actor, a action) []byte {
-	if a.inputs == nil {
+	if a.inputs == nil && !who.tidying {
 		return []byte("{}")
 	}
 	redact := func(text string) string {
@@ -82,6 +82,9 @@ func (p *Plane) redacted(ctx context.Context, who Actor, a action) []byte {
 		return safe
 	}
 	inputs := clean(a.inputs)
+	if who.tidying {
+		inputs["tidying"] = true
+	}
 	if len(a.also) > 0 {
 		var also []policy.Action
 		for _, face := range a.also {

@@ -44,7 +44,9 @@ func (p *Plane) Run(ctx context.Context, repair bool) {
 	if repair {
 		watchers.Go(func() { p.runAudit(ctx) })
 		watchers.Go(func() { p.every(ctx, tick, "time approvals out", func() error { return p.expireApprovals(ctx) }) })
-		watchers.Go(func() { p.every(ctx, time.Minute, "drop old approvals and counts", func() error { return p.dropOutdated(ctx) }) })
+		watchers.Go(func() {
+			p.every(ctx, time.Minute, "drop old approvals and counts", func() error { return p.dropOutdated(ctx) })
+		})
 		watchers.Go(func() { p.runSinks(ctx) })
 		refreshes, deletions := newRepairs(repairsAtOnce), newRepairs(repairsAtOnce)
 		watchers.Go(func() {

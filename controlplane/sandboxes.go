@@ -63,7 +63,9 @@ func live(row db.Sandbox) bool {
 	return row.EndReason == "" && (row.OnTimeout == onTimeoutPause || row.ExpiresAt.After(time.Now()))
 }
 
-func noSandbox(id string) error { return fault.New(fault.SandboxNotFound, "there is no sandbox %.30q", id) }
+func noSandbox(id string) error {
+	return fault.New(fault.SandboxNotFound, "there is no sandbox %.30q", id)
+}
 
 // onSandbox completes an action with the statement that loads, or changes, its sandbox.
 // Every such statement names the org, so another's sandbox looks absent.

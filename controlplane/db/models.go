@@ -9,6 +9,33 @@ import (
 	"time"
 )
 
+type Approval struct {
+	ID          string
+	OrgID       string
+	Project     string
+	SandboxID   string
+	ActorKind   string
+	ActorID     string
+	Owners      []string
+	Action      string
+	Digest      []byte
+	Covers      string
+	Summary     string
+	Shown       []byte
+	Rule        string
+	Reason      string
+	NotOwner    bool
+	State       string
+	CreatedAt   time.Time
+	ExpiresAt   time.Time
+	DecidedAt   *time.Time
+	DecidedBy   string
+	Note        string
+	CoversUntil *time.Time
+	UsedBy      string
+	UsedAt      *time.Time
+}
+
 type Connection struct {
 	OrgID         string
 	SandboxID     string
@@ -49,6 +76,16 @@ type OrgKey struct {
 	VaultKey      []byte
 	CaKey         []byte
 	CaCertificate []byte
+}
+
+type Policy struct {
+	OrgID     string
+	Level     string
+	Subject   string
+	Version   int64
+	Source    string
+	AppliedBy string
+	AppliedAt time.Time
 }
 
 type PrivateGrant struct {

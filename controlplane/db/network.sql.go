@@ -51,7 +51,9 @@ func (q *Queries) DeleteNetworkPolicy(ctx context.Context, arg DeleteNetworkPoli
 const getOrgPolicy = `-- name: GetOrgPolicy :one
 SELECT o.policy_epoch, EXISTS (SELECT FROM installation i WHERE i.org_id = o.id) AS starter,
     (SELECT coalesce(jsonb_agg(p), '[]') FROM network_policies p WHERE p.org_id = o.id)::jsonb AS policies,
-    (SELECT coalesce(jsonb_agg(g ORDER BY g.prefix), '[]') FROM private_grants g WHERE g.org_id = o.id)::jsonb AS grants
+    (SELECT coalesce(jsonb_agg(g ORDER BY g.prefix), '[]') FROM private_grants g WHERE g.org_id = o.id)::jsonb AS grants,
+    (SELECT coalesce(jsonb_agg(f), '[]') FROM policies_in_force f WHERE f.org_id IN ('', o.id))::jsonb AS in_force,
+    EXISTS (SELECT FROM secrets s WHERE s.org_id = o.id) AS has_secrets
 FROM orgs o WHERE o.id = $1
 `
 
@@ -60,6 +62,8 @@ type GetOrgPolicyRow struct {
 	Starter     bool
 	Policies    []byte
 	Grants      []byte
+	InForce     []byte
+	HasSecrets  bool
 }
 
 // One statement, so that the epoch is that of the rest.
@@ -71,6 +75,8 @@ func (q *Queries) GetOrgPolicy(ctx context.Context, id string) (GetOrgPolicyRow,
 		&i.Starter,
 		&i.Policies,
 		&i.Grants,
+		&i.InForce,
+		&i.HasSecrets,
 	)
 	return i, err
 }

@@ -175,6 +175,47 @@ func (q *Queries) ListDueRefreshes(ctx context.Context) ([]ListDueRefreshesRow, 
 	return items, nil
 }
 
+const listSecretValues = `-- name: ListSecretValues :many
+SELECT id, org_id, project, name, version, sealed, policy, oauth, oauth_sealed, problem, generation, refresh_at, connect_digest, connect_expires, created_at, updated_at FROM secrets WHERE org_id = $1 AND sealed IS NOT NULL
+`
+
+func (q *Queries) ListSecretValues(ctx context.Context, orgID string) ([]Secret, error) {
+	rows, err := q.db.Query(ctx, listSecretValues, orgID)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	var items []Secret
+	for rows.Next() {
+		var i Secret
+		if err := rows.Scan(
+			&i.ID,
+			&i.OrgID,
+			&i.Project,
+			&i.Name,
+			&i.Version,
+			&i.Sealed,
+			&i.Policy,
+			&i.Oauth,
+			&i.OauthSealed,
+			&i.Problem,
+			&i.Generation,
+			&i.RefreshAt,
+			&i.ConnectDigest,
+			&i.ConnectExpires,
+			&i.CreatedAt,
+			&i.UpdatedAt,
+		); err != nil {
+			return nil, err
+		}
+		items = append(items, i)
+	}
+	if err := rows.Err(); err != nil {
+		return nil, err
+	}
+	return items, nil
+}
+
 const listSecrets = `-- name: ListSecrets :many
 SELECT id, org_id, project, name, version, sealed, policy, oauth, oauth_sealed, problem, generation, refresh_at, connect_digest, connect_expires, created_at, updated_at FROM secrets WHERE org_id = $1 AND project IN ('', $2::text)
   AND ($3::text[] IS NULL OR name = ANY ($3::text[]))

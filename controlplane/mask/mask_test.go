@@ -11,7 +11,7 @@ func TestMask(t *testing.T) {
 		"a": secret.New("correct-horse"), "b": secret.New("correct-horse-battery\n"), "c": secret.New("; rm -rf /data"), "d": secret.New("short"),
 	})
 	for text, want := range map[string]string{
-		"echo correct-horse correct-horse-battery short":      "echo [secret] [secret] short",
+		"echo correct-horse correct-horse-battery short": "echo [secret] [secret] short",
 		"ls ; rm -rf /data":                                   "ls [secret, with spaces or symbols that a shell may act on]",
 		`curl -H "Authorization: Bearer abc.def-123" x`:       `curl -H "Authorization: Bearer [masked]" x`,
 		"DB_PASSWORD='hunter2hunter2' make":                   "DB_PASSWORD='[masked]' make",

@@ -31,12 +31,15 @@ type Config struct {
 	APIKey string
 	// HTTPClient must have no Timeout, as commands, transfers and saves have none.
 	HTTPClient *http.Client
+	// OnPending is told when a call begins to wait for an approval. See WithoutWaiting.
+	OnPending func(*Error)
 }
 
 // Client calls one installation. It is safe for concurrent use, and keeps its connections.
 type Client struct {
-	url  string
-	http bearer
+	url       string
+	http      bearer
+	onPending func(*Error)
 
 	sandboxes   api.SandboxServiceClient
 	processes   api.ProcessServiceClient
@@ -70,9 +73,10 @@ func NewClient(config Config) (*Client, error) {
 		transport.MaxIdleConnsPerHost, transport.DisableCompression = transport.MaxIdleConns, true
 		config.HTTPClient = &http.Client{Transport: transport}
 	}
-	h, plain := bearer{config.HTTPClient, secret.New("Bearer " + key)}, connect.WithAcceptCompression("gzip", nil, nil)
-	return &Client{
-		url: base, http: h,
+	c, h := &Client{}, bearer{config.HTTPClient, secret.New("Bearer " + key)}
+	plain := connect.WithClientOptions(connect.WithAcceptCompression("gzip", nil, nil), connect.WithInterceptors(waiter{c}))
+	*c = Client{
+		url: base, http: h, onPending: config.OnPending,
 		sandboxes: api.NewSandboxServiceClient(h, base, plain), processes: api.NewProcessServiceClient(h, base, plain),
 		files: api.NewFileServiceClient(h, base, plain), credentials: api.NewCredentialServiceClient(h, base, plain),
 		placement: api.NewPlacementServiceClient(h, base, plain), network: api.NewNetworkServiceClient(h, base, plain),
@@ -81,7 +85,8 @@ func NewClient(config Config) (*Client, error) {
 		volumes: api.NewVolumeServiceClient(h, base, plain), policies: api.NewPolicyServiceClient(h, base, plain),
 		approvals: api.NewApprovalServiceClient(h, base, plain), audit: api.NewAuditServiceClient(h, base, plain),
 		sinks: api.NewSinkServiceClient(h, base, plain),
-	}, nil
+	}
+	return c, nil
 }
 
 // Close closes the connections that the client keeps. Sandboxes go on running.

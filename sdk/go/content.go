@@ -2,6 +2,7 @@ package hutch
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/base64"
 	"encoding/json"
@@ -70,11 +71,12 @@ func (f Files) put(ctx context.Context, t transfer, content io.Reader) (*FileInf
 // sendBody streams content to a route, and reads its answer into a message.
 func (c *Client) sendBody(ctx context.Context, method, address string, content io.Reader, into proto.Message) error {
 	source := &watchedReader{Reader: content}
-	req, err := http.NewRequestWithContext(ctx, method, c.url+address, source)
+	kept := &rereader{Reader: source}
+	req, err := http.NewRequestWithContext(ctx, method, c.url+address, kept)
 	if err != nil {
 		return err
 	}
-	body, err := c.send(req)
+	body, err := c.sendAgain(req, kept.again)
 	if err != nil {
 		if failure := source.failure.Load(); failure != nil {
 			return *failure
@@ -143,8 +145,28 @@ func (f Files) transfer(ctx context.Context, t transfer) (io.ReadCloser, error) 
 	return f.client.send(req)
 }
 
-// send returns the body of a successful answer.
+// send returns the body of a successful answer to a request that has none.
 func (c *Client) send(req *http.Request) (io.ReadCloser, error) {
+	return c.sendAgain(req, func() (io.ReadCloser, error) { return http.NoBody, nil })
+}
+
+// sendAgain is send for a request whose body again gives anew, if it has had to wait for an approval.
+func (c *Client) sendAgain(req *http.Request, again func() (io.ReadCloser, error)) (io.ReadCloser, error) {
+	for {
+		body, failure := c.sendOnce(req)
+		e, _ := errors.AsType[*Error](failure)
+		repeat, err := c.waitFor(req.Context(), e)
+		if !repeat {
+			return body, cmp.Or(err, failure)
+		}
+		req = req.Clone(req.Context())
+		if req.Body, err = again(); err != nil {
+			return nil, err
+		}
+	}
+}
+
+func (c *Client) sendOnce(req *http.Request) (io.ReadCloser, error) {
 	ctx := req.Context()
 	res, err := c.http.Do(req)
 	if err != nil {

@@ -23,6 +23,8 @@ type Error struct {
 	// Retryable means that Hutch or the network is at fault, so the same call may succeed later.
 	Retryable bool
 	RequestID string
+	// ApprovalID is set when the call needs a person, or one has refused it.
+	ApprovalID string
 }
 
 func (e *Error) Error() string {
@@ -30,7 +32,7 @@ func (e *Error) Error() string {
 }
 
 func newError(info *hutchv1.ErrorInfo) *Error {
-	return &Error{info.Code, info.Message, info.Cause, info.Remediation, info.Retryable, info.RequestId}
+	return &Error{info.Code, info.Message, info.Cause, info.Remediation, info.Retryable, info.RequestId, info.ApprovalId}
 }
 
 // Code returns err's code, or "" if it is not an *Error.
@@ -53,7 +55,9 @@ func explain(ctx context.Context, err error) error {
 	if deadline, ok := ctx.Deadline(); ok && time.Until(deadline) < 2*time.Millisecond {
 		return context.DeadlineExceeded
 	}
-	if info := rpcerr.Info(err); info != nil {
+	if e, ok := errors.AsType[*Error](err); ok {
+		return e
+	} else if info := rpcerr.Info(err); info != nil {
 		return newError(info)
 	}
 	return &Error{
@@ -65,8 +69,12 @@ func explain(ctx context.Context, err error) error {
 // call makes a call. It first checks that req can be encoded: if not, Connect would send an empty request instead.
 func call[Req proto.Message, Res any](ctx context.Context, method func(context.Context, Req) (*Res, error), req Req) (*Res, error) {
 	if _, err := proto.Marshal(req); err != nil {
-		return nil, &Error{Code: "invalid_argument", Message: "the request can't be sent", Cause: err.Error() + ".", Remediation: "Text must be UTF-8."}
+		return nil, unsendable(err)
 	}
 	res, err := method(ctx, req)
 	return res, explain(ctx, err)
+}
+
+func unsendable(err error) error {
+	return &Error{Code: "invalid_argument", Message: "the request can't be sent", Cause: err.Error() + ".", Remediation: "Text must be UTF-8."}
 }

@@ -1,4 +1,4 @@
-// Package cli has the commands that call a Hutch installation. They use the Go SDK and nothing else.
+// Package cli has the commands that call a Hutch installation. They reach it through the Go SDK alone.
 package cli
 
 import (
@@ -16,6 +16,7 @@ import (
 	"google.golang.org/protobuf/encoding/protojson"
 	"google.golang.org/protobuf/proto"
 
+	"hutch.dev/hutch/internal/fault"
 	hutch "hutch.dev/hutch/sdk/go"
 )
 
@@ -27,7 +28,7 @@ func Commands(host Host) []*cobra.Command {
 			pauseCommand(), resumeCommand(), forkCommand(), rollBackCommand(), commitCommand(), receiptCommand()),
 		Group("placement", "See and set how strongly the org's sandboxes are isolated", showPlacementCommand(), floorCommand()),
 		templateCommands(host), networkCommands(), secretCommands(), snapshotCommands(), workspaceCommands(), volumeCommands(),
-		auditCommands(), sinkCommands(),
+		policyCommands(), approvalCommands(), auditCommands(), sinkCommands(),
 	}
 }
 
@@ -57,6 +58,8 @@ func Report(err error) int {
 		if e.Retryable && e.RequestID != "" {
 			fmt.Fprintln(os.Stderr, "  Request id:", e.RequestID)
 		}
+	} else if e, ok := errors.AsType[*fault.Error](err); ok {
+		fmt.Fprintf(os.Stderr, "hutch: %s (%s)\n  %s\n  %s\n", plain(err.Error()), e.Code, plain(e.Cause), plain(e.Remediation))
 	} else if err != nil {
 		fmt.Fprintln(os.Stderr, "hutch:", err)
 	}
@@ -92,7 +95,9 @@ func asPerson(run clientCommand) func(*cobra.Command, []string) error {
 
 func withCredential(credential string, run clientCommand) func(*cobra.Command, []string) error {
 	return func(cmd *cobra.Command, args []string) error {
-		client, err := hutch.NewClient(hutch.Config{APIKey: credential})
+		client, err := hutch.NewClient(hutch.Config{APIKey: credential, OnPending: func(e *hutch.Error) {
+			note("%s. Waiting.\n  %s", plain(e.Message), plain(e.Cause))
+		}})
 		if err != nil {
 			return err
 		}

@@ -21,8 +21,14 @@ import (
 func listing[T proto.Message](cmd *cobra.Command, header string,
 	list func(context.Context, *hutch.Client, []string) iter.Seq2[T, error], cells func(T) []any,
 ) *cobra.Command {
+	return listingAs(withClient, cmd, header, list, cells)
+}
+
+func listingAs[T proto.Message](as func(clientCommand) func(*cobra.Command, []string) error, cmd *cobra.Command, header string,
+	list func(context.Context, *hutch.Client, []string) iter.Seq2[T, error], cells func(T) []any,
+) *cobra.Command {
 	asJSON := cmd.Flags().Bool("json", false, "print one JSON object a line")
-	cmd.RunE = withClient(func(cmd *cobra.Command, client *hutch.Client, args []string) error {
+	cmd.RunE = as(func(cmd *cobra.Command, client *hutch.Client, args []string) error {
 		table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
 		if !*asJSON {
 			fmt.Fprintln(table, header)

@@ -404,7 +404,7 @@ func (x *ListApprovalsResponse) GetNextPageToken() string {
 type GetApprovalRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Id    string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
-	// Waits up to this long while it is pending. At most 60.
+	// Waits up to this long while it is pending. At most 60. The answer then has no details.
 	WaitSeconds   int32 `protobuf:"varint,2,opt,name=wait_seconds,json=waitSeconds,proto3" json:"wait_seconds,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
