@@ -84,6 +84,12 @@ func Mount(router chi.Router, config Config) {
 	router.Get(controlplane.OAuthCallback, c.page("Secrets", c.signedIn(c.finishConnecting)))
 	router.Get("/placement", c.page("Placement", c.signedIn(c.placement)))
 	router.Post("/placement", c.page("Placement", c.signedIn(c.setMinTier)))
+	router.Get("/policy", c.page("Policy", c.signedIn(c.policy)))
+	router.Post("/policy", c.page("Policy", c.signedIn(c.submitPolicy)))
+	router.Post("/policy/suggest", c.page("Policy", c.signedIn(c.suggestPolicy)))
+	router.Get("/approvals", c.page("Approvals", c.signedIn(c.approvals)))
+	router.Get("/approvals/{id}", c.page("Request for approval", c.signedIn(c.approval)))
+	router.Post("/approvals/{id}", c.page("Request for approval", c.signedIn(c.decide)))
 	c.mountAudit(router)
 	c.mountSink(router)
 

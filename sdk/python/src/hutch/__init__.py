@@ -6,8 +6,10 @@
 'hi\\n'
 """
 
+from ._approvals import Approval, Approvals
 from ._credentials import Credentials
 from ._errors import (
+    ApprovalPendingError,
     AuthenticationError,
     ConflictError,
     HutchError,
@@ -36,6 +38,7 @@ from ._models import (
 )
 from ._network import Connection, Network, NetworkPolicy, NetworkPolicyInfo, Traffic
 from ._placement import NodeKind, Placement, PlacementInfo, Tier
+from ._policies import Explanation, Policies, Policy, PolicyChange, Ruling, Simulation, Suggestion
 from ._process import Output, Process
 from ._revisions import AttachedWorkspace, Change, Commit, GitOutput, Push, Revision, RevisionFile
 from ._sandbox import Sandbox
@@ -43,9 +46,13 @@ from ._secrets import InlineSecret, OAuthClient, Secret, Secrets
 from ._snapshots import Snapshot, Snapshots
 from ._templates import Template, Templates
 from ._volumes import Volume, VolumeMount, Volumes
+from ._waiting import approval_timeout
 from ._workspaces import Workspace, Workspaces
 
 __all__ = [
+    "Approval",
+    "ApprovalPendingError",
+    "Approvals",
     "AttachedWorkspace",
     "AuthenticationError",
     "Change",
@@ -57,6 +64,7 @@ __all__ = [
     "Credentials",
     "Denial",
     "Exit",
+    "Explanation",
     "FileEvent",
     "FileInfo",
     "Files",
@@ -80,6 +88,9 @@ __all__ = [
     "PermissionDeniedError",
     "Placement",
     "PlacementInfo",
+    "Policies",
+    "Policy",
+    "PolicyChange",
     "PreconditionError",
     "Process",
     "ProcessInfo",
@@ -87,12 +98,15 @@ __all__ = [
     "Result",
     "Revision",
     "RevisionFile",
+    "Ruling",
     "Sandbox",
     "SandboxInfo",
     "Secret",
     "Secrets",
+    "Simulation",
     "Snapshot",
     "Snapshots",
+    "Suggestion",
     "Template",
     "Templates",
     "Tier",
@@ -104,4 +118,5 @@ __all__ = [
     "Watch",
     "Workspace",
     "Workspaces",
+    "approval_timeout",
 ]

@@ -15,14 +15,17 @@ class HutchError(Exception):
         cause: str = "",
         remediation: str = "",
         request_id: str = "",
+        approval_id: str = "",
     ) -> None:
-        super().__init__(message, code, cause, remediation, request_id)
+        super().__init__(message, code, cause, remediation, request_id, approval_id)
         self.message = message
         self.code = code
         """Stable, such as ``sandbox_not_found``."""
         self.cause = cause
         self.remediation = remediation
         self.request_id = request_id
+        self.approval_id = approval_id
+        """Set when the call needs a person, or one has refused it."""
 
     @property
     def retryable(self) -> bool:
@@ -38,7 +41,7 @@ class AuthenticationError(HutchError):
 
 
 class PermissionDeniedError(HutchError):
-    """The key lacks a scope, or the sandbox's user lacks the right to a file."""
+    """The key lacks a scope, a policy or a person refused, or the sandbox's user lacks the right to a file."""
 
 
 class InvalidArgumentError(HutchError):
@@ -55,6 +58,10 @@ class ConflictError(HutchError):
 
 class PreconditionError(HutchError):
     """The thing is not in a state for this: the sandbox has ended, say."""
+
+
+class ApprovalPendingError(PreconditionError):
+    """The call needs a person, and has waited as long as `approval_timeout` allows."""
 
 
 class LimitError(HutchError):
@@ -88,9 +95,9 @@ def from_wire(error: Any) -> HutchError | None:
     """Converts an error in Connect's JSON form, or returns None if Hutch didn't write it."""
     try:
         info = next(d["debug"] for d in error["details"] if d["type"] == "hutch.v1.ErrorInfo")
-        return _BY_STATUS.get(error["code"], HutchError)(
-            *(info.get(name, "") for name in ("message", "code", "cause", "remediation", "requestId"))
-        )
+        kind = ApprovalPendingError if info["code"] == "approval_pending" else _BY_STATUS.get(error["code"], HutchError)
+        fields = ("message", "code", "cause", "remediation", "requestId", "approvalId")
+        return kind(*(info.get(name, "") for name in fields))
     except (KeyError, TypeError, StopIteration):
         return None
 

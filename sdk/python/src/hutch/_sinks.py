@@ -127,7 +127,9 @@ class Sinks:
     ) -> Sink:
         """Adds a sink, which begins with the next record or the oldest. A webhook's has its secret, this once."""
         where = _destination(destination)
-        return self._sink("CreateSink", name, kind=kind, streams=_streams(streams), fromStart=from_start, destination=where)
+        return self._sink(
+            "CreateSink", name, kind=kind, streams=_streams(streams), fromStart=from_start, destination=where
+        )
 
     def list(self) -> builtins.list[Sink]:
         return [Sink._parse(m) for m in self._transport.call("SinkService/ListSinks", {})["sinks"]]

@@ -7,14 +7,15 @@ import json
 import os
 import socket
 import struct
-from collections.abc import Generator, Iterable, Iterator, Mapping
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, suppress
 from typing import Any
 from urllib.parse import urlsplit
 
 import httpx
 
-from ._errors import AuthenticationError, UnavailableError, connection_failed, from_wire, invalid
+from ._errors import ApprovalPendingError, AuthenticationError, UnavailableError, connection_failed, from_wire, invalid
+from ._waiting import Call, Rereadable, wait_or_raise
 
 Message = dict[str, Any]
 
@@ -45,6 +46,11 @@ class Transport:
         # httpx keeps this header's value out of its repr.
         self._headers = httpx.Headers({"Authorization": f"Bearer {key}"})
 
+    @classmethod
+    def as_person(cls, url: str | None, api_key: str | None) -> Transport:
+        """For what no key may do, so it prefers a personal token."""
+        return cls(url, api_key or os.environ.get("HUTCH_TOKEN", "").strip())
+
     @contextmanager
     def request(
         self,
@@ -55,19 +61,26 @@ class Transport:
         headers: Mapping[str, str] | None = None,
         params: Mapping[str, str] | None = None,
     ) -> Iterator[httpx.Response]:
-        """Yields a successful response whose body has not been read."""
+        """Yields a successful response whose body has not been read. It waits for an approval if need be."""
         client = _client(os.getpid(), self._url.startswith("https:"))
         all_headers = self._headers.copy()
         all_headers.update(headers or {})
+        if content is not None and not isinstance(content, bytes):
+            content = Rereadable(content)
         try:
-            with client.stream(
-                method, self._url + path, content=content, headers=all_headers, params=params
-            ) as response:
-                if not response.is_success:
-                    raise from_wire(_parse(response.read())) or connection_failed(
+            while True:
+                with client.stream(
+                    method, self._url + path, content=content, headers=all_headers, params=params
+                ) as response:
+                    if response.is_success:
+                        yield response
+                        return
+                    refusal = from_wire(_parse(response.read())) or connection_failed(
                         f"The server answered {response.status_code} {response.reason_phrase}"
                     )
-                yield response
+                if not isinstance(refusal, ApprovalPendingError):
+                    raise refusal
+                wait_or_raise(self.call, refusal)
         except httpx.TransportError as error:
             raise connection_failed(str(error) or type(error).__name__) from error
 
@@ -77,7 +90,8 @@ class Transport:
 
     def stream(self, procedure: str, message: Message) -> Stream:
         payload = _encode(message)
-        return Stream(self._post(procedure, "application/connect+json", _ENVELOPE.pack(0, len(payload)) + payload))
+        body = _ENVELOPE.pack(0, len(payload)) + payload
+        return Stream(lambda: self._post(procedure, "application/connect+json", body), self.call)
 
     def pages(self, procedure: str, message: Message, field: str) -> Iterator[Message]:
         token = None
@@ -93,11 +107,11 @@ class Transport:
 class Stream:
     """A call's messages. It reads no further than the caller has asked for."""
 
-    def __init__(self, request: AbstractContextManager[httpx.Response]) -> None:
+    def __init__(self, request: Callable[[], AbstractContextManager[httpx.Response]], call: Call) -> None:
         self._closed = False
         # Filled by the generator, which must not refer to self, or dropping a stream wouldn't close it.
         self._sockets: list[socket.socket] = []
-        self._messages = _messages(request, self._sockets)
+        self._messages = _approved_messages(request, call, self._sockets)
 
     def __iter__(self) -> Iterator[Message]:
         return self
@@ -118,6 +132,16 @@ class Stream:
             for connection in self._sockets:
                 with suppress(OSError):
                     connection.shutdown(socket.SHUT_RDWR)
+
+
+def _approved_messages(
+    request: Callable[[], AbstractContextManager[httpx.Response]], call: Call, sockets: list[socket.socket]
+) -> Generator[Message, None, None]:
+    while True:
+        try:
+            return (yield from _messages(request(), sockets))
+        except ApprovalPendingError as pending:
+            wait_or_raise(call, pending)
 
 
 def _messages(

@@ -1,0 +1,65 @@
+package console
+
+import (
+	"cmp"
+	"context"
+
+	"github.com/go-chi/chi/v5"
+
+	"hutch.dev/hutch/controlplane"
+	hutchv1 "hutch.dev/hutch/proto/hutch/v1"
+	"hutch.dev/hutch/web"
+)
+
+// live returns the address from which a page refreshes itself, and the context to read it in.
+func (v *visit) live() (string, context.Context) {
+	address, query, ctx := *v.URL, v.URL.Query(), v.Context()
+	if query.Has("live") {
+		ctx = controlplane.AsRefresh(ctx)
+	}
+	query.Set("live", "1")
+	address.RawQuery = query.Encode()
+	return address.RequestURI(), ctx
+}
+
+func (c *console) approvals(v *visit) error {
+	page := web.Approvals{State: cmp.Or(v.FormValue("state"), "pending"), States: controlplane.ApprovalStates}
+	address, ctx := v.live()
+	list, err := c.Plane.ListApprovals(ctx, v.who, &hutchv1.ListApprovalsRequest{State: page.State, PageToken: v.FormValue("page")})
+	if err != nil {
+		return err
+	}
+	query := v.URL.Query()
+	query.Del("live")
+	v.URL.RawQuery = query.Encode()
+	page.List, page.NextURL, page.LiveURL = list.Approvals, v.nextURL(list.NextPageToken), address
+	v.render(web.ApprovalsPage(v.frame, page))
+	return nil
+}
+
+func (c *console) approval(v *visit) error {
+	address, ctx := v.live()
+	approval, err := c.Plane.GetApproval(ctx, v.who, &hutchv1.GetApprovalRequest{Id: chi.URLParam(v.Request, "id")})
+	if err != nil {
+		return err
+	}
+	v.frame.Path = "/approvals"
+	v.render(web.ApprovalPage(v.frame, web.Approval{Approval: approval, CanDecide: v.who.Can(controlplane.ApprovalsDecide), LiveURL: address}))
+	return nil
+}
+
+func (c *console) decide(v *visit) error {
+	req := &hutchv1.DecideApprovalRequest{Id: chi.URLParam(v.Request, "id"), Decision: v.PostFormValue("decision"), Note: v.PostFormValue("note")}
+	seconds, err := v.number("for_seconds")
+	if seconds != nil && req.Decision == "approve" {
+		req.ForSeconds = *seconds
+	}
+	if err == nil {
+		_, err = c.Plane.DecideApproval(v.Context(), v.who, req)
+	}
+	if err != nil {
+		c.fail(v, err)
+		return c.approval(v)
+	}
+	return v.redirect("/approvals")
+}

@@ -1,0 +1,76 @@
+"""How long a call waits for a person."""
+
+from __future__ import annotations
+
+import logging
+import time
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any
+
+from ._errors import ApprovalPendingError, HutchError
+
+_log = logging.getLogger("hutch")
+_timeout: ContextVar[float | None] = ContextVar("approval_timeout", default=None)
+
+_POLL_SECONDS = 25
+_HELD_UPLOAD = 16 << 20
+
+Call = Callable[[str, dict[str, Any]], dict[str, Any]]
+
+
+@contextmanager
+def approval_timeout(seconds: float | None) -> Iterator[None]:
+    """Within it, a call that has waited this long for an approval raises `ApprovalPendingError`. 0 doesn't wait.
+
+    The request stays. Once it is approved, the same call succeeds.
+    """
+    token = _timeout.set(seconds)
+    try:
+        yield
+    finally:
+        _timeout.reset(token)
+
+
+def await_decision(call: Call, approval_id: str, timeout: float | None) -> bool:
+    """Returns whether the request has ended in time. It outlasts restarts of Hutch."""
+    deadline = time.monotonic() + (float("inf") if timeout is None else timeout)
+    while (left := deadline - time.monotonic()) > 0:
+        try:
+            request = {"id": approval_id, "waitSeconds": max(1, round(min(left, _POLL_SECONDS)))}
+            if call("ApprovalService/GetApproval", request)["state"] != "pending":
+                return True
+        except HutchError as error:
+            if not error.retryable and error.code != "canceled":
+                raise
+            time.sleep(min(left, 1))
+    return False
+
+
+def wait_or_raise(call: Call, pending: ApprovalPendingError) -> None:
+    """Returns when the call is to be repeated. A rejection is the repeat's error."""
+    if (timeout := _timeout.get()) != 0:
+        _log.warning("Waiting, as %s. %s", pending.message, pending.cause)
+    if not await_decision(call, pending.approval_id, timeout):
+        raise pending
+
+
+class Rereadable:
+    """An upload that can be sent again while it is small enough to be approved. Hutch reads all of such a one."""
+
+    def __init__(self, chunks: Iterable[bytes]) -> None:
+        self._chunks = iter(chunks)
+        self._kept: list[bytes] = []
+        self._size = 0
+
+    def __iter__(self) -> Iterator[bytes]:
+        if self._size > _HELD_UPLOAD:
+            raise RuntimeError("the upload is too large to be sent again")
+        yield from self._kept
+        for chunk in self._chunks:
+            self._size += len(chunk)
+            self._kept.append(chunk)
+            if self._size > _HELD_UPLOAD:
+                self._kept.clear()
+            yield chunk
