@@ -210,6 +210,9 @@ func (p *Plane) WriteStdin(ctx context.Context, who Actor, req *hutchv1.WriteStd
 		checkRange("the size of data in bytes", len(req.Data), 0, limits.Stdin), checkRange("offset", req.GetOffset(), 0, math.MaxInt64))
 	c.request.Stdin, c.request.StdinOpen, c.request.Offset = req.Data, !req.Close, req.Offset
 	c.inputs["bytes"], c.inputs["command"] = len(req.Data), unrecorded(req.Data)
+	if len(req.Data) == 0 { // Which can be no command, so no policy governs it.
+		c.name = "process.close_stdin"
+	}
 	res := &hutchv1.WriteStdinResponse{}
 	c.Reply = func(reply *guestproto.Reply) error {
 		res.Offset = reply.Offset

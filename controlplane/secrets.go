@@ -87,7 +87,8 @@ func (p *Plane) PutSecret(ctx context.Context, who Actor, req *hutchv1.PutSecret
 	}
 	a.act = func(ctx context.Context, results details) error {
 		results["version"] = row.Version
-		if isNew {
+		// So that it is masked at once.
+		if p.actors.clear(); isNew {
 			return nil
 		}
 		return p.announce(ctx, who.orgID)
