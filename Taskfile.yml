@@ -10,6 +10,7 @@ vars:
   # Watching the inner loops of compression and chunking would take minutes.
   RACE: -race -gcflags=github.com/klauspost/compress/...=-race=false -gcflags=github.com/restic/chunker=-race=false
   PYTHON_CODE: sdk/python e2e/python
+  GENERATE: buf generate && sqlc generate && templ generate -log-level warn -path web
 
 tasks:
   default:
@@ -35,20 +36,27 @@ tasks:
 
   test:
     desc: Install what is missing, and run every check and test
+    # The linters take the time that the tests spend waiting.
+    deps: [test:both, lint:gently]
     cmds:
-      - task: lint
+      - echo "NOT TESTED above, unless this host has Firecracker and hardware KVM - the firecracker runtime. Run ./task test:kvm." >&2
+
+  test:both:
+    internal: true
+    cmds:
       - task: test:go
       - task: test:python
-      - echo "NOT TESTED above, unless this host has Firecracker and hardware KVM - the firecracker runtime. Run ./task test:kvm." >&2
+
+  lint:gently:
+    internal: true
+    deps: [needs:python]
+    cmds:
+      - nice -n 19 task lint
 
   test:go:
     desc: Run the Go tests, on real PostgreSQL and real sandboxes
+    deps: [base, needs:gvisor, needs:s3, needs:testers]
     cmds:
-      - task: needs:host
-      - task: needs:gvisor
-      - task: needs:s3
-      - scripts/apt-install gcc=gcc libc6-dev curl=curl git=git busybox-static docker-registry=docker-registry
-      - task: base
       # One package at a time: each would take another's sandboxes for leaks.
       - go test {{.RACE}} -p 1 -parallel 4 -count 1 -timeout 20m ./...
       - HUTCH_TEST_RUNTIME=gvisor go test {{.RACE}} -parallel 4 -count 1 -timeout 20m ./e2e/lifecycle
@@ -77,11 +85,9 @@ tasks:
 
   test:python:
     desc: Run the Python SDK's tests and the browser's
+    deps: [base, needs:python, needs:testers]
     cmds:
-      - task: needs:host
-      - task: needs:python
-      - scripts/apt-install chromium=chromium git=git curl=curl busybox-static docker-registry=docker-registry
-      - task: base
+      - scripts/apt-install chromium=chromium
       - go run ./e2e/world/run {{.VENV}}/bin/pytest -q -rs e2e/python
 
   bench:
@@ -106,10 +112,12 @@ tasks:
   lint:
     desc: Run the linters and the type checker, and check that generated code is current
     cmds:
-      - scripts/check-generated task generate
+      - task: needs:generators
+      - scripts/check-generated sh -c '{{.GENERATE}}'
+      - go mod tidy -diff
       - buf lint
       - buf format --diff --exit-code
-      - scripts/go-tool github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
+      - scripts/go-tool github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.12.2=golangci-lint
       - golangci-lint run
       - GOARCH=arm64 CGO_ENABLED=0 go vet ./cmd/hutch-guest ./nodefleet/guest/...
       - task: needs:python
@@ -123,22 +131,14 @@ tasks:
   generate:
     desc: Generate code from the .proto, .sql and .templ files
     cmds:
-      - >-
-        scripts/go-tool
-        github.com/bufbuild/buf/cmd/buf@v1.75.0
-        google.golang.org/protobuf/cmd/protoc-gen-go@v1.36.12
-        connectrpc.com/connect/cmd/protoc-gen-connect-go@v1.21.1
-        github.com/sqlc-dev/sqlc/cmd/sqlc@v1.31.1
-        github.com/a-h/templ/cmd/templ@v0.3.1118
-      - buf generate
-      - sqlc generate
-      - templ generate -log-level warn -path web
+      - task: needs:generators
+      - "{{.GENERATE}}"
       - go mod tidy
 
   base:
     internal: true
+    deps: [build, needs:host]
     cmds:
-      - task: build
       - bin/hutch admin build-base
 
   lab:prepare:
@@ -151,6 +151,22 @@ tasks:
       - go build -o .tools/bin/ ./infra/lab
       - rm -rf {{.LAB}} && mkdir -p {{.LAB}} && cp bin/hutch bin/hutch-guest {{.LAB}}/
 
+  needs:generators:
+    internal: true
+    cmds:
+      - >-
+        scripts/go-tool
+        github.com/bufbuild/buf/cmd/buf@v1.66.0=buf
+        google.golang.org/protobuf/cmd/protoc-gen-go@v1.36.12
+        connectrpc.com/connect/cmd/protoc-gen-connect-go@v1.21.1
+        github.com/sqlc-dev/sqlc/cmd/sqlc@v1.31.1
+        github.com/a-h/templ/cmd/templ@v0.3.1118
+
+  needs:testers:
+    internal: true
+    cmds:
+      - scripts/apt-install gcc=gcc libc6-dev curl=curl git=git busybox-static docker-registry=docker-registry
+
   needs:gvisor:
     desc: Build runsc from gVisor's own Go module into .tools/bin
     cmds:
@@ -161,7 +177,7 @@ tasks:
     internal: true
     status: ["command -v weed || ! command -v micromamba"]
     cmds:
-      - micromamba create --yes --quiet --prefix "$PWD/.tools/seaweedfs" --channel conda-forge seaweedfs
+      - flock .tools micromamba create --yes --quiet --prefix "$PWD/.tools/seaweedfs" --channel conda-forge seaweedfs
       - ln -sf ../seaweedfs/bin/weed .tools/bin/weed
 
   needs:host:

@@ -2,6 +2,8 @@ module hutch.dev/hutch
 
 go 1.26.0
 
+ignore ./web/node_modules
+
 require (
 	connectrpc.com/connect v1.21.1
 	github.com/a-h/templ v0.3.1118

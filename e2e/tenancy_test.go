@@ -131,8 +131,8 @@ func TestAnotherOrgGetsNothingFromTheAPI(t *testing.T) {
 				var outcomes []string
 				OK(t, conn.QueryRow(t.Context(), `SELECT array_agg(outcome ORDER BY seq) FROM records WHERE org_id = $1 AND request_id = $2`,
 					org, res.header.Get(gateway.RequestIDHeader)).Scan(&outcomes))
-				// A build's publishing is an action of its own.
-				return len(outcomes) == 2+2*strings.Count(name, "BuildTemplate") && outcomes[0] == "intent"
+				// A build's publishing is an action of its own, and so is the commit at a terminate.
+				return len(outcomes) == 2+2*strings.Count(name, "BuildTemplate")+2*strings.Count(name, "TerminateSandbox") && outcomes[0] == "intent"
 			})
 		})
 	}

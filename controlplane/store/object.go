@@ -39,6 +39,9 @@ func (o *Org) Put(ctx context.Context, name string, data []byte, links ...string
 	if err := s.put(ctx, location, sealed); err != nil {
 		return err
 	}
+	// Whatever becomes of its writer: as trash it would keep its room for an hour, and the store may be full.
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), patience)
+	defer cancel()
 	var second bool
 	err := pgx.BeginFunc(ctx, s.pool, func(tx pgx.Tx) error {
 		q := db.New(tx)

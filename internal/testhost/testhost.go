@@ -26,9 +26,10 @@ func Repo() string {
 	return filepath.Join(filepath.Dir(file), "..", "..")
 }
 
-// Build builds hutch and hutch-guest into dir, as `./task build` does.
+// Build builds hutch and hutch-guest into dir, as `./task build` does. They are linked only if they have changed.
 func Build(dir string) error {
-	cmd := exec.CommandContext(context.Background(), "go", "build", "-trimpath", "-o", dir+"/", "./cmd/hutch", "./cmd/hutch-guest")
+	const script = `go build -trimpath -o .tools/tested/ ./cmd/hutch ./cmd/hutch-guest && mkdir -p "$0" && cp -f .tools/tested/* "$0"`
+	cmd := exec.CommandContext(context.Background(), "sh", "-c", script, dir)
 	cmd.Dir, cmd.Env = Repo(), append(os.Environ(), "CGO_ENABLED=0")
 	if out, err := cmd.CombinedOutput(); err != nil {
 		return fmt.Errorf("%w\n%s", err, out)
