@@ -67,7 +67,7 @@ func TestTheApproverSeesWhatWillHappenAndNoSecret(t *testing.T) {
 	id := o.pending(Err(sb.Exec(o.ctx, hutch.Command{
 		Argv: []string{"sh", "-c", long, "vault-canary"}, User: "root", Stdin: []byte("typed-input"), Env: map[string]string{"LD_PRELOAD": "/tmp/a.so", "GH_TOKEN": "guessed-canary"},
 	})))
-	shown := o.shown(id) + o.shown(o.pending(Err(sb.Lend(o.ctx, hutch.Loan{Name: "A", Value: "inline-canary", Policy: hutch.Hosts("a.example")}))))
+	shown := o.shown(id) + o.shown(o.pending(Err(sb.Lend(o.ctx, hutch.Inline("A", "inline-canary", hutch.Hosts("a.example"))))))
 	Contains(t, shown, "command.argv.1: -c\n", "; the end ⟨U+202E⟩<b>\n", "command.argv.3: [secret]\n", "command.user: root", "command.stdin: typed-input",
 		"command.env.LD_PRELOAD: /tmp/a.so", "command.env.GH_TOKEN: [masked]", "secret.value: [secret]", "secret.policy.hosts.0: a.example")
 	lacks(t, shown, "canary")
@@ -88,7 +88,9 @@ func TestClientsWaitByDefault(t *testing.T) {
 	for _, call := range []func() error{
 		func() error { return Err(sb.Exec(ctx, hutch.Shell("true"))) },
 		func() error { return Err(sb.Stream(ctx, hutch.Shell("echo hi"), &hutch.Output{Stdout: &streamed})) },
-		func() error { return Err(sb.Files.Write(ctx, "file", iotest.OneByteReader(strings.NewReader("new")), 0)) },
+		func() error {
+			return Err(sb.Files.Write(ctx, "file", iotest.OneByteReader(strings.NewReader("new")), 0))
+		},
 		func() (err error) { read, err = sb.Files.ReadFile(ctx, "file"); return err },
 		func() error { return Must(o.agent.Create(ctx, hutch.Options{})).Terminate(ctx) },
 	} {

@@ -63,7 +63,9 @@ func newOrg(t *testing.T) *org {
 	return signUp(t)
 }
 
-func rules(lines ...string) string { return "version: 1\nrules:\n- {" + strings.Join(lines, "}\n- {") + "}\n" }
+func rules(lines ...string) string {
+	return "version: 1\nrules:\n- {" + strings.Join(lines, "}\n- {") + "}\n"
+}
 
 func (o *org) apply(level hutch.Level, lines ...string) {
 	o.t.Helper()
@@ -78,7 +80,9 @@ func (o *org) newKey() (id string, client *hutch.Client) {
 	return key.Id, Client(o.t, dev.URL, secret)
 }
 
-func (o *org) try(sb *hutch.Sandbox, script string) error { return Err(sb.Exec(o.ctx, hutch.Shell(script))) }
+func (o *org) try(sb *hutch.Sandbox, script string) error {
+	return Err(sb.Exec(o.ctx, hutch.Shell(script)))
+}
 
 // pending returns the approval that a call waits for.
 func (o *org) pending(err error) string {

@@ -21,7 +21,9 @@ func TestTheMostRestrictiveLevelWins(t *testing.T) {
 	sb := o.sandbox()
 	OK(t, o.try(sb, ": system-word org project key"))
 	Contains(t, o.cli(rules(blocking("system-word")), "admin", "policy", "--data-dir", string(dev.DataDir), "-"), "system is at version")
-	defer func() { Contains(t, o.cli("", "admin", "policy", "--data-dir", string(dev.DataDir), "none"), "has no policy") }()
+	defer func() {
+		Contains(t, o.cli("", "admin", "policy", "--data-dir", string(dev.DataDir), "none"), "has no policy")
+	}()
 	o.apply(hutch.OrgLevel, blocking("org"), allowingAll)
 	o.apply(hutch.ProjectLevel, blocking("project"), allowingAll)
 	o.apply(hutch.KeyLevel(o.keyID), blocking("key"), allowingAll)
@@ -116,7 +118,9 @@ func TestNothingIsAWayRoundARule(t *testing.T) {
 		{blocking("word"), func() error { return Err(sb.Start(o.ctx, hutch.Shell(": word"))) }, ""},
 		{blocking("word"), func() error { return Err(sb.Stream(o.ctx, hutch.Shell(": word"), &hutch.Output{})) }, ""},
 		{blocking("word"), func() error { return Err(sb.Exec(o.ctx, hutch.Command{Shell: "sh", Stdin: []byte(": word")})) }, ""},
-		{blocking("word"), func() error { return Err(sb.Exec(o.ctx, hutch.Command{Shell: ":", PTY: &hutch.TerminalSize{Cols: 9, Rows: 9}})) }, ""},
+		{blocking("word"), func() error {
+			return Err(sb.Exec(o.ctx, hutch.Command{Shell: ":", PTY: &hutch.TerminalSize{Cols: 9, Rows: 9}}))
+		}, ""},
 		{blocking("word"), func() error { return shell.Write(o.ctx, []byte("w")) }, ""},
 		{blocking("word"), func() error {
 			return build(hutch.Build{Dockerfile: "FROM scratch", Start: &hutch.TemplateCommand{Argv: []string{"/word"}}})
