@@ -146,24 +146,21 @@ func (p *Plane) seek(ctx context.Context, q *db.Queries, keys *vault.Org, m *mat
 		Owners: append([]string{}, linked(m.links, personLink)...), Action: v.Action, Covers: m.covers(v.Decision), Rule: v.Rule, Reason: v.Reason,
 		NotOwner: v.NotOwner, Seconds: cmp.Or(v.Expires, limits.DefaultApprovalSeconds*time.Second).Seconds(),
 	}
-	cover := db.FindCoverParams{OrgID: m.orgID, SandboxID: c.SandboxID, Covers: wanted.Covers, NotBy: []string{}}
+	cover := db.UseCoverParams{OrgID: m.orgID, SandboxID: c.SandboxID, Covers: wanted.Covers, NotBy: []string{}}
 	if v.NotOwner {
 		cover.NotBy = wanted.Owners
 	}
 	if err := q.LockApprovals(ctx, db.LockApprovalsParams{OrgID: m.orgID, Asker: cmp.Or(c.SandboxID, c.ActorID)}); err != nil {
 		return nil, err
-	} else if v.approvalID, err = q.FindCover(ctx, cover); err != nil && !errors.Is(err, pgx.ErrNoRows) {
+	} else if v.approvalID, err = q.UseCover(ctx, cover); !errors.Is(err, pgx.ErrNoRows) {
 		return nil, err
-	} else if m.exhibit == nil {
-		v.unshown = v.approvalID == ""
+	} else if v.unshown = m.exhibit == nil; v.unshown {
 		return nil, nil
 	}
 	bound, _ := json.Marshal([]any{c.Project, c.SandboxID, c.ActorID, v.Asking, v.NotOwner, m.exhibit.digest})
 	wanted.Digest = p.config.Keys.Digest("approval", bound)
 	found, err := q.FindApproval(ctx, db.FindApprovalParams{OrgID: m.orgID, Digest: wanted.Digest, UsedBy: m.id})
-	if v.approvalID != "" && found.State != approvalApproved {
-		return nil, nil
-	} else if errors.Is(err, pgx.ErrNoRows) {
+	if errors.Is(err, pgx.ErrNoRows) {
 		if found, err = ask(ctx, q, keys, m, wanted); fault.Is(err, fault.LimitExceeded) {
 			return err, nil
 		}

@@ -171,7 +171,9 @@ func decide(ctx context.Context, q *db.Queries, row db.Approval, decision db.Dec
 	} else if decision.Seconds == 0 {
 		return []db.Approval{decided}, nil
 	}
-	others, err := q.ApproveCovered(ctx, db.ApproveCoveredParams{OrgID: row.OrgID, SandboxID: row.SandboxID, Covers: row.Covers, DecidedBy: decision.DecidedBy, Note: decision.Note})
+	others, err := q.ApproveCovered(ctx, db.ApproveCoveredParams{
+		OrgID: row.OrgID, SandboxID: row.SandboxID, Covers: row.Covers, DecidedBy: decision.DecidedBy, Note: decision.Note, CoversUntil: decided.CoversUntil,
+	})
 	return append([]db.Approval{decided}, others...), err
 }
 

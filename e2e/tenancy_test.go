@@ -29,6 +29,7 @@ type target struct {
 	keyID, tokenID string
 	// own names its snapshot, its volume, and its workspace that has a revision and no sandbox.
 	own, revision string
+	approval      string
 }
 
 const privateText = "private-text"
@@ -42,9 +43,13 @@ func newTarget(t *testing.T, p *person) target {
 	Must(p.client.CreateVolume(t.Context(), own, 64))
 	Must(v.sandbox.Start(t.Context(), hutch.Command{ID: "p", Shell: "echo " + privateText + "; sleep 1000", PTY: &hutch.TerminalSize{Cols: 9, Rows: 9}}))
 	for kind, id := range map[hutch.Kind]*string{hutch.Key: &v.keyID, hutch.Token: &v.tokenID} {
-		credential, _, err := clientWith(t, p.token).CreateCredential(t.Context(), kind, hutch.CredentialOptions{Name: privateText})
+		credential, secret, err := clientWith(t, p.token).CreateCredential(t.Context(), kind, hutch.CredentialOptions{Name: privateText})
 		OK(t, err)
-		*id = credential.Id
+		if *id = credential.Id; kind == hutch.Key {
+			Must(clientWith(t, p.token).ApplyPolicy(t.Context(), hutch.KeyLevel(*id), "{version: 1, default: approval_required} # "+privateText))
+			_, err = clientWith(t, secret).Sandbox(v.sandbox.ID).Exec(hutch.WithoutWaiting(t.Context()), hutch.Shell(privateText))
+			v.approval = Refused(t, err, "approval_pending").ApprovalID
+		}
 	}
 	owner := clientWith(t, p.token)
 	Must(owner.PutSecret(t.Context(), hutch.SecretName{Name: "KEY"}, "a secret's value", hutch.Hosts(privateText+".example")))
@@ -58,8 +63,30 @@ func newTarget(t *testing.T, p *person) target {
 }
 
 func (v target) fill(text string) string {
-	return strings.NewReplacer("$SANDBOX", v.sandbox.ID, "$KEY", v.keyID, "$TOKEN", v.tokenID, "$OWN", v.own, "$REVISION", v.revision).Replace(text)
+	return strings.NewReplacer("$SANDBOX", v.sandbox.ID, "$KEY", v.keyID, "$TOKEN", v.tokenID, "$OWN", v.own, "$REVISION", v.revision, "$APPROVAL", v.approval).Replace(text)
 }
+
+// targets makes a new one only after a call has changed the last, as each takes a second.
+type targets struct {
+	t     *testing.T
+	owner *person
+	last  target
+	state string
+}
+
+func (s *targets) next() (target, string) {
+	if s.last.sandbox != nil {
+		if Must(s.last.sandbox.Info(s.t.Context())).State == "running" && s.last.state(s.t) == s.state {
+			return s.last, s.state
+		}
+		s.end()
+	}
+	s.last = newTarget(s.t, s.owner)
+	s.state = s.last.state(s.t)
+	return s.last, s.state
+}
+
+func (s *targets) end() { OK(s.t, s.last.sandbox.Terminate(s.t.Context())) }
 
 // leaksIn allows for an error that quotes the name that it was asked for.
 func (v target) leaksIn(body string, r route) bool {
@@ -73,7 +100,7 @@ func (v target) leaksIn(body string, r route) bool {
 func (v target) state(t *testing.T) string {
 	info := Must(v.sandbox.Info(t.Context()))
 	state := fmt.Sprint(info.State, info.ExpiresAt.AsTime(), info.Network.Mode, len(info.Secrets), Sh(t, v.sandbox, "find . -type f -exec md5sum {} + -o -print; pgrep sleep; stty size -F /dev/pts/0"))
-	for _, path := range []string{"/keys", "/tokens", "/placement", "/network", "/secrets", "/templates", "/snapshots", "/volumes", "/workspaces/" + v.own} {
+	for _, path := range []string{"/keys", "/tokens", "/placement", "/network", "/secrets", "/templates", "/snapshots", "/volumes", "/workspaces/" + v.own, "/policy", "/approvals/" + v.approval} {
 		state += visit(t, v.cookie, "GET", path, nil).body
 	}
 	return state

@@ -11,24 +11,26 @@ import (
 )
 
 const approveCovered = `-- name: ApproveCovered :many
-UPDATE approvals SET state = 'approved', decided_at = now(), decided_by = $1, note = $2
-WHERE org_id = $3 AND sandbox_id = $4 AND covers = $5 AND state = 'pending' AND expires_at > now()
+UPDATE approvals SET state = 'approved', decided_at = now(), decided_by = $1, note = $2, covers_until = $3
+WHERE org_id = $4 AND sandbox_id = $5 AND covers = $6 AND state = 'pending' AND expires_at > now()
     AND NOT (not_owner AND $1::text = ANY (owners))
 RETURNING id, org_id, project, sandbox_id, actor_kind, actor_id, owners, action, digest, covers, summary, shown, rule, reason, not_owner, state, created_at, expires_at, decided_at, decided_by, note, covers_until, used_by, used_at
 `
 
 type ApproveCoveredParams struct {
-	DecidedBy string
-	Note      string
-	OrgID     string
-	SandboxID string
-	Covers    string
+	DecidedBy   string
+	Note        string
+	CoversUntil *time.Time
+	OrgID       string
+	SandboxID   string
+	Covers      string
 }
 
 func (q *Queries) ApproveCovered(ctx context.Context, arg ApproveCoveredParams) ([]Approval, error) {
 	rows, err := q.db.Query(ctx, approveCovered,
 		arg.DecidedBy,
 		arg.Note,
+		arg.CoversUntil,
 		arg.OrgID,
 		arg.SandboxID,
 		arg.Covers,
@@ -222,7 +224,7 @@ func (q *Queries) ExpireApprovals(ctx context.Context) ([]Approval, error) {
 }
 
 const findApproval = `-- name: FindApproval :one
-SELECT id, org_id, project, sandbox_id, actor_kind, actor_id, owners, action, digest, covers, summary, shown, rule, reason, not_owner, state, created_at, expires_at, decided_at, decided_by, note, covers_until, used_by, used_at FROM approvals WHERE org_id = $1 AND digest = $2 AND (used_by = $3 OR used_by = '' AND CASE state
+SELECT id, org_id, project, sandbox_id, actor_kind, actor_id, owners, action, digest, covers, summary, shown, rule, reason, not_owner, state, created_at, expires_at, decided_at, decided_by, note, covers_until, used_by, used_at FROM approvals WHERE org_id = $1 AND digest = $2 AND covers_until IS NULL AND (used_by = $3 OR used_by = '' AND CASE state
     WHEN 'pending' THEN expires_at > now()
     WHEN 'timed_out' THEN decided_at > now() - interval '1 minute'
     ELSE greatest(expires_at, decided_at + interval '10 minutes') > now() END)
@@ -266,31 +268,6 @@ func (q *Queries) FindApproval(ctx context.Context, arg FindApprovalParams) (App
 		&i.UsedAt,
 	)
 	return i, err
-}
-
-const findCover = `-- name: FindCover :one
-SELECT id FROM approvals WHERE org_id = $1 AND sandbox_id = $2 AND covers = $3 AND covers_until > now()
-    AND decided_by <> ALL ($4::text[]) LIMIT 1
-`
-
-type FindCoverParams struct {
-	OrgID     string
-	SandboxID string
-	Covers    string
-	NotBy     []string
-}
-
-// An approval for a time.
-func (q *Queries) FindCover(ctx context.Context, arg FindCoverParams) (string, error) {
-	row := q.db.QueryRow(ctx, findCover,
-		arg.OrgID,
-		arg.SandboxID,
-		arg.Covers,
-		arg.NotBy,
-	)
-	var id string
-	err := row.Scan(&id)
-	return id, err
 }
 
 const getApproval = `-- name: GetApproval :one
@@ -600,6 +577,33 @@ type UseApprovalParams struct {
 // Finds no row if another has taken the answer.
 func (q *Queries) UseApproval(ctx context.Context, arg UseApprovalParams) (string, error) {
 	row := q.db.QueryRow(ctx, useApproval, arg.UsedBy, arg.OrgID, arg.ID)
+	var id string
+	err := row.Scan(&id)
+	return id, err
+}
+
+const useCover = `-- name: UseCover :one
+UPDATE approvals SET used_at = coalesce(used_at, now()) WHERE id = (
+    SELECT c.id FROM approvals c WHERE c.org_id = $1 AND c.sandbox_id = $2 AND c.covers = $3 AND c.covers_until > now()
+        AND c.decided_by <> ALL ($4::text[]) ORDER BY c.used_at NULLS FIRST, c.created_at LIMIT 1)
+RETURNING id
+`
+
+type UseCoverParams struct {
+	OrgID     string
+	SandboxID string
+	Covers    string
+	NotBy     []string
+}
+
+// An approval for a time.
+func (q *Queries) UseCover(ctx context.Context, arg UseCoverParams) (string, error) {
+	row := q.db.QueryRow(ctx, useCover,
+		arg.OrgID,
+		arg.SandboxID,
+		arg.Covers,
+		arg.NotBy,
+	)
 	var id string
 	err := row.Scan(&id)
 	return id, err

@@ -138,7 +138,7 @@ func TestAnApprovalForATimeCoversOneSandboxAndOneRule(t *testing.T) {
 	}
 	o.pending(o.try(sb, ": risky and worse"))
 	o.pending(o.try(another, risky))
-	Must(o.database().Exec(o.ctx, `UPDATE approvals SET covers_until = now() WHERE id = $1`, id))
+	Must(o.database().Exec(o.ctx, `UPDATE approvals SET covers_until = now() WHERE org_id = $1 AND covers_until IS NOT NULL`, o.id))
 	o.pending(o.try(sb, risky))
 	o.pending(o.try(sb, ": risky too"))
 }
@@ -189,7 +189,7 @@ func TestTheKeysOwnerCanBeKeptFromApproving(t *testing.T) {
 func TestPendingRequestsAreBoundedAndKeepASandboxAwake(t *testing.T) {
 	o := newOrg(t)
 	o.asking("")
-	idle := func() *hutch.Sandbox { return Create(t, o.agent, hutch.Options{IdleTimeout: time.Second, DiskMiB: 64}) }
+	idle := func() *hutch.Sandbox { return Create(t, o.agent, hutch.Options{Idle: time.Second, DiskMiB: 64}) }
 	sb := idle()
 	var ids []string
 	for i := range limits.PendingApprovals {

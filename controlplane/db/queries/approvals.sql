@@ -3,13 +3,15 @@
 SELECT pg_advisory_xact_lock(hashtextextended('approvals ' || @org_id::text || @asker::text, 0));
 
 -- An approval for a time.
--- name: FindCover :one
-SELECT id FROM approvals WHERE org_id = @org_id AND sandbox_id = @sandbox_id AND covers = @covers AND covers_until > now()
-    AND decided_by <> ALL (@not_by::text[]) LIMIT 1;
+-- name: UseCover :one
+UPDATE approvals SET used_at = coalesce(used_at, now()) WHERE id = (
+    SELECT c.id FROM approvals c WHERE c.org_id = @org_id AND c.sandbox_id = @sandbox_id AND c.covers = @covers AND c.covers_until > now()
+        AND c.decided_by <> ALL (@not_by::text[]) ORDER BY c.used_at NULLS FIRST, c.created_at LIMIT 1)
+RETURNING id;
 
 -- The request that an action finds: pending, or with an answer that no other has taken.
 -- name: FindApproval :one
-SELECT * FROM approvals WHERE org_id = @org_id AND digest = @digest AND (used_by = @used_by OR used_by = '' AND CASE state
+SELECT * FROM approvals WHERE org_id = @org_id AND digest = @digest AND covers_until IS NULL AND (used_by = @used_by OR used_by = '' AND CASE state
     WHEN 'pending' THEN expires_at > now()
     WHEN 'timed_out' THEN decided_at > now() - interval '1 minute'
     ELSE greatest(expires_at, decided_at + interval '10 minutes') > now() END)
@@ -52,7 +54,7 @@ WHERE org_id = @org_id AND id = @id AND state = 'pending' AND expires_at > now()
 RETURNING *;
 
 -- name: ApproveCovered :many
-UPDATE approvals SET state = 'approved', decided_at = now(), decided_by = @decided_by, note = @note
+UPDATE approvals SET state = 'approved', decided_at = now(), decided_by = @decided_by, note = @note, covers_until = @covers_until
 WHERE org_id = @org_id AND sandbox_id = @sandbox_id AND covers = @covers AND state = 'pending' AND expires_at > now()
     AND NOT (not_owner AND @decided_by::text = ANY (owners))
 RETURNING *;
