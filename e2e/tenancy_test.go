@@ -9,6 +9,7 @@ import (
 	"io"
 	"net/http"
 	"net/url"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -66,27 +67,23 @@ func (v target) fill(text string) string {
 	return strings.NewReplacer("$SANDBOX", v.sandbox.ID, "$KEY", v.keyID, "$TOKEN", v.tokenID, "$OWN", v.own, "$REVISION", v.revision, "$APPROVAL", v.approval).Replace(text)
 }
 
-// targets makes a new one only after a call has changed the last, as each takes a second.
-type targets struct {
-	t     *testing.T
-	owner *person
-	last  target
-	state string
-}
+var readsOnly = regexp.MustCompile(`^GET |/(Get|List|Stat|Diff|Explain|Simulate|Suggest|Watch|Attach)[A-Z]`)
 
-func (s *targets) next() (target, string) {
-	if s.last.sandbox != nil {
-		if Must(s.last.sandbox.Info(s.t.Context())).State == "running" && s.last.state(s.t) == s.state {
-			return s.last, s.state
+// targets returns what gives each route its target. A new one is slow, so it follows only a route that changes the last.
+func targets(t *testing.T, owner *person) func(name string, r route) target {
+	var last target
+	spent := true
+	return func(name string, r route) target {
+		if spent && last.sandbox != nil {
+			OK(t, last.sandbox.Terminate(t.Context()))
 		}
-		s.end()
+		if spent {
+			last = newTarget(t, owner)
+		}
+		spent = r.names && !readsOnly.MatchString(name)
+		return last
 	}
-	s.last = newTarget(s.t, s.owner)
-	s.state = s.last.state(s.t)
-	return s.last, s.state
 }
-
-func (s *targets) end() { OK(s.t, s.last.sandbox.Terminate(s.t.Context())) }
 
 // leaksIn allows for an error that quotes the name that it was asked for.
 func (v target) leaksIn(body string, r route) bool {
@@ -126,9 +123,10 @@ func TestAnotherOrgGetsNothingFromTheAPI(t *testing.T) {
 	OnOneRuntime(t)
 	owner, stranger, conn := signUp(t), signUp(t), database(t)
 	org := Must(owner.client.WhoAmI(t.Context())).OrgId
+	next, v := targets(t, owner), target{}
 	for name, r := range apiRoutes {
+		v = next(name, r)
 		t.Run(name[strings.LastIndex(name, " /")+2:], func(t *testing.T) {
-			v := newTarget(t, owner)
 			before := v.state(t)
 			Equal(t, "without a credential", aim(t, name, r, v, "").code(), "unauthenticated")
 			for _, credential := range []string{stranger.key, stranger.token} {
@@ -163,6 +161,7 @@ func TestAnotherOrgGetsNothingFromTheAPI(t *testing.T) {
 			})
 		})
 	}
+	OK(t, v.sandbox.Terminate(t.Context()))
 	for _, p := range []*person{owner, stranger} {
 		Eventually(t, "the sandboxes that the routes made have ended", func() bool {
 			return len(listIDs(t, p.client, hutch.Filter{States: []string{"running", "terminating"}})) == 0
@@ -173,9 +172,10 @@ func TestAnotherOrgGetsNothingFromTheAPI(t *testing.T) {
 func TestAnotherOrgGetsNothingFromThePages(t *testing.T) {
 	OnOneRuntime(t)
 	owner, stranger := signUp(t), signUp(t)
+	next := targets(t, owner)
 	for name, r := range pageRoutes {
+		v := next(name, r)
 		t.Run(name, func(t *testing.T) {
-			v := newTarget(t, owner)
 			method, path, _ := strings.Cut(name, " ")
 			as := func(cookie string) response {
 				return visit(t, cookie, method, v.fill(cmp.Or(r.path, path)), Must(url.ParseQuery(v.fill(r.body))))
