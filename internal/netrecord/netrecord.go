@@ -29,6 +29,8 @@ const (
 	Failed = "failed"
 	// Cut means that it was allowed until the rules changed.
 	Cut = "cut"
+	// Held means that it waits for the control plane to count it, or for a person to approve it.
+	Held = "held"
 	// Withheld means that a request went on with a placeholder in it, and not the secret.
 	Withheld = "withheld"
 )

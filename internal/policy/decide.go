@@ -147,6 +147,11 @@ func (s Stack) Opens(host string) bool {
 	return slices.ContainsFunc(s, func(l Layer) bool { return l.Policy != nil && hasName(l.Policy.opened, host) })
 }
 
+// RestrictsEgress reports whether some connection or request could be held back, or must be read.
+func (s Stack) RestrictsEgress() bool {
+	return slices.ContainsFunc(s, func(l Layer) bool { return l.Policy != nil && l.Policy.restrictsEgress })
+}
+
 // NamesPushesTo reports whether a rule on git.push has the host.
 func (s Stack) NamesPushesTo(host string) bool {
 	return slices.ContainsFunc(s, func(l Layer) bool { return l.Policy != nil && hasName(l.Policy.pushed, host) })

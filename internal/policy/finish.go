@@ -8,7 +8,9 @@ import (
 // finish works out what follows from the rules.
 func (p *Policy) finish(source string) {
 	p.index, p.opened, p.pushed, p.implied = newIndex(p.rules), map[string]bool{}, map[string]bool{}, map[string]*rule{}
+	p.restrictsEgress = p.fallback.tier > Notify
 	for _, r := range p.rules {
+		p.restrictsEgress = p.restrictsEgress || r.opens() || r.strictest() > Notify && slices.Contains(r.actions, EgressConnect)
 		for _, h := range r.hosts {
 			if r.opens() {
 				p.opened[h.String()] = true

@@ -31,7 +31,7 @@ func (d dice) condition(depth int, texts, others []string) string {
 }
 
 func (d dice) rule(n int) string {
-	action, when := EgressHTTP, d.condition(3, []string{"path", "method", "project"}, []string{
+	action, when := EgressHTTP, d.condition(3, []string{"path", "query", "project"}, []string{
 		`port == 44`, `port in [443, 4]`, `tls`, `"$w" in secrets`, `secrets.exists(s, s.contains("$w") && $t == "$v")`, `secrets.all(s, s == "$w")`,
 		`secrets.exists(path, path == "$w")`, `secrets.exists_one(s, s == "$w")`, `secrets.exists(s, secrets.exists(u, s == "$w" || u == "$v"))`,
 	})
@@ -48,7 +48,7 @@ func (d dice) action() Action {
 	if d.IntN(20) == 0 {
 		path = 7
 	}
-	return act(d.pick(EgressHTTP, GitPush), "host", d.pick("a.test", "b.a.test", "c.test"), "path", path, "method", d.word(), "repository", d.word(),
+	return act(d.pick(EgressHTTP, GitPush), "host", d.pick("a.test", "b.a.test", "c.test"), "path", path, "query", d.word(), "repository", d.word(),
 		"port", d.pick("4", "44", "443"), "secrets", []string{d.word(), d.word()}[:d.IntN(3)], "refs", []Ref{{Name: d.word(), New: d.word()}}[:d.IntN(2)])
 }
 

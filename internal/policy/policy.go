@@ -25,9 +25,10 @@ type Policy struct {
 	index   index
 	// opened has the hosts whose requests must be read: "example.com", or "*.example.com".
 	// Of those, pushed has the ones in rules on git.push.
-	opened, pushed map[string]bool
-	warnings       []string
-	forNode        string
+	opened, pushed  map[string]bool
+	restrictsEgress bool
+	warnings        []string
+	forNode         string
 }
 
 // Rules returns how many it has.

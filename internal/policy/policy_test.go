@@ -206,7 +206,8 @@ func TestRefusalsNameTheLine(t *testing.T) {
 		second(`name: a, action: "*", rate: {max: 1, window: 60, then: notify}`):               "line 4: window is a time",
 		second(`name: a, action: "*", tier: approval_required, approval: {expires: 8d}`):       "the limit is 7d",
 
-		when(`comand == "x"`):                                        "line 4: the condition of a is invalid: undeclared reference to 'comand'; the action has command",
+		when(`comand == "x"`): "line 4: the condition of a is invalid: undeclared reference to 'comand'; the action has command",
+		second(`name: a, action: secret.use, when: 'method in ["GET", "post"]', tier: blocked`): `method is never "post"; write "POST"`,
 		when(`command`):                                              "must be true or false",
 		when(`command == 1`):                                         "no matching overload",
 		when(`command.matches("(")`):                                 "missing closing )",

@@ -57,8 +57,10 @@ func (s *subject) value(name string) any {
 	if kind, listed := s.spec.Attributes[name]; listed {
 		if value = convert(s.Attributes[name], kind); value == nil {
 			value = fmt.Errorf("%s is not %s", name, kind)
-		} else if host, ok := value.(string); ok && name == "host" {
-			value = normalHost(host)
+		} else if text, ok := value.(string); ok && name == "host" {
+			value = normalHost(text)
+		} else if ok && name == "repository" {
+			value = strings.ToLower(text)
 		}
 	} else if get := circumstances[name]; get != nil {
 		value = get(s)

@@ -23,6 +23,7 @@ type bundle struct {
 	// former are brokered values that have been replaced. A host may still echo them.
 	former []*loan
 	issuer *issuer
+	governance
 }
 
 const maxFormer = 64
@@ -66,6 +67,9 @@ func parseBundle(message *nodev1.Bundle) (_ *bundle, err error) {
 			return nil, fmt.Errorf("the secret %s has no placeholder", l.name)
 		}
 		b.loans = append(b.loans, l)
+	}
+	if b.governance, err = parseGovernance(message); err != nil {
+		return nil, err
 	}
 	if message.Issuer != nil {
 		b.issuer, err = parseIssuer(message.Issuer)

@@ -5,15 +5,16 @@ import (
 	"slices"
 
 	"hutch.dev/hutch/internal/netpolicy"
+	"hutch.dev/hutch/internal/policy"
 )
 
 var (
-	onlyHTTP  = netpolicy.Denied("a host with HTTP rules takes only HTTP", "Use HTTP, or remove the host's HTTP rules.")
+	onlyHTTP  = netpolicy.Denied("a host with HTTP rules takes only HTTP", "Use HTTP, or remove the host's HTTP rules, and any policy's rules on its requests or pushes.")
 	nowOpened = netpolicy.Denied("the host now has a secret or HTTP rules", "Connect again.")
 	badHello  = netpolicy.Denied("its TLS hello can't be read", "Use a TLS client that sends a usual hello.")
 	outOfTurn = netpolicy.Denied("its first HTTP line or TLS hello came in pieces, or after the server had spoken", "Send it at once, and in one piece.")
 	malformed = netpolicy.Denied("its first line looks like HTTP, and is no request", "Have the protocol start with another line, or use TLS.")
-	noTunnels = netpolicy.Denied("a proxy can be used only in the mode open, without deny entries or HTTP rules", "Unset the proxy: a sandbox needs none.")
+	noTunnels = netpolicy.Denied("a proxy can be used only in the mode open, without deny entries or HTTP rules", "Unset the proxy: a sandbox needs none. A policy's rules on egress count as those do.")
 )
 
 // carry takes what the sandbox sends. Nothing goes upstream until it is known for what it is.
@@ -44,12 +45,12 @@ func unless(refused bool, verdict netpolicy.Verdict) netpolicy.Verdict {
 	return allowed
 }
 
-func unrestricted(b *bundle) netpolicy.Verdict { return unless(!b.policy.Unrestricted(), noTunnels) }
+func unrestricted(b *bundle) netpolicy.Verdict { return unless(!b.unrestricted(), noTunnels) }
 
-func tooLate(b *bundle) netpolicy.Verdict { return unless(!b.policy.Unrestricted(), outOfTurn) }
+func tooLate(b *bundle) netpolicy.Verdict { return unless(!b.unrestricted(), outOfTurn) }
 
 func (c *connection) withoutHTTPRules(b *bundle) netpolicy.Verdict {
-	return unless(b.policy.HasHTTPRules(c.target.Name), onlyHTTP)
+	return unless(b.reads(c.target.Name), onlyHTTP)
 }
 
 func (c *connection) carryTLS(start []byte) error {
@@ -62,7 +63,7 @@ func (c *connection) carryTLS(start []byte) error {
 		return errRefused
 	}
 	closed := func(b *bundle) netpolicy.Verdict {
-		return unless(b.policy.HasHTTPRules(c.target.Name) || h.mayBeHTTP() && b.lendsTo(c.target), nowOpened)
+		return unless(b.reads(c.target.Name) || h.mayBeHTTP() && b.lendsTo(c.target), nowOpened)
 	}
 	if c.holds(closed) {
 		return c.relay(start, speaksTLS, closed)
@@ -81,11 +82,17 @@ func boundTo(t netpolicy.Target, what, asked string) condition {
 		case t.Name != "" || asked == "" || asked == t.Addr.String():
 			return allowed
 		case notName != nil:
-			return unless(!b.policy.Unrestricted(), netpolicy.Denied(fmt.Sprintf("its %s %.300q is no name", what, asked), "Connect by name."))
-		case b.policy.HasHTTPRules(name):
+			return unless(!b.unrestricted(), netpolicy.Denied(fmt.Sprintf("its %s %.300q is no name", what, asked), "Connect by name."))
+		case b.reads(name):
 			return netpolicy.Denied(name+" has HTTP rules, and is reached only by name", "Connect by name.")
 		}
-		return b.policy.JudgeDenials(netpolicy.Target{Name: name, Port: t.Port})
+		named := netpolicy.Target{Name: name, Port: t.Port}
+		if b.restricts {
+			if d := b.decide(connecting(named)); d.Tier > policy.Notify || len(d.Rates) > 0 {
+				return netpolicy.Denied("a policy holds back connections to "+name+", so it is reached only by name", "Connect by name.")
+			}
+		}
+		return b.policy.JudgeDenials(named)
 	}
 }
 

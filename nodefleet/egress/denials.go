@@ -22,14 +22,18 @@ type denial struct {
 	first, last time.Time
 }
 
+func denialOf(r netrecord.Record, verdict netpolicy.Verdict) *hutchv1.Denial {
+	return &hutchv1.Denial{
+		Protocol: r.Protocol, Host: r.Host, Port: int32(r.Port), Request: r.Request,
+		Rule: clip(verdict.Rule), WouldAllow: clip(verdict.WouldAllow), Remediation: clip(verdict.Remedy),
+	}
+}
+
 func (d *denials) add(r netrecord.Record, verdict netpolicy.Verdict) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	now := time.Now()
-	entry := denial{&hutchv1.Denial{
-		Protocol: r.Protocol, Host: r.Host, Port: int32(r.Port), Request: r.Request,
-		Rule: clip(verdict.Rule), WouldAllow: clip(verdict.WouldAllow), Remediation: clip(verdict.Remedy),
-	}, now, now}
+	entry := denial{denialOf(r, verdict), now, now}
 	d.recent = slices.DeleteFunc(d.recent, func(old denial) bool {
 		same := old.Protocol == entry.Protocol && old.Host == entry.Host && old.Port == entry.Port && old.Request == entry.Request && old.Rule == entry.Rule
 		if same {
@@ -42,6 +46,14 @@ func (d *denials) add(r netrecord.Record, verdict netpolicy.Verdict) {
 
 // Denials returns what the sandbox was last denied between two times.
 func (d *Door) Denials(since, until time.Time) (found []*hutchv1.Denial) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	// A command that gives up may end before its flow has noticed.
+	for f := range d.flows {
+		if f.awaited != "" && f.refusal == nil && !f.record.StartedAt.Before(since) && !f.record.StartedAt.After(until) {
+			found = append(found, denialOf(f.record, awaiting(f.awaited)))
+		}
+	}
 	d.denials.mu.Lock()
 	defer d.denials.mu.Unlock()
 	for _, entry := range d.denials.recent {

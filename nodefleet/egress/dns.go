@@ -82,7 +82,7 @@ func (d *Door) answer(ctx context.Context, query *dns.Msg) []byte {
 		}
 		return reply(query, dns.RcodeNameError)
 	}
-	if d.missing(f.ctx, name) {
+	if f.bundle.mayLookUp(name) && d.missing(f.ctx, name) {
 		f.fail("there is no such name")
 		return reply(query, dns.RcodeNameError)
 	}

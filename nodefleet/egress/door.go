@@ -25,11 +25,14 @@ type Door struct {
 	service *Service
 	names   *names
 	denials denials
+	repeats repeats
 
 	newConnections, queries *rate.Limiter
 	// sending and receiving count bytes.
 	sending, receiving   *rate.Limiter
 	connections, lookups atomic.Int64
+	// held counts the flows that wait for a person, and heldBytes their bodies.
+	held, heldBytes atomic.Int64
 	// stirred is set by any traffic.
 	stirred atomic.Bool
 
@@ -188,13 +191,13 @@ func (d *Door) Version() int64 {
 	return d.bundle.version
 }
 
-// Busy reports whether there has been traffic since it was last asked, or a request waits for its answer.
+// Busy reports whether there has been traffic since it was last asked, a request waits for its answer, or a flow is held.
 func (d *Door) Busy() bool {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	busy := d.stirred.Swap(false)
 	for f := range d.flows {
-		busy = busy || f.record.Protocol == netrecord.HTTP && f.record.EndedAt.IsZero()
+		busy = busy || f.record.Verdict == netrecord.Held || f.record.Protocol == netrecord.HTTP && f.record.EndedAt.IsZero()
 	}
 	return busy
 }

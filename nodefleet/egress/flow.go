@@ -15,6 +15,7 @@ import (
 	"hutch.dev/hutch/internal/netpolicy"
 	"hutch.dev/hutch/internal/netrecord"
 	"hutch.dev/hutch/internal/outbound"
+	"hutch.dev/hutch/internal/policy"
 )
 
 // condition is something that must hold for as long as a flow goes on.
@@ -44,6 +45,10 @@ type flow struct {
 	refusal    *netpolicy.Verdict
 	// quiet keeps a refusal out of a command's result.
 	quiet bool
+	// awaited is the approval that it waits for.
+	awaited string
+	// actions, if set, has newer ones than the record.
+	actions func() []policy.Action
 }
 
 // newFlow returns a flow that its caller must end.
@@ -59,6 +64,9 @@ func (d *Door) newFlow(ctx context.Context, protocol string, target netpolicy.Ta
 	defer d.mu.Unlock()
 	f.record = netrecord.Record{
 		ID: ids.New(), SandboxID: d.sandboxID, StartedAt: time.Now(), Protocol: protocol, Host: host, Port: target.Port, Request: clip(request),
+	}
+	if protocol == netrecord.TCP || protocol == netrecord.UDP {
+		f.actions = f.asConnection
 	}
 	d.flows[f] = struct{}{}
 	return f
@@ -177,13 +185,17 @@ func (f *flow) end() {
 
 // write spools the flow's state. The caller holds the door's mutex.
 func (f *flow) write() error {
+	if b := f.door.bundle; b != nil && f.actions != nil {
+		f.record.Actions, f.actions = b.recordable(f.actions()), nil
+	}
 	f.record.Revision++
 	f.record.BytesSent, f.record.BytesReceived = f.sent.Load(), f.received.Load()
 	return f.door.spool(f.record.Line())
 }
 
 // findRoute judges a connection, records it, and finds the addresses that it may be made to.
-func (f *flow) findRoute() (route outbound.Route, ok bool) {
+// If a policy holds it, gone says when to stop waiting.
+func (f *flow) findRoute(gone func() bool) (route outbound.Route, ok bool) {
 	network := f.door.service.Network
 	if !f.require(func(b *bundle) netpolicy.Verdict {
 		// An address that can't be allowed says so, instead of naming the rule that it lacks.
@@ -192,8 +204,12 @@ func (f *flow) findRoute() (route outbound.Route, ok bool) {
 				return verdict
 			}
 		}
-		return b.policy.Judge(f.target)
-	}) || !f.begin() {
+		verdict := b.policy.Judge(f.target)
+		if verdict.Allowed && f.target.UDP && b.stack.Opens(f.target.Name) {
+			return onlyHTTP
+		}
+		return verdict
+	}) || !f.admit(gone) || !f.begin() {
 		return route, false
 	}
 	var refusal netpolicy.Verdict

@@ -31,6 +31,8 @@ type exchange struct {
 	unused    atomic.Pointer[net.TCPConn]
 	upstreams atomic.Int32
 	requested atomic.Bool
+	// unrecorded is set once a request has left no record.
+	unrecorded atomic.Bool
 }
 
 // serveHTTP serves the connection's requests until it is closed. With opened, they are within TLS.

@@ -26,6 +26,9 @@ type lending struct {
 	needles scrub.Needles
 }
 
+// names returns those of the secrets that are used, each once.
+func (n *lending) names() []string { return slices.Compact(slices.Sorted(slices.Values(n.used))) }
+
 type withholding struct {
 	name string
 	why  netpolicy.Verdict

@@ -5,17 +5,20 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"net"
 	"net/http"
 	"net/http/httputil"
 	"net/url"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"hutch.dev/hutch/internal/netpolicy"
 	"hutch.dev/hutch/internal/netrecord"
 	"hutch.dev/hutch/internal/outbound"
+	"hutch.dev/hutch/internal/policy"
 	"hutch.dev/hutch/nodefleet/egress/scrub"
 )
 
@@ -37,41 +40,72 @@ func (x *exchange) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	f := x.door.newFlow(ctx, netrecord.HTTP, x.target, r.Method+" "+path)
 	defer f.end()
 	defer endWithRequest(f, r)()
+	q := &request{exchange: x, flow: f, in: r, path: path, methods: methodsOf(r)}
+	defer q.release()
 	// Each request that may leave a record counts toward the rate.
-	pace := func() { _ = x.door.newConnections.Wait(r.Context()) }
+	pace := sync.OnceFunc(func() { _ = x.door.newConnections.Wait(r.Context()) })
 
 	// Streams cost the node as connections do.
 	if r.ProtoMajor > 1 && x.door.take() {
 		defer x.door.release()
 	} else if r.ProtoMajor > 1 {
-		pace()
 		f.deny(tooMany)
-		refuse(w, f)
-		return
 	}
-	if !f.require(x.bound(r)) || !f.require(x.permitted(r)) {
+	f.describe(func() []policy.Action { return q.actions(nil, nil) })
+	if !f.require(x.bound(r)) || !f.require(q.permitted()) || !f.require(q.simple) || !q.readPush() {
 		pace()
-		refuse(w, f)
+		q.refuse(w)
 		return
 	}
 	b := f.bundle
-	out, ruled := r.Clone(f.ctx), b.policy.HasHTTPRules(x.target.Name)
-	if ruled {
-		out.URL.RawPath = path
-		out.URL.Path, _ = url.PathUnescape(path)
+	out, lent := q.prepare(b)
+	used := lent.names()
+	recorded := b.reads(x.target.Name) || len(lent.used)+len(lent.withheld) > 0 || q.isPush()
+	if !recorded && len(b.stack) > 0 {
+		d := b.decide(q.actions(nil, nil)...)
+		recorded = d.Tier > policy.Autonomous || len(d.Rates) > 0
+	}
+	if recorded {
+		pace()
+	}
+	if !f.require(stillLent(x.target, used)) || !q.admit(out.URL.EscapedPath(), used) {
+		q.refuse(w)
+		return
+	}
+	// A secret may have a new value by now, and a body that has been read its trailer.
+	if f.bundle != b || q.held != nil {
+		b = f.bundle
+		if out, lent = q.prepare(b); !slices.Equal(lent.names(), used) {
+			f.deny(loansChanged)
+		}
+	}
+	if recorded = recorded || q.hearing.decision.Tier > policy.Autonomous || len(q.hearing.decision.Rates) > 0; !recorded {
+		x.noteUnrecorded()
+	}
+	if f.why() != nil || recorded && !f.recordLoans(lent) {
+		q.refuse(w)
+		return
+	}
+	q.forward(w, out, append(b.needlesFor(x.target), lent.needles...))
+}
+
+// prepare returns the request as it is to be sent.
+func (q *request) prepare(b *bundle) (*http.Request, *lending) {
+	out := q.in.Clone(q.flow.ctx)
+	if b.reads(q.target.Name) {
+		out.URL.RawPath = q.path
+		out.URL.Path, _ = url.PathUnescape(q.path)
 		// Some servers go by these instead of what was judged.
 		for _, name := range []string{"X-Forwarded-Host", "X-Original-Url", "X-Rewrite-Url"} {
 			out.Header.Del(name)
 		}
 	}
-	lent := lend(b, x.target, x.opened, out)
-	if ruled || len(lent.used)+len(lent.withheld) > 0 {
-		if pace(); !f.recordLoans(lent) {
-			refuse(w, f)
-			return
-		}
+	if q.body != nil {
+		// The client has been told to go on already.
+		out.Header.Del("Expect")
+		out.Body = io.NopCloser(q.body)
 	}
-	x.forward(w, out, f, append(b.needlesFor(x.target), lent.needles...))
+	return out, lend(b, q.target, q.opened, out)
 }
 
 // endWithRequest cancels a flow whose client has gone. One that closes its side right after an HTTP/1 request,
@@ -103,12 +137,9 @@ func (x *exchange) bound(r *http.Request) condition {
 }
 
 // permitted is the HTTP rules.
-func (x *exchange) permitted(r *http.Request) condition {
-	req := netpolicy.Request{Path: r.URL.EscapedPath(), Methods: []string{r.Method}}
-	for _, override := range slices.Concat(r.Header["X-Http-Method-Override"], r.Header["X-Http-Method"], r.Header["X-Method-Override"], r.URL.Query()["_method"]) {
-		req.Methods = append(req.Methods, strings.ToUpper(override))
-	}
-	req.Methods = slices.Compact(slices.Sorted(slices.Values(req.Methods)))
+func (q *request) permitted() condition {
+	x, r := q.exchange, q.in
+	req := netpolicy.Request{Path: r.URL.EscapedPath(), Methods: slices.Sorted(slices.Values(q.methods))}
 	// These would turn the connection into one that carries requests unread. A server that isn't asked carries on as it is.
 	upgrade := strings.ToLower(strings.Join(r.Header["Upgrade"], ","))
 	if strings.Contains(upgrade, "h2") || strings.Contains(upgrade, "tls") || strings.Contains(upgrade, "http") {
@@ -116,28 +147,24 @@ func (x *exchange) permitted(r *http.Request) condition {
 		upgrade = ""
 	}
 	return func(b *bundle) netpolicy.Verdict {
-		if upgrade != "" && upgrade != "websocket" && (b.policy.HasHTTPRules(x.target.Name) || b.lendsTo(x.target)) {
+		if upgrade != "" && upgrade != "websocket" && (b.reads(x.target.Name) || b.lendsTo(x.target)) {
 			return onlyWebSocket
 		}
 		return b.policy.JudgeRequest(x.target, req)
 	}
 }
 
-func refuse(w http.ResponseWriter, f *flow) {
-	why := cmp.Or(f.why(), &noBundle)
-	w.Header().Set(verdictHeader, netrecord.Denied)
-	http.Error(w, fmt.Sprintf("Hutch denied this request (%s). %s", why.Rule, why.Remedy), http.StatusForbidden)
+// stillLent has a request cut if a secret that it uses is revoked.
+func stillLent(t netpolicy.Target, used []string) condition {
+	return func(b *bundle) netpolicy.Verdict {
+		return unless(slices.ContainsFunc(used, func(name string) bool {
+			return !slices.ContainsFunc(b.loans, func(l *loan) bool { return l.name == name && l.isFor(t) })
+		}), loanEnded)
+	}
 }
 
-// recordLoans records a request before it goes out, and has it cut if a secret that it used is revoked.
+// recordLoans records a request before it goes out.
 func (f *flow) recordLoans(lent *lending) bool {
-	if !f.require(func(b *bundle) netpolicy.Verdict {
-		return unless(slices.ContainsFunc(lent.used, func(name string) bool {
-			return !slices.ContainsFunc(b.loans, func(l *loan) bool { return l.name == name && l.isFor(f.target) })
-		}), loanEnded)
-	}) {
-		return false
-	}
 	f.door.mu.Lock()
 	f.record.Secrets = lent.used
 	for _, w := range lent.withheld {
@@ -149,7 +176,8 @@ func (f *flow) recordLoans(lent *lending) bool {
 	return f.begin()
 }
 
-func (x *exchange) forward(w http.ResponseWriter, r *http.Request, f *flow, needles scrub.Needles) {
+func (q *request) forward(w http.ResponseWriter, r *http.Request, needles scrub.Needles) {
+	x, f := q.exchange, q.flow
 	_ = http.NewResponseController(w).EnableFullDuplex()
 	proxy := httputil.ReverseProxy{
 		Transport: x.transport, ErrorLog: quiet, FlushInterval: -1, BufferPool: bufferPool{},
@@ -166,9 +194,15 @@ func (x *exchange) forward(w http.ResponseWriter, r *http.Request, f *flow, need
 				}
 			}
 		},
+		ModifyResponse: func(res *http.Response) error {
+			if q.answered(res.StatusCode); len(needles) == 0 {
+				return nil
+			}
+			return needles.Response(res)
+		},
 		ErrorHandler: func(w http.ResponseWriter, _ *http.Request, err error) {
 			if f.why() != nil {
-				refuse(w, f)
+				q.refuse(w)
 				return
 			}
 			why := outbound.Explain(err)
@@ -183,7 +217,6 @@ func (x *exchange) forward(w http.ResponseWriter, r *http.Request, f *flow, need
 	}
 	if len(needles) > 0 {
 		scrub.Prepare(r.Header)
-		proxy.ModifyResponse = needles.Response
 		defer needles.Header(w.Header()) // The trailer.
 	}
 	proxy.ServeHTTP(faithfulWriter{w, needles}, r)

@@ -41,10 +41,14 @@ type Config struct {
 // Service is what a node's sandboxes share.
 type Service struct {
 	Config
-	Spool *spool.Spool
+	Spool     *spool.Spool
+	Petitions Petitions
 	// Self serves a sandbox's connection to guestproto.PortSelf. It is set before any door is attached.
 	Self func(ctx context.Context, sandboxID string, conn net.Conn)
 	log  *slog.Logger
+	// dir is where held bodies are, and heldBytes their sum.
+	dir       string
+	heldBytes atomic.Int64
 	// Each connection takes two of the node's descriptors, so all sandboxes together are bounded too.
 	connections     atomic.Int64
 	mostConnections int64
@@ -74,7 +78,8 @@ func Open(dir string, config Config, log *slog.Logger) (_ *Service, err error) {
 	if err := syscall.Getrlimit(syscall.RLIMIT_NOFILE, &files); err != nil {
 		return nil, err
 	}
-	s := &Service{Config: config, log: log, doors: map[*Door]struct{}{}, mostConnections: int64(min(files.Cur/4, 1<<18))}
+	s := &Service{Config: config, log: log, dir: dir, doors: map[*Door]struct{}{}, mostConnections: int64(min(files.Cur/4, 1<<18))}
+	s.Petitions.open, s.Petitions.filed = map[string]*petition{}, make(chan struct{})
 	if s.Spool, err = spool.Open(filepath.Join(dir, "spool.v1"), spoolSize); err != nil {
 		return nil, err
 	}

@@ -123,8 +123,20 @@ func (c *connection) awaitReturn() {
 	}
 }
 
+// hungUp reports whether the sandbox has closed its side, without reading what it sent before.
+func hungUp(conn *net.TCPConn) bool {
+	closed := true
+	if raw, err := conn.SyscallConn(); err == nil {
+		_ = raw.Control(func(fd uintptr) {
+			info, err := unix.GetsockoptTCPInfo(int(fd), unix.IPPROTO_TCP, unix.TCP_INFO)
+			closed = err != nil || info.State != unix.BPF_TCP_ESTABLISHED
+		})
+	}
+	return closed
+}
+
 func (c *connection) dial() (ok bool) {
-	if c.route, ok = c.findRoute(); !ok {
+	if c.route, ok = c.findRoute(func() bool { return hungUp(c.guest) }); !ok {
 		return false
 	}
 	upstream, err := c.door.service.Network.Dial(c.ctx, c.route)

@@ -85,7 +85,9 @@ func (l *link) relayUDP(flows *udpFlows, path trap.Path, queue chan []byte) (ref
 		return true
 	}
 	defer l.release()
-	route, ok := f.findRoute()
+	// Nothing tells when a sender has given up.
+	began := time.Now()
+	route, ok := f.findRoute(func() bool { return time.Since(began) > udpIdle })
 	if !ok {
 		return true
 	}
