@@ -25,6 +25,7 @@ const (
 
 var (
 	unanswered  = netpolicy.Denied("a policy needs the control plane to decide, and it did not answer", "Try again shortly. If it persists, tell the operator.")
+	abandoned   = netpolicy.Denied("it ended while it was held", "Do the same again.")
 	tooManyHeld = netpolicy.Denied(fmt.Sprintf("%d connections and requests wait for approvals already", limits.HeldFlows), "Have those decided first.")
 )
 
@@ -199,6 +200,10 @@ func (h *hearing) stands(b *bundle) netpolicy.Verdict {
 
 // ask returns a replica's final answer, or nil if there is none.
 func (h *hearing) ask(b *bundle) *answer {
+	if h.ctx.Err() != nil {
+		h.deny(abandoned)
+		return nil
+	}
 	message := &nodev1.Petition{Id: ids.New(), Unread: h.exhibit == nil}
 	message.Actions, _ = json.Marshal(h.actions())
 	if e := h.exhibit; e != nil {
@@ -217,7 +222,7 @@ func (h *hearing) ask(b *bundle) *answer {
 		return a
 	case <-time.After(answerPatience):
 	case <-h.ctx.Done():
-		h.deny(netpolicy.Denied("it ended while it was held", ""))
+		h.deny(abandoned)
 	}
 	return nil
 }
