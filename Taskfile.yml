@@ -91,7 +91,7 @@ tasks:
       - go run ./e2e/world/run {{.VENV}}/bin/pytest -q -rs e2e/python
 
   bench:
-    desc: Measure Hutch beside bubblewrap, runc, runsc, Squid and tinyproxy, a Firecracker restore beside a boot, images and builds, and forks, resumes and commits
+    desc: Measure Hutch beside bubblewrap, runc, runsc, Squid and tinyproxy, a Firecracker restore beside a boot, images and builds, forks, resumes and commits, and the audit chain
     cmds:
       - task: needs:host
       - scripts/apt-install bubblewrap=bwrap runc=runc squid=squid tinyproxy-bin=tinyproxy git=git docker-registry=docker-registry

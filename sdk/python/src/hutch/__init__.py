@@ -7,6 +7,7 @@
 """
 
 from ._approvals import Approval, Approvals
+from ._audit import Audit, AuditEntry, AuditFilter, AuditRecord, AuditStatus, Receipt
 from ._credentials import Credentials
 from ._errors import (
     ApprovalPendingError,
@@ -43,6 +44,7 @@ from ._process import Output, Process
 from ._revisions import AttachedWorkspace, Change, Commit, GitOutput, Push, Revision, RevisionFile
 from ._sandbox import Sandbox
 from ._secrets import InlineSecret, OAuthClient, Secret, Secrets
+from ._sinks import Sink, SinkDelivery, Sinks
 from ._snapshots import Snapshot, Snapshots
 from ._templates import Template, Templates
 from ._volumes import Volume, VolumeMount, Volumes
@@ -54,6 +56,11 @@ __all__ = [
     "ApprovalPendingError",
     "Approvals",
     "AttachedWorkspace",
+    "Audit",
+    "AuditEntry",
+    "AuditFilter",
+    "AuditRecord",
+    "AuditStatus",
     "AuthenticationError",
     "Change",
     "Chunk",
@@ -95,6 +102,7 @@ __all__ = [
     "Process",
     "ProcessInfo",
     "Push",
+    "Receipt",
     "Result",
     "Revision",
     "RevisionFile",
@@ -104,6 +112,9 @@ __all__ = [
     "Secret",
     "Secrets",
     "Simulation",
+    "Sink",
+    "SinkDelivery",
+    "Sinks",
     "Snapshot",
     "Snapshots",
     "Suggestion",
