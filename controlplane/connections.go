@@ -51,13 +51,21 @@ func (p *Plane) storeConnections(ctx context.Context, node string, records []net
 	// Not cancelled with its caller, which would cost the connection.
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), storePatience)
 	defer cancel()
-	encoded, _ := json.Marshal(append([]netrecord.Record{}, records...))
 	return pgx.BeginFunc(ctx, p.pool, func(tx pgx.Tx) error {
 		q := db.New(tx)
 		if err := q.LockSpool(ctx, node); err != nil {
 			return err
 		}
-		sandboxes, err := q.StoreConnections(ctx, db.StoreConnectionsParams{Node: node, Records: encoded})
+		news, err := recordFlows(ctx, tx, node, records)
+		if err != nil || len(news) == 0 {
+			return err
+		}
+		for i := range news {
+			// The list has no use for these, and jsonb can't hold every string that they may.
+			news[i].Actions, news[i].PolicyRule = nil, ""
+		}
+		encoded, _ := json.Marshal(news)
+		sandboxes, err := q.StoreConnections(ctx, encoded)
 		for _, s := range sandboxes {
 			if err == nil && s.Kept > limits.KeptConnections {
 				err = q.DropOldestConnections(ctx, db.DropOldestConnectionsParams{SandboxID: s.SandboxID, Excess: int32(s.Kept - limits.KeptConnections)})

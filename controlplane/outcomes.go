@@ -20,15 +20,17 @@ const (
 // outcomeWriter stores outcomes behind the callers' backs. If a replica is killed, its last outcomes are lost,
 // and their intents stand alone.
 type outcomeWriter struct {
-	pool    *pgxpool.Pool
-	log     *slog.Logger
-	queue   chan db.InsertRecordParams
+	pool  *pgxpool.Pool
+	log   *slog.Logger
+	queue chan db.InsertRecordParams
+	// flushes are closed once all that was queued before them has been tried.
+	flushes chan chan struct{}
 	closing chan struct{}
 	done    chan struct{}
 }
 
 func newOutcomeWriter(pool *pgxpool.Pool, log *slog.Logger) *outcomeWriter {
-	w := &outcomeWriter{pool, log, make(chan db.InsertRecordParams, outcomeQueue), make(chan struct{}), make(chan struct{})}
+	w := &outcomeWriter{pool, log, make(chan db.InsertRecordParams, outcomeQueue), make(chan chan struct{}), make(chan struct{}), make(chan struct{})}
 	go w.run()
 	return w
 }
@@ -42,6 +44,19 @@ func (w *outcomeWriter) add(r db.InsertRecordParams) {
 	}
 }
 
+// flush stores the outcomes that are waiting, for a caller who is about to read them.
+func (w *outcomeWriter) flush(ctx context.Context) {
+	flushed := make(chan struct{})
+	select {
+	case w.flushes <- flushed:
+	case <-ctx.Done():
+	}
+	select {
+	case <-flushed:
+	case <-ctx.Done():
+	}
+}
+
 func (w *outcomeWriter) close() {
 	close(w.closing)
 	<-w.done
@@ -51,26 +66,34 @@ func (w *outcomeWriter) run() {
 	defer close(w.done)
 	var pending []db.InsertRecordParams
 	for closing := false; !closing; {
+		var flushed chan struct{}
 		if len(pending) == 0 {
 			select {
 			case r := <-w.queue:
 				pending = append(pending, r)
+			case flushed = <-w.flushes:
 			case <-w.closing:
 			}
 		}
-		select {
-		case <-time.After(outcomeDelay):
-		case <-w.closing:
-			closing = true
+		if flushed == nil {
+			select {
+			case <-time.After(outcomeDelay):
+			case flushed = <-w.flushes:
+			case <-w.closing:
+				closing = true
+			}
 		}
 		for len(w.queue) > 0 && (closing || len(pending) < outcomeQueue) {
 			pending = append(pending, <-w.queue)
 		}
 		if err := w.store(pending); err != nil {
 			w.log.Error("record outcomes", "count", len(pending), "error", err)
-			continue
+		} else {
+			pending = nil
 		}
-		pending = nil
+		if flushed != nil {
+			close(flushed)
+		}
 	}
 }
 

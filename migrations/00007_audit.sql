@@ -94,7 +94,8 @@ BEGIN
     WITH taken AS (DELETE FROM records WHERE org_id = org AND seq = ANY (queued) RETURNING *)
     INSERT INTO audit_chain (org_id, seq, at, kind, project, request_id, actor_id, account_id, action, sandbox_id, outcome, line)
     SELECT org, head + l.place, r.at, CASE WHEN r.outcome IN ('intent', 'event') THEN r.outcome ELSE 'outcome' END, r.project, r.request_id,
-        r.actor_id, r.account_id, r.action, r.sandbox_id, CASE WHEN r.outcome IN ('intent', 'event') THEN '' ELSE r.outcome END, l.line
+        CASE r.actor_kind WHEN 'system' THEN 'system' ELSE r.actor_id END, r.account_id, r.action, r.sandbox_id,
+        CASE WHEN r.outcome IN ('intent', 'event') THEN '' ELSE r.outcome END, l.line
     FROM unnest(queued, lines) WITH ORDINALITY AS l (seq, line, place) JOIN taken r ON r.seq = l.seq
     WHERE starts_with(l.line, '{"v":1,"org":"' || org || '","seq":' || head + l.place || ',');
     GET DIAGNOSTICS moved = ROW_COUNT;

@@ -111,6 +111,68 @@ func (q *Queries) ListConnections(ctx context.Context, arg ListConnectionsParams
 	return items, nil
 }
 
+const listFreshFlows = `-- name: ListFreshFlows :many
+SELECT r.place::integer AS place, s.org_id, s.project, s.lineage, s.parent_id, (c.id IS NOT NULL)::boolean AS listed
+FROM (SELECT generate_subscripts($1::text[], 1) AS place, unnest($1::text[]) AS id, unnest($2::text[]) AS sandbox_id,
+    unnest($3::text[])::timestamptz AS started_at, unnest($4::integer[]) AS revision) r
+JOIN sandboxes s ON s.id = r.sandbox_id
+LEFT JOIN sandbox_pasts p ON p.sandbox_id = s.id
+LEFT JOIN connections c ON (c.sandbox_id, c.started_at, c.id) = (r.sandbox_id, r.started_at, r.id)
+WHERE (s.node = $5::text OR $5::text = ANY (p.nodes)) AND (c.id IS NULL OR c.revision < r.revision)
+ORDER BY r.place
+`
+
+type ListFreshFlowsParams struct {
+	Ids       []string
+	Sandboxes []string
+	Starts    []string
+	Revisions []int32
+	Node      string
+}
+
+type ListFreshFlowsRow struct {
+	Place    int32
+	OrgID    string
+	Project  string
+	Lineage  []string
+	ParentID string
+	Listed   bool
+}
+
+// A node is believed only about sandboxes that are or were its own. Place is a record's in the arrays.
+func (q *Queries) ListFreshFlows(ctx context.Context, arg ListFreshFlowsParams) ([]ListFreshFlowsRow, error) {
+	rows, err := q.db.Query(ctx, listFreshFlows,
+		arg.Ids,
+		arg.Sandboxes,
+		arg.Starts,
+		arg.Revisions,
+		arg.Node,
+	)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	var items []ListFreshFlowsRow
+	for rows.Next() {
+		var i ListFreshFlowsRow
+		if err := rows.Scan(
+			&i.Place,
+			&i.OrgID,
+			&i.Project,
+			&i.Lineage,
+			&i.ParentID,
+			&i.Listed,
+		); err != nil {
+			return nil, err
+		}
+		items = append(items, i)
+	}
+	if err := rows.Err(); err != nil {
+		return nil, err
+	}
+	return items, nil
+}
+
 const lockSpool = `-- name: LockSpool :exec
 SELECT pg_advisory_xact_lock(hashtextextended('spool ' || $1::text, 0))
 `
@@ -133,7 +195,7 @@ WITH reported AS (
     SELECT s.org_id, r.sandbox_id, r.id, r.revision, r.started_at, r.ended_at, r.protocol, r.host, r.port, r.request, r.secrets, r.verdict, r.rule, r.bytes_sent, r.bytes_received, c.id IS NULL AS added,
         r.bytes_sent - coalesce(c.bytes_sent, 0) AS more_sent, r.bytes_received - coalesce(c.bytes_received, 0) AS more_received
     FROM reported r
-    JOIN sandboxes s ON s.id = r.sandbox_id AND s.node = $2::text
+    JOIN sandboxes s ON s.id = r.sandbox_id
     LEFT JOIN connections c ON (c.sandbox_id, c.started_at, c.id) = (r.sandbox_id, r.started_at, r.id)
     WHERE c.id IS NULL OR c.revision < r.revision
 ), stored AS (
@@ -149,14 +211,9 @@ ON CONFLICT (sandbox_id) DO UPDATE SET bytes_sent = traffic.bytes_sent + exclude
 RETURNING sandbox_id, org_id, bytes_sent, bytes_received, kept
 `
 
-type StoreConnectionsParams struct {
-	Records []byte
-	Node    string
-}
-
-// A node is believed only about its own sandboxes. A record that is stored already changes nothing.
-func (q *Queries) StoreConnections(ctx context.Context, arg StoreConnectionsParams) ([]Traffic, error) {
-	rows, err := q.db.Query(ctx, storeConnections, arg.Records, arg.Node)
+// Of those that ListFreshFlows has found. A record that is stored already changes nothing.
+func (q *Queries) StoreConnections(ctx context.Context, records []byte) ([]Traffic, error) {
+	rows, err := q.db.Query(ctx, storeConnections, records)
 	if err != nil {
 		return nil, err
 	}

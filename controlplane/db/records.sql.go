@@ -10,6 +10,23 @@ import (
 	"time"
 )
 
+const findMember = `-- name: FindMember :one
+SELECT a.id FROM accounts a JOIN memberships m ON m.account_id = a.id WHERE m.org_id = $1 AND $2::text IN (a.email, a.id)
+`
+
+type FindMemberParams struct {
+	OrgID string
+	Who   string
+}
+
+// By address or by id.
+func (q *Queries) FindMember(ctx context.Context, arg FindMemberParams) (string, error) {
+	row := q.db.QueryRow(ctx, findMember, arg.OrgID, arg.Who)
+	var id string
+	err := row.Scan(&id)
+	return id, err
+}
+
 const insertRecord = `-- name: InsertRecord :exec
 INSERT INTO records (org_id, project, request_id, at, actor_kind, actor_id, account_id, action, sandbox_id, outcome, details,
     delegation, tier, rule, policies, approval_id)
@@ -55,5 +72,65 @@ func (q *Queries) InsertRecord(ctx context.Context, arg InsertRecordParams) erro
 		arg.Policies,
 		arg.ApprovalID,
 	)
+	return err
+}
+
+const listFlowRecords = `-- name: ListFlowRecords :many
+SELECT r.sandbox_id, r.request_id, r.action, r.outcome FROM records r
+WHERE r.org_id = ANY ($1::text[]) AND r.actor_kind = 'sandbox' AND r.request_id IN (SELECT unnest($2::text[]))
+UNION ALL
+SELECT c.sandbox_id, c.request_id, c.action, CASE c.kind WHEN 'intent' THEN c.kind ELSE c.outcome END FROM audit_chain c
+WHERE c.request_id = ANY ($2::text[]) AND c.request_id <> '' AND c.actor_id = c.sandbox_id
+`
+
+type ListFlowRecordsParams struct {
+	Orgs []string
+	Ids  []string
+}
+
+type ListFlowRecordsRow struct {
+	SandboxID string
+	RequestID string
+	Action    string
+	Outcome   string
+}
+
+// One statement sees a record exactly once, in the queue or in the chain.
+func (q *Queries) ListFlowRecords(ctx context.Context, arg ListFlowRecordsParams) ([]ListFlowRecordsRow, error) {
+	rows, err := q.db.Query(ctx, listFlowRecords, arg.Orgs, arg.Ids)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	var items []ListFlowRecordsRow
+	for rows.Next() {
+		var i ListFlowRecordsRow
+		if err := rows.Scan(
+			&i.SandboxID,
+			&i.RequestID,
+			&i.Action,
+			&i.Outcome,
+		); err != nil {
+			return nil, err
+		}
+		items = append(items, i)
+	}
+	if err := rows.Err(); err != nil {
+		return nil, err
+	}
+	return items, nil
+}
+
+const setAuditRetention = `-- name: SetAuditRetention :exec
+SELECT audit_set_retention($1::text, $2::integer)
+`
+
+type SetAuditRetentionParams struct {
+	OrgID string
+	Days  int32
+}
+
+func (q *Queries) SetAuditRetention(ctx context.Context, arg SetAuditRetentionParams) error {
+	_, err := q.db.Exec(ctx, setAuditRetention, arg.OrgID, arg.Days)
 	return err
 }

@@ -14,7 +14,7 @@ import (
 // Filter chooses records. Its zero value chooses all.
 type Filter struct {
 	Project, SandboxID, RequestID string
-	// ActorID is a credential's or a sandbox's. AccountID is that of the person behind the actor.
+	// ActorID is a credential's, a sandbox's or "system". AccountID is that of the person behind the actor.
 	ActorID, AccountID string
 	// Action is a name, or "category.*".
 	Action        string
@@ -69,8 +69,13 @@ func (f Filter) query(orgID string) *query {
 // row is a record as it is stored, with its place in the indexes.
 type row struct {
 	Place
+	call
+	kind string
 	line []byte
 }
+
+// call is what an intent and its outcome share.
+type call struct{ request, action, sandbox string }
 
 // Place is where a record is in the order of time, which is not quite that of the chain: a node's records arrive late.
 type Place struct {
@@ -96,13 +101,13 @@ func entries(rows []row) []Entry {
 
 // fetch returns up to limit rows, but fewer if they are large, and whether there may be more.
 func (t *Trail) fetch(ctx context.Context, q *query, order string, limit int) (found []row, more bool, err error) {
-	rows, _ := t.pool.Query(ctx, fmt.Sprintf("SELECT at, seq, line FROM audit_chain WHERE %s ORDER BY %s LIMIT %d", strings.Join(q.where, " AND "), order, limit),
+	rows, _ := t.pool.Query(ctx, fmt.Sprintf("SELECT at, seq, request_id, action, sandbox_id, kind, line FROM audit_chain WHERE %s ORDER BY %s LIMIT %d", strings.Join(q.where, " AND "), order, limit),
 		append([]any{pgx.QueryExecModeCacheDescribe}, q.args...)...)
 	defer rows.Close()
 	size := 0
 	for size < batchBytes && rows.Next() {
 		var r row
-		if err := rows.Scan(&r.At, &r.Seq, &r.line); err != nil {
+		if err := rows.Scan(&r.At, &r.Seq, &r.request, &r.action, &r.sandbox, &r.kind, &r.line); err != nil {
 			return nil, false, err
 		}
 		found, size = append(found, r), size+len(r.line)
@@ -116,6 +121,23 @@ func (t *Trail) fetch(ctx context.Context, q *query, order string, limit int) (f
 func (t *Trail) Read(ctx context.Context, orgID string, after int64, limit int) ([]Entry, error) {
 	rows, _, err := t.fetch(ctx, Filter{After: after}.query(orgID), "seq", limit)
 	return entries(rows), err
+}
+
+// Next returns the lines that match among the next few records after f.After, the last record that it looked at, and whether there are more.
+func (t *Trail) Next(ctx context.Context, orgID string, f Filter) (lines []string, through int64, more bool, err error) {
+	var first, last int64
+	err = t.pool.QueryRow(ctx, `SELECT coalesce(max(first_seq), 1), coalesce(max(seq), 0) FROM audit_heads WHERE org_id = $1`, orgID).Scan(&first, &last)
+	if err != nil || last <= f.After {
+		return nil, f.After, false, err
+	}
+	through = min(last, max(f.After, first-1)+batchRecords)
+	rows, cut, err := t.fetch(ctx, f.query(orgID).and("seq <= ?", through), "seq", batchRecords)
+	for _, r := range rows {
+		if lines = append(lines, string(r.line)); cut {
+			through = r.Seq
+		}
+	}
+	return lines, through, through < last, err
 }
 
 // Scan yields the records that match and were sealed when it began, oldest first. It holds no connection while the caller works.

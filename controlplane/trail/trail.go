@@ -97,3 +97,6 @@ func (t *Trail) Head(ctx context.Context, orgID string) (seq int64, err error) {
 	err = t.pool.QueryRow(ctx, `SELECT coalesce((SELECT seq FROM audit_heads WHERE org_id = $1), 0)`, orgID).Scan(&seq)
 	return seq, err
 }
+
+// SignReceipt returns a receipt's text.
+func (t *Trail) SignReceipt(r *audit.Receipt) ([]byte, error) { return r.Sign(t.key()) }

@@ -2,7 +2,18 @@
 -- name: LockSpool :exec
 SELECT pg_advisory_xact_lock(hashtextextended('spool ' || @node::text, 0));
 
--- A node is believed only about its own sandboxes. A record that is stored already changes nothing.
+-- A node is believed only about sandboxes that are or were its own. Place is a record's in the arrays.
+-- name: ListFreshFlows :many
+SELECT r.place::integer AS place, s.org_id, s.project, s.lineage, s.parent_id, (c.id IS NOT NULL)::boolean AS listed
+FROM (SELECT generate_subscripts(@ids::text[], 1) AS place, unnest(@ids::text[]) AS id, unnest(@sandboxes::text[]) AS sandbox_id,
+    unnest(@starts::text[])::timestamptz AS started_at, unnest(@revisions::integer[]) AS revision) r
+JOIN sandboxes s ON s.id = r.sandbox_id
+LEFT JOIN sandbox_pasts p ON p.sandbox_id = s.id
+LEFT JOIN connections c ON (c.sandbox_id, c.started_at, c.id) = (r.sandbox_id, r.started_at, r.id)
+WHERE (s.node = @node::text OR @node::text = ANY (p.nodes)) AND (c.id IS NULL OR c.revision < r.revision)
+ORDER BY r.place;
+
+-- Of those that ListFreshFlows has found. A record that is stored already changes nothing.
 -- name: StoreConnections :many
 WITH reported AS (
     SELECT r->>'sandbox_id' AS sandbox_id, r->>'id' AS id, (r->>'revision')::integer AS revision,
@@ -15,7 +26,7 @@ WITH reported AS (
     SELECT s.org_id, r.*, c.id IS NULL AS added,
         r.bytes_sent - coalesce(c.bytes_sent, 0) AS more_sent, r.bytes_received - coalesce(c.bytes_received, 0) AS more_received
     FROM reported r
-    JOIN sandboxes s ON s.id = r.sandbox_id AND s.node = @node::text
+    JOIN sandboxes s ON s.id = r.sandbox_id
     LEFT JOIN connections c ON (c.sandbox_id, c.started_at, c.id) = (r.sandbox_id, r.started_at, r.id)
     WHERE c.id IS NULL OR c.revision < r.revision
 ), stored AS (

@@ -3,3 +3,18 @@ INSERT INTO records (org_id, project, request_id, at, actor_kind, actor_id, acco
     delegation, tier, rule, policies, approval_id)
 VALUES (@org_id, @project, @request_id, @at, @actor_kind, @actor_id, @account_id, @action, @sandbox_id, @outcome, @details,
     coalesce(sqlc.narg(delegation)::text[], '{}'), @tier, @rule, coalesce(sqlc.narg(policies)::text[], '{}'), @approval_id);
+
+-- name: SetAuditRetention :exec
+SELECT audit_set_retention(@org_id::text, @days::integer);
+
+-- By address or by id.
+-- name: FindMember :one
+SELECT a.id FROM accounts a JOIN memberships m ON m.account_id = a.id WHERE m.org_id = @org_id AND @who::text IN (a.email, a.id);
+
+-- One statement sees a record exactly once, in the queue or in the chain.
+-- name: ListFlowRecords :many
+SELECT r.sandbox_id, r.request_id, r.action, r.outcome FROM records r
+WHERE r.org_id = ANY (@orgs::text[]) AND r.actor_kind = 'sandbox' AND r.request_id IN (SELECT unnest(@ids::text[]))
+UNION ALL
+SELECT c.sandbox_id, c.request_id, c.action, CASE c.kind WHEN 'intent' THEN c.kind ELSE c.outcome END FROM audit_chain c
+WHERE c.request_id = ANY (@ids::text[]) AND c.request_id <> '' AND c.actor_id = c.sandbox_id;

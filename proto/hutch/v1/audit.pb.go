@@ -9,7 +9,9 @@ package hutchv1
 import (
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
+	timestamppb "google.golang.org/protobuf/types/known/timestamppb"
 	reflect "reflect"
+	sync "sync"
 	unsafe "unsafe"
 )
 
@@ -20,22 +22,1064 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
+// A record must match every field that is set.
+type AuditFilter struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Since *timestamppb.Timestamp `protobuf:"bytes,1,opt,name=since,proto3" json:"since,omitempty"`
+	// Not included.
+	Until *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=until,proto3" json:"until,omitempty"`
+	// A credential's or a sandbox's id, or "system". An email address, or "person:ID", also finds what that person's agents did.
+	Actor   string `protobuf:"bytes,3,opt,name=actor,proto3" json:"actor,omitempty"`
+	Sandbox string `protobuf:"bytes,4,opt,name=sandbox,proto3" json:"sandbox,omitempty"`
+	// A name, or "category.*".
+	Action string `protobuf:"bytes,5,opt,name=action,proto3" json:"action,omitempty"`
+	// "ok", an error's code, or a connection's verdict.
+	Outcome string `protobuf:"bytes,6,opt,name=outcome,proto3" json:"outcome,omitempty"`
+	// "intent", "outcome", "event" or "checkpoint".
+	Kind    string `protobuf:"bytes,7,opt,name=kind,proto3" json:"kind,omitempty"`
+	Request string `protobuf:"bytes,8,opt,name=request,proto3" json:"request,omitempty"`
+	Project string `protobuf:"bytes,9,opt,name=project,proto3" json:"project,omitempty"`
+	// Leaves out the records up to this one. A tail without it begins now.
+	After         *int64 `protobuf:"varint,10,opt,name=after,proto3,oneof" json:"after,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *AuditFilter) Reset() {
+	*x = AuditFilter{}
+	mi := &file_hutch_v1_audit_proto_msgTypes[0]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *AuditFilter) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*AuditFilter) ProtoMessage() {}
+
+func (x *AuditFilter) ProtoReflect() protoreflect.Message {
+	mi := &file_hutch_v1_audit_proto_msgTypes[0]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use AuditFilter.ProtoReflect.Descriptor instead.
+func (*AuditFilter) Descriptor() ([]byte, []int) {
+	return file_hutch_v1_audit_proto_rawDescGZIP(), []int{0}
+}
+
+func (x *AuditFilter) GetSince() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Since
+	}
+	return nil
+}
+
+func (x *AuditFilter) GetUntil() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Until
+	}
+	return nil
+}
+
+func (x *AuditFilter) GetActor() string {
+	if x != nil {
+		return x.Actor
+	}
+	return ""
+}
+
+func (x *AuditFilter) GetSandbox() string {
+	if x != nil {
+		return x.Sandbox
+	}
+	return ""
+}
+
+func (x *AuditFilter) GetAction() string {
+	if x != nil {
+		return x.Action
+	}
+	return ""
+}
+
+func (x *AuditFilter) GetOutcome() string {
+	if x != nil {
+		return x.Outcome
+	}
+	return ""
+}
+
+func (x *AuditFilter) GetKind() string {
+	if x != nil {
+		return x.Kind
+	}
+	return ""
+}
+
+func (x *AuditFilter) GetRequest() string {
+	if x != nil {
+		return x.Request
+	}
+	return ""
+}
+
+func (x *AuditFilter) GetProject() string {
+	if x != nil {
+		return x.Project
+	}
+	return ""
+}
+
+func (x *AuditFilter) GetAfter() int64 {
+	if x != nil && x.After != nil {
+		return *x.After
+	}
+	return 0
+}
+
+type SearchAuditRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Filter        *AuditFilter           `protobuf:"bytes,1,opt,name=filter,proto3" json:"filter,omitempty"`
+	PageSize      int32                  `protobuf:"varint,2,opt,name=page_size,json=pageSize,proto3" json:"page_size,omitempty"`
+	PageToken     string                 `protobuf:"bytes,3,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SearchAuditRequest) Reset() {
+	*x = SearchAuditRequest{}
+	mi := &file_hutch_v1_audit_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SearchAuditRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SearchAuditRequest) ProtoMessage() {}
+
+func (x *SearchAuditRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_hutch_v1_audit_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SearchAuditRequest.ProtoReflect.Descriptor instead.
+func (*SearchAuditRequest) Descriptor() ([]byte, []int) {
+	return file_hutch_v1_audit_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *SearchAuditRequest) GetFilter() *AuditFilter {
+	if x != nil {
+		return x.Filter
+	}
+	return nil
+}
+
+func (x *SearchAuditRequest) GetPageSize() int32 {
+	if x != nil {
+		return x.PageSize
+	}
+	return 0
+}
+
+func (x *SearchAuditRequest) GetPageToken() string {
+	if x != nil {
+		return x.PageToken
+	}
+	return ""
+}
+
+type AuditEntry struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// An intent or an event, or what the filter's kind asks for.
+	Record string `protobuf:"bytes,1,opt,name=record,proto3" json:"record,omitempty"`
+	// An intent's, once it has one.
+	Outcome       string `protobuf:"bytes,2,opt,name=outcome,proto3" json:"outcome,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *AuditEntry) Reset() {
+	*x = AuditEntry{}
+	mi := &file_hutch_v1_audit_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *AuditEntry) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*AuditEntry) ProtoMessage() {}
+
+func (x *AuditEntry) ProtoReflect() protoreflect.Message {
+	mi := &file_hutch_v1_audit_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use AuditEntry.ProtoReflect.Descriptor instead.
+func (*AuditEntry) Descriptor() ([]byte, []int) {
+	return file_hutch_v1_audit_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *AuditEntry) GetRecord() string {
+	if x != nil {
+		return x.Record
+	}
+	return ""
+}
+
+func (x *AuditEntry) GetOutcome() string {
+	if x != nil {
+		return x.Outcome
+	}
+	return ""
+}
+
+type SearchAuditResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Entries       []*AuditEntry          `protobuf:"bytes,1,rep,name=entries,proto3" json:"entries,omitempty"`
+	NextPageToken string                 `protobuf:"bytes,2,opt,name=next_page_token,json=nextPageToken,proto3" json:"next_page_token,omitempty"`
+	Status        *AuditStatus           `protobuf:"bytes,3,opt,name=status,proto3" json:"status,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SearchAuditResponse) Reset() {
+	*x = SearchAuditResponse{}
+	mi := &file_hutch_v1_audit_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SearchAuditResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SearchAuditResponse) ProtoMessage() {}
+
+func (x *SearchAuditResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_hutch_v1_audit_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SearchAuditResponse.ProtoReflect.Descriptor instead.
+func (*SearchAuditResponse) Descriptor() ([]byte, []int) {
+	return file_hutch_v1_audit_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *SearchAuditResponse) GetEntries() []*AuditEntry {
+	if x != nil {
+		return x.Entries
+	}
+	return nil
+}
+
+func (x *SearchAuditResponse) GetNextPageToken() string {
+	if x != nil {
+		return x.NextPageToken
+	}
+	return ""
+}
+
+func (x *SearchAuditResponse) GetStatus() *AuditStatus {
+	if x != nil {
+		return x.Status
+	}
+	return nil
+}
+
+type TailAuditRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Filter        *AuditFilter           `protobuf:"bytes,1,opt,name=filter,proto3" json:"filter,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *TailAuditRequest) Reset() {
+	*x = TailAuditRequest{}
+	mi := &file_hutch_v1_audit_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *TailAuditRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*TailAuditRequest) ProtoMessage() {}
+
+func (x *TailAuditRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_hutch_v1_audit_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use TailAuditRequest.ProtoReflect.Descriptor instead.
+func (*TailAuditRequest) Descriptor() ([]byte, []int) {
+	return file_hutch_v1_audit_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *TailAuditRequest) GetFilter() *AuditFilter {
+	if x != nil {
+		return x.Filter
+	}
+	return nil
+}
+
+type TailAuditResponse struct {
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Records []string               `protobuf:"bytes,1,rep,name=records,proto3" json:"records,omitempty"`
+	// The filter's `after` that goes on from here.
+	After         int64 `protobuf:"varint,2,opt,name=after,proto3" json:"after,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *TailAuditResponse) Reset() {
+	*x = TailAuditResponse{}
+	mi := &file_hutch_v1_audit_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *TailAuditResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*TailAuditResponse) ProtoMessage() {}
+
+func (x *TailAuditResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_hutch_v1_audit_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use TailAuditResponse.ProtoReflect.Descriptor instead.
+func (*TailAuditResponse) Descriptor() ([]byte, []int) {
+	return file_hutch_v1_audit_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *TailAuditResponse) GetRecords() []string {
+	if x != nil {
+		return x.Records
+	}
+	return nil
+}
+
+func (x *TailAuditResponse) GetAfter() int64 {
+	if x != nil {
+		return x.After
+	}
+	return 0
+}
+
+type GetAuditStatusRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetAuditStatusRequest) Reset() {
+	*x = GetAuditStatusRequest{}
+	mi := &file_hutch_v1_audit_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetAuditStatusRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetAuditStatusRequest) ProtoMessage() {}
+
+func (x *GetAuditStatusRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_hutch_v1_audit_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetAuditStatusRequest.ProtoReflect.Descriptor instead.
+func (*GetAuditStatusRequest) Descriptor() ([]byte, []int) {
+	return file_hutch_v1_audit_proto_rawDescGZIP(), []int{6}
+}
+
+type AuditStatus struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The oldest record that is kept, and the newest.
+	First         int64 `protobuf:"varint,1,opt,name=first,proto3" json:"first,omitempty"`
+	Last          int64 `protobuf:"varint,2,opt,name=last,proto3" json:"last,omitempty"`
+	RetentionDays int32 `protobuf:"varint,3,opt,name=retention_days,json=retentionDays,proto3" json:"retention_days,omitempty"`
+	// While a warning stands, the records up to prune_through go at prune_at.
+	PruneThrough int64                  `protobuf:"varint,4,opt,name=prune_through,json=pruneThrough,proto3" json:"prune_through,omitempty"`
+	PruneAt      *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=prune_at,json=pruneAt,proto3" json:"prune_at,omitempty"`
+	// Why nothing is being added to the chain, if that is so.
+	Problem       string `protobuf:"bytes,6,opt,name=problem,proto3" json:"problem,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *AuditStatus) Reset() {
+	*x = AuditStatus{}
+	mi := &file_hutch_v1_audit_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *AuditStatus) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*AuditStatus) ProtoMessage() {}
+
+func (x *AuditStatus) ProtoReflect() protoreflect.Message {
+	mi := &file_hutch_v1_audit_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use AuditStatus.ProtoReflect.Descriptor instead.
+func (*AuditStatus) Descriptor() ([]byte, []int) {
+	return file_hutch_v1_audit_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *AuditStatus) GetFirst() int64 {
+	if x != nil {
+		return x.First
+	}
+	return 0
+}
+
+func (x *AuditStatus) GetLast() int64 {
+	if x != nil {
+		return x.Last
+	}
+	return 0
+}
+
+func (x *AuditStatus) GetRetentionDays() int32 {
+	if x != nil {
+		return x.RetentionDays
+	}
+	return 0
+}
+
+func (x *AuditStatus) GetPruneThrough() int64 {
+	if x != nil {
+		return x.PruneThrough
+	}
+	return 0
+}
+
+func (x *AuditStatus) GetPruneAt() *timestamppb.Timestamp {
+	if x != nil {
+		return x.PruneAt
+	}
+	return nil
+}
+
+func (x *AuditStatus) GetProblem() string {
+	if x != nil {
+		return x.Problem
+	}
+	return ""
+}
+
+type SetAuditRetentionRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Days          int32                  `protobuf:"varint,1,opt,name=days,proto3" json:"days,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SetAuditRetentionRequest) Reset() {
+	*x = SetAuditRetentionRequest{}
+	mi := &file_hutch_v1_audit_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SetAuditRetentionRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SetAuditRetentionRequest) ProtoMessage() {}
+
+func (x *SetAuditRetentionRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_hutch_v1_audit_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SetAuditRetentionRequest.ProtoReflect.Descriptor instead.
+func (*SetAuditRetentionRequest) Descriptor() ([]byte, []int) {
+	return file_hutch_v1_audit_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *SetAuditRetentionRequest) GetDays() int32 {
+	if x != nil {
+		return x.Days
+	}
+	return 0
+}
+
+type GetAuditCheckpointRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetAuditCheckpointRequest) Reset() {
+	*x = GetAuditCheckpointRequest{}
+	mi := &file_hutch_v1_audit_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetAuditCheckpointRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetAuditCheckpointRequest) ProtoMessage() {}
+
+func (x *GetAuditCheckpointRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_hutch_v1_audit_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetAuditCheckpointRequest.ProtoReflect.Descriptor instead.
+func (*GetAuditCheckpointRequest) Descriptor() ([]byte, []int) {
+	return file_hutch_v1_audit_proto_rawDescGZIP(), []int{9}
+}
+
+type GetAuditCheckpointResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Checkpoint    string                 `protobuf:"bytes,1,opt,name=checkpoint,proto3" json:"checkpoint,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetAuditCheckpointResponse) Reset() {
+	*x = GetAuditCheckpointResponse{}
+	mi := &file_hutch_v1_audit_proto_msgTypes[10]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetAuditCheckpointResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetAuditCheckpointResponse) ProtoMessage() {}
+
+func (x *GetAuditCheckpointResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_hutch_v1_audit_proto_msgTypes[10]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetAuditCheckpointResponse.ProtoReflect.Descriptor instead.
+func (*GetAuditCheckpointResponse) Descriptor() ([]byte, []int) {
+	return file_hutch_v1_audit_proto_rawDescGZIP(), []int{10}
+}
+
+func (x *GetAuditCheckpointResponse) GetCheckpoint() string {
+	if x != nil {
+		return x.Checkpoint
+	}
+	return ""
+}
+
+type GetAuditKeyRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetAuditKeyRequest) Reset() {
+	*x = GetAuditKeyRequest{}
+	mi := &file_hutch_v1_audit_proto_msgTypes[11]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetAuditKeyRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetAuditKeyRequest) ProtoMessage() {}
+
+func (x *GetAuditKeyRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_hutch_v1_audit_proto_msgTypes[11]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetAuditKeyRequest.ProtoReflect.Descriptor instead.
+func (*GetAuditKeyRequest) Descriptor() ([]byte, []int) {
+	return file_hutch_v1_audit_proto_rawDescGZIP(), []int{11}
+}
+
+type GetAuditKeyResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The installation's Ed25519 public key, in hex.
+	Key           string `protobuf:"bytes,1,opt,name=key,proto3" json:"key,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetAuditKeyResponse) Reset() {
+	*x = GetAuditKeyResponse{}
+	mi := &file_hutch_v1_audit_proto_msgTypes[12]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetAuditKeyResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetAuditKeyResponse) ProtoMessage() {}
+
+func (x *GetAuditKeyResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_hutch_v1_audit_proto_msgTypes[12]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetAuditKeyResponse.ProtoReflect.Descriptor instead.
+func (*GetAuditKeyResponse) Descriptor() ([]byte, []int) {
+	return file_hutch_v1_audit_proto_rawDescGZIP(), []int{12}
+}
+
+func (x *GetAuditKeyResponse) GetKey() string {
+	if x != nil {
+		return x.Key
+	}
+	return ""
+}
+
+type VerifyAuditRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// One that was kept, for the chain to be compared with.
+	Checkpoint    string `protobuf:"bytes,1,opt,name=checkpoint,proto3" json:"checkpoint,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *VerifyAuditRequest) Reset() {
+	*x = VerifyAuditRequest{}
+	mi := &file_hutch_v1_audit_proto_msgTypes[13]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *VerifyAuditRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*VerifyAuditRequest) ProtoMessage() {}
+
+func (x *VerifyAuditRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_hutch_v1_audit_proto_msgTypes[13]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use VerifyAuditRequest.ProtoReflect.Descriptor instead.
+func (*VerifyAuditRequest) Descriptor() ([]byte, []int) {
+	return file_hutch_v1_audit_proto_rawDescGZIP(), []int{13}
+}
+
+func (x *VerifyAuditRequest) GetCheckpoint() string {
+	if x != nil {
+		return x.Checkpoint
+	}
+	return ""
+}
+
+type VerifyAuditResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	First         int64                  `protobuf:"varint,1,opt,name=first,proto3" json:"first,omitempty"`
+	Last          int64                  `protobuf:"varint,2,opt,name=last,proto3" json:"last,omitempty"`
+	Checkpoints   int64                  `protobuf:"varint,3,opt,name=checkpoints,proto3" json:"checkpoints,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *VerifyAuditResponse) Reset() {
+	*x = VerifyAuditResponse{}
+	mi := &file_hutch_v1_audit_proto_msgTypes[14]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *VerifyAuditResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*VerifyAuditResponse) ProtoMessage() {}
+
+func (x *VerifyAuditResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_hutch_v1_audit_proto_msgTypes[14]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use VerifyAuditResponse.ProtoReflect.Descriptor instead.
+func (*VerifyAuditResponse) Descriptor() ([]byte, []int) {
+	return file_hutch_v1_audit_proto_rawDescGZIP(), []int{14}
+}
+
+func (x *VerifyAuditResponse) GetFirst() int64 {
+	if x != nil {
+		return x.First
+	}
+	return 0
+}
+
+func (x *VerifyAuditResponse) GetLast() int64 {
+	if x != nil {
+		return x.Last
+	}
+	return 0
+}
+
+func (x *VerifyAuditResponse) GetCheckpoints() int64 {
+	if x != nil {
+		return x.Checkpoints
+	}
+	return 0
+}
+
+type GetReceiptRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	SandboxId     string                 `protobuf:"bytes,1,opt,name=sandbox_id,json=sandboxId,proto3" json:"sandbox_id,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetReceiptRequest) Reset() {
+	*x = GetReceiptRequest{}
+	mi := &file_hutch_v1_audit_proto_msgTypes[15]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetReceiptRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetReceiptRequest) ProtoMessage() {}
+
+func (x *GetReceiptRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_hutch_v1_audit_proto_msgTypes[15]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetReceiptRequest.ProtoReflect.Descriptor instead.
+func (*GetReceiptRequest) Descriptor() ([]byte, []int) {
+	return file_hutch_v1_audit_proto_rawDescGZIP(), []int{15}
+}
+
+func (x *GetReceiptRequest) GetSandboxId() string {
+	if x != nil {
+		return x.SandboxId
+	}
+	return ""
+}
+
+type GetReceiptResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Signed JSON, to be kept as it is.
+	Receipt       string `protobuf:"bytes,1,opt,name=receipt,proto3" json:"receipt,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetReceiptResponse) Reset() {
+	*x = GetReceiptResponse{}
+	mi := &file_hutch_v1_audit_proto_msgTypes[16]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetReceiptResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetReceiptResponse) ProtoMessage() {}
+
+func (x *GetReceiptResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_hutch_v1_audit_proto_msgTypes[16]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetReceiptResponse.ProtoReflect.Descriptor instead.
+func (*GetReceiptResponse) Descriptor() ([]byte, []int) {
+	return file_hutch_v1_audit_proto_rawDescGZIP(), []int{16}
+}
+
+func (x *GetReceiptResponse) GetReceipt() string {
+	if x != nil {
+		return x.Receipt
+	}
+	return ""
+}
+
 var File_hutch_v1_audit_proto protoreflect.FileDescriptor
 
 const file_hutch_v1_audit_proto_rawDesc = "" +
 	"\n" +
-	"\x14hutch/v1/audit.proto\x12\bhutch.v12\x0e\n" +
-	"\fAuditServiceB\x83\x01\n" +
+	"\x14hutch/v1/audit.proto\x12\bhutch.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\xc0\x02\n" +
+	"\vAuditFilter\x120\n" +
+	"\x05since\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\x05since\x120\n" +
+	"\x05until\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x05until\x12\x14\n" +
+	"\x05actor\x18\x03 \x01(\tR\x05actor\x12\x18\n" +
+	"\asandbox\x18\x04 \x01(\tR\asandbox\x12\x16\n" +
+	"\x06action\x18\x05 \x01(\tR\x06action\x12\x18\n" +
+	"\aoutcome\x18\x06 \x01(\tR\aoutcome\x12\x12\n" +
+	"\x04kind\x18\a \x01(\tR\x04kind\x12\x18\n" +
+	"\arequest\x18\b \x01(\tR\arequest\x12\x18\n" +
+	"\aproject\x18\t \x01(\tR\aproject\x12\x19\n" +
+	"\x05after\x18\n" +
+	" \x01(\x03H\x00R\x05after\x88\x01\x01B\b\n" +
+	"\x06_after\"\x7f\n" +
+	"\x12SearchAuditRequest\x12-\n" +
+	"\x06filter\x18\x01 \x01(\v2\x15.hutch.v1.AuditFilterR\x06filter\x12\x1b\n" +
+	"\tpage_size\x18\x02 \x01(\x05R\bpageSize\x12\x1d\n" +
+	"\n" +
+	"page_token\x18\x03 \x01(\tR\tpageToken\">\n" +
+	"\n" +
+	"AuditEntry\x12\x16\n" +
+	"\x06record\x18\x01 \x01(\tR\x06record\x12\x18\n" +
+	"\aoutcome\x18\x02 \x01(\tR\aoutcome\"\x9c\x01\n" +
+	"\x13SearchAuditResponse\x12.\n" +
+	"\aentries\x18\x01 \x03(\v2\x14.hutch.v1.AuditEntryR\aentries\x12&\n" +
+	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\x12-\n" +
+	"\x06status\x18\x03 \x01(\v2\x15.hutch.v1.AuditStatusR\x06status\"A\n" +
+	"\x10TailAuditRequest\x12-\n" +
+	"\x06filter\x18\x01 \x01(\v2\x15.hutch.v1.AuditFilterR\x06filter\"C\n" +
+	"\x11TailAuditResponse\x12\x18\n" +
+	"\arecords\x18\x01 \x03(\tR\arecords\x12\x14\n" +
+	"\x05after\x18\x02 \x01(\x03R\x05after\"\x17\n" +
+	"\x15GetAuditStatusRequest\"\xd4\x01\n" +
+	"\vAuditStatus\x12\x14\n" +
+	"\x05first\x18\x01 \x01(\x03R\x05first\x12\x12\n" +
+	"\x04last\x18\x02 \x01(\x03R\x04last\x12%\n" +
+	"\x0eretention_days\x18\x03 \x01(\x05R\rretentionDays\x12#\n" +
+	"\rprune_through\x18\x04 \x01(\x03R\fpruneThrough\x125\n" +
+	"\bprune_at\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\apruneAt\x12\x18\n" +
+	"\aproblem\x18\x06 \x01(\tR\aproblem\".\n" +
+	"\x18SetAuditRetentionRequest\x12\x12\n" +
+	"\x04days\x18\x01 \x01(\x05R\x04days\"\x1b\n" +
+	"\x19GetAuditCheckpointRequest\"<\n" +
+	"\x1aGetAuditCheckpointResponse\x12\x1e\n" +
+	"\n" +
+	"checkpoint\x18\x01 \x01(\tR\n" +
+	"checkpoint\"\x14\n" +
+	"\x12GetAuditKeyRequest\"'\n" +
+	"\x13GetAuditKeyResponse\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\"4\n" +
+	"\x12VerifyAuditRequest\x12\x1e\n" +
+	"\n" +
+	"checkpoint\x18\x01 \x01(\tR\n" +
+	"checkpoint\"a\n" +
+	"\x13VerifyAuditResponse\x12\x14\n" +
+	"\x05first\x18\x01 \x01(\x03R\x05first\x12\x12\n" +
+	"\x04last\x18\x02 \x01(\x03R\x04last\x12 \n" +
+	"\vcheckpoints\x18\x03 \x01(\x03R\vcheckpoints\"2\n" +
+	"\x11GetReceiptRequest\x12\x1d\n" +
+	"\n" +
+	"sandbox_id\x18\x01 \x01(\tR\tsandboxId\".\n" +
+	"\x12GetReceiptResponse\x12\x18\n" +
+	"\areceipt\x18\x01 \x01(\tR\areceipt2\xfe\x04\n" +
+	"\fAuditService\x12J\n" +
+	"\vSearchAudit\x12\x1c.hutch.v1.SearchAuditRequest\x1a\x1d.hutch.v1.SearchAuditResponse\x12F\n" +
+	"\tTailAudit\x12\x1a.hutch.v1.TailAuditRequest\x1a\x1b.hutch.v1.TailAuditResponse0\x01\x12H\n" +
+	"\x0eGetAuditStatus\x12\x1f.hutch.v1.GetAuditStatusRequest\x1a\x15.hutch.v1.AuditStatus\x12N\n" +
+	"\x11SetAuditRetention\x12\".hutch.v1.SetAuditRetentionRequest\x1a\x15.hutch.v1.AuditStatus\x12_\n" +
+	"\x12GetAuditCheckpoint\x12#.hutch.v1.GetAuditCheckpointRequest\x1a$.hutch.v1.GetAuditCheckpointResponse\x12J\n" +
+	"\vGetAuditKey\x12\x1c.hutch.v1.GetAuditKeyRequest\x1a\x1d.hutch.v1.GetAuditKeyResponse\x12J\n" +
+	"\vVerifyAudit\x12\x1c.hutch.v1.VerifyAuditRequest\x1a\x1d.hutch.v1.VerifyAuditResponse\x12G\n" +
+	"\n" +
+	"GetReceipt\x12\x1b.hutch.v1.GetReceiptRequest\x1a\x1c.hutch.v1.GetReceiptResponseB\x83\x01\n" +
 	"\fcom.hutch.v1B\n" +
 	"AuditProtoP\x01Z&hutch.dev/hutch/proto/hutch/v1;hutchv1\xa2\x02\x03HXX\xaa\x02\bHutch.V1\xca\x02\bHutch\\V1\xe2\x02\x14Hutch\\V1\\GPBMetadata\xea\x02\tHutch::V1b\x06proto3"
 
-var file_hutch_v1_audit_proto_goTypes = []any{}
+var (
+	file_hutch_v1_audit_proto_rawDescOnce sync.Once
+	file_hutch_v1_audit_proto_rawDescData []byte
+)
+
+func file_hutch_v1_audit_proto_rawDescGZIP() []byte {
+	file_hutch_v1_audit_proto_rawDescOnce.Do(func() {
+		file_hutch_v1_audit_proto_rawDescData = protoimpl.X.CompressGZIP(unsafe.Slice(unsafe.StringData(file_hutch_v1_audit_proto_rawDesc), len(file_hutch_v1_audit_proto_rawDesc)))
+	})
+	return file_hutch_v1_audit_proto_rawDescData
+}
+
+var file_hutch_v1_audit_proto_msgTypes = make([]protoimpl.MessageInfo, 17)
+var file_hutch_v1_audit_proto_goTypes = []any{
+	(*AuditFilter)(nil),                // 0: hutch.v1.AuditFilter
+	(*SearchAuditRequest)(nil),         // 1: hutch.v1.SearchAuditRequest
+	(*AuditEntry)(nil),                 // 2: hutch.v1.AuditEntry
+	(*SearchAuditResponse)(nil),        // 3: hutch.v1.SearchAuditResponse
+	(*TailAuditRequest)(nil),           // 4: hutch.v1.TailAuditRequest
+	(*TailAuditResponse)(nil),          // 5: hutch.v1.TailAuditResponse
+	(*GetAuditStatusRequest)(nil),      // 6: hutch.v1.GetAuditStatusRequest
+	(*AuditStatus)(nil),                // 7: hutch.v1.AuditStatus
+	(*SetAuditRetentionRequest)(nil),   // 8: hutch.v1.SetAuditRetentionRequest
+	(*GetAuditCheckpointRequest)(nil),  // 9: hutch.v1.GetAuditCheckpointRequest
+	(*GetAuditCheckpointResponse)(nil), // 10: hutch.v1.GetAuditCheckpointResponse
+	(*GetAuditKeyRequest)(nil),         // 11: hutch.v1.GetAuditKeyRequest
+	(*GetAuditKeyResponse)(nil),        // 12: hutch.v1.GetAuditKeyResponse
+	(*VerifyAuditRequest)(nil),         // 13: hutch.v1.VerifyAuditRequest
+	(*VerifyAuditResponse)(nil),        // 14: hutch.v1.VerifyAuditResponse
+	(*GetReceiptRequest)(nil),          // 15: hutch.v1.GetReceiptRequest
+	(*GetReceiptResponse)(nil),         // 16: hutch.v1.GetReceiptResponse
+	(*timestamppb.Timestamp)(nil),      // 17: google.protobuf.Timestamp
+}
 var file_hutch_v1_audit_proto_depIdxs = []int32{
-	0, // [0:0] is the sub-list for method output_type
-	0, // [0:0] is the sub-list for method input_type
-	0, // [0:0] is the sub-list for extension type_name
-	0, // [0:0] is the sub-list for extension extendee
-	0, // [0:0] is the sub-list for field type_name
+	17, // 0: hutch.v1.AuditFilter.since:type_name -> google.protobuf.Timestamp
+	17, // 1: hutch.v1.AuditFilter.until:type_name -> google.protobuf.Timestamp
+	0,  // 2: hutch.v1.SearchAuditRequest.filter:type_name -> hutch.v1.AuditFilter
+	2,  // 3: hutch.v1.SearchAuditResponse.entries:type_name -> hutch.v1.AuditEntry
+	7,  // 4: hutch.v1.SearchAuditResponse.status:type_name -> hutch.v1.AuditStatus
+	0,  // 5: hutch.v1.TailAuditRequest.filter:type_name -> hutch.v1.AuditFilter
+	17, // 6: hutch.v1.AuditStatus.prune_at:type_name -> google.protobuf.Timestamp
+	1,  // 7: hutch.v1.AuditService.SearchAudit:input_type -> hutch.v1.SearchAuditRequest
+	4,  // 8: hutch.v1.AuditService.TailAudit:input_type -> hutch.v1.TailAuditRequest
+	6,  // 9: hutch.v1.AuditService.GetAuditStatus:input_type -> hutch.v1.GetAuditStatusRequest
+	8,  // 10: hutch.v1.AuditService.SetAuditRetention:input_type -> hutch.v1.SetAuditRetentionRequest
+	9,  // 11: hutch.v1.AuditService.GetAuditCheckpoint:input_type -> hutch.v1.GetAuditCheckpointRequest
+	11, // 12: hutch.v1.AuditService.GetAuditKey:input_type -> hutch.v1.GetAuditKeyRequest
+	13, // 13: hutch.v1.AuditService.VerifyAudit:input_type -> hutch.v1.VerifyAuditRequest
+	15, // 14: hutch.v1.AuditService.GetReceipt:input_type -> hutch.v1.GetReceiptRequest
+	3,  // 15: hutch.v1.AuditService.SearchAudit:output_type -> hutch.v1.SearchAuditResponse
+	5,  // 16: hutch.v1.AuditService.TailAudit:output_type -> hutch.v1.TailAuditResponse
+	7,  // 17: hutch.v1.AuditService.GetAuditStatus:output_type -> hutch.v1.AuditStatus
+	7,  // 18: hutch.v1.AuditService.SetAuditRetention:output_type -> hutch.v1.AuditStatus
+	10, // 19: hutch.v1.AuditService.GetAuditCheckpoint:output_type -> hutch.v1.GetAuditCheckpointResponse
+	12, // 20: hutch.v1.AuditService.GetAuditKey:output_type -> hutch.v1.GetAuditKeyResponse
+	14, // 21: hutch.v1.AuditService.VerifyAudit:output_type -> hutch.v1.VerifyAuditResponse
+	16, // 22: hutch.v1.AuditService.GetReceipt:output_type -> hutch.v1.GetReceiptResponse
+	15, // [15:23] is the sub-list for method output_type
+	7,  // [7:15] is the sub-list for method input_type
+	7,  // [7:7] is the sub-list for extension type_name
+	7,  // [7:7] is the sub-list for extension extendee
+	0,  // [0:7] is the sub-list for field type_name
 }
 
 func init() { file_hutch_v1_audit_proto_init() }
@@ -43,18 +1087,20 @@ func file_hutch_v1_audit_proto_init() {
 	if File_hutch_v1_audit_proto != nil {
 		return
 	}
+	file_hutch_v1_audit_proto_msgTypes[0].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_hutch_v1_audit_proto_rawDesc), len(file_hutch_v1_audit_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   0,
+			NumMessages:   17,
 			NumExtensions: 0,
 			NumServices:   1,
 		},
 		GoTypes:           file_hutch_v1_audit_proto_goTypes,
 		DependencyIndexes: file_hutch_v1_audit_proto_depIdxs,
+		MessageInfos:      file_hutch_v1_audit_proto_msgTypes,
 	}.Build()
 	File_hutch_v1_audit_proto = out.File
 	file_hutch_v1_audit_proto_goTypes = nil

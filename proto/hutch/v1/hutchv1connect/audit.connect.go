@@ -6,8 +6,11 @@ package hutchv1connect
 
 import (
 	connect "connectrpc.com/connect"
-	_ "hutch.dev/hutch/proto/hutch/v1"
+	context "context"
+	errors "errors"
+	v1 "hutch.dev/hutch/proto/hutch/v1"
 	http "net/http"
+	strings "strings"
 )
 
 // This is a compile-time assertion to ensure that this generated file and the connect package are
@@ -22,8 +25,53 @@ const (
 	AuditServiceName = "hutch.v1.AuditService"
 )
 
+// These constants are the fully-qualified names of the RPCs defined in this package. They're
+// exposed at runtime as Spec.Procedure and as the final two segments of the HTTP route.
+//
+// Note that these are different from the fully-qualified method names used by
+// google.golang.org/protobuf/reflect/protoreflect. To convert from these constants to
+// reflection-formatted method names, remove the leading slash and convert the remaining slash to a
+// period.
+const (
+	// AuditServiceSearchAuditProcedure is the fully-qualified name of the AuditService's SearchAudit
+	// RPC.
+	AuditServiceSearchAuditProcedure = "/hutch.v1.AuditService/SearchAudit"
+	// AuditServiceTailAuditProcedure is the fully-qualified name of the AuditService's TailAudit RPC.
+	AuditServiceTailAuditProcedure = "/hutch.v1.AuditService/TailAudit"
+	// AuditServiceGetAuditStatusProcedure is the fully-qualified name of the AuditService's
+	// GetAuditStatus RPC.
+	AuditServiceGetAuditStatusProcedure = "/hutch.v1.AuditService/GetAuditStatus"
+	// AuditServiceSetAuditRetentionProcedure is the fully-qualified name of the AuditService's
+	// SetAuditRetention RPC.
+	AuditServiceSetAuditRetentionProcedure = "/hutch.v1.AuditService/SetAuditRetention"
+	// AuditServiceGetAuditCheckpointProcedure is the fully-qualified name of the AuditService's
+	// GetAuditCheckpoint RPC.
+	AuditServiceGetAuditCheckpointProcedure = "/hutch.v1.AuditService/GetAuditCheckpoint"
+	// AuditServiceGetAuditKeyProcedure is the fully-qualified name of the AuditService's GetAuditKey
+	// RPC.
+	AuditServiceGetAuditKeyProcedure = "/hutch.v1.AuditService/GetAuditKey"
+	// AuditServiceVerifyAuditProcedure is the fully-qualified name of the AuditService's VerifyAudit
+	// RPC.
+	AuditServiceVerifyAuditProcedure = "/hutch.v1.AuditService/VerifyAudit"
+	// AuditServiceGetReceiptProcedure is the fully-qualified name of the AuditService's GetReceipt RPC.
+	AuditServiceGetReceiptProcedure = "/hutch.v1.AuditService/GetReceipt"
+)
+
 // AuditServiceClient is a client for the hutch.v1.AuditService service.
 type AuditServiceClient interface {
+	// Newest first, each action's intent together with its outcome.
+	SearchAudit(context.Context, *v1.SearchAuditRequest) (*v1.SearchAuditResponse, error)
+	// Sends records as they are sealed. The first message has none, and says where the stream begins.
+	TailAudit(context.Context, *v1.TailAuditRequest) (*connect.ServerStreamForClient[v1.TailAuditResponse], error)
+	GetAuditStatus(context.Context, *v1.GetAuditStatusRequest) (*v1.AuditStatus, error)
+	SetAuditRetention(context.Context, *v1.SetAuditRetentionRequest) (*v1.AuditStatus, error)
+	// Signs the chain as it is now.
+	GetAuditCheckpoint(context.Context, *v1.GetAuditCheckpointRequest) (*v1.GetAuditCheckpointResponse, error)
+	// Any credential may ask.
+	GetAuditKey(context.Context, *v1.GetAuditKeyRequest) (*v1.GetAuditKeyResponse, error)
+	// The server checks its own chain, and fails with audit_broken. `hutch audit verify` doesn't take its word.
+	VerifyAudit(context.Context, *v1.VerifyAuditRequest) (*v1.VerifyAuditResponse, error)
+	GetReceipt(context.Context, *v1.GetReceiptRequest) (*v1.GetReceiptResponse, error)
 }
 
 // NewAuditServiceClient constructs a client for the hutch.v1.AuditService service. By default, it
@@ -34,15 +82,155 @@ type AuditServiceClient interface {
 // The URL supplied here should be the base URL for the Connect or gRPC server (for example,
 // http://api.acme.com or https://acme.com/grpc).
 func NewAuditServiceClient(httpClient connect.HTTPClient, baseURL string, opts ...connect.ClientOption) AuditServiceClient {
-	return &auditServiceClient{}
+	baseURL = strings.TrimRight(baseURL, "/")
+	auditServiceMethods := v1.File_hutch_v1_audit_proto.Services().ByName("AuditService").Methods()
+	return &auditServiceClient{
+		searchAudit: connect.NewClient[v1.SearchAuditRequest, v1.SearchAuditResponse](
+			httpClient,
+			baseURL+AuditServiceSearchAuditProcedure,
+			connect.WithSchema(auditServiceMethods.ByName("SearchAudit")),
+			connect.WithClientOptions(opts...),
+		),
+		tailAudit: connect.NewClient[v1.TailAuditRequest, v1.TailAuditResponse](
+			httpClient,
+			baseURL+AuditServiceTailAuditProcedure,
+			connect.WithSchema(auditServiceMethods.ByName("TailAudit")),
+			connect.WithClientOptions(opts...),
+		),
+		getAuditStatus: connect.NewClient[v1.GetAuditStatusRequest, v1.AuditStatus](
+			httpClient,
+			baseURL+AuditServiceGetAuditStatusProcedure,
+			connect.WithSchema(auditServiceMethods.ByName("GetAuditStatus")),
+			connect.WithClientOptions(opts...),
+		),
+		setAuditRetention: connect.NewClient[v1.SetAuditRetentionRequest, v1.AuditStatus](
+			httpClient,
+			baseURL+AuditServiceSetAuditRetentionProcedure,
+			connect.WithSchema(auditServiceMethods.ByName("SetAuditRetention")),
+			connect.WithClientOptions(opts...),
+		),
+		getAuditCheckpoint: connect.NewClient[v1.GetAuditCheckpointRequest, v1.GetAuditCheckpointResponse](
+			httpClient,
+			baseURL+AuditServiceGetAuditCheckpointProcedure,
+			connect.WithSchema(auditServiceMethods.ByName("GetAuditCheckpoint")),
+			connect.WithClientOptions(opts...),
+		),
+		getAuditKey: connect.NewClient[v1.GetAuditKeyRequest, v1.GetAuditKeyResponse](
+			httpClient,
+			baseURL+AuditServiceGetAuditKeyProcedure,
+			connect.WithSchema(auditServiceMethods.ByName("GetAuditKey")),
+			connect.WithClientOptions(opts...),
+		),
+		verifyAudit: connect.NewClient[v1.VerifyAuditRequest, v1.VerifyAuditResponse](
+			httpClient,
+			baseURL+AuditServiceVerifyAuditProcedure,
+			connect.WithSchema(auditServiceMethods.ByName("VerifyAudit")),
+			connect.WithClientOptions(opts...),
+		),
+		getReceipt: connect.NewClient[v1.GetReceiptRequest, v1.GetReceiptResponse](
+			httpClient,
+			baseURL+AuditServiceGetReceiptProcedure,
+			connect.WithSchema(auditServiceMethods.ByName("GetReceipt")),
+			connect.WithClientOptions(opts...),
+		),
+	}
 }
 
 // auditServiceClient implements AuditServiceClient.
 type auditServiceClient struct {
+	searchAudit        *connect.Client[v1.SearchAuditRequest, v1.SearchAuditResponse]
+	tailAudit          *connect.Client[v1.TailAuditRequest, v1.TailAuditResponse]
+	getAuditStatus     *connect.Client[v1.GetAuditStatusRequest, v1.AuditStatus]
+	setAuditRetention  *connect.Client[v1.SetAuditRetentionRequest, v1.AuditStatus]
+	getAuditCheckpoint *connect.Client[v1.GetAuditCheckpointRequest, v1.GetAuditCheckpointResponse]
+	getAuditKey        *connect.Client[v1.GetAuditKeyRequest, v1.GetAuditKeyResponse]
+	verifyAudit        *connect.Client[v1.VerifyAuditRequest, v1.VerifyAuditResponse]
+	getReceipt         *connect.Client[v1.GetReceiptRequest, v1.GetReceiptResponse]
+}
+
+// SearchAudit calls hutch.v1.AuditService.SearchAudit.
+func (c *auditServiceClient) SearchAudit(ctx context.Context, req *v1.SearchAuditRequest) (*v1.SearchAuditResponse, error) {
+	response, err := c.searchAudit.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
+// TailAudit calls hutch.v1.AuditService.TailAudit.
+func (c *auditServiceClient) TailAudit(ctx context.Context, req *v1.TailAuditRequest) (*connect.ServerStreamForClient[v1.TailAuditResponse], error) {
+	return c.tailAudit.CallServerStream(ctx, connect.NewRequest(req))
+}
+
+// GetAuditStatus calls hutch.v1.AuditService.GetAuditStatus.
+func (c *auditServiceClient) GetAuditStatus(ctx context.Context, req *v1.GetAuditStatusRequest) (*v1.AuditStatus, error) {
+	response, err := c.getAuditStatus.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
+// SetAuditRetention calls hutch.v1.AuditService.SetAuditRetention.
+func (c *auditServiceClient) SetAuditRetention(ctx context.Context, req *v1.SetAuditRetentionRequest) (*v1.AuditStatus, error) {
+	response, err := c.setAuditRetention.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
+// GetAuditCheckpoint calls hutch.v1.AuditService.GetAuditCheckpoint.
+func (c *auditServiceClient) GetAuditCheckpoint(ctx context.Context, req *v1.GetAuditCheckpointRequest) (*v1.GetAuditCheckpointResponse, error) {
+	response, err := c.getAuditCheckpoint.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
+// GetAuditKey calls hutch.v1.AuditService.GetAuditKey.
+func (c *auditServiceClient) GetAuditKey(ctx context.Context, req *v1.GetAuditKeyRequest) (*v1.GetAuditKeyResponse, error) {
+	response, err := c.getAuditKey.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
+// VerifyAudit calls hutch.v1.AuditService.VerifyAudit.
+func (c *auditServiceClient) VerifyAudit(ctx context.Context, req *v1.VerifyAuditRequest) (*v1.VerifyAuditResponse, error) {
+	response, err := c.verifyAudit.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
+// GetReceipt calls hutch.v1.AuditService.GetReceipt.
+func (c *auditServiceClient) GetReceipt(ctx context.Context, req *v1.GetReceiptRequest) (*v1.GetReceiptResponse, error) {
+	response, err := c.getReceipt.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
 }
 
 // AuditServiceHandler is an implementation of the hutch.v1.AuditService service.
 type AuditServiceHandler interface {
+	// Newest first, each action's intent together with its outcome.
+	SearchAudit(context.Context, *v1.SearchAuditRequest) (*v1.SearchAuditResponse, error)
+	// Sends records as they are sealed. The first message has none, and says where the stream begins.
+	TailAudit(context.Context, *v1.TailAuditRequest, *connect.ServerStream[v1.TailAuditResponse]) error
+	GetAuditStatus(context.Context, *v1.GetAuditStatusRequest) (*v1.AuditStatus, error)
+	SetAuditRetention(context.Context, *v1.SetAuditRetentionRequest) (*v1.AuditStatus, error)
+	// Signs the chain as it is now.
+	GetAuditCheckpoint(context.Context, *v1.GetAuditCheckpointRequest) (*v1.GetAuditCheckpointResponse, error)
+	// Any credential may ask.
+	GetAuditKey(context.Context, *v1.GetAuditKeyRequest) (*v1.GetAuditKeyResponse, error)
+	// The server checks its own chain, and fails with audit_broken. `hutch audit verify` doesn't take its word.
+	VerifyAudit(context.Context, *v1.VerifyAuditRequest) (*v1.VerifyAuditResponse, error)
+	GetReceipt(context.Context, *v1.GetReceiptRequest) (*v1.GetReceiptResponse, error)
 }
 
 // NewAuditServiceHandler builds an HTTP handler from the service implementation. It returns the
@@ -51,8 +239,73 @@ type AuditServiceHandler interface {
 // By default, handlers support the Connect, gRPC, and gRPC-Web protocols with the binary Protobuf
 // and JSON codecs. They also support gzip compression.
 func NewAuditServiceHandler(svc AuditServiceHandler, opts ...connect.HandlerOption) (string, http.Handler) {
+	auditServiceMethods := v1.File_hutch_v1_audit_proto.Services().ByName("AuditService").Methods()
+	auditServiceSearchAuditHandler := connect.NewUnaryHandlerSimple(
+		AuditServiceSearchAuditProcedure,
+		svc.SearchAudit,
+		connect.WithSchema(auditServiceMethods.ByName("SearchAudit")),
+		connect.WithHandlerOptions(opts...),
+	)
+	auditServiceTailAuditHandler := connect.NewServerStreamHandlerSimple(
+		AuditServiceTailAuditProcedure,
+		svc.TailAudit,
+		connect.WithSchema(auditServiceMethods.ByName("TailAudit")),
+		connect.WithHandlerOptions(opts...),
+	)
+	auditServiceGetAuditStatusHandler := connect.NewUnaryHandlerSimple(
+		AuditServiceGetAuditStatusProcedure,
+		svc.GetAuditStatus,
+		connect.WithSchema(auditServiceMethods.ByName("GetAuditStatus")),
+		connect.WithHandlerOptions(opts...),
+	)
+	auditServiceSetAuditRetentionHandler := connect.NewUnaryHandlerSimple(
+		AuditServiceSetAuditRetentionProcedure,
+		svc.SetAuditRetention,
+		connect.WithSchema(auditServiceMethods.ByName("SetAuditRetention")),
+		connect.WithHandlerOptions(opts...),
+	)
+	auditServiceGetAuditCheckpointHandler := connect.NewUnaryHandlerSimple(
+		AuditServiceGetAuditCheckpointProcedure,
+		svc.GetAuditCheckpoint,
+		connect.WithSchema(auditServiceMethods.ByName("GetAuditCheckpoint")),
+		connect.WithHandlerOptions(opts...),
+	)
+	auditServiceGetAuditKeyHandler := connect.NewUnaryHandlerSimple(
+		AuditServiceGetAuditKeyProcedure,
+		svc.GetAuditKey,
+		connect.WithSchema(auditServiceMethods.ByName("GetAuditKey")),
+		connect.WithHandlerOptions(opts...),
+	)
+	auditServiceVerifyAuditHandler := connect.NewUnaryHandlerSimple(
+		AuditServiceVerifyAuditProcedure,
+		svc.VerifyAudit,
+		connect.WithSchema(auditServiceMethods.ByName("VerifyAudit")),
+		connect.WithHandlerOptions(opts...),
+	)
+	auditServiceGetReceiptHandler := connect.NewUnaryHandlerSimple(
+		AuditServiceGetReceiptProcedure,
+		svc.GetReceipt,
+		connect.WithSchema(auditServiceMethods.ByName("GetReceipt")),
+		connect.WithHandlerOptions(opts...),
+	)
 	return "/hutch.v1.AuditService/", http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		switch r.URL.Path {
+		case AuditServiceSearchAuditProcedure:
+			auditServiceSearchAuditHandler.ServeHTTP(w, r)
+		case AuditServiceTailAuditProcedure:
+			auditServiceTailAuditHandler.ServeHTTP(w, r)
+		case AuditServiceGetAuditStatusProcedure:
+			auditServiceGetAuditStatusHandler.ServeHTTP(w, r)
+		case AuditServiceSetAuditRetentionProcedure:
+			auditServiceSetAuditRetentionHandler.ServeHTTP(w, r)
+		case AuditServiceGetAuditCheckpointProcedure:
+			auditServiceGetAuditCheckpointHandler.ServeHTTP(w, r)
+		case AuditServiceGetAuditKeyProcedure:
+			auditServiceGetAuditKeyHandler.ServeHTTP(w, r)
+		case AuditServiceVerifyAuditProcedure:
+			auditServiceVerifyAuditHandler.ServeHTTP(w, r)
+		case AuditServiceGetReceiptProcedure:
+			auditServiceGetReceiptHandler.ServeHTTP(w, r)
 		default:
 			http.NotFound(w, r)
 		}
@@ -61,3 +314,35 @@ func NewAuditServiceHandler(svc AuditServiceHandler, opts ...connect.HandlerOpti
 
 // UnimplementedAuditServiceHandler returns CodeUnimplemented from all methods.
 type UnimplementedAuditServiceHandler struct{}
+
+func (UnimplementedAuditServiceHandler) SearchAudit(context.Context, *v1.SearchAuditRequest) (*v1.SearchAuditResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("hutch.v1.AuditService.SearchAudit is not implemented"))
+}
+
+func (UnimplementedAuditServiceHandler) TailAudit(context.Context, *v1.TailAuditRequest, *connect.ServerStream[v1.TailAuditResponse]) error {
+	return connect.NewError(connect.CodeUnimplemented, errors.New("hutch.v1.AuditService.TailAudit is not implemented"))
+}
+
+func (UnimplementedAuditServiceHandler) GetAuditStatus(context.Context, *v1.GetAuditStatusRequest) (*v1.AuditStatus, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("hutch.v1.AuditService.GetAuditStatus is not implemented"))
+}
+
+func (UnimplementedAuditServiceHandler) SetAuditRetention(context.Context, *v1.SetAuditRetentionRequest) (*v1.AuditStatus, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("hutch.v1.AuditService.SetAuditRetention is not implemented"))
+}
+
+func (UnimplementedAuditServiceHandler) GetAuditCheckpoint(context.Context, *v1.GetAuditCheckpointRequest) (*v1.GetAuditCheckpointResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("hutch.v1.AuditService.GetAuditCheckpoint is not implemented"))
+}
+
+func (UnimplementedAuditServiceHandler) GetAuditKey(context.Context, *v1.GetAuditKeyRequest) (*v1.GetAuditKeyResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("hutch.v1.AuditService.GetAuditKey is not implemented"))
+}
+
+func (UnimplementedAuditServiceHandler) VerifyAudit(context.Context, *v1.VerifyAuditRequest) (*v1.VerifyAuditResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("hutch.v1.AuditService.VerifyAudit is not implemented"))
+}
+
+func (UnimplementedAuditServiceHandler) GetReceipt(context.Context, *v1.GetReceiptRequest) (*v1.GetReceiptResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("hutch.v1.AuditService.GetReceipt is not implemented"))
+}

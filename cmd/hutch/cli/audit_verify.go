@@ -1,0 +1,149 @@
+package cli
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
+	"hutch.dev/hutch/internal/audit"
+	hutch "hutch.dev/hutch/sdk/go"
+)
+
+func verifyAuditCommand() *cobra.Command {
+	var v audit.Verifier
+	var kept string
+	cmd := &cobra.Command{
+		Use: "verify [FILE]", Args: cobra.MaximumNArgs(1),
+		Short: "Check the org's chain or, without any server, an export or a receipt. FILE may be - for stdin",
+		RunE: func(cmd *cobra.Command, args []string) (err error) {
+			// Changed, so that an unset variable in a script doesn't turn a check off.
+			if cmd.Flags().Changed("key") {
+				if v.Key, err = audit.ParseKey(v.Key); err != nil {
+					return fmt.Errorf("--key: %w", err)
+				}
+			}
+			if cmd.Flags().Changed("checkpoint") {
+				if v.Kept, err = readCheckpoint(kept); err != nil {
+					return fmt.Errorf("--checkpoint %s: %w", kept, err)
+				}
+			}
+			if len(args) == 0 {
+				return asPerson(func(cmd *cobra.Command, client *hutch.Client, _ []string) error {
+					return verifyOnline(cmd.Context(), client, &v)
+				})(cmd, args)
+			}
+			file := os.Stdin
+			if args[0] != "-" {
+				if file, err = os.Open(args[0]); err != nil {
+					return err
+				}
+				defer file.Close()
+			}
+			return verifyFile(file, &v)
+		},
+	}
+	cmd.Flags().StringVar(&kept, "checkpoint", "", "a `file` with a checkpoint that you kept, which shows truncation and a rewritten chain")
+	cmd.Flags().StringVar(&v.Key, "key", "", "the public key that 'hutch audit key' printed")
+	cmd.Flags().BoolVar(&v.Partial, "partial", false, "accept an export that begins anywhere, as one made with --after does")
+	return cmd
+}
+
+// withoutBOM reads a file as Windows may have saved it.
+func withoutBOM(file io.Reader) io.Reader {
+	return transform.NewReader(file, unicode.BOMOverride(transform.Nop))
+}
+
+func readCheckpoint(path string) (*audit.Record, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	text, err := io.ReadAll(io.LimitReader(withoutBOM(file), audit.MaxLine))
+	if err != nil {
+		return nil, err
+	}
+	return audit.ParseCheckpoint(text)
+}
+
+const unpinned = "Not proven: whose key that is. Anyone can sign with a key of their own, so pass the one that you trust with --key."
+
+func verifyFile(file io.Reader, v *audit.Verifier) error {
+	in := bufio.NewReader(withoutBOM(file))
+	if start, _ := in.Peek(256); !audit.IsReceipt(start) {
+		report, err := v.Read(in)
+		if err == nil {
+			printReport(report, v, v.Pinned() != "")
+		}
+		return err
+	}
+	text, err := io.ReadAll(io.LimitReader(in, audit.MaxLine))
+	if err != nil {
+		return err
+	}
+	r, err := audit.VerifyReceipt(text, v.Pinned())
+	if err != nil {
+		return errors.New(plain(err.Error()))
+	}
+	fmt.Printf("The receipt of sandbox %s is intact. It covers the chain of org %s up to record %d, and is signed by the key %s.\n",
+		plain(r.Sandbox.ID), plain(r.OrgID), r.Chain.Seq, r.Key)
+	fmt.Println(plain(strings.Join(append([]string{r.Statement}, r.Gaps...), " ")))
+	if v.Pinned() == "" {
+		fmt.Println(unpinned)
+	}
+	return nil
+}
+
+// verifyOnline checks an export here, and so takes the server's word only for its key.
+func verifyOnline(ctx context.Context, client *hutch.Client, v *audit.Verifier) error {
+	status, err := client.AuditStatus(ctx)
+	pinned := v.Pinned() != ""
+	if err == nil && !pinned {
+		v.Key, err = client.AuditKey(ctx)
+	}
+	if err != nil {
+		return err
+	}
+	export, writer := io.Pipe()
+	defer export.Close()
+	go func() { writer.CloseWithError(client.ExportAudit(ctx, hutch.AuditFilter{}, "jsonl", writer)) }()
+	report, err := v.Read(export)
+	if err := heed(status, err); err != nil {
+		return err
+	} else if report.Signed < report.Last || report.Last < status.Last {
+		return fmt.Errorf("the chain was truncated: it does not end with a new checkpoint, but at record %d", report.Last)
+	}
+	printReport(report, v, pinned)
+	return nil
+}
+
+func printReport(r audit.Report, v *audit.Verifier, pinned bool) {
+	fmt.Printf("Records %d to %d of org %s are intact.\n", r.First, r.Last, plain(r.OrgID))
+	if r.First > 1 && v.Partial {
+		fmt.Printf("Not proven: anything about the records before %d.\n", r.First)
+	} else if r.First > 1 {
+		fmt.Printf("The records before %d were pruned, as a checkpoint says.\n", r.First)
+	}
+	if r.Signed > 0 {
+		fmt.Printf("They are signed up to record %d, by the key %s.\n", r.Signed, r.Key)
+	}
+	if r.Signed < r.Last {
+		fmt.Printf("Not proven: records %d to %d. No checkpoint signs them, so anyone could have written them. A whole export ends with one.\n", max(r.Signed+1, r.First), r.Last)
+	}
+	if r.Signed > 0 && !pinned {
+		fmt.Println(unpinned)
+	}
+	if v.Kept != nil {
+		fmt.Printf("They match the kept checkpoint, record %d.\n", v.Kept.Seq)
+	} else {
+		fmt.Println("Not proven: that no newer records were cut off, or that the key's holder did not rewrite the chain. A kept --checkpoint shows both.")
+	}
+}

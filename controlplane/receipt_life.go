@@ -1,0 +1,235 @@
+package controlplane
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"slices"
+
+	"hutch.dev/hutch/controlplane/db"
+	"hutch.dev/hutch/internal/audit"
+	"hutch.dev/hutch/internal/fault"
+	"hutch.dev/hutch/internal/limits"
+	"hutch.dev/hutch/internal/netrecord"
+	"hutch.dev/hutch/internal/policy"
+)
+
+// life sums a sandbox's records up into a receipt.
+type life struct {
+	audit.Receipt
+	created bool
+	text    int
+	listed  map[[2]string]bool
+	// processes are by their ids. calls and lendings are by the request whose outcome is awaited.
+	processes, calls map[string]*audit.Command
+	lendings         map[string][]string
+	// flows have the last word on each request of the sandbox's own.
+	flows     map[string]flowDetails
+	approvals map[string]*audit.Approval
+}
+
+func newLife(row db.Sandbox) *life {
+	l := &life{
+		listed: map[[2]string]bool{}, processes: map[string]*audit.Command{}, calls: map[string]*audit.Command{},
+		lendings: map[string][]string{}, flows: map[string]flowDetails{}, approvals: map[string]*audit.Approval{},
+	}
+	l.Receipt = audit.Receipt{
+		OrgID: row.OrgID, Statement: receiptStatement, Gaps: []string{}, Policies: []string{}, Commands: []*audit.Command{}, HostsReached: []*audit.Host{},
+		HostsNotReached: []*audit.Host{}, SecretsLent: []string{}, SecretsUsed: []*audit.SecretUse{}, Approvals: []*audit.Approval{},
+		Sandbox: audit.ReceiptSandbox{
+			ID: row.ID, Project: row.Project, Template: row.Template, Image: row.Image, TemplateDigest: row.TemplateDigest, Runtime: row.Runtime, Tier: row.Tier,
+			Parent: row.ParentID, Snapshot: row.OriginID, Delegation: row.Lineage, State: row.State, CreatedAt: row.CreatedAt.UTC(), EndReason: row.EndReason,
+		},
+	}
+	if row.EndedAt != nil {
+		l.Sandbox.EndedAt = new(row.EndedAt.UTC())
+	}
+	return l
+}
+
+func (l *life) gap(text string) {
+	if !slices.Contains(l.Gaps, text) {
+		l.Gaps = append(l.Gaps, text)
+	}
+}
+
+// room reports whether a list that has so many items can take one more, with its text.
+func (l *life) room(what string, items int, text string) bool {
+	if items >= limits.ReceiptItems || l.text+len(text) > limits.ReceiptText && text != "" {
+		l.gap("Its list of " + what + " was cut at a limit.")
+		return false
+	}
+	l.text += len(text)
+	return true
+}
+
+func (l *life) addOnce(list *[]string, what, item string) {
+	if key := [2]string{what, item}; !l.listed[key] && l.room(what, len(*list), "") {
+		l.listed[key], *list = true, append(*list, item)
+	}
+}
+
+func (l *life) add(r *audit.Record) {
+	for _, version := range r.Policies {
+		l.addOnce(&l.Policies, "policies", version)
+	}
+	switch {
+	case r.Kind == audit.Event:
+		var d struct{ Resources json.RawMessage }
+		if _ = json.Unmarshal(r.Details, &d); d.Resources != nil {
+			l.Sandbox.Resources = d.Resources
+		}
+		l.created = l.created || r.Action == "sandbox.created"
+	case r.Action == policy.Exec || r.Action == "process.attach" || policy.Catalogue[r.Action].RunsCommands && r.Action != "process.stdin":
+		l.addCommand(r)
+	case r.Action == "sandbox.create" || r.Action == "secret.lend":
+		l.addLending(r)
+	case r.Kind == audit.Intent && r.ApprovalID != "" && slices.Contains([]string{"approval.request", "approval.decide", "approval.expire"}, r.Action):
+		l.addApproval(r)
+	case r.Actor.Kind == "sandbox":
+		var d flowDetails
+		_ = json.Unmarshal(r.Details, &d)
+		if d.Actions, d.Request, d.NetworkRule = nil, "", ""; d.Protocol != "" && (r.Kind == audit.Outcome || l.flows[r.RequestID].Duration == nil) {
+			l.flows[r.RequestID] = d
+		}
+	}
+}
+
+// refusals are the errors with which a command surely did not run.
+var refusals = []fault.Code{
+	fault.PermissionDenied, fault.InvalidArgument, fault.LimitExceeded, fault.SandboxNotFound, fault.SecretForbidden, fault.ProcessConflict,
+	fault.PolicyBlocked, fault.ApprovalPending, fault.ApprovalRejected, fault.ApprovalTimedOut, fault.CommandNotFound, fault.CommandNotRun, fault.UserNotFound,
+}
+
+func (l *life) addCommand(r *audit.Record) {
+	var d struct {
+		Process, Command, User string
+		ExitCode               *int `json:"exit_code"`
+	}
+	_ = json.Unmarshal(r.Details, &d)
+	attaches := r.Action == "process.attach"
+	if r.Kind == audit.Intent {
+		c := l.processes[d.Process]
+		// A caller repeats a command's id once it is approved, or to take up its stream again, and it runs only once.
+		repeats := c != nil && c.Command == d.Command && c.Status != audit.Exited && (c.Status != audit.Refused || c.Error == string(fault.ApprovalPending))
+		if !attaches && !repeats {
+			if !l.room("commands", len(l.Commands), d.Command+d.User) {
+				return
+			}
+			c = &audit.Command{Record: r.Seq, At: r.At, Action: r.Action, Actor: r.Actor.String(), Command: d.Command, User: d.User, Status: audit.Unknown}
+			if l.Commands = append(l.Commands, c); d.Process != "" {
+				l.processes[d.Process] = c
+			}
+		}
+		if c == nil {
+			return
+		} else if l.calls[r.RequestID] = c; !attaches {
+			c.Rule, c.Approval = cmp.Or(r.Rule, c.Rule), cmp.Or(r.ApprovalID, c.Approval)
+			if c.Status == audit.Refused {
+				c.Status, c.Error = audit.Unknown, ""
+			}
+		}
+		return
+	}
+	c := l.calls[r.RequestID]
+	switch delete(l.calls, r.RequestID); {
+	case c == nil:
+	case r.Outcome == "ok" && d.ExitCode != nil:
+		c.Status, c.ExitCode, c.Error = audit.Exited, d.ExitCode, ""
+	case attaches || c.Status != audit.Unknown:
+	case r.Outcome == "ok":
+		c.Status, c.Error = audit.Started, ""
+	// The refusal of a repeat doesn't undo a call that broke off.
+	case slices.Contains(refusals, fault.Code(r.Outcome)) && c.Error == "":
+		c.Status, c.Error = audit.Refused, r.Outcome
+	default:
+		c.Error = r.Outcome
+	}
+}
+
+func (l *life) addLending(r *audit.Record) {
+	var d struct {
+		Name    string
+		Secrets []struct{ Name string }
+	}
+	if _ = json.Unmarshal(r.Details, &d); r.Kind == audit.Intent {
+		for _, s := range append(d.Secrets, struct{ Name string }{d.Name}) {
+			l.lendings[r.RequestID] = append(l.lendings[r.RequestID], s.Name)
+		}
+		return
+	}
+	for _, name := range l.lendings[r.RequestID] {
+		if name != "" && r.Outcome == "ok" {
+			l.addOnce(&l.SecretsLent, "lent secrets", name)
+		}
+	}
+	delete(l.lendings, r.RequestID)
+}
+
+func (l *life) addApproval(r *audit.Record) {
+	var d struct{ Action, Summary, Decision string }
+	_ = json.Unmarshal(r.Details, &d)
+	a := l.approvals[r.ApprovalID]
+	if a == nil {
+		if !l.room("approvals", len(l.Approvals), d.Summary) {
+			return
+		}
+		a = &audit.Approval{ID: r.ApprovalID, Action: d.Action, Summary: d.Summary, Decision: "pending"}
+		l.approvals[a.ID], l.Approvals = a, append(l.Approvals, a)
+	}
+	switch {
+	case a.DecidedAt != nil:
+	case r.Action == "approval.expire":
+		a.Decision, a.DecidedAt = "timed_out", new(r.At)
+	case r.Action == "approval.decide":
+		a.Decision, a.DecidedAt, a.DecidedBy = d.Decision, new(r.At), append(r.Actor.Delegation, r.Actor.String())[0]
+	}
+}
+
+func (l *life) finish() *audit.Receipt {
+	if !l.created {
+		l.gap("Its earliest records are not in the chain: they were pruned, or it is older than the chain.")
+	}
+	reached, missed, uses := map[string]*audit.Host{}, map[string]*audit.Host{}, map[string]*audit.SecretUse{}
+	host := func(of map[string]*audit.Host, d flowDetails) *audit.Host {
+		key := fmt.Sprintf("%s %05d", d.Host, d.Port)
+		of[key] = cmp.Or(of[key], &audit.Host{Host: d.Host, Port: d.Port})
+		return of[key]
+	}
+	for _, d := range l.flows {
+		switch {
+		case d.Verdict == netrecord.Failed:
+			host(missed, d).Failed++
+			continue
+		case !slices.Contains([]string{netrecord.Allowed, netrecord.Withheld, netrecord.Cut}, d.Verdict):
+			host(missed, d).Denied++
+			continue
+		case d.Protocol == netrecord.HTTP:
+			host(reached, d).Requests++
+		case d.Protocol != netrecord.DNS:
+			h := host(reached, d)
+			h.Connections, h.BytesSent, h.BytesReceived = h.Connections+1, h.BytesSent+d.BytesSent, h.BytesReceived+d.BytesReceived
+		}
+		for _, name := range d.Secrets {
+			key := name + " " + d.Host
+			if uses[key] = cmp.Or(uses[key], &audit.SecretUse{Name: name, Host: d.Host}); d.Verdict == netrecord.Withheld {
+				uses[key].Withheld++
+			} else {
+				uses[key].Requests++
+			}
+		}
+	}
+	listSorted(l, &l.HostsReached, "hosts reached", reached)
+	listSorted(l, &l.HostsNotReached, "hosts not reached", missed)
+	listSorted(l, &l.SecretsUsed, "secrets used", uses)
+	return &l.Receipt
+}
+
+func listSorted[T any](l *life, list *[]T, what string, items map[string]T) {
+	for _, key := range slices.Sorted(maps.Keys(items)) {
+		if l.room(what, len(*list), "") {
+			*list = append(*list, items[key])
+		}
+	}
+}

@@ -1,0 +1,60 @@
+package web
+
+import (
+	"bytes"
+	"encoding/json"
+	"maps"
+	"net/url"
+
+	"hutch.dev/hutch/internal/audit"
+	hutchv1 "hutch.dev/hutch/proto/hutch/v1"
+)
+
+// Audit is a search of the trail. List is nil if that failed.
+type Audit struct {
+	Query     url.Values
+	List      *hutchv1.SearchAuditResponse
+	NextURL   string
+	Verified  *hutchv1.VerifyAuditResponse
+	CanManage bool
+}
+
+// with returns the address of the same search, with one more parameter.
+func (a Audit) with(name, value string) string {
+	query := url.Values{}
+	maps.Copy(query, a.Query)
+	query.Del("page")
+	query.Set(name, value)
+	return "/audit?" + query.Encode()
+}
+
+func auditURL(name, value string) string { return Audit{}.with(name, value) }
+
+// auditRecord is nil for no line, and empty for a damaged one.
+func auditRecord(line string) *audit.Record {
+	if line == "" {
+		return nil
+	}
+	var r audit.Record
+	_ = json.Unmarshal([]byte(line), &r)
+	return &r
+}
+
+func indentJSON(line string) string {
+	var out bytes.Buffer
+	if json.Indent(&out, []byte(line), "", "  ") != nil {
+		return line
+	}
+	return out.String()
+}
+
+// outcomeState borrows the colours of connections' verdicts.
+func outcomeState(outcome string) string {
+	switch outcome {
+	case "":
+		return ""
+	case "ok":
+		return "allowed"
+	}
+	return "denied"
+}
