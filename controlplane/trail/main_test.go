@@ -3,13 +3,16 @@ package trail
 import (
 	"context"
 	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"hutch.dev/hutch/controlplane/keyring"
+	"hutch.dev/hutch/internal/audit"
 	"hutch.dev/hutch/internal/ids"
 	"hutch.dev/hutch/internal/postgres"
 	"hutch.dev/hutch/migrations"
@@ -80,4 +83,32 @@ func (o org) meddle(sql string) {
 	must(tx.Exec(o.t.Context(), `SET LOCAL session_replication_role = replica`))
 	must(tx.Exec(o.t.Context(), sql, o.id))
 	must(0, tx.Commit(o.t.Context()))
+}
+
+// verify returns the extent of the org's export, or what is wrong with it.
+func (o org) verify() string {
+	v := audit.Verifier{Key: o.PublicKey()}
+	must(0, o.Export(o.t.Context(), o.id, Filter{}, func(line []byte) error {
+		v.Add(line)
+		return nil
+	}))
+	r, err := v.Finish()
+	if err != nil {
+		return err.Error()
+	}
+	return fmt.Sprintf("%d to %d, signed to %d", r.First, r.Last, r.Signed)
+}
+
+func contains(t *testing.T, got any, want string) {
+	t.Helper()
+	if !strings.Contains(fmt.Sprint(got), want) {
+		t.Errorf("got %.1000q, want %q", fmt.Sprint(got), want)
+	}
+}
+
+func equal[V comparable](t *testing.T, what string, got, want V) {
+	t.Helper()
+	if got != want {
+		t.Errorf("%s: got %v, want %v", what, got, want)
+	}
 }

@@ -27,7 +27,7 @@ var (
 	bin      = flag.String("bin", "bin", "the directory of hutch and hutch-guest")
 	runtimes = flag.String("runtimes", "kernel,gvisor,firecracker", "which to measure")
 	boots    = flag.Int("boots", 10, "how many times to measure a virtual machine's boot")
-	only     = flag.String("only", "", "measure only create, egress, images or lifecycle")
+	only     = flag.String("only", "", "measure only create, egress, images, lifecycle or audit")
 	samples  = flag.Int("samples", 100, "how many times to measure each latency")
 )
 
@@ -55,8 +55,8 @@ func run(ctx context.Context) (err error) {
 	if *bin, err = filepath.Abs(*bin); err != nil {
 		return err
 	}
-	if !slices.Contains([]string{"", "create", "egress", "images", "lifecycle"}, *only) {
-		return errors.New("-only is create, egress, images or lifecycle")
+	if !slices.Contains([]string{"", "create", "egress", "images", "lifecycle", "audit"}, *only) {
+		return errors.New("-only is create, egress, images, lifecycle or audit")
 	}
 	if *samples < 1 || *boots < 1 {
 		return errors.New("-samples and -boots are at least 1")
@@ -94,6 +94,9 @@ func run(ctx context.Context) (err error) {
 		if err == nil && wanted("lifecycle") && b.runtime != box.Firecracker {
 			err = b.with(ctx, "0", b.lifecycle)
 		}
+		if err == nil && wanted("audit") && b.runtime == box.Kernel {
+			err = b.audit(ctx)
+		}
 		if err != nil {
 			return errors.Join(err, b.table.Flush())
 		}
@@ -121,7 +124,8 @@ type bench struct {
 type installation struct {
 	harness.DataDir
 	server *harness.Process
-	client *hutch.Client
+	// client has a key, and admin the operator's token.
+	client, admin *hutch.Client
 }
 
 func (b *bench) with(ctx context.Context, poolSize string, measure func(context.Context, *installation) error) (err error) {
@@ -136,6 +140,11 @@ func (b *bench) with(ctx context.Context, poolSize string, measure func(context.
 		return err
 	}
 	defer in.client.Close()
+	env := in.Env("admin.env")
+	if in.admin, err = hutch.NewClient(hutch.Config{URL: env["HUTCH_URL"], APIKey: env["HUTCH_TOKEN"]}); err != nil {
+		return err
+	}
+	defer in.admin.Close()
 	return measure(ctx, in)
 }
 

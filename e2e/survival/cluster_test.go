@@ -99,6 +99,15 @@ func TestServeKeepsItsFloorAndItsKeys(t *testing.T) {
 	_, gatewayOnly := c.serve("--only", "gateway", "--min-tier", "kernel")
 	Must(c.client(gatewayOnly, c.token).Create(t.Context(), hutch.Options{}))
 
+	const warning = "could change audit records"
+	Equal(t, "a warning to the restricted role", strings.Contains(c.replicas[0].Output(), warning), false)
+	restricted := c.env
+	c.env = []string{"HUTCH_DATABASE_URL=" + c.ownerURL}
+	asOwner, url := c.serve()
+	Contains(t, asOwner.Output(), warning)
+	Must(c.client(url, c.token).VerifyAudit(t.Context(), ""))
+	c.env = restricted
+
 	c.admin("create-keys", c.path("other.json"))
 	other := Must(Start(testhost.Bin(), c.path("other.log"), c.env, "serve", "--keys", c.path("other.json"), "--listen", "127.0.0.1:0"))
 	Contains(t, other.Await(func() bool { return false }).Error(), "not the one that this database was set up with")

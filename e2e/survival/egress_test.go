@@ -80,6 +80,10 @@ func TestANodeThatHearsNothingClosesTheNetwork(t *testing.T) {
 	OK(t, err)
 	Equal(t, "what the sandbox saw", Sh(t, sb, "until grep -q back log; do sleep .05; done; xargs <log"), "up cut refused back")
 	Contains(t, history(t, sb), "tcp a.test:7001 cut [the node has no rules from the control plane]")
+	// The node spooled that while it was cut off, and both replicas have read its spool since.
+	var cuts strings.Builder
+	OK(t, c.client(c.urls[1], c.token).ExportAudit(t.Context(), hutch.AuditFilter{Action: "egress.connect", Outcome: "cut"}, "jsonl", &cuts))
+	Equal(t, "cuts in the audit trail", strings.Count(cuts.String(), "\n"), 1)
 }
 
 func TestAGrantOpensARangeToOneOrg(t *testing.T) {

@@ -18,6 +18,7 @@ type cluster struct {
 	t                *testing.T
 	dir, nodeAddress string
 	env              []string
+	ownerURL         string
 	node             *Process
 	replicas         [2]*Process
 	urls             [2]string
@@ -72,7 +73,10 @@ func newCluster(t *testing.T) *cluster {
 	c := &cluster{t: t, dir: tempDir(t), nodeAddress: FreeAddress()}
 	database := Must(postgres.Start(t.Context(), c.path("postgres")))
 	t.Cleanup(func() { OK(t, database.Stop()) })
-	c.env = []string{"HUTCH_DATABASE_URL=" + database.URL}
+	c.ownerURL = database.URL
+	c.env = []string{"HUTCH_DATABASE_URL=" + database.AppURL, "HUTCH_DATABASE_OWNER_URL=" + database.URL}
+	c.admin("migrate")
+	c.env = c.env[:1]
 	c.admin("create-keys", c.path("keys.json"))
 	c.admin("add-node", "--keys", c.path("keys.json"), "one", c.nodeAddress, c.path("node.pem"))
 	c.startNode()

@@ -1,0 +1,62 @@
+"""The audit trail, through the SDK and in a real browser."""
+
+import subprocess
+from datetime import datetime, timedelta
+
+import pytest
+from conftest import REPO
+from console import enter
+from playwright.sync_api import expect
+
+import hutch
+from hutch import Audit, AuditFilter
+
+
+def verify(path, *flags):
+    return subprocess.run([REPO / "bin/hutch", "audit", "verify", path, *flags], env={}, check=False).returncode
+
+
+def test_the_trail_and_a_receipt(dev, sb, tmp_path):
+    audit, commands = Audit(api_key=dev.token), AuditFilter(sandbox=sb.id, action="process.exec")
+    tail = audit.tail(commands)
+    sb.exec("exit 7")
+    intent, outcome = next(tail), next(tail)
+    tail.close()
+    assert (intent.details["command"], outcome.details["exit_code"], intent.actor["type"]) == ("exit 7", 7, "agent")
+    assert list(audit.search(commands)) == [hutch.AuditEntry(intent, outcome)]
+    assert not list(audit.search(AuditFilter(sandbox=sb.id, until=datetime.now() - timedelta(minutes=10))))
+    with pytest.raises(hutch.PermissionDeniedError):
+        Audit().tail()
+
+    kept = audit.checkpoint()
+    assert kept.seq in audit.verify(kept.line)
+    assert (audit.set_retention(91).retention_days, audit.status().prune_at) == (91, None)
+    audit.export(tmp_path / "export")
+    receipt = Audit().receipt(sb.id)
+    assert [c["exit_code"] for c in receipt.content["commands"]] == [7]
+    (tmp_path / "receipt").write_text(receipt.text)
+    assert [verify(tmp_path / name, "--key", Audit().key()) for name in ("export", "receipt")] == [0, 0]
+
+
+def test_the_console(dev, page):
+    page.goto(dev.url + "/signup")
+    enter(page, "Sign up", "auditor@example.com")
+    page.get_by_label("Name").fill("agent")
+    page.get_by_role("button", name="Create key").click()
+    key = page.locator("#secret").inner_text()
+    page.get_by_role("link", name="Audit").click()
+    expect(page.get_by_role("row").filter(has_text="account.sign_up")).to_contain_text("ok")
+
+    page.get_by_label("Action").fill("volume.*")
+    page.get_by_role("button", name="Search").click()
+    expect(page.get_by_text("No record matches")).to_be_visible()
+    page.get_by_role("button", name="Follow live").click()
+    hutch.Volumes(api_key=key).create("followed")
+    expect(page.locator("#live-records tr")).to_have_count(2)
+    expect(page.locator("#live-records tr").last).to_contain_text("name=followed")
+
+    page.get_by_role("button", name="Verify the chain").click()
+    expect(page.get_by_role("status")).to_contain_text("intact and signed")
+    with page.expect_download() as download:
+        page.get_by_role("link", name="Export JSONL").click()
+    assert verify(download.value.path()) == 0
