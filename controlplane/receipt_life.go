@@ -202,8 +202,12 @@ func (l *life) finish() *audit.Receipt {
 		case d.Verdict == netrecord.Failed:
 			host(missed, d).Failed++
 			continue
-		case !slices.Contains([]string{netrecord.Allowed, netrecord.Withheld, netrecord.Cut}, d.Verdict):
+		case d.Verdict == netrecord.Denied:
 			host(missed, d).Denied++
+			continue
+		case !slices.Contains([]string{netrecord.Allowed, netrecord.Withheld, netrecord.Cut}, d.Verdict):
+			host(missed, d).Held++
+			l.gap("Some connections or requests were held for a decision, and their end is not on record: they may have gone ahead since.")
 			continue
 		case d.Protocol == netrecord.HTTP:
 			host(reached, d).Requests++

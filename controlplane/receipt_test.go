@@ -3,6 +3,7 @@ package controlplane
 import (
 	"encoding/json"
 	"fmt"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -48,8 +49,9 @@ func TestAReceiptSaysWhatItLacks(t *testing.T) {
 	for range limits.ReceiptItems + 1 {
 		l.add(&audit.Record{Kind: audit.Intent, Action: "process.exec"})
 	}
+	l.add(&audit.Record{Kind: audit.Intent, Actor: audit.Actor{Kind: "sandbox"}, Details: []byte(`{"protocol": "tcp", "verdict": "held"}`)})
 	r := l.finish()
-	if gaps := strings.Join(r.Gaps, " "); len(r.Commands) != limits.ReceiptItems || !strings.Contains(gaps, "commands was cut") || !strings.Contains(gaps, "pruned") {
+	if gaps := strings.Join(r.Gaps, " "); len(r.Commands) != limits.ReceiptItems || !regexp.MustCompile("commands was cut.*pruned.*held").MatchString(gaps) {
 		t.Errorf("%d commands, and the gaps %q", len(r.Commands), gaps)
 	}
 }

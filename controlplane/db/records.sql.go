@@ -77,10 +77,10 @@ func (q *Queries) InsertRecord(ctx context.Context, arg InsertRecordParams) erro
 
 const listFlowRecords = `-- name: ListFlowRecords :many
 SELECT r.sandbox_id, r.request_id, r.action, r.outcome FROM records r
-WHERE r.org_id = ANY ($1::text[]) AND r.actor_kind = 'sandbox' AND r.request_id IN (SELECT unnest($2::text[]))
+WHERE r.org_id = ANY ($1::text[]) AND r.actor_kind = 'sandbox' AND r.action NOT LIKE 'approval.%' AND r.request_id IN (SELECT unnest($2::text[]))
 UNION ALL
 SELECT c.sandbox_id, c.request_id, c.action, CASE c.kind WHEN 'intent' THEN c.kind ELSE c.outcome END FROM audit_chain c
-WHERE c.request_id = ANY ($2::text[]) AND c.request_id <> '' AND c.actor_id = c.sandbox_id
+WHERE c.request_id = ANY ($2::text[]) AND c.request_id <> '' AND c.actor_id = c.sandbox_id AND c.action NOT LIKE 'approval.%'
 `
 
 type ListFlowRecordsParams struct {

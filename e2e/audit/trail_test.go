@@ -136,3 +136,33 @@ func TestATailFollowsAndAddsOnlyItsOwnRecord(t *testing.T) {
 	seen = slices.DeleteFunc(seen, func(s string) bool { return strings.HasPrefix(s, "checkpoint") })
 	Equal(t, "records", seen, []string{"intent audit.tail", "intent placement.get", "outcome placement.get"})
 }
+
+func TestAReceiptHasPoliciesAndApprovals(t *testing.T) {
+	o, ctx := newOrg(t), t.Context()
+	sb := Create(t, o.agent, hutch.Options{})
+	const rules = `
+version: 1
+rules:
+  - {name: ask, action: process.exec, when: 'command.contains("ask")', tier: approval_required}
+  - {name: never, action: process.exec, when: 'command.contains("never")', tier: blocked}
+`
+	Must(o.person.ApplyPolicy(ctx, hutch.OrgLevel, rules))
+	Refused(t, Err(sb.Exec(ctx, hutch.Shell("echo never"))), "policy_blocked")
+	Must(o.person.ApplyPolicy(ctx, hutch.OrgLevel, rules+"# Again."))
+	ran := make(chan error)
+	go func() { ran <- Err(sb.Exec(ctx, hutch.Shell("echo ask"))) }()
+	var id string
+	Eventually(t, "it has asked", func() bool {
+		for approval, err := range o.person.Approvals(ctx, "pending", sb.ID) {
+			id = Must(approval, err).Id
+		}
+		return id != ""
+	})
+	Must(o.person.Approve(ctx, id, 0))
+	OK(t, <-ran)
+
+	r := Must(sb.Receipt(ctx))
+	Equal(t, "policies and commands", []any{r.Policies, len(r.Commands)}, []any{[]string{"org@1", "org@2"}, 2})
+	Contains(t, asJSON(r.Commands), `"echo never","status":"refused","error":"policy_blocked","rule":"`, `"echo ask","status":"exited","exit_code":0,"rule":"`, `"approval":"`+id)
+	Contains(t, asJSON(r.Approvals), `[{"id":"`+id+`","action":"process.exec"`, `"decision":"approve","decided_by":"person:`)
+}

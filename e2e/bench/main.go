@@ -18,6 +18,7 @@ import (
 
 	"hutch.dev/hutch/e2e/harness"
 	"hutch.dev/hutch/e2e/world"
+	"hutch.dev/hutch/internal/policy"
 	"hutch.dev/hutch/internal/testhost"
 	"hutch.dev/hutch/nodefleet/box"
 	hutch "hutch.dev/hutch/sdk/go"
@@ -120,7 +121,7 @@ type bench struct {
 	world   *world.World
 }
 
-// installation is a `hutch dev` of the benchmark's own.
+// installation is a `hutch dev` of the benchmark's own, under the coding agent's policy.
 type installation struct {
 	harness.DataDir
 	server *harness.Process
@@ -145,6 +146,9 @@ func (b *bench) with(ctx context.Context, poolSize string, measure func(context.
 		return err
 	}
 	defer in.admin.Close()
+	if _, err := in.admin.ApplyPolicy(ctx, hutch.OrgLevel, policy.Starters()["coding-agent"]); err != nil {
+		return err
+	}
 	return measure(ctx, in)
 }
 

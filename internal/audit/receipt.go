@@ -97,6 +97,7 @@ type Host struct {
 	BytesReceived int64  `json:"bytes_received,omitempty"`
 	Denied        int    `json:"denied,omitempty"`
 	Failed        int    `json:"failed,omitempty"`
+	Held          int    `json:"held,omitempty"`
 }
 
 // SecretUse counts the requests to one host that were given a secret.

@@ -21,7 +21,7 @@ import (
 
 func adminCommand() *cobra.Command {
 	return cli.Group("admin", "Set an installation up", addNodeCommand(), setNodeCommand(), listNodesCommand(),
-		grantCommand(), ungrantCommand(), listGrantsCommand(), createWrapKeyCommand(), rewrapCommand(), collectCommand(), shredCommand(),
+		grantCommand(), ungrantCommand(), listGrantsCommand(), createWrapKeyCommand(), rewrapCommand(), collectCommand(), shredCommand(), adminPolicyCommand(),
 		&cobra.Command{
 			Use: "migrate", Args: cobra.NoArgs,
 			Short: "Migrate the database as " + ownerVariable + ", and grant the role of " + databaseVariable + " what Hutch needs",

@@ -14,7 +14,7 @@ SELECT a.id FROM accounts a JOIN memberships m ON m.account_id = a.id WHERE m.or
 -- One statement sees a record exactly once, in the queue or in the chain.
 -- name: ListFlowRecords :many
 SELECT r.sandbox_id, r.request_id, r.action, r.outcome FROM records r
-WHERE r.org_id = ANY (@orgs::text[]) AND r.actor_kind = 'sandbox' AND r.request_id IN (SELECT unnest(@ids::text[]))
+WHERE r.org_id = ANY (@orgs::text[]) AND r.actor_kind = 'sandbox' AND r.action NOT LIKE 'approval.%' AND r.request_id IN (SELECT unnest(@ids::text[]))
 UNION ALL
 SELECT c.sandbox_id, c.request_id, c.action, CASE c.kind WHEN 'intent' THEN c.kind ELSE c.outcome END FROM audit_chain c
-WHERE c.request_id = ANY (@ids::text[]) AND c.request_id <> '' AND c.actor_id = c.sandbox_id;
+WHERE c.request_id = ANY (@ids::text[]) AND c.request_id <> '' AND c.actor_id = c.sandbox_id AND c.action NOT LIKE 'approval.%';
