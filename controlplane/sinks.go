@@ -119,6 +119,9 @@ func (p *Plane) UpdateSink(ctx context.Context, who Actor, req *hutchv1.UpdateSi
 	if req.Paused != nil {
 		a.inputs["paused"] = *req.Paused
 	}
+	if req.Destination != nil {
+		a.inputs["destination"] = clip(sink.Outline(req.Destination))
+	}
 	var seen db.Sink
 	var config sink.Config
 	a.prepare = func(ctx context.Context) (err error) {
@@ -132,14 +135,13 @@ func (p *Plane) UpdateSink(ctx context.Context, who Actor, req *hutchv1.UpdateSi
 		}
 		return p.admitSink(ctx, seen, config)
 	}
-	// What the request means depends on the sink's kind, so it is the outcome that has it.
+	// How much of an address may be shown depends on the sink's kind, which the intent doesn't know yet.
 	a.act = func(_ context.Context, results details) error {
 		if results["streams"] = seen.Streams; req.Destination != nil {
 			results["address"] = config.Address(seen.Kind, seen.ID)
 		}
 		return nil
 	}
-	a.inputs["new_destination"] = req.Destination != nil
 	s, err := p.changeSink(ctx, who, a, req.Name, func(keys *vault.Org, row *db.Sink) error {
 		if row.ID != seen.ID {
 			return noSink(req.Name)

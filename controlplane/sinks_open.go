@@ -90,8 +90,13 @@ func (p *Plane) admitRecipients(ctx context.Context, orgID string, to []string) 
 // recipients returns those of to who are members or, if it is empty, the members who decide on approvals.
 func (p *Plane) recipients(ctx context.Context, orgID string, to []string) (addresses []string, err error) {
 	members, err := p.queries.ListSinkMembers(ctx, orgID)
+	_, printed := p.config.Mail.Mailer.(mail.Printer)
 	for _, m := range members {
-		if slices.Contains(to, m.Email) || to == nil && slices.Contains(rolePermissions[m.Role], ApprovalsDecide) {
+		// The operator has no address before signing up, which a script on `hutch dev` never does.
+		if m.Email == "" && printed {
+			m.Email = "operator@localhost"
+		}
+		if slices.Contains(to, m.Email) || to == nil && m.Email != "" && slices.Contains(rolePermissions[m.Role], ApprovalsDecide) {
 			addresses = append(addresses, m.Email)
 		}
 	}

@@ -220,3 +220,12 @@ func (c Config) Address(kindName, id string) string {
 	}
 	return "https://" + u.Host + u.EscapedPath()
 }
+
+// Outline says as much of a destination as is no secret for any kind.
+func Outline(d *hutchv1.SinkDestination) string {
+	parts := append([]string{d.GetBucket()}, d.GetTo()...)
+	if u, err := url.Parse(trim(d.GetUrl())); err == nil {
+		parts = append(parts, u.Host)
+	}
+	return trim(strings.Join(parts, " "))
+}

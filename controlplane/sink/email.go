@@ -19,7 +19,7 @@ func (s *Sink) sendEmail(ctx context.Context, m Message) (string, error) {
 	if s.Mailer == nil {
 		return "", &Failure{why: NoMailer}
 	} else if len(s.Recipients) == 0 {
-		return "", &Failure{why: "none of its recipients is a member of the org"}
+		return "", &Failure{why: "none of its recipients is a member of the org who has signed up"}
 	}
 	d := s.digest(m)
 	var text strings.Builder

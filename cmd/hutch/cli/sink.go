@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
-	"google.golang.org/protobuf/proto"
 
 	hutch "hutch.dev/hutch/sdk/go"
 )
@@ -91,10 +90,10 @@ func replayFrom(ctx context.Context, client *hutch.Client, name, from string) (*
 }
 
 func listSinksCommand() *cobra.Command {
-	return sinkListing(&cobra.Command{Use: "ls", Aliases: []string{"list"}, Short: "List the org's sinks, and how far behind each is", Args: cobra.NoArgs},
+	return listingAs(asPerson, &cobra.Command{Use: "ls", Aliases: []string{"list"}, Short: "List the org's sinks, and how far behind each is", Args: cobra.NoArgs},
 		"NAME\tKIND\tSTREAMS\tSTATE\tCURSOR\tLAG\tMISSED\tADDRESS\tPROBLEM",
-		func(ctx context.Context, client *hutch.Client, _ []string) ([]*hutch.Sink, error) {
-			return client.Sinks(ctx)
+		func(ctx context.Context, client *hutch.Client, _ []string) iter.Seq2[*hutch.Sink, error] {
+			return yieldAll(client.Sinks(ctx))
 		},
 		func(s *hutch.Sink) []any {
 			lag := fmt.Sprint(s.Lag)
@@ -106,10 +105,10 @@ func listSinksCommand() *cobra.Command {
 }
 
 func sinkLogCommand() *cobra.Command {
-	return sinkListing(&cobra.Command{Use: "log NAME", Short: "List a sink's latest attempts, newest first", Args: cobra.ExactArgs(1)},
+	return listingAs(asPerson, &cobra.Command{Use: "log NAME", Short: "List a sink's latest attempts, newest first", Args: cobra.ExactArgs(1)},
 		"TIME\tSTATE\tCONTENT\tRECORDS\tITEMS\tTOOK\tDETAIL",
-		func(ctx context.Context, client *hutch.Client, args []string) ([]*hutch.SinkDelivery, error) {
-			return client.SinkDeliveries(ctx, args[0])
+		func(ctx context.Context, client *hutch.Client, args []string) iter.Seq2[*hutch.SinkDelivery, error] {
+			return yieldAll(client.SinkDeliveries(ctx, args[0]))
 		},
 		func(d *hutch.SinkDelivery) []any {
 			records := ""
@@ -120,23 +119,17 @@ func sinkLogCommand() *cobra.Command {
 		})
 }
 
-// sinkListing is listing with a person's credential.
-func sinkListing[T proto.Message](cmd *cobra.Command, header string, list func(context.Context, *hutch.Client, []string) ([]T, error), cells func(T) []any) *cobra.Command {
-	var items []T
-	show := listing(cmd, header, func(context.Context, *hutch.Client, []string) iter.Seq2[T, error] {
-		return func(yield func(T, error) bool) {
-			for _, item := range items {
-				if !yield(item, nil) {
-					return
-				}
+// yieldAll yields a list that came whole.
+func yieldAll[T any](items []*T, err error) iter.Seq2[*T, error] {
+	return func(yield func(*T, error) bool) {
+		if err != nil {
+			yield(nil, err)
+			return
+		}
+		for _, item := range items {
+			if !yield(item, nil) {
+				return
 			}
 		}
-	}, cells).RunE
-	cmd.RunE = asPerson(func(cmd *cobra.Command, client *hutch.Client, args []string) (err error) {
-		if items, err = list(cmd.Context(), client, args); err != nil {
-			return err
-		}
-		return show(cmd, args)
-	})
-	return cmd
+	}
 }
