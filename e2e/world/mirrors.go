@@ -66,6 +66,12 @@ func (w *World) addMirrors(mux *http.ServeMux) error {
 			http.Error(out, err.Error(), http.StatusInternalServerError)
 			return
 		}
+		// A repository whose name says so shows its refs to anyone, and wants credentials only for the push itself.
+		if r.Method == http.MethodPost && strings.Contains(r.URL.Path, "asks-late") && r.Header.Get("Authorization") == "" {
+			out.Header().Set("WWW-Authenticate", `Basic realm="late"`)
+			out.WriteHeader(http.StatusUnauthorized)
+			return
+		}
 		// CGI can't take a body of unknown length.
 		body, _ := io.ReadAll(r.Body)
 		r.Body, r.ContentLength, r.TransferEncoding = io.NopCloser(bytes.NewReader(body)), int64(len(body)), nil
