@@ -166,6 +166,8 @@ func TestAConnectionWaitsForAPerson(t *testing.T) {
 	datagram := func(host string) string {
 		return fmt.Sprintf(`set -e; exec 3<>/dev/udp/%s/%d; echo hi >&3; timeout 20 head -n1 <&3`, host, world.EchoPort)
 	}
+	Sh(t, sb.Sandbox, fmt.Sprintf("echo hi >/dev/udp/read.test/%d", world.EchoPort))
+	awaitHistory(t, sb, "udp read.test:7000 denied [a host with HTTP rules takes only HTTP]")
 
 	output := sb.start(greeting(host, world.BannerPort))
 	id, details := sb.pending()

@@ -181,7 +181,7 @@ func TestRefusalsNameTheLine(t *testing.T) {
 		"version: 1\nrule: []":           "line 2: a policy has no key \"rule\" (did you mean rules?)",
 		"version: 1\nVersion: 1":         "line 2: version is given twice",
 		"version: 1\n---\nversion: 1":    "line 2: a second document",
-		"version: 1\n\tdefault: blocked": "line 2: ",
+		"version: 1\n\tdefault: blocked": "line 2 is indented with a tab",
 		"version: 1\ndefault:":           "line 2: default is one of",
 		"version: 1\n# caf\xe9":          "line 2: it is not UTF-8",
 		"version: 1\nrules: *absent":     "line 2: unknown anchor",

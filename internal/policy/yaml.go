@@ -70,6 +70,16 @@ func decode(source string) (string, *yaml.Node, error) {
 
 var unknownAnchor = regexp.MustCompile(`^unknown anchor '(.*)' referenced`)
 
+// slips are causes that YAML's own errors don't name.
+var slips = []struct {
+	pattern *regexp.Regexp
+	what    string
+}{
+	{regexp.MustCompile("(?m)^```"), "is a Markdown fence"},
+	{regexp.MustCompile(`(?m)^ *\t`), "is indented with a tab"},
+	{regexp.MustCompile(`\x{A0}`), "has a no-break space"},
+}
+
 func syntaxError(source string, err error) error {
 	message := strings.TrimPrefix(err.Error(), "yaml: ")
 	if !strings.HasPrefix(message, "line ") {
@@ -78,6 +88,12 @@ func syntaxError(source string, err error) error {
 			before, _, _ = strings.Cut(source, "*"+m[1])
 		}
 		message = fmt.Sprintf("line %d: %s", strings.Count(before, "\n")+1, message)
+	}
+	for _, slip := range slips {
+		if at := slip.pattern.FindStringIndex(source); at != nil {
+			message = fmt.Sprintf("%.200s; line %d %s", message, strings.Count(source[:at[0]], "\n")+1, slip.what)
+			break
+		}
 	}
 	return fault.New(fault.PolicyInvalid, "%.300s", message).
 		Remedy(`Correct the YAML there. Indent with spaces, and put quotes around a value that starts with * or ! or has ": " in it.`)

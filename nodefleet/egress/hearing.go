@@ -271,7 +271,7 @@ func (f *flow) noteDecision(b *bundle, tier, rule, approvalID string) {
 }
 
 // recordedRefs bounds those of a push in its record.
-const recordedRefs = 100
+const recordedRefs = 128
 
 // describe says what a policy sees of the flow. That is worked out only if it has a record.
 func (f *flow) describe(actions func() []policy.Action) {
