@@ -16,8 +16,9 @@ func blocking(word string) string {
 
 const allowingAll = `name: all, action: "*", tier: autonomous`
 
+// Not in parallel, as the system's policy holds for the others too.
 func TestTheMostRestrictiveLevelWins(t *testing.T) {
-	o := newOrg(t)
+	o := signUp(t)
 	sb := o.sandbox()
 	OK(t, o.try(sb, ": system-word org project key"))
 	Contains(t, o.cli(rules(blocking("system-word")), "admin", "policy", "--data-dir", string(dev.DataDir), "-"), "system is at version")
