@@ -168,7 +168,7 @@ func (c *condition) notePattern(e ast.Expr) error {
 	}
 	parsed, err := syntax.Parse(string(pattern), syntax.Perl)
 	if err != nil {
-		return fmt.Errorf("%.300s", err)
+		return fmt.Errorf("%.300s", err.Error())
 	}
 	program, err := syntax.Compile(parsed.Simplify())
 	if err != nil || len(program.Inst) > limits.PatternSteps {

@@ -42,8 +42,9 @@ func (d *Door) holdBody(from io.Reader) (*heldBody, error) {
 	return h, err
 }
 
-// stream starts at zero, as the key is for this body alone.
-func (h *heldBody) stream() cipher.Stream { return cipher.NewCTR(h.block, make([]byte, aes.BlockSize)) }
+func (h *heldBody) stream() cipher.Stream {
+	return cipher.NewCTR(h.block, make([]byte, aes.BlockSize)) //nolint:gosec // The key is for this body alone.
+}
 
 // Write takes ciphertext.
 func (h *heldBody) Write(piece []byte) (_ int, err error) {
