@@ -73,7 +73,7 @@ func (s *Sink) Plan(entries []Entry, scanned int64) Batch {
 		mostBytes, itemBytes = min(mostBytes, s.RefusedSize/2), min(itemBytes, s.RefusedSize-1)
 	}
 	var all []item
-	size := 0
+	size, through := 0, int64(0)
 	for i, e := range entries {
 		items, omitted := s.items(e), false
 		for j := range items {
@@ -84,7 +84,7 @@ func (s *Sink) Plan(entries []Entry, scanned int64) Batch {
 		full := size > mostBytes || len(all)+len(items) > cmp.Or(k.batchItems, unbounded) || entries[0].Seq <= s.Reached && e.Seq > s.Reached
 		switch {
 		case i > 0 && (full || omitted):
-			return Batch{entries[i-1].Seq, s.group(all)}
+			return Batch{through, s.group(all)}
 		case omitted:
 			return Batch{e.Seq, []Message{{[]item{s.tooBig(e)}}}}
 		case full:
@@ -99,6 +99,7 @@ func (s *Sink) Plan(entries []Entry, scanned int64) Batch {
 		if all = append(all, items...); s.Kind == Webhook && all[len(all)-1].stream != Audit {
 			return Batch{e.Seq, s.group(all)}
 		}
+		through = e.Seq
 	}
 	return Batch{scanned, s.group(all)}
 }

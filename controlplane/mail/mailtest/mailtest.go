@@ -21,7 +21,10 @@ import (
 )
 
 // The one user's name and password.
-const User, Password = "hutch", "the mail server's password"
+const (
+	User     = "hutch"
+	Password = "the mail server's password"
+)
 
 // Mail is a message that has arrived.
 type Mail struct {
