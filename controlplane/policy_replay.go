@@ -216,7 +216,7 @@ func (p *Plane) readRun(ctx context.Context, who Actor, id string, run *recorded
 		var kept recorded
 		_ = json.Unmarshal(entry.Details, &kept)
 		if entry.Kind == audit.Outcome {
-			kept.Actions = run.held[entry.RequestID]
+			kept.Actions = append(kept.Actions, run.held[entry.RequestID]...)
 			delete(run.held, entry.RequestID)
 		}
 		switch kept.Verdict {

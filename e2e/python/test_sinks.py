@@ -6,8 +6,7 @@ import pytest
 from console import enter
 from playwright.sync_api import expect
 
-from hutch import HutchError
-from hutch._sinks import Sinks
+from hutch import HutchError, Sinks
 
 
 def test_the_sdk_manages_sinks(dev):
