@@ -1,5 +1,6 @@
 """The audit trail, through the SDK and in a real browser."""
 
+import re
 import subprocess
 from datetime import datetime, timedelta
 
@@ -36,6 +37,13 @@ def test_the_trail_and_a_receipt(dev, sb, tmp_path):
     assert [c["exit_code"] for c in receipt.content["commands"]] == [7]
     (tmp_path / "receipt").write_text(receipt.text)
     assert [verify(tmp_path / name, "--key", Audit().key()) for name in ("export", "receipt")] == [0, 0]
+
+
+def test_the_manuals_example(dev, tmp_path, monkeypatch, capsys):
+    monkeypatch.setenv("HUTCH_TOKEN", dev.token)
+    monkeypatch.chdir(tmp_path)
+    exec(re.search(r"```python\n(.*?)```", (REPO / "docs/audit.md").read_text(), re.DOTALL)[1], {})
+    assert capsys.readouterr().out == "exit 3 3\n"
 
 
 def test_the_console(dev, page):
