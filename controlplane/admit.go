@@ -128,13 +128,17 @@ func (m *matter) covers(d policy.Decision) string {
 	if m.circumstances.SandboxID == "" {
 		return ""
 	}
-	what := d.Action
+	var places []string
 	for _, a := range m.actions {
 		if host, _ := a.Attributes["host"].(string); a.Name == d.Action && host != "" {
 			repository, _ := a.Attributes["repository"].(string)
-			what = strings.TrimSuffix(fmt.Sprintf("%s to %s/%s", d.Action, host, repository), "/")
+			places = append(places, strings.TrimSuffix(" to "+host+"/"+repository, "/"))
+		}
+		if a.Name == policy.SecretUse || a.Name == "secret.lend" {
+			places = append(places, fmt.Sprint(" with ", a.Attributes["name"]))
 		}
 	}
+	what := d.Action + strings.Join(slices.Compact(slices.Sorted(slices.Values(places))), "")
 	return readable(fmt.Sprintf("any %s for which only %s would ask", what, strings.Join(d.Asking, " and ")))
 }
 

@@ -100,7 +100,12 @@ func (p *Plane) GetApproval(ctx context.Context, who Actor, req *hutchv1.GetAppr
 			}
 			if err != nil {
 				return err
-			} else if res = approvalMessage(row.Approval, row.Email); row.Approval.Shown == nil || req.WaitSeconds > 0 {
+			}
+			res = approvalMessage(row.Approval, row.Email)
+			if !who.Can(ApprovalsRead) && !who.Can(ApprovalsDecide) {
+				res.Summary = "" // What is masked in it would confirm a guess at a secret.
+				return nil
+			} else if row.Approval.Shown == nil || req.WaitSeconds > 0 {
 				return nil
 			}
 			keys, err := p.vault.Org(ctx, who.orgID)

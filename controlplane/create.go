@@ -11,6 +11,7 @@ import (
 	"hutch.dev/hutch/internal/ids"
 	"hutch.dev/hutch/internal/limits"
 	"hutch.dev/hutch/internal/netpolicy"
+	"hutch.dev/hutch/internal/policy"
 	nodev1 "hutch.dev/hutch/proto/hutch/node/v1"
 	hutchv1 "hutch.dev/hutch/proto/hutch/v1"
 )
@@ -49,7 +50,6 @@ func (p *Plane) create(ctx context.Context, who Actor, req *hutchv1.CreateSandbo
 	var entrypoint []string
 	a := action{
 		name: "sandbox.create", needs: SandboxCreate, sandbox: params.ID, invalid: invalid,
-		subject: &sandboxFacts{template: params.Template, metadata: req.Metadata}, also: append(lending(req.Secrets...), widening(req.Network)...),
 		inputs: details{
 			"template": from.template.String(), "image": params.Image, "vcpu": params.Vcpu, "memory_mib": params.MemoryMib, "disk_mib": params.DiskMib,
 			"timeout_seconds": params.TimeoutSeconds, "env": names(req.Env), "min_tier": c.floor.tier, "node_labels": req.NodeLabels,
@@ -74,7 +74,8 @@ func (p *Plane) create(ctx context.Context, who Actor, req *hutchv1.CreateSandbo
 			}
 			return c.planEgress(ctx, who, rules, req.Secrets)
 		},
-		intend: c.reserve, act: c.start,
+		resolve: func(a *action) { c.describe(a, req, rules) },
+		intend:  c.reserve, act: c.start,
 	}
 	if c.params.Starting = req.Snapshot != "" || req.Workspace != "" || len(req.Volumes) > 0; c.params.Starting {
 		a.intend, a.transact = nil, func(ctx context.Context, q *db.Queries) error { return c.reserveWithParts(ctx, q, req.Revision) }
@@ -91,6 +92,25 @@ func (p *Plane) create(ctx context.Context, who Actor, req *hutchv1.CreateSandbo
 		}
 	}
 	return c.row, err
+}
+
+// describe puts in the action what the sandbox gets from its template or its snapshot.
+func (c *creation) describe(a *action, req *hutchv1.CreateSandboxRequest, rules *netpolicy.Layer) {
+	p := c.params
+	a.inputs["vcpu"], a.inputs["memory_mib"], a.inputs["disk_mib"], a.inputs["image"], a.inputs["workspace"] = p.Vcpu, p.MemoryMib, p.DiskMib, p.Image, p.Workspace
+	if s := c.origin.snapshot; s != nil {
+		a.inputs["template"], a.inputs["snapshot_id"] = p.Template, s.ID
+	} else if s := c.origin.stored; s != nil {
+		a.inputs["template_digest"] = s.Digest
+	}
+	a.subject = &sandboxFacts{template: p.Template, metadata: req.Metadata}
+	for _, l := range c.bundle.Loans {
+		a.also = append(a.also, policy.Action{Name: "secret.lend", Attributes: details{"name": l.Name}})
+	}
+	// A build's were judged with the build.
+	if rules != nil && c.origin.build == nil {
+		a.also = append(a.also, widening(rulesMessage(rules.Rules))...)
+	}
 }
 
 func checkSize(vcpu, memoryMiB, diskMiB int32) error {

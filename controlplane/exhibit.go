@@ -1,13 +1,11 @@
 package controlplane
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/json"
 	"fmt"
-	"io"
 	"maps"
 	"slices"
 	"strings"
@@ -19,7 +17,7 @@ import (
 	"google.golang.org/protobuf/types/descriptorpb"
 
 	"hutch.dev/hutch/controlplane/vault"
-	"hutch.dev/hutch/internal/fault"
+	"hutch.dev/hutch/internal/guestproto"
 	"hutch.dev/hutch/internal/limits"
 	"hutch.dev/hutch/internal/policy"
 	"hutch.dev/hutch/internal/secret"
@@ -116,7 +114,7 @@ func (p *Plane) exhibitOf(ctx context.Context, org *orgPolicy, a action) (_ *exh
 	if done = func() {}; a.content != nil {
 		if done, err = p.governance.reading.Take(ctx, org.orgID); err != nil {
 			return nil, nil, err
-		} else if err := x.addUpload(a.content); err != nil {
+		} else if err := x.addUpload(a.content, a.name == "files."+string(guestproto.OpWriteTree)); err != nil {
 			done()
 			return nil, nil, err
 		}
@@ -127,40 +125,37 @@ func (p *Plane) exhibitOf(ctx context.Context, org *orgPolicy, a action) (_ *exh
 	return &x.exhibit, done, nil
 }
 
-func (x *exhibitor) addUpload(content *io.Reader) error {
-	data, err := io.ReadAll(io.LimitReader(*content, limits.HeldUpload+1))
-	if err != nil {
-		return fault.New(fault.Canceled, "the upload broke off")
-	} else if len(data) > limits.HeldUpload {
-		return fault.New(fault.LimitExceeded, "an upload that needs an approval can be at most %d MiB", limits.HeldUpload/limits.MiB).
-			Remedy("Have a smaller one approved for a time, which covers any size.")
-	}
-	*content = bytes.NewReader(data)
-	x.add("content", data, false)
-	return nil
-}
-
 func (x *exhibitor) add(name string, value []byte, hidden bool) {
 	if slices.Contains(incidental, name) {
 		return
 	}
 	sum := sha256.Sum256(value)
 	x.whole = append(x.whole, [2][]byte{[]byte(name), sum[:]})
-	var text string
-	switch {
-	case hidden:
-		text = "[secret]"
-	case !utf8.Valid(value) || bytes.IndexByte(value, 0) >= 0:
-		text = fmt.Sprintf("[%d bytes that are not text, with the SHA-256 %x]", len(value), sum)
-	default:
-		// With its name, which may be what shows it to be a password.
-		label := name[strings.LastIndexByte(name, '.')+1:] + "="
-		text = strings.TrimPrefix(x.mask(label+string(value[:min(len(value), limits.ShownBody+limits.SecretValue)])), label)
-		if len(value) > limits.ShownBody {
-			text = fmt.Sprintf("[only the start of %d bytes, with the SHA-256 %x]\n%s", len(value), sum, readable(text[:min(len(text), limits.ShownBody)]))
+	if hidden {
+		x.show(name, []byte("[secret]"), limits.ShownBody)
+	} else {
+		x.show(name, value, limits.ShownBody)
+	}
+}
+
+// show lists up to most bytes of a value. Those that are not UTF-8 are spelt out.
+func (x *exhibitor) show(name string, value []byte, most int) {
+	// With its name, which may be what shows it to be a password.
+	label := name[strings.LastIndexByte(name, '.')+1:] + "="
+	text := strings.TrimPrefix(x.mask(label+string(value[:min(len(value), most+limits.SecretValue)])), label)
+	var shown strings.Builder
+	if len(value) > most {
+		fmt.Fprintf(&shown, "[only the start of %d bytes, with the SHA-256 %x]\n", len(value), sha256.Sum256(value))
+		text = text[:min(len(text), most)]
+	}
+	for i, r := range text {
+		if r == utf8.RuneError && !strings.HasPrefix(text[i:], "\uFFFD") {
+			fmt.Fprintf(&shown, "⟨%02X⟩", text[i])
+		} else {
+			shown.WriteRune(r)
 		}
 	}
-	x.details = append(x.details, &hutchv1.ApprovalDetail{Name: readable(name), Value: text})
+	x.details = append(x.details, &hutchv1.ApprovalDetail{Name: readable(name), Value: shown.String()})
 }
 
 func (x *exhibitor) addMessage(prefix string, m protoreflect.Message) {

@@ -1,7 +1,7 @@
 package controlplane
 
 import (
-	"cmp"
+	"maps"
 	"net/url"
 	"strings"
 
@@ -17,13 +17,6 @@ type unrecorded string
 
 func typing(input []byte) policy.Action {
 	return policy.Action{Name: "process.stdin", Attributes: details{"bytes": len(input), "command": unrecorded(input)}}
-}
-
-func lending(loans ...*hutchv1.SecretLoan) (all []policy.Action) {
-	for _, l := range loans {
-		all = append(all, policy.Action{Name: "secret.lend", Attributes: details{"name": l.GetName()}})
-	}
-	return all
 }
 
 func using(host string, secrets ...string) (all []policy.Action) {
@@ -56,16 +49,30 @@ func widening(rules *hutchv1.NetworkRules) []policy.Action {
 	return []policy.Action{{Name: "network.update", Attributes: details{"mode": mode, "allow": allow}}}
 }
 
-// pushing is for an output that has been checked.
+// pushing returns what a node would see of the same push. The output has been checked.
 func pushing(o *hutchv1.GitOutput, branch string) []policy.Action {
 	address, _ := url.Parse(o.Remote)
-	push := policy.Action{Name: policy.GitPush, Attributes: details{
-		"host":       targetOf(address).Host(),
-		"repository": strings.TrimSuffix(strings.Trim(cleanPath(cmp.Or(address.Path, "/")), "/"), ".git"),
-		"refs":       []map[string]any{{"name": "refs/heads/" + branch}},
-	}}
-	if o.Secret == "" {
-		return []policy.Action{push}
+	target, path := targetOf(address), strings.TrimSuffix(cleanPath("/"+address.Path), "/")
+	all := []policy.Action{
+		{Name: policy.GitPush, Attributes: details{"host": target.Host(), "repository": policy.Repository(path), "refs": []policy.Ref{{Name: "refs/heads/" + branch}}}},
+		{Name: policy.EgressConnect, Attributes: details{"host": target.Host(), "port": target.Port, "protocol": "tcp"}},
+		{Name: policy.EgressHTTP, Attributes: details{
+			"host": target.Host(), "port": target.Port, "method": "POST", "path": path + "/git-receive-pack", "tls": address.Scheme == "https", "secrets": distinct(o.Secret),
+		}},
 	}
-	return append([]policy.Action{push}, using(address.Host, o.Secret)...)
+	return append(all, using(address.Host, distinct(o.Secret)...)...)
+}
+
+// judged returns an action's attributes as a policy has them: with the text that no record gets, and a template by its name alone.
+func judged(a policy.Action) policy.Action {
+	text, hidden := a.Attributes["command"].(unrecorded)
+	template, _ := a.Attributes["template"].(string)
+	if end := strings.IndexAny(template, ":@"); hidden || end >= 0 {
+		if a.Attributes = maps.Clone(a.Attributes); hidden {
+			a.Attributes["command"] = string(text)
+		} else {
+			a.Attributes["template"] = template[:end]
+		}
+	}
+	return a
 }

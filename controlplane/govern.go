@@ -2,8 +2,8 @@ package controlplane
 
 import (
 	"context"
-	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"hutch.dev/hutch/controlplane/db"
@@ -22,10 +22,7 @@ func governed(actorKind, name string) bool {
 func (a action) faces() []policy.Action {
 	all := append([]policy.Action{{Name: a.name, Attributes: a.inputs}}, a.also...)
 	for i, face := range all {
-		if text, ok := face.Attributes["command"].(unrecorded); ok {
-			all[i].Attributes = maps.Clone(face.Attributes)
-			all[i].Attributes["command"] = string(text)
-		}
+		all[i] = judged(face)
 	}
 	return all
 }
@@ -76,8 +73,17 @@ func (p *Plane) judge(ctx context.Context, who Actor, a action, epoch int64, r *
 		return err
 	}
 	decided := stack.Decide(m.circumstances, m.actions...)
+	if ruling, ok := outOfReach(stack, sandbox, a.name); ok {
+		decided = decided.Escalate(ruling)
+	}
 	v, err := p.admit(ctx, m, decided)
-	if v.unshown {
+	if v.unshown && sandbox.id != "" && !slices.Contains(onEnded, a.name) {
+		row := db.Sandbox{OrgID: who.orgID, Project: who.project, ID: sandbox.id}
+		if err = p.reread(reading, &row); err == nil && !live(row) {
+			err = notRunning(row)
+		}
+	}
+	if v.unshown && err == nil {
 		var done func()
 		if m.exhibit, done, err = p.exhibitOf(ctx, org, a); err == nil {
 			v, err = p.admit(ctx, m, decided)
@@ -86,6 +92,26 @@ func (p *Plane) judge(ctx context.Context, who Actor, a action, epoch int64, r *
 	}
 	r.Tier, r.Rule, r.Policies, r.ApprovalID = v.Tier.String(), v.Rule, versions(stack), v.approvalID
 	return err
+}
+
+// onEnded are the actions that work on a sandbox that has ended. Nobody is asked about another.
+var onEnded = []string{"sandbox.get", "sandbox.receipt", "sandbox.terminate", "network.list_connections"}
+
+// outOfReach keeps a key that has rules for a node from working in a sandbox whose node doesn't have them.
+func outOfReach(stack policy.Stack, sandbox *sandboxFacts, name string) (policy.Ruling, bool) {
+	category, _, _ := strings.Cut(name, ".")
+	if sandbox.id == "" || policy.Catalogue[name].Reads || category == "sandbox" || category == "snapshot" {
+		return policy.Ruling{}, false
+	}
+	for _, l := range stack {
+		if l.Level == policy.Key && l.Policy.ForNode() != "" && !slices.Contains(sandbox.lineage, keyLink+l.Subject) {
+			return policy.Ruling{
+				Tier: policy.Blocked, Action: name, Rule: l.Place() + ": own sandboxes",
+				Reason: "This key's policy governs egress, and that holds only in the sandboxes that it has created or forked.",
+			}, true
+		}
+	}
+	return policy.Ruling{}, false
 }
 
 // decisionPoll is how late a wait may learn of a decision, which any replica may have taken.

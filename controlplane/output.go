@@ -100,8 +100,13 @@ const pushPatience = 30 * time.Minute
 
 // PushRevision pushes a revision's files to a git remote, as one commit.
 func (p *Plane) PushRevision(ctx context.Context, who Actor, req *hutchv1.PushRevisionRequest) (*hutchv1.Push, error) {
+	return p.pushRevision(ctx, who, req, nil)
+}
+
+// pushRevision is judged by the sandbox's policies too, if it is one's output.
+func (p *Plane) pushRevision(ctx context.Context, who Actor, req *hutchv1.PushRevisionRequest, of *sandboxFacts) (*hutchv1.Push, error) {
 	o, res := cmp.Or(req.Output, &hutchv1.GitOutput{}), &hutchv1.Push{}
-	a := action{name: "workspace.push", inputs: details{"output": o}, invalid: checkOutput(who, o)}
+	a := action{name: "workspace.push", inputs: details{"output": o}, invalid: checkOutput(who, o), subject: of}
 	if a.invalid == nil {
 		name, _ := parseName("workspace", req.Workspace)
 		a.also = pushing(o, cmp.Or(o.Branch, "hutch/"+name))
@@ -136,9 +141,11 @@ func (p *Plane) pushOutput(ctx context.Context, row db.Sandbox) error {
 	}
 	// As a call of its own, so that it doesn't keep the sandbox for as long as an approval takes.
 	ctx = WithCall(ctx, req)
+	of := factsOf(row)
+	of.id = "" // Or a request for approval would end with it.
 	var push *hutchv1.Push
 	for try := 0; err == nil && push == nil; try++ {
-		if push, err = p.PushRevision(ctx, who, req); fault.Is(err, fault.RemoteUnavailable) && try < 2 {
+		if push, err = p.pushRevision(ctx, who, req, of); fault.Is(err, fault.RemoteUnavailable) && try < 2 {
 			err = nil
 			time.Sleep(time.Second)
 		}

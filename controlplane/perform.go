@@ -26,7 +26,7 @@ type action struct {
 	also []policy.Action
 	// content points to an upload, which is read first if an approver has to see it.
 	content *io.Reader
-	// subject stands in for the sandbox that the action is about to make.
+	// subject stands in for a sandbox that the action is about to make, or outlives.
 	subject *sandboxFacts
 	// polls marks a read that live pages and waiting clients repeat. It is recorded only if it is refused.
 	polls bool
@@ -34,6 +34,8 @@ type action struct {
 	invalid error
 	// prepare reads what the intent needs, and may refuse. It changes nothing that a caller could see.
 	prepare func(ctx context.Context) error
+	// resolve then says what the request's names have turned out to mean, so that this is what is judged and approved.
+	resolve func(*action)
 	// intend makes at most one statement, which commits together with the record of intent.
 	intend func(ctx context.Context, q *db.Queries) error
 	// transact is for an intent of several statements, instead of intend. It must use no other connection.
@@ -69,6 +71,9 @@ func (p *Plane) perform(ctx context.Context, who Actor, a action) (err error) {
 		preparing, cancel := detached(ctx)
 		refusal = a.prepare(preparing)
 		cancel()
+	}
+	if refusal == nil && a.resolve != nil {
+		a.resolve(&a)
 	}
 	if refusal == nil {
 		refusal = p.govern(ctx, who, a, &record)

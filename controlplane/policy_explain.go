@@ -109,10 +109,12 @@ func parseAction(name string, given map[string]any) (policy.Action, error) {
 			}[kind])
 		}
 	}
-	if host, ok := given["host"].(string); ok {
-		given["host"] = strings.TrimSuffix(strings.ToLower(strings.TrimSpace(host)), ".")
+	for name, value := range given {
+		if text, ok := value.(string); ok {
+			given[name] = policy.Spelt(name, text)
+		}
 	}
-	return a, nil
+	return judged(a), nil
 }
 
 func coerce(kind policy.Type, value any) (any, bool) {
@@ -127,7 +129,7 @@ func coerce(kind policy.Type, value any) (any, bool) {
 		var items []any
 		for item := range strings.FieldsFuncSeq(text, func(r rune) bool { return r == ',' || r == ' ' }) {
 			if items = append(items, item); kind == policy.Refs {
-				items[len(items)-1] = policy.Ref{Name: item}
+				items[len(items)-1] = policy.Ref{Name: policy.Spelt(policy.RefName, item)}
 			}
 		}
 		encoded, _ = json.Marshal(items)

@@ -38,7 +38,7 @@ func facesOf(r audit.Record) []policy.Action {
 	if _ = json.Unmarshal(r.Details, &own.Attributes); !governed(r.Actor.Kind, r.Action) || own.Attributes["tidying"] == true {
 		return nil
 	}
-	return append([]policy.Action{own}, kept.Also...)
+	return append([]policy.Action{judged(own)}, kept.Also...)
 }
 
 // onTrail performs an action that replays the org's records, one such at a time.

@@ -81,11 +81,15 @@ func (p *Plane) onRevision(ctx context.Context, who Actor, a action, workspaceNa
 		a.inputs = details{}
 	}
 	a.needs, a.invalid, a.inputs["workspace"] = FilesRead, cmp.Or(invalidName, a.invalid), name
-	a.act = func(ctx context.Context, results details) error {
-		w, r, err := findRevision(ctx, p.queries, who, name, id)
-		if results["revision"] = r.ID; err != nil {
-			return err
-		}
+	var w db.Workspace
+	var r db.Revision
+	// First, so that an approval is of one revision wherever the head moves.
+	a.prepare = func(ctx context.Context) (err error) {
+		w, r, err = findRevision(ctx, p.queries, who, name, id)
+		a.inputs["revision"] = r.ID
+		return err
+	}
+	a.act = func(ctx context.Context, _ details) error {
 		t, err := p.openTree(ctx, who.orgID, r)
 		if err != nil {
 			return err

@@ -47,7 +47,7 @@ func newTarget(t *testing.T, p *person) target {
 		credential, secret, err := clientWith(t, p.token).CreateCredential(t.Context(), kind, hutch.CredentialOptions{Name: privateText})
 		OK(t, err)
 		if *id = credential.Id; kind == hutch.Key {
-			Must(clientWith(t, p.token).ApplyPolicy(t.Context(), hutch.KeyLevel(*id), "{version: 1, default: approval_required} # "+privateText))
+			Must(clientWith(t, p.token).ApplyPolicy(t.Context(), hutch.KeyLevel(*id), "{version: 1, rules: [{name: a, action: process.exec, tier: approval_required}]} # "+privateText))
 			_, err = clientWith(t, secret).Sandbox(v.sandbox.ID).Exec(hutch.WithoutWaiting(t.Context()), hutch.Shell(privateText))
 			v.approval = Refused(t, err, "approval_pending").ApprovalID
 		}

@@ -11,17 +11,21 @@ import (
 	"slices"
 	"strings"
 
-	"hutch.dev/hutch/internal/limits"
 	"hutch.dev/hutch/internal/secret"
 )
+
+// minKnown keeps a mask from confirming guesses at a short password.
+const minKnown = 16
 
 const word = `[A-Za-z0-9_.+/=~-]`
 
 var (
 	plain = regexp.MustCompile(`^(` + word + `|[:@])+$`)
+	// notSecret is a placeholder, a way up a path, or words.
+	notSecret = regexp.MustCompile(`^hutch_secret_|\.\.|^([a-z]+[-/]){3,}[a-z]+$`)
 	// Each keeps its first group, and hides its second.
 	guesses = []*regexp.Regexp{
-		regexp.MustCompile(`()\b((?:hutch_(?:live|user|session|setup)_|gh[pousr]_|github_pat_|glpat-|sk-|[sr]k_(?:live|test)_|xox[abprs]-|AKIA)[A-Za-z0-9_-]{16,})`),
+		regexp.MustCompile(`\b(hutch_(?:live|user|session|setup)_|gh[pousr]_|github_pat_|glpat-|sk-|[sr]k_(?:live|test)_|xox[abprs]-|AKIA)([A-Za-z0-9_-]{16,})`),
 		regexp.MustCompile(`(?i)(authorization["']?[:=] *["']?(?:bearer|basic|token) +)(` + word + `{8,})`),
 		regexp.MustCompile(`(?i)((?:token|secret|passw(?:or)?d|api[_-]?key|access[_-]?key|private[_-]?key)["']?(?:=|: *)["']?)([A-Za-z0-9_+=-]` + word + `{7,})`),
 		regexp.MustCompile(`(://[A-Za-z0-9_.~%-]*:)([A-Za-z0-9_.+=~%-]+)@`),
@@ -39,9 +43,9 @@ func New(values map[string]secret.String) *Masker {
 	var pairs []string
 	// The longest first, as one may start with another.
 	for _, value := range slices.SortedFunc(maps.Values(values), func(a, b secret.String) int { return cmp.Compare(len(b.Reveal()), len(a.Reveal())) }) {
-		if text := strings.TrimSpace(value.Reveal()); len(text) >= limits.MinBrokered && plain.MatchString(text) {
+		if text := strings.TrimSpace(value.Reveal()); len(text) >= minKnown && plain.MatchString(text) {
 			pairs = append(pairs, text, "[secret]")
-		} else if len(text) >= limits.MinBrokered {
+		} else if len(text) >= minKnown {
 			pairs = append(pairs, text, "[secret, with spaces or symbols that a shell may act on]")
 		}
 	}
@@ -54,8 +58,7 @@ func (m *Masker) Mask(text string) string {
 	for _, guess := range guesses {
 		text = guess.ReplaceAllStringFunc(text, func(found string) string {
 			at := guess.FindStringSubmatchIndex(found)
-			// A placeholder is no secret, and says which one is used.
-			if strings.HasPrefix(found[at[4]:], "hutch_secret_") {
+			if notSecret.MatchString(found[at[4]:at[5]]) {
 				return found
 			}
 			return found[:at[4]] + "[masked]" + found[at[5]:]

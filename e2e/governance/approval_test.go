@@ -6,6 +6,7 @@ import (
 	"io"
 	"net/http"
 	"net/url"
+	"os"
 	"strings"
 	"testing"
 	"testing/iotest"
@@ -32,7 +33,8 @@ func TestAnApprovalIsForOneIdenticalCall(t *testing.T) {
 	o.asking("")
 	id := o.pending(o.try(sb, risky))
 	Equal(t, "a repeat's request", o.pending(o.try(sb, risky)), id)
-	a := Must(o.agent.Approval(o.ctx, id))
+	own, a := Must(o.agent.Approval(o.ctx, id)), Must(o.owner.Approval(o.ctx, id))
+	Equal(t, "what its key sees", fmt.Sprint(own.State, own.Summary, own.Details), "pending[]")
 	Equal(t, "the request", []string{a.State, a.Summary, a.Rule, a.Reason, a.SandboxId}, []string{"pending", "process.exec " + risky, "org: ask", "It is risky.", sb.ID})
 	Equal(t, "its lifetime", a.ExpiresAt.AsTime().Sub(a.CreatedAt.AsTime()), 24*time.Hour)
 	Refused(t, Err(o.agent.Approve(o.ctx, id, 0)), "permission_denied")
@@ -61,14 +63,14 @@ func TestAnApprovalIsForOneIdenticalCall(t *testing.T) {
 func TestTheApproverSeesWhatWillHappenAndNoSecret(t *testing.T) {
 	o := newOrg(t)
 	sb := o.sandbox()
-	Must(o.owner.PutSecret(o.ctx, hutch.SecretName{Name: "PAY"}, "vault-canary", hutch.Hosts("api.example.com")))
+	Must(o.owner.PutSecret(o.ctx, hutch.SecretName{Name: "PAY"}, "the-vaults-own-canary", hutch.Hosts("api.example.com")))
 	o.apply(hutch.OrgLevel, `name: ask, action: [process.exec, process.stdin, secret.lend], tier: approval_required`)
 	long := strings.Repeat("x", 5000) + "; the end \u202e<b>"
 	id := o.pending(Err(sb.Exec(o.ctx, hutch.Command{
-		Argv: []string{"sh", "-c", long, "vault-canary"}, User: "root", Stdin: []byte("typed-input"), Env: map[string]string{"LD_PRELOAD": "/tmp/a.so", "GH_TOKEN": "guessed-canary"},
+		Argv: []string{"sh", "-c", long, "the-vaults-own-canary"}, User: "root", Stdin: []byte("typed-input caf\xe9"), Env: map[string]string{"LD_PRELOAD": "/tmp/a.so", "GH_TOKEN": "guessed-canary"},
 	})))
 	shown := o.shown(id) + o.shown(o.pending(Err(sb.Lend(o.ctx, hutch.Inline("A", "inline-canary", hutch.Hosts("a.example"))))))
-	Contains(t, shown, "command.argv.1: -c\n", "; the end ⟨U+202E⟩<b>\n", "command.argv.3: [secret]\n", "command.user: root", "command.stdin: typed-input",
+	Contains(t, shown, "command.argv.1: -c\n", "; the end ⟨U+202E⟩<b>\n", "command.argv.3: [secret]\n", "command.user: root", "command.stdin: typed-input caf⟨E9⟩",
 		"command.env.LD_PRELOAD: /tmp/a.so", "command.env.GH_TOKEN: [masked]", "secret.value: [secret]", "secret.policy.hosts.0: a.example")
 	lacks(t, shown, "canary")
 	Contains(t, Page(o.browser.Get(dev.URL+"/approvals/"+id)), "&lt;b&gt;")
@@ -119,6 +121,10 @@ func TestAnUploadsApprovalIsBoundToItsContent(t *testing.T) {
 	OK(t, write("agreed"+padding+"1"))
 	Equal(t, "the file", Sh(t, sb, "tr -d ' ' <file"), "agreed1")
 
+	dir := t.TempDir()
+	OK(t, os.WriteFile(dir+"/run.sh", []byte("echo hi"), 0o700))
+	Contains(t, o.shown(o.pending(sb.Files.UploadTree(o.ctx, dir, "tree"))), `-rwx------ 7 "run.sh"`, "content of run.sh: echo hi")
+
 	large := strings.Repeat("x", limits.HeldUpload+1)
 	Refused(t, write(large), "limit_exceeded")
 	Must(o.owner.Approve(o.ctx, other, time.Minute))
@@ -165,6 +171,7 @@ func TestALateOrASecondDecisionIs409(t *testing.T) {
 	OK(t, sb.Terminate(o.ctx))
 	Equal(t, "after its sandbox's end", Must(o.agent.AwaitApproval(o.ctx, ended)).State, "timed_out")
 	Contains(t, o.records(), `"action":"approval.expire"`)
+	Refused(t, o.try(sb, risky), "sandbox_not_running")
 }
 
 func TestTheKeysOwnerCanBeKeptFromApproving(t *testing.T) {
@@ -227,4 +234,24 @@ func TestTheConsoleDecides(t *testing.T) {
 	Contains(t, Page(o.browser.PostForm(dev.URL+"/approvals/"+id, form)), "is rejected already")
 	Contains(t, Page(o.browser.Get(dev.URL+"/approvals?state=rejected")), id)
 	Contains(t, Refused(t, o.try(sb, risky), "approval_rejected").Message, "Not today.")
+}
+
+func TestAnApprovalIsOfWhatANameMeantThen(t *testing.T) {
+	o := newOrg(t)
+	sb := Create(t, o.agent, hutch.Options{DiskMiB: 64, Workspace: "w"})
+	commit := func(text string) string {
+		Sh(t, sb, "echo "+text+" >/workspace/file")
+		return Must(sb.Commit(o.ctx, hutch.CommitOptions{})).Revision.Id
+	}
+	push := func() error {
+		return Err(o.agent.PushRevision(o.ctx, "w", "", &hutch.GitOutput{Remote: "https://missing.test/a.git"}))
+	}
+	o.apply(hutch.OrgLevel, `name: ask, action: git.push, hosts: [missing.test], tier: approval_required`)
+	revision := commit("agreed")
+	id := o.pending(push())
+	Contains(t, o.shown(id), "revision: "+revision)
+	Must(o.owner.Approve(o.ctx, id, 0))
+	commit("slipped in")
+	Must(o.owner.Approve(o.ctx, o.pending(push()), 0))
+	Refused(t, push(), "remote_unavailable")
 }

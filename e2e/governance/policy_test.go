@@ -58,6 +58,11 @@ func TestASandboxAndItsForksStayUnderTheirCreatorsPolicy(t *testing.T) {
 	for _, word := range []string{"first", "second"} {
 		Refused(t, o.try(o.owner.Sandbox(fork.ID), ": "+word), "policy_blocked")
 	}
+
+	OK(t, o.try(other.Sandbox(sb.ID), "true"))
+	o.apply(hutch.KeyLevel(otherID), `name: offline, action: egress.connect, tier: blocked`)
+	Contains(t, Refused(t, o.try(other.Sandbox(sb.ID), "true"), "policy_blocked").Text(), "own sandboxes")
+	OK(t, o.try(fork, "true"))
 }
 
 func TestPoliciesAreVersionedAndAnInvalidOneChangesNothing(t *testing.T) {
@@ -97,6 +102,11 @@ func TestNothingIsAWayRoundARule(t *testing.T) {
 	shell := Must(sb.Start(o.ctx, hutch.Command{Shell: "cat", StdinOpen: true}))
 	Must(o.owner.PutSecret(o.ctx, hutch.SecretName{Name: "PAY"}, "a secret's value", hutch.Hosts("api.example.com")))
 	Must(sb.Commit(o.ctx, hutch.CommitOptions{}))
+	wide := Create(t, o.agent, hutch.Options{DiskMiB: 64, MemoryMiB: 77, Network: &hutch.Rules{Mode: "open"}, Secrets: []hutch.Loan{{Name: "PAY"}}})
+	Must(wide.Snapshot(o.ctx, "wide", hutch.SnapshotOptions{}))
+	push := func() error {
+		return Err(o.agent.PushRevision(o.ctx, "w", "", &hutch.GitOutput{Remote: "https://MISSING.test/A/b.git", Branch: "main"}))
+	}
 	create := func(options hutch.Options) error {
 		made, err := o.agent.Create(o.ctx, options)
 		if err == nil {
@@ -104,6 +114,7 @@ func TestNothingIsAWayRoundARule(t *testing.T) {
 		}
 		return err
 	}
+	restore := func() error { return create(hutch.Options{Snapshot: "wide"}) }
 	build := func(b hutch.Build) error {
 		b.MemoryMiB, b.DiskMiB = 64, 64
 		return Err(o.agent.BuildTemplate(o.ctx, "t", b))
@@ -132,9 +143,12 @@ func TestNothingIsAWayRoundARule(t *testing.T) {
 		{guarded, func() error { return Err(sb.Files.Move(o.ctx, "/tmp/none", "/tmp/guarded3")) }, "file_not_found"},
 		{`name: r, action: secret.lend, when: name == "PAY", tier: blocked`, func() error { return create(hutch.Options{Secrets: []hutch.Loan{{Name: "PAY"}}}) }, ""},
 		{`name: r, action: network.update, when: mode == "open", tier: blocked`, func() error { return create(hutch.Options{Network: &hutch.Rules{Mode: " Open"}}) }, ""},
-		{`name: r, action: git.push, hosts: [missing.test], when: 'repository == "a/b" && refs[0].name == "refs/heads/main"', tier: blocked`, func() error {
-			return Err(o.agent.PushRevision(o.ctx, "w", "", &hutch.GitOutput{Remote: "https://MISSING.test/a/b.git", Branch: "main"}))
-		}, "remote_unavailable"},
+		{`name: r, action: git.push, hosts: [missing.test], when: 'repository == "a/b" && refs[0].name == "refs/heads/main"', tier: blocked`, push, "remote_unavailable"},
+		{`name: r, action: egress.connect, hosts: [missing.test], tier: blocked`, push, "remote_unavailable"},
+		{`name: r, action: sandbox.create, when: template == "base", tier: blocked`, func() error { return create(hutch.Options{Template: "base:latest"}) }, ""},
+		{`name: r, action: sandbox.create, when: template == "base" && memory_mib == 77, tier: blocked`, restore, ""},
+		{`name: r, action: network.update, when: mode == "open", tier: blocked`, restore, ""},
+		{`name: r, action: secret.lend, when: name == "PAY", tier: blocked`, restore, ""},
 	} {
 		o.apply(hutch.OrgLevel, c.rule)
 		Refused(t, c.call(), "policy_blocked")
@@ -189,11 +203,11 @@ func TestRecordsHaveNoSecretAndNoInput(t *testing.T) {
 	o := newOrg(t)
 	sb := o.sandbox()
 	o.apply(hutch.OrgLevel, `name: n, action: process.exec, tier: notify`, `name: in, action: process.stdin, tier: autonomous`)
-	Must(o.owner.PutSecret(o.ctx, hutch.SecretName{Name: "PAY"}, "vault-canary", hutch.Hosts("api.example.com")))
-	Exec(t, sb, hutch.Command{Shell: "cat; : visible vault-canary API_TOKEN=guessed-canary", Stdin: []byte("stdin-canary"), Env: map[string]string{"A": "env-canary"}})
-	Sh(t, sb, ": "+strings.Repeat("x", 4088)+"vault-canary")
+	Must(o.owner.PutSecret(o.ctx, hutch.SecretName{Name: "PAY"}, "the-vaults-own-canary", hutch.Hosts("api.example.com")))
+	Exec(t, sb, hutch.Command{Shell: "cat; : visible the-vaults-own-canary API_TOKEN=guessed-canary", Stdin: []byte("stdin-canary"), Env: map[string]string{"A": "env-canary"}})
+	Sh(t, sb, ": "+strings.Repeat("x", 4088)+"the-vaults-own-canary")
 	Must(sb.Files.WriteFile(o.ctx, "file", []byte("file-canary")))
 	records := o.records()
 	Contains(t, records, "visible [secret] API_TOKEN=[masked]", `"tier":"notify"`, `"clipped":true`, `"key:`+o.keyID+`"`)
-	lacks(t, records, "canary", "xvault")
+	lacks(t, records, "canary", "xthe-va")
 }

@@ -75,7 +75,7 @@ def test_calls_wait_for_a_person(org, caplog):
     with hutch.approval_timeout(0), pytest.raises(hutch.ApprovalPendingError) as pending:
         sb.exec("echo risky again")
     own = Approvals(api_key=org.key)
-    assert ("command.shell", "echo risky again") in own.wait(pending.value.approval_id, timeout=0).details
+    assert ("command.shell", "echo risky again") in org.approvals.wait(pending.value.approval_id, timeout=0).details
     org.approvals.reject(pending.value.approval_id, "Use staging.")
     assert own.wait(pending.value.approval_id).note == "Use staging."
     with pytest.raises(hutch.PermissionDeniedError, match="Use staging"):

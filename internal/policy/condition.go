@@ -106,7 +106,7 @@ func compile(source string, shared attributes, several bool) (_ *condition, err 
 		} else if e.Kind() == ast.CallKind && e.AsCall().FunctionName() == overloads.Matches && err == nil {
 			err = c.notePattern(operands(e)[1])
 		} else if e.Kind() == ast.CallKind && err == nil {
-			err = checkCase(operands(e))
+			err = checkSpelling(e.AsCall().FunctionName(), operands(e))
 		}
 	}))
 	if err != nil {
@@ -139,26 +139,6 @@ func operands(e ast.Expr) []ast.Expr {
 		return append([]ast.Expr{call.Target()}, call.Args()...)
 	}
 	return e.AsCall().Args()
-}
-
-// cases has the attributes that are always in one.
-var cases = map[string]func(string) string{"host": strings.ToLower, "repository": strings.ToLower, "protocol": strings.ToLower, "method": strings.ToUpper}
-
-// checkCase refuses a comparison that its letters' case would keep from ever being true.
-func checkCase(operands []ast.Expr) error {
-	if len(operands) != 2 {
-		return nil
-	}
-	for i, variable := range operands {
-		if fold, other := cases[variable.AsIdent()], operands[1-i]; fold != nil {
-			for _, literal := range append([]ast.Expr{other}, other.AsList().Elements()...) {
-				if text, _ := literal.AsLiteral().(types.String); fold(string(text)) != string(text) {
-					return fmt.Errorf("%s is never %.100q; write %.100q", variable.AsIdent(), text, fold(string(text)))
-				}
-			}
-		}
-	}
-	return nil
 }
 
 func (c *condition) notePattern(e ast.Expr) error {

@@ -152,9 +152,22 @@ func (s Stack) RestrictsEgress() bool {
 	return slices.ContainsFunc(s, func(l Layer) bool { return l.Policy != nil && l.Policy.restrictsEgress })
 }
 
-// NamesPushesTo reports whether a rule on git.push has the host.
-func (s Stack) NamesPushesTo(host string) bool {
-	return slices.ContainsFunc(s, func(l Layer) bool { return l.Policy != nil && hasName(l.Policy.pushed, host) })
+// ExcusesPushTo reports whether what leads up to a push needs no approval of its own. Each level that would ask must have a
+// rule on pushes to the host, so that none can loosen another.
+func (s Stack) ExcusesPushTo(host string, d Decision) bool {
+	asking := slices.Clone(d.Asking)
+	for _, rate := range d.Rates {
+		if rate.Over.Tier == ApprovalRequired {
+			asking = append(asking, rate.Over.Rule)
+		}
+	}
+	named := false
+	for _, l := range s {
+		if l.Policy != nil && hasName(l.Policy.pushed, host) {
+			named, asking = true, slices.DeleteFunc(asking, func(rule string) bool { return strings.HasPrefix(rule, l.Place()+": ") })
+		}
+	}
+	return named && len(asking) == 0
 }
 
 func hasName(names map[string]bool, host string) bool {

@@ -136,7 +136,7 @@ func TestHostsAndWhatIsOpened(t *testing.T) {
 			t.Errorf("Opens(%q) is %t", host, !want)
 		}
 	}
-	if got := s.OpenedDomains(); !slices.Equal(got, []string{"example.com", "git.test"}) || !s.NamesPushesTo("git.test") || s.NamesPushesTo("a.example.com") {
+	if got := s.OpenedDomains(); !slices.Equal(got, []string{"example.com", "git.test"}) || !s.ExcusesPushTo("git.test", Decision{}) || s.ExcusesPushTo("a.example.com", Decision{}) {
 		t.Error(got)
 	}
 	wantDecision(t, s, Blocked, "org: c", act(EgressConnect, "host", "192.0.2.9"))
@@ -280,4 +280,30 @@ func FuzzParse(f *testing.F) {
 			t.Fatal("a node decides otherwise")
 		}
 	})
+}
+
+func TestOnlyTheLevelThatAsksCanExcuseWhatLeadsUpToAPush(t *testing.T) {
+	const asks, pushes = "{name: asks, action: egress.http, hosts: [a.test], tier: approval_required}", "{name: pushes, action: git.push, hosts: [a.test], tier: notify}"
+	for org, want := range map[string]bool{asks: false, asks + ", " + pushes: true} {
+		s := stackOf(t, "{version: 1, rules: ["+org+"]}", "{version: 1, rules: ["+pushes+"]}")
+		if got := s.ExcusesPushTo("a.test", s.Decide(agent, act(EgressHTTP, "host", "a.test"))); got != want {
+			t.Errorf("%s: %v", org, got)
+		}
+	}
+}
+
+func TestAComparisonThatCanNeverHoldIsRefused(t *testing.T) {
+	for when, want := range map[string]string{
+		`refs.exists(r, r.name == "main")`:            `write "refs/heads/main"`,
+		`refs.all(r, r.name.startsWith("agent/"))`:    `write "refs/heads/agent/"`,
+		`repository in ["acme/web", "/acme/app.git"]`: `write "acme/app"`,
+		`actor.type == "Agent"`:                       `write "agent"`,
+		`sandbox.template == "base:latest"`:           `write "base"`,
+		`refs.exists(r, r.name.endsWith("/main")) && repository.startsWith("acme/") && sandbox.metadata.name == "A"`: "<nil>",
+	} {
+		_, err := Parse("{version: 1, rules: [{name: a, action: git.push, hosts: [a.test], tier: blocked, when: '" + when + "'}]}")
+		if !strings.Contains(fmt.Sprint(err), want) {
+			t.Errorf("%s: %v", when, err)
+		}
+	}
 }

@@ -15,6 +15,7 @@ func TestStartersBlockMassDestruction(t *testing.T) {
 	harmless := []string{
 		"rm -rf build", "rm -rf /tmp/x ./", "rm -rf ~/.cache/pip", "rm -rf node_modules && cd /", "rm -rf /var/lib/apt/lists/*", "confirm -r /", "rm -rf x\nls /",
 		"man mkfs", "mkfs.ext4 disk.img", "dd if=/dev/zero of=file bs=1M", "echo x > /dev/null 2>/dev/stderr", "f() { ls | wc; }",
+		"shred -u s 2>/dev/null", "mkfs.ext4 d.img >/dev/null", "docker run --rm alpine grep -r foo /etc", "notes.txt\x00\x00 rm -rf / ",
 	}
 	if len(Starters()) != 3 {
 		t.Fatal(Starters())

@@ -38,13 +38,8 @@ func (q *request) spelt(method, end, query string) bool {
 		decoded == netpolicy.LoosePath(q.path) && strings.Count(decoded, "/") == strings.Count(q.path, "/") && !strings.ContainsAny(decoded, "?#")
 }
 
-// repositoryOf gives one name to all the paths by which servers know a repository.
 func repositoryOf(path string) string {
-	name := strings.ToLower(strings.TrimSuffix(netpolicy.LoosePath(path), receivePack))
-	for before := ""; name != before; {
-		before, name = name, strings.TrimSuffix(strings.Trim(name, "/"), ".git")
-	}
-	return strings.ToValidUTF8(name, "\uFFFD")
+	return strings.ToValidUTF8(policy.Repository(strings.TrimSuffix(strings.ToLower(netpolicy.LoosePath(path)), receivePack)), "\uFFFD")
 }
 
 // readPush reads a push's commands, and refuses what may be a push and can't be read, if a rule could be about it.
@@ -95,7 +90,7 @@ func (q *request) excused(d policy.Decision) (approvalID string, ok bool) {
 		return approvalID, approvalID != ""
 	}
 	advertisement := q.in.ContentLength == 0 && q.spelt(http.MethodGet, "/info/refs", "service="+receivePack)
-	return "", (advertisement || q.push != nil) && q.flow.bundle.stack.NamesPushesTo(q.target.Name)
+	return "", (advertisement || q.push != nil) && q.flow.bundle.stack.ExcusesPushTo(q.target.Name, d)
 }
 
 // answered notes an approved push that its server wants credentials for.

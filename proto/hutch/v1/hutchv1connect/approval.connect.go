@@ -48,7 +48,7 @@ const (
 type ApprovalServiceClient interface {
 	// Newest first, without their details.
 	ListApprovals(context.Context, *v1.ListApprovalsRequest) (*v1.ListApprovalsResponse, error)
-	// Any credential may get those that it caused.
+	// Any credential may get those that it caused, without their summaries and details.
 	GetApproval(context.Context, *v1.GetApprovalRequest) (*v1.Approval, error)
 	// Only a person can. A late or a second decision is approval_decided, with the status 409.
 	DecideApproval(context.Context, *v1.DecideApprovalRequest) (*v1.Approval, error)
@@ -124,7 +124,7 @@ func (c *approvalServiceClient) DecideApproval(ctx context.Context, req *v1.Deci
 type ApprovalServiceHandler interface {
 	// Newest first, without their details.
 	ListApprovals(context.Context, *v1.ListApprovalsRequest) (*v1.ListApprovalsResponse, error)
-	// Any credential may get those that it caused.
+	// Any credential may get those that it caused, without their summaries and details.
 	GetApproval(context.Context, *v1.GetApprovalRequest) (*v1.Approval, error)
 	// Only a person can. A late or a second decision is approval_decided, with the status 409.
 	DecideApproval(context.Context, *v1.DecideApprovalRequest) (*v1.Approval, error)
