@@ -104,7 +104,11 @@ func flowRecords(r netrecord.Record, of db.ListFreshFlowsRow, name string, main 
 	if outcome.At, outcome.Outcome = notLater(r.EndedAt), r.Verdict; r.Verdict == netrecord.Allowed {
 		outcome.Outcome = "ok"
 	}
-	flow.Actions, flow.BytesSent, flow.BytesReceived, flow.Duration = nil, r.BytesSent, r.BytesReceived, new(r.EndedAt.Sub(r.StartedAt).Microseconds())
+	// A connection learns only later that some of its requests left no record, which a suggestion must allow for.
+	if !slices.ContainsFunc(flow.Actions, func(a policy.Action) bool { return a.Attributes[policy.Unrecorded] == true }) {
+		flow.Actions = nil
+	}
+	flow.BytesSent, flow.BytesReceived, flow.Duration = r.BytesSent, r.BytesReceived, new(r.EndedAt.Sub(r.StartedAt).Microseconds())
 	outcome.Details, _ = json.Marshal(flow)
 	return []db.InsertRecordParams{intent, outcome}
 }

@@ -21,7 +21,7 @@ import (
 )
 
 // Verdicts are all that a connection can have.
-var Verdicts = []string{netrecord.Allowed, netrecord.Denied, netrecord.Failed, netrecord.Cut, netrecord.Withheld}
+var Verdicts = []string{netrecord.Allowed, netrecord.Denied, netrecord.Failed, netrecord.Cut, netrecord.Withheld, netrecord.Held}
 
 // drainTime bounds one drain of a spool that is being filled.
 const drainTime = 2 * time.Second

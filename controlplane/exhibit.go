@@ -96,7 +96,7 @@ type exhibitor struct {
 
 // exhibitOf reads an action's upload too, and leaves a copy in its place. That counts toward the org's until done is called.
 func (p *Plane) exhibitOf(ctx context.Context, org *orgPolicy, a action) (_ *exhibit, done func(), err error) {
-	masker, err := p.masker(ctx, org)
+	masker, err := p.maskerIn(ctx, org, a.sandbox)
 	if err != nil {
 		return nil, nil, err
 	}

@@ -106,7 +106,12 @@ func (p *Plane) PushRevision(ctx context.Context, who Actor, req *hutchv1.PushRe
 // pushRevision is judged by the sandbox's policies too, if it is one's output.
 func (p *Plane) pushRevision(ctx context.Context, who Actor, req *hutchv1.PushRevisionRequest, of *sandboxFacts) (*hutchv1.Push, error) {
 	o, res := cmp.Or(req.Output, &hutchv1.GitOutput{}), &hutchv1.Push{}
-	a := action{name: "workspace.push", inputs: details{"output": o}, invalid: checkOutput(who, o), subject: of}
+	a := action{name: "workspace.push", inputs: details{"output": o}, invalid: checkOutput(who, o)}
+	if of != nil {
+		// Without its id, or a request for approval would end with it.
+		a.sandbox, a.subject = of.id, new(*of)
+		a.subject.id = ""
+	}
 	if a.invalid == nil {
 		name, _ := parseName("workspace", req.Workspace)
 		a.also = pushing(o, cmp.Or(o.Branch, "hutch/"+name))
@@ -141,11 +146,9 @@ func (p *Plane) pushOutput(ctx context.Context, row db.Sandbox) error {
 	}
 	// As a call of its own, so that it doesn't keep the sandbox for as long as an approval takes.
 	ctx = WithCall(ctx, req)
-	of := factsOf(row)
-	of.id = "" // Or a request for approval would end with it.
 	var push *hutchv1.Push
 	for try := 0; err == nil && push == nil; try++ {
-		if push, err = p.pushRevision(ctx, who, req, of); fault.Is(err, fault.RemoteUnavailable) && try < 2 {
+		if push, err = p.pushRevision(ctx, who, req, factsOf(row)); fault.Is(err, fault.RemoteUnavailable) && try < 2 {
 			err = nil
 			time.Sleep(time.Second)
 		}

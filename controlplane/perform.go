@@ -2,6 +2,7 @@ package controlplane
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"io"
 	"time"
@@ -93,6 +94,16 @@ func (p *Plane) perform(ctx context.Context, who Actor, a action) (err error) {
 	}
 	if err := store.ensureRecorded(storing); err != nil {
 		return err
+	}
+	// So that a search for uses of secrets finds a push and a pull too.
+	for _, face := range a.also {
+		if face.Name == policy.SecretUse && refusal == nil {
+			use := record
+			use.Action = face.Name
+			use.Details, _ = json.Marshal(face.Attributes)
+			p.outcomes.add(use.InsertRecordParams)
+			defer func() { p.outcomes.add(use.outcome(err, details{})) }()
+		}
 	}
 	if refusal != nil || a.act == nil {
 		return refusal

@@ -41,8 +41,14 @@ func (p *Plane) receipt(ctx context.Context, row db.Sandbox) (*audit.Receipt, er
 	if row.EndedAt == nil {
 		l.gap("The sandbox had not ended, so it may have done more since.")
 	}
-	if node, err := p.fleet.Node(row.Node); err != nil || !node.Up() || p.drainSpool(ctx, node) != nil {
-		l.gap("Its node could not be asked for its latest connections.")
+	earlier, err := p.queries.ListEarlierNodes(ctx, row.ID)
+	if err != nil {
+		return nil, err
+	}
+	for _, name := range append(earlier, row.Node) {
+		if node, err := p.fleet.Node(name); err != nil || !node.Up() || p.drainSpool(ctx, node) != nil {
+			l.gap("A node that it ran on could not be asked for its latest connections.")
+		}
 	}
 	var loans []loan
 	if err := json.Unmarshal(row.Loans, &loans); err != nil {

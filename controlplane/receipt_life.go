@@ -9,7 +9,6 @@ import (
 
 	"hutch.dev/hutch/controlplane/db"
 	"hutch.dev/hutch/internal/audit"
-	"hutch.dev/hutch/internal/fault"
 	"hutch.dev/hutch/internal/limits"
 	"hutch.dev/hutch/internal/netrecord"
 	"hutch.dev/hutch/internal/policy"
@@ -21,9 +20,13 @@ type life struct {
 	created bool
 	text    int
 	listed  map[[2]string]bool
-	// processes are by their ids. calls and lendings are by the request whose outcome is awaited.
-	processes, calls map[string]*audit.Command
-	lendings         map[string][]string
+	// processes are by their ids, which a caller may give to several. calls, attaches and lendings are by the request whose outcome is awaited.
+	processes map[string][]*audit.Command
+	calls     map[string]*audit.Command
+	attaches  map[string]attach
+	lendings  map[string][]string
+	// exits are the attaches that saw an end.
+	exits []attach
 	// flows have the last word on each request of the sandbox's own.
 	flows     map[string]flowDetails
 	approvals map[string]*audit.Approval
@@ -31,7 +34,7 @@ type life struct {
 
 func newLife(row db.Sandbox) *life {
 	l := &life{
-		listed: map[[2]string]bool{}, processes: map[string]*audit.Command{}, calls: map[string]*audit.Command{},
+		listed: map[[2]string]bool{}, processes: map[string][]*audit.Command{}, attaches: map[string]attach{}, calls: map[string]*audit.Command{},
 		lendings: map[string][]string{}, flows: map[string]flowDetails{}, approvals: map[string]*audit.Approval{},
 	}
 	l.Receipt = audit.Receipt{
@@ -76,14 +79,12 @@ func (l *life) add(r *audit.Record) {
 	}
 	switch {
 	case r.Kind == audit.Event:
-		var d struct{ Resources json.RawMessage }
-		if _ = json.Unmarshal(r.Details, &d); d.Resources != nil {
-			l.Sandbox.Resources = d.Resources
-		}
-		l.created = l.created || r.Action == "sandbox.created"
-	case r.Action == policy.Exec || r.Action == "process.attach" || policy.Catalogue[r.Action].RunsCommands && r.Action != "process.stdin":
+		l.addEvent(r)
+	case r.Action == "process.attach":
+		l.addAttach(r)
+	case r.Action == policy.Exec || policy.Catalogue[r.Action].RunsCommands && r.Action != "process.stdin":
 		l.addCommand(r)
-	case r.Action == "sandbox.create" || r.Action == "secret.lend":
+	case r.Action == "sandbox.create" || r.Action == "secret.lend" || r.Action == "secret.withdraw":
 		l.addLending(r)
 	case r.Kind == audit.Intent && r.ApprovalID != "" && slices.Contains([]string{"approval.request", "approval.decide", "approval.expire"}, r.Action):
 		l.addApproval(r)
@@ -96,66 +97,31 @@ func (l *life) add(r *audit.Record) {
 	}
 }
 
-// refusals are the errors with which a command surely did not run.
-var refusals = []fault.Code{
-	fault.PermissionDenied, fault.InvalidArgument, fault.LimitExceeded, fault.SandboxNotFound, fault.SecretForbidden, fault.ProcessConflict,
-	fault.PolicyBlocked, fault.ApprovalPending, fault.ApprovalRejected, fault.ApprovalTimedOut, fault.CommandNotFound, fault.CommandNotRun, fault.UserNotFound,
-}
-
-func (l *life) addCommand(r *audit.Record) {
-	var d struct {
-		Process, Command, User string
-		ExitCode               *int `json:"exit_code"`
-	}
-	_ = json.Unmarshal(r.Details, &d)
-	attaches := r.Action == "process.attach"
-	if r.Kind == audit.Intent {
-		c := l.processes[d.Process]
-		// A caller repeats a command's id once it is approved, or to take up its stream again, and it runs only once.
-		repeats := c != nil && c.Command == d.Command && c.Status != audit.Exited && (c.Status != audit.Refused || c.Error == string(fault.ApprovalPending))
-		if !attaches && !repeats {
-			if !l.room("commands", len(l.Commands), d.Command+d.User) {
-				return
-			}
-			c = &audit.Command{Record: r.Seq, At: r.At, Action: r.Action, Actor: r.Actor.String(), Command: d.Command, User: d.User, Status: audit.Unknown}
-			if l.Commands = append(l.Commands, c); d.Process != "" {
-				l.processes[d.Process] = c
-			}
-		}
-		if c == nil {
-			return
-		} else if l.calls[r.RequestID] = c; !attaches {
-			c.Rule, c.Approval = cmp.Or(r.Rule, c.Rule), cmp.Or(r.ApprovalID, c.Approval)
-			if c.Status == audit.Refused {
-				c.Status, c.Error = audit.Unknown, ""
-			}
-		}
+// addEvent puts the chain's word in place of the row's, which whoever has the database can change.
+func (l *life) addEvent(r *audit.Record) {
+	var d audit.ReceiptSandbox
+	if _ = json.Unmarshal(r.Details, &d); d.Tier == "" {
 		return
 	}
-	c := l.calls[r.RequestID]
-	switch delete(l.calls, r.RequestID); {
-	case c == nil:
-	case r.Outcome == "ok" && d.ExitCode != nil:
-		c.Status, c.ExitCode, c.Error = audit.Exited, d.ExitCode, ""
-	case attaches || c.Status != audit.Unknown:
-	case r.Outcome == "ok":
-		c.Status, c.Error = audit.Started, ""
-	// The refusal of a repeat doesn't undo a call that broke off.
-	case slices.Contains(refusals, fault.Code(r.Outcome)) && c.Error == "":
-		c.Status, c.Error = audit.Refused, r.Outcome
-	default:
-		c.Error = r.Outcome
-	}
+	s := &l.Sandbox
+	s.Template, s.Image, s.TemplateDigest, s.Runtime, s.Tier, s.Parent, s.Resources = d.Template, d.Image, d.TemplateDigest, d.Runtime, d.Tier, d.Parent, d.Resources
+	l.created = l.created || r.Action == "sandbox.created"
 }
 
 func (l *life) addLending(r *audit.Record) {
 	var d struct {
 		Name    string
 		Secrets []struct{ Name string }
+		Also    []policy.Action
 	}
 	if _ = json.Unmarshal(r.Details, &d); r.Kind == audit.Intent {
 		for _, s := range append(d.Secrets, struct{ Name string }{d.Name}) {
 			l.lendings[r.RequestID] = append(l.lendings[r.RequestID], s.Name)
+		}
+		for _, a := range d.Also {
+			if name, _ := a.Attributes["name"].(string); a.Name == "secret.lend" {
+				l.lendings[r.RequestID] = append(l.lendings[r.RequestID], name)
+			}
 		}
 		return
 	}
@@ -191,6 +157,7 @@ func (l *life) finish() *audit.Receipt {
 	if !l.created {
 		l.gap("Its earliest records are not in the chain: they were pruned, or it is older than the chain.")
 	}
+	l.placeExits()
 	reached, missed, uses := map[string]*audit.Host{}, map[string]*audit.Host{}, map[string]*audit.SecretUse{}
 	host := func(of map[string]*audit.Host, d flowDetails) *audit.Host {
 		key := fmt.Sprintf("%s %05d", d.Host, d.Port)

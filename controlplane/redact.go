@@ -3,9 +3,13 @@ package controlplane
 import (
 	"context"
 	"encoding/json"
+	"strings"
+	"sync"
 	"sync/atomic"
 
+	"hutch.dev/hutch/controlplane/db"
 	"hutch.dev/hutch/controlplane/mask"
+	"hutch.dev/hutch/internal/ids"
 	"hutch.dev/hutch/internal/limits"
 	"hutch.dev/hutch/internal/policy"
 	"hutch.dev/hutch/internal/secret"
@@ -22,7 +26,7 @@ func (p *Plane) masker(ctx context.Context, org *orgPolicy) (*mask.Masker, error
 	if made := org.masks.made.Load(); made != nil {
 		return made, nil
 	}
-	values := map[string]secret.String{}
+	var values []secret.String
 	if org.masks.hasSecrets {
 		ctx, cancel := detached(ctx)
 		defer cancel()
@@ -37,12 +41,32 @@ func (p *Plane) masker(ctx context.Context, org *orgPolicy) (*mask.Masker, error
 		for _, row := range rows {
 			// One that can't be opened can't be lent either.
 			if value, err := keys.Open(valueLabel(row), row.Sealed); err == nil {
-				values[row.ID] = value
+				values = append(values, value)
 			}
 		}
 	}
 	org.masks.made.Store(mask.New(values))
 	return org.masks.made.Load(), nil
+}
+
+// maskerIn is masker with a sandbox's inline secrets too.
+func (p *Plane) maskerIn(ctx context.Context, org *orgPolicy, sandboxID string) (*mask.Masker, error) {
+	masker, err := p.masker(ctx, org)
+	if err != nil || !ids.Valid(sandboxID) {
+		return masker, err
+	}
+	ctx, cancel := detached(ctx)
+	defer cancel()
+	stored, err := p.queries.GetLoans(ctx, db.GetLoansParams{OrgID: org.orgID, ID: sandboxID})
+	if err != nil {
+		return masker, whenAbsent(err, nil)
+	}
+	loans, err := p.inheritLoans(ctx, db.Snapshot{OrgID: org.orgID, SandboxID: sandboxID, Loans: stored}, sandboxID)
+	var values []secret.String
+	for _, l := range loans {
+		values = append(values, l.value)
+	}
+	return masker.With(values), err
 }
 
 // freeText are the inputs in which a caller may have put a secret.
@@ -53,17 +77,23 @@ func (p *Plane) redacted(ctx context.Context, who Actor, a action) []byte {
 	if a.inputs == nil && !who.tidying {
 		return []byte("{}")
 	}
-	redact := func(text string) string {
+	known := sync.OnceValues(func() (*mask.Masker, error) {
 		org, err := p.orgPolicy(ctx, who.orgID, who.policyEpoch)
-		var masker *mask.Masker
-		if err == nil {
-			masker, err = p.masker(ctx, org)
+		if err != nil {
+			return nil, err
 		}
+		return p.maskerIn(ctx, org, a.sandbox)
+	})
+	redact := func(text string) string {
+		if len(text) < mask.MinKnown {
+			return mask.Guess(text)
+		}
+		masker, err := known()
 		if err != nil {
 			return "[withheld, as the org's secrets could not be masked]"
 		}
 		// With room for a value that starts before the cut.
-		return masker.Mask(text[:min(len(text), 4*limits.KiB+limits.SecretValue)])
+		return masker.Mask(text[:min(len(text), limits.RecordedText+limits.SecretValue)])
 	}
 	clean := func(inputs details) details {
 		safe := details{}
@@ -74,8 +104,9 @@ func (p *Plane) redacted(ctx context.Context, who Actor, a action) []byte {
 		}
 		for _, name := range freeText {
 			if text, _ := safe[name].(string); text != "" {
-				if safe[name] = clip(redact(text)); len(text) > 4*limits.KiB {
-					safe["clipped"] = true
+				masked := redact(text)
+				if safe[name] = strings.ToValidUTF8(masked[:min(len(masked), limits.RecordedText)], ""); max(len(text), len(masked)) > limits.RecordedText {
+					safe["clipped"], safe[name+"_bytes"] = true, len(text)
 				}
 			}
 		}

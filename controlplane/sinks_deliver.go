@@ -69,7 +69,7 @@ func (d *delivery) plan(ctx context.Context) (batch sink.Batch, backlog bool, er
 		through = d.row.BatchEnd
 		entries = slices.DeleteFunc(slices.Clone(entries), func(e sink.Entry) bool { return e.Seq > through })
 	}
-	d.sink.RefusedSize = int(d.row.RefusedSize)
+	d.sink.RefusedSize, d.sink.RefusedSeq = int(d.row.RefusedSize), d.row.RefusedSeq
 	batch = d.sink.Plan(entries, through)
 	return batch, more || batch.Through < d.scanned, err
 }
@@ -141,6 +141,9 @@ func (d *delivery) sendOne(ctx context.Context, m sink.Message) error {
 	if failure.TooBig {
 		// The next batch is smaller, or a notice.
 		d.row.RefusedSize, d.row.BatchEnd, d.row.BatchSent = int32(m.Size()), 0, 0
+		if m.Len() == 1 {
+			_, d.row.RefusedSeq = m.Range()
+		}
 		err = d.save(ctx, 0)
 	} else {
 		err = d.fail(ctx, failure)
@@ -162,7 +165,7 @@ func (d *delivery) save(ctx context.Context, wait time.Duration) error {
 	return d.query(context.WithoutCancel(ctx), func(ctx context.Context) error {
 		saved, err := d.queries.SaveSinkProgress(ctx, db.SaveSinkProgressParams{
 			OrgID: r.OrgID, ID: r.ID, Lease: r.Lease, Version: r.Version, Cursor: r.Cursor, BatchEnd: r.BatchEnd, BatchSent: r.BatchSent,
-			RefusedSize: r.RefusedSize, Missed: r.Missed, Failures: r.Failures, Problem: r.Problem, DeliveredAt: r.DeliveredAt, Wait: wait.Seconds(),
+			RefusedSize: r.RefusedSize, RefusedSeq: r.RefusedSeq, Missed: r.Missed, Failures: r.Failures, Problem: r.Problem, DeliveredAt: r.DeliveredAt, Wait: wait.Seconds(),
 		})
 		if err == nil && saved == 0 {
 			err = errSinkLost

@@ -20,6 +20,8 @@ CREATE TABLE sinks (
     batch_sent   integer NOT NULL DEFAULT 0,
     -- The smallest message that was refused as too big, or zero.
     refused_size integer NOT NULL DEFAULT 0,
+    -- The record that it last called too big alone.
+    refused_seq  bigint NOT NULL DEFAULT 0,
     -- The number of the latest replay, and how far the cursor had come before it.
     replay       integer NOT NULL DEFAULT 0,
     reached      bigint NOT NULL DEFAULT 0,

@@ -111,6 +111,30 @@ func (q *Queries) ListConnections(ctx context.Context, arg ListConnectionsParams
 	return items, nil
 }
 
+const listEarlierNodes = `-- name: ListEarlierNodes :many
+SELECT unnest(nodes)::text FROM sandbox_pasts WHERE sandbox_id = $1
+`
+
+func (q *Queries) ListEarlierNodes(ctx context.Context, sandboxID string) ([]string, error) {
+	rows, err := q.db.Query(ctx, listEarlierNodes, sandboxID)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	var items []string
+	for rows.Next() {
+		var column_1 string
+		if err := rows.Scan(&column_1); err != nil {
+			return nil, err
+		}
+		items = append(items, column_1)
+	}
+	if err := rows.Err(); err != nil {
+		return nil, err
+	}
+	return items, nil
+}
+
 const listFreshFlows = `-- name: ListFreshFlows :many
 SELECT r.place::integer AS place, s.org_id, s.project, s.lineage, s.parent_id, (c.id IS NOT NULL)::boolean AS listed
 FROM (SELECT generate_subscripts($1::text[], 1) AS place, unnest($1::text[]) AS id, unnest($2::text[]) AS sandbox_id,

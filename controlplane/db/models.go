@@ -218,6 +218,7 @@ type Sink struct {
 	BatchEnd    int64
 	BatchSent   int32
 	RefusedSize int32
+	RefusedSeq  int64
 	Replay      int32
 	Reached     int64
 	Missed      int64

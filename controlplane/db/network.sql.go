@@ -48,6 +48,22 @@ func (q *Queries) DeleteNetworkPolicy(ctx context.Context, arg DeleteNetworkPoli
 	return err
 }
 
+const getLoans = `-- name: GetLoans :one
+SELECT loans FROM sandboxes WHERE org_id = $1 AND id = $2
+`
+
+type GetLoansParams struct {
+	OrgID string
+	ID    string
+}
+
+func (q *Queries) GetLoans(ctx context.Context, arg GetLoansParams) ([]byte, error) {
+	row := q.db.QueryRow(ctx, getLoans, arg.OrgID, arg.ID)
+	var loans []byte
+	err := row.Scan(&loans)
+	return loans, err
+}
+
 const getOrgPolicy = `-- name: GetOrgPolicy :one
 SELECT o.policy_epoch, EXISTS (SELECT FROM installation i WHERE i.org_id = o.id) AS starter,
     (SELECT coalesce(jsonb_agg(p), '[]') FROM network_policies p WHERE p.org_id = o.id)::jsonb AS policies,

@@ -12,8 +12,8 @@ import (
 
 const changeSink = `-- name: ChangeSink :one
 UPDATE sinks SET streams = $3, address = $4, sealed = $5, paused = $6, cursor = $7, batch_end = $8, replay = $9, reached = $10,
-    version = version + 1, batch_sent = 0, refused_size = 0, failures = 0, problem = '', due_at = now()
-WHERE org_id = $1 AND id = $2 RETURNING id, org_id, name, kind, streams, address, sealed, paused, version, cursor, batch_end, batch_sent, refused_size, replay, reached, missed, failures, problem, due_at, delivered_at, lease, leased_until, logged, created_at
+    version = version + 1, batch_sent = 0, refused_size = 0, refused_seq = 0, failures = 0, problem = '', due_at = now()
+WHERE org_id = $1 AND id = $2 RETURNING id, org_id, name, kind, streams, address, sealed, paused, version, cursor, batch_end, batch_sent, refused_size, refused_seq, replay, reached, missed, failures, problem, due_at, delivered_at, lease, leased_until, logged, created_at
 `
 
 type ChangeSinkParams struct {
@@ -57,6 +57,7 @@ func (q *Queries) ChangeSink(ctx context.Context, arg ChangeSinkParams) (Sink, e
 		&i.BatchEnd,
 		&i.BatchSent,
 		&i.RefusedSize,
+		&i.RefusedSeq,
 		&i.Replay,
 		&i.Reached,
 		&i.Missed,
@@ -84,7 +85,7 @@ WITH due AS (
     FOR NO KEY UPDATE OF s SKIP LOCKED
 )
 UPDATE sinks SET lease = lease + 1, leased_until = now() + make_interval(secs => $1::float8)
-WHERE id IN (SELECT id FROM free) RETURNING id, org_id, name, kind, streams, address, sealed, paused, version, cursor, batch_end, batch_sent, refused_size, replay, reached, missed, failures, problem, due_at, delivered_at, lease, leased_until, logged, created_at
+WHERE id IN (SELECT id FROM free) RETURNING id, org_id, name, kind, streams, address, sealed, paused, version, cursor, batch_end, batch_sent, refused_size, refused_seq, replay, reached, missed, failures, problem, due_at, delivered_at, lease, leased_until, logged, created_at
 `
 
 type ClaimSinksParams struct {
@@ -117,6 +118,7 @@ func (q *Queries) ClaimSinks(ctx context.Context, arg ClaimSinksParams) ([]Sink,
 			&i.BatchEnd,
 			&i.BatchSent,
 			&i.RefusedSize,
+			&i.RefusedSeq,
 			&i.Replay,
 			&i.Reached,
 			&i.Missed,
@@ -200,7 +202,7 @@ func (q *Queries) GetRecordTime(ctx context.Context, arg GetRecordTimeParams) (t
 }
 
 const getSink = `-- name: GetSink :one
-SELECT id, org_id, name, kind, streams, address, sealed, paused, version, cursor, batch_end, batch_sent, refused_size, replay, reached, missed, failures, problem, due_at, delivered_at, lease, leased_until, logged, created_at FROM sinks WHERE org_id = $1 AND name = $2
+SELECT id, org_id, name, kind, streams, address, sealed, paused, version, cursor, batch_end, batch_sent, refused_size, refused_seq, replay, reached, missed, failures, problem, due_at, delivered_at, lease, leased_until, logged, created_at FROM sinks WHERE org_id = $1 AND name = $2
 `
 
 type GetSinkParams struct {
@@ -225,6 +227,7 @@ func (q *Queries) GetSink(ctx context.Context, arg GetSinkParams) (Sink, error) 
 		&i.BatchEnd,
 		&i.BatchSent,
 		&i.RefusedSize,
+		&i.RefusedSeq,
 		&i.Replay,
 		&i.Reached,
 		&i.Missed,
@@ -259,7 +262,7 @@ func (q *Queries) GetSinkBounds(ctx context.Context, orgID string) (GetSinkBound
 
 const insertSink = `-- name: InsertSink :one
 INSERT INTO sinks (id, org_id, name, kind, streams, address, sealed, cursor) VALUES ($1, $2, $3, $4, $5, $6, $7, $8)
-ON CONFLICT (org_id, name) DO NOTHING RETURNING id, org_id, name, kind, streams, address, sealed, paused, version, cursor, batch_end, batch_sent, refused_size, replay, reached, missed, failures, problem, due_at, delivered_at, lease, leased_until, logged, created_at
+ON CONFLICT (org_id, name) DO NOTHING RETURNING id, org_id, name, kind, streams, address, sealed, paused, version, cursor, batch_end, batch_sent, refused_size, refused_seq, replay, reached, missed, failures, problem, due_at, delivered_at, lease, leased_until, logged, created_at
 `
 
 type InsertSinkParams struct {
@@ -299,6 +302,7 @@ func (q *Queries) InsertSink(ctx context.Context, arg InsertSinkParams) (Sink, e
 		&i.BatchEnd,
 		&i.BatchSent,
 		&i.RefusedSize,
+		&i.RefusedSeq,
 		&i.Replay,
 		&i.Reached,
 		&i.Missed,
@@ -386,7 +390,7 @@ func (q *Queries) ListSinkMembers(ctx context.Context, orgID string) ([]ListSink
 }
 
 const listSinks = `-- name: ListSinks :many
-SELECT id, org_id, name, kind, streams, address, sealed, paused, version, cursor, batch_end, batch_sent, refused_size, replay, reached, missed, failures, problem, due_at, delivered_at, lease, leased_until, logged, created_at FROM sinks WHERE org_id = $1 ORDER BY name
+SELECT id, org_id, name, kind, streams, address, sealed, paused, version, cursor, batch_end, batch_sent, refused_size, refused_seq, replay, reached, missed, failures, problem, due_at, delivered_at, lease, leased_until, logged, created_at FROM sinks WHERE org_id = $1 ORDER BY name
 `
 
 func (q *Queries) ListSinks(ctx context.Context, orgID string) ([]Sink, error) {
@@ -412,6 +416,7 @@ func (q *Queries) ListSinks(ctx context.Context, orgID string) ([]Sink, error) {
 			&i.BatchEnd,
 			&i.BatchSent,
 			&i.RefusedSize,
+			&i.RefusedSeq,
 			&i.Replay,
 			&i.Reached,
 			&i.Missed,
@@ -435,7 +440,7 @@ func (q *Queries) ListSinks(ctx context.Context, orgID string) ([]Sink, error) {
 }
 
 const lockSink = `-- name: LockSink :one
-SELECT id, org_id, name, kind, streams, address, sealed, paused, version, cursor, batch_end, batch_sent, refused_size, replay, reached, missed, failures, problem, due_at, delivered_at, lease, leased_until, logged, created_at FROM sinks WHERE org_id = $1 AND name = $2 FOR NO KEY UPDATE
+SELECT id, org_id, name, kind, streams, address, sealed, paused, version, cursor, batch_end, batch_sent, refused_size, refused_seq, replay, reached, missed, failures, problem, due_at, delivered_at, lease, leased_until, logged, created_at FROM sinks WHERE org_id = $1 AND name = $2 FOR NO KEY UPDATE
 `
 
 type LockSinkParams struct {
@@ -460,6 +465,7 @@ func (q *Queries) LockSink(ctx context.Context, arg LockSinkParams) (Sink, error
 		&i.BatchEnd,
 		&i.BatchSent,
 		&i.RefusedSize,
+		&i.RefusedSeq,
 		&i.Replay,
 		&i.Reached,
 		&i.Missed,
@@ -565,8 +571,8 @@ func (q *Queries) RenewSinkLease(ctx context.Context, arg RenewSinkLeaseParams) 
 }
 
 const saveSinkProgress = `-- name: SaveSinkProgress :execrows
-UPDATE sinks SET cursor = $5, batch_end = $6, batch_sent = $7, refused_size = $8, missed = $9, failures = $10, problem = $11, delivered_at = $12,
-    due_at = now() + make_interval(secs => $13::float8)
+UPDATE sinks SET cursor = $5, batch_end = $6, batch_sent = $7, refused_size = $8, refused_seq = $9, missed = $10, failures = $11, problem = $12, delivered_at = $13,
+    due_at = now() + make_interval(secs => $14::float8)
 WHERE org_id = $1 AND id = $2 AND lease = $3 AND version = $4
 `
 
@@ -579,6 +585,7 @@ type SaveSinkProgressParams struct {
 	BatchEnd    int64
 	BatchSent   int32
 	RefusedSize int32
+	RefusedSeq  int64
 	Missed      int64
 	Failures    int32
 	Problem     string
@@ -596,6 +603,7 @@ func (q *Queries) SaveSinkProgress(ctx context.Context, arg SaveSinkProgressPara
 		arg.BatchEnd,
 		arg.BatchSent,
 		arg.RefusedSize,
+		arg.RefusedSeq,
 		arg.Missed,
 		arg.Failures,
 		arg.Problem,

@@ -6,7 +6,6 @@ package mask
 
 import (
 	"cmp"
-	"maps"
 	"regexp"
 	"slices"
 	"strings"
@@ -14,8 +13,8 @@ import (
 	"hutch.dev/hutch/internal/secret"
 )
 
-// minKnown keeps a mask from confirming guesses at a short password.
-const minKnown = 16
+// MinKnown keeps a mask from confirming guesses at a short password.
+const MinKnown = 16
 
 const word = `[A-Za-z0-9_.+/=~-]`
 
@@ -39,13 +38,13 @@ type Masker struct {
 }
 
 // New returns one that knows these values.
-func New(values map[string]secret.String) *Masker {
+func New(values []secret.String) *Masker {
 	var pairs []string
 	// The longest first, as one may start with another.
-	for _, value := range slices.SortedFunc(maps.Values(values), func(a, b secret.String) int { return cmp.Compare(len(b.Reveal()), len(a.Reveal())) }) {
-		if text := strings.TrimSpace(value.Reveal()); len(text) >= minKnown && plain.MatchString(text) {
+	for _, value := range slices.SortedFunc(slices.Values(values), func(a, b secret.String) int { return cmp.Compare(len(b.Reveal()), len(a.Reveal())) }) {
+		if text := strings.TrimSpace(value.Reveal()); len(text) >= MinKnown && plain.MatchString(text) {
 			pairs = append(pairs, text, "[secret]")
-		} else if len(text) >= minKnown {
+		} else if len(text) >= MinKnown {
 			pairs = append(pairs, text, "[secret, with spaces or symbols that a shell may act on]")
 		}
 	}
@@ -53,8 +52,16 @@ func New(values map[string]secret.String) *Masker {
 }
 
 // Mask returns text without its secrets.
-func (m *Masker) Mask(text string) string {
-	text = m.known(text)
+func (m *Masker) Mask(text string) string { return Guess(m.known(text)) }
+
+// With returns one that knows more values.
+func (m *Masker) With(values []secret.String) *Masker {
+	more := New(values)
+	return &Masker{func(text string) string { return m.known(more.known(text)) }}
+}
+
+// Guess hides what looks like a secret.
+func Guess(text string) string {
 	for _, guess := range guesses {
 		text = guess.ReplaceAllStringFunc(text, func(found string) string {
 			at := guess.FindStringSubmatchIndex(found)

@@ -7,8 +7,8 @@ import (
 )
 
 func TestMask(t *testing.T) {
-	m := New(map[string]secret.String{
-		"a": secret.New("correct-horse-cart"), "b": secret.New("correct-horse-cart-wheel\n"), "c": secret.New("; rm -rf /data/base"), "d": secret.New("summer2026!"),
+	m := New([]secret.String{
+		secret.New("correct-horse-cart"), secret.New("correct-horse-cart-wheel\n"), secret.New("; rm -rf /data/base"), secret.New("summer2026!"),
 	})
 	for text, want := range map[string]string{
 		"echo correct-horse-cart correct-horse-cart-wheel summer2026!": "echo [secret] [secret] summer2026!",

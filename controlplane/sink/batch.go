@@ -70,12 +70,12 @@ func (s *Sink) Plan(entries []Entry, scanned int64) Batch {
 	k := kinds[s.Kind]
 	mostBytes, itemBytes := cmp.Or(k.batchBytes, unbounded), cmp.Or(k.itemBytes, unbounded)
 	if s.RefusedSize > 0 {
-		mostBytes, itemBytes = min(mostBytes, s.RefusedSize/2), min(itemBytes, s.RefusedSize-1)
+		mostBytes = min(mostBytes, s.RefusedSize/2)
 	}
 	var all []item
 	size, through := 0, int64(0)
 	for i, e := range entries {
-		items, omitted := s.items(e), false
+		items, omitted := s.items(e), e.Seq == s.RefusedSeq
 		for j := range items {
 			items[j] = s.encoded(items[j])
 			size, omitted = size+len(items[j].encoded), omitted || len(items[j].encoded) > itemBytes

@@ -205,7 +205,7 @@ func (c Config) Host() (host string, port uint16) {
 	return u.Hostname(), uint16(number)
 }
 
-// Address says where the sink with this id sends, without what is secret: a query, and the path of Slack's URL.
+// Address says where the sink with this id sends, without what is secret: a query, and the path of a webhook, Slack's too.
 func (c Config) Address(kindName, id string) string {
 	u, _ := url.Parse(c.URL.Reveal())
 	switch {
@@ -213,10 +213,8 @@ func (c Config) Address(kindName, id string) string {
 		return cmp.Or(strings.Join(c.To, ", "), "all who decide on approvals")
 	case kindName == S3:
 		return "s3://" + path.Join(c.Bucket, c.Prefix, id) + "/ at " + cmp.Or(u.Host, c.Region)
-	case kindName == Slack:
+	case kindName == Slack || u.RawQuery != "" || kindName == Webhook && len(u.Path) > 1:
 		return "https://" + u.Host + "/…"
-	case u.RawQuery != "":
-		return "https://" + u.Host + u.EscapedPath() + "?…"
 	}
 	return "https://" + u.Host + u.EscapedPath()
 }

@@ -98,8 +98,10 @@ type Sink struct {
 	// Failures counts the attempts that have failed in a row.
 	Failures int
 
-	// RefusedSize is that of the smallest message that the destination has called too big, or zero.
+	// RefusedSize is that of the last message that the destination has called too big, or zero.
 	RefusedSize int
+	// RefusedSeq is the record that it last called too big alone. No other is left out untried.
+	RefusedSeq int64
 	// Replay numbers the latest replay, which is of the records up to Reached.
 	Replay  int
 	Reached int64

@@ -46,7 +46,7 @@ func TestBatchesCoverEveryRecordOnceAndRepeatExactly(t *testing.T) {
 			s.Streams = slices.DeleteFunc([]string{Audit, Events, Notifications}, func(string) bool { return random.IntN(3) == 0 })
 		}
 		if random.IntN(2) == 0 {
-			s.RefusedSize = leastRefusal
+			s.RefusedSize, s.RefusedSeq = leastRefusal, random.Int64N(60)
 		}
 		const last = 60
 		var entries []Entry
@@ -60,7 +60,7 @@ func TestBatchesCoverEveryRecordOnceAndRepeatExactly(t *testing.T) {
 			for _, stream := range s.Streams {
 				if stream != Audit && stream != form[2] {
 					continue
-				} else if s.RefusedSize > 0 && len(e.Line) > s.RefusedSize {
+				} else if seq == s.RefusedSeq {
 					stream = Notice
 				}
 				want[stream] = slices.Compact(append(want[stream], seq))
@@ -76,7 +76,7 @@ func TestBatchesCoverEveryRecordOnceAndRepeatExactly(t *testing.T) {
 			}
 			for i, m := range batch.Messages {
 				first, last := m.Range()
-				if m.id() != again.Messages[i].id() || s.RefusedSize > 0 && m.Size() >= s.RefusedSize || first <= s.Reached && last > s.Reached {
+				if m.id() != again.Messages[i].id() || s.RefusedSize > 0 && m.Len() > 1 && m.Size() >= s.RefusedSize || first <= s.Reached && last > s.Reached {
 					t.Errorf("seed %d: the message %s has %d bytes, and is %s the next time", seed, m.id(), m.Size(), again.Messages[i].id())
 				}
 				for _, it := range m.items {

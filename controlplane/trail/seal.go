@@ -37,6 +37,13 @@ func (t *Trail) withChain(ctx context.Context, orgID string, wait bool, change f
 	if err := ctx.Err(); err != nil {
 		return err
 	}
+	if wait {
+		done, err := t.waiting.Take(ctx, orgID)
+		if err != nil {
+			return err
+		}
+		defer done()
+	}
 	// Not cancelled with its caller, which would cost the connection.
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), patience)
 	defer cancel()

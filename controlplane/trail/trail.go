@@ -15,12 +15,15 @@ import (
 
 	"hutch.dev/hutch/controlplane/keyring"
 	"hutch.dev/hutch/internal/audit"
+	"hutch.dev/hutch/internal/keyed"
 )
 
 // Trail is one replica's way to the chains. Any number may work at once.
 type Trail struct {
 	pool *pgxpool.Pool
 	keys *keyring.Keyring
+	// waiting lets one caller of an org wait for its chain with a connection, or they could take them all.
+	waiting keyed.Turns[string]
 
 	mu sync.Mutex
 	// reached is how far this replica has itself taken each chain, so that it notices one that is wound back.

@@ -7,6 +7,9 @@ import (
 	"time"
 
 	. "hutch.dev/hutch/e2e/harness"
+	"hutch.dev/hutch/internal/audit"
+	"hutch.dev/hutch/internal/limits"
+	"hutch.dev/hutch/internal/testhost"
 	hutch "hutch.dev/hutch/sdk/go"
 )
 
@@ -205,9 +208,32 @@ func TestRecordsHaveNoSecretAndNoInput(t *testing.T) {
 	o.apply(hutch.OrgLevel, `name: n, action: process.exec, tier: notify`, `name: in, action: process.stdin, tier: autonomous`)
 	Must(o.owner.PutSecret(o.ctx, hutch.SecretName{Name: "PAY"}, "the-vaults-own-canary", hutch.Hosts("api.example.com")))
 	Exec(t, sb, hutch.Command{Shell: "cat; : visible the-vaults-own-canary API_TOKEN=guessed-canary", Stdin: []byte("stdin-canary"), Env: map[string]string{"A": "env-canary"}})
-	Sh(t, sb, ": "+strings.Repeat("x", 4088)+"the-vaults-own-canary")
+	Sh(t, sb, ": "+strings.Repeat("x", limits.RecordedText-8)+"the-vaults-own-canary")
 	Must(sb.Files.WriteFile(o.ctx, "file", []byte("file-canary")))
+	Must(sb.Lend(o.ctx, hutch.Inline("OWN", "the-sandboxs-own-canary", hutch.Hosts("api.example.com"))))
+	Sh(t, sb, ": inline the-sandboxs-own-canary")
 	records := o.records()
-	Contains(t, records, "visible [secret] API_TOKEN=[masked]", `"tier":"notify"`, `"clipped":true`, `"key:`+o.keyID+`"`)
+	Contains(t, records, "visible [secret] API_TOKEN=[masked]", "inline [secret]", `"tier":"notify"`, `"clipped":true`, `"key:`+o.keyID+`"`)
 	lacks(t, records, "canary", "xthe-va")
+}
+
+func TestAReceiptSaysWhatRanAndWhatDidNot(t *testing.T) {
+	o := newOrg(t)
+	sb := o.sandbox()
+	o.apply(hutch.OrgLevel, blocking("word"), `name: ask, action: process.exec, when: 'command.contains("risky")', tier: approval_required`)
+	process := Must(sb.Start(o.ctx, hutch.Command{ID: "x", Shell: "exit 7"}))
+	Refused(t, Err(sb.Exec(o.ctx, hutch.Command{ID: "x", Shell: ": word"})), "policy_blocked")
+	o.pending(Err(sb.Exec(o.ctx, hutch.Command{ID: "x", Shell: ": risky"})))
+	Must(process.Attach(o.ctx, &hutch.Output{}))
+	Sh(t, sb, ":"+strings.Repeat(" ", limits.RecordedText)+"hidden")
+	Must(o.database().Exec(o.ctx, `UPDATE sandboxes SET tier = 'hardware-kvm' WHERE id = $1`, sb.ID))
+
+	receipt := Must(audit.VerifyReceipt([]byte(o.cli("", "sandbox", "receipt", sb.ID)), ""))
+	var commands []string
+	for _, c := range receipt.Commands {
+		commands = append(commands, fmt.Sprint(strings.TrimSpace(c.Command), " ", c.Status, " ", c.Clipped))
+	}
+	Equal(t, "commands", commands, []string{"exit 7 exited false", ": word refused false", ": risky refused false", ": exited true"})
+	Contains(t, fmt.Sprint(receipt.Gaps), "clipped")
+	Equal(t, "the tier", receipt.Sandbox.Tier, testhost.Runtime())
 }

@@ -14,7 +14,7 @@ def test_the_sdk_manages_sinks(dev):
     made = sinks.create("py-hook", "webhook", url="https://untrusted.test/a?token=hidden", streams="audit")
     assert made.secret.startswith("whsec_")
     assert made.secret not in repr(made)
-    assert (made.address, made.streams, made.state) == ("https://untrusted.test/a?…", ["audit"], "active")
+    assert (made.address, made.streams, made.state) == ("https://untrusted.test/…", ["audit"], "active")
     assert sinks.pause("py-hook").state == "paused"
     with pytest.raises(HutchError, match="TLS certificate") as failure:
         sinks.test("py-hook")
@@ -22,7 +22,7 @@ def test_the_sdk_manages_sinks(dev):
     assert ("failed", "test") in [(d.state, d.content) for d in sinks.log("py-hook")]
     assert sinks.rotate("py-hook", overlap=0).secret not in (None, made.secret)
     assert sinks.update("py-hook", streams=["events", "audit"]).secret is None
-    assert sinks.update("py-hook", url="https://untrusted.test/b").address == "https://untrusted.test/b"
+    assert sinks.update("py-hook", url="https://b.test/b").address == "https://b.test/…"
     while (behind := sinks.replay("py-hook", datetime.now(timezone.utc) - timedelta(days=1))).lag == 0:
         time.sleep(0.02)
     assert behind.cursor == 0

@@ -154,7 +154,7 @@ func TestABucketHoldsAChainThatVerifies(t *testing.T) {
 	Equal(t, "the test", parse[event]([]byte(read("test"))).Type, "dev.hutch.sink.test")
 	file := filepath.Join(dir, "held.jsonl")
 	OK(t, os.WriteFile(file, []byte(held), 0o600))
-	OK(t, Err(o.cli("", "audit", "verify", "--checkpoint", kept, file)))
+	OK(t, Err(o.cli("", "audit", "verify", "--partial", "--checkpoint", kept, file)))
 	OK(t, os.WriteFile(file, []byte(strings.Join(slices.Delete(strings.SplitAfter(held, "\n"), 3, 4), "")), 0o600))
 	Contains(t, fmt.Sprint(Err(o.cli("", "audit", "verify", file))), "record 4 is missing")
 }

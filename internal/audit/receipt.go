@@ -79,6 +79,7 @@ type Command struct {
 	Action   string    `json:"action"`
 	Actor    string    `json:"actor"`
 	Command  string    `json:"command"`
+	Clipped  bool      `json:"clipped,omitempty"`
 	User     string    `json:"user,omitempty"`
 	Status   string    `json:"status"`
 	ExitCode *int      `json:"exit_code,omitempty"`

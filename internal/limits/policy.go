@@ -13,6 +13,9 @@ const (
 	SuggestSandboxes = 100
 )
 
+// RecordedText is how much of a command a record has.
+const RecordedText = 16 * KiB
+
 // Approvals.
 const (
 	DefaultApprovalSeconds = 24 * 3600

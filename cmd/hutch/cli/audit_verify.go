@@ -52,7 +52,7 @@ func verifyAuditCommand() *cobra.Command {
 	}
 	cmd.Flags().StringVar(&kept, "checkpoint", "", "a `file` with a checkpoint that you kept, which shows truncation and a rewritten chain")
 	cmd.Flags().StringVar(&v.Key, "key", "", "the public key that 'hutch audit key' printed")
-	cmd.Flags().BoolVar(&v.Partial, "partial", false, "accept an export that begins anywhere, as one made with --after does")
+	cmd.Flags().BoolVar(&v.Partial, "partial", false, "accept an export that begins anywhere or ends unsigned, as a sink's copy may")
 	return cmd
 }
 
@@ -80,10 +80,16 @@ func verifyFile(file io.Reader, v *audit.Verifier) error {
 	in := bufio.NewReader(withoutBOM(file))
 	if start, _ := in.Peek(256); !audit.IsReceipt(start) {
 		report, err := v.Read(in)
-		if err == nil {
-			printReport(report, v, v.Pinned() != "")
+		if b, ok := errors.AsType[*audit.Break](err); ok && (b.How == audit.Missing || b.How == audit.Reordered) {
+			return fmt.Errorf("%w\n  An export that was filtered is no chain, and looks the same", err)
+		} else if err != nil {
+			return err
+		} else if report.Signed < report.Last && !v.Partial {
+			return fmt.Errorf("record %d is missing, or records %d to %d were modified: no checkpoint signs them, and a whole export ends with one\n"+
+				"  For a copy that is still growing, as a sink's is, pass --partial", report.Last+1, max(report.Signed+1, report.First), report.Last)
 		}
-		return err
+		printReport(report, v, v.Pinned() != "")
+		return nil
 	}
 	text, err := io.ReadAll(io.LimitReader(in, audit.MaxLine))
 	if err != nil {
@@ -126,14 +132,13 @@ func verifyOnline(ctx context.Context, client *hutch.Client, v *audit.Verifier) 
 }
 
 func printReport(r audit.Report, v *audit.Verifier, pinned bool) {
-	fmt.Printf("Records %d to %d of org %s are intact.\n", r.First, r.Last, plain(r.OrgID))
+	if r.Signed > 0 {
+		fmt.Printf("Records %d to %d of org %s are intact, and signed by the key %s.\n", r.First, r.Signed, plain(r.OrgID), r.Key)
+	}
 	if r.First > 1 && v.Partial {
 		fmt.Printf("Not proven: anything about the records before %d.\n", r.First)
 	} else if r.First > 1 {
 		fmt.Printf("The records before %d were pruned, as a checkpoint says.\n", r.First)
-	}
-	if r.Signed > 0 {
-		fmt.Printf("They are signed up to record %d, by the key %s.\n", r.Signed, r.Key)
 	}
 	if r.Signed < r.Last {
 		fmt.Printf("Not proven: records %d to %d. No checkpoint signs them, so anyone could have written them. A whole export ends with one.\n", max(r.Signed+1, r.First), r.Last)

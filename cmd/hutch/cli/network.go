@@ -154,7 +154,7 @@ func connectionsCommand() *cobra.Command {
 			return table.Flush()
 		}),
 	}
-	cmd.Flags().StringVar(&verdict, "verdict", "", "only these: allowed, denied, failed, cut or withheld")
+	cmd.Flags().StringVar(&verdict, "verdict", "", "only these: allowed, denied, failed, cut, withheld or held")
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print one JSON object a line")
 	return cmd
 }

@@ -59,3 +59,6 @@ ORDER BY started_at DESC, id DESC LIMIT @page_size;
 -- name: GetTraffic :one
 SELECT coalesce(sum(bytes_sent), 0)::bigint AS sent, coalesce(sum(bytes_received), 0)::bigint AS received
 FROM traffic WHERE org_id = $1 AND sandbox_id = $2;
+
+-- name: ListEarlierNodes :many
+SELECT unnest(nodes)::text FROM sandbox_pasts WHERE sandbox_id = $1;

@@ -19,7 +19,7 @@ SELECT * FROM sinks WHERE org_id = $1 ORDER BY name;
 
 -- name: ChangeSink :one
 UPDATE sinks SET streams = $3, address = $4, sealed = $5, paused = $6, cursor = $7, batch_end = $8, replay = $9, reached = $10,
-    version = version + 1, batch_sent = 0, refused_size = 0, failures = 0, problem = '', due_at = now()
+    version = version + 1, batch_sent = 0, refused_size = 0, refused_seq = 0, failures = 0, problem = '', due_at = now()
 WHERE org_id = $1 AND id = $2 RETURNING *;
 
 -- name: WakeSink :exec
@@ -61,7 +61,7 @@ WHERE id IN (SELECT id FROM free) RETURNING *;
 UPDATE sinks SET leased_until = now() + make_interval(secs => sqlc.arg(seconds)::float8) WHERE org_id = $1 AND id = $2 AND lease = $3 AND version = $4;
 
 -- name: SaveSinkProgress :execrows
-UPDATE sinks SET cursor = $5, batch_end = $6, batch_sent = $7, refused_size = $8, missed = $9, failures = $10, problem = $11, delivered_at = $12,
+UPDATE sinks SET cursor = $5, batch_end = $6, batch_sent = $7, refused_size = $8, refused_seq = $9, missed = $10, failures = $11, problem = $12, delivered_at = $13,
     due_at = now() + make_interval(secs => sqlc.arg(wait)::float8)
 WHERE org_id = $1 AND id = $2 AND lease = $3 AND version = $4;
 

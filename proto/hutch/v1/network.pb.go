@@ -275,7 +275,8 @@ type Connection struct {
 	Port     int32  `protobuf:"varint,6,opt,name=port,proto3" json:"port,omitempty"`
 	// Of "http": the method and the path, without the query.
 	Request string `protobuf:"bytes,7,opt,name=request,proto3" json:"request,omitempty"`
-	// "allowed", "denied", "failed" (the host couldn't be reached), "cut" (the rules changed) or "withheld" (a secret was).
+	// "allowed", "denied", "failed" (the host couldn't be reached), "cut" (the rules changed), "withheld" (a secret was)
+	// or "held" (it waits for a decision).
 	Verdict string `protobuf:"bytes,8,opt,name=verdict,proto3" json:"verdict,omitempty"`
 	Rule    string `protobuf:"bytes,9,opt,name=rule,proto3" json:"rule,omitempty"`
 	// A request's are counted on its connection.

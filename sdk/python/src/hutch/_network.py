@@ -12,7 +12,7 @@ from ._models import Mode, NetworkRules, _optional_time, _time
 from ._transport import Message, Transport
 
 Entries = str | Iterable[str] | None
-Verdict = Literal["allowed", "denied", "failed", "cut", "withheld"]
+Verdict = Literal["allowed", "denied", "failed", "cut", "withheld", "held"]
 PolicyKind = Literal["org_ceiling", "project_ceiling", "default"]
 
 
