@@ -274,7 +274,7 @@ func TestDestinationsAreCheckedAndShownWithoutTheirSecrets(t *testing.T) {
 		*d
 		want string
 	}{
-		{Webhook, &d{Url: "\uFEFF HTTPS://Example.com/a?key=" + credential + "\r\n"}, "https://example.com/a?…"},
+		{Webhook, &d{Url: "\uFEFF HTTPS://Example.com/a?key=" + credential + "\r\n"}, "https://example.com/…"},
 		{Slack, &d{Url: "https://example.com/services/" + credential}, "https://example.com/…"},
 		{Splunk, &d{Url: "https://example.com:8088/", Credential: credential + "\r\n", Index: " Main"}, "https://example.com:8088/services/collector/event"},
 		{Datadog, &d{Url: "https://example.com", Credential: credential}, "https://example.com/api/v2/logs"},

@@ -36,8 +36,9 @@ func (d dice) rule(n int) string {
 		`secrets.exists(path, path == "$w")`, `secrets.exists_one(s, s == "$w")`, `secrets.exists(s, secrets.exists(u, s == "$w" || u == "$v"))`,
 	})
 	if d.IntN(3) == 0 {
-		action, when = GitPush, d.condition(2, []string{"repository"}, []string{
-			`refs.exists(r, r.name == "$w")`, `refs.exists(r, r.new.startsWith("$w") || r.delete)`, `refs.all(r, r.name == "$w")`,
+		action, when = GitPush, d.condition(2, []string{"project"}, []string{
+			`repository.contains("$w")`,
+			`refs.exists(r, r.name == "refs/$w")`, `refs.exists(r, r.new.startsWith("$w") || r.delete)`, `refs.all(r, r.name == "refs/$w")`,
 		})
 	}
 	return fmt.Sprintf("name: r%d, action: %s, hosts: [%s], tier: %s, when: %s", n, action, d.pick("a.test", `"*.test"`, "b.a.test, a.test"), d.pick(Tiers...), scalar(when))
@@ -49,7 +50,7 @@ func (d dice) action() Action {
 		path = 7
 	}
 	return act(d.pick(EgressHTTP, GitPush), "host", d.pick("a.test", "b.a.test", "c.test"), "path", path, "query", d.word(), "repository", d.word(),
-		"port", d.pick("4", "44", "443"), "secrets", []string{d.word(), d.word()}[:d.IntN(3)], "refs", []Ref{{Name: d.word(), New: d.word()}}[:d.IntN(2)])
+		"port", d.pick("4", "44", "443"), "secrets", []string{d.word(), d.word()}[:d.IntN(3)], "refs", []Ref{{Name: "refs/" + d.word(), New: d.word()}}[:d.IntN(2)])
 }
 
 func TestNeitherTheIndexNorOrderChangesADecision(t *testing.T) {

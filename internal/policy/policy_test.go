@@ -101,7 +101,7 @@ func TestAConditionWithoutAnAnswerNeverLoosens(t *testing.T) {
 func TestAttributesComeInAnyForm(t *testing.T) {
 	s := stackOf(t, document(
 		`name: big, action: sandbox.create, when: vcpu > 2 && inherit_secrets && "A" in env, tier: blocked`,
-		`name: main, action: git.push, hosts: GitHub.com., when: 'refs.exists(r, r.name == "main" && r.delete)', tier: blocked`,
+		`name: main, action: git.push, hosts: GitHub.com., when: 'refs.exists(r, r.name == "refs/heads/main" && r.delete)', tier: blocked`,
 		`name: long, action: process.stdin, when: bytes > 10 && sandbox.metadata.team == "red" && actor.kind == "key", tier: blocked`,
 	))
 	four, yes := int32(4), true
@@ -114,8 +114,8 @@ func TestAttributesComeInAnyForm(t *testing.T) {
 	}
 	wantDecision(t, s, Autonomous, "", act("sandbox.create", "vcpu", (*int32)(nil), "inherit_secrets", true, "env", []string{"A"}))
 	for _, remove := range []bool{true, false} {
-		ref := map[string]any{"name": "main", "delete": remove}
-		for _, refs := range []any{[]Ref{{Name: "main", Delete: remove}}, []map[string]any{ref}, []any{ref}} {
+		ref := map[string]any{"name": "refs/heads/main", "delete": remove}
+		for _, refs := range []any{[]Ref{{Name: "refs/heads/main", Delete: remove}}, []map[string]any{ref}, []any{ref}} {
 			if d := s.Decide(agent, act(GitPush, "host", "github.com", "refs", refs)); (d.Tier == Blocked) != remove {
 				t.Errorf("%v: %+v", refs, d)
 			}

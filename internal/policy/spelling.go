@@ -55,7 +55,7 @@ func variableOf(e ast.Expr) string {
 		return e.AsIdent()
 	}
 	owner, field := e.AsSelect().Operand().AsIdent(), e.AsSelect().FieldName()
-	if field == "name" && owner != "" {
+	if field == "name" && owner != "" && !strings.Contains(owner, ".") {
 		return RefName
 	}
 	return owner + "." + field
