@@ -59,7 +59,7 @@ func TestNamespacesAndUIDsAreItsOwn(t *testing.T) {
 	if x, y := hostUID(a), hostUID(b); min(x, y) < cell.FirstUID || max(x-y, y-x) < cell.UIDsEach {
 		t.Errorf("the host uids start at %d and %d", x, y)
 	}
-	Expect(t, a, "echo $(ls /dev)", "fd full null ptmx pts random shm stderr stdin stdout tty urandom zero")
+	Expect(t, a, "echo $(ls /dev)", "fd full hutch.sock null ptmx pts random shm stderr stdin stdout tty urandom zero")
 	Expect(t, a, "echo $(cut -d' ' -f3 /proc/mounts | sort -u)", "devpts devtmpfs overlay proc tmpfs")
 }
 
