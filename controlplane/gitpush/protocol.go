@@ -106,7 +106,7 @@ func (r *remote) update(ctx context.Context, a *advertisement, branch string, co
 	}
 	stop()
 	upload.Close()
-	<-result //nolint:errcheck // It has just been stopped.
+	<-result // It has just been stopped.
 	return err
 }
 

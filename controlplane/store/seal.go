@@ -67,7 +67,7 @@ func (k keys) cipher(name string) cipher.AEAD {
 
 func (k keys) seal(name string, plain []byte) []byte {
 	packed := k.compressor().EncodeAll(plain, make([]byte, 0, len(plain)/2))
-	return k.cipher(name).Seal(append(make([]byte, 0, len(packed)+64), objectVersion), nil, packed, nil) //nolint:gosec // This AEAD makes its own random nonce.
+	return k.cipher(name).Seal(append(make([]byte, 0, len(packed)+64), objectVersion), nil, packed, nil) // This AEAD makes its own random nonce.
 }
 
 func (k keys) open(name string, sealed []byte) ([]byte, error) {

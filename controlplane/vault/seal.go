@@ -32,7 +32,7 @@ func randomKey() []byte {
 }
 
 func (k key) seal(label string, plain []byte) []byte {
-	return k.aead().Seal([]byte{sealVersion}, nil, plain, []byte(label)) //nolint:gosec // This AEAD makes its own random nonce.
+	return k.aead().Seal([]byte{sealVersion}, nil, plain, []byte(label)) // This AEAD makes its own random nonce.
 }
 
 func (k key) open(label string, sealed []byte) ([]byte, error) {

@@ -43,7 +43,7 @@ func (d *Door) holdBody(from io.Reader) (*heldBody, error) {
 }
 
 func (h *heldBody) stream() cipher.Stream {
-	return cipher.NewCTR(h.block, make([]byte, aes.BlockSize)) //nolint:gosec // The key is for this body alone.
+	return cipher.NewCTR(h.block, make([]byte, aes.BlockSize))
 }
 
 // Write takes ciphertext.

@@ -78,7 +78,7 @@ func New(config process.Config, options ...Option) *Agent {
 	a := &Agent{disk: disk, accept: accept, retired: func() error { return nil }}
 	a.handlers = map[guestproto.Op]handler{
 		// These never wait for the workload, so they are answered however many other calls are stuck.
-		guestproto.OpConfigure: func(in *call.Call) error { table.SetEnv(in.Env); return nil },
+		guestproto.OpConfigure: func(in *call.Call) error { table.SetEnv(in.Env); return nil }, //nolint:unparam // A handler's signature.
 		guestproto.OpTrust:     func(in *call.Call) error { return setup.Trust(in.Certificates) },
 		guestproto.OpFinish:    func(*call.Call) error { return setup.Finish(config.Gauge) },
 		guestproto.OpRetire:    func(*call.Call) error { setup.KillAll(config.Gauge); return a.retired() },
