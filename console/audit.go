@@ -54,11 +54,15 @@ func (c *console) showAudit(v *visit, filter *hutchv1.AuditFilter, verified *hut
 }
 
 func (c *console) verifyAudit(v *visit) error {
+	filter, err := controlplane.AuditFilterOf(v.URL.Query())
+	if err != nil {
+		return err
+	}
 	verified, err := c.Plane.VerifyAudit(v.Context(), v.who, &hutchv1.VerifyAuditRequest{Checkpoint: strings.Trim(v.PostFormValue("checkpoint"), " \t\r\n\uFEFF")})
 	if err != nil {
 		c.fail(v, err)
 	}
-	return c.showAudit(v, nil, verified)
+	return c.showAudit(v, filter, verified)
 }
 
 func (c *console) setAuditRetention(v *visit) error {

@@ -21,7 +21,7 @@ func TestAReceiptSaysWhetherACommandRan(t *testing.T) {
 	} {
 		l := newLife(db.Sandbox{})
 		for i, call := range strings.Fields(calls) {
-			r := audit.Record{Kind: audit.Intent, Action: "process.exec", RequestID: fmt.Sprint(i), Details: []byte(`{"process": "p", "command": "c"}`)}
+			r := audit.Record{Seq: int64(i + 1), Kind: audit.Intent, Action: "process.exec", RequestID: fmt.Sprint(i), Details: []byte(`{"process": "p", "command": "c"}`)}
 			outcome, attaches := strings.CutPrefix(call, "attach:")
 			if attaches {
 				r.Action = "process.attach"

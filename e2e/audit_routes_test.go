@@ -16,7 +16,7 @@ func init() {
 	})
 	maps.Copy(pageRoutes, map[string]route{
 		"GET /audit":            {path: "/audit?sandbox=$SANDBOX&action=process.exec"},
-		"POST /audit/verify":    {},
+		"POST /audit/verify":    {path: "/audit/verify?sandbox=$SANDBOX&action=process.exec"},
 		"POST /audit/retention": {body: "days=100"},
 	})
 }

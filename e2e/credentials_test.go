@@ -74,7 +74,8 @@ func TestNoSecretIsStored(t *testing.T) {
 	page := visit(t, p.cookie, "GET", "/keys", nil).body
 	Contains(t, page, p.key[:17]+"…")
 
-	conn, dump := database(t), page
+	// One view of all tables, as records move from one to another.
+	conn, dump := Must(database(t).BeginTx(t.Context(), pgx.TxOptions{IsoLevel: pgx.RepeatableRead})), page
 	for _, table := range Must(pgx.CollectRows(Must(conn.Query(t.Context(), `SELECT tablename FROM pg_tables WHERE schemaname = 'public'`)), pgx.RowTo[string])) {
 		dump += strings.Join(Must(pgx.CollectRows(Must(conn.Query(t.Context(), "SELECT t::text FROM "+table+" t")), pgx.RowTo[string])), "\n")
 	}

@@ -19,11 +19,17 @@ type Audit struct {
 	CanManage bool
 }
 
-// with returns the address of the same search, with one more parameter.
-func (a Audit) with(name, value string) string {
+// search returns the query of the search's first page.
+func (a Audit) search() url.Values {
 	query := url.Values{}
 	maps.Copy(query, a.Query)
 	query.Del("page")
+	return query
+}
+
+// with returns the address of the same search, with one more parameter.
+func (a Audit) with(name, value string) string {
+	query := a.search()
 	query.Set(name, value)
 	return "/audit?" + query.Encode()
 }

@@ -74,8 +74,8 @@ func TestAWebhookGetsTheChainAndTheEventsSigned(t *testing.T) {
 	var stored string
 	OK(t, database.QueryRow(t.Context(), `SELECT s::text || encode(sealed, 'escape') FROM sinks s WHERE org_id = $1`, o.id).Scan(&stored))
 	shown := Must(o.cli("", "sink", "ls")) + Must(o.cli("", "sink", "log", "hook", "--json")) + Page(o.browser.Get(o.url+"/sinks?name=hook"))
-	Contains(t, shown, "/hook?…", `"delivered"`, "audit,events")
-	for _, hidden := range []string{"in-the-query", secret[6:], second[6:], third[6:]} {
+	Contains(t, shown, r.URL+"/…", `"delivered"`, "audit,events")
+	for _, hidden := range []string{r.URL + "/hook", "in-the-query", secret[6:], second[6:], third[6:]} {
 		if strings.Contains(stored+shown+strings.Join(lines, ""), hidden) {
 			t.Errorf("%s can be read", hidden)
 		}

@@ -11,7 +11,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"runtime"
 	"strings"
 	"testing"
 	"time"
@@ -20,17 +19,11 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// Repo returns the root of the source tree.
-func Repo() string {
-	_, file, _, _ := runtime.Caller(0)
-	return filepath.Join(filepath.Dir(file), "..", "..")
-}
-
 // Build builds hutch and hutch-guest into dir, as `./task build` does. They are linked only if they have changed.
 func Build(dir string) error {
-	const script = `go build -trimpath -o .tools/tested/ ./cmd/hutch ./cmd/hutch-guest && mkdir -p "$0" && cp -f .tools/tested/* "$0"`
+	const script = `cd "$(dirname "$(go env GOMOD)")" && go build -trimpath -o .tools/tested/ ./cmd/hutch ./cmd/hutch-guest && mkdir -p "$0" && cp -f .tools/tested/* "$0"`
 	cmd := exec.CommandContext(context.Background(), "sh", "-c", script, dir)
-	cmd.Dir, cmd.Env = Repo(), append(os.Environ(), "CGO_ENABLED=0")
+	cmd.Env = append(os.Environ(), "CGO_ENABLED=0")
 	if out, err := cmd.CombinedOutput(); err != nil {
 		return fmt.Errorf("%w\n%s", err, out)
 	}

@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"context"
 	"io"
+	"net"
+	"slices"
 	"sync"
 
 	"connectrpc.com/connect"
@@ -99,20 +101,25 @@ func (s *waitingStream) Receive(into any) error {
 type rereader struct {
 	io.Reader
 	// mu is needed as net/http may still read after it has the answer.
-	mu       sync.Mutex
-	kept     []byte
-	overflow bool
+	mu sync.Mutex
+	// kept is in pieces, as growing one slice would leave several times as much garbage.
+	kept net.Buffers
+	size int64
 }
 
 func (r *rereader) Read(p []byte) (int, error) {
 	n, err := r.Reader.Read(p)
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.overflow = r.overflow || len(r.kept)+n > limits.HeldUpload; r.overflow {
+	switch last := len(r.kept) - 1; {
+	case r.size+int64(n) > limits.HeldUpload:
 		r.kept = nil
-	} else {
-		r.kept = append(r.kept, p[:n]...)
+	case last >= 0 && len(r.kept[last]) < 4<<10:
+		r.kept[last] = append(r.kept[last], p[:n]...)
+	default:
+		r.kept = append(r.kept, bytes.Clone(p[:n]))
 	}
+	r.size += int64(n)
 	return n, err
 }
 
@@ -120,8 +127,8 @@ func (r *rereader) Read(p []byte) (int, error) {
 func (r *rereader) again() (io.ReadCloser, error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.overflow {
+	if r.size > limits.HeldUpload {
 		return nil, io.ErrShortBuffer
 	}
-	return io.NopCloser(bytes.NewReader(r.kept)), nil
+	return io.NopCloser(new(slices.Clone(r.kept))), nil
 }
