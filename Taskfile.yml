@@ -7,10 +7,16 @@ vars:
   VENV: .tools/venv
   # What the KVM lab runs.
   LAB: .tools/lab
+  # The linter has run vet. One package at a time, as each would take another's sandboxes for leaks.
+  TEST: -vet=off -count 1 -timeout 20m -parallel 4 -p 1
+  # As the binaries are built, so that nothing is compiled twice.
+  PLAIN: env CGO_ENABLED=0 GOFLAGS=-trimpath
   # Watching the inner loops of compression and chunking would take minutes.
-  RACE: -race -gcflags=github.com/klauspost/compress/...=-race=false -gcflags=github.com/restic/chunker=-race=false
+  RACE: >-
+    -race -gcflags=all=-dwarf=false
+    -gcflags=github.com/klauspost/compress/...=-race=false -gcflags=github.com/restic/chunker=-race=false
   PYTHON_CODE: sdk/python e2e/python
-  GENERATE: buf generate && sqlc generate && templ generate -log-level warn -path web
+  SUITE: ./e2e ./e2e/network ./e2e/images ./e2e/lifecycle ./e2e/survival
 
 tasks:
   default:
@@ -32,36 +38,54 @@ tasks:
     cmds:
       - echo "Building Hutch" >&2
       # Without cgo, as the agent must run in any image.
-      - CGO_ENABLED=0 go build -trimpath -o bin/ ./cmd/hutch ./cmd/hutch-guest
+      - CGO_ENABLED=0 GOGC=400 go build -trimpath -o bin/ ./cmd/hutch ./cmd/hutch-guest
 
   test:
     desc: Install what is missing, and run every check and test
-    # The linters take the time that the tests spend waiting.
-    deps: [test:both, lint:gently]
+    deps: [test:both, meanwhile]
     cmds:
+      - echo "NOT TESTED above - the longest tests on gVisor. Run ./task test:gvisor." >&2
       - echo "NOT TESTED above, unless this host has Firecracker and hardware KVM - the firecracker runtime. Run ./task test:kvm." >&2
 
   test:both:
     internal: true
     cmds:
-      - task: test:go
       - task: test:python
+      - task: test:go
 
-  lint:gently:
+  # At the lowest priority, these take the time that the tests spend waiting.
+  meanwhile:
     internal: true
-    deps: [needs:python]
+    deps: [build, needs:python]
     cmds:
+      - task: compile:race
+      - task: needs:gvisor
       - nice -n 19 task lint
+
+  compile:race:
+    internal: true
+    cmds:
+      - GOGC=400 nice -n 19 go list -export -test {{.RACE}} ./... >/dev/null
 
   test:go:
     desc: Run the Go tests, on real PostgreSQL and real sandboxes
-    deps: [base, needs:gvisor, needs:s3, needs:testers]
+    deps: [base, needs:s3, needs:testers]
     cmds:
-      # One package at a time: each would take another's sandboxes for leaks.
-      - go test {{.RACE}} -p 1 -parallel 4 -count 1 -timeout 20m ./...
-      - HUTCH_TEST_RUNTIME=gvisor go test {{.RACE}} -parallel 4 -count 1 -timeout 20m ./e2e/lifecycle
-      # The detector has seen this code above, and would double the time.
-      - HUTCH_TEST_RUNTIME=gvisor go test -p 1 -parallel 4 -count 1 -timeout 20m ./e2e ./e2e/network ./e2e/images ./e2e/survival
+      # The race detector would double this one's time, and can't see into survival's servers.
+      - "{{.PLAIN}} go test {{.TEST}} ./e2e/images"
+      - task: compile:race
+      - go test {{.RACE}} {{.TEST}} -p 2 $(go list ./... | grep -vE '/(e2e|nodefleet)(/|$)')
+      - go test {{.RACE}} {{.TEST}} $(go list ./e2e/... | grep -vE '/(images|survival)$')
+      - task: needs:gvisor
+      - go test {{.RACE}} {{.TEST}} ./nodefleet/...
+      - "{{.PLAIN}} go test {{.TEST}} ./e2e/survival"
+      - "{{.PLAIN}} HUTCH_TEST_RUNTIME=gvisor go test {{.TEST}} -short {{.SUITE}}"
+
+  test:gvisor:
+    desc: Run the whole conformance suite on gVisor. Flags for the tests go after --
+    deps: [base, needs:gvisor, needs:testers]
+    cmds:
+      - "{{.PLAIN}} HUTCH_TEST_RUNTIME=gvisor go test {{.TEST}} {{.SUITE}} {{.CLI_ARGS}}"
 
   fuzz:
     desc: Run each fuzz target for a while. `./task test` runs only their seeds
@@ -72,7 +96,7 @@ tasks:
     desc: Run the conformance suite on Firecracker, and on the kernel runtime, under KVM and cgroup v2. Flags for the tests go after --
     cmds:
       - task: lab:prepare
-      - CGO_ENABLED=0 go test -c -o {{.LAB}}/ ./e2e ./e2e/network ./e2e/images ./e2e/lifecycle ./e2e/survival ./nodefleet/kernel ./nodefleet/firecracker
+      - CGO_ENABLED=0 go test -c -o {{.LAB}}/ {{.SUITE}} ./nodefleet/kernel ./nodefleet/firecracker
       - cp infra/lab/tests.sh {{.LAB}}/
       - .tools/bin/lab {{.LAB}} sh tests.sh {{.CLI_ARGS}}
 
@@ -88,7 +112,7 @@ tasks:
     deps: [base, needs:python, needs:testers]
     cmds:
       - scripts/apt-install chromium=chromium
-      - go run ./e2e/world/run {{.VENV}}/bin/pytest -q -rs e2e/python
+      - "{{.PLAIN}} go run ./e2e/world/run {{.VENV}}/bin/pytest -q -rs e2e/python"
 
   bench:
     desc: Measure Hutch beside bubblewrap, runc, runsc, Squid and tinyproxy, a Firecracker restore beside a boot, images and builds, forks, resumes and commits, and the audit chain
@@ -112,13 +136,13 @@ tasks:
   lint:
     desc: Run the linters and the type checker, and check that generated code is current
     cmds:
-      - task: needs:generators
-      - scripts/check-generated sh -c '{{.GENERATE}}'
+      - scripts/generated check
       - go mod tidy -diff
+      - task: needs:buf
       - buf lint
       - buf format --diff --exit-code
       - scripts/go-tool github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.12.2=golangci-lint
-      - golangci-lint run
+      - "{{.PLAIN}} GOGC=200 golangci-lint run"
       - GOARCH=arm64 CGO_ENABLED=0 go vet ./cmd/hutch-guest ./nodefleet/guest/...
       - task: needs:python
       - "{{.VENV}}/bin/ruff check {{.PYTHON_CODE}}"
@@ -132,7 +156,10 @@ tasks:
     desc: Generate code from the .proto, .sql and .templ files
     cmds:
       - task: needs:generators
-      - "{{.GENERATE}}"
+      - buf generate
+      - sqlc generate
+      - templ generate -log-level warn -path web
+      - scripts/generated record
       - go mod tidy
 
   base:
@@ -151,12 +178,17 @@ tasks:
       - go build -o .tools/bin/ ./infra/lab
       - rm -rf {{.LAB}} && mkdir -p {{.LAB}} && cp bin/hutch bin/hutch-guest {{.LAB}}/
 
+  needs:buf:
+    internal: true
+    cmds:
+      - scripts/go-tool github.com/bufbuild/buf/cmd/buf@v1.66.0=buf
+
   needs:generators:
     internal: true
+    deps: [needs:buf]
     cmds:
       - >-
         scripts/go-tool
-        github.com/bufbuild/buf/cmd/buf@v1.66.0=buf
         google.golang.org/protobuf/cmd/protoc-gen-go@v1.36.12
         connectrpc.com/connect/cmd/protoc-gen-connect-go@v1.21.1
         github.com/sqlc-dev/sqlc/cmd/sqlc@v1.31.1
@@ -170,7 +202,7 @@ tasks:
   needs:gvisor:
     desc: Build runsc from gVisor's own Go module into .tools/bin
     cmds:
-      - scripts/go-tool gvisor.dev/gvisor/runsc@v0.0.0-20260715073107-67db8f16ca32
+      - nice -n 19 scripts/go-tool gvisor.dev/gvisor/runsc@v0.0.0-20260715073107-67db8f16ca32
 
   # Debian has no S3 server. Without micromamba, its one test says that it was skipped.
   needs:s3:

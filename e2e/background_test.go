@@ -45,6 +45,7 @@ func follow(t *testing.T, p *hutch.Process) (*transcript, func() *hutch.Exit) {
 }
 
 func TestABackgroundCommandOutlivesItsClient(t *testing.T) {
+	Parallel(t)
 	sb := create(t)
 	first := Must(hutch.NewClient(hutch.Config{URL: baseURL, APIKey: apiKey}))
 	script := `trap 'echo bye; exit 9' USR1; echo hello; while read -r line; do echo "got $line"; done; echo eof; while :; do sleep .05; done 2>/dev/null`
@@ -70,6 +71,7 @@ func TestABackgroundCommandOutlivesItsClient(t *testing.T) {
 }
 
 func TestOutputThatIsNoLongerKeptIsReportedMissing(t *testing.T) {
+	Parallel(t)
 	sb := create(t)
 	p := Must(sb.Start(t.Context(), hutch.Argv("seq", "2000000")))
 	Eventually(t, "it has ended with nobody reading", func() bool { return Must(sb.Processes(t.Context()))[0].Exit != nil })
@@ -85,6 +87,7 @@ func TestOutputThatIsNoLongerKeptIsReportedMissing(t *testing.T) {
 }
 
 func TestARepeatedWriteIsNotDoubled(t *testing.T) {
+	Parallel(t)
 	sb := create(t)
 	p := Must(sb.Start(t.Context(), hutch.Command{Argv: []string{"cat"}, StdinOpen: true}))
 	write := func(data string, offset int) response {
@@ -101,6 +104,7 @@ func TestARepeatedWriteIsNotDoubled(t *testing.T) {
 }
 
 func TestACommandThatNeverReadsBlocksOnlyItsWriter(t *testing.T) {
+	Parallel(t)
 	sb := create(t)
 	p := Must(sb.Start(t.Context(), hutch.Command{Argv: []string{"sleep", "1000"}, StdinOpen: true}))
 	blocked := make(chan error)
@@ -111,6 +115,7 @@ func TestACommandThatNeverReadsBlocksOnlyItsWriter(t *testing.T) {
 }
 
 func TestTerminal(t *testing.T) {
+	Parallel(t)
 	sb := create(t)
 	p := Must(sb.Start(t.Context(), hutch.Command{Argv: []string{"bash", "--norc"}, PTY: &hutch.TerminalSize{Cols: 100, Rows: 30}}))
 	out, exit := follow(t, p)
@@ -138,6 +143,8 @@ func TestTerminal(t *testing.T) {
 }
 
 func TestRunningCommandsAreBounded(t *testing.T) {
+	Long(t)
+	Parallel(t)
 	sb := create(t)
 	var last *hutch.Process
 	for range 256 {

@@ -15,6 +15,7 @@ import (
 )
 
 func TestBaseHasItsToolsAndNothingOfTheHost(t *testing.T) {
+	Parallel(t)
 	a, b := create(t), create(t)
 	Equal(t, "sudo", string(Exec(t, a, hutch.Shell("sudo id -u 2>&1")).Stdout), "0\n")
 	Sh(t, a, "set -e; python3 -V; python -V; pip -V; node -v; npm -v; git --version; curl -V; test -s /etc/ssl/certs/ca-certificates.crt")
@@ -33,6 +34,7 @@ func TestBaseHasItsToolsAndNothingOfTheHost(t *testing.T) {
 }
 
 func TestRootHasAnOrdinaryFilesystem(t *testing.T) {
+	Parallel(t)
 	Equal(t, "output", Sh(t, create(t), `sudo sh -ec '
 		mkdir /workspace; echo top >/workspace/file; echo level >/file
 		mv /usr/share/perl5 /workspace/renamed; ln /etc/passwd /workspace/link; chown 4242:4243 /file
@@ -40,6 +42,7 @@ func TestRootHasAnOrdinaryFilesystem(t *testing.T) {
 }
 
 func TestPythonMultiprocessing(t *testing.T) {
+	Parallel(t)
 	Equal(t, "output", Sh(t, create(t), `python -c '
 import multiprocessing as mp
 from multiprocessing import shared_memory
@@ -51,6 +54,8 @@ with mp.Pool(4) as pool:
 }
 
 func TestPipNpmAndGit(t *testing.T) {
+	Long(t)
+	Parallel(t)
 	sb := create(t)
 	Equal(t, "pip", Sh(t, sb, `set -e; mkdir -p py/greet; cd py; echo 'WORD = "from pip"' >greet/__init__.py
 		echo 'from setuptools import setup; setup(name="greet", packages=["greet"])' >setup.py
@@ -96,6 +101,8 @@ func compilerPackages(t *testing.T) string {
 }
 
 func TestAptInstallsGccAndItCompiles(t *testing.T) {
+	Long(t)
+	Parallel(t)
 	sb := create(t)
 	OK(t, sb.Files.UploadTree(t.Context(), compilerPackages(t), "/tmp/debs"))
 	Equal(t, "output", Sh(t, sb, `set -e; cd /tmp/debs

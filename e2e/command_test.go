@@ -29,6 +29,7 @@ func count(t *testing.T, sb *hutch.Sandbox, commandLine string) string {
 }
 
 func TestResultsAreByteExact(t *testing.T) {
+	Parallel(t)
 	sb, data := create(t), randomBytes(1, 3<<20)
 	result := Exec(t, sb, hutch.Command{Shell: "tee /dev/stderr; exit 3", Stdin: data})
 	Equal(t, "exit code", result.Exit.Code, 3)
@@ -39,6 +40,7 @@ func TestResultsAreByteExact(t *testing.T) {
 }
 
 func TestArgvUsesNoShell(t *testing.T) {
+	Parallel(t)
 	sb := create(t)
 	Equal(t, "output", string(Exec(t, sb, hutch.Argv("printf", "[%s]", "$HOME; id", "", "*")).Stdout), "[$HOME; id][][*]")
 	signals := func(argv ...string) string {
@@ -50,6 +52,7 @@ func TestArgvUsesNoShell(t *testing.T) {
 }
 
 func TestCommandsThatCannotStart(t *testing.T) {
+	Parallel(t)
 	sb := create(t)
 	for code, command := range map[string]hutch.Command{
 		"command_not_found":      hutch.Argv("no-such-program"),
@@ -68,6 +71,7 @@ func TestCommandsThatCannotStart(t *testing.T) {
 }
 
 func TestUserAndDirectory(t *testing.T) {
+	Parallel(t)
 	sb := create(t)
 	const who = `echo $(id -un):$(id -gn) $PWD $HOME`
 	for want, command := range map[string]hutch.Command{
@@ -86,6 +90,7 @@ func TestUserAndDirectory(t *testing.T) {
 }
 
 func TestLoginShellKeepsTheEnvironment(t *testing.T) {
+	Parallel(t)
 	sb := Create(t, client, hutch.Options{Env: map[string]string{"PATH": "/opt/tool/bin:/usr/bin:/bin", "A": "sandbox", "B": "sandbox"}})
 	Sh(t, sb, `mkdir -p ~/.local/bin; echo 'export A=profile C=profile' >>~/.profile`)
 	result := Exec(t, sb, hutch.Command{Shell: `shopt -q login_shell && echo $A $B $C $LANG $LINENO $PATH; env | grep -i ^_*hutch`, Env: map[string]string{"B": "command"}})
@@ -97,6 +102,7 @@ func TestLoginShellKeepsTheEnvironment(t *testing.T) {
 }
 
 func TestNothingWaitsForWhatWillNeverCome(t *testing.T) {
+	Parallel(t)
 	sb := create(t)
 	Equal(t, "cat without input", Sh(t, sb, "cat; echo ended"), "ended")
 	pid := Sh(t, sb, "sleep 100000 & echo $!")
@@ -119,6 +125,7 @@ echo so far
 `
 
 func TestTimeoutEndsTheWholeTree(t *testing.T) {
+	Parallel(t)
 	sb := create(t)
 	Sh(t, sb, "setsid sleep 888 &")
 	result := Exec(t, sb, hutch.Command{Shell: stubborn + "sleep 777", Timeout: testhost.Slow(3 * time.Second)})
@@ -128,6 +135,7 @@ func TestTimeoutEndsTheWholeTree(t *testing.T) {
 }
 
 func TestKillEndsWhatACommandLeftBehind(t *testing.T) {
+	Parallel(t)
 	sb := create(t)
 	result := Exec(t, sb, hutch.Command{Shell: stubborn, Timeout: time.Hour})
 	Equal(t, "before", count(t, sb, "sleep 777"), "3")
@@ -136,6 +144,7 @@ func TestKillEndsWhatACommandLeftBehind(t *testing.T) {
 }
 
 func TestCancellingKillsTheCommand(t *testing.T) {
+	Parallel(t)
 	sb := create(t)
 	ctx, cancel := context.WithCancel(t.Context())
 	done := make(chan error)
@@ -147,6 +156,7 @@ func TestCancellingKillsTheCommand(t *testing.T) {
 }
 
 func TestBufferedOutputKeepsHeadAndTail(t *testing.T) {
+	Parallel(t)
 	sb := create(t)
 	result := Exec(t, sb, hutch.Command{Shell: "printf head-; head -c 100000000 /dev/zero; printf -- -tail; printf 0123456789 >&2; exit 5", MaxOutput: 10})
 	Equal(t, "result", fmt.Sprintf("%s %d %s %d %d", result.Stdout, result.StdoutDropped, result.Stderr, result.StderrDropped, result.Exit.Code),
@@ -170,6 +180,8 @@ func (g gate) Write(p []byte) (int, error) {
 }
 
 func TestASlowReaderSlowsTheWriterAndNobodyElse(t *testing.T) {
+	Long(t)
+	Parallel(t)
 	sb := create(t)
 	produce := fmt.Sprint("seq ", testhost.Bulk(20_000_000))
 	hash := sha256.New()
@@ -190,6 +202,7 @@ func TestASlowReaderSlowsTheWriterAndNobodyElse(t *testing.T) {
 }
 
 func TestARepeatedCommandRunsOnce(t *testing.T) {
+	Parallel(t)
 	sb := create(t)
 	command := hutch.Command{ID: "once", Shell: "echo x >>runs; sleep .2; wc -l <runs"}
 	var group sync.WaitGroup
@@ -204,6 +217,7 @@ func TestARepeatedCommandRunsOnce(t *testing.T) {
 }
 
 func TestAStoppedChildDoesNotStopTheAgent(t *testing.T) {
+	Parallel(t)
 	sb := create(t)
 	stopper := Must(sb.Start(t.Context(), hutch.Command{Shell: "while :; do kill -STOP -1; done", User: "root"}))
 	stopped := 0
@@ -218,6 +232,7 @@ func TestAStoppedChildDoesNotStopTheAgent(t *testing.T) {
 }
 
 func TestCommandsCanLookAtEachOther(t *testing.T) {
+	Parallel(t)
 	sb := create(t)
 	// At once, so that different threads of the agent start them.
 	var group sync.WaitGroup

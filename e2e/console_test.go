@@ -54,6 +54,7 @@ func clientWith(t *testing.T, credential string) *hutch.Client {
 }
 
 func TestSignUpAndSignIn(t *testing.T) {
+	OnOneRuntime(t)
 	p := signUp(t)
 	enter := func(path, email, password string) response {
 		return visit(t, "", "POST", path, url.Values{"email": {email}, "password": {password}})
@@ -79,6 +80,7 @@ func TestSignUpAndSignIn(t *testing.T) {
 }
 
 func TestAFormFromAnotherSiteIsRefused(t *testing.T) {
+	OnOneRuntime(t)
 	p := signUp(t)
 	post := func(header, value string) int {
 		return send(t, "", "POST", "/keys", "name=x&scope=files.read",
@@ -89,6 +91,7 @@ func TestAFormFromAnotherSiteIsRefused(t *testing.T) {
 }
 
 func TestWhatPeopleTypeStaysText(t *testing.T) {
+	OnOneRuntime(t)
 	const markup = `"><img src=x onerror=alert(1)>`
 	p := signUp(t)
 	Create(t, p.client, hutch.Options{Metadata: map[string]string{markup: markup}})

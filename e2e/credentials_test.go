@@ -31,6 +31,7 @@ func newKey(t *testing.T, options hutch.CredentialOptions) (*hutch.Credential, s
 }
 
 func TestEveryBadKeyGetsTheSameAnswer(t *testing.T) {
+	OnOneRuntime(t)
 	toRevoke, revoked := newKey(t, hutch.CredentialOptions{})
 	_, expired := newKey(t, hutch.CredentialOptions{ExpiresAt: time.Now().Add(2 * time.Second)})
 	ask := func(key string) response { return rpc(t, key, "SandboxService/ListSandboxes", nil) }
@@ -63,6 +64,7 @@ func TestRevocationEndsOpenStreams(t *testing.T) {
 }
 
 func TestNoSecretIsStored(t *testing.T) {
+	OnOneRuntime(t)
 	p := signUp(t)
 	const value = "a-value-for-the-sandbox-alone"
 	sb := Create(t, p.client, hutch.Options{Env: map[string]string{"PRIVATE_NAME": value}, IdempotencyKey: "k"})
@@ -89,6 +91,7 @@ func TestNoSecretIsStored(t *testing.T) {
 }
 
 func TestNobodyMintsAWiderCredential(t *testing.T) {
+	OnOneRuntime(t)
 	mint := func(c *hutch.Client, kind hutch.Kind, scopes ...string) (string, error) {
 		_, secret, err := c.CreateCredential(t.Context(), kind, hutch.CredentialOptions{Name: "n", Scopes: scopes})
 		return secret, err
@@ -105,6 +108,7 @@ func TestNobodyMintsAWiderCredential(t *testing.T) {
 }
 
 func TestATokenHasNoMoreThanItsPersonsRole(t *testing.T) {
+	OnOneRuntime(t)
 	p, conn := signUp(t), database(t)
 	c := clientWith(t, p.token)
 	org := Must(c.WhoAmI(t.Context())).OrgId

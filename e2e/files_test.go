@@ -20,6 +20,7 @@ import (
 )
 
 func TestFileCalls(t *testing.T) {
+	Parallel(t)
 	sb, ctx, data := create(t), t.Context(), randomBytes(2, 300_000)
 	const name = "dir/sub dir/ü & ?=#%+;.bin"
 	info := Must(sb.Files.Write(ctx, name, bytes.NewReader(data), 0o750))
@@ -60,6 +61,7 @@ func TestFileCalls(t *testing.T) {
 }
 
 func TestFileCallsHaveTheUsersRights(t *testing.T) {
+	Parallel(t)
 	sb, ctx := create(t), t.Context()
 	root := sb.Files.As("root")
 	Refused(t, Err(sb.Files.ReadFile(ctx, "/etc/shadow")), "file_permission_denied")
@@ -74,6 +76,7 @@ func TestFileCallsHaveTheUsersRights(t *testing.T) {
 }
 
 func TestFileCallsCannotReachTheAgent(t *testing.T) {
+	Parallel(t)
 	sb, ctx := create(t), t.Context()
 	Sh(t, sb, "ln -s /proc/1/environ env; ln -s /proc/self/mem mem; ln -s /proc/self/root root; ln -s /etc/hostname fine")
 	root := sb.Files.As("root")
@@ -93,6 +96,7 @@ func TestFileCallsCannotReachTheAgent(t *testing.T) {
 }
 
 func TestAFailedWriteLeavesTheOldFile(t *testing.T) {
+	Parallel(t)
 	sb, ctx := Create(t, client, hutch.Options{DiskMiB: 64}), t.Context()
 	Must(sb.Files.WriteFile(ctx, "kept", []byte("old")))
 	intact := func() {
@@ -109,6 +113,7 @@ func TestAFailedWriteLeavesTheOldFile(t *testing.T) {
 }
 
 func TestABrokenDownloadIsAnError(t *testing.T) {
+	Parallel(t)
 	sb := create(t)
 	Sh(t, sb, "truncate -s 1G big")
 	body := Must(sb.Files.Open(t.Context(), "big"))
@@ -120,6 +125,7 @@ func TestABrokenDownloadIsAnError(t *testing.T) {
 const describeTree = `find . -mindepth 1 \( -type l -printf '%P -> %l\n' -o -type d -printf '%P %m\n' -o -printf '%P %m %Ts\n' -exec sha1sum {} \; \) | LC_ALL=C sort`
 
 func TestTreesKeepModesAndSymlinks(t *testing.T) {
+	Parallel(t)
 	sb, up, down := create(t), t.TempDir(), filepath.Join(t.TempDir(), "new")
 	local := func(dir, script string) string {
 		cmd := exec.Command("sh", "-ec", script)
@@ -142,6 +148,7 @@ func TestTreesKeepModesAndSymlinks(t *testing.T) {
 }
 
 func TestAnArchiveStaysInItsDestination(t *testing.T) {
+	Parallel(t)
 	sb := create(t)
 	put := func(headers ...tar.Header) response {
 		var archive bytes.Buffer
@@ -161,6 +168,7 @@ func TestAnArchiveStaysInItsDestination(t *testing.T) {
 }
 
 func TestWatch(t *testing.T) {
+	Parallel(t)
 	sb := create(t)
 	Sh(t, sb, "mkdir -p w/old")
 	next, stop := iter.Pull2(sb.Files.Watch(t.Context(), "w", true))
@@ -188,6 +196,8 @@ func TestWatch(t *testing.T) {
 }
 
 func TestALargeDirectory(t *testing.T) {
+	Long(t)
+	Parallel(t)
 	sb := create(t)
 	Sh(t, sb, "mkdir many; cd many; seq 100000 | xargs touch")
 	Equal(t, "entries", len(Must(sb.Files.List(t.Context(), "many"))), 100_000)

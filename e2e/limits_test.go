@@ -30,6 +30,7 @@ func answers(t *testing.T, sb *hutch.Sandbox) {
 }
 
 func TestOutOfMemory(t *testing.T) {
+	Parallel(t)
 	const allocate = `python -c 'x = b"x" * (200 << 20)'`
 	Sh(t, Create(t, client, hutch.Options{MemoryMiB: 256}), allocate)
 
@@ -49,12 +50,15 @@ func TestOutOfMemory(t *testing.T) {
 }
 
 func TestOutOfSharedMemory(t *testing.T) {
+	Parallel(t)
 	sb := Create(t, client, hutch.Options{MemoryMiB: 128})
 	wantLimit(t, Exec(t, sb, hutch.Shell("cat /dev/zero >/dev/shm/fill")).Exit, "shared_memory", 64, "/dev/shm")
 	answers(t, sb)
 }
 
 func TestSharedMemoryFromTheAPIDoesNotTakeTheAgentsReserve(t *testing.T) {
+	Long(t)
+	Parallel(t)
 	memory := testhost.Bulk(1024)
 	sb := Create(t, client, hutch.Options{MemoryMiB: int32(memory)})
 	Must(sb.Files.WriteFile(t.Context(), "/dev/shm/fill", make([]byte, (memory*47/100)<<20)))
@@ -67,6 +71,7 @@ func TestSharedMemoryFromTheAPIDoesNotTakeTheAgentsReserve(t *testing.T) {
 }
 
 func TestHugeAccountFilesDoNotExhaustTheAgent(t *testing.T) {
+	Parallel(t)
 	sb := create(t)
 	Sh(t, sb, "yes x::1: | head -c 1040000 | sudo tee -a /etc/passwd /etc/group >/dev/null")
 	var group sync.WaitGroup
@@ -78,6 +83,7 @@ func TestHugeAccountFilesDoNotExhaustTheAgent(t *testing.T) {
 }
 
 func TestOutOfDisk(t *testing.T) {
+	Parallel(t)
 	const fill = "head -c 100M /dev/zero >/tmp/fill"
 	neighbour, sb := create(t), Create(t, client, hutch.Options{DiskMiB: 64})
 	wantLimit(t, Exec(t, sb, hutch.Command{Shell: fill, User: "root"}).Exit, "disk", 64, "disk_mib")
@@ -91,6 +97,7 @@ func TestOutOfDisk(t *testing.T) {
 }
 
 func TestOutOfProcesses(t *testing.T) {
+	Long(t)
 	sb := create(t)
 	start := func(n int) hutch.Command {
 		return hutch.Argv("sh", "-c", fmt.Sprintf("for i in $(seq %d); do sleep 1000 & done", n))
@@ -118,6 +125,7 @@ func containBomb(t *testing.T, sb, neighbour *hutch.Sandbox) {
 }
 
 func TestForkBomb(t *testing.T) {
+	Long(t)
 	neighbour, sb := create(t), create(t)
 	if testhost.Runtime() == box.GVisor {
 		containBomb(t, sb, neighbour)
@@ -150,6 +158,7 @@ func TestForkBomb(t *testing.T) {
 }
 
 func TestRootCannotEndTheAgent(t *testing.T) {
+	Parallel(t)
 	neighbour, sb := create(t), create(t)
 	Sh(t, neighbour, "sleep 4321 &")
 	Sh(t, sb, "sleep 4321 &")
@@ -160,6 +169,8 @@ func TestRootCannotEndTheAgent(t *testing.T) {
 }
 
 func TestRemovingEverythingHarmsOneSandbox(t *testing.T) {
+	Long(t)
+	Parallel(t)
 	neighbour, sb := create(t), create(t)
 	Exec(t, sb, hutch.Command{User: "root", Argv: []string{"rm", "-rf", "--no-preserve-root", "/"}})
 	Refused(t, Err(sb.Exec(t.Context(), hutch.Shell("true"))), "command_not_found")
@@ -170,6 +181,7 @@ func TestRemovingEverythingHarmsOneSandbox(t *testing.T) {
 }
 
 func TestSandboxesShareNothing(t *testing.T) {
+	Parallel(t)
 	a, b := create(t), create(t)
 	Sh(t, a, `echo a >/tmp/mine; echo a >/dev/shm/mine; perl -e "shmget 42, 1024, 01666"
 		python -m http.server 80 --bind 127.0.0.1 >/dev/null 2>&1 &

@@ -213,6 +213,7 @@ func TestTimeoutTerminates(t *testing.T) {
 }
 
 func TestAHundredAtOnce(t *testing.T) {
+	Long(t)
 	hostnames := make([]string, testhost.Bulk(100))
 	var group sync.WaitGroup
 	for i := range hostnames {

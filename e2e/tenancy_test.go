@@ -120,6 +120,7 @@ func aim(t *testing.T, name string, r route, v target, credential string) respon
 }
 
 func TestAnotherOrgGetsNothingFromTheAPI(t *testing.T) {
+	Parallel(t)
 	OnOneRuntime(t)
 	owner, stranger, conn := signUp(t), signUp(t), database(t)
 	org := Must(owner.client.WhoAmI(t.Context())).OrgId
@@ -170,6 +171,7 @@ func TestAnotherOrgGetsNothingFromTheAPI(t *testing.T) {
 }
 
 func TestAnotherOrgGetsNothingFromThePages(t *testing.T) {
+	Parallel(t)
 	OnOneRuntime(t)
 	owner, stranger := signUp(t), signUp(t)
 	next := targets(t, owner)
@@ -198,6 +200,7 @@ func TestAnotherOrgGetsNothingFromThePages(t *testing.T) {
 }
 
 func TestTheSchemaRefusesAnotherOrgsCredential(t *testing.T) {
+	OnOneRuntime(t)
 	a, b, conn := newTarget(t, signUp(t)), newTarget(t, signUp(t)), database(t)
 	const statement = `UPDATE sandboxes SET created_by = $1 WHERE id = $2`
 	Must(conn.Exec(t.Context(), statement, a.keyID, a.sandbox.ID))

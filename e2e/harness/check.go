@@ -111,10 +111,3 @@ func Sh(t testing.TB, sb *hutch.Sandbox, script string) string {
 	}
 	return strings.TrimSpace(string(result.Stdout))
 }
-
-// OnOneRuntime spares the slower runtimes a long test of the control plane.
-func OnOneRuntime(t testing.TB) {
-	if testhost.Runtime() != "kernel" || testhost.InLab() {
-		t.Skip("This does not depend on the runtime. `./task test` runs it on the kernel one.")
-	}
-}

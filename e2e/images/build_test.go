@@ -150,6 +150,7 @@ END
 }
 
 func TestStepsAreCachedForTheirOrg(t *testing.T) {
+	Long(t)
 	files := map[string]string{"early": unique(""), "late": "1", "unread": "1"}
 	const dockerfile = "FROM $BUSYBOX\nCOPY early /\nRUN cat /proc/sys/kernel/random/uuid >/one\nCOPY late /\nRUN cat /late >/two"
 	name := unique("t")
@@ -191,6 +192,7 @@ func TestStepsAreCachedForTheirOrg(t *testing.T) {
 }
 
 func TestAFailureNamesItsLine(t *testing.T) {
+	Long(t)
 	dir := directory(t, map[string]string{"file": "", "ignored": "", ".wh.name": "", ".dockerignore": "ignored"})
 	cases := map[string][]string{
 		"\n# comment\nRUN echo before; \\\n echo last words; exit 7": {"line 4: RUN echo before;", "exited with 7", "last words"},
@@ -307,6 +309,7 @@ func TestAStepReachesPackageRegistriesWithinTheCeiling(t *testing.T) {
 }
 
 func TestATemplateOnBaseUsesABrokeredSecretAndKeepsNothingOfIt(t *testing.T) {
+	Long(t)
 	if testhost.InLab() {
 		t.Skip("NOT TESTED in the lab, where copying base into the store takes too long.")
 	}

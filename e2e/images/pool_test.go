@@ -74,6 +74,7 @@ func (o *own) awaitPooled(want int) {
 }
 
 func TestPoolsFollowDemandWithinOneBudget(t *testing.T) {
+	Long(t)
 	o := install(t, "--pool-budget", "3", "--max-sandboxes", "5")
 	// It counts as fast as it can, but only while it runs.
 	const tick = 50 * time.Millisecond

@@ -123,7 +123,7 @@ func TestAForkOrASnapshotLeavesItsParentsStreamsWhole(t *testing.T) {
 }
 
 func TestNamedSnapshots(t *testing.T) {
-	parallel(t)
+	Parallel(t)
 	sb, name := create(t, hutch.Options{Env: map[string]string{"A": "a", "B": "b"}, Network: &hutch.Rules{Allow: []string{"one.test"}}}), unique("s")
 	StartCounter(t, sb)
 	hostname := Sh(t, sb, "echo then >note; hostname")
@@ -154,7 +154,7 @@ func TestNamedSnapshots(t *testing.T) {
 }
 
 func TestCopiesOfSecretsTakeConsent(t *testing.T) {
-	parallel(t)
+	Parallel(t)
 	value := unique("value-")
 	brokered := create(t, hutch.Options{Network: &hutch.Rules{Allow: []string{"one.test"}}, Secrets: []hutch.Loan{hutch.Inline("KEY", value, hutch.Hosts("one.test"))}})
 	placeholder := Sh(t, brokered, "echo $KEY")
@@ -180,7 +180,7 @@ func TestCopiesOfSecretsTakeConsent(t *testing.T) {
 
 func TestASnapshotIsOnlyForThoseWhoCouldUseItsSandbox(t *testing.T) {
 	OnOneRuntime(t)
-	parallel(t)
+	Parallel(t)
 	key := func(scopes ...string) (string, *hutch.Client) {
 		credential, secret, err := dev.Admin.CreateCredential(t.Context(), hutch.Key, hutch.CredentialOptions{Name: "k", Scopes: scopes})
 		OK(t, err)

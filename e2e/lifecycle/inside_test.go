@@ -12,7 +12,7 @@ import (
 )
 
 func TestAWorkloadForksItselfWithinItsBudget(t *testing.T) {
-	parallel(t)
+	Parallel(t)
 	type answer struct {
 		ID, Code   string
 		ParentID   string `json:"parent_id"`

@@ -41,13 +41,6 @@ func TestMain(m *testing.M) {
 // copied is what a fork or a snapshot keeps on this runtime.
 var copied = map[bool]string{true: "files", false: "memory"}[testhost.Runtime() == "kernel"]
 
-// parallel is for tests that mostly wait. The lab's host has no room for that.
-func parallel(t *testing.T) {
-	if !testhost.InLab() {
-		t.Parallel()
-	}
-}
-
 func create(t *testing.T, o hutch.Options) *hutch.Sandbox {
 	t.Helper()
 	if o.Snapshot == "" {

@@ -62,7 +62,7 @@ func TestAPauseKeepsMemoryProcessesAndFiles(t *testing.T) {
 }
 
 func TestAStreamThatIsCutSaysWhy(t *testing.T) {
-	parallel(t)
+	Parallel(t)
 	sb := create(t, hutch.Options{})
 	cutBy := func(cut func()) (stream, watch error) {
 		var open, ended sync.WaitGroup

@@ -27,7 +27,7 @@ for i, _ in enumerate(sys.stdin):
 `
 
 func TestWhatAProcessHoldsSurvives(t *testing.T) {
-	parallel(t)
+	Parallel(t)
 	sb := create(t, hutch.Options{})
 	Must(sb.Start(t.Context(), hutch.Command{ID: "held", Argv: []string{"python3", "-c", held}, PTY: &hutch.TerminalSize{Cols: 80, Rows: 24}}))
 	ask := func(sb *hutch.Sandbox) string {

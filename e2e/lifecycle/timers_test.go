@@ -15,7 +15,7 @@ import (
 )
 
 func TestTheTimeoutPausesAndStandsStillMeanwhile(t *testing.T) {
-	parallel(t)
+	Parallel(t)
 	defaults := info(t, create(t, hutch.Options{}))
 	Equal(t, "defaults", fmt.Sprint(defaults.OnTimeout, " ", defaults.IdleSeconds), "pause 600")
 	throwaway := create(t, hutch.Options{Timeout: time.Second, OnTimeout: "terminate"})
@@ -42,7 +42,7 @@ func TestTheTimeoutPausesAndStandsStillMeanwhile(t *testing.T) {
 }
 
 func TestOnlyAnIdleSandboxIsPausedForThat(t *testing.T) {
-	parallel(t)
+	Parallel(t)
 	if testhost.InLab() {
 		t.Skip("NOT TESTED: an emulated machine uses too much of a CPU to be idle.")
 	}
@@ -83,7 +83,7 @@ func TestOnlyAnIdleSandboxIsPausedForThat(t *testing.T) {
 }
 
 func TestRetentionEndsAfterNotice(t *testing.T) {
-	parallel(t)
+	Parallel(t)
 	name := unique("w")
 	sb, spared := create(t, hutch.Options{Retention: 4 * time.Second, Workspace: name}), create(t, hutch.Options{Retention: time.Hour})
 	Sh(t, sb, "echo last >/workspace/words")

@@ -9,7 +9,7 @@ import (
 )
 
 func TestAVolumeHasOneWriterOrManyReaders(t *testing.T) {
-	parallel(t)
+	Parallel(t)
 	name := unique("v")
 	Must(dev.Client.CreateVolume(t.Context(), name, 64))
 	Refused(t, Err(dev.Client.CreateVolume(t.Context(), name, 64)), "name_taken")
@@ -53,7 +53,7 @@ func TestAVolumeHasOneWriterOrManyReaders(t *testing.T) {
 }
 
 func TestAPausedReaderNeedsNothingOfItsVolumeToBeSaved(t *testing.T) {
-	parallel(t)
+	Parallel(t)
 	passing, other := unique("v"), unique("w")
 	Must(dev.Client.CreateVolume(t.Context(), passing, 64))
 	OK(t, create(t, hutch.Options{Volumes: []*hutch.VolumeMount{{Volume: passing}}}).Terminate(t.Context()))
@@ -66,7 +66,7 @@ func TestAPausedReaderNeedsNothingOfItsVolumeToBeSaved(t *testing.T) {
 }
 
 func TestNothingAtAVolumesPathKeepsItFromBeingSaved(t *testing.T) {
-	parallel(t)
+	Parallel(t)
 	name := unique("v")
 	Must(dev.Client.CreateVolume(t.Context(), name, 64))
 	at := func(path string) hutch.Options {

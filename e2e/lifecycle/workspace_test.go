@@ -79,7 +79,7 @@ func TestAWorkspaceHasVersions(t *testing.T) {
 }
 
 func TestAStaleCommitLosesNeitherSide(t *testing.T) {
-	parallel(t)
+	Parallel(t)
 	name := unique("w")
 	one, two := create(t, hutch.Options{Workspace: name}), create(t, hutch.Options{Workspace: name})
 	Sh(t, one, "echo one >/workspace/a")
@@ -107,7 +107,7 @@ func TestAStaleCommitLosesNeitherSide(t *testing.T) {
 }
 
 func TestWhatCanNeverBeCommittedIsKeptAsASnapshot(t *testing.T) {
-	parallel(t)
+	Parallel(t)
 	sb := create(t, hutch.Options{Workspace: unique("w")})
 	Sh(t, sb, "echo work >/workspace/a; sudo mv /workspace /elsewhere; sudo ln -s /elsewhere /workspace")
 	ended := Must(sb.End(t.Context(), hutch.EndOptions{}))
@@ -119,7 +119,7 @@ func TestWhatCanNeverBeCommittedIsKeptAsASnapshot(t *testing.T) {
 }
 
 func TestNoCommitIsUndoneWithoutAConflict(t *testing.T) {
-	parallel(t)
+	Parallel(t)
 	name, snapshot := unique("w"), unique("s")
 	sb := create(t, hutch.Options{Workspace: name})
 	Sh(t, sb, "touch /workspace/a")
@@ -168,7 +168,7 @@ func TestAnUnreachableStoreLeavesTheSandboxAsItWas(t *testing.T) {
 
 func TestAnOutputPushesARevision(t *testing.T) {
 	OnOneRuntime(t)
-	parallel(t)
+	Parallel(t)
 	const remote = "https://github.com/acme/app.git"
 	git := func(args ...string) string {
 		return strings.TrimSpace(string(Must(exec.Command("git", append([]string{"-C", filepath.Join(outside.Dir, "acme/app.git")}, args...)...).Output())))

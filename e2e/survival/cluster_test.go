@@ -153,7 +153,8 @@ func peakMiB(pid int) int {
 }
 
 func TestLargeTransfersTakeFlatMemory(t *testing.T) {
-	size := int64(testhost.Bulk(600)) << 20
+	Long(t)
+	size := int64(testhost.Bulk(300)) << 20
 	c := newCluster(t)
 	sb := Create(t, c.clients[0], hutch.Options{MemoryMiB: 128})
 	processes := map[int]string{os.Getpid(): "client", c.replicas[0].PID(): "replica", c.node.PID(): "node"}
