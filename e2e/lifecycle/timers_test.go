@@ -76,8 +76,8 @@ func TestOnlyAnIdleSandboxIsPausedForThat(t *testing.T) {
 	OK(t, busy["CPU"].Process("p").Signal(t.Context(), "KILL"))
 	OK(t, busy["traffic"].Process("p").Signal(t.Context(), "KILL"))
 	OK(t, busy["foreground"].Process("f").Signal(t.Context(), "KILL"))
-	for _, sb := range busy {
-		await(t, sb, "paused")
+	for why, sb := range busy {
+		Eventually(t, "it is paused without "+why, func() bool { return info(t, sb).State == "paused" })
 	}
 	Equal(t, "woken", Sh(t, idle, "pgrep -c sleep"), "1")
 }

@@ -124,6 +124,9 @@ func (s *sandbox) start(ctx context.Context, slot *slot, bundle *nodev1.Bundle) 
 	}
 	s.slot, s.given = slot, &egress.Furnishings{}
 	s.idleness.reset()
+	if bundle.GetIssuer() != nil {
+		n.background.Go(func() { s.furnishEarly(slot) })
+	}
 	return nil
 }
 

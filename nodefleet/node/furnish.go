@@ -65,3 +65,16 @@ func (s *sandbox) furnish(ctx context.Context) error {
 	s.given = &egress.Furnishings{Env: env, Trust: want.Trust}
 	return nil
 }
+
+// furnishEarly installs a new sandbox's CAs while its first call is on its way. If it fails, that call tries again.
+func (s *sandbox) furnishEarly(first *slot) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.slot != first || first.box == nil || first.parked || s.claim.Held != "" {
+		return
+	}
+	// A secret's value waits for a call: until then it can be withdrawn without a trace.
+	if want, known := first.door.Furnishings(context.Background(), 0); known && !want.Delivers {
+		_ = s.furnish(context.Background())
+	}
+}

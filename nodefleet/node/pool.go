@@ -16,8 +16,9 @@ import (
 )
 
 const (
-	// refillDelay keeps a refill from competing with the first command of the sandbox that caused it.
-	refillDelay = 25 * time.Millisecond
+	// A refill waits, so as not to compete with the first command of the sandbox that caused it. Where starts are slow, so
+	// is that command: a pool that has boxes to spare waits for as long as its last start took, within these bounds.
+	refillDelay, longestRefillDelay = 25 * time.Millisecond, 250 * time.Millisecond
 	// retryDelay follows a start that failed. Demand that has passed is noticed as often.
 	retryDelay = 5 * time.Second
 	// yieldTime is the longest that pools wait for one caller's box.
@@ -45,8 +46,9 @@ type pool struct {
 	demand
 	ready   []*slot
 	filling bool
-	// resting is until when it isn't filled.
-	resting time.Time
+	// It isn't filled until resting, after a start that failed, or until yielding.
+	resting, yielding time.Time
+	lastStart         time.Duration
 }
 
 func newPools(n *Node) *pools {
@@ -129,7 +131,7 @@ func (p *pools) balance() (short []*pool, excess []*slot) {
 		case len(pool.ready) > target:
 			excess, pool.ready = append(excess, pool.ready[target:]...), slices.Clone(pool.ready[:target])
 		case pool.filling:
-		case len(pool.ready) < target && p.cold == 0 && (p.filling < maxFilling || pool.floor > 0) && now.After(pool.resting):
+		case len(pool.ready) < target && p.cold == 0 && (p.filling < maxFilling || pool.floor > 0) && now.After(pool.resting) && now.After(pool.yielding):
 			pool.filling = true
 			p.filling++
 			short = append(short, pool)
@@ -141,6 +143,7 @@ func (p *pools) balance() (short []*pool, excess []*slot) {
 }
 
 func (p *pools) fill(ctx context.Context, pool *pool) {
+	began := time.Now()
 	s, err := p.prepare(ctx, pool.kind)
 	if err != nil && ctx.Err() == nil {
 		p.node.Log.Warn("fill a pool", "template", pool.digest, "error", err)
@@ -148,7 +151,7 @@ func (p *pools) fill(ctx context.Context, pool *pool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if err == nil {
-		pool.ready = append(pool.ready, s)
+		pool.ready, pool.lastStart = append(pool.ready, s), time.Since(began)
 	} else {
 		pool.creates, pool.resting = nil, time.Now().Add(retryDelay)
 	}
@@ -172,7 +175,12 @@ func (p *pools) note(of kind) {
 		p.byKind[of.kindKey] = own
 	}
 	own.note(time.Now())
-	time.AfterFunc(refillDelay, p.wake)
+	delay := refillDelay
+	if own.yielding = (time.Time{}); len(own.ready) >= 2 {
+		delay = min(max(delay, own.lastStart), longestRefillDelay)
+		own.yielding = time.Now().Add(delay)
+	}
+	time.AfterFunc(delay, p.wake)
 }
 
 // take returns a running box of that kind, or nil.

@@ -86,7 +86,8 @@ func (w *warden) watch() {
 			return
 		}
 		used := allMemory()
-		if used != last {
+		// Its own looks move that a little.
+		if max(used-last, last-used) > limits.MiB {
 			changed, last = time.Now(), used
 		}
 		if used > w.limit() {
