@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"iter"
+	"strconv"
 	"strings"
 	"time"
 
@@ -29,6 +30,8 @@ type Filter struct {
 type query struct {
 	where []string
 	args  []any
+	// sorts means that its index has no order.
+	sorts bool
 }
 
 func (q *query) and(condition string, args ...any) *query {
@@ -41,7 +44,7 @@ func (q *query) and(condition string, args ...any) *query {
 }
 
 func (f Filter) query(orgID string) *query {
-	q := new(query).and("org_id = ?", orgID)
+	q := (&query{sorts: f.RequestID != ""}).and("org_id = ?", orgID)
 	action := [2]string{"action", f.Action}
 	if category, ok := strings.CutSuffix(f.Action, ".*"); ok {
 		action = [2]string{"split_part(action, '.', 1)", category}
@@ -99,10 +102,22 @@ func entries(rows []row) []Entry {
 	return all
 }
 
+// byIndex holds the planner to the indexes for one batch. Statistics lag behind a busy org, and would have it read or sort the whole chain.
+const byIndex = `SELECT set_config('enable_sort', $1, true), set_config('enable_seqscan', 'off', true), set_config('jit', 'off', true),
+	set_config('max_parallel_workers_per_gather', '0', true), set_config('plan_cache_mode', 'force_custom_plan', true)`
+
 // fetch returns up to limit rows, but fewer if they are large, and whether there may be more.
 func (t *Trail) fetch(ctx context.Context, q *query, order string, limit int) (found []row, more bool, err error) {
-	rows, _ := t.pool.Query(ctx, fmt.Sprintf("SELECT at, seq, request_id, action, sandbox_id, kind, line FROM audit_chain WHERE %s ORDER BY %s LIMIT %d", strings.Join(q.where, " AND "), order, limit),
-		append([]any{pgx.QueryExecModeCacheDescribe}, q.args...)...)
+	batch := &pgx.Batch{}
+	batch.Queue(byIndex, strconv.FormatBool(q.sorts))
+	batch.Queue(fmt.Sprintf("SELECT at, seq, request_id, action, sandbox_id, kind, line FROM audit_chain WHERE %s ORDER BY %s LIMIT %d",
+		strings.Join(q.where, " AND "), order, limit), q.args...)
+	results := t.pool.SendBatch(ctx, batch)
+	defer results.Close()
+	if _, err := results.Exec(); err != nil {
+		return nil, false, err
+	}
+	rows, _ := results.Query()
 	defer rows.Close()
 	size := 0
 	for size < batchBytes && rows.Next() {

@@ -55,7 +55,7 @@ func (t *Trail) calls(ctx context.Context, orgID string, rows []row) (map[call][
 	calls := map[call][]row{}
 	// The expressions keep the planner to the index of requests.
 	for after, more, turns := int64(0), len(rows) > 0, 0; more && turns < 4; turns++ {
-		q := new(query).and("request_id = ANY (?) AND request_id <> '' AND org_id || '' = ? AND seq + 0 > ?", requests, orgID, after)
+		q := (&query{sorts: true}).and("request_id = ANY (?) AND request_id <> '' AND org_id || '' = ? AND seq + 0 > ?", requests, orgID, after)
 		var err error
 		if rows, more, err = t.fetch(ctx, q, "seq + 0", 4*batchRecords); err != nil {
 			return nil, err

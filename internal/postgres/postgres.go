@@ -79,7 +79,9 @@ func Start(ctx context.Context, dir string) (_ *Server, err error) {
 	s.stop, s.exited = stop, make(chan struct{})
 	go func() {
 		defer close(s.exited)
-		if err := s.run(running, s.cluster(), "postgres", "-D", s.mountPoint(), "-k", s.runDir, "-c", "listen_addresses=", "-c", "jit=off"); running.Err() == nil {
+		// Records pass through a queue, and whoever seals it walks over those that have not been vacuumed.
+		err := s.run(running, s.cluster(), "postgres", "-D", s.mountPoint(), "-k", s.runDir, "-c", "listen_addresses=", "-c", "jit=off", "-c", "autovacuum_naptime=10s")
+		if running.Err() == nil {
 			fmt.Fprintln(s.log, "postgres exited:", err)
 		}
 	}()
