@@ -65,6 +65,8 @@ def test_the_console(dev, page):
 
     page.get_by_role("button", name="Verify the chain").click()
     expect(page.get_by_role("status")).to_contain_text("intact and signed")
+    expect(page.get_by_label("Action")).to_have_value("volume.*")
+    page.goto(dev.url + "/audit")
     with page.expect_download() as download:
         page.get_by_role("link", name="Export JSONL").click()
     assert verify(download.value.path()) == 0

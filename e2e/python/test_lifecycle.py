@@ -80,7 +80,8 @@ def test_snapshots(sb):
 def test_workspaces():
     workspaces = Workspaces()
     assert workspaces.create("app").head is None
-    with Sandbox.create(workspace="app") as sb, Sandbox.create(workspace="app") as late:
+    told_at_its_end = pytest.warns(hutch.HutchWarning, match="without .'pipe'")
+    with told_at_its_end, Sandbox.create(workspace="app") as sb, Sandbox.create(workspace="app") as late:
         sb.exec("mkdir src; printf one >'src/a b&c'; mkfifo pipe", cwd="/workspace")
         first = sb.commit("the first")
         assert (first.revision.message, first.unchanged, first.left_out) == ("the first", False, ["pipe"])

@@ -194,7 +194,7 @@ class Sandbox(Stateful):
     def terminate(self, discard: bool = False) -> SandboxInfo:
         """Saves its workspace and volumes, unless ``discard`` is set, and ends the sandbox. It is harmless twice.
 
-        A save or a push that failed is a `HutchWarning`.
+        A save or a push that failed is a `HutchWarning`, and so are files that were left out.
         """
         info = SandboxInfo._parse(self._call("SandboxService/TerminateSandbox", discard=discard))
         return warn_of_unsaved_work(info)
