@@ -53,7 +53,7 @@ tasks:
       - task: test:python
       - task: test:go
 
-  # At the lowest priority, these take the time that the tests spend waiting.
+  # These take the time that the other tests spend waiting.
   meanwhile:
     internal: true
     deps: [build, needs:python]
@@ -61,6 +61,14 @@ tasks:
       - task: compile:race
       - task: needs:gvisor
       - nice -n 19 task lint
+      - task: test:units
+
+  # These start no sandbox, so they can run beside those that do.
+  test:units:
+    internal: true
+    deps: [compile:race, needs:host, needs:testers]
+    cmds:
+      - go test {{.RACE}} {{.TEST}} $(go list ./... | grep -vE '/(e2e|nodefleet)(/|$)')
 
   compile:race:
     internal: true
@@ -74,12 +82,12 @@ tasks:
       # The race detector would double this one's time, and can't see into survival's servers.
       - "{{.PLAIN}} go test {{.TEST}} ./e2e/images"
       - task: compile:race
-      - go test {{.RACE}} {{.TEST}} -p 2 $(go list ./... | grep -vE '/(e2e|nodefleet)(/|$)')
       - go test {{.RACE}} {{.TEST}} $(go list ./e2e/... | grep -vE '/(images|survival)$')
       - task: needs:gvisor
       - go test {{.RACE}} {{.TEST}} ./nodefleet/...
       - "{{.PLAIN}} go test {{.TEST}} ./e2e/survival"
       - "{{.PLAIN}} HUTCH_TEST_RUNTIME=gvisor go test {{.TEST}} -short {{.SUITE}}"
+      - task: test:units
 
   test:gvisor:
     desc: Run the whole conformance suite on gVisor. Flags for the tests go after --

@@ -71,6 +71,7 @@ func TestABackgroundCommandOutlivesItsClient(t *testing.T) {
 }
 
 func TestOutputThatIsNoLongerKeptIsReportedMissing(t *testing.T) {
+	Long(t)
 	Parallel(t)
 	sb := create(t)
 	p := Must(sb.Start(t.Context(), hutch.Argv("seq", "2000000")))

@@ -156,6 +156,7 @@ func TestCancellingKillsTheCommand(t *testing.T) {
 }
 
 func TestBufferedOutputKeepsHeadAndTail(t *testing.T) {
+	Long(t)
 	Parallel(t)
 	sb := create(t)
 	result := Exec(t, sb, hutch.Command{Shell: "printf head-; head -c 100000000 /dev/zero; printf -- -tail; printf 0123456789 >&2; exit 5", MaxOutput: 10})

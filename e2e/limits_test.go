@@ -30,6 +30,7 @@ func answers(t *testing.T, sb *hutch.Sandbox) {
 }
 
 func TestOutOfMemory(t *testing.T) {
+	Long(t)
 	Parallel(t)
 	const allocate = `python -c 'x = b"x" * (200 << 20)'`
 	Sh(t, Create(t, client, hutch.Options{MemoryMiB: 256}), allocate)
@@ -98,6 +99,7 @@ func TestOutOfDisk(t *testing.T) {
 
 func TestOutOfProcesses(t *testing.T) {
 	Long(t)
+	Parallel(t)
 	sb := create(t)
 	start := func(n int) hutch.Command {
 		return hutch.Argv("sh", "-c", fmt.Sprintf("for i in $(seq %d); do sleep 1000 & done", n))
@@ -126,6 +128,7 @@ func containBomb(t *testing.T, sb, neighbour *hutch.Sandbox) {
 
 func TestForkBomb(t *testing.T) {
 	Long(t)
+	Parallel(t)
 	neighbour, sb := create(t), create(t)
 	if testhost.Runtime() == box.GVisor {
 		containBomb(t, sb, neighbour)

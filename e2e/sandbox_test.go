@@ -173,6 +173,7 @@ func awaitFullPool(t *testing.T) {
 }
 
 func TestTerminateWhileStarting(t *testing.T) {
+	Long(t)
 	labels := map[string]string{"test": t.Name()}
 	var caught atomic.Int32
 	var creates sync.WaitGroup

@@ -30,6 +30,7 @@ func expect(t *testing.T, sb *hutch.Sandbox, scripts map[string]string) {
 }
 
 func TestARunsChangesBecomeALayer(t *testing.T) {
+	Parallel(t)
 	built, log := build(t, hutch.Build{Args: map[string]string{"GIVEN": "given", "TYPO": ""}, Dockerfile: `
 ARG IMAGE=$BUSYBOX
 FROM $IMAGE AS tools
@@ -66,6 +67,7 @@ END
 }
 
 func TestCopyAndAddAreAsInDocker(t *testing.T) {
+	Parallel(t)
 	var packed bytes.Buffer
 	packer := gzip.NewWriter(&packed)
 	Must(packer.Write(Archive(Dir("inner").As(0o700, 3, 4), File("inner/f", "unpacked").As(0o600, 3, 4))))
@@ -110,6 +112,7 @@ TWO
 }
 
 func TestVariablesAndIDsAreAsInDocker(t *testing.T) {
+	Parallel(t)
 	dir := directory(t, map[string]string{"links/dangling@": "nowhere", "links/file": ""})
 	built, log := build(t, hutch.Build{Dir: dir, Args: map[string]string{"VERSION": "7", "NO_PROXY": "given"}, Dockerfile: `FROM $BUSYBOX AS parent
 ARG VERSION=1 NAME=app-$VERSION
@@ -136,6 +139,7 @@ USER 1000640000:0
 }
 
 func TestMountsAreThereForOneStepAlone(t *testing.T) {
+	Parallel(t)
 	built, _ := build(t, hutch.Build{Dir: directory(t, map[string]string{"list": "listed"}), Dockerfile: `FROM $BUSYBOX
 RUN --mount=type=bind,source=list,target=/in/list --mount=type=cache,target=/root/.cache/tool --mount=type=tmpfs,target=/home \
     cp /in/list /root/.cache/tool/f && ln /root/.cache/tool/f /z && ls /home >/hidden
@@ -284,6 +288,7 @@ func TestAStepRunsInASandboxThatIsTheBuildsAlone(t *testing.T) {
 }
 
 func TestAStepReachesPackageRegistriesWithinTheCeiling(t *testing.T) {
+	Long(t)
 	key, token := stranger(t, dev.URL, dev.DataDir, true)
 	try := func(b hutch.Build, instruction string) error {
 		b.Dockerfile = "FROM $BUSYBOX\nARG NEW=" + unique("") + "\n" + instruction
@@ -310,6 +315,7 @@ func TestAStepReachesPackageRegistriesWithinTheCeiling(t *testing.T) {
 
 func TestATemplateOnBaseUsesABrokeredSecretAndKeepsNothingOfIt(t *testing.T) {
 	Long(t)
+	Parallel(t)
 	if testhost.InLab() {
 		t.Skip("NOT TESTED in the lab, where copying base into the store takes too long.")
 	}

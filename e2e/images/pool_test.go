@@ -121,6 +121,7 @@ func TestPoolsFollowDemandWithinOneBudget(t *testing.T) {
 }
 
 func TestAKilledNodeFreesItsFrozenBoxesAndKeepsItsSandboxes(t *testing.T) {
+	Long(t)
 	o := install(t)
 	Must(o.client.BuildTemplate(t.Context(), "app", hutch.Build{Image: busybox(), Start: shell("echo >>/tmp/starts"), Ready: shell("test -e /tmp/starts && ! pidof echo"), MemoryMiB: 128}))
 	var sb *hutch.Sandbox

@@ -88,6 +88,7 @@ func TestAnImageNeedsNoShell(t *testing.T) {
 }
 
 func TestCreatesShareOnePullAndImagesTheirLayers(t *testing.T) {
+	Long(t)
 	shared, own := Layer(File("shared", unique(""))), Layer(File("own", unique("")))
 	first, second := push(t, v1.Config{}, Busybox(), shared), push(t, v1.Config{}, Busybox(), shared, own)
 	// Slowly, so that they do overlap.

@@ -87,6 +87,7 @@ func (o *own) sum(options hutch.Options) (string, error) {
 }
 
 func TestAFlippedBitIsCaughtAndFetchedAgain(t *testing.T) {
+	Long(t)
 	o := install(t)
 	layer, want := noise(3)
 	image := push(t, v1.Config{}, Busybox(), layer)
@@ -121,6 +122,7 @@ func TestAFlippedBitIsCaughtAndFetchedAgain(t *testing.T) {
 
 func TestOneImportMendsAStoreThatHasLostEverything(t *testing.T) {
 	OnOneRuntime(t)
+	Parallel(t)
 	o := install(t)
 	layer, want := noise(16)
 	image, archive := push(t, v1.Config{}, Busybox(), layer), saved(Image(v1.Config{}, Busybox(), layer))
@@ -144,6 +146,7 @@ func TestOneImportMendsAStoreThatHasLostEverything(t *testing.T) {
 
 func TestTheNodesCacheEvictsAndNeverPassesItsCap(t *testing.T) {
 	OnOneRuntime(t)
+	Parallel(t)
 	o := install(t, "--cache-mib", "12")
 	var layers []v1.Layer
 	var images, sums []string
@@ -175,6 +178,7 @@ func TestTheNodesCacheEvictsAndNeverPassesItsCap(t *testing.T) {
 
 func TestEachOrgsDataIsItsOwnAndDiesWithItsKey(t *testing.T) {
 	OnOneRuntime(t)
+	Parallel(t)
 	o := install(t)
 	layer, want := noise(2)
 	image := push(t, v1.Config{Env: []string{"PRIVATE=a-private-word"}}, Busybox(), layer)

@@ -78,6 +78,8 @@ func TestNamesTagsAndDigests(t *testing.T) {
 func shell(text string) *hutch.TemplateCommand { return &hutch.TemplateCommand{Shell: text} }
 
 func TestAServerIsUpInEachNewSandbox(t *testing.T) {
+	Long(t)
+	Parallel(t)
 	built, _ := build(t, hutch.Build{
 		Dockerfile:      "FROM $BUSYBOX\nENV A=image\nCMD sleep 0.3; echo $A $B >>/tmp/index.html; exec httpd -f -p 8000 -h /tmp",
 		StartEntrypoint: true, ReadyPort: 8000, ReadyTimeout: 10 * time.Minute,
@@ -115,6 +117,7 @@ func TestAServerIsUpInEachNewSandbox(t *testing.T) {
 
 func TestTheTimeoutStartsAtReady(t *testing.T) {
 	OnOneRuntime(t)
+	Parallel(t)
 	built, _ := build(t, hutch.Build{Image: busybox(), Ready: shell("sleep 3")})
 	info := Must(Create(t, dev.Client, hutch.Options{Template: built.Name, Timeout: 2 * time.Second}).Info(t.Context()))
 	if life := info.ExpiresAt.AsTime().Sub(info.CreatedAt.AsTime()); life < 5*time.Second || life > time.Minute {

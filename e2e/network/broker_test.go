@@ -31,6 +31,7 @@ func arrived(t *testing.T, mark string, parts ...string) {
 }
 
 func TestUnmodifiedToolsUseASecret(t *testing.T) {
+	Long(t)
 	sb, value := lent(t, hutch.Hosts("api.test", "pypi", "npm", "github"))
 	for tool, script := range map[string]string{
 		"curl":           `curl -sf ` + bearer + `https://api.test/$MARK`,
@@ -146,6 +147,7 @@ func TestASecretWorksWhateverTheSandboxsClockSays(t *testing.T) {
 }
 
 func TestEachOrgHasItsOwnCA(t *testing.T) {
+	Long(t)
 	const root = "head -c 300 /usr/local/share/ca-certificates/hutch.crt"
 	first, _ := lent(t, hutch.Hosts("api.test"))
 	second, _ := lent(t, hutch.Hosts("other.test"))

@@ -80,6 +80,7 @@ func (r *ruled) start(script string) func() string {
 const postsAsk = `- {name: posts, action: egress.http, hosts: ["*.test"], when: method == "POST", tier: approval_required}` + "\n"
 
 func TestARequestWaitsForAPerson(t *testing.T) {
+	Long(t)
 	brokered, delivered, mark := unique("brokered-"), unique("delivered-"), unique("mark")
 	sb := underPolicy(t, postsAsk, hutch.Inline("KEY", brokered, hutch.Hosts("api.test")), hutch.Inline("PIN", delivered, &hutch.SecretPolicy{Mode: "delivered"}))
 	Equal(t, "what no rule holds", Sh(t, sb.Sandbox, "curl -s https://api.test/free"), "GET api.test/free")

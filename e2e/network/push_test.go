@@ -36,6 +36,7 @@ const (
 )
 
 func TestAPushToMainWaitsForOneApproval(t *testing.T) {
+	Long(t)
 	token, name := unique("token-"), "acme/"+unique("r")+".git"
 	sb := underPolicy(t, pushRules, hutch.Inline("KEY", token, hutch.Hosts("github.com")))
 	refs := repository(t, name)
@@ -76,6 +77,7 @@ func TestOneApprovalCoversAllOfAPush(t *testing.T) {
 }
 
 func TestAPushThatCannotBeReadIsRefused(t *testing.T) {
+	Long(t)
 	sb := underPolicy(t, pushRules)
 	post := func(host, path, body string) string {
 		return Sh(t, sb.Sandbox, `curl -s --path-as-is -d '`+body+`' 'https://`+host+path+`'`)

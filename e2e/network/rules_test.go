@@ -12,6 +12,7 @@ import (
 )
 
 func TestPackagesInstallOnlyWhenAllowed(t *testing.T) {
+	Long(t)
 	sb := create(t, nil)
 	for _, c := range []struct{ preset, host, script, want string }{
 		{"pypi", "pypi.org", `pip install -q --retries 0 cowsay && python -c 'import cowsay; print(cowsay.WORD)'`, "from pip"},
@@ -115,7 +116,8 @@ def ask(name, kind, tcp=False):
 }
 
 func TestSharingAnAddressGainsNothing(t *testing.T) {
-	other := unique("") + ".test"
+	Long(t)
+	other := unique("") + "-b.test" // Which never has "a.test" in it.
 	sb := create(t, hutch.Allow("a.test"))
 	const get = `GET /second HTTP/1.1\r\nHost: %s\r\nConnection: close\r\n\r\n`
 	tricks := map[string]string{

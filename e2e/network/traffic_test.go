@@ -86,6 +86,7 @@ func TestRootCannotWidenItsRules(t *testing.T) {
 }
 
 func TestConnectionsAndQueriesAreBounded(t *testing.T) {
+	Long(t)
 	sb, neighbour := create(t, hutch.Allow("a.test")), create(t, hutch.Allow("a.test"))
 	hold(t, sb, python(`import socket, time
 address, held = socket.gethostbyname("a.test"), []
@@ -126,6 +127,7 @@ for count in range(50000):
 }
 
 func TestHTTPRules(t *testing.T) {
+	Long(t)
 	sb := create(t, &hutch.Rules{Mode: "open", Http: []string{"get,HEAD api.test/v1/**", "POST api.test/sum"}})
 	Equal(t, "a request that matches", Sh(t, sb, "curl -sf --path-as-is 'https://api.test/x/../v1/%61?q=/../'"), "GET api.test/v1/a?q=/../")
 	Equal(t, "without TLS", Sh(t, sb, "curl -sf http://api.test/v1"), "GET api.test/v1")

@@ -101,6 +101,7 @@ func (s search) inProcess(dir string) {
 }
 
 func TestACanaryReachesItsServiceAndIsFoundNowhereElse(t *testing.T) {
+	Long(t)
 	d := newDev(t)
 	d.start("--debug", "--pool-size", "0")
 	canary := func() string { return strings.ToLower(rand.Text()) }

@@ -27,6 +27,7 @@ import (
 )
 
 func TestTwoReplicas(t *testing.T) {
+	Long(t)
 	parallel(t)
 	c := newCluster(t)
 	sb := Must(c.clients[0].Create(t.Context(), hutch.Options{IdempotencyKey: "k"}))
@@ -61,6 +62,7 @@ type writerFunc func([]byte) (int, error)
 func (f writerFunc) Write(p []byte) (int, error) { return f(p) }
 
 func TestWhileTheNodeIsAway(t *testing.T) {
+	Long(t)
 	parallel(t)
 	c := newCluster(t)
 	client := c.clients[0]
@@ -88,6 +90,7 @@ func TestWhileTheNodeIsAway(t *testing.T) {
 }
 
 func TestServeKeepsItsFloorAndItsKeys(t *testing.T) {
+	Long(t)
 	parallel(t)
 	c := newCluster(t)
 	_, strict := c.serve()

@@ -38,6 +38,7 @@ func watch(t *testing.T, sb *hutch.Sandbox) {
 }
 
 func TestANodesRestartCutsConnectionsAndKeepsNamesAndSecrets(t *testing.T) {
+	Long(t)
 	parallel(t)
 	c := newCluster(t)
 	const value = "a value that outlives the node"
@@ -58,6 +59,7 @@ func TestANodesRestartCutsConnectionsAndKeepsNamesAndSecrets(t *testing.T) {
 }
 
 func TestANodeThatHearsNothingClosesTheNetwork(t *testing.T) {
+	Long(t)
 	parallel(t)
 	c := newCluster(t)
 	OK(t, c.node.Stop())

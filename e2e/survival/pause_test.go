@@ -91,6 +91,7 @@ func TestAPauseOutlivesItsHostAndItsMemory(t *testing.T) {
 }
 
 func TestDamageIsNeverUsed(t *testing.T) {
+	Long(t)
 	parallel(t)
 	d := newDev(t)
 	d.start()

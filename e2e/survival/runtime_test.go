@@ -57,6 +57,7 @@ func TestDevChoosesItsRuntimeAndSaysWhy(t *testing.T) {
 }
 
 func TestASandboxKeepsItsRuntime(t *testing.T) {
+	Long(t)
 	parallel(t)
 	d := newDev(t)
 	d.start()
