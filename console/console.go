@@ -47,22 +47,9 @@ func Mount(router chi.Router, config Config) {
 		return fault.New(fault.RouteNotFound, "there is no such page").Remedy("Check the address.")
 	}))
 
-	router.Get("/signup", c.page("Sign up", c.signUpForm))
-	router.Post("/signup", c.page("Sign up", c.signUp))
-	router.Get("/signin", c.page("Sign in", c.signInForm))
-	router.Post("/signin", c.page("Sign in", c.signIn))
-	router.Post("/signout", c.page("Sign out", c.signedIn(c.signOut)))
-
-	router.Get("/", c.page("Hutch", c.signedIn(func(v *visit) error { return v.redirect("/sandboxes") })))
-	router.Get("/sandboxes", c.page("Sandboxes", c.signedIn(c.sandboxes)))
-	router.Post("/sandboxes/{id}/terminate", c.page("Sandboxes", c.signedIn(c.terminate)))
-	router.Get("/sandboxes/{id}", c.page("Sandbox", c.signedIn(c.sandbox)))
-	router.Post("/sandboxes/{id}/network", c.page("Sandbox", c.signedIn(c.setNetwork)))
-	router.Post("/sandboxes/{id}/lend", c.page("Sandbox", c.signedIn(c.lend)))
-	router.Post("/sandboxes/{id}/withdraw", c.page("Sandbox", c.signedIn(c.withdraw)))
-	router.Post("/sandboxes/{id}/pause", c.page("Sandbox", c.signedIn(c.pause)))
-	router.Post("/sandboxes/{id}/resume", c.page("Sandbox", c.signedIn(c.resume)))
-	router.Post("/sandboxes/{id}/fork", c.page("Sandbox", c.signedIn(c.fork)))
+	c.mountEntry(router)
+	c.mountTeam(router)
+	c.mountSandboxes(router)
 	router.Get("/snapshots", c.page("Snapshots", c.signedIn(c.snapshots)))
 	router.Post("/snapshots/delete", c.page("Snapshots", c.signedIn(c.deleteSnapshot)))
 	router.Get("/workspaces", c.page("Workspaces", c.signedIn(c.workspaces)))
@@ -93,14 +80,6 @@ func Mount(router chi.Router, config Config) {
 	c.mountAudit(router)
 	c.mountSink(router)
 
-	for _, p := range []credentialPages{
-		{c, controlplane.KindKey, "/keys", "API keys", controlplane.KeysManage},
-		{c, controlplane.KindToken, "/tokens", "Personal tokens", controlplane.TokensManage},
-	} {
-		router.Get(p.path, c.page(p.title, c.signedIn(p.list)))
-		router.Post(p.path, c.page(p.title, c.signedIn(p.create)))
-		router.Post(p.path+"/{id}/revoke", c.page(p.title, c.signedIn(p.revoke)))
-	}
 }
 
 var headers = map[string]string{

@@ -3,11 +3,26 @@ package console
 import (
 	"slices"
 
+	"github.com/go-chi/chi/v5"
+
 	"hutch.dev/hutch/controlplane"
 	"hutch.dev/hutch/internal/limits"
 	hutchv1 "hutch.dev/hutch/proto/hutch/v1"
 	"hutch.dev/hutch/web"
 )
+
+func (c *console) mountSandboxes(router chi.Router) {
+	router.Get("/", c.page("Hutch", c.signedIn(func(v *visit) error { return v.redirect("/sandboxes") })))
+	router.Get("/sandboxes", c.page("Sandboxes", c.signedIn(c.sandboxes)))
+	router.Post("/sandboxes/{id}/terminate", c.page("Sandboxes", c.signedIn(c.terminate)))
+	router.Get("/sandboxes/{id}", c.page("Sandbox", c.signedIn(c.sandbox)))
+	router.Post("/sandboxes/{id}/network", c.page("Sandbox", c.signedIn(c.setNetwork)))
+	router.Post("/sandboxes/{id}/lend", c.page("Sandbox", c.signedIn(c.lend)))
+	router.Post("/sandboxes/{id}/withdraw", c.page("Sandbox", c.signedIn(c.withdraw)))
+	router.Post("/sandboxes/{id}/pause", c.page("Sandbox", c.signedIn(c.pause)))
+	router.Post("/sandboxes/{id}/resume", c.page("Sandbox", c.signedIn(c.resume)))
+	router.Post("/sandboxes/{id}/fork", c.page("Sandbox", c.signedIn(c.fork)))
+}
 
 func (c *console) sandboxes(v *visit) error {
 	req, all := &hutchv1.ListSandboxesRequest{PageToken: v.FormValue("page")}, v.FormValue("show") != "live"

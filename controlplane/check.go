@@ -19,18 +19,18 @@ func invalid(format string, args ...any) *fault.Error {
 func checkText(field, value string, most int) error {
 	switch {
 	case len(value) > most:
-		return fault.New(fault.LimitExceeded, "%s is %d bytes long; the limit is %d", field, len(value), most)
+		return fault.New(fault.LimitExceeded, "%s is %d bytes long; the limit is %d", field, len(value), most).On(field)
 	case strings.ContainsRune(value, 0):
-		return invalid("%s contains a NUL character", field)
+		return invalid("%s contains a NUL character", field).On(field)
 	case !utf8.ValidString(value):
-		return invalid("%s is not UTF-8", field)
+		return invalid("%s is not UTF-8", field).On(field)
 	}
 	return nil
 }
 
 func checkRequired(field, value string, most int) error {
 	if value == "" {
-		return invalid("%s is missing", field)
+		return invalid("%s is missing", field).On(field)
 	}
 	return checkText(field, value, most)
 }
@@ -38,11 +38,11 @@ func checkRequired(field, value string, most int) error {
 func checkRange[N int | int32 | int64 | uint32 | float64](field string, value, least, most N) error {
 	switch {
 	case value > most:
-		return fault.New(fault.LimitExceeded, "%s is %v; the limit is %v", field, value, most)
+		return fault.New(fault.LimitExceeded, "%s is %v; the limit is %v", field, value, most).On(field)
 	case value >= least:
 		return nil
 	}
-	return invalid("%s is %v; it must be at least %v", field, value, least) // NaN too.
+	return invalid("%s is %v; it must be at least %v", field, value, least).On(field) // NaN too.
 }
 
 func checkEnv(env map[string]string) error {

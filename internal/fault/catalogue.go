@@ -19,6 +19,15 @@ const (
 
 	EmailTaken         Code = "email_taken"
 	CredentialNotFound Code = "credential_not_found" //nolint:gosec // A name, not a credential.
+	OrgNotFound        Code = "org_not_found"
+	ProjectNotFound    Code = "project_not_found"
+	MemberNotFound     Code = "member_not_found"
+	RoleNotFound       Code = "role_not_found"
+	InvitationNotFound Code = "invitation_not_found"
+	LastOwner          Code = "last_owner"
+	EmailUnverified    Code = "email_unverified"
+	ProviderRequired   Code = "provider_required"
+	TooManyAttempts    Code = "too_many_attempts"
 
 	SandboxNotFound     Code = "sandbox_not_found"
 	SandboxNotRunning   Code = "sandbox_not_running"
@@ -132,6 +141,24 @@ var catalogue = map[Code]Entry{
 	RouteNotFound: {"unimplemented", "The API has no such path and method.",
 		"Check the address against docs/api.md.", false},
 
+	OrgNotFound: {"not_found", "The person belongs to no such org.",
+		"Choose another org, or ask for an invitation.", false},
+	ProjectNotFound: {"not_found", "The org has no such project, or the caller is not in it.",
+		"List the projects, or ask an admin to add you.", false},
+	MemberNotFound: {"not_found", "The org or the project has no such member.",
+		"List the members to see their addresses.", false},
+	RoleNotFound: {"not_found", "The org has no such role.",
+		"List the roles to see their names.", false},
+	InvitationNotFound: {"not_found", "The invitation is unknown, used, withdrawn or expired.",
+		"Ask an admin of the org for another.", false},
+	LastOwner: {"failed_precondition", "The org would be left without an owner.",
+		"Make someone else an owner first, or delete the org.", false},
+	EmailUnverified: {"failed_precondition", "The account's email address has not been confirmed.",
+		"Open the link that was mailed to it, or ask for another on the account's page.", false},
+	ProviderRequired: {"permission_denied", "The org requires its identity provider, which has not confirmed this person lately.",
+		"Sign in to the console through the org's provider.", false},
+	TooManyAttempts: {"resource_exhausted", "This has been tried too often in a short time.",
+		"Wait a few minutes, and try again.", false},
 	EmailTaken: {"already_exists", "An account with this email exists.", "Sign in instead.", false},
 	CredentialNotFound: {"not_found", "The org has no such key, or you have no such token.",
 		"List credentials to find its id.", false},

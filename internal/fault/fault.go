@@ -14,6 +14,8 @@ type Error struct {
 	Remediation string `json:"remediation"`
 	// ApprovalID is set when the call waits for a person, or one has refused it.
 	ApprovalID string `json:"approval_id,omitempty"`
+	// Field is the input that is at fault, as the message calls it. A form shows the error beside it.
+	Field string `json:"-"`
 
 	private error
 }
@@ -33,6 +35,12 @@ func (e *Error) Because(format string, args ...any) *Error {
 // Remedy replaces the remediation.
 func (e *Error) Remedy(format string, args ...any) *Error {
 	e.Remediation = fmt.Sprintf(format, args...)
+	return e
+}
+
+// On names the input that is at fault.
+func (e *Error) On(field string) *Error {
+	e.Field = field
 	return e
 }
 

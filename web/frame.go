@@ -1,0 +1,40 @@
+package web
+
+import (
+	"slices"
+
+	"hutch.dev/hutch/internal/fault"
+	hutchv1 "hutch.dev/hutch/proto/hutch/v1"
+)
+
+// Frame is what surrounds a page.
+type Frame struct {
+	Title string
+	// Path marks the current page in the navigation.
+	Path string
+	// Who is nil for a visitor who has not signed in.
+	Who *hutchv1.WhoAmIResponse
+	// Orgs are those that the person can switch to, and Projects those of the present one.
+	Orgs     []Org
+	Projects []string
+	// Unverified means that the person has yet to confirm their email address.
+	Unverified bool
+	// Error is shown above the page's content.
+	Error *fault.Error
+}
+
+// Org is one that the person belongs to.
+type Org struct{ ID, Name string }
+
+// Place names the page's org and project, as the parameter "in" takes them. It is empty outside any org.
+func (f Frame) Place() string {
+	if f.Who.GetOrgId() == "" {
+		return ""
+	}
+	return f.Who.OrgId + "/" + f.Who.Project
+}
+
+// Can reports whether the visitor has a permission here.
+func (f Frame) Can(permission string) bool {
+	return slices.Contains(f.Who.GetPermissions(), permission)
+}
