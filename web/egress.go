@@ -23,23 +23,6 @@ type Network struct {
 	Grants []string
 }
 
-// Sandbox is one sandbox's page.
-type Sandbox struct {
-	*hutchv1.Sandbox
-	CanManage bool
-	// ForkKey makes a form that is sent twice fork once. It is empty for someone who may not fork.
-	ForkKey string
-	Form    RulesForm
-	// Lendable are the names of the vault's secrets that it doesn't have.
-	Lendable []string
-	List     *hutchv1.ListConnectionsResponse
-	Verdicts []string
-	NextURL  string
-}
-
-// Path returns the page's own.
-func (s Sandbox) Path() string { return "/sandboxes/" + s.Id }
-
 // Secrets is the vault's page.
 type Secrets struct {
 	List []*hutchv1.Secret
