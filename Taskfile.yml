@@ -36,6 +36,7 @@ tasks:
   build:
     desc: Write bin/hutch and bin/hutch-guest
     cmds:
+      - scripts/npm-files web/libraries.txt web/static/lib
       - echo "Building Hutch" >&2
       # Without cgo, as the agent must run in any image.
       - CGO_ENABLED=0 GOGC=400 go build -trimpath -o bin/ ./cmd/hutch ./cmd/hutch-guest
@@ -117,9 +118,8 @@ tasks:
 
   test:python:
     desc: Run the Python SDK's tests and the browser's
-    deps: [base, needs:python, needs:testers]
+    deps: [base, needs:python, needs:testers, needs:browser]
     cmds:
-      - scripts/apt-install chromium=chromium
       - "{{.PLAIN}} go run ./e2e/world/run {{.VENV}}/bin/pytest -q -rs e2e/python"
 
   bench:
@@ -206,6 +206,12 @@ tasks:
     internal: true
     cmds:
       - scripts/apt-install gcc=gcc libc6-dev curl=curl git=git busybox-static docker-registry=docker-registry
+
+  needs:browser:
+    desc: Install Chromium and axe-core, for the browser's tests
+    cmds:
+      - scripts/apt-install chromium=chromium
+      - scripts/npm-files e2e/python/libraries.txt .tools/axe
 
   needs:gvisor:
     desc: Build runsc from gVisor's own Go module into .tools/bin

@@ -2,7 +2,6 @@ package console
 
 import (
 	"cmp"
-	"context"
 
 	"github.com/go-chi/chi/v5"
 
@@ -11,15 +10,18 @@ import (
 	"hutch.dev/hutch/web"
 )
 
-// live returns the address from which a page refreshes itself, and the context to read it in.
-func (v *visit) live() (string, context.Context) {
-	address, query, ctx := *v.URL, v.URL.Query(), v.Context()
-	if query.Has("live") {
-		ctx = controlplane.AsRefresh(ctx)
+// countPending is for the navigation, which is no reason to fail a page.
+func (c *console) countPending(v *visit) int {
+	if !v.who.Can(controlplane.ApprovalsRead) {
+		return 0
 	}
-	query.Set("live", "1")
-	address.RawQuery = query.Encode()
-	return address.RequestURI(), ctx
+	list, _ := c.Plane.ListApprovals(controlplane.AsRefresh(v.Context()), v.who, &hutchv1.ListApprovalsRequest{State: "pending", PageSize: web.MostPending})
+	return len(list.GetApprovals())
+}
+
+func (c *console) pendingCount(v *visit) error {
+	v.render(web.PendingCount(c.countPending(v)))
+	return nil
 }
 
 func (c *console) approvals(v *visit) error {
@@ -29,9 +31,6 @@ func (c *console) approvals(v *visit) error {
 	if err != nil {
 		return err
 	}
-	query := v.URL.Query()
-	query.Del("live")
-	v.URL.RawQuery = query.Encode()
 	page.List, page.NextURL, page.LiveURL = list.Approvals, v.nextURL(list.NextPageToken), address
 	v.render(web.ApprovalsPage(v.frame, page))
 	return nil

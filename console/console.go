@@ -2,14 +2,11 @@
 package console
 
 import (
-	"cmp"
 	"log/slog"
 	"net/http"
 	"net/url"
-	"strconv"
 	"strings"
 
-	"github.com/a-h/templ"
 	"github.com/go-chi/chi/v5"
 
 	"hutch.dev/hutch/controlplane"
@@ -31,18 +28,10 @@ type console struct {
 	origins http.CrossOriginProtection
 }
 
-// visit is one request for a page.
-type visit struct {
-	*http.Request
-	w     http.ResponseWriter
-	who   controlplane.Actor
-	frame web.Frame
-}
-
 // Mount adds the console's routes to router.
 func Mount(router chi.Router, config Config) {
 	c := &console{Config: config}
-	router.Get("/static/{file}", http.FileServerFS(web.Static).ServeHTTP)
+	router.Get("/static/{file}", web.ServeStatic)
 	router.NotFound(c.page("Not found", func(v *visit) error {
 		return fault.New(fault.RouteNotFound, "there is no such page").Remedy("Check the address.")
 	}))
@@ -75,11 +64,11 @@ func Mount(router chi.Router, config Config) {
 	router.Post("/policy", c.page("Policy", c.signedIn(c.submitPolicy)))
 	router.Post("/policy/suggest", c.page("Policy", c.signedIn(c.suggestPolicy)))
 	router.Get("/approvals", c.page("Approvals", c.signedIn(c.approvals)))
+	router.Get("/approvals/count", c.page("Approvals", c.signedIn(c.pendingCount)))
 	router.Get("/approvals/{id}", c.page("Request for approval", c.signedIn(c.approval)))
 	router.Post("/approvals/{id}", c.page("Request for approval", c.signedIn(c.decide)))
 	c.mountAudit(router)
 	c.mountSink(router)
-
 }
 
 var headers = map[string]string{
@@ -96,27 +85,49 @@ const maxForm = limits.MiB
 
 // page wraps a handler with what every page needs, and shows the error that it returns.
 func (c *console) page(title string, handle func(*visit) error) http.HandlerFunc {
+	return c.stream(title, func(v *visit) error {
+		v.Body, v.Form, v.PostForm = http.MaxBytesReader(v.w, v.Body, maxForm), nil, nil
+		if err := v.ParseForm(); err != nil {
+			return fault.New(fault.InvalidArgument, "the form can't be read: %v", err)
+		}
+		if v.Method == http.MethodPost {
+			v.frame.Posted, v.frame.PostedTo = v.PostForm, v.URL.Path
+		}
+		return handle(v)
+	})
+}
+
+// stream is page for uploads and WebSockets. The body is the handler's to read and to bound, and FormValue sees only the query.
+func (c *console) stream(title string, handle func(*visit) error) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		ctx, id := controlplane.WithRequestID(r.Context())
 		for name, value := range headers {
 			w.Header().Set(name, value)
 		}
 		w.Header().Set("Hutch-Request-Id", id)
-		v := &visit{Request: r.WithContext(ctx), w: w, frame: web.Frame{Title: title, Path: r.URL.Path}}
-		v.Body = http.MaxBytesReader(w, r.Body, maxForm)
-		var err error
-		if c.origins.Check(r) != nil {
-			err = fault.New(fault.PermissionDenied, "the form came from another site").Remedy("Open the console, and try again from there.")
-		} else if formErr := v.ParseForm(); formErr != nil {
-			err = fault.New(fault.InvalidArgument, "the form can't be read: %v", formErr)
-		} else {
+		v := &visit{Request: r.WithContext(ctx), w: w, console: c, frame: web.Frame{Title: title, Path: r.URL.Path}}
+		v.Form, v.PostForm = r.URL.Query(), url.Values{}
+		err := c.checkOrigin(r)
+		if err == nil {
 			err = handle(v)
 		}
 		if err != nil {
 			c.fail(v, err)
-			v.render(web.Problem(v.frame))
+			v.renderProblem()
 		}
 	}
+}
+
+func (c *console) checkOrigin(r *http.Request) error {
+	// A WebSocket opens with a GET, but acts as a POST does.
+	if r.Header.Get("Upgrade") != "" {
+		r = r.WithContext(r.Context())
+		r.Method = http.MethodPost
+	}
+	if c.origins.Check(r) != nil {
+		return fault.New(fault.PermissionDenied, "the form came from another site").Remedy("Open the console, and try again from there.")
+	}
+	return nil
 }
 
 // fail puts an error on the page that is about to be shown.
@@ -128,49 +139,6 @@ func (c *console) fail(v *visit, err error) {
 		e = fault.New(e.Code, "%s (request %s)", e.Message, id)
 	}
 	v.frame.Error = e
-}
-
-var statuses = map[string]int{
-	"invalid_argument": http.StatusBadRequest, "resource_exhausted": http.StatusBadRequest,
-	"unauthenticated": http.StatusUnauthorized, "permission_denied": http.StatusForbidden,
-	"not_found": http.StatusNotFound, "unimplemented": http.StatusNotFound, "already_exists": http.StatusConflict,
-	"failed_precondition": http.StatusConflict, "aborted": http.StatusConflict,
-}
-
-func (v *visit) render(page templ.Component) {
-	status := http.StatusOK
-	if e := v.frame.Error; e != nil {
-		status = cmp.Or(statuses[e.Code.Describe().Status], http.StatusInternalServerError)
-	}
-	templ.Handler(page, templ.WithStatus(status)).ServeHTTP(v.w, v.Request)
-}
-
-func (v *visit) redirect(path string) error {
-	http.Redirect(v.w, v.Request, path, http.StatusSeeOther)
-	return nil
-}
-
-// number returns a form's field, or nil if that is empty.
-func (v *visit) number(name string) (*int32, error) {
-	text := strings.TrimSpace(v.PostFormValue(name))
-	if text == "" {
-		return nil, nil
-	}
-	n, err := strconv.ParseInt(text, 10, 32)
-	if err != nil {
-		return nil, fault.New(fault.InvalidArgument, "%s is not a whole number, or is far too large", name)
-	}
-	return new(int32(n)), nil
-}
-
-// nextURL returns the address of the page that token stands for, or "".
-func (v *visit) nextURL(token string) string {
-	if token == "" {
-		return ""
-	}
-	query := v.URL.Query()
-	query.Set("page", token)
-	return (&url.URL{Path: v.frame.Path, RawQuery: query.Encode()}).String()
 }
 
 func (c *console) secure() bool { return strings.HasPrefix(c.PublicURL, "https:") }

@@ -1,4 +1,10 @@
 import js from "@eslint/js";
 import globals from "globals";
 
-export default [js.configs.recommended, { files: ["static/**"], languageOptions: { globals: globals.browser } }];
+const ours = { hutch: "readonly", htmx: "readonly", Terminal: "readonly", FitAddon: "readonly" };
+
+export default [
+  { ignores: ["static/lib/"] },
+  js.configs.recommended,
+  { files: ["static/**"], languageOptions: { globals: { ...globals.browser, ...ours } } },
+];

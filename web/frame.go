@@ -1,6 +1,7 @@
 package web
 
 import (
+	"net/url"
 	"slices"
 
 	"hutch.dev/hutch/internal/fault"
@@ -19,9 +20,19 @@ type Frame struct {
 	Projects []string
 	// Unverified means that the person has yet to confirm their email address.
 	Unverified bool
-	// Error is shown above the page's content.
+	// Error is shown beside the field that it names, or else above the page's content.
 	Error *fault.Error
+	// Notice says what has just been done.
+	Notice string
+	// Pending counts the requests that wait for approval, up to MostPending.
+	Pending int
+	// Posted is the form that was sent to the path PostedTo. After an error its fields keep their input.
+	Posted   url.Values
+	PostedTo string
 }
+
+// MostPending is where the count of pending approvals stops.
+const MostPending = 100
 
 // Org is one that the person belongs to.
 type Org struct{ ID, Name string }

@@ -2,18 +2,12 @@
 package web
 
 import (
-	"embed"
 	"strings"
 
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	hutchv1 "hutch.dev/hutch/proto/hutch/v1"
 )
-
-// Static holds the files under /static/.
-//
-//go:embed static
-var Static embed.FS
 
 // Placement is the page of floors and nodes.
 type Placement struct {

@@ -75,18 +75,36 @@ def sb(dev):
         yield sandbox
 
 
-@pytest.fixture
-def page():
+@pytest.fixture(scope="session")
+def browser():
     chromium = shutil.which("chromium")
     assert chromium, "NOT TESTED: chromium is not on PATH. `./task test` installs it."
     flags = ["--disable-quic", "--no-proxy-server", "--host-resolver-rules=MAP oauth.test 203.0.113.10"]
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=chromium, args=flags)
-        page = browser.new_page(ignore_https_errors=True)
-        problems = []
-        page.on("console", lambda m: problems.append(m.text) if "Content Security Policy" in m.text else None)
-        page.on("pageerror", lambda error: problems.append(error))
-        page.on("dialog", lambda dialog: dialog.accept())
-        yield page
+        yield browser
         browser.close()
+
+
+@pytest.fixture
+def new_page(browser):
+    """Opens pages that share no cookies. A script's error, a native dialog or a refusal by the CSP fails the test."""
+    contexts, problems = [], []
+
+    def open_page(**options):
+        context = browser.new_context(ignore_https_errors=True, viewport={"width": 1280, "height": 900}, **options)
+        contexts.append(context)
+        context.on("console", lambda m: problems.append(m.text) if "Content Security Policy" in m.text else None)
+        context.on("weberror", lambda error: problems.append(error.error))
+        context.on("dialog", lambda dialog: (problems.append(f"a dialog: {dialog.message}"), dialog.dismiss()))
+        return context.new_page()
+
+    yield open_page
+    for context in contexts:
+        context.close()
     assert not problems
+
+
+@pytest.fixture
+def page(new_page):
+    return new_page()
