@@ -6,7 +6,6 @@ import (
 	"errors"
 	"net/mail"
 	"strings"
-	"time"
 	"unicode/utf8"
 
 	"github.com/jackc/pgx/v5"
@@ -18,9 +17,6 @@ import (
 	"hutch.dev/hutch/internal/limits"
 	"hutch.dev/hutch/internal/secret"
 )
-
-// SessionLifetime is how long a sign-in lasts.
-const SessionLifetime = 30 * 24 * time.Hour
 
 const uniqueViolation = "23505"
 
@@ -89,7 +85,7 @@ func (p *Plane) SignUp(ctx context.Context, email string, pass, setupToken secre
 	if err != nil {
 		return secret.String{}, err
 	}
-	return p.openSession(ctx, entering(who.orgID, who.accountID), nil)
+	return p.openSession(ctx, entering(who.orgID, who.accountID), db.InsertSessionParams{}, nil)
 }
 
 // SignIn returns a session. An unknown email and a wrong password look the same, and take as long.
@@ -111,22 +107,9 @@ func (p *Plane) SignIn(ctx context.Context, email string, pass secret.String) (s
 	case account.ID == "":
 		return secret.String{}, wrong
 	case !matches:
-		return p.openSession(ctx, entering(account.OrgID, account.ID), wrong)
+		return p.openSession(ctx, entering(account.OrgID, account.ID), db.InsertSessionParams{}, wrong)
 	}
-	return p.openSession(ctx, entering(account.OrgID, account.ID), nil)
-}
-
-// openSession records the attempt even if there is a refusal.
-func (p *Plane) openSession(ctx context.Context, who Actor, refusal error) (secret.String, error) {
-	_, session, err := p.issue(ctx, who, action{name: "account.sign_in", needs: accountEnter, invalid: refusal},
-		db.InsertCredentialParams{Kind: KindSession, ExpiresAt: new(time.Now().Add(SessionLifetime))})
-	return session, err
-}
-
-// SignOut ends who's session.
-func (p *Plane) SignOut(ctx context.Context, who Actor) error {
-	_, err := p.revoke(ctx, who, action{name: "account.sign_out", needs: accountLeave}, KindSession, who.id)
-	return err
+	return p.openSession(ctx, entering(account.OrgID, account.ID), db.InsertSessionParams{}, nil)
 }
 
 // whenAbsent turns the absence of a row into an error for the caller.

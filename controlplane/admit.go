@@ -90,9 +90,11 @@ func blocked(r policy.Ruling) error {
 // counter names the window that the matter counts in.
 func (m *matter) counter(rate policy.Rate) string {
 	c := m.circumstances
-	// A sandbox acts for the credential that made it.
+	// A sandbox or its token acts for the credential that made it.
 	credential := c.ActorID
-	if c.ActorKind == kindSandbox {
+	if c.ActorKind == KindSandboxToken {
+		_, credential, _ = strings.Cut(m.delegation[len(m.delegation)-2], ":")
+	} else if c.ActorKind == kindSandbox {
 		credential = append(linked(m.links, keyLink), append(linked(m.links, personLink), "")...)[0]
 	}
 	return rate.Counter + " per " + map[string]string{"sandbox": cmp.Or(c.SandboxID, credential), "key": credential, "project": c.Project}[rate.Per]

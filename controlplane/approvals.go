@@ -79,7 +79,7 @@ func findApproval(ctx context.Context, q *db.Queries, who Actor, text string) (r
 		return row, absent
 	}
 	row, err = q.GetApproval(ctx, db.GetApprovalParams{OrgID: who.orgID, Project: who.project, ID: id})
-	if err == nil && row.Approval.ActorID != who.id && !who.Can(ApprovalsRead) && !who.Can(ApprovalsDecide) {
+	if _, asker := who.principal(); err == nil && row.Approval.ActorID != asker && !who.Can(ApprovalsRead) && !who.Can(ApprovalsDecide) {
 		return row, absent
 	}
 	return row, whenAbsent(err, absent)
@@ -196,7 +196,8 @@ func (p *Plane) expireApprovals(ctx context.Context) error {
 }
 
 func (p *Plane) dropOutdated(ctx context.Context) error {
-	return errors.Join(p.queries.EraseShown(ctx), p.queries.DropOldApprovals(ctx), p.queries.DropOldHits(ctx))
+	return errors.Join(p.queries.EraseShown(ctx), p.queries.DropOldApprovals(ctx), p.queries.DropOldHits(ctx),
+		p.queries.DropOldSessions(ctx), p.queries.DropOldAttempts(ctx))
 }
 
 func approvalMessage(r db.Approval, decider string) *hutchv1.Approval {

@@ -94,7 +94,7 @@ func (p *Plane) GetAuditKey(ctx context.Context, who Actor, _ *hutchv1.GetAuditK
 // GetAuditCheckpoint signs the org's chain as it is now.
 func (p *Plane) GetAuditCheckpoint(ctx context.Context, who Actor, _ *hutchv1.GetAuditCheckpointRequest) (*hutchv1.GetAuditCheckpointResponse, error) {
 	res := &hutchv1.GetAuditCheckpointResponse{}
-	return answer(res, p.perform(ctx, who, action{name: "audit.get_checkpoint", needs: AuditRead, act: func(ctx context.Context, results details) error {
+	return answer(res, p.perform(ctx, who, action{name: "audit.get_checkpoint", needs: AuditRead, wide: true, act: func(ctx context.Context, results details) error {
 		p.outcomes.flush(ctx)
 		e, err := p.trail.Checkpoint(ctx, who.orgID)
 		res.Checkpoint, results["record"] = string(e.Line), e.Seq
@@ -105,7 +105,7 @@ func (p *Plane) GetAuditCheckpoint(ctx context.Context, who Actor, _ *hutchv1.Ge
 // VerifyAudit checks the org's whole chain.
 func (p *Plane) VerifyAudit(ctx context.Context, who Actor, req *hutchv1.VerifyAuditRequest) (*hutchv1.VerifyAuditResponse, error) {
 	v, res := audit.Verifier{Key: p.trail.PublicKey()}, &hutchv1.VerifyAuditResponse{}
-	a := action{name: "audit.verify", needs: AuditRead, invalid: checkText("the checkpoint", req.Checkpoint, 16*limits.KiB)}
+	a := action{name: "audit.verify", needs: AuditRead, wide: true, invalid: checkText("the checkpoint", req.Checkpoint, 16*limits.KiB)}
 	if req.Checkpoint != "" && a.invalid == nil {
 		var err error
 		if v.Kept, err = audit.ParseCheckpoint([]byte(req.Checkpoint)); err != nil {

@@ -88,6 +88,13 @@ func (p *Plane) readingTrail(who Actor, name string, asked *hutchv1.AuditFilter,
 	if f.Action == "*" {
 		f.Action = ""
 	}
+	// The whole trail is for those who reach every project. What they search for may name any.
+	if a.ofOrg = who.CanEverywhere(AuditRead); !a.ofOrg {
+		if f.Project != "" && f.Project != who.project {
+			a.invalid = cmp.Or(a.invalid, noProject(f.Project))
+		}
+		f.Project = who.project
+	}
 	switch {
 	case a.invalid != nil:
 	case !actionPattern.MatchString(f.Action):

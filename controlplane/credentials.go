@@ -106,13 +106,13 @@ func (p *Plane) issue(ctx context.Context, who Actor, a action, params db.Insert
 
 // ListCredentials lists the org's keys, or who's own tokens.
 func (p *Plane) ListCredentials(ctx context.Context, who Actor, req *hutchv1.ListCredentialsRequest) (*hutchv1.ListCredentialsResponse, error) {
-	var rows []db.Credential
+	var rows []db.ListCredentialsRow
 	page, err := parsePage(req.PageSize, req.PageToken)
 	a := credentialAction(req.Kind, "list", KeysRead)
 	a.invalid = cmp.Or(a.invalid, err)
 	a.intend = func(ctx context.Context, q *db.Queries) (err error) {
 		rows, err = q.ListCredentials(ctx, db.ListCredentialsParams{
-			OrgID: who.orgID, Kind: req.Kind, AccountID: who.accountID,
+			OrgID: who.orgID, Project: who.project, Kind: req.Kind, AccountID: who.accountID,
 			BeforeTime: page.beforeTime, BeforeID: page.beforeID, PageSize: page.size + 1,
 		})
 		return err
@@ -121,9 +121,9 @@ func (p *Plane) ListCredentials(ctx context.Context, who Actor, req *hutchv1.Lis
 		return nil, err
 	}
 	res := &hutchv1.ListCredentialsResponse{}
-	rows, res.NextPageToken = cutPage(page, rows, func(c db.Credential) (time.Time, string) { return c.CreatedAt, c.ID })
+	rows, res.NextPageToken = cutPage(page, rows, func(r db.ListCredentialsRow) (time.Time, string) { return r.Credential.CreatedAt, r.Credential.ID })
 	for _, row := range rows {
-		res.Credentials = append(res.Credentials, credentialMessage(row))
+		res.Credentials = append(res.Credentials, credentialMessage(row.Credential))
 	}
 	return res, nil
 }
@@ -145,7 +145,7 @@ func (p *Plane) revoke(ctx context.Context, who Actor, a action, kind, id string
 	}
 	a.inputs = details{"id": id}
 	a.intend = func(ctx context.Context, q *db.Queries) error {
-		row, err = q.RevokeCredential(ctx, db.RevokeCredentialParams{OrgID: who.orgID, ID: id, Kind: kind, AccountID: who.accountID})
+		row, err = q.RevokeCredential(ctx, db.RevokeCredentialParams{OrgID: who.orgID, Project: who.project, ID: id, Kind: kind, AccountID: who.accountID})
 		return whenAbsent(err, absent)
 	}
 	if err := p.perform(ctx, who, a); err != nil {

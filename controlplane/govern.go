@@ -42,7 +42,7 @@ func (p *Plane) govern(ctx context.Context, who Actor, a action, r *record) erro
 			c.begun = c.begun || err == nil && r.ApprovalID != ""
 			return err
 		}
-		waiting, stop := p.whileValid(ctx, who)
+		waiting, stop := p.whileValid(ctx, who, a.needs)
 		err = p.awaitDecision(waiting, who.orgID, r.ApprovalID)
 		if stop(); err != nil {
 			return err

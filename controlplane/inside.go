@@ -118,12 +118,12 @@ func (p *Plane) forkInside(ctx context.Context, row db.Sandbox, q *nodev1.Questi
 
 // creator returns whoever created a sandbox, if that credential still works.
 func (p *Plane) creator(ctx context.Context, row db.Sandbox) (Actor, error) {
-	digest, err := p.queries.GetCredentialDigest(ctx, db.GetCredentialDigestParams{OrgID: row.OrgID, ID: row.CreatedBy})
+	credential, err := p.queries.GetCredential(ctx, db.GetCredentialParams{OrgID: row.OrgID, ID: row.CreatedBy})
 	if err != nil {
 		return Actor{}, err
 	}
-	who, err := p.actor(ctx, string(digest))
-	if fault.Is(err, fault.Unauthenticated) {
+	who, err := p.actor(ctx, string(credential.Digest), row.Project)
+	if fault.Is(err, fault.Unauthenticated) || err == nil && who.project == "" {
 		err = fault.New(fault.PermissionDenied, "the credential that created the sandbox no longer works").
 			Because("It has expired, or been revoked.").Remedy("Do it through the API, with another.")
 	}

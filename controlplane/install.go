@@ -16,7 +16,7 @@ import (
 
 // system is the actor of what Hutch does by itself in an org.
 func system(orgID, project string) Actor {
-	return Actor{kind: kindSystem, orgID: orgID, project: project, permissions: AllPermissions}
+	return Actor{kind: kindSystem, orgID: orgID, project: project, permissions: AllPermissions, inOrg: AllPermissions, everywhere: true}
 }
 
 func (p *Plane) install(ctx context.Context) error {
@@ -28,7 +28,7 @@ func (p *Plane) install(ctx context.Context) error {
 		return err
 	}
 	installation, err := p.queries.GetInstallation(ctx)
-	if err == nil && !bytes.Equal(installation.PepperCheck, check) {
+	if p.starterOrg = installation.OrgID; err == nil && !bytes.Equal(installation.PepperCheck, check) {
 		return errors.New("the key file is not the one that this database was set up with, so no credential would work: use the original")
 	}
 	return err

@@ -1,6 +1,7 @@
 package controlplane
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -19,8 +20,12 @@ type details map[string]any
 
 // action is one thing that an actor asks for.
 type action struct {
-	name    string
-	needs   Permission
+	name  string
+	needs Permission
+	// wide means that it concerns every project, so that the permission must hold in all.
+	wide bool
+	// ofOrg keeps its record out of the project's part of the trail.
+	ofOrg   bool
 	sandbox string
 	inputs  details
 	// also are the other actions that a policy sees in it: a command on a terminal is terminal.open too.
@@ -50,10 +55,15 @@ const storePatience = 30 * time.Second
 
 // perform is the one way in: permission, policy, record, act, record. Nothing happens unless its record is stored.
 func (p *Plane) perform(ctx context.Context, who Actor, a action) (err error) {
-	if who.orgID == "" {
+	if a.needs == accountEnter || a.needs == accountLeave || a.needs == accountManage {
+		// What someone does outside any org is in the operator's trail.
+		a.ofOrg, who.orgID = true, cmp.Or(who.orgID, p.starterOrg)
+	}
+	if who.orgID == "" || who.kind == "" {
 		return unauthenticated()
 	}
-	if a.polls && a.invalid == nil && who.Can(a.needs) {
+	denied := who.may(a)
+	if a.polls && a.invalid == nil && denied == nil {
 		return p.carryOut(ctx, who, a, details{})
 	}
 	began := time.Now()
@@ -64,10 +74,7 @@ func (p *Plane) perform(ctx context.Context, who Actor, a action) (err error) {
 		p.outcomes.add(record.outcome(err, results))
 	}()
 
-	refusal := a.invalid
-	if !who.Can(a.needs) {
-		refusal = lacks(a.name, a.needs)
-	}
+	refusal := cmp.Or(denied, a.invalid)
 	if refusal == nil && a.prepare != nil {
 		preparing, cancel := detached(ctx)
 		refusal = a.prepare(preparing)
@@ -112,7 +119,7 @@ func (p *Plane) perform(ctx context.Context, who Actor, a action) (err error) {
 }
 
 func (p *Plane) carryOut(ctx context.Context, who Actor, a action, results details) (err error) {
-	ctx, stop := p.whileValid(inFlight(ctx), who)
+	ctx, stop := p.whileValid(inFlight(ctx), who, a.needs)
 	defer stop()
 	if err = a.act(ctx, results); err != nil && ctx.Err() != nil {
 		if reason, ok := errors.AsType[*fault.Error](context.Cause(ctx)); ok {

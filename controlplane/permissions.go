@@ -31,33 +31,66 @@ const (
 	ApprovalsDecide Permission = "approvals.decide"
 	AuditRead       Permission = "audit.read"
 	// AuditManage sets the trail's retention and its sinks.
-	AuditManage Permission = "audit.manage"
+	AuditManage   Permission = "audit.manage"
+	MembersRead   Permission = "members.read"
+	MembersManage Permission = "members.manage"
+	RolesManage   Permission = "roles.manage"
+	// ProjectsManage also makes a role hold in every project.
+	ProjectsManage Permission = "projects.manage"
+	// OrgOwn hands the org over, or deletes it. No custom role can have it.
+	OrgOwn Permission = "org.own"
 
-	// No role or scope grants these two.
-	accountEnter Permission = "account.enter" // Of someone who has just proved who they are.
-	accountLeave Permission = "account.leave" // Of a session.
+	// No role or scope grants these.
+	accountEnter  Permission = "account.enter"  // Of someone who has just proved who they are.
+	accountLeave  Permission = "account.leave"  // Of a session.
+	accountManage Permission = "account.manage" // Of a session that is not confined to one org.
 )
 
+const roleOwner, roleAdmin = "owner", "admin"
+
 var (
-	// AgentPermissions are all that a key can have: an agent mints no credential.
+	// AgentPermissions are all that a key can have: an agent mints no key or token.
 	AgentPermissions = []Permission{
 		SandboxRead, SandboxCreate, SandboxManage, ProcessRead, ProcessExec, FilesRead, FilesWrite, SecretsRead, SecretsWrite, TemplatesRead, TemplatesWrite,
 	}
-	memberPermissions = append(slices.Clone(AgentPermissions), KeysRead, KeysManage, TokensManage, PolicyRead, ApprovalsRead, ApprovalsDecide)
+	memberPermissions = slices.Concat(AgentPermissions, []Permission{KeysRead, KeysManage, TokensManage, PolicyRead, ApprovalsRead, ApprovalsDecide, MembersRead})
+	// RolePermissions are all that a custom role can have.
+	RolePermissions = slices.Concat(memberPermissions, []Permission{
+		OrgManage, SecretsManage, PolicyManage, AuditRead, AuditManage, MembersManage, RolesManage, ProjectsManage,
+	})
 	// AllPermissions are all that a personal token can have.
-	AllPermissions = append(slices.Clone(memberPermissions), OrgManage, SecretsManage, PolicyManage, AuditRead, AuditManage)
+	AllPermissions = slices.Concat(RolePermissions, []Permission{OrgOwn})
 
-	// An unknown role has nothing.
+	// orgPermissions come only from a role in the org. The others hold in a project.
+	orgPermissions = []Permission{TokensManage, MembersRead, OrgManage, AuditManage, MembersManage, RolesManage, ProjectsManage, OrgOwn}
+	// farReaching permissions see into or change every project, so a role has them only together with ProjectsManage.
+	farReaching = []Permission{OrgManage, AuditManage, RolesManage}
+
+	// BuiltInRoles are in the order in which lists show them.
+	BuiltInRoles    = []string{roleOwner, roleAdmin, "member", "viewer", "billing"}
 	rolePermissions = map[string][]Permission{
-		"owner":   AllPermissions,
-		"admin":   AllPermissions,
+		roleOwner: AllPermissions,
+		roleAdmin: RolePermissions,
 		"member":  memberPermissions,
-		"viewer":  {SandboxRead, KeysRead, TokensManage, PolicyRead},
-		"billing": {TokensManage},
+		"viewer":  {SandboxRead, KeysRead, TokensManage, PolicyRead, MembersRead},
+		"billing": {TokensManage, MembersRead},
 	}
 )
+
+// permissionsOf returns a built-in role's permissions, or the known ones among those stored for a custom role.
+func permissionsOf(role string, stored []Permission) []Permission {
+	if builtIn, ok := rolePermissions[role]; ok {
+		return builtIn
+	}
+	return intersect(RolePermissions, stored)
+}
 
 // intersect returns those of a that are in b, in a's order.
 func intersect(a, b []Permission) []Permission {
 	return slices.DeleteFunc(slices.Clone(a), func(p Permission) bool { return !slices.Contains(b, p) })
+}
+
+// without returns those of a that are not in b.
+func without(a, b []Permission) []Permission {
+	return slices.DeleteFunc(slices.Clone(a), func(p Permission) bool { return slices.Contains(b, p) })
 }

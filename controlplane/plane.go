@@ -68,6 +68,7 @@ type Plane struct {
 	vault      *vault.Vault
 	policies   policyCache
 	governance governance
+	starterOrg string
 
 	store  *store.Store
 	puller *image.Puller

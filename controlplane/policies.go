@@ -91,6 +91,8 @@ func (p *Plane) ApplyPolicy(ctx context.Context, who Actor, req *hutchv1.ApplyPo
 			case at.Level == policy.System && who.kind != kindSystem:
 				return fault.New(fault.PermissionDenied, "the system's policy is the operator's").
 					Because("It holds for every org.").Remedy("The operator applies it with `hutch admin policy`.")
+			case at.Level == policy.Org && !who.CanEverywhere(PolicyManage):
+				return who.may(action{name: "changing the org's policy", needs: PolicyManage, wide: true})
 			case req.Remove && req.Source != "":
 				return invalid("a policy is removed without a source")
 			case req.Remove:

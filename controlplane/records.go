@@ -28,6 +28,9 @@ func newRecord(ctx context.Context, who Actor, a action) record {
 	if r.ActorKind, r.ActorID = who.principal(); ids.Valid(a.sandbox) {
 		r.SandboxID = a.sandbox
 	}
+	if a.ofOrg {
+		r.Project = ""
+	}
 	return r
 }
 

@@ -27,7 +27,7 @@ func secretAction(who Actor, name string, needs Permission, secretName, scope st
 	a := action{name: name, needs: needs, inputs: details{"name": secretName, "scope": cmp.Or(scope, projectScope)}, invalid: checkSecretName(secretName)}
 	place := db.GetSecretParams{OrgID: who.orgID, Project: who.project, Name: secretName}
 	if scope == orgScope {
-		a.needs, place.Project = SecretsManage, ""
+		a.needs, a.wide, place.Project = SecretsManage, true, ""
 	} else if scope != "" && scope != projectScope {
 		a.invalid = invalid("there is no scope %.30q", scope).Remedy("Use project or org.")
 	}

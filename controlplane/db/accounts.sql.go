@@ -40,8 +40,8 @@ func (q *Queries) ClaimOperator(ctx context.Context, arg ClaimOperatorParams) (s
 }
 
 const getAccountByEmail = `-- name: GetAccountByEmail :one
-SELECT a.id, a.password_hash::text AS password_hash, m.org_id, m.role
-FROM accounts a JOIN memberships m ON m.account_id = a.id
+SELECT a.id, a.password_hash::text AS password_hash, coalesce(m.org_id, '')::text AS org_id
+FROM accounts a LEFT JOIN memberships m ON m.account_id = a.id
 WHERE a.email = $1 AND a.password_hash IS NOT NULL
 ORDER BY m.created_at LIMIT 1
 `
@@ -50,18 +50,12 @@ type GetAccountByEmailRow struct {
 	ID           string
 	PasswordHash string
 	OrgID        string
-	Role         string
 }
 
 func (q *Queries) GetAccountByEmail(ctx context.Context, email string) (GetAccountByEmailRow, error) {
 	row := q.db.QueryRow(ctx, getAccountByEmail, email)
 	var i GetAccountByEmailRow
-	err := row.Scan(
-		&i.ID,
-		&i.PasswordHash,
-		&i.OrgID,
-		&i.Role,
-	)
+	err := row.Scan(&i.ID, &i.PasswordHash, &i.OrgID)
 	return i, err
 }
 

@@ -11,26 +11,47 @@ import (
 )
 
 const findCredential = `-- name: FindCredential :one
-SELECT c.id, c.org_id, c.project, c.kind, c.account_id, c.name, c.prefix, c.digest, c.scopes, c.created_at, c.expires_at, c.revoked_at, o.name AS org_name, o.min_tier, o.template_min_tiers, o.policy_epoch, a.email, m.role
+SELECT c.id, c.org_id, c.project, c.kind, c.account_id, c.name, c.prefix, c.digest, c.scopes, c.created_at, c.expires_at, c.revoked_at, c.session_id, c.last_used_at, c.old_digest, c.old_account_id, c.old_expires_at, o.name AS org_name, o.min_tier, o.template_min_tiers, o.policy_epoch,
+    a.email, (a.email_verified_at IS NOT NULL)::boolean AS verified, s.expires_at AS session_expires_at, s.org_id AS session_org_id,
+    m.role, r.permissions AS role_permissions, j.name AS project, j.open, pm.role AS project_role, pr.permissions AS project_permissions
 FROM credentials c
-JOIN orgs o ON o.id = c.org_id
+JOIN orgs o ON o.id = c.org_id AND o.deleted_at IS NULL
 JOIN accounts a ON a.id = c.account_id
+LEFT JOIN sessions s ON s.id = c.session_id
 LEFT JOIN memberships m ON m.org_id = c.org_id AND m.account_id = c.account_id
-WHERE c.digest = $1
+LEFT JOIN roles r ON r.org_id = c.org_id AND r.name = m.custom_role
+LEFT JOIN projects j ON j.org_id = c.org_id AND j.name = coalesce(nullif($1::text, ''), c.project) AND j.deleted_at IS NULL
+LEFT JOIN project_members pm ON pm.org_id = c.org_id AND pm.account_id = c.account_id AND pm.project = j.name
+LEFT JOIN roles pr ON pr.org_id = c.org_id AND pr.name = pm.custom_role
+WHERE c.digest = $2 OR c.old_digest = $2
 `
 
-type FindCredentialRow struct {
-	Credential       Credential
-	OrgName          string
-	MinTier          string
-	TemplateMinTiers []byte
-	PolicyEpoch      int64
-	Email            string
-	Role             *string
+type FindCredentialParams struct {
+	Project string
+	Digest  []byte
 }
 
-func (q *Queries) FindCredential(ctx context.Context, digest []byte) (FindCredentialRow, error) {
-	row := q.db.QueryRow(ctx, findCredential, digest)
+type FindCredentialRow struct {
+	Credential         Credential
+	OrgName            string
+	MinTier            string
+	TemplateMinTiers   []byte
+	PolicyEpoch        int64
+	Email              string
+	Verified           bool
+	SessionExpiresAt   *time.Time
+	SessionOrgID       *string
+	Role               *string
+	RolePermissions    []string
+	Project            *string
+	Open               *bool
+	ProjectRole        *string
+	ProjectPermissions []string
+}
+
+// All that makes an actor, in the credential's own project unless another is named.
+func (q *Queries) FindCredential(ctx context.Context, arg FindCredentialParams) (FindCredentialRow, error) {
+	row := q.db.QueryRow(ctx, findCredential, arg.Project, arg.Digest)
 	var i FindCredentialRow
 	err := row.Scan(
 		&i.Credential.ID,
@@ -45,36 +66,67 @@ func (q *Queries) FindCredential(ctx context.Context, digest []byte) (FindCreden
 		&i.Credential.CreatedAt,
 		&i.Credential.ExpiresAt,
 		&i.Credential.RevokedAt,
+		&i.Credential.SessionID,
+		&i.Credential.LastUsedAt,
+		&i.Credential.OldDigest,
+		&i.Credential.OldAccountID,
+		&i.Credential.OldExpiresAt,
 		&i.OrgName,
 		&i.MinTier,
 		&i.TemplateMinTiers,
 		&i.PolicyEpoch,
 		&i.Email,
+		&i.Verified,
+		&i.SessionExpiresAt,
+		&i.SessionOrgID,
 		&i.Role,
+		&i.RolePermissions,
+		&i.Project,
+		&i.Open,
+		&i.ProjectRole,
+		&i.ProjectPermissions,
 	)
 	return i, err
 }
 
-const getCredentialDigest = `-- name: GetCredentialDigest :one
-SELECT digest FROM credentials WHERE org_id = $1 AND id = $2
+const getCredential = `-- name: GetCredential :one
+SELECT id, org_id, project, kind, account_id, name, prefix, digest, scopes, created_at, expires_at, revoked_at, session_id, last_used_at, old_digest, old_account_id, old_expires_at FROM credentials WHERE org_id = $1 AND id = $2
 `
 
-type GetCredentialDigestParams struct {
+type GetCredentialParams struct {
 	OrgID string
 	ID    string
 }
 
-func (q *Queries) GetCredentialDigest(ctx context.Context, arg GetCredentialDigestParams) ([]byte, error) {
-	row := q.db.QueryRow(ctx, getCredentialDigest, arg.OrgID, arg.ID)
-	var digest []byte
-	err := row.Scan(&digest)
-	return digest, err
+func (q *Queries) GetCredential(ctx context.Context, arg GetCredentialParams) (Credential, error) {
+	row := q.db.QueryRow(ctx, getCredential, arg.OrgID, arg.ID)
+	var i Credential
+	err := row.Scan(
+		&i.ID,
+		&i.OrgID,
+		&i.Project,
+		&i.Kind,
+		&i.AccountID,
+		&i.Name,
+		&i.Prefix,
+		&i.Digest,
+		&i.Scopes,
+		&i.CreatedAt,
+		&i.ExpiresAt,
+		&i.RevokedAt,
+		&i.SessionID,
+		&i.LastUsedAt,
+		&i.OldDigest,
+		&i.OldAccountID,
+		&i.OldExpiresAt,
+	)
+	return i, err
 }
 
 const insertCredential = `-- name: InsertCredential :one
 INSERT INTO credentials (id, org_id, project, kind, account_id, name, prefix, digest, scopes, expires_at)
 VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10)
-RETURNING id, org_id, project, kind, account_id, name, prefix, digest, scopes, created_at, expires_at, revoked_at
+RETURNING id, org_id, project, kind, account_id, name, prefix, digest, scopes, created_at, expires_at, revoked_at, session_id, last_used_at, old_digest, old_account_id, old_expires_at
 `
 
 type InsertCredentialParams struct {
@@ -117,31 +169,43 @@ func (q *Queries) InsertCredential(ctx context.Context, arg InsertCredentialPara
 		&i.CreatedAt,
 		&i.ExpiresAt,
 		&i.RevokedAt,
+		&i.SessionID,
+		&i.LastUsedAt,
+		&i.OldDigest,
+		&i.OldAccountID,
+		&i.OldExpiresAt,
 	)
 	return i, err
 }
 
 const listCredentials = `-- name: ListCredentials :many
-SELECT id, org_id, project, kind, account_id, name, prefix, digest, scopes, created_at, expires_at, revoked_at FROM credentials
-WHERE org_id = $1 AND kind = $2 AND (kind = 'key' OR account_id = $3)
-  AND (created_at, id) < ($4::timestamptz, $5::text)
-ORDER BY created_at DESC, id DESC LIMIT $6
+SELECT c.id, c.org_id, c.project, c.kind, c.account_id, c.name, c.prefix, c.digest, c.scopes, c.created_at, c.expires_at, c.revoked_at, c.session_id, c.last_used_at, c.old_digest, c.old_account_id, c.old_expires_at, a.email FROM credentials c JOIN accounts a ON a.id = c.account_id
+WHERE c.org_id = $1 AND c.kind = $2 AND CASE c.kind WHEN 'key' THEN c.project = $3 ELSE c.account_id = $4 END
+  AND (c.created_at, c.id) < ($5::timestamptz, $6::text)
+ORDER BY c.created_at DESC, c.id DESC LIMIT $7
 `
 
 type ListCredentialsParams struct {
 	OrgID      string
 	Kind       string
+	Project    string
 	AccountID  string
 	BeforeTime time.Time
 	BeforeID   string
 	PageSize   int32
 }
 
-// Keys belong to the org; other kinds are seen only by their person.
-func (q *Queries) ListCredentials(ctx context.Context, arg ListCredentialsParams) ([]Credential, error) {
+type ListCredentialsRow struct {
+	Credential Credential
+	Email      string
+}
+
+// Keys belong to their project, and tokens to their person.
+func (q *Queries) ListCredentials(ctx context.Context, arg ListCredentialsParams) ([]ListCredentialsRow, error) {
 	rows, err := q.db.Query(ctx, listCredentials,
 		arg.OrgID,
 		arg.Kind,
+		arg.Project,
 		arg.AccountID,
 		arg.BeforeTime,
 		arg.BeforeID,
@@ -151,22 +215,28 @@ func (q *Queries) ListCredentials(ctx context.Context, arg ListCredentialsParams
 		return nil, err
 	}
 	defer rows.Close()
-	var items []Credential
+	var items []ListCredentialsRow
 	for rows.Next() {
-		var i Credential
+		var i ListCredentialsRow
 		if err := rows.Scan(
-			&i.ID,
-			&i.OrgID,
-			&i.Project,
-			&i.Kind,
-			&i.AccountID,
-			&i.Name,
-			&i.Prefix,
-			&i.Digest,
-			&i.Scopes,
-			&i.CreatedAt,
-			&i.ExpiresAt,
-			&i.RevokedAt,
+			&i.Credential.ID,
+			&i.Credential.OrgID,
+			&i.Credential.Project,
+			&i.Credential.Kind,
+			&i.Credential.AccountID,
+			&i.Credential.Name,
+			&i.Credential.Prefix,
+			&i.Credential.Digest,
+			&i.Credential.Scopes,
+			&i.Credential.CreatedAt,
+			&i.Credential.ExpiresAt,
+			&i.Credential.RevokedAt,
+			&i.Credential.SessionID,
+			&i.Credential.LastUsedAt,
+			&i.Credential.OldDigest,
+			&i.Credential.OldAccountID,
+			&i.Credential.OldExpiresAt,
+			&i.Email,
 		); err != nil {
 			return nil, err
 		}
@@ -178,24 +248,26 @@ func (q *Queries) ListCredentials(ctx context.Context, arg ListCredentialsParams
 	return items, nil
 }
 
-const revokeCredential = `-- name: RevokeCredential :one
-UPDATE credentials SET revoked_at = coalesce(revoked_at, now())
-WHERE org_id = $1 AND id = $2 AND kind = $3 AND (kind = 'key' OR account_id = $4)
-RETURNING id, org_id, project, kind, account_id, name, prefix, digest, scopes, created_at, expires_at, revoked_at
+const lockCredential = `-- name: LockCredential :one
+SELECT id, org_id, project, kind, account_id, name, prefix, digest, scopes, created_at, expires_at, revoked_at, session_id, last_used_at, old_digest, old_account_id, old_expires_at FROM credentials
+WHERE org_id = $1 AND id = $2 AND kind = $3 AND CASE kind WHEN 'key' THEN project = $4 ELSE account_id = $5 END
+FOR UPDATE
 `
 
-type RevokeCredentialParams struct {
+type LockCredentialParams struct {
 	OrgID     string
 	ID        string
 	Kind      string
+	Project   string
 	AccountID string
 }
 
-func (q *Queries) RevokeCredential(ctx context.Context, arg RevokeCredentialParams) (Credential, error) {
-	row := q.db.QueryRow(ctx, revokeCredential,
+func (q *Queries) LockCredential(ctx context.Context, arg LockCredentialParams) (Credential, error) {
+	row := q.db.QueryRow(ctx, lockCredential,
 		arg.OrgID,
 		arg.ID,
 		arg.Kind,
+		arg.Project,
 		arg.AccountID,
 	)
 	var i Credential
@@ -212,6 +284,121 @@ func (q *Queries) RevokeCredential(ctx context.Context, arg RevokeCredentialPara
 		&i.CreatedAt,
 		&i.ExpiresAt,
 		&i.RevokedAt,
+		&i.SessionID,
+		&i.LastUsedAt,
+		&i.OldDigest,
+		&i.OldAccountID,
+		&i.OldExpiresAt,
 	)
 	return i, err
+}
+
+const revokeCredential = `-- name: RevokeCredential :one
+UPDATE credentials SET revoked_at = coalesce(revoked_at, now())
+WHERE org_id = $1 AND id = $2 AND kind = $3 AND CASE kind WHEN 'key' THEN project = $4 ELSE account_id = $5 END
+RETURNING id, org_id, project, kind, account_id, name, prefix, digest, scopes, created_at, expires_at, revoked_at, session_id, last_used_at, old_digest, old_account_id, old_expires_at
+`
+
+type RevokeCredentialParams struct {
+	OrgID     string
+	ID        string
+	Kind      string
+	Project   string
+	AccountID string
+}
+
+func (q *Queries) RevokeCredential(ctx context.Context, arg RevokeCredentialParams) (Credential, error) {
+	row := q.db.QueryRow(ctx, revokeCredential,
+		arg.OrgID,
+		arg.ID,
+		arg.Kind,
+		arg.Project,
+		arg.AccountID,
+	)
+	var i Credential
+	err := row.Scan(
+		&i.ID,
+		&i.OrgID,
+		&i.Project,
+		&i.Kind,
+		&i.AccountID,
+		&i.Name,
+		&i.Prefix,
+		&i.Digest,
+		&i.Scopes,
+		&i.CreatedAt,
+		&i.ExpiresAt,
+		&i.RevokedAt,
+		&i.SessionID,
+		&i.LastUsedAt,
+		&i.OldDigest,
+		&i.OldAccountID,
+		&i.OldExpiresAt,
+	)
+	return i, err
+}
+
+const rotateCredential = `-- name: RotateCredential :one
+UPDATE credentials SET digest = $1, prefix = $2, account_id = $3,
+    old_digest = digest, old_account_id = account_id, old_expires_at = $4
+WHERE org_id = $5 AND id = $6
+RETURNING id, org_id, project, kind, account_id, name, prefix, digest, scopes, created_at, expires_at, revoked_at, session_id, last_used_at, old_digest, old_account_id, old_expires_at
+`
+
+type RotateCredentialParams struct {
+	Digest       []byte
+	Prefix       string
+	AccountID    string
+	OldExpiresAt *time.Time
+	OrgID        string
+	ID           string
+}
+
+func (q *Queries) RotateCredential(ctx context.Context, arg RotateCredentialParams) (Credential, error) {
+	row := q.db.QueryRow(ctx, rotateCredential,
+		arg.Digest,
+		arg.Prefix,
+		arg.AccountID,
+		arg.OldExpiresAt,
+		arg.OrgID,
+		arg.ID,
+	)
+	var i Credential
+	err := row.Scan(
+		&i.ID,
+		&i.OrgID,
+		&i.Project,
+		&i.Kind,
+		&i.AccountID,
+		&i.Name,
+		&i.Prefix,
+		&i.Digest,
+		&i.Scopes,
+		&i.CreatedAt,
+		&i.ExpiresAt,
+		&i.RevokedAt,
+		&i.SessionID,
+		&i.LastUsedAt,
+		&i.OldDigest,
+		&i.OldAccountID,
+		&i.OldExpiresAt,
+	)
+	return i, err
+}
+
+const touchCredential = `-- name: TouchCredential :exec
+UPDATE credentials SET last_used_at = now()
+WHERE id = (SELECT c.id FROM credentials c WHERE c.org_id = $1 AND c.id = $2 FOR NO KEY UPDATE SKIP LOCKED)
+  AND set_config('synchronous_commit', 'off', true) IS NOT NULL
+`
+
+type TouchCredentialParams struct {
+	OrgID string
+	ID    string
+}
+
+// Needn't wait for the disk, or for whoever is changing the row.
+func (q *Queries) TouchCredential(ctx context.Context, arg TouchCredentialParams) error {
+	_, err := q.db.Exec(ctx, touchCredential, arg.OrgID, arg.ID)
+	return err
 }

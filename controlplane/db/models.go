@@ -55,18 +55,23 @@ type Connection struct {
 }
 
 type Credential struct {
-	ID        string
-	OrgID     string
-	Project   string
-	Kind      string
-	AccountID string
-	Name      string
-	Prefix    string
-	Digest    []byte
-	Scopes    []string
-	CreatedAt time.Time
-	ExpiresAt *time.Time
-	RevokedAt *time.Time
+	ID           string
+	OrgID        string
+	Project      string
+	Kind         string
+	AccountID    string
+	Name         string
+	Prefix       string
+	Digest       []byte
+	Scopes       []string
+	CreatedAt    time.Time
+	ExpiresAt    *time.Time
+	RevokedAt    *time.Time
+	SessionID    *string
+	LastUsedAt   *time.Time
+	OldDigest    []byte
+	OldAccountID *string
+	OldExpiresAt *time.Time
 }
 
 type OrgKey struct {
@@ -202,6 +207,19 @@ type Secret struct {
 	ConnectExpires *time.Time
 	CreatedAt      time.Time
 	UpdatedAt      time.Time
+}
+
+type Session struct {
+	ID         string
+	AccountID  string
+	Digest     []byte
+	OrgID      *string
+	Method     string
+	Address    string
+	UserAgent  string
+	CreatedAt  time.Time
+	LastUsedAt time.Time
+	ExpiresAt  time.Time
 }
 
 type Sink struct {

@@ -37,7 +37,7 @@ WHERE accounts.id = @account_id AND password_hash IS NULL
 RETURNING accounts.id;
 
 -- name: GetAccountByEmail :one
-SELECT a.id, a.password_hash::text AS password_hash, m.org_id, m.role
-FROM accounts a JOIN memberships m ON m.account_id = a.id
+SELECT a.id, a.password_hash::text AS password_hash, coalesce(m.org_id, '')::text AS org_id
+FROM accounts a LEFT JOIN memberships m ON m.account_id = a.id
 WHERE a.email = @email AND a.password_hash IS NOT NULL
 ORDER BY m.created_at LIMIT 1;

@@ -3,25 +3,50 @@ INSERT INTO credentials (id, org_id, project, kind, account_id, name, prefix, di
 VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10)
 RETURNING *;
 
+-- All that makes an actor, in the credential's own project unless another is named.
 -- name: FindCredential :one
-SELECT sqlc.embed(c), o.name AS org_name, o.min_tier, o.template_min_tiers, o.policy_epoch, a.email, m.role
+SELECT sqlc.embed(c), o.name AS org_name, o.min_tier, o.template_min_tiers, o.policy_epoch,
+    a.email, (a.email_verified_at IS NOT NULL)::boolean AS verified, s.expires_at AS session_expires_at, s.org_id AS session_org_id,
+    m.role, r.permissions AS role_permissions, j.name AS project, j.open, pm.role AS project_role, pr.permissions AS project_permissions
 FROM credentials c
-JOIN orgs o ON o.id = c.org_id
+JOIN orgs o ON o.id = c.org_id AND o.deleted_at IS NULL
 JOIN accounts a ON a.id = c.account_id
+LEFT JOIN sessions s ON s.id = c.session_id
 LEFT JOIN memberships m ON m.org_id = c.org_id AND m.account_id = c.account_id
-WHERE c.digest = $1;
+LEFT JOIN roles r ON r.org_id = c.org_id AND r.name = m.custom_role
+LEFT JOIN projects j ON j.org_id = c.org_id AND j.name = coalesce(nullif(@project::text, ''), c.project) AND j.deleted_at IS NULL
+LEFT JOIN project_members pm ON pm.org_id = c.org_id AND pm.account_id = c.account_id AND pm.project = j.name
+LEFT JOIN roles pr ON pr.org_id = c.org_id AND pr.name = pm.custom_role
+WHERE c.digest = @digest OR c.old_digest = @digest;
 
--- Keys belong to the org; other kinds are seen only by their person.
+-- Needn't wait for the disk, or for whoever is changing the row.
+-- name: TouchCredential :exec
+UPDATE credentials SET last_used_at = now()
+WHERE id = (SELECT c.id FROM credentials c WHERE c.org_id = $1 AND c.id = $2 FOR NO KEY UPDATE SKIP LOCKED)
+  AND set_config('synchronous_commit', 'off', true) IS NOT NULL;
+
+-- Keys belong to their project, and tokens to their person.
 -- name: ListCredentials :many
-SELECT * FROM credentials
-WHERE org_id = @org_id AND kind = @kind AND (kind = 'key' OR account_id = @account_id)
-  AND (created_at, id) < (@before_time::timestamptz, @before_id::text)
-ORDER BY created_at DESC, id DESC LIMIT @page_size;
+SELECT sqlc.embed(c), a.email FROM credentials c JOIN accounts a ON a.id = c.account_id
+WHERE c.org_id = @org_id AND c.kind = @kind AND CASE c.kind WHEN 'key' THEN c.project = @project ELSE c.account_id = @account_id END
+  AND (c.created_at, c.id) < (@before_time::timestamptz, @before_id::text)
+ORDER BY c.created_at DESC, c.id DESC LIMIT @page_size;
 
 -- name: RevokeCredential :one
 UPDATE credentials SET revoked_at = coalesce(revoked_at, now())
-WHERE org_id = @org_id AND id = @id AND kind = @kind AND (kind = 'key' OR account_id = @account_id)
+WHERE org_id = @org_id AND id = @id AND kind = @kind AND CASE kind WHEN 'key' THEN project = @project ELSE account_id = @account_id END
 RETURNING *;
 
--- name: GetCredentialDigest :one
-SELECT digest FROM credentials WHERE org_id = $1 AND id = $2;
+-- name: LockCredential :one
+SELECT * FROM credentials
+WHERE org_id = @org_id AND id = @id AND kind = @kind AND CASE kind WHEN 'key' THEN project = @project ELSE account_id = @account_id END
+FOR UPDATE;
+
+-- name: RotateCredential :one
+UPDATE credentials SET digest = @digest, prefix = @prefix, account_id = @account_id,
+    old_digest = digest, old_account_id = account_id, old_expires_at = @old_expires_at
+WHERE org_id = @org_id AND id = @id
+RETURNING *;
+
+-- name: GetCredential :one
+SELECT * FROM credentials WHERE org_id = $1 AND id = $2;

@@ -29,11 +29,18 @@ type Credential struct {
 	Kind string `protobuf:"bytes,2,opt,name=kind,proto3" json:"kind,omitempty"`
 	Name string `protobuf:"bytes,3,opt,name=name,proto3" json:"name,omitempty"`
 	// The start of the secret, enough to recognise it.
-	Prefix        string                 `protobuf:"bytes,4,opt,name=prefix,proto3" json:"prefix,omitempty"`
-	Scopes        []string               `protobuf:"bytes,5,rep,name=scopes,proto3" json:"scopes,omitempty"`
-	CreatedAt     *timestamppb.Timestamp `protobuf:"bytes,6,opt,name=created_at,json=createdAt,proto3" json:"created_at,omitempty"`
-	ExpiresAt     *timestamppb.Timestamp `protobuf:"bytes,7,opt,name=expires_at,json=expiresAt,proto3" json:"expires_at,omitempty"`
-	RevokedAt     *timestamppb.Timestamp `protobuf:"bytes,8,opt,name=revoked_at,json=revokedAt,proto3" json:"revoked_at,omitempty"`
+	Prefix    string                 `protobuf:"bytes,4,opt,name=prefix,proto3" json:"prefix,omitempty"`
+	Scopes    []string               `protobuf:"bytes,5,rep,name=scopes,proto3" json:"scopes,omitempty"`
+	CreatedAt *timestamppb.Timestamp `protobuf:"bytes,6,opt,name=created_at,json=createdAt,proto3" json:"created_at,omitempty"`
+	ExpiresAt *timestamppb.Timestamp `protobuf:"bytes,7,opt,name=expires_at,json=expiresAt,proto3" json:"expires_at,omitempty"`
+	RevokedAt *timestamppb.Timestamp `protobuf:"bytes,8,opt,name=revoked_at,json=revokedAt,proto3" json:"revoked_at,omitempty"`
+	Project   string                 `protobuf:"bytes,9,opt,name=project,proto3" json:"project,omitempty"`
+	// To the minute.
+	LastUsedAt *timestamppb.Timestamp `protobuf:"bytes,10,opt,name=last_used_at,json=lastUsedAt,proto3" json:"last_used_at,omitempty"`
+	// In a list, the email address of whoever made it, or last rotated it.
+	MadeBy string `protobuf:"bytes,11,opt,name=made_by,json=madeBy,proto3" json:"made_by,omitempty"`
+	// Until when its previous secret works, if that still does.
+	OverlapEndsAt *timestamppb.Timestamp `protobuf:"bytes,12,opt,name=overlap_ends_at,json=overlapEndsAt,proto3" json:"overlap_ends_at,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -120,6 +127,34 @@ func (x *Credential) GetExpiresAt() *timestamppb.Timestamp {
 func (x *Credential) GetRevokedAt() *timestamppb.Timestamp {
 	if x != nil {
 		return x.RevokedAt
+	}
+	return nil
+}
+
+func (x *Credential) GetProject() string {
+	if x != nil {
+		return x.Project
+	}
+	return ""
+}
+
+func (x *Credential) GetLastUsedAt() *timestamppb.Timestamp {
+	if x != nil {
+		return x.LastUsedAt
+	}
+	return nil
+}
+
+func (x *Credential) GetMadeBy() string {
+	if x != nil {
+		return x.MadeBy
+	}
+	return ""
+}
+
+func (x *Credential) GetOverlapEndsAt() *timestamppb.Timestamp {
+	if x != nil {
+		return x.OverlapEndsAt
 	}
 	return nil
 }
@@ -271,7 +306,9 @@ type CreateCredentialRequest struct {
 	// Permission names. Default: those for using sandboxes that the caller holds.
 	Scopes []string `protobuf:"bytes,3,rep,name=scopes,proto3" json:"scopes,omitempty"`
 	// Default: never.
-	ExpiresAt     *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=expires_at,json=expiresAt,proto3" json:"expires_at,omitempty"`
+	ExpiresAt *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=expires_at,json=expiresAt,proto3" json:"expires_at,omitempty"`
+	// Default: the caller's.
+	Project       string `protobuf:"bytes,5,opt,name=project,proto3" json:"project,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -334,6 +371,13 @@ func (x *CreateCredentialRequest) GetExpiresAt() *timestamppb.Timestamp {
 	return nil
 }
 
+func (x *CreateCredentialRequest) GetProject() string {
+	if x != nil {
+		return x.Project
+	}
+	return ""
+}
+
 type CreateCredentialResponse struct {
 	state      protoimpl.MessageState `protogen:"open.v1"`
 	Credential *Credential            `protobuf:"bytes,1,opt,name=credential,proto3" json:"credential,omitempty"`
@@ -392,8 +436,10 @@ type ListCredentialsRequest struct {
 	// "key" or "token".
 	Kind string `protobuf:"bytes,1,opt,name=kind,proto3" json:"kind,omitempty"`
 	// Default 100.
-	PageSize      int32  `protobuf:"varint,2,opt,name=page_size,json=pageSize,proto3" json:"page_size,omitempty"`
-	PageToken     string `protobuf:"bytes,3,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
+	PageSize  int32  `protobuf:"varint,2,opt,name=page_size,json=pageSize,proto3" json:"page_size,omitempty"`
+	PageToken string `protobuf:"bytes,3,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
+	// Default: the caller's.
+	Project       string `protobuf:"bytes,4,opt,name=project,proto3" json:"project,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -445,6 +491,13 @@ func (x *ListCredentialsRequest) GetPageSize() int32 {
 func (x *ListCredentialsRequest) GetPageToken() string {
 	if x != nil {
 		return x.PageToken
+	}
+	return ""
+}
+
+func (x *ListCredentialsRequest) GetProject() string {
+	if x != nil {
+		return x.Project
 	}
 	return ""
 }
@@ -504,8 +557,10 @@ func (x *ListCredentialsResponse) GetNextPageToken() string {
 type RevokeCredentialRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// "key" or "token".
-	Kind          string `protobuf:"bytes,1,opt,name=kind,proto3" json:"kind,omitempty"`
-	Id            string `protobuf:"bytes,2,opt,name=id,proto3" json:"id,omitempty"`
+	Kind string `protobuf:"bytes,1,opt,name=kind,proto3" json:"kind,omitempty"`
+	Id   string `protobuf:"bytes,2,opt,name=id,proto3" json:"id,omitempty"`
+	// Default: the caller's.
+	Project       string `protobuf:"bytes,3,opt,name=project,proto3" json:"project,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -554,11 +609,212 @@ func (x *RevokeCredentialRequest) GetId() string {
 	return ""
 }
 
+func (x *RevokeCredentialRequest) GetProject() string {
+	if x != nil {
+		return x.Project
+	}
+	return ""
+}
+
+type RotateCredentialRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// "key" or "token".
+	Kind string `protobuf:"bytes,1,opt,name=kind,proto3" json:"kind,omitempty"`
+	Id   string `protobuf:"bytes,2,opt,name=id,proto3" json:"id,omitempty"`
+	// Default: the caller's.
+	Project string `protobuf:"bytes,3,opt,name=project,proto3" json:"project,omitempty"`
+	// How long the present secret goes on working. Default: not at all.
+	OverlapSeconds int32 `protobuf:"varint,4,opt,name=overlap_seconds,json=overlapSeconds,proto3" json:"overlap_seconds,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
+}
+
+func (x *RotateCredentialRequest) Reset() {
+	*x = RotateCredentialRequest{}
+	mi := &file_hutch_v1_credential_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RotateCredentialRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RotateCredentialRequest) ProtoMessage() {}
+
+func (x *RotateCredentialRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_hutch_v1_credential_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RotateCredentialRequest.ProtoReflect.Descriptor instead.
+func (*RotateCredentialRequest) Descriptor() ([]byte, []int) {
+	return file_hutch_v1_credential_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *RotateCredentialRequest) GetKind() string {
+	if x != nil {
+		return x.Kind
+	}
+	return ""
+}
+
+func (x *RotateCredentialRequest) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
+}
+
+func (x *RotateCredentialRequest) GetProject() string {
+	if x != nil {
+		return x.Project
+	}
+	return ""
+}
+
+func (x *RotateCredentialRequest) GetOverlapSeconds() int32 {
+	if x != nil {
+		return x.OverlapSeconds
+	}
+	return 0
+}
+
+type CreateSandboxTokenRequest struct {
+	state     protoimpl.MessageState `protogen:"open.v1"`
+	SandboxId string                 `protobuf:"bytes,1,opt,name=sandbox_id,json=sandboxId,proto3" json:"sandbox_id,omitempty"`
+	// Of sandbox.read, process.read, process.exec, files.read and files.write. Default: all that the caller holds.
+	Scopes []string `protobuf:"bytes,2,rep,name=scopes,proto3" json:"scopes,omitempty"`
+	// Default 900.
+	LifetimeSeconds int32 `protobuf:"varint,3,opt,name=lifetime_seconds,json=lifetimeSeconds,proto3" json:"lifetime_seconds,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
+}
+
+func (x *CreateSandboxTokenRequest) Reset() {
+	*x = CreateSandboxTokenRequest{}
+	mi := &file_hutch_v1_credential_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CreateSandboxTokenRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CreateSandboxTokenRequest) ProtoMessage() {}
+
+func (x *CreateSandboxTokenRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_hutch_v1_credential_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CreateSandboxTokenRequest.ProtoReflect.Descriptor instead.
+func (*CreateSandboxTokenRequest) Descriptor() ([]byte, []int) {
+	return file_hutch_v1_credential_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *CreateSandboxTokenRequest) GetSandboxId() string {
+	if x != nil {
+		return x.SandboxId
+	}
+	return ""
+}
+
+func (x *CreateSandboxTokenRequest) GetScopes() []string {
+	if x != nil {
+		return x.Scopes
+	}
+	return nil
+}
+
+func (x *CreateSandboxTokenRequest) GetLifetimeSeconds() int32 {
+	if x != nil {
+		return x.LifetimeSeconds
+	}
+	return 0
+}
+
+type SandboxToken struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// A JWT, sent like a key.
+	Token         string                 `protobuf:"bytes,1,opt,name=token,proto3" json:"token,omitempty"`
+	Scopes        []string               `protobuf:"bytes,2,rep,name=scopes,proto3" json:"scopes,omitempty"`
+	ExpiresAt     *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=expires_at,json=expiresAt,proto3" json:"expires_at,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SandboxToken) Reset() {
+	*x = SandboxToken{}
+	mi := &file_hutch_v1_credential_proto_msgTypes[10]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SandboxToken) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SandboxToken) ProtoMessage() {}
+
+func (x *SandboxToken) ProtoReflect() protoreflect.Message {
+	mi := &file_hutch_v1_credential_proto_msgTypes[10]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SandboxToken.ProtoReflect.Descriptor instead.
+func (*SandboxToken) Descriptor() ([]byte, []int) {
+	return file_hutch_v1_credential_proto_rawDescGZIP(), []int{10}
+}
+
+func (x *SandboxToken) GetToken() string {
+	if x != nil {
+		return x.Token
+	}
+	return ""
+}
+
+func (x *SandboxToken) GetScopes() []string {
+	if x != nil {
+		return x.Scopes
+	}
+	return nil
+}
+
+func (x *SandboxToken) GetExpiresAt() *timestamppb.Timestamp {
+	if x != nil {
+		return x.ExpiresAt
+	}
+	return nil
+}
+
 var File_hutch_v1_credential_proto protoreflect.FileDescriptor
 
 const file_hutch_v1_credential_proto_rawDesc = "" +
 	"\n" +
-	"\x19hutch/v1/credential.proto\x12\bhutch.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\xa5\x02\n" +
+	"\x19hutch/v1/credential.proto\x12\bhutch.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\xda\x03\n" +
 	"\n" +
 	"Credential\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
@@ -571,7 +827,13 @@ const file_hutch_v1_credential_proto_rawDesc = "" +
 	"\n" +
 	"expires_at\x18\a \x01(\v2\x1a.google.protobuf.TimestampR\texpiresAt\x129\n" +
 	"\n" +
-	"revoked_at\x18\b \x01(\v2\x1a.google.protobuf.TimestampR\trevokedAt\"\x0f\n" +
+	"revoked_at\x18\b \x01(\v2\x1a.google.protobuf.TimestampR\trevokedAt\x12\x18\n" +
+	"\aproject\x18\t \x01(\tR\aproject\x12<\n" +
+	"\flast_used_at\x18\n" +
+	" \x01(\v2\x1a.google.protobuf.TimestampR\n" +
+	"lastUsedAt\x12\x17\n" +
+	"\amade_by\x18\v \x01(\tR\x06madeBy\x12B\n" +
+	"\x0foverlap_ends_at\x18\f \x01(\v2\x1a.google.protobuf.TimestampR\roverlapEndsAt\"\x0f\n" +
 	"\rWhoAmIRequest\"\xe1\x01\n" +
 	"\x0eWhoAmIResponse\x12\x15\n" +
 	"\x06org_id\x18\x01 \x01(\tR\x05orgId\x12\x19\n" +
@@ -581,34 +843,54 @@ const file_hutch_v1_credential_proto_rawDesc = "" +
 	"\x05email\x18\x05 \x01(\tR\x05email\x12\x12\n" +
 	"\x04role\x18\x06 \x01(\tR\x04role\x12 \n" +
 	"\vpermissions\x18\a \x03(\tR\vpermissions\x12#\n" +
-	"\rcredential_id\x18\b \x01(\tR\fcredentialId\"\x94\x01\n" +
+	"\rcredential_id\x18\b \x01(\tR\fcredentialId\"\xae\x01\n" +
 	"\x17CreateCredentialRequest\x12\x12\n" +
 	"\x04kind\x18\x01 \x01(\tR\x04kind\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x16\n" +
 	"\x06scopes\x18\x03 \x03(\tR\x06scopes\x129\n" +
 	"\n" +
-	"expires_at\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\texpiresAt\"h\n" +
+	"expires_at\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\texpiresAt\x12\x18\n" +
+	"\aproject\x18\x05 \x01(\tR\aproject\"h\n" +
 	"\x18CreateCredentialResponse\x124\n" +
 	"\n" +
 	"credential\x18\x01 \x01(\v2\x14.hutch.v1.CredentialR\n" +
 	"credential\x12\x16\n" +
-	"\x06secret\x18\x02 \x01(\tR\x06secret\"h\n" +
+	"\x06secret\x18\x02 \x01(\tR\x06secret\"\x82\x01\n" +
 	"\x16ListCredentialsRequest\x12\x12\n" +
 	"\x04kind\x18\x01 \x01(\tR\x04kind\x12\x1b\n" +
 	"\tpage_size\x18\x02 \x01(\x05R\bpageSize\x12\x1d\n" +
 	"\n" +
-	"page_token\x18\x03 \x01(\tR\tpageToken\"y\n" +
+	"page_token\x18\x03 \x01(\tR\tpageToken\x12\x18\n" +
+	"\aproject\x18\x04 \x01(\tR\aproject\"y\n" +
 	"\x17ListCredentialsResponse\x126\n" +
 	"\vcredentials\x18\x01 \x03(\v2\x14.hutch.v1.CredentialR\vcredentials\x12&\n" +
-	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"=\n" +
+	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"W\n" +
 	"\x17RevokeCredentialRequest\x12\x12\n" +
 	"\x04kind\x18\x01 \x01(\tR\x04kind\x12\x0e\n" +
-	"\x02id\x18\x02 \x01(\tR\x02id2\xd0\x02\n" +
+	"\x02id\x18\x02 \x01(\tR\x02id\x12\x18\n" +
+	"\aproject\x18\x03 \x01(\tR\aproject\"\x80\x01\n" +
+	"\x17RotateCredentialRequest\x12\x12\n" +
+	"\x04kind\x18\x01 \x01(\tR\x04kind\x12\x0e\n" +
+	"\x02id\x18\x02 \x01(\tR\x02id\x12\x18\n" +
+	"\aproject\x18\x03 \x01(\tR\aproject\x12'\n" +
+	"\x0foverlap_seconds\x18\x04 \x01(\x05R\x0eoverlapSeconds\"}\n" +
+	"\x19CreateSandboxTokenRequest\x12\x1d\n" +
+	"\n" +
+	"sandbox_id\x18\x01 \x01(\tR\tsandboxId\x12\x16\n" +
+	"\x06scopes\x18\x02 \x03(\tR\x06scopes\x12)\n" +
+	"\x10lifetime_seconds\x18\x03 \x01(\x05R\x0flifetimeSeconds\"w\n" +
+	"\fSandboxToken\x12\x14\n" +
+	"\x05token\x18\x01 \x01(\tR\x05token\x12\x16\n" +
+	"\x06scopes\x18\x02 \x03(\tR\x06scopes\x129\n" +
+	"\n" +
+	"expires_at\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\texpiresAt2\xfe\x03\n" +
 	"\x11CredentialService\x12;\n" +
 	"\x06WhoAmI\x12\x17.hutch.v1.WhoAmIRequest\x1a\x18.hutch.v1.WhoAmIResponse\x12Y\n" +
 	"\x10CreateCredential\x12!.hutch.v1.CreateCredentialRequest\x1a\".hutch.v1.CreateCredentialResponse\x12V\n" +
 	"\x0fListCredentials\x12 .hutch.v1.ListCredentialsRequest\x1a!.hutch.v1.ListCredentialsResponse\x12K\n" +
-	"\x10RevokeCredential\x12!.hutch.v1.RevokeCredentialRequest\x1a\x14.hutch.v1.CredentialB\x88\x01\n" +
+	"\x10RevokeCredential\x12!.hutch.v1.RevokeCredentialRequest\x1a\x14.hutch.v1.Credential\x12Y\n" +
+	"\x10RotateCredential\x12!.hutch.v1.RotateCredentialRequest\x1a\".hutch.v1.CreateCredentialResponse\x12Q\n" +
+	"\x12CreateSandboxToken\x12#.hutch.v1.CreateSandboxTokenRequest\x1a\x16.hutch.v1.SandboxTokenB\x88\x01\n" +
 	"\fcom.hutch.v1B\x0fCredentialProtoP\x01Z&hutch.dev/hutch/proto/hutch/v1;hutchv1\xa2\x02\x03HXX\xaa\x02\bHutch.V1\xca\x02\bHutch\\V1\xe2\x02\x14Hutch\\V1\\GPBMetadata\xea\x02\tHutch::V1b\x06proto3"
 
 var (
@@ -623,38 +905,48 @@ func file_hutch_v1_credential_proto_rawDescGZIP() []byte {
 	return file_hutch_v1_credential_proto_rawDescData
 }
 
-var file_hutch_v1_credential_proto_msgTypes = make([]protoimpl.MessageInfo, 8)
+var file_hutch_v1_credential_proto_msgTypes = make([]protoimpl.MessageInfo, 11)
 var file_hutch_v1_credential_proto_goTypes = []any{
-	(*Credential)(nil),               // 0: hutch.v1.Credential
-	(*WhoAmIRequest)(nil),            // 1: hutch.v1.WhoAmIRequest
-	(*WhoAmIResponse)(nil),           // 2: hutch.v1.WhoAmIResponse
-	(*CreateCredentialRequest)(nil),  // 3: hutch.v1.CreateCredentialRequest
-	(*CreateCredentialResponse)(nil), // 4: hutch.v1.CreateCredentialResponse
-	(*ListCredentialsRequest)(nil),   // 5: hutch.v1.ListCredentialsRequest
-	(*ListCredentialsResponse)(nil),  // 6: hutch.v1.ListCredentialsResponse
-	(*RevokeCredentialRequest)(nil),  // 7: hutch.v1.RevokeCredentialRequest
-	(*timestamppb.Timestamp)(nil),    // 8: google.protobuf.Timestamp
+	(*Credential)(nil),                // 0: hutch.v1.Credential
+	(*WhoAmIRequest)(nil),             // 1: hutch.v1.WhoAmIRequest
+	(*WhoAmIResponse)(nil),            // 2: hutch.v1.WhoAmIResponse
+	(*CreateCredentialRequest)(nil),   // 3: hutch.v1.CreateCredentialRequest
+	(*CreateCredentialResponse)(nil),  // 4: hutch.v1.CreateCredentialResponse
+	(*ListCredentialsRequest)(nil),    // 5: hutch.v1.ListCredentialsRequest
+	(*ListCredentialsResponse)(nil),   // 6: hutch.v1.ListCredentialsResponse
+	(*RevokeCredentialRequest)(nil),   // 7: hutch.v1.RevokeCredentialRequest
+	(*RotateCredentialRequest)(nil),   // 8: hutch.v1.RotateCredentialRequest
+	(*CreateSandboxTokenRequest)(nil), // 9: hutch.v1.CreateSandboxTokenRequest
+	(*SandboxToken)(nil),              // 10: hutch.v1.SandboxToken
+	(*timestamppb.Timestamp)(nil),     // 11: google.protobuf.Timestamp
 }
 var file_hutch_v1_credential_proto_depIdxs = []int32{
-	8,  // 0: hutch.v1.Credential.created_at:type_name -> google.protobuf.Timestamp
-	8,  // 1: hutch.v1.Credential.expires_at:type_name -> google.protobuf.Timestamp
-	8,  // 2: hutch.v1.Credential.revoked_at:type_name -> google.protobuf.Timestamp
-	8,  // 3: hutch.v1.CreateCredentialRequest.expires_at:type_name -> google.protobuf.Timestamp
-	0,  // 4: hutch.v1.CreateCredentialResponse.credential:type_name -> hutch.v1.Credential
-	0,  // 5: hutch.v1.ListCredentialsResponse.credentials:type_name -> hutch.v1.Credential
-	1,  // 6: hutch.v1.CredentialService.WhoAmI:input_type -> hutch.v1.WhoAmIRequest
-	3,  // 7: hutch.v1.CredentialService.CreateCredential:input_type -> hutch.v1.CreateCredentialRequest
-	5,  // 8: hutch.v1.CredentialService.ListCredentials:input_type -> hutch.v1.ListCredentialsRequest
-	7,  // 9: hutch.v1.CredentialService.RevokeCredential:input_type -> hutch.v1.RevokeCredentialRequest
-	2,  // 10: hutch.v1.CredentialService.WhoAmI:output_type -> hutch.v1.WhoAmIResponse
-	4,  // 11: hutch.v1.CredentialService.CreateCredential:output_type -> hutch.v1.CreateCredentialResponse
-	6,  // 12: hutch.v1.CredentialService.ListCredentials:output_type -> hutch.v1.ListCredentialsResponse
-	0,  // 13: hutch.v1.CredentialService.RevokeCredential:output_type -> hutch.v1.Credential
-	10, // [10:14] is the sub-list for method output_type
-	6,  // [6:10] is the sub-list for method input_type
-	6,  // [6:6] is the sub-list for extension type_name
-	6,  // [6:6] is the sub-list for extension extendee
-	0,  // [0:6] is the sub-list for field type_name
+	11, // 0: hutch.v1.Credential.created_at:type_name -> google.protobuf.Timestamp
+	11, // 1: hutch.v1.Credential.expires_at:type_name -> google.protobuf.Timestamp
+	11, // 2: hutch.v1.Credential.revoked_at:type_name -> google.protobuf.Timestamp
+	11, // 3: hutch.v1.Credential.last_used_at:type_name -> google.protobuf.Timestamp
+	11, // 4: hutch.v1.Credential.overlap_ends_at:type_name -> google.protobuf.Timestamp
+	11, // 5: hutch.v1.CreateCredentialRequest.expires_at:type_name -> google.protobuf.Timestamp
+	0,  // 6: hutch.v1.CreateCredentialResponse.credential:type_name -> hutch.v1.Credential
+	0,  // 7: hutch.v1.ListCredentialsResponse.credentials:type_name -> hutch.v1.Credential
+	11, // 8: hutch.v1.SandboxToken.expires_at:type_name -> google.protobuf.Timestamp
+	1,  // 9: hutch.v1.CredentialService.WhoAmI:input_type -> hutch.v1.WhoAmIRequest
+	3,  // 10: hutch.v1.CredentialService.CreateCredential:input_type -> hutch.v1.CreateCredentialRequest
+	5,  // 11: hutch.v1.CredentialService.ListCredentials:input_type -> hutch.v1.ListCredentialsRequest
+	7,  // 12: hutch.v1.CredentialService.RevokeCredential:input_type -> hutch.v1.RevokeCredentialRequest
+	8,  // 13: hutch.v1.CredentialService.RotateCredential:input_type -> hutch.v1.RotateCredentialRequest
+	9,  // 14: hutch.v1.CredentialService.CreateSandboxToken:input_type -> hutch.v1.CreateSandboxTokenRequest
+	2,  // 15: hutch.v1.CredentialService.WhoAmI:output_type -> hutch.v1.WhoAmIResponse
+	4,  // 16: hutch.v1.CredentialService.CreateCredential:output_type -> hutch.v1.CreateCredentialResponse
+	6,  // 17: hutch.v1.CredentialService.ListCredentials:output_type -> hutch.v1.ListCredentialsResponse
+	0,  // 18: hutch.v1.CredentialService.RevokeCredential:output_type -> hutch.v1.Credential
+	4,  // 19: hutch.v1.CredentialService.RotateCredential:output_type -> hutch.v1.CreateCredentialResponse
+	10, // 20: hutch.v1.CredentialService.CreateSandboxToken:output_type -> hutch.v1.SandboxToken
+	15, // [15:21] is the sub-list for method output_type
+	9,  // [9:15] is the sub-list for method input_type
+	9,  // [9:9] is the sub-list for extension type_name
+	9,  // [9:9] is the sub-list for extension extendee
+	0,  // [0:9] is the sub-list for field type_name
 }
 
 func init() { file_hutch_v1_credential_proto_init() }
@@ -668,7 +960,7 @@ func file_hutch_v1_credential_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_hutch_v1_credential_proto_rawDesc), len(file_hutch_v1_credential_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   8,
+			NumMessages:   11,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -45,6 +45,12 @@ const (
 	// CredentialServiceRevokeCredentialProcedure is the fully-qualified name of the CredentialService's
 	// RevokeCredential RPC.
 	CredentialServiceRevokeCredentialProcedure = "/hutch.v1.CredentialService/RevokeCredential"
+	// CredentialServiceRotateCredentialProcedure is the fully-qualified name of the CredentialService's
+	// RotateCredential RPC.
+	CredentialServiceRotateCredentialProcedure = "/hutch.v1.CredentialService/RotateCredential"
+	// CredentialServiceCreateSandboxTokenProcedure is the fully-qualified name of the
+	// CredentialService's CreateSandboxToken RPC.
+	CredentialServiceCreateSandboxTokenProcedure = "/hutch.v1.CredentialService/CreateSandboxToken"
 )
 
 // CredentialServiceClient is a client for the hutch.v1.CredentialService service.
@@ -52,10 +58,14 @@ type CredentialServiceClient interface {
 	WhoAmI(context.Context, *v1.WhoAmIRequest) (*v1.WhoAmIResponse, error)
 	// Only a person can, and only with scopes that they hold.
 	CreateCredential(context.Context, *v1.CreateCredentialRequest) (*v1.CreateCredentialResponse, error)
-	// The org's keys, or one's own tokens, newest first.
+	// A project's keys, or one's own tokens, newest first.
 	ListCredentials(context.Context, *v1.ListCredentialsRequest) (*v1.ListCredentialsResponse, error)
 	// Holds on every replica within a second, for open streams too.
 	RevokeCredential(context.Context, *v1.RevokeCredentialRequest) (*v1.Credential, error)
+	// Gives it a new secret. Its id stays, and so do its policy and the secrets that it may use.
+	RotateCredential(context.Context, *v1.RotateCredentialRequest) (*v1.CreateCredentialResponse, error)
+	// A short-lived token for one sandbox, to hand to a browser.
+	CreateSandboxToken(context.Context, *v1.CreateSandboxTokenRequest) (*v1.SandboxToken, error)
 }
 
 // NewCredentialServiceClient constructs a client for the hutch.v1.CredentialService service. By
@@ -93,15 +103,29 @@ func NewCredentialServiceClient(httpClient connect.HTTPClient, baseURL string, o
 			connect.WithSchema(credentialServiceMethods.ByName("RevokeCredential")),
 			connect.WithClientOptions(opts...),
 		),
+		rotateCredential: connect.NewClient[v1.RotateCredentialRequest, v1.CreateCredentialResponse](
+			httpClient,
+			baseURL+CredentialServiceRotateCredentialProcedure,
+			connect.WithSchema(credentialServiceMethods.ByName("RotateCredential")),
+			connect.WithClientOptions(opts...),
+		),
+		createSandboxToken: connect.NewClient[v1.CreateSandboxTokenRequest, v1.SandboxToken](
+			httpClient,
+			baseURL+CredentialServiceCreateSandboxTokenProcedure,
+			connect.WithSchema(credentialServiceMethods.ByName("CreateSandboxToken")),
+			connect.WithClientOptions(opts...),
+		),
 	}
 }
 
 // credentialServiceClient implements CredentialServiceClient.
 type credentialServiceClient struct {
-	whoAmI           *connect.Client[v1.WhoAmIRequest, v1.WhoAmIResponse]
-	createCredential *connect.Client[v1.CreateCredentialRequest, v1.CreateCredentialResponse]
-	listCredentials  *connect.Client[v1.ListCredentialsRequest, v1.ListCredentialsResponse]
-	revokeCredential *connect.Client[v1.RevokeCredentialRequest, v1.Credential]
+	whoAmI             *connect.Client[v1.WhoAmIRequest, v1.WhoAmIResponse]
+	createCredential   *connect.Client[v1.CreateCredentialRequest, v1.CreateCredentialResponse]
+	listCredentials    *connect.Client[v1.ListCredentialsRequest, v1.ListCredentialsResponse]
+	revokeCredential   *connect.Client[v1.RevokeCredentialRequest, v1.Credential]
+	rotateCredential   *connect.Client[v1.RotateCredentialRequest, v1.CreateCredentialResponse]
+	createSandboxToken *connect.Client[v1.CreateSandboxTokenRequest, v1.SandboxToken]
 }
 
 // WhoAmI calls hutch.v1.CredentialService.WhoAmI.
@@ -140,15 +164,37 @@ func (c *credentialServiceClient) RevokeCredential(ctx context.Context, req *v1.
 	return nil, err
 }
 
+// RotateCredential calls hutch.v1.CredentialService.RotateCredential.
+func (c *credentialServiceClient) RotateCredential(ctx context.Context, req *v1.RotateCredentialRequest) (*v1.CreateCredentialResponse, error) {
+	response, err := c.rotateCredential.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
+// CreateSandboxToken calls hutch.v1.CredentialService.CreateSandboxToken.
+func (c *credentialServiceClient) CreateSandboxToken(ctx context.Context, req *v1.CreateSandboxTokenRequest) (*v1.SandboxToken, error) {
+	response, err := c.createSandboxToken.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
 // CredentialServiceHandler is an implementation of the hutch.v1.CredentialService service.
 type CredentialServiceHandler interface {
 	WhoAmI(context.Context, *v1.WhoAmIRequest) (*v1.WhoAmIResponse, error)
 	// Only a person can, and only with scopes that they hold.
 	CreateCredential(context.Context, *v1.CreateCredentialRequest) (*v1.CreateCredentialResponse, error)
-	// The org's keys, or one's own tokens, newest first.
+	// A project's keys, or one's own tokens, newest first.
 	ListCredentials(context.Context, *v1.ListCredentialsRequest) (*v1.ListCredentialsResponse, error)
 	// Holds on every replica within a second, for open streams too.
 	RevokeCredential(context.Context, *v1.RevokeCredentialRequest) (*v1.Credential, error)
+	// Gives it a new secret. Its id stays, and so do its policy and the secrets that it may use.
+	RotateCredential(context.Context, *v1.RotateCredentialRequest) (*v1.CreateCredentialResponse, error)
+	// A short-lived token for one sandbox, to hand to a browser.
+	CreateSandboxToken(context.Context, *v1.CreateSandboxTokenRequest) (*v1.SandboxToken, error)
 }
 
 // NewCredentialServiceHandler builds an HTTP handler from the service implementation. It returns
@@ -182,6 +228,18 @@ func NewCredentialServiceHandler(svc CredentialServiceHandler, opts ...connect.H
 		connect.WithSchema(credentialServiceMethods.ByName("RevokeCredential")),
 		connect.WithHandlerOptions(opts...),
 	)
+	credentialServiceRotateCredentialHandler := connect.NewUnaryHandlerSimple(
+		CredentialServiceRotateCredentialProcedure,
+		svc.RotateCredential,
+		connect.WithSchema(credentialServiceMethods.ByName("RotateCredential")),
+		connect.WithHandlerOptions(opts...),
+	)
+	credentialServiceCreateSandboxTokenHandler := connect.NewUnaryHandlerSimple(
+		CredentialServiceCreateSandboxTokenProcedure,
+		svc.CreateSandboxToken,
+		connect.WithSchema(credentialServiceMethods.ByName("CreateSandboxToken")),
+		connect.WithHandlerOptions(opts...),
+	)
 	return "/hutch.v1.CredentialService/", http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		switch r.URL.Path {
 		case CredentialServiceWhoAmIProcedure:
@@ -192,6 +250,10 @@ func NewCredentialServiceHandler(svc CredentialServiceHandler, opts ...connect.H
 			credentialServiceListCredentialsHandler.ServeHTTP(w, r)
 		case CredentialServiceRevokeCredentialProcedure:
 			credentialServiceRevokeCredentialHandler.ServeHTTP(w, r)
+		case CredentialServiceRotateCredentialProcedure:
+			credentialServiceRotateCredentialHandler.ServeHTTP(w, r)
+		case CredentialServiceCreateSandboxTokenProcedure:
+			credentialServiceCreateSandboxTokenHandler.ServeHTTP(w, r)
 		default:
 			http.NotFound(w, r)
 		}
@@ -215,4 +277,12 @@ func (UnimplementedCredentialServiceHandler) ListCredentials(context.Context, *v
 
 func (UnimplementedCredentialServiceHandler) RevokeCredential(context.Context, *v1.RevokeCredentialRequest) (*v1.Credential, error) {
 	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("hutch.v1.CredentialService.RevokeCredential is not implemented"))
+}
+
+func (UnimplementedCredentialServiceHandler) RotateCredential(context.Context, *v1.RotateCredentialRequest) (*v1.CreateCredentialResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("hutch.v1.CredentialService.RotateCredential is not implemented"))
+}
+
+func (UnimplementedCredentialServiceHandler) CreateSandboxToken(context.Context, *v1.CreateSandboxTokenRequest) (*v1.SandboxToken, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("hutch.v1.CredentialService.CreateSandboxToken is not implemented"))
 }

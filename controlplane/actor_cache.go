@@ -1,0 +1,80 @@
+package controlplane
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"hutch.dev/hutch/internal/fault"
+)
+
+const (
+	// trustTime is how long a lookup is believed, and so how late a revocation or a new floor can reach another replica.
+	trustTime = 750 * time.Millisecond
+	maxCached = 10_000
+)
+
+// whileValid returns a context that ends when who's credential stops working, or loses a permission that is needed.
+func (p *Plane) whileValid(ctx context.Context, who Actor, needed ...Permission) (context.Context, func()) {
+	if who.digest == "" {
+		return ctx, func() {}
+	}
+	ctx, cancel := context.WithCancelCause(ctx)
+	untilStale := func(who Actor) time.Duration { return time.Until(who.checked.Add(trustTime)) }
+	// A timer first, as most actions are over before a goroutine is needed.
+	timer := time.AfterFunc(untilStale(who), func() {
+		for ctx.Err() == nil {
+			// Not ctx: cancelling a query costs its connection.
+			check, done := context.WithTimeout(context.WithoutCancel(ctx), storePatience)
+			fresh, err := p.actor(check, who.digest, who.asked)
+			done()
+			if lost := without(needed, fresh.permissions); err == nil && len(lost) > 0 {
+				err = lacks("going on", lost[0])
+			} else if err == nil && who.pass != nil && time.Now().After(who.expiresAt) {
+				err = unauthenticated()
+			}
+			if err != nil {
+				cancel(fault.From(err))
+			}
+			select {
+			case <-time.After(untilStale(fresh)):
+			case <-ctx.Done():
+			}
+		}
+	})
+	return ctx, func() {
+		timer.Stop()
+		cancel(nil)
+	}
+}
+
+// actorCache spares most calls a query.
+type actorCache struct {
+	mu     sync.Mutex
+	actors map[[2]string]Actor
+	// cleared keeps a lookup that began before a revocation from putting the credential back.
+	cleared time.Time
+}
+
+func (c *actorCache) get(digest, project string) (Actor, bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	who, ok := c.actors[[2]string{digest, project}]
+	return who, ok && time.Since(who.checked) < trustTime && who.checked.After(c.cleared)
+}
+
+func (c *actorCache) put(who Actor) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.actors == nil || len(c.actors) >= maxCached {
+		c.actors = map[[2]string]Actor{}
+	}
+	c.actors[[2]string{who.digest, who.asked}] = who
+}
+
+// clear makes a revocation or a new floor hold at once on this replica.
+func (c *actorCache) clear() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.cleared = time.Now()
+}

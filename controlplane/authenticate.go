@@ -1,0 +1,166 @@
+package controlplane
+
+import (
+	"context"
+	"crypto/rand"
+	"crypto/subtle"
+	"encoding/hex"
+	"errors"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+
+	"hutch.dev/hutch/controlplane/db"
+	"hutch.dev/hutch/internal/fault"
+	"hutch.dev/hutch/internal/secret"
+)
+
+var secretPrefixes = map[string]string{
+	KindKey: "hutch_live_", KindToken: "hutch_user_", KindSession: "hutch_session_", kindSetup: "hutch_setup_",
+}
+
+const secretBytes = 32
+
+func newSecret(kind string) secret.String {
+	bits := make([]byte, secretBytes)
+	rand.Read(bits)
+	return secret.New(secretPrefixes[kind] + hex.EncodeToString(bits))
+}
+
+func (p *Plane) digest(s secret.String) []byte {
+	return p.config.Keys.Digest("credential", []byte(s.Reveal()))
+}
+
+// unauthenticated is the one answer to every credential that doesn't work, so that it tells nothing.
+func unauthenticated() error { return fault.New(fault.Unauthenticated, "the credential is not valid") }
+
+func isOfKind(credential secret.String, kind string) bool {
+	bits, ok := strings.CutPrefix(credential.Reveal(), secretPrefixes[kind])
+	return ok && len(bits) == 2*secretBytes
+}
+
+// Authenticate returns whom a credential of one of the given kinds stands for.
+func (p *Plane) Authenticate(ctx context.Context, credential secret.String, kinds ...string) (Actor, error) {
+	for _, kind := range kinds {
+		switch {
+		case kind == KindSandboxToken:
+			if strings.HasPrefix(credential.Reveal(), jwtPrefix) {
+				return p.bearerOf(ctx, credential)
+			}
+		case !isOfKind(credential, kind):
+		case kind == KindSession:
+			visit, err := p.Enter(ctx, credential, Place{})
+			return visit.Who, err
+		default:
+			return p.actor(ctx, string(p.digest(credential)), "")
+		}
+	}
+	return Actor{}, unauthenticated()
+}
+
+// touchEvery is how exact a last use is.
+const touchEvery = time.Minute
+
+// actor looks a credential up in a project, or in its own.
+func (p *Plane) actor(ctx context.Context, digest, project string) (Actor, error) {
+	who, ok := p.actors.get(digest, project)
+	if !ok {
+		checked := time.Now()
+		row, err := p.queries.FindCredential(ctx, db.FindCredentialParams{Digest: []byte(digest), Project: project})
+		if err != nil && !errors.Is(err, pgx.ErrNoRows) {
+			return Actor{}, err
+		}
+		if who, err = newActor(row, digest); err != nil {
+			return Actor{}, err
+		}
+		who.asked, who.checked = project, checked
+		p.actors.put(who)
+		if used := row.Credential.LastUsedAt; !who.expired() && (used == nil || time.Since(*used) > touchEvery) {
+			_ = p.queries.TouchCredential(ctx, db.TouchCredentialParams{OrgID: who.orgID, ID: who.id})
+		}
+	}
+	if who.expired() {
+		return Actor{}, unauthenticated()
+	}
+	return who, nil
+}
+
+func (a Actor) expired() bool { return !a.expiresAt.IsZero() && time.Now().After(a.expiresAt) }
+
+// expireBy moves the actor's expiry forward.
+func (a *Actor) expireBy(t *time.Time) {
+	if t != nil && (a.expiresAt.IsZero() || t.Before(a.expiresAt)) {
+		a.expiresAt = *t
+	}
+}
+
+func newActor(row db.FindCredentialRow, digest string) (who Actor, err error) {
+	c := row.Credential
+	who = Actor{
+		kind: c.Kind, id: c.ID, orgID: c.OrgID, orgName: row.OrgName, project: valueOr(row.Project, ""),
+		accountID: c.AccountID, digest: digest, policyEpoch: row.PolicyEpoch,
+	}
+	// The index saw only an HMAC, whose timing tells nothing about the secret.
+	if subtle.ConstantTimeCompare(c.OldDigest, []byte(digest)) == 1 {
+		who.accountID = *c.OldAccountID
+		who.expireBy(c.OldExpiresAt)
+	} else if subtle.ConstantTimeCompare(c.Digest, []byte(digest)) != 1 {
+		return who, unauthenticated()
+	}
+	if c.RevokedAt != nil || c.Kind != KindKey && row.Role == nil || c.Kind == KindKey && who.project != c.Project ||
+		c.Kind == KindSession && row.SessionExpiresAt == nil {
+		return who, unauthenticated()
+	}
+	who.expireBy(c.ExpiresAt)
+	who.expireBy(row.SessionExpiresAt)
+	switch c.Kind {
+	case KindKey:
+		who.permissions = append(intersect(AgentPermissions, c.Scopes), OrgRead)
+	case KindToken:
+		who.takeRoles(row)
+		who.permissions, who.inOrg = append(intersect(who.permissions, c.Scopes), OrgRead), intersect(who.inOrg, c.Scopes)
+	case KindSession:
+		who.takeRoles(row)
+		who.sessionID, who.permissions = *c.SessionID, slices.Concat(who.permissions, []Permission{OrgRead}, sessionPermissions(row.SessionOrgID))
+	case kindSetup:
+		who.permissions = []Permission{accountEnter}
+	}
+	who.floors, err = parseFloors(row.MinTier, row.TemplateMinTiers)
+	return who, err
+}
+
+// takeRoles gives a person what their role in the org allows in the project, and adds their role in the project.
+func (a *Actor) takeRoles(row db.FindCredentialRow) {
+	a.email, a.verified, a.role = row.Email, row.Verified, *row.Role
+	a.inOrg = permissionsOf(a.role, row.RolePermissions)
+	a.everywhere = slices.Contains(a.inOrg, ProjectsManage)
+	held := a.inOrg
+	if a.project == "" || !a.everywhere && !*row.Open {
+		if held = intersect(held, orgPermissions); row.ProjectRole == nil {
+			a.project = ""
+		}
+	}
+	if row.ProjectRole != nil {
+		held = slices.Concat(held, without(permissionsOf(*row.ProjectRole, row.ProjectPermissions), orgPermissions))
+	}
+	a.permissions = intersect(AllPermissions, held)
+}
+
+// inProject returns who as they are in another of the org's projects. A key stays in its own.
+func (p *Plane) inProject(ctx context.Context, who Actor, project string) (Actor, error) {
+	if project = normalName(project); project == "" || project == who.project {
+		return who, nil
+	} else if !slug.MatchString(project) || who.kind != KindToken && who.kind != KindSession || who.pass != nil {
+		return who, noProject(project)
+	}
+	there, err := p.actor(ctx, who.digest, project)
+	if err == nil && there.project == "" {
+		err = noProject(project)
+	}
+	if err != nil {
+		return who, err
+	}
+	return there, nil
+}

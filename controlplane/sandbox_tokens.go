@@ -1,0 +1,116 @@
+package controlplane
+
+import (
+	"cmp"
+	"context"
+	"encoding/hex"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/golang-jwt/jwt/v5"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"hutch.dev/hutch/controlplane/db"
+	"hutch.dev/hutch/internal/fault"
+	"hutch.dev/hutch/internal/ids"
+	"hutch.dev/hutch/internal/limits"
+	"hutch.dev/hutch/internal/secret"
+	hutchv1 "hutch.dev/hutch/proto/hutch/v1"
+)
+
+// SandboxTokenPermissions are all that a sandbox token can have.
+var SandboxTokenPermissions = []Permission{SandboxRead, ProcessRead, ProcessExec, FilesRead, FilesWrite}
+
+const (
+	jwtPrefix = "eyJ"
+	// passAudience has the format's version.
+	passAudience = "hutch-sandbox-1" //nolint:gosec // A name.
+)
+
+// passClaims have the sandbox as their subject.
+type passClaims struct {
+	jwt.RegisteredClaims
+	Scopes     []Permission `json:"scopes"`
+	Org        string       `json:"org"`
+	Credential string       `json:"credential"`
+	// Secret tells which of a rotated credential's secrets made it, so that it ends with that one.
+	Secret string `json:"secret"`
+}
+
+func (p *Plane) passKey() []byte { return p.config.Keys.Digest("sandbox token", nil) }
+
+func (p *Plane) secretMark(digest []byte) string {
+	return hex.EncodeToString(p.config.Keys.Digest("sandbox token's maker", digest)[1:9])
+}
+
+// CreateSandboxToken signs a token for one sandbox, which can do no more than who can, and ends when who's credential does.
+func (p *Plane) CreateSandboxToken(ctx context.Context, who Actor, req *hutchv1.CreateSandboxTokenRequest) (*hutchv1.SandboxToken, error) {
+	seconds, scopes := cmp.Or(req.LifetimeSeconds, limits.DefaultSandboxTokenSeconds), intersect(SandboxTokenPermissions, who.permissions)
+	a := action{name: "sandbox.token", needs: SandboxRead, sandbox: req.SandboxId}
+	a.invalid = cmp.Or(checkRange("lifetime_seconds", seconds, 1, limits.SandboxTokenSeconds), checkScopes(req.Scopes, scopes))
+	if len(req.Scopes) > 0 {
+		scopes = intersect(scopes, req.Scopes)
+	}
+	// A claim has whole seconds.
+	until := who
+	until.expireBy(new(time.Now().Add(time.Duration(seconds+1) * time.Second)))
+	claims := passClaims{
+		RegisteredClaims: jwt.RegisteredClaims{ID: ids.New(), Subject: req.SandboxId, Audience: []string{passAudience}, ExpiresAt: jwt.NewNumericDate(until.expiresAt)},
+		Scopes:           scopes, Org: who.orgID, Credential: who.id, Secret: p.secretMark([]byte(who.digest)),
+	}
+	res := &hutchv1.SandboxToken{Scopes: scopes, ExpiresAt: timestamppb.New(claims.ExpiresAt.Time)}
+	var row db.Sandbox
+	a.inputs = details{"id": claims.ID, "scopes": scopes, "lifetime_seconds": seconds}
+	a.act = func(context.Context, details) (err error) {
+		if !live(row) {
+			return notRunning(row)
+		}
+		res.Token, err = jwt.NewWithClaims(jwt.SigningMethodHS256, claims).SignedString(p.passKey())
+		return err
+	}
+	return answer(res, p.perform(ctx, who, onSandbox(a, &row, getSandbox(who, req.SandboxId))))
+}
+
+// bearerOf returns the token's maker, as they are now, confined to it.
+func (p *Plane) bearerOf(ctx context.Context, token secret.String) (Actor, error) {
+	var claims passClaims
+	_, err := jwt.ParseWithClaims(token.Reveal(), &claims, func(*jwt.Token) (any, error) { return p.passKey(), nil },
+		jwt.WithValidMethods([]string{jwt.SigningMethodHS256.Name}), jwt.WithAudience(passAudience), jwt.WithExpirationRequired())
+	if err != nil {
+		return Actor{}, unauthenticated()
+	}
+	maker, err := p.queries.GetCredential(ctx, db.GetCredentialParams{OrgID: claims.Org, ID: claims.Credential})
+	if err != nil {
+		return Actor{}, whenAbsent(err, unauthenticated())
+	}
+	for _, digest := range [][]byte{maker.Digest, maker.OldDigest} {
+		if digest != nil && p.secretMark(digest) == claims.Secret {
+			who, err := p.actor(ctx, string(digest), "")
+			if err != nil {
+				return Actor{}, err
+			}
+			who.pass, who.inOrg = &sandboxPass{id: claims.ID, sandbox: claims.Subject}, nil
+			who.permissions = append(intersect(who.permissions, intersect(SandboxTokenPermissions, claims.Scopes)), OrgRead)
+			who.expireBy(&claims.ExpiresAt.Time)
+			return who, nil
+		}
+	}
+	return Actor{}, unauthenticated()
+}
+
+// passActions are what a sandbox token is for, as names or categories. A resume is only the waking by another call.
+var passActions = []string{"process", "files", "sandbox.get", "sandbox.metrics", "sandbox.resume"}
+
+func (pass *sandboxPass) admits(a action) error {
+	category, _, _ := strings.Cut(a.name, ".")
+	switch {
+	case a.name == "approval.get": // It finds only the token's own.
+	case !slices.Contains(passActions, category) && !slices.Contains(passActions, a.name):
+		return fault.New(fault.PermissionDenied, "a sandbox token can't do %s", a.name).
+			Because("It is for the commands and files of one sandbox.").Remedy("Use an API key.")
+	case a.sandbox != pass.sandbox:
+		return noSandbox(a.sandbox)
+	}
+	return nil
+}
