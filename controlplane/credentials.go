@@ -42,7 +42,7 @@ func credentialAction(kind, verb string, forKeys Permission) action {
 	case KindKey:
 		return action{name: "key." + verb, needs: forKeys}
 	case KindToken:
-		return action{name: "token." + verb, needs: TokensManage}
+		return action{name: "token." + verb, needs: TokensManage, ofOrg: true}
 	}
 	return action{name: "credential." + verb, needs: OrgRead, invalid: invalid("kind must be \"key\" or \"token\"")}
 }
@@ -57,15 +57,19 @@ func (a Actor) Grantable(kind string) []Permission {
 
 // CreateCredential makes a key or a personal token, with no more rights than who has.
 func (p *Plane) CreateCredential(ctx context.Context, who Actor, req *hutchv1.CreateCredentialRequest) (*hutchv1.CreateCredentialResponse, error) {
+	who, elsewhere := p.inProject(ctx, who, req.Project)
+	if elsewhere == nil && who.project == "" {
+		elsewhere = fault.New(fault.ProjectNotFound, "a credential belongs to a project, and you are in none")
+	}
 	params := db.InsertCredentialParams{Kind: req.Kind, Name: strings.TrimSpace(req.Name), Scopes: who.Grantable(KindKey)}
 	if len(req.Scopes) > 0 {
 		params.Scopes = intersect(who.Grantable(req.Kind), req.Scopes)
 	}
 	a := credentialAction(req.Kind, "create", KeysManage)
-	a.invalid = cmp.Or(a.invalid, checkRequired("the name", params.Name, limits.Name), checkScopes(req.Scopes, params.Scopes))
+	a.invalid = cmp.Or(a.invalid, elsewhere, checkRequired("the name", params.Name, limits.Name), checkScopes(req.Scopes, params.Scopes))
 	if req.ExpiresAt != nil {
 		if params.ExpiresAt = new(req.ExpiresAt.AsTime()); !req.ExpiresAt.IsValid() || params.ExpiresAt.Before(time.Now()) {
-			a.invalid = cmp.Or(a.invalid, error(invalid("the expiry is not in the future")))
+			a.invalid = cmp.Or(a.invalid, error(invalid("the expiry is not in the future").On("the expiry")))
 		}
 	}
 	row, value, err := p.issue(ctx, who, a, params)
@@ -82,7 +86,7 @@ func checkScopes(asked, granted []Permission) error {
 			return invalid("there is no scope %.100q", scope).Remedy("Use any of: %s.", strings.Join(AllPermissions, ", "))
 		case !slices.Contains(granted, scope):
 			return fault.New(fault.PermissionDenied, "the scope %s can't be granted", scope).
-				Because("A credential gets only what its maker has, and a key only what concerns sandboxes.").Remedy("Leave that scope out.")
+				Because("A credential gets only what its maker has, a key only what concerns sandboxes, and a sandbox token only commands and files.").Remedy("Leave that scope out.")
 		}
 	}
 	return nil
@@ -92,7 +96,7 @@ func checkScopes(asked, granted []Permission) error {
 func (p *Plane) issue(ctx context.Context, who Actor, a action, params db.InsertCredentialParams) (row db.Credential, value secret.String, err error) {
 	value = newSecret(params.Kind)
 	params.ID, params.OrgID, params.Project, params.AccountID = ids.New(), who.orgID, who.project, who.accountID
-	params.Digest, params.Prefix = p.digest(value), value.Reveal()[:len(secretPrefixes[params.Kind])+shownBits]
+	params.Digest, params.Prefix = p.digest(value), shownPart(params.Kind, value)
 	a.inputs = details{"id": params.ID, "name": params.Name, "scopes": params.Scopes, "expires_at": params.ExpiresAt}
 	a.intend = func(ctx context.Context, q *db.Queries) error {
 		row, err = q.InsertCredential(ctx, params)
@@ -104,12 +108,13 @@ func (p *Plane) issue(ctx context.Context, who Actor, a action, params db.Insert
 	return row, value, nil
 }
 
-// ListCredentials lists the org's keys, or who's own tokens.
+// ListCredentials lists a project's keys, or who's own tokens.
 func (p *Plane) ListCredentials(ctx context.Context, who Actor, req *hutchv1.ListCredentialsRequest) (*hutchv1.ListCredentialsResponse, error) {
 	var rows []db.ListCredentialsRow
+	who, elsewhere := p.inProject(ctx, who, req.Project)
 	page, err := parsePage(req.PageSize, req.PageToken)
 	a := credentialAction(req.Kind, "list", KeysRead)
-	a.invalid = cmp.Or(a.invalid, err)
+	a.invalid = cmp.Or(a.invalid, elsewhere, err)
 	a.intend = func(ctx context.Context, q *db.Queries) (err error) {
 		rows, err = q.ListCredentials(ctx, db.ListCredentialsParams{
 			OrgID: who.orgID, Project: who.project, Kind: req.Kind, AccountID: who.accountID,
@@ -123,43 +128,88 @@ func (p *Plane) ListCredentials(ctx context.Context, who Actor, req *hutchv1.Lis
 	res := &hutchv1.ListCredentialsResponse{}
 	rows, res.NextPageToken = cutPage(page, rows, func(r db.ListCredentialsRow) (time.Time, string) { return r.Credential.CreatedAt, r.Credential.ID })
 	for _, row := range rows {
-		res.Credentials = append(res.Credentials, credentialMessage(row.Credential))
+		message := credentialMessage(row.Credential)
+		message.MadeBy = applier(row.Email)
+		res.Credentials = append(res.Credentials, message)
 	}
 	return res, nil
 }
 
-// RevokeCredential revokes one of the org's keys, or one of who's own tokens.
-func (p *Plane) RevokeCredential(ctx context.Context, who Actor, req *hutchv1.RevokeCredentialRequest) (*hutchv1.Credential, error) {
-	row, err := p.revoke(ctx, who, credentialAction(req.Kind, "revoke", KeysManage), req.Kind, req.Id)
-	if err != nil {
-		return nil, err
+// onCredential starts an action on one of a project's keys, or one of who's own tokens.
+func (p *Plane) onCredential(ctx context.Context, who *Actor, verb, kind, project, id string) (a action, absent error) {
+	var elsewhere error
+	*who, elsewhere = p.inProject(ctx, *who, project)
+	// The id is not quoted: someone may have pasted the secret in its place.
+	a, absent = credentialAction(kind, verb, KeysManage), fault.New(fault.CredentialNotFound, "there is no %.10s with that id", kind)
+	if a.inputs, a.invalid = (details{"id": id}), cmp.Or(a.invalid, elsewhere); !ids.Valid(id) {
+		a.invalid = cmp.Or(a.invalid, absent)
 	}
-	return credentialMessage(row), nil
+	return a, absent
 }
 
-func (p *Plane) revoke(ctx context.Context, who Actor, a action, kind, id string) (row db.Credential, err error) {
-	// The id is not quoted: someone may have pasted the secret in its place.
-	absent := fault.New(fault.CredentialNotFound, "there is no %s with that id", kind)
-	if !ids.Valid(id) {
-		a.invalid = cmp.Or(a.invalid, error(absent))
-	}
-	a.inputs = details{"id": id}
-	a.intend = func(ctx context.Context, q *db.Queries) error {
-		row, err = q.RevokeCredential(ctx, db.RevokeCredentialParams{OrgID: who.orgID, Project: who.project, ID: id, Kind: kind, AccountID: who.accountID})
+// RevokeCredential revokes one of a project's keys, or one of who's own tokens.
+func (p *Plane) RevokeCredential(ctx context.Context, who Actor, req *hutchv1.RevokeCredentialRequest) (*hutchv1.Credential, error) {
+	var row db.Credential
+	a, absent := p.onCredential(ctx, &who, "revoke", req.Kind, req.Project, req.Id)
+	a.intend = func(ctx context.Context, q *db.Queries) (err error) {
+		row, err = q.RevokeCredential(ctx, db.RevokeCredentialParams{OrgID: who.orgID, Project: who.project, ID: req.Id, Kind: req.Kind, AccountID: who.accountID})
 		return whenAbsent(err, absent)
 	}
 	if err := p.perform(ctx, who, a); err != nil {
-		return row, err
+		return nil, err
 	}
 	p.actors.clear()
-	return row, nil
+	return credentialMessage(row), nil
+}
+
+// RotateCredential gives a credential a new secret, and lets the old one work for the overlap. Who becomes its maker.
+func (p *Plane) RotateCredential(ctx context.Context, who Actor, req *hutchv1.RotateCredentialRequest) (*hutchv1.CreateCredentialResponse, error) {
+	var row db.Credential
+	a, absent := p.onCredential(ctx, &who, "rotate", req.Kind, req.Project, req.Id)
+	a.inputs["overlap_seconds"], a.invalid = req.OverlapSeconds, cmp.Or(a.invalid, checkRange("overlap_seconds", req.OverlapSeconds, 0, limits.OverlapSeconds))
+	value := newSecret(req.Kind)
+	a.transact = func(ctx context.Context, q *db.Queries) (err error) {
+		row, err = q.LockCredential(ctx, db.LockCredentialParams{OrgID: who.orgID, Project: who.project, ID: req.Id, Kind: req.Kind, AccountID: who.accountID})
+		switch {
+		case err != nil:
+			return whenAbsent(err, absent)
+		case row.RevokedAt != nil || row.ExpiresAt != nil && row.ExpiresAt.Before(time.Now()):
+			return invalid("the %s is revoked or has expired", req.Kind).Remedy("Create another.")
+		case row.Project != who.project:
+			return invalid("the token is of the project %s", row.Project).Remedy("Rotate it there.")
+		case row.AccountID != who.accountID && !who.Can(SecretsManage):
+			return fault.New(fault.PermissionDenied, "rotating a key that someone else made needs the permission %s", SecretsManage).
+				Because("You would learn its new secret, and it may be permitted secrets that you are not.").Remedy("Ask its maker, or revoke it and create another.")
+		}
+		if err := checkScopes(row.Scopes, who.Grantable(req.Kind)); err != nil {
+			return err
+		}
+		row, err = q.RotateCredential(ctx, db.RotateCredentialParams{
+			OrgID: who.orgID, ID: row.ID, Digest: p.digest(value), Prefix: shownPart(row.Kind, value), AccountID: who.accountID,
+			OldExpiresAt: new(time.Now().Add(time.Duration(req.OverlapSeconds) * time.Second)),
+		})
+		return err
+	}
+	if err := p.perform(ctx, who, a); err != nil {
+		return nil, err
+	}
+	p.actors.clear()
+	return &hutchv1.CreateCredentialResponse{Credential: credentialMessage(row), Secret: value.Reveal()}, nil
+}
+
+func shownPart(kind string, value secret.String) string {
+	return value.Reveal()[:len(secretPrefixes[kind])+shownBits]
 }
 
 func credentialMessage(c db.Credential) *hutchv1.Credential {
-	return &hutchv1.Credential{
-		Id: c.ID, Kind: c.Kind, Name: c.Name, Prefix: c.Prefix, Scopes: c.Scopes,
+	m := &hutchv1.Credential{
+		Id: c.ID, Kind: c.Kind, Name: c.Name, Prefix: c.Prefix, Scopes: c.Scopes, Project: c.Project, LastUsedAt: timestamp(c.LastUsedAt),
 		CreatedAt: timestamppb.New(c.CreatedAt), ExpiresAt: timestamp(c.ExpiresAt), RevokedAt: timestamp(c.RevokedAt),
 	}
+	if c.RevokedAt == nil && c.OldExpiresAt != nil && c.OldExpiresAt.After(time.Now()) {
+		m.OverlapEndsAt = timestamp(c.OldExpiresAt)
+	}
+	return m
 }
 
 func timestamp(t *time.Time) *timestamppb.Timestamp {

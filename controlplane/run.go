@@ -48,6 +48,10 @@ func (p *Plane) Run(ctx context.Context, repair bool) {
 			p.every(ctx, time.Minute, "drop old approvals and counts", func() error { return p.dropOutdated(ctx) })
 		})
 		watchers.Go(func() { p.runSinks(ctx) })
+		purges := newRepairs(uploadsAtOnce)
+		watchers.Go(func() {
+			p.every(ctx, time.Second, "shred deleted orgs", func() error { return p.purgeDeleted(ctx, purges) })
+		})
 		refreshes, deletions := newRepairs(repairsAtOnce), newRepairs(repairsAtOnce)
 		watchers.Go(func() {
 			p.every(ctx, compareEvery, "enforce retention", func() error { return p.enforceRetention(ctx, deletions) })

@@ -2,6 +2,7 @@ package controlplane
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"net"
 	"net/netip"
@@ -78,7 +79,7 @@ func (p *Plane) admitRecipients(ctx context.Context, orgID string, to []string) 
 		return fault.New(fault.SinkFailed, sink.NoMailer).Because("Hutch was started without one.").
 			Remedy("Use a webhook or Slack, or have the operator give `hutch serve` --smtp and --mail-from.")
 	}
-	members, err := p.recipients(ctx, orgID, to)
+	members, _, err := p.recipients(ctx, orgID, to)
 	for _, address := range to {
 		if err == nil && !slices.Contains(members, address) {
 			return invalid("%s is not a member of the org", address).Because("Hutch sends mail only to an org's members.").Remedy("Name members, or nobody for all who decide on approvals.")
@@ -88,19 +89,45 @@ func (p *Plane) admitRecipients(ctx context.Context, orgID string, to []string) 
 }
 
 // recipients returns those of to who are members or, if it is empty, the members who decide on approvals.
-func (p *Plane) recipients(ctx context.Context, orgID string, to []string) (addresses []string, err error) {
-	members, err := p.queries.ListSinkMembers(ctx, orgID)
+// Confined has, for those who don't reach every project, the ones whose records they may get.
+func (p *Plane) recipients(ctx context.Context, orgID string, to []string) (addresses []string, confined map[string][]string, err error) {
+	members, err := p.queries.ListAudience(ctx, orgID)
 	_, printed := p.config.Mail.Mailer.(mail.Printer)
+	confined, needs := map[string][]string{}, SandboxRead
+	if to == nil {
+		needs = ApprovalsDecide
+	}
 	for _, m := range members {
 		// The operator has no address before signing up, which a script on `hutch dev` never does.
 		if m.Email == "" && printed {
 			m.Email = "operator@localhost"
 		}
-		if slices.Contains(to, m.Email) || to == nil && m.Email != "" && slices.Contains(rolePermissions[m.Role], ApprovalsDecide) {
-			addresses = append(addresses, m.Email)
+		projects, all := reach(m, needs)
+		if slices.Contains(to, m.Email) || to == nil && m.Email != "" && (all || len(projects) > 0) {
+			if addresses = append(addresses, m.Email); !all {
+				confined[m.Email] = projects
+			}
 		}
 	}
-	return addresses[:min(len(addresses), limits.SinkRecipients)], err
+	return addresses[:min(len(addresses), limits.SinkRecipients)], confined, err
+}
+
+// reach returns the projects in which a member has a permission.
+func reach(m db.ListAudienceRow, needs Permission) (projects []string, all bool) {
+	if inOrg := permissionsOf(m.Role, m.Permissions); slices.Contains(inOrg, needs) {
+		projects, all = slices.Clone(m.OpenProjects), slices.Contains(inOrg, ProjectsManage)
+	}
+	var added []struct {
+		Project, Role string
+		Permissions   []Permission
+	}
+	_ = json.Unmarshal(m.ProjectRoles, &added)
+	for _, a := range added {
+		if slices.Contains(permissionsOf(a.Role, a.Permissions), needs) {
+			projects = append(projects, a.Project)
+		}
+	}
+	return projects, all
 }
 
 // openSink returns a sink whose client's connections the caller closes.
@@ -117,7 +144,7 @@ func (p *Plane) openSink(ctx context.Context, row db.Sink) (*sink.Sink, error) {
 		_, err = sink.ParseKind(row.Kind) // It may be a newer Hutch's.
 	}
 	if err == nil && row.Kind == sink.Email {
-		s.Recipients, err = p.recipients(ctx, row.OrgID, s.To)
+		s.Recipients, s.Confined, err = p.recipients(ctx, row.OrgID, s.To)
 	}
 	if err != nil {
 		return nil, err

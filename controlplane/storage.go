@@ -53,12 +53,13 @@ func (p *Plane) Shred(ctx context.Context, orgID string) error {
 			} else if count > 0 {
 				return fmt.Errorf("the org still has %d sandboxes that are paused, or have its templates, images, workspaces or volumes: terminate them first", count)
 			}
-			if err := cmp.Or(q.ShredWork(ctx, orgID), q.ShredReferences(ctx, scope)); err != nil {
-				return err
-			}
-			return q.ShredKey(ctx, scope)
+			return shredStore(ctx, q, orgID, scope)
 		},
 	})
+}
+
+func shredStore(ctx context.Context, q *db.Queries, orgID, scope string) error {
+	return cmp.Or(q.ShredWork(ctx, orgID), q.ShredReferences(ctx, scope), q.ShredKey(ctx, scope))
 }
 
 // dropShredded has a node remove what it caches under keys that are gone.

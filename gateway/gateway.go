@@ -31,10 +31,13 @@ func Mount(router chi.Router, plane *controlplane.Plane, log *slog.Logger) {
 		r.Use(g.authenticate)
 		g.mountRPC(r)
 		g.mountContent(r)
+		mounter{g, r}.mountOrg()
 	})
 	for _, prefix := range []string{"/v1/*", "/hutch.v1.{service}/*"} {
 		router.HandleFunc(prefix, func(w http.ResponseWriter, r *http.Request) {
-			g.refuse(w, r, fault.New(fault.RouteNotFound, "there is no %s %.200s", r.Method, r.URL.Path))
+			if !preflight(w, r) {
+				g.refuse(w, r, fault.New(fault.RouteNotFound, "there is no %s %.200s", r.Method, r.URL.Path))
+			}
 		})
 	}
 }
@@ -61,6 +64,7 @@ func (g *gateway) authenticate(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		ctx, id := controlplane.WithRequestID(r.Context())
 		w.Header().Set(RequestIDHeader, id)
+		allowBrowsers(w, r)
 		scheme, credential, _ := strings.Cut(r.Header.Get("Authorization"), " ")
 		if !strings.EqualFold(scheme, "Bearer") {
 			credential = ""

@@ -74,6 +74,17 @@ type Credential struct {
 	OldExpiresAt *time.Time
 }
 
+type Invitation struct {
+	ID         string
+	OrgID      string
+	Email      string
+	Role       string
+	CustomRole *string
+	InvitedBy  string
+	CreatedAt  time.Time
+	ExpiresAt  time.Time
+}
+
 type OrgKey struct {
 	OrgID         string
 	Wrapper       string
@@ -99,6 +110,14 @@ type PrivateGrant struct {
 	Prefix  netip.Prefix
 }
 
+type Project struct {
+	OrgID     string
+	Name      string
+	CreatedAt time.Time
+	Open      bool
+	DeletedAt *time.Time
+}
+
 type Revision struct {
 	ID          string
 	OrgID       string
@@ -114,6 +133,13 @@ type Revision struct {
 	Size        int64
 	LeftOut     []string
 	SnapshotID  *string
+	CreatedAt   time.Time
+}
+
+type Role struct {
+	OrgID       string
+	Name        string
+	Permissions []string
 	CreatedAt   time.Time
 }
 

@@ -9,6 +9,33 @@ import (
 	"context"
 )
 
+const awaitsSinks = `-- name: AwaitsSinks :one
+SELECT EXISTS (SELECT FROM sinks s JOIN orgs o ON o.id = s.org_id
+    WHERE s.org_id = $1 AND NOT s.paused AND o.deleted_at > now() - interval '1 minute'
+      AND (EXISTS (SELECT FROM records r WHERE r.org_id = $1) OR s.cursor < (SELECT h.seq FROM audit_heads h WHERE h.org_id = $1)))
+`
+
+// Sinks get a minute to pass on the org's last records.
+func (q *Queries) AwaitsSinks(ctx context.Context, orgID string) (bool, error) {
+	row := q.db.QueryRow(ctx, awaitsSinks, orgID)
+	var exists bool
+	err := row.Scan(&exists)
+	return exists, err
+}
+
+const discardOrgSandboxes = `-- name: DiscardOrgSandboxes :execrows
+UPDATE sandboxes SET state = 'terminating', end_reason = coalesce(nullif(end_reason, ''), 'requested'), discard = true, save_error = ''
+WHERE org_id = $1 AND ended_at IS NULL
+`
+
+func (q *Queries) DiscardOrgSandboxes(ctx context.Context, orgID string) (int64, error) {
+	result, err := q.db.Exec(ctx, discardOrgSandboxes, orgID)
+	if err != nil {
+		return 0, err
+	}
+	return result.RowsAffected(), nil
+}
+
 const getFloors = `-- name: GetFloors :one
 SELECT min_tier, template_min_tiers FROM orgs WHERE id = $1
 `
@@ -23,6 +50,151 @@ func (q *Queries) GetFloors(ctx context.Context, id string) (GetFloorsRow, error
 	var i GetFloorsRow
 	err := row.Scan(&i.MinTier, &i.TemplateMinTiers)
 	return i, err
+}
+
+const hasDedicatedNodes = `-- name: HasDedicatedNodes :one
+SELECT EXISTS (SELECT FROM nodes WHERE org_id = $1::text)
+`
+
+func (q *Queries) HasDedicatedNodes(ctx context.Context, orgID string) (bool, error) {
+	row := q.db.QueryRow(ctx, hasDedicatedNodes, orgID)
+	var exists bool
+	err := row.Scan(&exists)
+	return exists, err
+}
+
+const insertOrg = `-- name: InsertOrg :exec
+WITH org AS (INSERT INTO orgs (id, name) VALUES ($1, $3)), project AS (INSERT INTO projects (org_id, name) VALUES ($1, 'default'))
+INSERT INTO memberships (org_id, account_id, role) VALUES ($1, $2, 'owner')
+`
+
+type InsertOrgParams struct {
+	ID        string
+	AccountID string
+	Name      string
+}
+
+func (q *Queries) InsertOrg(ctx context.Context, arg InsertOrgParams) error {
+	_, err := q.db.Exec(ctx, insertOrg, arg.ID, arg.AccountID, arg.Name)
+	return err
+}
+
+const listDeletedOrgs = `-- name: ListDeletedOrgs :many
+SELECT id FROM orgs WHERE deleted_at IS NOT NULL ORDER BY deleted_at LIMIT 100
+`
+
+func (q *Queries) ListDeletedOrgs(ctx context.Context) ([]string, error) {
+	rows, err := q.db.Query(ctx, listDeletedOrgs)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	var items []string
+	for rows.Next() {
+		var id string
+		if err := rows.Scan(&id); err != nil {
+			return nil, err
+		}
+		items = append(items, id)
+	}
+	if err := rows.Err(); err != nil {
+		return nil, err
+	}
+	return items, nil
+}
+
+const listOrgsOf = `-- name: ListOrgsOf :many
+SELECT o.id, o.name, m.role FROM memberships m JOIN orgs o ON o.id = m.org_id
+WHERE m.account_id = $1 AND m.org_id = coalesce(nullif($2::text, ''), m.org_id) ORDER BY m.created_at, o.id
+`
+
+type ListOrgsOfParams struct {
+	AccountID string
+	OnlyOrg   string
+}
+
+type ListOrgsOfRow struct {
+	ID   string
+	Name string
+	Role string
+}
+
+func (q *Queries) ListOrgsOf(ctx context.Context, arg ListOrgsOfParams) ([]ListOrgsOfRow, error) {
+	rows, err := q.db.Query(ctx, listOrgsOf, arg.AccountID, arg.OnlyOrg)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	var items []ListOrgsOfRow
+	for rows.Next() {
+		var i ListOrgsOfRow
+		if err := rows.Scan(&i.ID, &i.Name, &i.Role); err != nil {
+			return nil, err
+		}
+		items = append(items, i)
+	}
+	if err := rows.Err(); err != nil {
+		return nil, err
+	}
+	return items, nil
+}
+
+const markOrgDeleted = `-- name: MarkOrgDeleted :exec
+WITH members AS (DELETE FROM memberships m WHERE m.org_id = $1)
+UPDATE orgs SET deleted_at = now() WHERE orgs.id = $1
+`
+
+func (q *Queries) MarkOrgDeleted(ctx context.Context, id string) error {
+	_, err := q.db.Exec(ctx, markOrgDeleted, id)
+	return err
+}
+
+const purgeOrg = `-- name: PurgeOrg :exec
+WITH k AS (DELETE FROM org_keys WHERE org_keys.org_id = $1), j AS (DELETE FROM projects WHERE projects.org_id = $1),
+d AS (INSERT INTO deleted_orgs (id) VALUES ($1) ON CONFLICT DO NOTHING)
+DELETE FROM orgs WHERE orgs.id = $1
+`
+
+func (q *Queries) PurgeOrg(ctx context.Context, id string) error {
+	_, err := q.db.Exec(ctx, purgeOrg, id)
+	return err
+}
+
+const purgeOrgRules = `-- name: PurgeOrgRules :exec
+WITH n AS (DELETE FROM network_policies WHERE network_policies.org_id = $1), g AS (DELETE FROM private_grants WHERE private_grants.org_id = $1),
+p AS (DELETE FROM policies WHERE policies.org_id = $1), h AS (DELETE FROM rate_hits WHERE rate_hits.org_id = $1),
+s AS (DELETE FROM sinks WHERE sinks.org_id = $1)
+DELETE FROM credentials WHERE credentials.org_id = $1
+`
+
+func (q *Queries) PurgeOrgRules(ctx context.Context, orgID string) error {
+	_, err := q.db.Exec(ctx, purgeOrgRules, orgID)
+	return err
+}
+
+const purgeOrgSandboxes = `-- name: PurgeOrgSandboxes :exec
+WITH c AS (DELETE FROM connections WHERE connections.org_id = $1), t AS (DELETE FROM traffic WHERE traffic.org_id = $1),
+p AS (DELETE FROM sandbox_pasts WHERE sandbox_id IN (SELECT s.id FROM sandboxes s WHERE s.org_id = $1))
+DELETE FROM sandboxes WHERE sandboxes.org_id = $1 AND ended_at IS NOT NULL
+`
+
+func (q *Queries) PurgeOrgSandboxes(ctx context.Context, orgID string) error {
+	_, err := q.db.Exec(ctx, purgeOrgSandboxes, orgID)
+	return err
+}
+
+const renameOrg = `-- name: RenameOrg :exec
+UPDATE orgs SET name = $2 WHERE id = $1
+`
+
+type RenameOrgParams struct {
+	ID   string
+	Name string
+}
+
+func (q *Queries) RenameOrg(ctx context.Context, arg RenameOrgParams) error {
+	_, err := q.db.Exec(ctx, renameOrg, arg.ID, arg.Name)
+	return err
 }
 
 const setFloor = `-- name: SetFloor :one
@@ -58,4 +230,13 @@ func (q *Queries) SetFloor(ctx context.Context, arg SetFloorParams) (SetFloorRow
 	var i SetFloorRow
 	err := row.Scan(&i.MinTier, &i.TemplateMinTiers)
 	return i, err
+}
+
+const shredSecrets = `-- name: ShredSecrets :exec
+WITH a AS (DELETE FROM approvals WHERE approvals.org_id = $1) DELETE FROM secrets WHERE secrets.org_id = $1
+`
+
+func (q *Queries) ShredSecrets(ctx context.Context, orgID string) error {
+	_, err := q.db.Exec(ctx, shredSecrets, orgID)
+	return err
 }

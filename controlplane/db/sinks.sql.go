@@ -360,35 +360,6 @@ func (q *Queries) ListSinkDeliveries(ctx context.Context, arg ListSinkDeliveries
 	return items, nil
 }
 
-const listSinkMembers = `-- name: ListSinkMembers :many
-SELECT a.email, m.role FROM memberships m JOIN accounts a ON a.id = m.account_id WHERE m.org_id = $1 ORDER BY m.created_at, a.email
-`
-
-type ListSinkMembersRow struct {
-	Email string
-	Role  string
-}
-
-func (q *Queries) ListSinkMembers(ctx context.Context, orgID string) ([]ListSinkMembersRow, error) {
-	rows, err := q.db.Query(ctx, listSinkMembers, orgID)
-	if err != nil {
-		return nil, err
-	}
-	defer rows.Close()
-	var items []ListSinkMembersRow
-	for rows.Next() {
-		var i ListSinkMembersRow
-		if err := rows.Scan(&i.Email, &i.Role); err != nil {
-			return nil, err
-		}
-		items = append(items, i)
-	}
-	if err := rows.Err(); err != nil {
-		return nil, err
-	}
-	return items, nil
-}
-
 const listSinks = `-- name: ListSinks :many
 SELECT id, org_id, name, kind, streams, address, sealed, paused, version, cursor, batch_end, batch_sent, refused_size, refused_seq, replay, reached, missed, failures, problem, due_at, delivered_at, lease, leased_until, logged, created_at FROM sinks WHERE org_id = $1 ORDER BY name
 `

@@ -95,6 +95,8 @@ type Sink struct {
 	Mailer mail.Mailer
 	// Recipients are those of an email who are members now.
 	Recipients []string
+	// Confined has the projects of those who may not see all.
+	Confined map[string][]string
 	// Failures counts the attempts that have failed in a row.
 	Failures int
 

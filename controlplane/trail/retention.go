@@ -47,11 +47,27 @@ func (t *Trail) Warn(ctx context.Context, orgID string) error {
 func (t *Trail) Retain(ctx context.Context) error {
 	rows, _ := t.pool.Query(ctx, `SELECT h.org_id FROM audit_heads h LEFT JOIN audit_retention r USING (org_id),
 			LATERAL (SELECT seq, at FROM audit_chain c WHERE c.org_id = h.org_id ORDER BY seq LIMIT 1) oldest
-		WHERE oldest.seq < h.first_seq OR coalesce(r.warned_at <= now() - interval '168 hours',
-			oldest.at <= now() - make_interval(hours => 24 * (coalesce(r.days, $1) - 7)))`, limits.DefaultAuditDays)
+		WHERE (oldest.seq < h.first_seq OR coalesce(r.warned_at <= now() - interval '168 hours',
+			oldest.at <= now() - make_interval(hours => 24 * (coalesce(r.days, $1) - 7))))
+		  AND h.org_id NOT IN (SELECT id FROM deleted_orgs)`, limits.DefaultAuditDays)
 	orgs, err := pgx.CollectRows(rows, pgx.RowTo[string])
 	for _, orgID := range orgs {
 		err = errors.Join(err, t.retain(ctx, orgID))
+	}
+	return errors.Join(err, t.shred(ctx))
+}
+
+// shred deletes the trails of deleted orgs, as soon as the database's function agrees.
+func (t *Trail) shred(ctx context.Context) error {
+	rows, _ := t.pool.Query(ctx, `SELECT id FROM deleted_orgs WHERE at <= now() - interval '168 hours'`)
+	orgs, err := pgx.CollectRows(rows, pgx.RowTo[string])
+	for _, orgID := range orgs {
+		for more := true; more && err == nil; {
+			err = t.pool.QueryRow(ctx, `SELECT audit_shred($1)`, orgID).Scan(&more)
+		}
+		if err == nil {
+			_, err = t.pool.Exec(ctx, `DELETE FROM deleted_orgs WHERE id = $1 AND NOT EXISTS (SELECT FROM audit_heads WHERE org_id = $1)`, orgID)
+		}
 	}
 	return err
 }

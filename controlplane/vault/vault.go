@@ -99,6 +99,13 @@ func (v *Vault) Org(ctx context.Context, id string) (*Org, error) {
 	return org, nil
 }
 
+// Forget drops a deleted org's keys from this replica's memory.
+func (v *Vault) Forget(id string) {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	delete(v.orgs, id)
+}
+
 func (v *Vault) create(ctx context.Context, id string) error {
 	own := randomKey()
 	wrapped, err := v.wrappers[0].Wrap(ctx, id, own)

@@ -13,6 +13,8 @@ const (
 	// InvitationsPerDay and NewOrgsPerDay are one person's.
 	InvitationsPerDay = 200
 	NewOrgsPerDay     = 20
+	// InvitationMailsPerDay are to one address.
+	InvitationMailsPerDay = 10
 )
 
 // Of credentials.

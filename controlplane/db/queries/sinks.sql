@@ -39,9 +39,6 @@ SELECT coalesce(min(seq + 0), 0)::bigint FROM audit_chain WHERE org_id = $1 AND 
 -- name: GetRecordTime :one
 SELECT at FROM audit_chain WHERE org_id = $1 AND seq > $2 ORDER BY seq LIMIT 1;
 
--- name: ListSinkMembers :many
-SELECT a.email, m.role FROM memberships m JOIN accounts a ON a.id = m.account_id WHERE m.org_id = $1 ORDER BY m.created_at, a.email;
-
 -- Sinks that are failing have their own number of places, so that they can't take those of the others.
 -- name: ClaimSinks :many
 WITH due AS (
