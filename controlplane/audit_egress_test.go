@@ -88,6 +88,6 @@ func TestASpoolGoesIntoTheChainOnce(t *testing.T) {
 	store("its amended verdict", "b", "egress.dns failed", query)
 	page, _, err := p.trail.Search(ctx, who.orgID, trail.Filter{Action: "egress.*", Until: time.Now().Add(time.Second)}, "", nil, 10)
 	if ok(nil, err); len(page) != 1 || !audit.Intact(page[0].Record) || !strings.Contains(string(page[0].Outcome), `"outcome":"failed"`) {
-		t.Errorf("a search finds %s", page)
+		t.Errorf("a search finds %v", page)
 	}
 }

@@ -78,37 +78,48 @@ func (p *Plane) storeConnections(ctx context.Context, node string, records []net
 // ListConnections returns a page of what a sandbox did on the network.
 func (p *Plane) ListConnections(ctx context.Context, who Actor, req *hutchv1.ListConnectionsRequest) (*hutchv1.ListConnectionsResponse, error) {
 	page, invalidPage := parsePage(req.PageSize, req.PageToken)
-	var invalidVerdict error
-	if req.Verdict != "" && !slices.Contains(Verdicts, req.Verdict) {
-		invalidVerdict = invalid("there is no verdict %.30q", req.Verdict).Remedy("Use one of: %s.", strings.Join(Verdicts, ", "))
-	}
 	var row db.Sandbox
 	res := &hutchv1.ListConnectionsResponse{}
-	err := p.perform(ctx, who, onSandbox(action{
-		name: "network.list_connections", needs: SandboxRead, sandbox: req.SandboxId, invalid: cmp.Or(invalidPage, invalidVerdict),
+	err := p.perform(ctx, who, p.repeatable(ctx, onSandbox(action{
+		name: "network.list_connections", needs: SandboxRead, sandbox: req.SandboxId, invalid: cmp.Or(invalidPage, checkVerdict(req.Verdict)),
 		act: func(ctx context.Context, _ details) error {
-			if node, err := p.fleet.Node(row.Node); err == nil && node.Up() && req.PageToken == "" {
-				_ = p.drainSpool(ctx, node) // If that fails, the list lacks the latest.
-			}
-			rows, err := p.queries.ListConnections(ctx, db.ListConnectionsParams{
-				OrgID: who.orgID, SandboxID: row.ID, Verdict: req.Verdict, BeforeTime: page.beforeTime, BeforeID: page.beforeID, PageSize: page.size + 1,
-			})
-			if err != nil {
+			var err error
+			if res.Connections, res.NextPageToken, err = p.connections(ctx, who, row, req.Verdict, page); err != nil {
 				return err
-			}
-			rows, res.NextPageToken = cutPage(page, rows, func(c db.Connection) (time.Time, string) { return c.StartedAt, c.ID })
-			for _, c := range rows {
-				res.Connections = append(res.Connections, &hutchv1.Connection{
-					Id: c.ID, StartedAt: timestamppb.New(c.StartedAt), EndedAt: timestamp(cmp.Or(c.EndedAt, row.EndedAt)), Protocol: c.Protocol, Host: c.Host, Port: c.Port,
-					Request: c.Request, Verdict: c.Verdict, Rule: c.Rule, BytesSent: c.BytesSent, BytesReceived: c.BytesReceived, Secrets: c.Secrets,
-				})
 			}
 			total, err := p.queries.GetTraffic(ctx, db.GetTrafficParams{OrgID: who.orgID, SandboxID: row.ID})
 			res.BytesSent, res.BytesReceived = total.Sent, total.Received
 			return err
 		},
-	}, &row, getSandbox(who, req.SandboxId)))
+	}, &row, getSandbox(who, req.SandboxId))))
 	return answer(res, err)
+}
+
+func checkVerdict(verdict string) error {
+	if verdict != "" && !slices.Contains(Verdicts, verdict) {
+		return invalid("there is no verdict %.30q", verdict).Remedy("Use one of: %s.", strings.Join(Verdicts, ", "))
+	}
+	return nil
+}
+
+func (p *Plane) connections(ctx context.Context, who Actor, row db.Sandbox, verdict string, page page) (list []*hutchv1.Connection, next string, err error) {
+	if node, err := p.fleet.Node(row.Node); err == nil && node.Up() && page.beforeTime.Equal(endOfTime) && !refreshing(ctx) {
+		_ = p.drainSpool(ctx, node) // If that fails, the list lacks the latest.
+	}
+	rows, err := p.queries.ListConnections(ctx, db.ListConnectionsParams{
+		OrgID: row.OrgID, SandboxID: row.ID, Verdict: verdict, BeforeTime: page.beforeTime, BeforeID: page.beforeID, PageSize: page.size + 1,
+	})
+	if err != nil {
+		return nil, "", err
+	}
+	rows, next = cutPage(page, rows, func(c db.Connection) (time.Time, string) { return c.StartedAt, c.ID })
+	for _, c := range rows {
+		list = append(list, &hutchv1.Connection{
+			Id: c.ID, StartedAt: timestamppb.New(c.StartedAt), EndedAt: timestamp(cmp.Or(c.EndedAt, row.EndedAt)), Protocol: c.Protocol, Host: c.Host, Port: c.Port,
+			Request: c.Request, Verdict: c.Verdict, Rule: c.Rule, BytesSent: c.BytesSent, BytesReceived: c.BytesReceived, Secrets: c.Secrets,
+		})
+	}
+	return list, next, p.suggestRules(ctx, who, row, list)
 }
 
 // exits turns a command's replies into its exit, with what it was denied if it failed.

@@ -95,7 +95,7 @@ func (p *Plane) judge(ctx context.Context, who Actor, a action, epoch int64, r *
 }
 
 // onEnded are the actions that work on a sandbox that has ended. Nobody is asked about another.
-var onEnded = []string{"sandbox.get", "sandbox.receipt", "sandbox.terminate", "network.list_connections"}
+var onEnded = []string{"sandbox.get", "sandbox.receipt", "sandbox.metrics", "sandbox.timeline", "sandbox.terminate", "network.list_connections"}
 
 // outOfReach keeps a key that has rules for a node from working in a sandbox whose node doesn't have them.
 func outOfReach(stack policy.Stack, sandbox *sandboxFacts, name string) (policy.Ruling, bool) {

@@ -37,6 +37,9 @@ func (p *Plane) callGuest(ctx context.Context, who Actor, c guestCall) error {
 		} else if err := p.checkUse(ctx, who, row); err != nil {
 			return err
 		}
+		if c.polls {
+			return p.peek(ctx, row, c)
+		}
 		return p.whileAwake(ctx, who, c.name, &row, func(node *fleet.Node) (bool, error) {
 			if c.exits != nil {
 				c.exits.node, c.exits.sandboxID = node, row.ID
@@ -48,7 +51,11 @@ func (p *Plane) callGuest(ctx context.Context, who Actor, c guestCall) error {
 			return refused(err), err
 		})
 	}
-	return p.perform(ctx, who, onSandbox(c.action, &row, getSandbox(who, c.sandbox)))
+	a := onSandbox(c.action, &row, getSandbox(who, c.sandbox))
+	if c.polls {
+		a = p.repeatable(ctx, a)
+	}
+	return p.perform(ctx, who, a)
 }
 
 // callAwake is one of several calls of an action.

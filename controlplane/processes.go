@@ -168,7 +168,7 @@ func (p *Plane) StartProcess(ctx context.Context, who Actor, req *hutchv1.StartP
 func (p *Plane) ListProcesses(ctx context.Context, who Actor, req *hutchv1.ListProcessesRequest) (*hutchv1.ListProcessesResponse, error) {
 	res := &hutchv1.ListProcessesResponse{}
 	c := guestCall{
-		action:  action{name: "process.list", needs: ProcessRead, sandbox: req.SandboxId},
+		action:  action{name: "process.list", needs: ProcessRead, sandbox: req.SandboxId, polls: refreshing(ctx)},
 		request: guestproto.Request{Op: guestproto.OpProcesses},
 	}
 	size := 0
@@ -234,7 +234,7 @@ func processMessage(p *guestproto.Process) *hutchv1.Process {
 	}
 	return &hutchv1.Process{
 		Id: p.ID, Pid: p.PID, Command: p.Command, User: p.User, Pty: p.Terminal,
-		StartedAt: timestamppb.New(time.Unix(0, p.StartedAt)), Exit: exitMessage(p.Exit),
+		StartedAt: timestamppb.New(time.Unix(0, p.StartedAt)), Exit: exitMessage(p.Exit), StdoutBytes: p.StdoutBytes,
 	}
 }
 

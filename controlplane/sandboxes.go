@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"maps"
 	"slices"
-	"strings"
 	"time"
 
 	"hutch.dev/hutch/controlplane/db"
@@ -92,45 +91,8 @@ func getSandbox(who Actor, id string) func(context.Context, *db.Queries) (db.San
 func (p *Plane) GetSandbox(ctx context.Context, who Actor, req *hutchv1.GetSandboxRequest) (*hutchv1.Sandbox, error) {
 	var row db.Sandbox
 	a := action{name: "sandbox.get", needs: SandboxRead, sandbox: req.SandboxId}
-	err := p.perform(ctx, who, onSandbox(a, &row, getSandbox(who, req.SandboxId)))
+	err := p.perform(ctx, who, p.repeatable(ctx, onSandbox(a, &row, getSandbox(who, req.SandboxId))))
 	return sandboxMessage(row, err)
-}
-
-// ListSandboxes returns a page of the project's sandboxes.
-func (p *Plane) ListSandboxes(ctx context.Context, who Actor, req *hutchv1.ListSandboxesRequest) (*hutchv1.ListSandboxesResponse, error) {
-	page, invalidPage := parsePage(req.PageSize, req.PageToken)
-	states, invalidState := States, error(nil)
-	if len(req.States) > 0 {
-		states = intersect(States, req.States)
-	}
-	if i := slices.IndexFunc(req.States, func(s string) bool { return !slices.Contains(States, s) }); i >= 0 {
-		invalidState = invalid("there is no state %.30q", req.States[i]).Remedy("Use any of: %s.", strings.Join(States, ", "))
-	}
-	var rows []db.Sandbox
-	err := p.perform(ctx, who, action{
-		name: "sandbox.list", needs: SandboxRead,
-		invalid: cmp.Or(invalidPage, invalidState, checkText("template", req.Template, limits.Name), checkMetadata(req.Metadata)),
-		intend: func(ctx context.Context, q *db.Queries) (err error) {
-			rows, err = q.ListSandboxes(ctx, db.ListSandboxesParams{
-				OrgID: who.orgID, Project: who.project, States: states, Template: req.Template, Metadata: labels(req.Metadata),
-				BeforeTime: page.beforeTime, BeforeID: page.beforeID, PageSize: page.size + 1,
-			})
-			return err
-		},
-	})
-	if err != nil {
-		return nil, err
-	}
-	res := &hutchv1.ListSandboxesResponse{}
-	rows, res.NextPageToken = cutPage(page, rows, func(s db.Sandbox) (time.Time, string) { return s.CreatedAt, s.ID })
-	for _, row := range rows {
-		message, err := sandboxMessage(row, nil)
-		if err != nil {
-			return nil, err
-		}
-		res.Sandboxes = append(res.Sandboxes, message)
-	}
-	return res, nil
 }
 
 func checkTimeout(seconds int32) error {

@@ -99,6 +99,9 @@ func (p *Plane) attend(ctx context.Context, row db.Sandbox) (stop func()) {
 func (p *Plane) whileAwake(ctx context.Context, who Actor, why string, row *db.Sandbox, use func(*fleet.Node) (refused bool, err error)) error {
 	for range rivals {
 		if row.State != stateRunning && row.State != stateStarting {
+			if letsSleep(ctx) {
+				return asleep(*row)
+			}
 			a := action{name: "sandbox.resume", needs: OrgRead, sandbox: row.ID, inputs: details{"woken_by": why}}
 			a.act = func(ctx context.Context, results details) error { return p.resume(ctx, row, nil, results) }
 			if err := p.perform(ctx, who, a); err != nil {

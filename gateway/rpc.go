@@ -29,6 +29,8 @@ func (g *gateway) mountRPC(r chi.Router) {
 	unary(m, api.SandboxServiceResumeSandboxProcedure, p.ResumeSandbox)
 	unary(m, api.SandboxServiceForkSandboxProcedure, p.ForkSandbox)
 	unary(m, api.SandboxServiceRollBackSandboxProcedure, p.RollBackSandbox)
+	unary(m, api.SandboxServiceGetMetricsProcedure, p.GetMetrics)
+	unary(m, api.SandboxServiceListTimelineProcedure, p.ListTimeline)
 
 	unary(m, api.SnapshotServiceCreateSnapshotProcedure, p.CreateSnapshot)
 	unary(m, api.SnapshotServiceGetSnapshotProcedure, p.GetSnapshot)

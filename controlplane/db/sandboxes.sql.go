@@ -7,7 +7,6 @@ package db
 
 import (
 	"context"
-	"time"
 )
 
 const abandonSandbox = `-- name: AbandonSandbox :one
@@ -770,127 +769,6 @@ func (q *Queries) ListNodeSandboxes(ctx context.Context, node string) ([]ListNod
 			&i.ParentID,
 			&i.Unfilled,
 			&i.AgeSeconds,
-		); err != nil {
-			return nil, err
-		}
-		items = append(items, i)
-	}
-	if err := rows.Err(); err != nil {
-		return nil, err
-	}
-	return items, nil
-}
-
-const listSandboxes = `-- name: ListSandboxes :many
-SELECT id, org_id, project, created_by, node, state, end_reason, template, template_digest, runtime, tier, vcpu, memory_mib, disk_mib, metadata, idempotency_key, request_digest, restarts, created_at, expires_at, ended_at, capabilities, network, loans, network_version, created_epoch, image, template_object, build, timeout_seconds, attended_at, on_timeout, idle_seconds, retention_seconds, node_labels, epoch, want_memory, want_stored, target_id, pause_id, pause_reason, pause_kept, pause_stored, paused_at, seconds_left, delete_at, noticed_at, restored, restored_note, origin_id, parent_id, fork_key, fork_index, fork_root, fork_budget, inherit_secrets, workspace_id, workspace, revision_id, left_out, filled, moves_head, output, push, push_error, volumes, discard, saving_at, save_error, lineage FROM sandboxes
-WHERE org_id = $1 AND project = $2
-  AND state = ANY ($3::text[])
-  AND ($4::text = '' OR template = $4)
-  AND metadata @> $5
-  AND (created_at, id) < ($6::timestamptz, $7::text)
-ORDER BY created_at DESC, id DESC LIMIT $8
-`
-
-type ListSandboxesParams struct {
-	OrgID      string
-	Project    string
-	States     []string
-	Template   string
-	Metadata   []byte
-	BeforeTime time.Time
-	BeforeID   string
-	PageSize   int32
-}
-
-func (q *Queries) ListSandboxes(ctx context.Context, arg ListSandboxesParams) ([]Sandbox, error) {
-	rows, err := q.db.Query(ctx, listSandboxes,
-		arg.OrgID,
-		arg.Project,
-		arg.States,
-		arg.Template,
-		arg.Metadata,
-		arg.BeforeTime,
-		arg.BeforeID,
-		arg.PageSize,
-	)
-	if err != nil {
-		return nil, err
-	}
-	defer rows.Close()
-	var items []Sandbox
-	for rows.Next() {
-		var i Sandbox
-		if err := rows.Scan(
-			&i.ID,
-			&i.OrgID,
-			&i.Project,
-			&i.CreatedBy,
-			&i.Node,
-			&i.State,
-			&i.EndReason,
-			&i.Template,
-			&i.TemplateDigest,
-			&i.Runtime,
-			&i.Tier,
-			&i.Vcpu,
-			&i.MemoryMib,
-			&i.DiskMib,
-			&i.Metadata,
-			&i.IdempotencyKey,
-			&i.RequestDigest,
-			&i.Restarts,
-			&i.CreatedAt,
-			&i.ExpiresAt,
-			&i.EndedAt,
-			&i.Capabilities,
-			&i.Network,
-			&i.Loans,
-			&i.NetworkVersion,
-			&i.CreatedEpoch,
-			&i.Image,
-			&i.TemplateObject,
-			&i.Build,
-			&i.TimeoutSeconds,
-			&i.AttendedAt,
-			&i.OnTimeout,
-			&i.IdleSeconds,
-			&i.RetentionSeconds,
-			&i.NodeLabels,
-			&i.Epoch,
-			&i.WantMemory,
-			&i.WantStored,
-			&i.TargetID,
-			&i.PauseID,
-			&i.PauseReason,
-			&i.PauseKept,
-			&i.PauseStored,
-			&i.PausedAt,
-			&i.SecondsLeft,
-			&i.DeleteAt,
-			&i.NoticedAt,
-			&i.Restored,
-			&i.RestoredNote,
-			&i.OriginID,
-			&i.ParentID,
-			&i.ForkKey,
-			&i.ForkIndex,
-			&i.ForkRoot,
-			&i.ForkBudget,
-			&i.InheritSecrets,
-			&i.WorkspaceID,
-			&i.Workspace,
-			&i.RevisionID,
-			&i.LeftOut,
-			&i.Filled,
-			&i.MovesHead,
-			&i.Output,
-			&i.Push,
-			&i.PushError,
-			&i.Volumes,
-			&i.Discard,
-			&i.SavingAt,
-			&i.SaveError,
-			&i.Lineage,
 		); err != nil {
 			return nil, err
 		}

@@ -7,6 +7,7 @@ import (
 	"net"
 	"net/http"
 	"net/netip"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -155,7 +156,16 @@ func (n *Node) destroy(ctx context.Context, id string, epoch *int64) error {
 
 // Call makes one call to a sandbox's agent. Upload may be nil.
 func (n *Node) Call(ctx context.Context, sandboxID string, req *guestproto.Request, upload io.Reader, h guestproto.Handlers) error {
-	post, err := http.NewRequestWithContext(ctx, http.MethodPost, "https://"+n.address+"/guest/"+sandboxID, guestproto.Encode(req, upload))
+	return n.relay(ctx, "/guest/"+sandboxID, req, upload, h)
+}
+
+// Peek is a Call that doesn't count as the sandbox's activity.
+func (n *Node) Peek(ctx context.Context, sandboxID string, req *guestproto.Request, h guestproto.Handlers) error {
+	return n.relay(ctx, "/peek/"+sandboxID, req, nil, h)
+}
+
+func (n *Node) relay(ctx context.Context, path string, req *guestproto.Request, upload io.Reader, h guestproto.Handlers) error {
+	post, err := http.NewRequestWithContext(ctx, http.MethodPost, "https://"+n.address+path, guestproto.Encode(req, upload))
 	if err != nil {
 		return err
 	}
@@ -182,6 +192,9 @@ func (n *Node) send(req *http.Request) (*http.Response, error) {
 		return res, n.explain(err)
 	}
 	defer res.Body.Close()
+	if res.StatusCode == http.StatusNotFound && strings.HasPrefix(req.URL.Path, "/peek/") {
+		return nil, Refusal{n.outdated()}
+	}
 	refusal := new(fault.Error)
 	if err := json.NewDecoder(io.LimitReader(res.Body, limits.MiB)).Decode(refusal); err != nil {
 		return nil, n.explain(err)

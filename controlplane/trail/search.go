@@ -12,7 +12,11 @@ import (
 )
 
 // Pair is a record's line and, if that is an intent that has ended, its outcome's.
-type Pair struct{ Record, Outcome []byte }
+type Pair struct {
+	Record, Outcome []byte
+	// Place is that of the line which matched.
+	Place
+}
 
 // Search returns a page of what matches, newest first from before, and the place where the next page begins, if there may be one.
 // Unless the filter names a kind, it finds intents and events. The records of the request that asks are left out.
@@ -35,11 +39,11 @@ func (t *Trail) Search(ctx context.Context, orgID string, f Filter, asking strin
 	}
 	calls, err := t.calls(ctx, orgID, rows)
 	for _, r := range rows {
-		pair := Pair{Record: r.line}
+		pair := Pair{Record: r.line, Place: r.Place}
 		if mate := mateOf(r, calls[r.call]); mate != nil && r.kind == audit.Intent {
 			pair.Outcome = mate
 		} else if mate != nil && f.Kind == "" {
-			pair = Pair{mate, r.line}
+			pair = Pair{mate, r.line, r.Place}
 		}
 		page = append(page, pair)
 	}

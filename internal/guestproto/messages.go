@@ -150,6 +150,8 @@ type Process struct {
 	Exit      *Exit  `json:"exit,omitempty"`
 	// Foreground means that a caller has asked to wait for it.
 	Foreground bool `json:"foreground,omitempty"`
+	// StdoutBytes is how much it has written there so far. An older agent leaves it out.
+	StdoutBytes *int64 `json:"stdout_bytes,omitempty"`
 }
 
 // Exit says how a command ended.

@@ -82,6 +82,8 @@ var Catalogue = map[string]Spec{
 	"sandbox.set_timeout": {Attributes: attributes{"timeout_seconds": Number}},
 	"sandbox.terminate":   {Attributes: attributes{"discard": Flag}},
 	"sandbox.pause":       {}, "sandbox.resume": {}, "sandbox.get": reads, "sandbox.list": reads, "sandbox.receipt": reads,
+	"sandbox.metrics": reads, "sandbox.timeline": reads,
+	"sandbox.token": {Attributes: attributes{"lifetime_seconds": Number, "scopes": Texts}},
 
 	"snapshot.create": named, "snapshot.delete": snapshot, "snapshot.get": reads, "snapshot.list": reads,
 	"volume.create": named, "volume.delete": named, "volume.get": readsNamed, "volume.list": reads,
@@ -102,8 +104,8 @@ var Catalogue = map[string]Spec{
 	"template.get": reads, "template.list": reads, "template.export": {Attributes: template.Attributes, Reads: true},
 
 	"placement.set_min_tier": {}, "placement.get": reads,
-	"key.create": named, "token.create": named, "key.list": reads, "token.list": reads,
+	"key.create": named, "token.create": named, "key.list": reads, "token.list": reads, "key.rotate": {}, "token.rotate": {},
 }
 
 // Ungoverned are the actions, and the categories, that no policy can hold back: they are how people see and mend one.
-var Ungoverned = []string{"account", "approval", "audit", "org", "policy", "sink", "key.revoke", "token.revoke"}
+var Ungoverned = []string{"account", "approval", "audit", "invitation", "member", "org", "policy", "project", "role", "sink", "key.revoke", "token.revoke"}

@@ -135,6 +135,8 @@ type Box interface {
 	AwaitFrozen() error
 	// CPUTime returns what it has used of the host's.
 	CPUTime() (time.Duration, error)
+	// Memory returns the bytes that it holds of the host's, without the cache of files that the host can drop.
+	Memory() (int64, error)
 	// Stop ends every process and frees everything but the disk and Dir. It can be repeated.
 	Stop() error
 	// Release lets go of the box and leaves it running.
@@ -156,6 +158,12 @@ type Saver interface {
 type Networked interface {
 	// Network opens that namespace. The error is fs.ErrNotExist if the box has stopped.
 	Network() (*os.File, error)
+}
+
+// Transparent is a box whose filesystem is the host kernel's, which therefore knows how full it is.
+type Transparent interface {
+	// DiskUsed returns the bytes in use.
+	DiskUsed() (int64, error)
 }
 
 // Forgetful is a runtime that keeps something of the drives that it has started from.

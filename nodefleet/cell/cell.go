@@ -164,6 +164,9 @@ func (c *Cell) AwaitFrozen() error { return c.Group.AwaitFrozen() }
 // CPUTime implements box.Box.
 func (c *Cell) CPUTime() (time.Duration, error) { return c.Group.CPUTime() }
 
+// Memory implements box.Box.
+func (c *Cell) Memory() (int64, error) { return c.Group.Memory() }
+
 func killPending(pid int) bool {
 	status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
 	_, rest, _ := strings.Cut(string(status), "ShdPnd:")

@@ -74,6 +74,13 @@ func (p *Pool) Mounted(id string) (*os.File, error) {
 // Has reports whether there is such an image.
 func (p *Pool) Has(id string) bool { return unix.Access(p.path(id), unix.F_OK) == nil }
 
+// Taken returns how much of an image has ever been written.
+func (p *Pool) Taken(id string) (int64, error) {
+	var stat unix.Stat_t
+	err := unix.Stat(p.path(id), &stat)
+	return stat.Blocks * 512, err
+}
+
 // ScratchDir names a directory of the pool that a runtime may make, and that is removed with the image.
 func ScratchDir(id string) string { return id + ".scratch" }
 

@@ -33,6 +33,8 @@ type Door struct {
 	connections, lookups atomic.Int64
 	// held counts the flows that wait for a person, and heldBytes their bodies.
 	held, heldBytes atomic.Int64
+	// sent and received are the bytes of all its flows.
+	sent, received atomic.Int64
 	// stirred is set by any traffic.
 	stirred atomic.Bool
 
@@ -201,6 +203,9 @@ func (d *Door) Busy() bool {
 	}
 	return busy
 }
+
+// Traffic returns the bytes that have passed the door.
+func (d *Door) Traffic() (sent, received int64) { return d.sent.Load(), d.received.Load() }
 
 // Furnishings are what a bundle asks of the inside of its sandbox.
 type Furnishings struct {

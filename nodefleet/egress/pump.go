@@ -75,12 +75,14 @@ func reset(conn *net.TCPConn) {
 // countSent counts bytes, and waits for the bandwidth that they take. It fails once the flow is cut.
 func (f *flow) countSent(n int) error {
 	f.sent.Add(int64(n))
+	f.door.sent.Add(int64(n))
 	f.door.stirred.Store(true)
 	return f.door.sending.WaitN(f.ctx, n)
 }
 
 func (f *flow) countReceived(n int) error {
 	f.received.Add(int64(n))
+	f.door.received.Add(int64(n))
 	f.door.stirred.Store(true)
 	return f.door.receiving.WaitN(f.ctx, n)
 }

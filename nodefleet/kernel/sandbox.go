@@ -7,6 +7,8 @@ import (
 	"os"
 	"strings"
 
+	"golang.org/x/sys/unix"
+
 	"hutch.dev/hutch/nodefleet/cell"
 )
 
@@ -19,6 +21,13 @@ func (b *sandbox) Dial(ctx context.Context) (conn net.Conn, err error) {
 		return err
 	})
 	return conn, err
+}
+
+// DiskUsed implements box.Transparent. The agent's root is the node's own overlay, which no guest can change for another.
+func (b *sandbox) DiskUsed() (int64, error) {
+	var stat unix.Statfs_t
+	err := unix.Statfs(fmt.Sprintf("/proc/%d/root", b.PID()), &stat)
+	return int64(stat.Blocks-stat.Bfree) * stat.Bsize, err
 }
 
 // isInit reports whether pid is PID 1 of a namespace below this process's.

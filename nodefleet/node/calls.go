@@ -23,6 +23,8 @@ type call struct {
 	*line.Line
 	id    uint64
 	began time.Time
+	// peeks means that it is no sign of activity.
+	peeks bool
 }
 
 // calls are one sandbox's.
@@ -49,12 +51,12 @@ func (c *call) frame(kind guestproto.Kind) []byte {
 }
 
 // connect opens a call, which the caller must end.
-func (cs *calls) connect(ctx context.Context, b box.Box) (*call, error) {
+func (cs *calls) connect(ctx context.Context, b box.Box, peeks bool) (*call, error) {
 	conn, err := b.Dial(ctx)
 	if err != nil {
 		return nil, err
 	}
-	c := &call{Line: line.New(conn, nil), id: rand.Uint64(), began: time.Now()} //nolint:gosec // No secret.
+	c := &call{Line: line.New(conn, nil), id: rand.Uint64(), began: time.Now(), peeks: peeks} //nolint:gosec // No secret.
 	if saver(b) != nil {
 		if _, err := conn.Write(c.frame(guestproto.KindLine)); err != nil {
 			return nil, errors.Join(err, conn.Close())
@@ -74,7 +76,9 @@ func (cs *calls) end(c *call) {
 	cs.mu.Lock()
 	defer cs.mu.Unlock()
 	delete(cs.open, c)
-	cs.ended = time.Now()
+	if !c.peeks {
+		cs.ended = time.Now()
+	}
 }
 
 func (cs *calls) all() []*call {
@@ -87,8 +91,10 @@ func (cs *calls) all() []*call {
 func (cs *calls) last() time.Time {
 	cs.mu.Lock()
 	defer cs.mu.Unlock()
-	if len(cs.open) > 0 {
-		return time.Now()
+	for c := range cs.open {
+		if !c.peeks {
+			return time.Now()
+		}
 	}
 	return cs.ended
 }

@@ -62,7 +62,7 @@ type Node struct {
 	pools     *pools
 	shelf     *saved.Shelf
 	questions questions
-	// stopWatching ends the search for idle sandboxes.
+	// stopWatching ends the search for idle sandboxes, and the sampling.
 	stopWatching func()
 	// starts bounds the boxes that start at once: more only slow each other down.
 	starts     chan struct{}
@@ -101,7 +101,10 @@ func Open(ctx context.Context, config Config) (_ *Node, err error) {
 		return nil, errors.Join(err, n.disks.Close(), n.egress.Close(), n.lock.Close())
 	}
 	n.egress.Self = n.questions.serve
-	n.stopWatching = pulse.Every(idleTick, func() { n.watchIdle(context.WithoutCancel(ctx)) })
+	n.stopWatching = pulse.Every(idleTick, func() {
+		n.watchIdle(context.WithoutCancel(ctx))
+		n.takeSamples()
+	})
 	if n.shelf, err = saved.Open(n.disks); err == nil {
 		err = n.takeOver()
 	}

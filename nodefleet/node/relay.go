@@ -19,6 +19,8 @@ const (
 	linger = 2 * time.Second
 )
 
+const peekRoute = "POST /peek/{sandbox}"
+
 var relayBuffers = sync.Pool{New: func() any { return new([64 << 10]byte) }}
 
 // relay joins one call to a sandbox's agent. It reads only the headers of frames: the control plane,
@@ -34,7 +36,11 @@ func (n *Node) relay(w http.ResponseWriter, r *http.Request) {
 		n.refuse(w, notHere(id), id)
 		return
 	}
-	conn, err := s.dial(r.Context())
+	dial := s.dial
+	if r.Pattern == peekRoute {
+		dial = s.peek
+	}
+	conn, err := dial(r.Context())
 	if err != nil {
 		n.refuse(w, err, id)
 		return

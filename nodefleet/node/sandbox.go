@@ -23,6 +23,7 @@ type sandbox struct {
 	// shown is its claim.
 	shown    atomic.Pointer[claim]
 	idleness idleness
+	meter    meter
 	calls    calls
 	// door is its slot's, once it has one. New rules don't wait for mu either.
 	door atomic.Pointer[egress.Door]
@@ -64,7 +65,7 @@ func (s *sandbox) dial(ctx context.Context) (*call, error) {
 		var c *call
 		if err == nil {
 			// Not under mu: a guest that is slow to answer must not hold up its own termination.
-			if c, err = s.calls.connect(ctx, b); err != nil {
+			if c, err = s.calls.connect(ctx, b, false); err != nil {
 				err = guestproto.Broken(err)
 			}
 		}
@@ -74,6 +75,26 @@ func (s *sandbox) dial(ctx context.Context) (*call, error) {
 		}
 		dying = b
 	}
+}
+
+// peek is dial for an onlooker, who finds the box as it is.
+func (s *sandbox) peek(ctx context.Context) (*call, error) {
+	s.calls.gate.RLock()
+	defer s.calls.gate.RUnlock()
+	s.mu.Lock()
+	var b box.Box
+	if s.slot != nil && !s.slot.parked && s.claim.Held == "" {
+		b = s.slot.box
+	}
+	s.mu.Unlock()
+	if b == nil || !b.Alive() {
+		return nil, fault.New(fault.SandboxPaused, "sandbox %s is standing still", s.shown.Load().SandboxID)
+	}
+	c, err := s.calls.connect(ctx, b, true)
+	if err != nil {
+		return nil, guestproto.Broken(err)
+	}
+	return c, nil
 }
 
 // running returns the sandbox's box, once that has its env. It replaces one that has stopped, or is the dying one.

@@ -104,6 +104,8 @@ type Filter struct {
 	States   []string
 	Template string
 	Metadata map[string]string
+	// IDPrefix is the start of an id. ParentID finds the forks of a sandbox.
+	IDPrefix, ParentID string
 	// PageSize is how many are fetched at a time.
 	PageSize int32
 }
@@ -112,7 +114,7 @@ type Filter struct {
 func (c *Client) List(ctx context.Context, f Filter) iter.Seq2[*Info, error] {
 	return pages(func(token string) ([]*Info, string, error) {
 		res, err := call(ctx, c.sandboxes.ListSandboxes, &hutchv1.ListSandboxesRequest{
-			States: f.States, Template: f.Template, Metadata: f.Metadata, PageSize: f.PageSize, PageToken: token,
+			States: f.States, Template: f.Template, Metadata: f.Metadata, IdPrefix: f.IDPrefix, ParentId: f.ParentID, PageSize: f.PageSize, PageToken: token,
 		})
 		return res.GetSandboxes(), res.GetNextPageToken(), err
 	})

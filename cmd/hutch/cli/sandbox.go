@@ -112,6 +112,8 @@ func listCommand() *cobra.Command {
 	flags.BoolVarP(&all, "all", "a", false, "include ended sandboxes")
 	flags.StringSliceVar(&filter.States, "state", nil, "only these: starting, running, pausing, paused, resuming, terminating, terminated")
 	flags.StringVar(&filter.Template, "template", "", "only those of this template")
+	flags.StringVar(&filter.IDPrefix, "id", "", "only those whose id starts with this")
+	flags.StringVar(&filter.ParentID, "parent", "", "only the forks of this sandbox")
 	flags.VarP(Pairs(filter.Metadata), "metadata", "m", "only those with this label")
 	flags.BoolVarP(&quiet, "quiet", "q", false, "print ids alone")
 	flags.BoolVar(&asJSON, "json", false, "print one JSON object a line")

@@ -25,15 +25,6 @@ SELECT * FROM sandboxes WHERE id = $1 AND node = $2 AND ended_at IS NULL;
 -- name: GetSandboxByIdempotencyKey :one
 SELECT * FROM sandboxes WHERE org_id = $1 AND project = $2 AND idempotency_key = $3;
 
--- name: ListSandboxes :many
-SELECT * FROM sandboxes
-WHERE org_id = @org_id AND project = @project
-  AND state = ANY (@states::text[])
-  AND (@template::text = '' OR template = @template)
-  AND metadata @> @metadata
-  AND (created_at, id) < (@before_time::timestamptz, @before_id::text)
-ORDER BY created_at DESC, id DESC LIMIT @page_size;
-
 -- Leaves a sandbox that has ended, or is due to, as it is.
 -- name: SetSandboxTimeout :one
 UPDATE sandboxes SET timeout_seconds = @timeout_seconds::integer,

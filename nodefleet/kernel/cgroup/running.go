@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"strconv"
 	"time"
 )
 
@@ -35,4 +36,23 @@ func (g Group) CPUTime() (time.Duration, error) {
 		_, err = fmt.Sscanf(string(text), format, &used)
 	}
 	return used * unit, err
+}
+
+// Memory returns the anonymous and the shared memory of all in g.
+func (g Group) Memory() (int64, error) {
+	dir, names := g["pids"], []string{"anon ", "shmem "}
+	if v1, ok := g["memory"]; ok {
+		dir, names = v1, []string{"total_rss ", "total_shmem "}
+	}
+	text, err := os.ReadFile(filepath.Join(dir, "memory.stat"))
+	var held int64
+	for line := range bytes.Lines(text) {
+		for _, name := range names {
+			if value, ok := bytes.CutPrefix(line, []byte(name)); ok {
+				n, _ := strconv.ParseInt(string(bytes.TrimSpace(value)), 10, 64)
+				held += n
+			}
+		}
+	}
+	return held, err
 }

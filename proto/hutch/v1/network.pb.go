@@ -283,7 +283,10 @@ type Connection struct {
 	BytesSent     int64 `protobuf:"varint,10,opt,name=bytes_sent,json=bytesSent,proto3" json:"bytes_sent,omitempty"`
 	BytesReceived int64 `protobuf:"varint,11,opt,name=bytes_received,json=bytesReceived,proto3" json:"bytes_received,omitempty"`
 	// The secrets that were used, or withheld.
-	Secrets       []string `protobuf:"bytes,12,rep,name=secrets,proto3" json:"secrets,omitempty"`
+	Secrets []string `protobuf:"bytes,12,rep,name=secrets,proto3" json:"secrets,omitempty"`
+	// If the sandbox's own rules denied it, and still would: the allow entry, or for "http" the HTTP rule, that they lack.
+	// Empty if none would do.
+	WouldAllow    string `protobuf:"bytes,13,opt,name=would_allow,json=wouldAllow,proto3" json:"would_allow,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -400,6 +403,13 @@ func (x *Connection) GetSecrets() []string {
 		return x.Secrets
 	}
 	return nil
+}
+
+func (x *Connection) GetWouldAllow() string {
+	if x != nil {
+		return x.WouldAllow
+	}
+	return ""
 }
 
 type ListConnectionsRequest struct {
@@ -743,7 +753,7 @@ const file_hutch_v1_network_proto_rawDesc = "" +
 	"\x04rule\x18\x05 \x01(\tR\x04rule\x12\x1f\n" +
 	"\vwould_allow\x18\x06 \x01(\tR\n" +
 	"wouldAllow\x12 \n" +
-	"\vremediation\x18\a \x01(\tR\vremediation\"\xfa\x02\n" +
+	"\vremediation\x18\a \x01(\tR\vremediation\"\x9b\x03\n" +
 	"\n" +
 	"Connection\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x129\n" +
@@ -760,7 +770,9 @@ const file_hutch_v1_network_proto_rawDesc = "" +
 	"bytes_sent\x18\n" +
 	" \x01(\x03R\tbytesSent\x12%\n" +
 	"\x0ebytes_received\x18\v \x01(\x03R\rbytesReceived\x12\x18\n" +
-	"\asecrets\x18\f \x03(\tR\asecrets\"\x8d\x01\n" +
+	"\asecrets\x18\f \x03(\tR\asecrets\x12\x1f\n" +
+	"\vwould_allow\x18\r \x01(\tR\n" +
+	"wouldAllow\"\x8d\x01\n" +
 	"\x16ListConnectionsRequest\x12\x1d\n" +
 	"\n" +
 	"sandbox_id\x18\x01 \x01(\tR\tsandboxId\x12\x18\n" +

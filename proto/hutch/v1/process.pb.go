@@ -362,7 +362,9 @@ type Process struct {
 	Pty       bool                   `protobuf:"varint,5,opt,name=pty,proto3" json:"pty,omitempty"`
 	StartedAt *timestamppb.Timestamp `protobuf:"bytes,6,opt,name=started_at,json=startedAt,proto3" json:"started_at,omitempty"`
 	// Absent while it runs.
-	Exit          *Exit `protobuf:"bytes,7,opt,name=exit,proto3" json:"exit,omitempty"`
+	Exit *Exit `protobuf:"bytes,7,opt,name=exit,proto3" json:"exit,omitempty"`
+	// How much it has written to stdout so far, which is where a replay ends. Unset in a sandbox that an older Hutch started.
+	StdoutBytes   *int64 `protobuf:"varint,8,opt,name=stdout_bytes,json=stdoutBytes,proto3,oneof" json:"stdout_bytes,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -444,6 +446,13 @@ func (x *Process) GetExit() *Exit {
 		return x.Exit
 	}
 	return nil
+}
+
+func (x *Process) GetStdoutBytes() int64 {
+	if x != nil && x.StdoutBytes != nil {
+		return *x.StdoutBytes
+	}
+	return 0
 }
 
 type ExecRequest struct {
@@ -1397,7 +1406,7 @@ const file_hutch_v1_process_proto_rawDesc = "" +
 	"\bresource\x18\x01 \x01(\tR\bresource\x12\x14\n" +
 	"\x05limit\x18\x02 \x01(\x05R\x05limit\x12\x18\n" +
 	"\amessage\x18\x03 \x01(\tR\amessage\x12 \n" +
-	"\vremediation\x18\x04 \x01(\tR\vremediation\"\xca\x01\n" +
+	"\vremediation\x18\x04 \x01(\tR\vremediation\"\x83\x02\n" +
 	"\aProcess\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x10\n" +
 	"\x03pid\x18\x02 \x01(\x05R\x03pid\x12\x18\n" +
@@ -1406,7 +1415,9 @@ const file_hutch_v1_process_proto_rawDesc = "" +
 	"\x03pty\x18\x05 \x01(\bR\x03pty\x129\n" +
 	"\n" +
 	"started_at\x18\x06 \x01(\v2\x1a.google.protobuf.TimestampR\tstartedAt\x12\"\n" +
-	"\x04exit\x18\a \x01(\v2\x0e.hutch.v1.ExitR\x04exit\"\x83\x01\n" +
+	"\x04exit\x18\a \x01(\v2\x0e.hutch.v1.ExitR\x04exit\x12&\n" +
+	"\fstdout_bytes\x18\b \x01(\x03H\x00R\vstdoutBytes\x88\x01\x01B\x0f\n" +
+	"\r_stdout_bytes\"\x83\x01\n" +
 	"\vExecRequest\x12\x1d\n" +
 	"\n" +
 	"sandbox_id\x18\x01 \x01(\tR\tsandboxId\x12+\n" +
@@ -1574,6 +1585,7 @@ func file_hutch_v1_process_proto_init() {
 		return
 	}
 	file_hutch_v1_network_proto_init()
+	file_hutch_v1_process_proto_msgTypes[4].OneofWrappers = []any{}
 	file_hutch_v1_process_proto_msgTypes[8].OneofWrappers = []any{
 		(*ProcessEvent_Started)(nil),
 		(*ProcessEvent_Stdout)(nil),

@@ -746,8 +746,12 @@ type ListSandboxesRequest struct {
 	// All of these labels.
 	Metadata map[string]string `protobuf:"bytes,3,rep,name=metadata,proto3" json:"metadata,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	// Default 100.
-	PageSize      int32  `protobuf:"varint,4,opt,name=page_size,json=pageSize,proto3" json:"page_size,omitempty"`
-	PageToken     string `protobuf:"bytes,5,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
+	PageSize  int32  `protobuf:"varint,4,opt,name=page_size,json=pageSize,proto3" json:"page_size,omitempty"`
+	PageToken string `protobuf:"bytes,5,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
+	// The start of an id.
+	IdPrefix string `protobuf:"bytes,6,opt,name=id_prefix,json=idPrefix,proto3" json:"id_prefix,omitempty"`
+	// Only the forks of this sandbox.
+	ParentId      string `protobuf:"bytes,7,opt,name=parent_id,json=parentId,proto3" json:"parent_id,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -813,6 +817,20 @@ func (x *ListSandboxesRequest) GetPageSize() int32 {
 func (x *ListSandboxesRequest) GetPageToken() string {
 	if x != nil {
 		return x.PageToken
+	}
+	return ""
+}
+
+func (x *ListSandboxesRequest) GetIdPrefix() string {
+	if x != nil {
+		return x.IdPrefix
+	}
+	return ""
+}
+
+func (x *ListSandboxesRequest) GetParentId() string {
+	if x != nil {
+		return x.ParentId
 	}
 	return ""
 }
@@ -1316,7 +1334,7 @@ var File_hutch_v1_sandbox_proto protoreflect.FileDescriptor
 
 const file_hutch_v1_sandbox_proto_rawDesc = "" +
 	"\n" +
-	"\x16hutch/v1/sandbox.proto\x12\bhutch.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x16hutch/v1/network.proto\x1a\x15hutch/v1/secret.proto\x1a\x15hutch/v1/volume.proto\x1a\x18hutch/v1/workspace.proto\"\xc9\t\n" +
+	"\x16hutch/v1/sandbox.proto\x12\bhutch.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x17hutch/v1/activity.proto\x1a\x16hutch/v1/network.proto\x1a\x15hutch/v1/secret.proto\x1a\x15hutch/v1/volume.proto\x1a\x18hutch/v1/workspace.proto\"\xc9\t\n" +
 	"\aSandbox\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x18\n" +
 	"\aproject\x18\x02 \x01(\tR\aproject\x12\x14\n" +
@@ -1421,14 +1439,16 @@ const file_hutch_v1_sandbox_proto_rawDesc = "" +
 	"\a_memory\"2\n" +
 	"\x11GetSandboxRequest\x12\x1d\n" +
 	"\n" +
-	"sandbox_id\x18\x01 \x01(\tR\tsandboxId\"\x8d\x02\n" +
+	"sandbox_id\x18\x01 \x01(\tR\tsandboxId\"\xc7\x02\n" +
 	"\x14ListSandboxesRequest\x12\x16\n" +
 	"\x06states\x18\x01 \x03(\tR\x06states\x12\x1a\n" +
 	"\btemplate\x18\x02 \x01(\tR\btemplate\x12H\n" +
 	"\bmetadata\x18\x03 \x03(\v2,.hutch.v1.ListSandboxesRequest.MetadataEntryR\bmetadata\x12\x1b\n" +
 	"\tpage_size\x18\x04 \x01(\x05R\bpageSize\x12\x1d\n" +
 	"\n" +
-	"page_token\x18\x05 \x01(\tR\tpageToken\x1a;\n" +
+	"page_token\x18\x05 \x01(\tR\tpageToken\x12\x1b\n" +
+	"\tid_prefix\x18\x06 \x01(\tR\bidPrefix\x12\x1b\n" +
+	"\tparent_id\x18\a \x01(\tR\bparentId\x1a;\n" +
 	"\rMetadataEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"p\n" +
@@ -1480,7 +1500,7 @@ const file_hutch_v1_sandbox_proto_rawDesc = "" +
 	"\x17TerminateSandboxRequest\x12\x1d\n" +
 	"\n" +
 	"sandbox_id\x18\x01 \x01(\tR\tsandboxId\x12\x18\n" +
-	"\adiscard\x18\x02 \x01(\bR\adiscard2\x86\x05\n" +
+	"\adiscard\x18\x02 \x01(\bR\adiscard2\x93\x06\n" +
 	"\x0eSandboxService\x12B\n" +
 	"\rCreateSandbox\x12\x1e.hutch.v1.CreateSandboxRequest\x1a\x11.hutch.v1.Sandbox\x12<\n" +
 	"\n" +
@@ -1492,7 +1512,10 @@ const file_hutch_v1_sandbox_proto_rawDesc = "" +
 	"\rResumeSandbox\x12\x1e.hutch.v1.ResumeSandboxRequest\x1a\x11.hutch.v1.Sandbox\x12J\n" +
 	"\vForkSandbox\x12\x1c.hutch.v1.ForkSandboxRequest\x1a\x1d.hutch.v1.ForkSandboxResponse\x12F\n" +
 	"\x0fRollBackSandbox\x12 .hutch.v1.RollBackSandboxRequest\x1a\x11.hutch.v1.Sandbox\x12H\n" +
-	"\x10TerminateSandbox\x12!.hutch.v1.TerminateSandboxRequest\x1a\x11.hutch.v1.SandboxB\x85\x01\n" +
+	"\x10TerminateSandbox\x12!.hutch.v1.TerminateSandboxRequest\x1a\x11.hutch.v1.Sandbox\x12<\n" +
+	"\n" +
+	"GetMetrics\x12\x1b.hutch.v1.GetMetricsRequest\x1a\x11.hutch.v1.Metrics\x12M\n" +
+	"\fListTimeline\x12\x1d.hutch.v1.ListTimelineRequest\x1a\x1e.hutch.v1.ListTimelineResponseB\x85\x01\n" +
 	"\fcom.hutch.v1B\fSandboxProtoP\x01Z&hutch.dev/hutch/proto/hutch/v1;hutchv1\xa2\x02\x03HXX\xaa\x02\bHutch.V1\xca\x02\bHutch\\V1\xe2\x02\x14Hutch\\V1\\GPBMetadata\xea\x02\tHutch::V1b\x06proto3"
 
 var (
@@ -1535,6 +1558,10 @@ var file_hutch_v1_sandbox_proto_goTypes = []any{
 	(*VolumeMount)(nil),             // 23: hutch.v1.VolumeMount
 	(*SecretLoan)(nil),              // 24: hutch.v1.SecretLoan
 	(*GitOutput)(nil),               // 25: hutch.v1.GitOutput
+	(*GetMetricsRequest)(nil),       // 26: hutch.v1.GetMetricsRequest
+	(*ListTimelineRequest)(nil),     // 27: hutch.v1.ListTimelineRequest
+	(*Metrics)(nil),                 // 28: hutch.v1.Metrics
+	(*ListTimelineResponse)(nil),    // 29: hutch.v1.ListTimelineResponse
 }
 var file_hutch_v1_sandbox_proto_depIdxs = []int32{
 	13, // 0: hutch.v1.Sandbox.metadata:type_name -> hutch.v1.Sandbox.MetadataEntry
@@ -1569,17 +1596,21 @@ var file_hutch_v1_sandbox_proto_depIdxs = []int32{
 	9,  // 29: hutch.v1.SandboxService.ForkSandbox:input_type -> hutch.v1.ForkSandboxRequest
 	11, // 30: hutch.v1.SandboxService.RollBackSandbox:input_type -> hutch.v1.RollBackSandboxRequest
 	12, // 31: hutch.v1.SandboxService.TerminateSandbox:input_type -> hutch.v1.TerminateSandboxRequest
-	0,  // 32: hutch.v1.SandboxService.CreateSandbox:output_type -> hutch.v1.Sandbox
-	0,  // 33: hutch.v1.SandboxService.GetSandbox:output_type -> hutch.v1.Sandbox
-	5,  // 34: hutch.v1.SandboxService.ListSandboxes:output_type -> hutch.v1.ListSandboxesResponse
-	0,  // 35: hutch.v1.SandboxService.SetTimeout:output_type -> hutch.v1.Sandbox
-	0,  // 36: hutch.v1.SandboxService.PauseSandbox:output_type -> hutch.v1.Sandbox
-	0,  // 37: hutch.v1.SandboxService.ResumeSandbox:output_type -> hutch.v1.Sandbox
-	10, // 38: hutch.v1.SandboxService.ForkSandbox:output_type -> hutch.v1.ForkSandboxResponse
-	0,  // 39: hutch.v1.SandboxService.RollBackSandbox:output_type -> hutch.v1.Sandbox
-	0,  // 40: hutch.v1.SandboxService.TerminateSandbox:output_type -> hutch.v1.Sandbox
-	32, // [32:41] is the sub-list for method output_type
-	23, // [23:32] is the sub-list for method input_type
+	26, // 32: hutch.v1.SandboxService.GetMetrics:input_type -> hutch.v1.GetMetricsRequest
+	27, // 33: hutch.v1.SandboxService.ListTimeline:input_type -> hutch.v1.ListTimelineRequest
+	0,  // 34: hutch.v1.SandboxService.CreateSandbox:output_type -> hutch.v1.Sandbox
+	0,  // 35: hutch.v1.SandboxService.GetSandbox:output_type -> hutch.v1.Sandbox
+	5,  // 36: hutch.v1.SandboxService.ListSandboxes:output_type -> hutch.v1.ListSandboxesResponse
+	0,  // 37: hutch.v1.SandboxService.SetTimeout:output_type -> hutch.v1.Sandbox
+	0,  // 38: hutch.v1.SandboxService.PauseSandbox:output_type -> hutch.v1.Sandbox
+	0,  // 39: hutch.v1.SandboxService.ResumeSandbox:output_type -> hutch.v1.Sandbox
+	10, // 40: hutch.v1.SandboxService.ForkSandbox:output_type -> hutch.v1.ForkSandboxResponse
+	0,  // 41: hutch.v1.SandboxService.RollBackSandbox:output_type -> hutch.v1.Sandbox
+	0,  // 42: hutch.v1.SandboxService.TerminateSandbox:output_type -> hutch.v1.Sandbox
+	28, // 43: hutch.v1.SandboxService.GetMetrics:output_type -> hutch.v1.Metrics
+	29, // 44: hutch.v1.SandboxService.ListTimeline:output_type -> hutch.v1.ListTimelineResponse
+	34, // [34:45] is the sub-list for method output_type
+	23, // [23:34] is the sub-list for method input_type
 	23, // [23:23] is the sub-list for extension type_name
 	23, // [23:23] is the sub-list for extension extendee
 	0,  // [0:23] is the sub-list for field type_name
@@ -1590,6 +1621,7 @@ func file_hutch_v1_sandbox_proto_init() {
 	if File_hutch_v1_sandbox_proto != nil {
 		return
 	}
+	file_hutch_v1_activity_proto_init()
 	file_hutch_v1_network_proto_init()
 	file_hutch_v1_secret_proto_init()
 	file_hutch_v1_volume_proto_init()

@@ -60,6 +60,12 @@ const (
 	// SandboxServiceTerminateSandboxProcedure is the fully-qualified name of the SandboxService's
 	// TerminateSandbox RPC.
 	SandboxServiceTerminateSandboxProcedure = "/hutch.v1.SandboxService/TerminateSandbox"
+	// SandboxServiceGetMetricsProcedure is the fully-qualified name of the SandboxService's GetMetrics
+	// RPC.
+	SandboxServiceGetMetricsProcedure = "/hutch.v1.SandboxService/GetMetrics"
+	// SandboxServiceListTimelineProcedure is the fully-qualified name of the SandboxService's
+	// ListTimeline RPC.
+	SandboxServiceListTimelineProcedure = "/hutch.v1.SandboxService/ListTimeline"
 )
 
 // SandboxServiceClient is a client for the hutch.v1.SandboxService service.
@@ -82,6 +88,10 @@ type SandboxServiceClient interface {
 	RollBackSandbox(context.Context, *v1.RollBackSandboxRequest) (*v1.Sandbox, error)
 	// Works from every state, and is harmless twice.
 	TerminateSandbox(context.Context, *v1.TerminateSandboxRequest) (*v1.Sandbox, error)
+	// What it has used in the last hour. It neither wakes a sandbox nor keeps it awake.
+	GetMetrics(context.Context, *v1.GetMetricsRequest) (*v1.Metrics, error)
+	// Its commands, connections and approvals, newest first. An ended sandbox's stay readable.
+	ListTimeline(context.Context, *v1.ListTimelineRequest) (*v1.ListTimelineResponse, error)
 }
 
 // NewSandboxServiceClient constructs a client for the hutch.v1.SandboxService service. By default,
@@ -149,6 +159,18 @@ func NewSandboxServiceClient(httpClient connect.HTTPClient, baseURL string, opts
 			connect.WithSchema(sandboxServiceMethods.ByName("TerminateSandbox")),
 			connect.WithClientOptions(opts...),
 		),
+		getMetrics: connect.NewClient[v1.GetMetricsRequest, v1.Metrics](
+			httpClient,
+			baseURL+SandboxServiceGetMetricsProcedure,
+			connect.WithSchema(sandboxServiceMethods.ByName("GetMetrics")),
+			connect.WithClientOptions(opts...),
+		),
+		listTimeline: connect.NewClient[v1.ListTimelineRequest, v1.ListTimelineResponse](
+			httpClient,
+			baseURL+SandboxServiceListTimelineProcedure,
+			connect.WithSchema(sandboxServiceMethods.ByName("ListTimeline")),
+			connect.WithClientOptions(opts...),
+		),
 	}
 }
 
@@ -163,6 +185,8 @@ type sandboxServiceClient struct {
 	forkSandbox      *connect.Client[v1.ForkSandboxRequest, v1.ForkSandboxResponse]
 	rollBackSandbox  *connect.Client[v1.RollBackSandboxRequest, v1.Sandbox]
 	terminateSandbox *connect.Client[v1.TerminateSandboxRequest, v1.Sandbox]
+	getMetrics       *connect.Client[v1.GetMetricsRequest, v1.Metrics]
+	listTimeline     *connect.Client[v1.ListTimelineRequest, v1.ListTimelineResponse]
 }
 
 // CreateSandbox calls hutch.v1.SandboxService.CreateSandbox.
@@ -246,6 +270,24 @@ func (c *sandboxServiceClient) TerminateSandbox(ctx context.Context, req *v1.Ter
 	return nil, err
 }
 
+// GetMetrics calls hutch.v1.SandboxService.GetMetrics.
+func (c *sandboxServiceClient) GetMetrics(ctx context.Context, req *v1.GetMetricsRequest) (*v1.Metrics, error) {
+	response, err := c.getMetrics.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
+// ListTimeline calls hutch.v1.SandboxService.ListTimeline.
+func (c *sandboxServiceClient) ListTimeline(ctx context.Context, req *v1.ListTimelineRequest) (*v1.ListTimelineResponse, error) {
+	response, err := c.listTimeline.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
 // SandboxServiceHandler is an implementation of the hutch.v1.SandboxService service.
 type SandboxServiceHandler interface {
 	// Returns once the sandbox takes commands.
@@ -266,6 +308,10 @@ type SandboxServiceHandler interface {
 	RollBackSandbox(context.Context, *v1.RollBackSandboxRequest) (*v1.Sandbox, error)
 	// Works from every state, and is harmless twice.
 	TerminateSandbox(context.Context, *v1.TerminateSandboxRequest) (*v1.Sandbox, error)
+	// What it has used in the last hour. It neither wakes a sandbox nor keeps it awake.
+	GetMetrics(context.Context, *v1.GetMetricsRequest) (*v1.Metrics, error)
+	// Its commands, connections and approvals, newest first. An ended sandbox's stay readable.
+	ListTimeline(context.Context, *v1.ListTimelineRequest) (*v1.ListTimelineResponse, error)
 }
 
 // NewSandboxServiceHandler builds an HTTP handler from the service implementation. It returns the
@@ -329,6 +375,18 @@ func NewSandboxServiceHandler(svc SandboxServiceHandler, opts ...connect.Handler
 		connect.WithSchema(sandboxServiceMethods.ByName("TerminateSandbox")),
 		connect.WithHandlerOptions(opts...),
 	)
+	sandboxServiceGetMetricsHandler := connect.NewUnaryHandlerSimple(
+		SandboxServiceGetMetricsProcedure,
+		svc.GetMetrics,
+		connect.WithSchema(sandboxServiceMethods.ByName("GetMetrics")),
+		connect.WithHandlerOptions(opts...),
+	)
+	sandboxServiceListTimelineHandler := connect.NewUnaryHandlerSimple(
+		SandboxServiceListTimelineProcedure,
+		svc.ListTimeline,
+		connect.WithSchema(sandboxServiceMethods.ByName("ListTimeline")),
+		connect.WithHandlerOptions(opts...),
+	)
 	return "/hutch.v1.SandboxService/", http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		switch r.URL.Path {
 		case SandboxServiceCreateSandboxProcedure:
@@ -349,6 +407,10 @@ func NewSandboxServiceHandler(svc SandboxServiceHandler, opts ...connect.Handler
 			sandboxServiceRollBackSandboxHandler.ServeHTTP(w, r)
 		case SandboxServiceTerminateSandboxProcedure:
 			sandboxServiceTerminateSandboxHandler.ServeHTTP(w, r)
+		case SandboxServiceGetMetricsProcedure:
+			sandboxServiceGetMetricsHandler.ServeHTTP(w, r)
+		case SandboxServiceListTimelineProcedure:
+			sandboxServiceListTimelineHandler.ServeHTTP(w, r)
 		default:
 			http.NotFound(w, r)
 		}
@@ -392,4 +454,12 @@ func (UnimplementedSandboxServiceHandler) RollBackSandbox(context.Context, *v1.R
 
 func (UnimplementedSandboxServiceHandler) TerminateSandbox(context.Context, *v1.TerminateSandboxRequest) (*v1.Sandbox, error) {
 	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("hutch.v1.SandboxService.TerminateSandbox is not implemented"))
+}
+
+func (UnimplementedSandboxServiceHandler) GetMetrics(context.Context, *v1.GetMetricsRequest) (*v1.Metrics, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("hutch.v1.SandboxService.GetMetrics is not implemented"))
+}
+
+func (UnimplementedSandboxServiceHandler) ListTimeline(context.Context, *v1.ListTimelineRequest) (*v1.ListTimelineResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("hutch.v1.SandboxService.ListTimeline is not implemented"))
 }

@@ -6,6 +6,7 @@
 'hi\\n'
 """
 
+from ._activity import Metrics, RecordedCommand, Sample, TimelineEntry
 from ._approvals import Approval, Approvals
 from ._audit import Audit, AuditEntry, AuditFilter, AuditRecord, AuditStatus, Receipt
 from ._credentials import Credentials
@@ -83,6 +84,7 @@ __all__ = [
     "InvalidArgumentError",
     "Limit",
     "LimitError",
+    "Metrics",
     "Network",
     "NetworkPolicy",
     "NetworkPolicyInfo",
@@ -103,10 +105,12 @@ __all__ = [
     "ProcessInfo",
     "Push",
     "Receipt",
+    "RecordedCommand",
     "Result",
     "Revision",
     "RevisionFile",
     "Ruling",
+    "Sample",
     "Sandbox",
     "SandboxInfo",
     "Secret",
@@ -121,6 +125,7 @@ __all__ = [
     "Template",
     "Templates",
     "Tier",
+    "TimelineEntry",
     "Traffic",
     "UnavailableError",
     "Volume",

@@ -42,6 +42,8 @@ class Connection:
     bytes_received: int
     secrets: list[str]
     """The names of those that were used, or withheld."""
+    would_allow: str = ""
+    """If the sandbox's own rules denied it, and still would: the allow entry or the HTTP rule that they lack."""
 
     @classmethod
     def _parse(cls, m: Message) -> Connection:
@@ -57,6 +59,7 @@ class Connection:
             bytes_sent=int(m["bytesSent"]),
             bytes_received=int(m["bytesReceived"]),
             secrets=m["secrets"],
+            would_allow=m.get("wouldAllow", ""),
         )
 
 

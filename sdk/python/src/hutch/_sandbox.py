@@ -6,6 +6,7 @@ import builtins
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 
+from ._activity import Observed
 from ._arguments import _seconds, _strings
 from ._errors import HutchError, invalid
 from ._files import Files
@@ -15,12 +16,11 @@ from ._network import Entries, Network, rules_message
 from ._placement import Tier
 from ._revisions import GitOutput, output_message
 from ._secrets import InlineSecret, loan_message
-from ._state import Stateful
 from ._transport import Message, Transport
 from ._volumes import Mounts, mount_messages
 
 
-class Sandbox(Stateful):
+class Sandbox(Observed):
     """An isolated computer. Get one from `create`, `connect` or `fork`; it is safe to share between threads."""
 
     def __init__(self, transport: Transport, sandbox_id: str, *, owned: bool) -> None:
@@ -142,6 +142,8 @@ class Sandbox(Stateful):
         states: Sequence[str] | None = None,
         template: str | None = None,
         metadata: Mapping[str, str] | None = None,
+        id_prefix: str | None = None,
+        parent_id: str | None = None,
         page_size: int | None = None,
         url: str | None = None,
         api_key: str | None = None,
@@ -151,6 +153,8 @@ class Sandbox(Stateful):
             "states": [states] if isinstance(states, str) else states,
             "template": template,
             "metadata": _strings("metadata", metadata),
+            "idPrefix": id_prefix,
+            "parentId": parent_id,
             "pageSize": page_size,
         }
         pages = Transport(url, api_key).pages("SandboxService/ListSandboxes", request, "sandboxes")

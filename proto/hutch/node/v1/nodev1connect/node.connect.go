@@ -9,6 +9,7 @@ import (
 	context "context"
 	errors "errors"
 	v1 "hutch.dev/hutch/proto/hutch/node/v1"
+	v11 "hutch.dev/hutch/proto/hutch/v1"
 	http "net/http"
 	strings "strings"
 )
@@ -74,6 +75,8 @@ const (
 	NodeServiceAnswerPetitionProcedure = "/hutch.node.v1.NodeService/AnswerPetition"
 	// NodeServiceListDenialsProcedure is the fully-qualified name of the NodeService's ListDenials RPC.
 	NodeServiceListDenialsProcedure = "/hutch.node.v1.NodeService/ListDenials"
+	// NodeServiceGetMetricsProcedure is the fully-qualified name of the NodeService's GetMetrics RPC.
+	NodeServiceGetMetricsProcedure = "/hutch.node.v1.NodeService/GetMetrics"
 	// NodeServiceCheckLayersProcedure is the fully-qualified name of the NodeService's CheckLayers RPC.
 	NodeServiceCheckLayersProcedure = "/hutch.node.v1.NodeService/CheckLayers"
 	// NodeServiceDropScopeProcedure is the fully-qualified name of the NodeService's DropScope RPC.
@@ -109,6 +112,8 @@ type NodeServiceClient interface {
 	// The first final answer stands. An unknown petition is no error.
 	AnswerPetition(context.Context, *v1.AnswerPetitionRequest) (*v1.AnswerPetitionResponse, error)
 	ListDenials(context.Context, *v1.ListDenialsRequest) (*v1.ListDenialsResponse, error)
+	// An unknown sandbox has no samples.
+	GetMetrics(context.Context, *v11.GetMetricsRequest) (*v11.Metrics, error)
 	// Says which layers the node has no sound copy of.
 	CheckLayers(context.Context, *v1.CheckLayersRequest) (*v1.CheckLayersResponse, error)
 	// Removes all that the node caches under a scope.
@@ -222,6 +227,12 @@ func NewNodeServiceClient(httpClient connect.HTTPClient, baseURL string, opts ..
 			connect.WithSchema(nodeServiceMethods.ByName("ListDenials")),
 			connect.WithClientOptions(opts...),
 		),
+		getMetrics: connect.NewClient[v11.GetMetricsRequest, v11.Metrics](
+			httpClient,
+			baseURL+NodeServiceGetMetricsProcedure,
+			connect.WithSchema(nodeServiceMethods.ByName("GetMetrics")),
+			connect.WithClientOptions(opts...),
+		),
 		checkLayers: connect.NewClient[v1.CheckLayersRequest, v1.CheckLayersResponse](
 			httpClient,
 			baseURL+NodeServiceCheckLayersProcedure,
@@ -255,6 +266,7 @@ type nodeServiceClient struct {
 	listPetitions  *connect.Client[v1.ListPetitionsRequest, v1.ListPetitionsResponse]
 	answerPetition *connect.Client[v1.AnswerPetitionRequest, v1.AnswerPetitionResponse]
 	listDenials    *connect.Client[v1.ListDenialsRequest, v1.ListDenialsResponse]
+	getMetrics     *connect.Client[v11.GetMetricsRequest, v11.Metrics]
 	checkLayers    *connect.Client[v1.CheckLayersRequest, v1.CheckLayersResponse]
 	dropScope      *connect.Client[v1.DropScopeRequest, v1.DropScopeResponse]
 }
@@ -403,6 +415,15 @@ func (c *nodeServiceClient) ListDenials(ctx context.Context, req *v1.ListDenials
 	return nil, err
 }
 
+// GetMetrics calls hutch.node.v1.NodeService.GetMetrics.
+func (c *nodeServiceClient) GetMetrics(ctx context.Context, req *v11.GetMetricsRequest) (*v11.Metrics, error) {
+	response, err := c.getMetrics.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
 // CheckLayers calls hutch.node.v1.NodeService.CheckLayers.
 func (c *nodeServiceClient) CheckLayers(ctx context.Context, req *v1.CheckLayersRequest) (*v1.CheckLayersResponse, error) {
 	response, err := c.checkLayers.CallUnary(ctx, connect.NewRequest(req))
@@ -450,6 +471,8 @@ type NodeServiceHandler interface {
 	// The first final answer stands. An unknown petition is no error.
 	AnswerPetition(context.Context, *v1.AnswerPetitionRequest) (*v1.AnswerPetitionResponse, error)
 	ListDenials(context.Context, *v1.ListDenialsRequest) (*v1.ListDenialsResponse, error)
+	// An unknown sandbox has no samples.
+	GetMetrics(context.Context, *v11.GetMetricsRequest) (*v11.Metrics, error)
 	// Says which layers the node has no sound copy of.
 	CheckLayers(context.Context, *v1.CheckLayersRequest) (*v1.CheckLayersResponse, error)
 	// Removes all that the node caches under a scope.
@@ -559,6 +582,12 @@ func NewNodeServiceHandler(svc NodeServiceHandler, opts ...connect.HandlerOption
 		connect.WithSchema(nodeServiceMethods.ByName("ListDenials")),
 		connect.WithHandlerOptions(opts...),
 	)
+	nodeServiceGetMetricsHandler := connect.NewUnaryHandlerSimple(
+		NodeServiceGetMetricsProcedure,
+		svc.GetMetrics,
+		connect.WithSchema(nodeServiceMethods.ByName("GetMetrics")),
+		connect.WithHandlerOptions(opts...),
+	)
 	nodeServiceCheckLayersHandler := connect.NewUnaryHandlerSimple(
 		NodeServiceCheckLayersProcedure,
 		svc.CheckLayers,
@@ -605,6 +634,8 @@ func NewNodeServiceHandler(svc NodeServiceHandler, opts ...connect.HandlerOption
 			nodeServiceAnswerPetitionHandler.ServeHTTP(w, r)
 		case NodeServiceListDenialsProcedure:
 			nodeServiceListDenialsHandler.ServeHTTP(w, r)
+		case NodeServiceGetMetricsProcedure:
+			nodeServiceGetMetricsHandler.ServeHTTP(w, r)
 		case NodeServiceCheckLayersProcedure:
 			nodeServiceCheckLayersHandler.ServeHTTP(w, r)
 		case NodeServiceDropScopeProcedure:
@@ -680,6 +711,10 @@ func (UnimplementedNodeServiceHandler) AnswerPetition(context.Context, *v1.Answe
 
 func (UnimplementedNodeServiceHandler) ListDenials(context.Context, *v1.ListDenialsRequest) (*v1.ListDenialsResponse, error) {
 	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("hutch.node.v1.NodeService.ListDenials is not implemented"))
+}
+
+func (UnimplementedNodeServiceHandler) GetMetrics(context.Context, *v11.GetMetricsRequest) (*v11.Metrics, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("hutch.node.v1.NodeService.GetMetrics is not implemented"))
 }
 
 func (UnimplementedNodeServiceHandler) CheckLayers(context.Context, *v1.CheckLayersRequest) (*v1.CheckLayersResponse, error) {
