@@ -21,10 +21,20 @@ type credentialPages struct {
 	manage            controlplane.Permission
 }
 
-func (p credentialPages) list(v *visit) error { return p.show(v, p.blankForm(v)) }
+func (c *console) mountCredentials(router chi.Router) {
+	for _, p := range []credentialPages{
+		{c, controlplane.KindKey, "/keys", "API keys", controlplane.KeysManage},
+		{c, controlplane.KindToken, "/tokens", "Personal tokens", controlplane.TokensManage},
+	} {
+		router.Get(p.path, c.page(p.title, c.signedIn(p.list)))
+		router.Post(p.path, c.page(p.title, c.signedIn(p.create)))
+		router.Post(p.path+"/{id}/rotate", c.page(p.title, c.signedIn(p.rotate)))
+		router.Post(p.path+"/{id}/revoke", c.page(p.title, c.signedIn(p.revoke)))
+	}
+}
 
-func (p credentialPages) blankForm(v *visit) web.Credentials {
-	return web.Credentials{Scopes: v.who.Grantable(controlplane.KindKey)}
+func (p credentialPages) list(v *visit) error {
+	return p.show(v, web.Credentials{Rotating: v.FormValue("rotate")})
 }
 
 func (p credentialPages) show(v *visit, page web.Credentials) error {
@@ -35,46 +45,59 @@ func (p credentialPages) show(v *visit, page web.Credentials) error {
 		}
 		list = &hutchv1.ListCredentialsResponse{} // The secret can't be shown another time.
 	}
+	v.frame.Path, page.PageToken = p.path, v.FormValue("page")
 	page.Noun, page.List, page.NextURL, page.APIURL = p.kind, list, v.nextURL(list.NextPageToken), p.PublicURL
-	if v.who.Can(p.manage) {
+	if page.Scopes = v.who.Grantable(controlplane.KindKey); v.who.Can(p.manage) {
 		page.Grantable = v.who.Grantable(p.kind)
 	}
 	v.render(web.CredentialList(v.frame, page))
 	return nil
 }
 
-func (p credentialPages) create(v *visit) error {
-	form := web.Credentials{Name: v.PostFormValue("name"), ExpiryDays: v.PostFormValue("expiry"), Scopes: v.PostForm["scope"]}
-	secret, err := p.issue(v, form)
+// showNew shows a secret that has just been made, or why none was.
+func (p credentialPages) showNew(v *visit, page web.Credentials, res *hutchv1.CreateCredentialResponse, err error) error {
 	if err != nil {
 		p.fail(v, err)
-		return p.show(v, form)
+		return p.show(v, page)
 	}
-	form = p.blankForm(v)
-	form.Secret = secret
-	return p.show(v, form)
+	return p.show(v, web.Credentials{Secret: res.Secret})
 }
 
-func (p credentialPages) issue(v *visit, form web.Credentials) (string, error) {
+func (p credentialPages) create(v *visit) error {
+	res, err := p.issue(v)
+	return p.showNew(v, web.Credentials{}, res, err)
+}
+
+func (p credentialPages) issue(v *visit) (*hutchv1.CreateCredentialResponse, error) {
+	req, expiry := &hutchv1.CreateCredentialRequest{Kind: p.kind, Name: v.PostFormValue("name"), Scopes: v.PostForm["scope"]}, v.PostFormValue("expiry")
 	// To the API, no scopes means the default ones.
-	if len(form.Scopes) == 0 {
-		return "", fault.New(fault.InvalidArgument, "no scope is ticked").Remedy("Tick at least one.")
+	if len(req.Scopes) == 0 {
+		return nil, fault.New(fault.InvalidArgument, "no scope is ticked").On("scope").Remedy("Tick at least one.")
+	} else if !slices.Contains(web.ExpiryChoices, expiry) {
+		return nil, fault.New(fault.InvalidArgument, "the expiry is not one of the choices").On("expiry")
 	}
-	if !slices.Contains(web.ExpiryChoices, form.ExpiryDays) {
-		return "", fault.New(fault.InvalidArgument, "the expiry is not one of the choices")
-	}
-	req := &hutchv1.CreateCredentialRequest{Kind: p.kind, Name: form.Name, Scopes: form.Scopes}
-	if days, err := strconv.Atoi(form.ExpiryDays); err == nil {
+	if days, err := strconv.Atoi(expiry); err == nil {
 		req.ExpiresAt = timestamppb.New(time.Now().AddDate(0, 0, days))
 	}
-	res, err := p.Plane.CreateCredential(v.Context(), v.who, req)
-	return res.GetSecret(), err
+	return p.Plane.CreateCredential(v.Context(), v.who, req)
+}
+
+func (p credentialPages) rotate(v *visit) error {
+	req := &hutchv1.RotateCredentialRequest{Kind: p.kind, Id: chi.URLParam(v.Request, "id")}
+	overlap, err := v.number("overlap")
+	if err != nil {
+		return err
+	} else if overlap != nil {
+		req.OverlapSeconds = *overlap
+	}
+	res, err := p.Plane.RotateCredential(v.Context(), v.who, req)
+	return p.showNew(v, web.Credentials{Rotating: req.Id}, res, err)
 }
 
 func (p credentialPages) revoke(v *visit) error {
-	_, err := p.Plane.RevokeCredential(v.Context(), v.who, &hutchv1.RevokeCredentialRequest{Kind: p.kind, Id: chi.URLParam(v.Request, "id")})
+	revoked, err := p.Plane.RevokeCredential(v.Context(), v.who, &hutchv1.RevokeCredentialRequest{Kind: p.kind, Id: chi.URLParam(v.Request, "id")})
 	if err != nil {
 		return err
 	}
-	return v.redirect(p.path)
+	return v.done(p.path, "Revoked %s.", revoked.Name)
 }

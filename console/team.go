@@ -3,16 +3,25 @@ package console
 import (
 	"github.com/go-chi/chi/v5"
 
-	"hutch.dev/hutch/controlplane"
+	"hutch.dev/hutch/internal/fault"
 )
 
 func (c *console) mountTeam(router chi.Router) {
-	for _, p := range []credentialPages{
-		{c, controlplane.KindKey, "/keys", "API keys", controlplane.KeysManage},
-		{c, controlplane.KindToken, "/tokens", "Personal tokens", controlplane.TokensManage},
-	} {
-		router.Get(p.path, c.page(p.title, c.signedIn(p.list)))
-		router.Post(p.path, c.page(p.title, c.signedIn(p.create)))
-		router.Post(p.path+"/{id}/revoke", c.page(p.title, c.signedIn(p.revoke)))
+	c.mountCredentials(router)
+	c.mountMembers(router)
+	c.mountRoles(router)
+	c.mountProjects(router)
+	c.mountOrgs(router)
+}
+
+// refused shows a form's page again with the error, unless the visitor could not have opened that.
+func (c *console) refused(v *visit, err error, path string, show func(*visit) error) error {
+	v.frame.Path = path
+	c.fail(v, err)
+	if again := show(v); again != nil && !fault.From(again).Code.Describe().Retryable() {
+		return err
+	} else if again != nil {
+		return again
 	}
+	return nil
 }

@@ -37,16 +37,20 @@ func checkGrant(who Actor, permissions []Permission) error {
 	return nil
 }
 
-// checkRole refuses a role that doesn't exist, or that who can't grant. In a project, only what holds there counts.
+// checkRole refuses a role that doesn't exist, or that who can't grant.
 func checkRole(ctx context.Context, q *db.Queries, who Actor, role, project string) error {
 	permissions, err := findRole(ctx, q, who.orgID, role)
-	if project != "" {
-		permissions = without(permissions, orgPermissions)
-		if role == roleOwner {
-			return invalid("a project has no owner").On("the role").Remedy("The role admin allows all that there is to do in one.")
-		}
+	return cmp.Or(err, checkRoleIn(who, role, permissions, project))
+}
+
+// checkRoleIn counts, in a project, only what holds there.
+func checkRoleIn(who Actor, role string, permissions []Permission, project string) error {
+	if project == "" {
+		return checkGrant(who, permissions)
+	} else if role == roleOwner {
+		return invalid("a project has no owner").On("the role").Remedy("The role admin allows all that there is to do in one.")
 	}
-	return cmp.Or(err, checkGrant(who, permissions))
+	return checkGrant(who, without(permissions, orgPermissions))
 }
 
 func findMember(ctx context.Context, q *db.Queries, orgID, member string) (db.GetMemberRow, error) {

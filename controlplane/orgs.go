@@ -32,6 +32,9 @@ type Belonging struct {
 	Invitation           *hutchv1.Invitation
 }
 
+// Confined reports whether a session came through one org's provider, and so reaches no other.
+func (a Actor) Confined() bool { return !a.Can(accountManage) }
+
 // MyOrgs returns who's orgs and, once their address is proved, their invitations.
 func (p *Plane) MyOrgs(ctx context.Context, who Actor) (orgs, invited []Belonging, err error) {
 	which := db.ListOrgsOfParams{AccountID: who.accountID}

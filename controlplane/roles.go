@@ -41,8 +41,10 @@ func (p *Plane) ListRoles(ctx context.Context, who Actor, _ *hutchv1.ListRolesRe
 	}}))
 }
 
-// CanGrant reports whether the actor may give a role in the org, or take it away.
-func (a Actor) CanGrant(role *hutchv1.Role) bool { return checkGrant(a, role.Permissions) == nil }
+// CanGrant reports whether the actor may give a role in the org or in a project, or take it away.
+func (a Actor) CanGrant(role *hutchv1.Role, project string) bool {
+	return checkRoleIn(a, role.Name, role.Permissions, project) == nil
+}
 
 func checkCustom(name string) error {
 	if slices.Contains(BuiltInRoles, name) {

@@ -37,7 +37,7 @@ var navigation = []navGroup{
 		{"Personal tokens", "/tokens", "token", "tokens.manage"},
 		{"Members", "/members", "members", "members.read"},
 		{"Roles", "/roles", "role", "members.read"},
-		{"Projects", "/projects", "project", "org.read"},
+		{"Projects", "/projects", "project", "members.read"},
 		{"Single sign-on", "/sso", "sso", "org.manage"},
 		{"Settings", "/settings", "settings", "org.read"},
 	}},

@@ -37,9 +37,10 @@ type Config struct {
 
 // Client calls one installation. It is safe for concurrent use, and keeps its connections.
 type Client struct {
-	url       string
-	http      bearer
-	onPending func(*Error)
+	url         string
+	http        bearer
+	onPending   func(*Error)
+	keysProject string
 
 	sandboxes   api.SandboxServiceClient
 	processes   api.ProcessServiceClient
@@ -56,6 +57,7 @@ type Client struct {
 	approvals   api.ApprovalServiceClient
 	audit       api.AuditServiceClient
 	sinks       api.SinkServiceClient
+	org         api.OrgServiceClient
 }
 
 // NewClient returns a client. It makes no call.
@@ -84,7 +86,7 @@ func NewClient(config Config) (*Client, error) {
 		snapshots: api.NewSnapshotServiceClient(h, base, plain), workspaces: api.NewWorkspaceServiceClient(h, base, plain),
 		volumes: api.NewVolumeServiceClient(h, base, plain), policies: api.NewPolicyServiceClient(h, base, plain),
 		approvals: api.NewApprovalServiceClient(h, base, plain), audit: api.NewAuditServiceClient(h, base, plain),
-		sinks: api.NewSinkServiceClient(h, base, plain),
+		sinks: api.NewSinkServiceClient(h, base, plain), org: api.NewOrgServiceClient(h, base, plain),
 	}
 	return c, nil
 }

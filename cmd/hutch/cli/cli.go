@@ -22,14 +22,14 @@ import (
 
 // Commands returns the client's commands.
 func Commands(host Host) []*cobra.Command {
-	return []*cobra.Command{
+	return append([]*cobra.Command{
 		Group("sandbox", "Create sandboxes and run commands in them (reads HUTCH_URL and HUTCH_API_KEY)",
 			createCommand(), execCommand(), listCommand(), removeCommand(),
-			pauseCommand(), resumeCommand(), forkCommand(), rollBackCommand(), commitCommand(), receiptCommand(), metricsCommand(), timelineCommand()),
+			pauseCommand(), resumeCommand(), forkCommand(), rollBackCommand(), commitCommand(), receiptCommand(), metricsCommand(), timelineCommand(), sandboxTokenCommand()),
 		Group("placement", "See and set how strongly the org's sandboxes are isolated", showPlacementCommand(), floorCommand()),
 		templateCommands(host), networkCommands(), secretCommands(), snapshotCommands(), workspaceCommands(), volumeCommands(),
 		policyCommands(), approvalCommands(), auditCommands(), sinkCommands(),
-	}
+	}, teamCommands()...)
 }
 
 // Group returns a command that only holds others, and fails on a name that is none of them.

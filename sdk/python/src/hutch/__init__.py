@@ -9,7 +9,7 @@
 from ._activity import Metrics, RecordedCommand, Sample, TimelineEntry
 from ._approvals import Approval, Approvals
 from ._audit import Audit, AuditEntry, AuditFilter, AuditRecord, AuditStatus, Receipt
-from ._credentials import Credentials
+from ._credentials import Credentials, SandboxToken
 from ._errors import (
     ApprovalPendingError,
     AuthenticationError,
@@ -39,6 +39,7 @@ from ._models import (
     Result,
 )
 from ._network import Connection, Network, NetworkPolicy, NetworkPolicyInfo, Traffic
+from ._org import Invitation, Member, Org, Project, Role
 from ._placement import NodeKind, Placement, PlacementInfo, Tier
 from ._policies import Explanation, Policies, Policy, PolicyChange, Ruling, Simulation, Suggestion
 from ._process import Output, Process
@@ -82,8 +83,10 @@ __all__ = [
     "Identity",
     "InlineSecret",
     "InvalidArgumentError",
+    "Invitation",
     "Limit",
     "LimitError",
+    "Member",
     "Metrics",
     "Network",
     "NetworkPolicy",
@@ -92,6 +95,7 @@ __all__ = [
     "NodeKind",
     "NotFoundError",
     "OAuthClient",
+    "Org",
     "Output",
     "Pause",
     "PermissionDeniedError",
@@ -103,16 +107,19 @@ __all__ = [
     "PreconditionError",
     "Process",
     "ProcessInfo",
+    "Project",
     "Push",
     "Receipt",
     "RecordedCommand",
     "Result",
     "Revision",
     "RevisionFile",
+    "Role",
     "Ruling",
     "Sample",
     "Sandbox",
     "SandboxInfo",
+    "SandboxToken",
     "Secret",
     "Secrets",
     "Simulation",

@@ -190,6 +190,12 @@ class Credential:
     created_at: datetime
     expires_at: datetime | None
     revoked_at: datetime | None
+    project: str = ""
+    last_used_at: datetime | None = None
+    made_by: str = ""
+    """In a list, who made it or last rotated it."""
+    overlap_ends_at: datetime | None = None
+    """Until when its previous secret works."""
 
     @classmethod
     def _parse(cls, m: Message) -> Credential:
@@ -202,6 +208,10 @@ class Credential:
             created_at=_time(m["createdAt"]),
             expires_at=_optional_time(m.get("expiresAt")),
             revoked_at=_optional_time(m.get("revokedAt")),
+            project=m.get("project", ""),
+            last_used_at=_optional_time(m.get("lastUsedAt")),
+            made_by=m.get("madeBy", ""),
+            overlap_ends_at=_optional_time(m.get("overlapEndsAt")),
         )
 
 

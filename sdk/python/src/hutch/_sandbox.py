@@ -8,10 +8,11 @@ from contextlib import suppress
 
 from ._activity import Observed
 from ._arguments import _seconds, _strings
+from ._credentials import SandboxToken
 from ._errors import HutchError, invalid
 from ._files import Files
 from ._info import OnTimeout, SandboxInfo, warn_of_deletion, warn_of_unsaved_work
-from ._models import Kept, Mode
+from ._models import Kept, Mode, _time
 from ._network import Entries, Network, rules_message
 from ._placement import Tier
 from ._revisions import GitOutput, output_message
@@ -202,6 +203,13 @@ class Sandbox(Observed):
         """
         info = SandboxInfo._parse(self._call("SandboxService/TerminateSandbox", discard=discard))
         return warn_of_unsaved_work(info)
+
+    def token(self, lifetime: float | None = None, scopes: Sequence[str] | None = None) -> SandboxToken:
+        """Returns a token for this sandbox's commands and files, to hand to a browser. By default it lasts 900 s."""
+        if scopes is not None and not scopes:
+            raise invalid("scopes is empty", "Name at least one, or leave it out for the default.")
+        m = self._call("CredentialService/CreateSandboxToken", lifetimeSeconds=_seconds(lifetime), scopes=scopes)
+        return SandboxToken(m["token"], m["scopes"], _time(m["expiresAt"]))
 
     def lend(self, secret: str | InlineSecret) -> None:
         """Gives the running sandbox a secret, or replaces the one of that name. Its placeholder stays the same."""

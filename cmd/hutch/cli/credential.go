@@ -1,0 +1,69 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"iter"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	hutch "hutch.dev/hutch/sdk/go"
+)
+
+func printSecret(c *hutch.Credential, secret string, err error) error {
+	if err == nil {
+		note("its id is %s, and its secret is shown this once", c.Id)
+		_, err = fmt.Println(secret)
+	}
+	return err
+}
+
+func credentialCommands(kind hutch.Kind, short string) *cobra.Command {
+	var project projectFlag
+	var o hutch.CredentialOptions
+	var lifetime, overlap time.Duration
+	create := onOne("create NAME", "Make one, and print its secret", func(client *hutch.Client, ctx context.Context, name string) error {
+		if o.Name = name; lifetime > 0 {
+			o.ExpiresAt = time.Now().Add(lifetime)
+		}
+		return printSecret(client.KeysOf(project.name).CreateCredential(ctx, kind, o))
+	})
+	create.Flags().StringSliceVar(&o.Scopes, "scope", nil, "a permission that it has (default: those for using sandboxes)")
+	create.Flags().Var(duration{&lifetime}, "expires-in", "how long it works (default: for ever)")
+	rotate := onOne("rotate ID", "Give one a new secret, and print that", func(client *hutch.Client, ctx context.Context, id string) error {
+		return printSecret(client.KeysOf(project.name).RotateCredential(ctx, kind, id, overlap))
+	})
+	rotate.Flags().Var(duration{&overlap}, "overlap", "how long the old secret goes on working (default: not at all)")
+	group := Group(string(kind), short+" (reads HUTCH_TOKEN)", create, rotate,
+		listingAs(asPerson, lsCommand("List them, newest first"), "ID\tNAME\tPREFIX\tPROJECT\tMADE BY\tLAST USED\tEXPIRES\tREVOKED",
+			func(ctx context.Context, client *hutch.Client, _ []string) iter.Seq2[*hutch.Credential, error] {
+				return client.KeysOf(project.name).Credentials(ctx, kind)
+			},
+			func(c *hutch.Credential) []any {
+				return []any{c.Id, c.Name, c.Prefix, c.Project, c.MadeBy, moment(c.LastUsedAt), moment(c.ExpiresAt), moment(c.RevokedAt)}
+			}),
+		onOne("revoke ID", "Stop one from working", func(client *hutch.Client, ctx context.Context, id string) error {
+			return client.KeysOf(project.name).RevokeCredential(ctx, kind, id)
+		}))
+	group.PersistentFlags().Var(&project, "project", "in this project, instead of your token's")
+	return group
+}
+
+func sandboxTokenCommand() *cobra.Command {
+	var lifetime time.Duration
+	var scopes []string
+	cmd := &cobra.Command{
+		Use: "token ID", Short: "Print a short-lived token for one sandbox's commands and files", Args: cobra.ExactArgs(1),
+		RunE: withClient(func(cmd *cobra.Command, client *hutch.Client, args []string) error {
+			token, err := client.Sandbox(args[0]).Token(cmd.Context(), lifetime, scopes...)
+			if err == nil {
+				_, err = fmt.Println(token.Token)
+			}
+			return err
+		}),
+	}
+	cmd.Flags().Var(duration{&lifetime}, "lifetime", "how long it works (default 15m)")
+	cmd.Flags().StringSliceVar(&scopes, "scope", nil, "a permission that it has (default: all that it can)")
+	return cmd
+}
