@@ -11,7 +11,7 @@ import (
 	hutch "hutch.dev/hutch/sdk/go"
 )
 
-func printSecret(c *hutch.Credential, secret string, err error) error {
+func printCredential(c *hutch.Credential, secret string, err error) error {
 	if err == nil {
 		note("its id is %s, and its secret is shown this once", c.Id)
 		_, err = fmt.Println(secret)
@@ -27,12 +27,12 @@ func credentialCommands(kind hutch.Kind, short string) *cobra.Command {
 		if o.Name = name; lifetime > 0 {
 			o.ExpiresAt = time.Now().Add(lifetime)
 		}
-		return printSecret(client.KeysOf(project.name).CreateCredential(ctx, kind, o))
+		return printCredential(client.KeysOf(project.name).CreateCredential(ctx, kind, o))
 	})
 	create.Flags().StringSliceVar(&o.Scopes, "scope", nil, "a permission that it has (default: those for using sandboxes)")
 	create.Flags().Var(duration{&lifetime}, "expires-in", "how long it works (default: for ever)")
 	rotate := onOne("rotate ID", "Give one a new secret, and print that", func(client *hutch.Client, ctx context.Context, id string) error {
-		return printSecret(client.KeysOf(project.name).RotateCredential(ctx, kind, id, overlap))
+		return printCredential(client.KeysOf(project.name).RotateCredential(ctx, kind, id, overlap))
 	})
 	rotate.Flags().Var(duration{&overlap}, "overlap", "how long the old secret goes on working (default: not at all)")
 	group := Group(string(kind), short+" (reads HUTCH_TOKEN)", create, rotate,

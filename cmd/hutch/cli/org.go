@@ -32,20 +32,6 @@ func onOne(use, short string, do func(*hutch.Client, context.Context, string) er
 	}
 }
 
-// yieldAll is for a list that comes whole.
-func yieldAll[T any](items []*T, err error) iter.Seq2[*T, error] {
-	return func(yield func(*T, error) bool) {
-		if err != nil {
-			yield(nil, err)
-		}
-		for _, item := range items {
-			if !yield(item, nil) {
-				return
-			}
-		}
-	}
-}
-
 func lsCommand(short string) *cobra.Command {
 	return &cobra.Command{Use: "ls", Aliases: []string{"list"}, Short: short, Args: cobra.NoArgs}
 }
