@@ -16,13 +16,13 @@ func init() {
 		service + "ListSinkDeliveries": {needs: "audit.manage", refusal: "sink_not_found", body: absent},
 	})
 	maps.Copy(pageRoutes, map[string]route{
-		"GET /sinks":         {},
-		"POST /sinks":        {body: "name=new&kind=email&stream=notifications"},
-		"POST /sinks/update": {names: true, body: "name=absent&stream=audit"},
-		"POST /sinks/pause":  {names: true, body: "name=absent&paused=true"},
-		"POST /sinks/rotate": {names: true, body: "name=absent"},
-		"POST /sinks/test":   {names: true, body: "name=absent"},
-		"POST /sinks/replay": {names: true, body: "name=absent&from=1"},
-		"POST /sinks/delete": {names: true, body: "name=absent"},
+		"GET /sinks":         {needs: "audit.manage"},
+		"POST /sinks":        {needs: "audit.manage", body: "name=new&kind=email&stream=notifications"},
+		"POST /sinks/update": {needs: "audit.manage", refusal: "sink_not_found", body: "name=absent&stream=audit"},
+		"POST /sinks/pause":  {needs: "audit.manage", refusal: "sink_not_found", body: "name=absent&paused=true"},
+		"POST /sinks/rotate": {needs: "audit.manage", refusal: "sink_not_found", body: "name=absent"},
+		"POST /sinks/test":   {needs: "audit.manage", refusal: "sink_not_found", body: "name=absent"},
+		"POST /sinks/replay": {needs: "audit.manage", refusal: "sink_not_found", body: "name=absent&from=1"},
+		"POST /sinks/delete": {needs: "audit.manage", refusal: "sink_not_found", body: "name=absent"},
 	})
 }

@@ -3,23 +3,21 @@ package e2e
 import (
 	"bytes"
 	"cmp"
+	"context"
 	"crypto/rand"
 	"encoding/binary"
 	"fmt"
 	"io"
 	"net/http"
-	"net/url"
 	"regexp"
-	"slices"
 	"strings"
 	"testing"
 
+	"github.com/jackc/pgx/v5"
 	"google.golang.org/protobuf/reflect/protoreflect"
 	"google.golang.org/protobuf/reflect/protoregistry"
 
-	"hutch.dev/hutch/controlplane"
 	. "hutch.dev/hutch/e2e/harness"
-	"hutch.dev/hutch/gateway"
 	hutch "hutch.dev/hutch/sdk/go"
 )
 
@@ -31,13 +29,22 @@ type target struct {
 	// own names its snapshot, its volume, and its workspace that has a revision and no sandbox.
 	own, revision string
 	approval      string
+	org, project  string
+	// spare names a project, a role and an invitation that nothing needs, and member is a member who does nothing.
+	spare, member string
 }
 
 const privateText = "private-text"
 
 func newTarget(t *testing.T, p *person) target {
 	own := privateText + strings.ToLower(rand.Text())
-	v := target{person: p, sandbox: Create(t, p.client, hutch.Options{Metadata: map[string]string{"note": privateText}, Workspace: own + "-used", DiskMiB: 64}), own: own}
+	v := target{person: p, own: own}
+	v.sandbox = Must(p.client.Create(t.Context(), hutch.Options{Metadata: map[string]string{"note": privateText}, Workspace: own + "-used", DiskMiB: 64}))
+	t.Cleanup(func() {
+		if err := v.sandbox.Terminate(context.Background()); hutch.Code(err) != "unauthenticated" { // Its org may be gone.
+			OK(t, err)
+		}
+	})
 	Sh(t, v.sandbox, "mkdir dir; echo "+privateText+" >dir/file; cp dir/file /workspace")
 	Must(v.sandbox.Commit(t.Context(), hutch.CommitOptions{Message: privateText, Snapshot: own}))
 	v.revision = Must(p.client.BranchWorkspace(t.Context(), own, own+"-used", "")).Head
@@ -59,31 +66,18 @@ func newTarget(t *testing.T, p *person) target {
 	Must(owner.SetNetworkPolicy(t.Context(), hutch.ProjectCeiling, "", &hutch.Rules{Deny: []string{privateText + ".example"}}))
 	Must(owner.BuildTemplate(t.Context(), "tpl", hutch.Build{Dockerfile: "FROM scratch\nENV A=" + privateText, Tags: []string{privateText}, MemoryMiB: 64, DiskMiB: 64}))
 	Must(v.sandbox.Lend(t.Context(), hutch.Loan{Name: "KEY"}))
+	who := Must(owner.WhoAmI(t.Context()))
+	v.org, v.project = who.OrgId, who.Project
 	Exec(t, v.sandbox, hutch.Argv("getent", "ahostsv4", privateText+".example"))
 	return v
 }
 
 func (v target) fill(text string) string {
-	return strings.NewReplacer("$SANDBOX", v.sandbox.ID, "$KEY", v.keyID, "$TOKEN", v.tokenID, "$OWN", v.own, "$REVISION", v.revision, "$APPROVAL", v.approval).Replace(text)
+	return strings.NewReplacer("$SANDBOX", v.sandbox.ID, "$KEY", v.keyID, "$TOKEN", v.tokenID, "$OWN", v.own, "$REVISION", v.revision, "$APPROVAL", v.approval,
+		"$SPARE", v.spare, "$MEMBER", v.member, "$PROJECT", v.project).Replace(text)
 }
 
 var readsOnly = regexp.MustCompile(`^GET |/(Get|List|Stat|Diff|Explain|Simulate|Suggest|Watch|Attach)[A-Z]`)
-
-// targets returns what gives each route its target. A new one is slow, so it follows only a route that changes the last.
-func targets(t *testing.T, owner *person) func(name string, r route) target {
-	var last target
-	spent := true
-	return func(name string, r route) target {
-		if spent && last.sandbox != nil {
-			OK(t, last.sandbox.Terminate(t.Context()))
-		}
-		if spent {
-			last = newTarget(t, owner)
-		}
-		spent = r.names && !readsOnly.MatchString(name)
-		return last
-	}
-}
 
 // leaksIn allows for an error that quotes the name that it was asked for.
 func (v target) leaksIn(body string, r route) bool {
@@ -93,14 +87,23 @@ func (v target) leaksIn(body string, r route) bool {
 	return strings.Contains(body, privateText)
 }
 
-// state is all that a call could change.
-func (v target) state(t *testing.T) string {
-	info := Must(v.sandbox.Info(t.Context()))
-	state := fmt.Sprint(info.State, info.ExpiresAt.AsTime(), info.Network.Mode, len(info.Secrets), Sh(t, v.sandbox, "find . -type f -exec md5sum {} + -o -print; pgrep sleep; stty size -F /dev/pts/0"))
-	for _, path := range []string{"/keys", "/tokens", "/placement", "/network", "/secrets", "/templates", "/snapshots", "/volumes", "/workspaces/" + v.own, "/policy", "/approvals/" + v.approval} {
-		state += visit(t, v.cookie, "GET", path, nil).body
+// state is all that a call could change, in the project and in the org as a whole.
+func (v target) state(t *testing.T, conn *pgx.Conn) (state string) {
+	var parts []string
+	for table, columns := range map[string]string{
+		"sandboxes": "id, state, expires_at, network, loans", "credentials": "id, digest, revoked_at", "approvals": "id, state", "secrets": "t", "snapshots": "id",
+		"volumes": "id", "workspaces": "id, head", "network_policies": "t", "project_members": "t",
+	} {
+		only := map[string]string{"sandboxes": " AND id = $3", "snapshots": " AND kind = 'named'", "credentials": " AND kind <> 'session'"}[table]
+		parts = append(parts, fmt.Sprintf("SELECT (%s)::text FROM %s t WHERE org_id = $1 AND project IN ('', $2)%s", columns, table, only))
 	}
-	return state
+	for _, table := range []string{"memberships", "invitations", "roles", "projects", "templates", "template_tags"} {
+		parts = append(parts, "SELECT t::text FROM "+table+" t WHERE org_id = $1")
+	}
+	parts = append(parts, "SELECT (name, min_tier, template_min_tiers, deleted_at)::text FROM orgs WHERE id = $1", "SELECT (name, version)::text FROM sinks WHERE org_id = $1",
+		"SELECT t::text FROM policies t WHERE org_id = $1")
+	OK(t, conn.QueryRow(t.Context(), "SELECT string_agg(line, E'\\n' ORDER BY line) FROM ("+strings.Join(parts, " UNION ALL ")+") all_ (line)", v.org, v.project, v.sandbox.ID).Scan(&state))
+	return state + Sh(t, v.sandbox, "find . -type f -exec md5sum {} + -o -print; pgrep sleep; stty size -F /dev/pts/0")
 }
 
 // aim calls an API route. Of a stream, it returns the first message.
@@ -117,86 +120,6 @@ func aim(t *testing.T, name string, r route, v target, credential string) respon
 	defer res.Body.Close()
 	envelope := Must(io.ReadAll(io.LimitReader(res.Body, 5)))
 	return response{res.StatusCode, res.Header, string(Must(io.ReadAll(io.LimitReader(res.Body, int64(binary.BigEndian.Uint32(envelope[1:]))))))}
-}
-
-func TestAnotherOrgGetsNothingFromTheAPI(t *testing.T) {
-	Parallel(t)
-	OnOneRuntime(t)
-	owner, stranger, conn := signUp(t), signUp(t), database(t)
-	org := Must(owner.client.WhoAmI(t.Context())).OrgId
-	next, v := targets(t, owner), target{}
-	for name, r := range apiRoutes {
-		v = next(name, r)
-		t.Run(name[strings.LastIndex(name, " /")+2:], func(t *testing.T) {
-			before := v.state(t)
-			Equal(t, "without a credential", aim(t, name, r, v, "").code(), "unauthenticated")
-			for _, credential := range []string{stranger.key, stranger.token} {
-				res := aim(t, name, r, v, credential)
-				forPeople := credential == stranger.key && !slices.Contains(controlplane.AgentPermissions, r.needs)
-				if r.names && !forPeople && !strings.HasSuffix(res.code(), "_not_found") {
-					t.Errorf("a stranger got %d %s", res.status, res.body)
-				}
-				if v.leaksIn(res.body, r) || strings.Contains(res.body, org) {
-					t.Errorf("a stranger saw %s", res.body)
-				}
-			}
-			Equal(t, "the target", v.state(t), before)
-
-			token := func(scopes []string) string {
-				return shownSecret.FindString(visit(t, owner.cookie, "POST", "/tokens", url.Values{"name": {"n"}, "scope": scopes}).body)
-			}
-			if r.needs != "" {
-				others := slices.DeleteFunc(slices.Clone(controlplane.AllPermissions), func(p string) bool { return p == r.needs })
-				Equal(t, "with every other permission", aim(t, name, r, v, token(others)).code(), "permission_denied")
-			}
-			res := aim(t, name, r, v, token([]string{cmp.Or(r.needs, "files.read"), cmp.Or(r.also, "sandbox.read"), "sandbox.create"}))
-			if (res.status == 200) != (r.refusal == "") || res.code() != r.refusal {
-				t.Errorf("the owner got %d %s", res.status, res.body)
-			}
-			Eventually(t, "the owner's call has its intent and its outcome on record", func() bool {
-				var outcomes []string
-				OK(t, conn.QueryRow(t.Context(), `SELECT array_agg(outcome ORDER BY seq) FROM `+Records+` WHERE org_id = $1 AND request_id = $2`,
-					org, res.header.Get(gateway.RequestIDHeader)).Scan(&outcomes))
-				// A build's publishing is an action of its own, and so is the commit at a terminate.
-				return len(outcomes) == 2+2*strings.Count(name, "BuildTemplate")+2*strings.Count(name, "TerminateSandbox") && outcomes[0] == "intent"
-			})
-		})
-	}
-	OK(t, v.sandbox.Terminate(t.Context()))
-	for _, p := range []*person{owner, stranger} {
-		Eventually(t, "the sandboxes that the routes made have ended", func() bool {
-			return len(listIDs(t, p.client, hutch.Filter{States: []string{"running", "terminating"}})) == 0
-		})
-	}
-}
-
-func TestAnotherOrgGetsNothingFromThePages(t *testing.T) {
-	Parallel(t)
-	OnOneRuntime(t)
-	owner, stranger := signUp(t), signUp(t)
-	next := targets(t, owner)
-	for name, r := range pageRoutes {
-		v := next(name, r)
-		t.Run(name, func(t *testing.T) {
-			method, path, _ := strings.Cut(name, " ")
-			as := func(cookie string) response {
-				return visit(t, cookie, method, v.fill(cmp.Or(r.path, path)), Must(url.ParseQuery(v.fill(r.body))))
-			}
-			before := v.state(t)
-			Equal(t, "without a session", as("").header.Get("Location"), "/signin")
-			res := as(stranger.cookie)
-			if r.names && res.status != 404 || v.leaksIn(res.body, r) || strings.Contains(res.body, owner.email) {
-				t.Errorf("a stranger got %d %s", res.status, res.body)
-			}
-			Equal(t, "the target", v.state(t), before)
-			if res = as(owner.cookie); !strings.Contains(res.body, owner.email) && (res.status != 303 || res.header.Get("Location") == "/signin") {
-				t.Errorf("the owner got %d %s", res.status, res.body)
-			}
-		})
-	}
-	for _, fork := range listIDs(t, owner.client, hutch.Filter{States: []string{"running"}}) {
-		OK(t, owner.client.Sandbox(fork).Terminate(t.Context()))
-	}
 }
 
 func TestTheSchemaRefusesAnotherOrgsCredential(t *testing.T) {
