@@ -229,7 +229,9 @@ func (m *matrix) refuseOthers(t *testing.T, d door, name string, r route, v targ
 			}
 		}
 	}
-	Equal(t, "the target", v.state(t, m.conn), before)
+	if after := v.state(t, m.conn); after != before {
+		t.Errorf("the target has lost %q, and gained %q", linesOnlyIn(before, after), linesOnlyIn(after, before))
+	}
 	return allowed
 }
 
@@ -254,4 +256,8 @@ func (m *matrix) useLeastToken(t *testing.T, name string, r route, v target) {
 		// A build's publishing is an action of its own, and so is the commit at a terminate.
 		return len(outcomes) == 2+2*strings.Count(name, "BuildTemplate")+2*strings.Count(name, "TerminateSandbox") && outcomes[0] == "intent"
 	})
+}
+
+func linesOnlyIn(a, b string) []string {
+	return slices.DeleteFunc(strings.Split(a, "\n"), func(line string) bool { return slices.Contains(strings.Split(b, "\n"), line) })
 }

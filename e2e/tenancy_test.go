@@ -79,10 +79,12 @@ func (v target) fill(text string) string {
 
 var readsOnly = regexp.MustCompile(`^GET |/(Get|List|Stat|Diff|Explain|Simulate|Suggest|Watch|Attach)[A-Z]`)
 
-// leaksIn allows for an error that quotes the name that it was asked for.
+// leaksIn allows for an error that quotes the name that it was asked for, and a trail that has the caller's own attempts.
 func (v target) leaksIn(body string, r route) bool {
 	if strings.Contains(r.path+r.body, "$OWN") {
 		body = strings.ReplaceAll(body, v.own, "")
+	} else if strings.HasPrefix(r.needs, "audit.") {
+		body = regexp.MustCompile(privateText+`\w{26}`).ReplaceAllString(body, "")
 	}
 	return strings.Contains(body, privateText)
 }
