@@ -118,6 +118,7 @@ func (p *Plane) Enter(ctx context.Context, session secret.String, at Place) (v V
 	}
 	who, err := p.actor(ctx, string(org.Digest), at.Project)
 	if err == nil {
+		who.verified = row.Verified
 		v.Who, v.Projects = who, projects
 	}
 	return v, err

@@ -6,6 +6,7 @@ import (
 	"crypto/rand"
 	"maps"
 	"net/url"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -105,6 +106,9 @@ func newMatrix(t *testing.T) *matrix {
 	return m
 }
 
+var leavesItUsable = regexp.MustCompile(`/(SetTimeout|ResumeSandbox|CreateSandboxToken|CreateSnapshot|CreateWorkspace|CommitWorkspace|RestoreRevision|PushRevision|` +
+	`ResizeTerminal|ConnectSecret|BuildTemplate|TagTemplate|resume|lend|connect|suggest)$`)
+
 // targetFor makes a new one, which is slow, only after a route that has changed the last.
 func (m *matrix) targetFor(t *testing.T, name string, r route) target {
 	if m.spent {
@@ -123,7 +127,7 @@ func (m *matrix) targetFor(t *testing.T, name string, r route) target {
 		Must(m.admin.Invite(t.Context(), v.spare+"@example.com", ""))
 		OK(t, m.admin.SetMember(t.Context(), v.member, "viewer", v.spare))
 	}
-	m.spent = r.names && !spares && !readsOnly.MatchString(name)
+	m.spent = r.names && !spares && !readsOnly.MatchString(name) && !leavesItUsable.MatchString(name)
 	return m.last
 }
 

@@ -96,7 +96,7 @@ func (v target) state(t *testing.T, conn *pgx.Conn) (state string) {
 		"sandboxes": "id, state, expires_at, network, loans", "credentials": "id, digest, revoked_at", "approvals": "id, state", "secrets": "t", "snapshots": "id",
 		"volumes": "id", "workspaces": "id, head", "network_policies": "t", "project_members": "t",
 	} {
-		only := map[string]string{"sandboxes": " AND id = $3", "snapshots": " AND kind = 'named'", "credentials": " AND kind <> 'session'"}[table]
+		only := map[string]string{"sandboxes": " AND id = $3", "approvals": " AND sandbox_id = $3", "snapshots": " AND kind = 'named'", "credentials": " AND kind <> 'session'"}[table]
 		parts = append(parts, fmt.Sprintf("SELECT (%s)::text FROM %s t WHERE org_id = $1 AND project IN ('', $2)%s", columns, table, only))
 	}
 	for _, table := range []string{"memberships", "invitations", "roles", "projects", "templates", "template_tags"} {

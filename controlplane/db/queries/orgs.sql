@@ -39,10 +39,10 @@ WHERE org_id = $1 AND ended_at IS NULL;
 -- name: ShredSecrets :exec
 WITH a AS (DELETE FROM approvals WHERE approvals.org_id = $1) DELETE FROM secrets WHERE secrets.org_id = $1;
 
--- Sinks get a minute to pass on the org's last records.
+-- Sinks that work get a minute to pass on the org's last records. Mail has no members left to go to.
 -- name: AwaitsSinks :one
 SELECT EXISTS (SELECT FROM sinks s JOIN orgs o ON o.id = s.org_id
-    WHERE s.org_id = $1 AND NOT s.paused AND o.deleted_at > now() - interval '1 minute'
+    WHERE s.org_id = $1 AND NOT s.paused AND s.failures = 0 AND s.kind <> 'email' AND o.deleted_at > now() - interval '1 minute'
       AND (EXISTS (SELECT FROM records r WHERE r.org_id = $1) OR s.cursor < (SELECT h.seq FROM audit_heads h WHERE h.org_id = $1)));
 
 -- name: PurgeOrgSandboxes :exec
