@@ -266,6 +266,31 @@ func TestMailHasAnAgentsTextOnlyAsQuotedLines(t *testing.T) {
 	}
 }
 
+func TestMailHasOnlyTheRecordsOfARecipientsProjects(t *testing.T) {
+	entries := []Entry{flood()[500], flood()[500]}
+	entries[0].Project, entries[0].SandboxID = "red", "redsandbox"
+	entries[1].Project, entries[1].SandboxID, entries[1].Seq = "blue", "bluesandbox", 502
+	var printed strings.Builder
+	s := &Sink{
+		OrgID: "org", Kind: Email, Streams: []string{Notifications}, Mailer: mail.Printer{Out: &printed},
+		Recipients: []string{"all@example.com", "red@example.com", "none@example.com"}, Confined: map[string][]string{"red@example.com": {"red"}, "none@example.com": nil},
+	}
+	for _, m := range s.Plan(entries, 502).Messages {
+		must(s.Send(t.Context(), m))
+	}
+	for address, want := range map[string][2]bool{"all@": {true, true}, "red@": {true, false}, "none@": {}} {
+		var got [2]bool
+		for letter := range strings.SplitSeq(printed.String(), "Mail, printed") {
+			if strings.Contains(letter, address) {
+				got = [2]bool{got[0] || strings.Contains(letter, "redsandbox"), got[1] || strings.Contains(letter, "bluesandbox")}
+			}
+		}
+		if got != want {
+			t.Errorf("%s saw red and blue: %v, want %v", address, got, want)
+		}
+	}
+}
+
 func TestDestinationsAreCheckedAndShownWithoutTheirSecrets(t *testing.T) {
 	type d = hutchv1.SinkDestination
 	const url = "https://example.com/a"
