@@ -1,6 +1,9 @@
 package console
 
-import hutchv1 "hutch.dev/hutch/proto/hutch/v1"
+import (
+	"hutch.dev/hutch/controlplane"
+	hutchv1 "hutch.dev/hutch/proto/hutch/v1"
+)
 
 func (c *console) pause(v *visit) error {
 	_, err := c.Plane.PauseSandbox(v.Context(), v.who, &hutchv1.PauseSandboxRequest{SandboxId: v.sandboxID()})
@@ -12,23 +15,41 @@ func (c *console) resume(v *visit) error {
 	return c.backToButton(v, err)
 }
 
-// backToButton follows a change that both the list and the sandbox's page offer.
+// backToButton follows a change that the list and every tab offer.
 func (c *console) backToButton(v *visit, err error) error {
 	if err == nil && v.PostFormValue("from") == "list" {
-		return v.redirect("/sandboxes")
+		return v.redirect(v.listURL())
 	}
-	return c.backToSandbox(v, err)
+	return c.backTo(v, c.from(v, ""), err)
+}
+
+// listURL keeps the filters of the list whose button was pressed.
+func (v *visit) listURL() string {
+	if from, err := v.URL.Parse(v.Referer()); err == nil && from.Path == "/sandboxes" && from.RawQuery != "" {
+		return "/sandboxes?" + from.Query().Encode()
+	}
+	return "/sandboxes"
 }
 
 func (c *console) fork(v *visit) error {
 	count, err := v.number("count")
-	if err == nil {
-		_, err = c.Plane.ForkSandbox(v.Context(), v.who, &hutchv1.ForkSandboxRequest{
-			SandboxId: v.sandboxID(), Count: count, InheritSecrets: v.PostForm.Has("inherit_secrets"), IdempotencyKey: v.PostFormValue("key"),
-		})
-	}
 	if err != nil {
-		return c.backToSandbox(v, err)
+		return c.backTo(v, "", err)
 	}
-	return v.redirect("/sandboxes")
+	req := &hutchv1.ForkSandboxRequest{SandboxId: v.sandboxID(), Count: count, InheritSecrets: v.PostForm.Has("inherit_secrets"), IdempotencyKey: v.PostFormValue("key")}
+	res, err := c.Plane.ForkSandbox(controlplane.WithCall(v.Context(), req), v.who, req)
+	if err != nil {
+		return c.backTo(v, "", err)
+	} else if len(res.Sandboxes) == 1 {
+		return v.done("/sandboxes/"+res.Sandboxes[0].Id, "This is the new fork.")
+	}
+	return v.done("/sandboxes?parent="+v.sandboxID(), "Started %d forks.", len(res.Sandboxes))
+}
+
+func (c *console) terminate(v *visit) error {
+	_, err := c.Plane.TerminateSandbox(v.Context(), v.who, &hutchv1.TerminateSandboxRequest{SandboxId: v.sandboxID(), Discard: v.PostForm.Has("discard")})
+	if err != nil {
+		return c.backTo(v, "", err)
+	}
+	return v.redirect(v.listURL())
 }

@@ -1,11 +1,13 @@
 package console
 
 import (
-	"slices"
+	"context"
+	"net/http"
 
 	"github.com/go-chi/chi/v5"
 
 	"hutch.dev/hutch/controlplane"
+	"hutch.dev/hutch/internal/fault"
 	"hutch.dev/hutch/internal/ids"
 	hutchv1 "hutch.dev/hutch/proto/hutch/v1"
 	"hutch.dev/hutch/web"
@@ -13,63 +15,97 @@ import (
 
 func (v *visit) sandboxID() string { return chi.URLParam(v.Request, "id") }
 
-func (c *console) sandbox(v *visit) (err error) {
-	page := web.Sandbox{Verdicts: controlplane.Verdicts, CanManage: v.who.Can(controlplane.SandboxManage)}
-	if page.Sandbox, err = c.Plane.GetSandbox(v.Context(), v.who, &hutchv1.GetSandboxRequest{SandboxId: v.sandboxID()}); err != nil {
-		return err
+func (v *visit) tabURL(tab string) string {
+	return web.Sandbox{Sandbox: &hutchv1.Sandbox{Id: v.sandboxID()}}.URL(tab)
+}
+
+// openTab reads what all of a sandbox's tabs show. Nothing that is read in its context wakes the sandbox.
+func (c *console) openTab(v *visit, tab string, needs ...controlplane.Permission) (page web.Sandbox, ctx context.Context, err error) {
+	page.Tab, ctx = tab, v.Context()
+	if v.Method == http.MethodGet {
+		page.LiveURL, ctx = v.live()
 	}
-	page.List, err = c.Plane.ListConnections(v.Context(), v.who, &hutchv1.ListConnectionsRequest{
-		SandboxId: page.Id, Verdict: v.FormValue("verdict"), PageToken: v.FormValue("page"),
-	})
+	if page.Sandbox, err = c.Plane.GetSandbox(ctx, v.who, &hutchv1.GetSandboxRequest{SandboxId: v.sandboxID()}); err != nil {
+		return page, nil, err
+	}
+	v.frame.Title, v.frame.Path = page.Id, page.URL(tab)
+	switch shown := v.FormValue("shown"); {
+	case shown != "" && shown != page.State:
+		// The heading and its buttons are no part of what is refreshed.
+		v.w.Header().Set("Hx-Refresh", "true")
+	case page.EndedAt != nil:
+		page.LiveURL = ""
+	case shown == "" && page.LiveURL != "":
+		page.LiveURL += "&shown=" + page.State
+	}
+	query := v.URL.Query()
+	query.Del("shown")
+	v.URL.RawQuery = query.Encode()
+	return page, controlplane.WithoutWaking(ctx), v.who.Require("the tab "+tab, needs...)
+}
+
+// backTo follows a change to a sandbox, and shows a tab again with the error.
+func (c *console) backTo(v *visit, tab string, err error) error {
+	if err == nil {
+		return v.redirect(v.tabURL(tab))
+	}
+	c.fail(v, err)
+	return c.tabs()[tab](v)
+}
+
+func (c *console) tabs() map[string]func(*visit) error {
+	return map[string]func(*visit) error{
+		"": c.overview, "terminal": c.terminal, "files": c.files, "processes": c.processes, "timeline": c.timeline, "network": c.sandboxNetwork,
+	}
+}
+
+// from returns the tab whose button was pressed.
+func (c *console) from(v *visit, otherwise string) string {
+	if tab := v.PostFormValue("from"); tab != "" && c.tabs()[tab] != nil {
+		return tab
+	}
+	return otherwise
+}
+
+func (c *console) overview(v *visit) error {
+	if v.Method == http.MethodGet && v.Form.Has("verdict") {
+		return c.sandboxNetwork(v)
+	}
+	tab, ctx, err := c.openTab(v, "")
 	if err != nil {
 		return err
 	}
-	v.frame.Path = page.Path()
-	page.NextURL = v.nextURL(page.List.NextPageToken)
-	page.Form = web.RulesForm{
-		Title: "Network rules", Action: page.Path() + "/network", Rules: page.Network, CanManage: page.EndReason == "" && page.CanManage,
+	page := web.Overview{Sandbox: tab}
+	if page.Metrics, err = c.Plane.GetMetrics(ctx, v.who, &hutchv1.GetMetricsRequest{SandboxId: page.Id}); fault.Is(err, fault.NodeUnavailable) {
+		page.Metrics = &hutchv1.Metrics{Note: "Its node can't be reached."}
+	} else if err != nil {
+		return err
+	}
+	if page.Family, page.FamilyCut, err = c.Plane.ForkTree(ctx, v.who, page.Id); err != nil {
+		return err
 	}
 	if page.EndReason == "" && v.who.Can(controlplane.SandboxCreate) && v.who.Can(controlplane.ProcessExec) {
 		page.ForkKey = ids.New()
 	}
-	if v.PostForm.Has("mode") { // What was refused stays, to be corrected.
-		page.Form.Rules = v.rules()
-	}
-	if page.Form.CanManage && v.who.Can(controlplane.SecretsRead) {
-		vault, err := c.Plane.ListSecrets(v.Context(), v.who, &hutchv1.ListSecretsRequest{})
-		if err != nil {
-			return err
-		}
-		for _, s := range vault.Secrets {
-			if !slices.ContainsFunc(page.Secrets, func(lent *hutchv1.LentSecret) bool { return lent.Name == s.Name }) {
-				page.Lendable = slices.Compact(append(page.Lendable, s.Name))
-			}
-		}
-	}
-	v.render(web.SandboxPage(v.frame, page))
+	v.render(web.OverviewPage(v.frame, page))
 	return nil
 }
 
-// backToSandbox follows a change to one.
-func (c *console) backToSandbox(v *visit, err error) error {
+func (c *console) timeline(v *visit) error {
+	tab, ctx, err := c.openTab(v, "timeline")
 	if err != nil {
-		c.fail(v, err)
-		return c.sandbox(v)
+		return err
 	}
-	return v.redirect("/sandboxes/" + v.sandboxID())
-}
-
-func (c *console) setNetwork(v *visit) error {
-	_, err := c.Plane.UpdateNetwork(v.Context(), v.who, &hutchv1.UpdateNetworkRequest{SandboxId: v.sandboxID(), Replace: v.rules()})
-	return c.backToSandbox(v, err)
-}
-
-func (c *console) lend(v *visit) error {
-	_, err := c.Plane.LendSecret(v.Context(), v.who, &hutchv1.LendSecretRequest{SandboxId: v.sandboxID(), Secret: &hutchv1.SecretLoan{Name: v.PostFormValue("name")}})
-	return c.backToSandbox(v, err)
-}
-
-func (c *console) withdraw(v *visit) error {
-	_, err := c.Plane.WithdrawSecret(v.Context(), v.who, &hutchv1.WithdrawSecretRequest{SandboxId: v.sandboxID(), Name: v.PostFormValue("name")})
-	return c.backToSandbox(v, err)
+	page := web.Timeline{Sandbox: tab, Kinds: v.who.TimelineKinds(), Kind: v.word("kind")}
+	req := &hutchv1.ListTimelineRequest{SandboxId: page.Id, PageSize: shownRows, PageToken: v.FormValue("page")}
+	if page.Kind != "" {
+		req.Kinds = []string{page.Kind}
+	}
+	list, err := c.Plane.ListTimeline(ctx, v.who, req)
+	if err != nil {
+		return err
+	}
+	page.Entries, page.NextURL = list.Entries, v.nextURL(list.NextPageToken)
+	v.render(web.TimelinePage(v.frame, page))
+	return nil
 }

@@ -2,75 +2,87 @@ package console
 
 import (
 	"slices"
+	"strings"
 
 	"github.com/go-chi/chi/v5"
 
 	"hutch.dev/hutch/controlplane"
-	"hutch.dev/hutch/internal/limits"
+	"hutch.dev/hutch/internal/fault"
 	hutchv1 "hutch.dev/hutch/proto/hutch/v1"
 	"hutch.dev/hutch/web"
 )
 
 func (c *console) mountSandboxes(router chi.Router) {
-	router.Get("/", c.page("Hutch", c.signedIn(func(v *visit) error { return v.redirect("/sandboxes") })))
+	router.Get("/", c.page("Hutch", c.signedIn(c.home)))
+	router.Get("/start", c.page("Get started", c.signedIn(c.start)))
+	router.Post("/start", c.page("Get started", c.signedIn(c.firstRun)))
 	router.Get("/sandboxes", c.page("Sandboxes", c.signedIn(c.sandboxes)))
-	router.Post("/sandboxes/{id}/terminate", c.page("Sandboxes", c.signedIn(c.terminate)))
-	router.Get("/sandboxes/{id}", c.page("Sandbox", c.signedIn(c.sandbox)))
-	router.Post("/sandboxes/{id}/network", c.page("Sandbox", c.signedIn(c.setNetwork)))
-	router.Post("/sandboxes/{id}/lend", c.page("Sandbox", c.signedIn(c.lend)))
-	router.Post("/sandboxes/{id}/withdraw", c.page("Sandbox", c.signedIn(c.withdraw)))
-	router.Post("/sandboxes/{id}/pause", c.page("Sandbox", c.signedIn(c.pause)))
-	router.Post("/sandboxes/{id}/resume", c.page("Sandbox", c.signedIn(c.resume)))
-	router.Post("/sandboxes/{id}/fork", c.page("Sandbox", c.signedIn(c.fork)))
+	router.Get("/sandboxes/new", c.page("New sandbox", c.signedIn(c.newSandbox)))
+	router.Post("/sandboxes/new", c.page("New sandbox", c.signedIn(c.createSandbox)))
+	for path, tab := range map[string]func(*visit) error{
+		"": c.overview, "/terminal": c.terminal, "/files": c.files, "/file": c.downloadFile,
+		"/processes": c.processes, "/timeline": c.timeline, "/network": c.sandboxNetwork,
+	} {
+		router.Get("/sandboxes/{id}"+path, c.page("Sandbox", c.signedIn(tab)))
+	}
+	for path, change := range map[string]func(*visit) error{
+		"/pause": c.pause, "/resume": c.resume, "/fork": c.fork, "/terminate": c.terminate,
+		"/network": c.setNetwork, "/allow": c.allow, "/lend": c.lend, "/withdraw": c.withdraw,
+		"/mkdir": c.makeDir, "/remove": c.removeFile, "/signal": c.signal,
+	} {
+		router.Post("/sandboxes/{id}"+path, c.page("Sandbox", c.signedIn(change)))
+	}
+	router.Put("/sandboxes/{id}/file", c.stream("Sandbox", c.signedIn(c.uploadFile)))
 }
 
-func (c *console) sandboxes(v *visit) error {
-	req, all := &hutchv1.ListSandboxesRequest{PageToken: v.FormValue("page")}, v.FormValue("show") != "live"
-	if !all {
-		req.States = []string{"starting", "running", "pausing", "paused", "resuming", "terminating"}
+// shownRows is a page of sandboxes, or of what one did.
+const shownRows = 25
+
+func (c *console) sandboxes(v *visit) (err error) {
+	live, ctx := v.live()
+	page := web.Sandboxes{
+		State: v.word("state"), Template: v.word("template"), ID: v.word("id"), Parent: v.word("parent"), States: controlplane.States, LiveURL: live,
+		Metadata: slices.DeleteFunc(v.Form["metadata"], func(pair string) bool { return strings.TrimSpace(pair) == "" }),
 	}
-	list, err := c.Plane.ListSandboxes(v.Context(), v.who, req)
+	if v.FormValue("show") == "live" {
+		page.State = "live"
+	}
+	req, err := listRequest(page)
+	if err == nil {
+		req.PageToken = v.FormValue("page")
+		page.List, err = c.Plane.ListSandboxes(ctx, v.who, req)
+	}
+	if err == nil {
+		// They are old, so they would seldom be on the page that is shown.
+		page.Noticed, err = c.Plane.ListNoticed(controlplane.AsRefresh(ctx), v.who, web.MostNotices+1)
+	}
 	if err != nil {
-		return err
+		if !v.who.Can(controlplane.SandboxRead) {
+			return err
+		}
+		c.fail(v, err)
 	}
-	noticed, err := c.noticed(v)
-	if err != nil {
-		return err
-	}
-	v.render(web.SandboxList(v.frame, web.Sandboxes{
-		List: list, Noticed: noticed, All: all, CanManage: v.who.Can(controlplane.SandboxManage), NextURL: v.nextURL(list.NextPageToken),
-	}))
+	page.NextURL, page.Paged = v.nextURL(page.List.GetNextPageToken()), v.FormValue("page") != ""
+	v.render(web.SandboxList(v.frame, page))
 	return nil
 }
 
-// maxNoticePages bounds the search for sandboxes that are about to be deleted.
-const maxNoticePages = 5
+// word returns a field in which spaces and case mean nothing.
+func (v *visit) word(name string) string { return strings.ToLower(strings.TrimSpace(v.FormValue(name))) }
 
-// noticed returns those, soonest first. They are old, so they would seldom be on the page that is shown.
-func (c *console) noticed(v *visit) (noticed []*hutchv1.Sandbox, _ error) {
-	req := &hutchv1.ListSandboxesRequest{States: []string{"paused"}, PageSize: limits.MaxPageSize}
-	for range maxNoticePages {
-		list, err := c.Plane.ListSandboxes(v.Context(), v.who, req)
-		if err != nil {
-			return nil, err
-		}
-		for _, s := range list.Sandboxes {
-			if s.Pause.GetNoticedAt() != nil {
-				noticed = append(noticed, s)
-			}
-		}
-		if req.PageToken = list.NextPageToken; req.PageToken == "" {
-			break
-		}
+func listRequest(page web.Sandboxes) (*hutchv1.ListSandboxesRequest, error) {
+	req := &hutchv1.ListSandboxesRequest{Template: page.Template, IdPrefix: page.ID, ParentId: page.Parent, Metadata: map[string]string{}, PageSize: shownRows}
+	if page.State == "live" {
+		req.States = slices.DeleteFunc(slices.Clone(controlplane.States), func(state string) bool { return state == "terminated" })
+	} else if page.State != "" {
+		req.States = []string{page.State}
 	}
-	slices.SortFunc(noticed, func(a, b *hutchv1.Sandbox) int { return a.Pause.DeleteAt.AsTime().Compare(b.Pause.DeleteAt.AsTime()) })
-	return noticed, nil
-}
-
-func (c *console) terminate(v *visit) error {
-	_, err := c.Plane.TerminateSandbox(v.Context(), v.who, &hutchv1.TerminateSandboxRequest{SandboxId: v.sandboxID(), Discard: v.PostForm.Has("discard")})
-	if err != nil {
-		return err
+	for _, pair := range page.Metadata {
+		key, value, found := strings.Cut(pair, "=")
+		if !found {
+			return nil, fault.New(fault.InvalidArgument, "the metadata %.50q has no value", pair).Remedy("Write it as name=value.").On("metadata")
+		}
+		req.Metadata[strings.TrimSpace(key)] = strings.TrimSpace(value)
 	}
-	return v.redirect("/sandboxes")
+	return req, nil
 }
