@@ -50,7 +50,10 @@ func (c *console) backTo(v *visit, tab string, err error) error {
 		return v.redirect(v.tabURL(tab))
 	}
 	c.fail(v, err)
-	return c.tabs()[tab](v)
+	if c.tabs()[tab](v) != nil {
+		v.renderProblem()
+	}
+	return nil
 }
 
 func (c *console) tabs() map[string]func(*visit) error {

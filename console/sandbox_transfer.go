@@ -19,15 +19,15 @@ func (v *visit) file() *hutchv1.StatFileRequest {
 	return &hutchv1.StatFileRequest{SandboxId: v.sandboxID(), Path: v.FormValue("path")}
 }
 
-// attachment sends a guest's bytes so that no browser shows or runs them. It holds its headers back until the first byte.
-type attachment struct {
+// guestFile sends a guest's bytes so that no browser shows or runs them. It holds its headers back until the first byte.
+type guestFile struct {
 	w       http.ResponseWriter
 	name    string
 	length  string
 	started bool
 }
 
-func (a *attachment) Write(p []byte) (int, error) {
+func (a *guestFile) Write(p []byte) (int, error) {
 	if header := a.w.Header(); !a.started {
 		a.started = true
 		// A character that reorders text could disguise the extension.
@@ -51,7 +51,7 @@ func (a *attachment) Write(p []byte) (int, error) {
 // downloadFile sends a file, or with "tree" a directory as a tar archive. With "exists", it only says whether there is one.
 func (c *console) downloadFile(v *visit) (err error) {
 	file, ctx := v.file(), controlplane.WithoutWaking(v.Context())
-	out := &attachment{w: v.w, name: path.Base(file.Path)}
+	out := &guestFile{w: v.w, name: path.Base(file.Path)}
 	switch {
 	case v.Form.Has("exists"):
 		if _, err = c.Plane.StatFile(ctx, v.who, file); err == nil {
