@@ -40,9 +40,9 @@ func (p *Plane) ListSandboxes(ctx context.Context, who Actor, req *hutchv1.ListS
 		act: func(ctx context.Context, _ details) (err error) {
 			ctx, cancel := detached(ctx)
 			defer cancel()
-			if q := db.New(planned{p.pool}); len(req.Metadata) == 0 && prefix+parent == "" {
+			if q := db.New(planned{p.pool}); prefix+parent == "" && (len(req.Metadata) == 0 || len(states) < len(States)) {
 				rows, err = q.ListSandboxes(ctx, db.ListSandboxesParams{
-					OrgID: who.orgID, Project: who.project, States: states, Template: req.Template,
+					OrgID: who.orgID, Project: who.project, States: states, Template: req.Template, Metadata: labels(req.Metadata),
 					BeforeTime: page.beforeTime, BeforeID: page.beforeID, PageSize: page.size + 1,
 				})
 			} else {

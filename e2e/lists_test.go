@@ -65,8 +65,10 @@ func TestListsReadFewOfManySandboxes(t *testing.T) {
 
 	const size, root = 26, "c4ca4238a0b923820dcc509a6f"
 	q, now := db.New(tx), time.Now()
-	list := func(template string, states ...string) int {
-		return len(Must(q.ListSandboxes(ctx, db.ListSandboxesParams{OrgID: tm.org, Project: "default", States: states, Template: template, BeforeTime: now, PageSize: size})))
+	list := func(template, metadata string, states ...string) int {
+		return len(Must(q.ListSandboxes(ctx, db.ListSandboxesParams{
+			OrgID: tm.org, Project: "default", States: states, Template: template, Metadata: []byte(metadata), BeforeTime: now, PageSize: size,
+		})))
 	}
 	search := func(metadata, prefix, parent string, states ...string) int {
 		return len(Must(q.SearchSandboxes(ctx, db.SearchSandboxesParams{
@@ -80,22 +82,23 @@ func TestListsReadFewOfManySandboxes(t *testing.T) {
 		}
 	}
 	all := controlplane.States
-	check("all", list("", all...), size)
-	check("those not ended", list("", all[:len(all)-1]...), size)
-	check("a rare state", list("", "starting"), 5)
-	check("a rare template", list("rare", all...), 3)
-	check("a common template in an old state", list("base", "running"), size)
+	check("all", list("", `{}`, all...), size)
+	check("those not ended", list("", `{}`, all[:len(all)-1]...), size)
+	check("a rare state", list("", `{}`, "starting"), 5)
+	check("a rare template", list("rare", `{}`, all...), 3)
+	check("a common template in an old state", list("base", `{}`, "running"), size)
 	check("a rare label", search(`{"n": "2"}`, "", "", all...), 1)
 	check("a common label", search(`{"all": "yes"}`, "", "", all...), size)
-	check("a common label in a rare state", search(`{"all": "yes"}`, "", "", "starting"), 5)
-	check("a common label in an old state", search(`{"all": "yes"}`, "", "", "running"), size)
-	check("a common label among those not ended", search(`{"all": "yes"}`, "", "", all[:len(all)-1]...), size)
+	check("a common label in a rare state", list("", `{"all": "yes"}`, "starting"), 5)
+	check("a common label in an old state", list("", `{"all": "yes"}`, "running"), size)
+	check("a common label among those not ended", list("", `{"all": "yes"}`, all[:len(all)-1]...), size)
+	check("a rare label among those not ended", list("", `{"n": "2"}`, all[:len(all)-1]...), 1)
 	check("an id", search(`{}`, root[:6], "", all...), 1)
 	check("forks", search(`{}`, "", root, all...), size)
 	check("a tree", len(Must(q.ListDescendants(ctx, db.ListDescendantsParams{OrgID: tm.org, Project: "default", ID: root, Most: 51}))), 51)
 	check("notices", len(Must(q.ListNoticedSandboxes(ctx, db.ListNoticedSandboxesParams{OrgID: tm.org, Project: "default", Limit: 11}))), 11)
 
 	Must(tx.Exec(ctx, `SET LOCAL enable_indexscan = off; SET LOCAL enable_bitmapscan = off`))
-	list("", "starting")
+	list("", `{}`, "starting")
 	Equal(t, "without indexes, it reads them all", tx.read >= 10000, true)
 }

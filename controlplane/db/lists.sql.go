@@ -304,13 +304,15 @@ func (q *Queries) ListSandboxApprovals(ctx context.Context, arg ListSandboxAppro
 }
 
 const listSandboxes = `-- name: ListSandboxes :many
+
 SELECT id, org_id, project, created_by, node, state, end_reason, template, template_digest, runtime, tier, vcpu, memory_mib, disk_mib, metadata, idempotency_key, request_digest, restarts, created_at, expires_at, ended_at, capabilities, network, loans, network_version, created_epoch, image, template_object, build, timeout_seconds, attended_at, on_timeout, idle_seconds, retention_seconds, node_labels, epoch, want_memory, want_stored, target_id, pause_id, pause_reason, pause_kept, pause_stored, paused_at, seconds_left, delete_at, noticed_at, restored, restored_note, origin_id, parent_id, fork_key, fork_index, fork_root, fork_budget, inherit_secrets, workspace_id, workspace, revision_id, left_out, filled, moves_head, output, push, push_error, volumes, discard, saving_at, save_error, lineage FROM sandboxes WHERE id = ANY (ARRAY(
     SELECT newest.id FROM unnest($1::text[]) AS wanted (state), LATERAL (
         SELECT s.id, s.created_at FROM sandboxes s
         WHERE s.org_id = $2 AND s.project = $3 AND ($4::text = '' OR s.template = $4)
-          AND s.state >= wanted.state AND (s.state, s.created_at, s.id) < (wanted.state, $5::timestamptz, $6::text)
-        ORDER BY s.state DESC, s.created_at DESC, s.id DESC LIMIT $7) newest
-    ORDER BY newest.created_at DESC, newest.id DESC LIMIT $7))
+          AND ($5::jsonb = '{}' OR s.metadata <> '{}' AND s.metadata @> $5)
+          AND s.state >= wanted.state AND (s.state, s.created_at, s.id) < (wanted.state, $6::timestamptz, $7::text)
+        ORDER BY s.state DESC, s.created_at DESC, s.id DESC LIMIT $8) newest
+    ORDER BY newest.created_at DESC, newest.id DESC LIMIT $8))
 ORDER BY created_at DESC, id DESC
 `
 
@@ -319,11 +321,13 @@ type ListSandboxesParams struct {
 	OrgID      string
 	Project    string
 	Template   string
+	Metadata   []byte
 	BeforeTime time.Time
 	BeforeID   string
 	PageSize   int32
 }
 
+// Which index is best depends on the values, so the first two must be planned with them.
 // The newest of each state, merged. The state is compared as a range and is part of the order, so that only an index that has it will do.
 func (q *Queries) ListSandboxes(ctx context.Context, arg ListSandboxesParams) ([]Sandbox, error) {
 	rows, err := q.db.Query(ctx, listSandboxes,
@@ -331,6 +335,7 @@ func (q *Queries) ListSandboxes(ctx context.Context, arg ListSandboxesParams) ([
 		arg.OrgID,
 		arg.Project,
 		arg.Template,
+		arg.Metadata,
 		arg.BeforeTime,
 		arg.BeforeID,
 		arg.PageSize,
@@ -448,7 +453,7 @@ type SearchSandboxesParams struct {
 	PageSize   int32
 }
 
-// Which index is best depends on the values, so this must be planned with them.
+// In one pass, for when the states narrow it little.
 func (q *Queries) SearchSandboxes(ctx context.Context, arg SearchSandboxesParams) ([]Sandbox, error) {
 	rows, err := q.db.Query(ctx, searchSandboxes,
 		arg.OrgID,

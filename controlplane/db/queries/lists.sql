@@ -1,15 +1,18 @@
+-- Which index is best depends on the values, so the first two must be planned with them.
+
 -- The newest of each state, merged. The state is compared as a range and is part of the order, so that only an index that has it will do.
 -- name: ListSandboxes :many
 SELECT * FROM sandboxes WHERE id = ANY (ARRAY(
     SELECT newest.id FROM unnest(@states::text[]) AS wanted (state), LATERAL (
         SELECT s.id, s.created_at FROM sandboxes s
         WHERE s.org_id = @org_id AND s.project = @project AND (@template::text = '' OR s.template = @template)
+          AND (@metadata::jsonb = '{}' OR s.metadata <> '{}' AND s.metadata @> @metadata)
           AND s.state >= wanted.state AND (s.state, s.created_at, s.id) < (wanted.state, @before_time::timestamptz, @before_id::text)
         ORDER BY s.state DESC, s.created_at DESC, s.id DESC LIMIT @page_size) newest
     ORDER BY newest.created_at DESC, newest.id DESC LIMIT @page_size))
 ORDER BY created_at DESC, id DESC;
 
--- Which index is best depends on the values, so this must be planned with them.
+-- In one pass, for when the states narrow it little.
 -- name: SearchSandboxes :many
 SELECT * FROM sandboxes
 WHERE org_id = @org_id AND project = @project AND state = ANY (@states::text[])
