@@ -2,6 +2,7 @@ package world
 
 import (
 	"net"
+	"net/http"
 	"strings"
 
 	"github.com/miekg/dns"
@@ -12,6 +13,17 @@ func (w *World) Point(name string, addresses ...string) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.names[name] = addresses
+}
+
+// Publish gives a name these TXT records from now on. So does a POST to https://dns.test/txt with name and value.
+func (w *World) Publish(name string, records ...string) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.texts[name] = records
+}
+
+func (w *World) addZone(mux *http.ServeMux) {
+	mux.HandleFunc("POST dns.test/txt", func(_ http.ResponseWriter, r *http.Request) { w.Publish(r.FormValue("name"), r.FormValue("value")) })
 }
 
 func (w *World) serveDNS() error {
@@ -41,6 +53,7 @@ func (w *World) answer(query *dns.Msg) *dns.Msg {
 	w.note("dns %s %s", dns.Type(question.Qtype), name)
 	w.mu.Lock()
 	addresses, listed := w.names[name]
+	texts := w.texts[name]
 	w.mu.Unlock()
 	if !listed && (strings.HasSuffix(name, ".test") || mirrors[name] || name == "api.example.com") {
 		addresses = []string{Server}
@@ -54,6 +67,11 @@ func (w *World) answer(query *dns.Msg) *dns.Msg {
 			reply.Answer = append(reply.Answer, &dns.A{Hdr: header, A: net.ParseIP(address)})
 		} else if is6 && question.Qtype == dns.TypeAAAA {
 			reply.Answer = append(reply.Answer, &dns.AAAA{Hdr: header, AAAA: net.ParseIP(address)})
+		}
+	}
+	for _, text := range texts {
+		if question.Qtype == dns.TypeTXT {
+			reply.Answer = append(reply.Answer, &dns.TXT{Hdr: header, Txt: []string{text}})
 		}
 	}
 	return reply

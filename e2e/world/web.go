@@ -29,6 +29,8 @@ func (w *World) serveWeb() error {
 	mux := http.NewServeMux()
 	w.addAPI(mux)
 	w.OAuth.addTo(mux)
+	w.Issuer.addTo(mux)
+	w.addZone(mux)
 	if err := w.addMirrors(mux); err != nil {
 		return err
 	}

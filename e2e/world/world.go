@@ -89,6 +89,8 @@ type World struct {
 	Dir, CAFile string
 	// OAuth is the provider at https://oauth.test.
 	OAuth *Provider
+	// Issuer is the OpenID provider at IssuerURL.
+	Issuer *Issuer
 
 	ctx     context.Context
 	stop    func()
@@ -97,6 +99,7 @@ type World struct {
 	mu    sync.Mutex
 	seen  []string
 	names map[string][]string
+	texts map[string][]string
 }
 
 // Start starts the servers. The process must have entered the world.
@@ -104,9 +107,9 @@ func Start() (_ *World, err error) {
 	if os.Getenv(OutsideVariable) == "" {
 		return nil, errors.New("the world starts only in its own namespace")
 	}
-	w := &World{names: map[string][]string{"private.test": {Private}, "node.test": {Node}, "missing.test": nil}}
+	w := &World{names: map[string][]string{"private.test": {Private}, "node.test": {Node}, "missing.test": nil}, texts: map[string][]string{}}
 	w.ctx, w.stop = context.WithCancel(context.Background())
-	w.OAuth = newProvider(w)
+	w.OAuth, w.Issuer = newProvider(w), newIssuer()
 	if w.Dir, err = os.MkdirTemp("/var/tmp", "hutch-world-"); err != nil {
 		return nil, err
 	}

@@ -61,6 +61,33 @@ func newResolver(servers []string) (*resolver, error) {
 
 type serverKey struct{}
 
+// ask tries each server in turn, from the one that last answered.
+func (r *resolver) ask(ctx context.Context, query func(context.Context) error) (err error) {
+	for range r.servers {
+		server := r.preferred.Load()
+		try, cancel := context.WithTimeout(context.WithValue(ctx, serverKey{}, int(server)), lookupPatience/time.Duration(r.servers))
+		err = query(try)
+		cancel()
+		if err == nil || NotFound(err) || ctx.Err() != nil {
+			break
+		}
+		r.preferred.CompareAndSwap(server, (server+1)%int32(r.servers))
+	}
+	return err
+}
+
+// TXT returns a name's text records. A name that doesn't exist has none.
+func (n *Network) TXT(ctx context.Context, name string) (records []string, err error) {
+	err = n.resolver.ask(ctx, func(ctx context.Context) (err error) {
+		records, err = n.resolver.LookupTXT(ctx, name+".")
+		return err
+	})
+	if NotFound(err) {
+		return nil, nil
+	}
+	return records, err
+}
+
 // lookup returns a name's addresses, IPv4 first.
 func (r *resolver) lookup(ctx context.Context, name string) (addresses []netip.Addr, err error) {
 	r.mu.Lock()
@@ -69,18 +96,11 @@ func (r *resolver) lookup(ctx context.Context, name string) (addresses []netip.A
 	if time.Since(cached.at) < cacheTime {
 		return cached.addresses, nil
 	}
-	// Each server in turn, from the one that last answered.
-	for range r.servers {
-		server := r.preferred.Load()
-		try, cancel := context.WithTimeout(context.WithValue(ctx, serverKey{}, int(server)), lookupPatience/time.Duration(r.servers))
+	err = r.ask(ctx, func(ctx context.Context) (err error) {
 		// With its last dot, or the host's search domains would make it another name.
-		addresses, err = r.LookupNetIP(try, "ip", name+".")
-		cancel()
-		if err == nil || NotFound(err) || ctx.Err() != nil {
-			break
-		}
-		r.preferred.CompareAndSwap(server, (server+1)%int32(r.servers))
-	}
+		addresses, err = r.LookupNetIP(ctx, "ip", name+".")
+		return err
+	})
 	if err != nil {
 		return nil, err
 	}
