@@ -41,6 +41,8 @@ func (c *console) signedIn(handle func(*visit) error) func(*visit) error {
 		switch asked, err := c.arrive(v); {
 		case fault.Is(err, fault.Unauthenticated):
 			return v.toSignIn()
+		case fault.Is(err, fault.ProviderRequired):
+			return v.toProvider(err)
 		case fault.Is(err, fault.OrgNotFound) && !asked:
 			return v.redirect("/orgs")
 		case err != nil:

@@ -87,6 +87,11 @@ func (p *Plane) actor(ctx context.Context, digest, project string) (Actor, error
 	return who, nil
 }
 
+// Unconfirmed is within the error of a person whom an org's provider has to confirm.
+type Unconfirmed struct{ OrgID string }
+
+func (u Unconfirmed) Error() string { return "org " + u.OrgID }
+
 func (a Actor) expired() bool { return !a.expiresAt.IsZero() && time.Now().After(a.expiresAt) }
 
 // expireBy moves the actor's expiry forward.
@@ -115,6 +120,9 @@ func newActor(row db.FindCredentialRow, digest string) (who Actor, err error) {
 	}
 	who.expireBy(c.ExpiresAt)
 	who.expireBy(row.SessionExpiresAt)
+	if !who.expired() && time.Now().After(row.ConfirmedUntil) {
+		return who, fault.New(fault.ProviderRequired, "the org's identity provider has to confirm who you are").Wrap(Unconfirmed{c.OrgID})
+	}
 	switch c.Kind {
 	case KindKey:
 		who.permissions = append(intersect(AgentPermissions, c.Scopes), OrgRead)

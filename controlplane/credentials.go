@@ -98,8 +98,10 @@ func (p *Plane) issue(ctx context.Context, who Actor, a action, params db.Insert
 	params.ID, params.OrgID, params.Project, params.AccountID = ids.New(), who.orgID, who.project, who.accountID
 	params.Digest, params.Prefix = p.digest(value), shownPart(params.Kind, value)
 	a.inputs = details{"id": params.ID, "name": params.Name, "scopes": params.Scopes, "expires_at": params.ExpiresAt}
-	a.intend = func(ctx context.Context, q *db.Queries) error {
-		row, err = q.InsertCredential(ctx, params)
+	a.transact = func(ctx context.Context, q *db.Queries) error {
+		if err = stillStands(ctx, q, who); err == nil {
+			row, err = q.InsertCredential(ctx, params)
+		}
 		return err
 	}
 	if err := p.perform(ctx, who, a); err != nil {

@@ -53,6 +53,7 @@ type Config struct {
 	// Mirrors are asked before the registries that they stand for.
 	Mirrors []image.Mirror
 	Mail    MailConfig
+	Entry   EntryConfig
 }
 
 // Plane is one replica of the control plane.
@@ -68,6 +69,7 @@ type Plane struct {
 	vault      *vault.Vault
 	policies   policyCache
 	governance governance
+	letters    chan letter
 	starterOrg string
 
 	store  *store.Store
@@ -120,7 +122,7 @@ func Open(ctx context.Context, config Config) (*Plane, error) {
 	p.store, p.puller = store.New(config.Store, pool, p.vault), image.NewPuller(config.Outbound, config.Mirrors)
 	p.builds.Width, p.uploads.Width, p.governance.reading.Width, p.governance.admitting.Width = limits.Builds, limits.Uploads, limits.Uploads, 2
 	p.running, p.stop = context.WithCancel(context.WithoutCancel(ctx))
-	p.outcomes = newOutcomeWriter(pool, config.Log)
+	p.outcomes, p.letters = newOutcomeWriter(pool, config.Log), make(chan letter, limits.PendingMail)
 	return p, nil
 }
 

@@ -41,6 +41,7 @@ func (p *Plane) Run(ctx context.Context, repair bool) {
 		node *fleet.Node
 		stop context.CancelFunc
 	}
+	watchers.Go(func() { p.deliverLetters(ctx) })
 	if repair {
 		watchers.Go(func() { p.runAudit(ctx) })
 		watchers.Go(func() { p.every(ctx, tick, "time approvals out", func() error { return p.expireApprovals(ctx) }) })
@@ -48,6 +49,10 @@ func (p *Plane) Run(ctx context.Context, repair bool) {
 			p.every(ctx, time.Minute, "drop old approvals and counts", func() error { return p.dropOutdated(ctx) })
 		})
 		watchers.Go(func() { p.runSinks(ctx) })
+		confirmations := newRepairs(repairsAtOnce)
+		watchers.Go(func() {
+			p.every(ctx, time.Second, "confirm people with providers", func() error { return p.confirmDue(ctx, confirmations) })
+		})
 		purges := newRepairs(uploadsAtOnce)
 		watchers.Go(func() {
 			p.every(ctx, time.Second, "shred deleted orgs", func() error { return p.purgeDeleted(ctx, purges) })

@@ -10,25 +10,27 @@ import (
 	"hutch.dev/hutch/controlplane/db"
 	"hutch.dev/hutch/internal/fault"
 	"hutch.dev/hutch/internal/ids"
+	"hutch.dev/hutch/internal/limits"
 	"hutch.dev/hutch/internal/secret"
 )
 
 // SessionLifetime is how long a sign-in lasts.
 const SessionLifetime = 30 * 24 * time.Hour
 
-// openSession records the attempt even if there is a refusal. It completes params.
-func (p *Plane) openSession(ctx context.Context, who Actor, params db.InsertSessionParams, refusal error) (secret.String, error) {
-	value := newSecret(KindSession)
-	params.ID, params.AccountID, params.Digest = ids.New(), who.accountID, p.digest(value)
-	params.Method, params.ExpiresAt = cmp.Or(params.Method, "password"), time.Now().Add(SessionLifetime)
-	err := p.perform(ctx, who, action{
-		name: "account.sign_in", needs: accountEnter, invalid: refusal, inputs: details{"id": params.ID, "method": params.Method, "expires_at": params.ExpiresAt},
-		intend: func(ctx context.Context, q *db.Queries) error { return q.InsertSession(ctx, params) },
-	})
-	if err != nil {
-		return secret.String{}, err
+// openSession is a part of the transaction in which someone has proved who they are.
+func (p *Plane) openSession(ctx context.Context, q *db.Queries, accountID string, how ticket) (secret.String, error) {
+	value, from := newSecret(KindSession), clientOf(ctx)
+	params := db.InsertSessionParams{
+		ID: ids.New(), AccountID: accountID, Digest: p.digest(value), Method: how.method(), UserAgent: from.userAgent, ExpiresAt: time.Now().Add(SessionLifetime),
 	}
-	return value, nil
+	if how.OrgID != "" {
+		params.OrgID = &how.OrgID
+	}
+	if from.address.IsValid() {
+		params.Address = from.address.String()
+	}
+	err := cmp.Or(q.EndSessions(ctx, db.EndSessionsParams{AccountID: accountID, Spared: limits.Sessions - 1}), q.InsertSession(ctx, params), vouch(ctx, q, params.ID, how))
+	return value, err
 }
 
 // SignOut ends who's session, in every org.

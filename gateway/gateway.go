@@ -32,7 +32,9 @@ func Mount(router chi.Router, plane *controlplane.Plane, log *slog.Logger) {
 		g.mountRPC(r)
 		g.mountContent(r)
 		mounter{g, r}.mountOrg()
+		mounter{g, r}.mountIdentity()
 	})
+	mounter{g, router.With(g.anonymous)}.mountLogin()
 	for _, prefix := range []string{"/v1/*", "/hutch.v1.{service}/*"} {
 		router.HandleFunc(prefix, func(w http.ResponseWriter, r *http.Request) {
 			if !preflight(w, r) {

@@ -29,6 +29,17 @@ const (
 	ProviderRequired   Code = "provider_required"
 	TooManyAttempts    Code = "too_many_attempts"
 
+	LinkInvalid Code = "link_invalid"
+	CodeWrong Code = "code_wrong"
+	SignUpClosed Code = "sign_up_closed"
+	MailUnavailable Code = "mail_unavailable"
+	ProviderNotFound Code = "provider_not_found"
+	ProviderFailed Code = "provider_failed"
+	ProviderRefused Code = "provider_refused"
+	DomainNotFound Code = "domain_not_found"
+	DomainUnverified Code = "domain_unverified"
+	LockedOut Code = "locked_out"
+
 	SandboxNotFound     Code = "sandbox_not_found"
 	SandboxNotRunning   Code = "sandbox_not_running"
 	TemplateNotFound    Code = "template_not_found"
@@ -159,6 +170,26 @@ var catalogue = map[Code]Entry{
 		"Sign in to the console through the org's provider.", false},
 	TooManyAttempts: {"resource_exhausted", "This has been tried too often in a short time.",
 		"Wait a few minutes, and try again.", false},
+	LinkInvalid: {"not_found", "A mailed link, a sign-in under way or a login's code works once, and not for long.",
+		"Ask for another.", false},
+	CodeWrong: {"unauthenticated", "It is neither the authenticator's present code nor an unused recovery code.",
+		"Wait for the next code, and check the phone's clock.", false},
+	SignUpClosed: {"permission_denied", "This installation is by invitation.",
+		"Ask a member of your team's org, or the operator, to invite you.", false},
+	MailUnavailable: {"failed_precondition", "Hutch has no mail server, or can't keep up with its mail.",
+		"Ask the operator.", false},
+	ProviderNotFound: {"not_found", "No identity provider has been set up there.",
+		"Set one up first, on the console's page Single sign-on.", false},
+	ProviderFailed: {"failed_precondition", "The identity provider refused, could not be reached, or gave an answer that can't be trusted.",
+		"Try again. If it goes on, check the provider's settings there and in Hutch.", false},
+	ProviderRefused: {"permission_denied", "What the identity provider says of the person does not let them in.",
+		"Ask whoever runs the provider.", false},
+	DomainNotFound: {"not_found", "The org has not added that domain.",
+		"Add it first.", false},
+	DomainUnverified: {"failed_precondition", "The domain's TXT record does not prove that it is the org's.",
+		"Publish the record, give DNS a few minutes, and try again.", false},
+	LockedOut: {"failed_precondition", "After this change, the org's provider would not vouch for you.",
+		"To require the provider, sign in through it first. To replace it or remove your own domain, stop requiring it, and sign in with a password.", false},
 	EmailTaken: {"already_exists", "An account with this email exists.", "Sign in instead.", false},
 	CredentialNotFound: {"not_found", "The org has no such key, or you have no such token.",
 		"List credentials to find its id.", false},

@@ -16,6 +16,8 @@ const (
 	NextPath = 2 * KiB
 	// Sessions are an account's. Another ends the oldest.
 	Sessions = 100
+	// WaitList is how many addresses can wait for an account.
+	WaitList = 100_000
 	// PendingMail is how many messages a replica holds for the mail server.
 	PendingMail = 1000
 

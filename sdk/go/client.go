@@ -58,6 +58,8 @@ type Client struct {
 	audit       api.AuditServiceClient
 	sinks       api.SinkServiceClient
 	org         api.OrgServiceClient
+	sso api.SsoServiceClient
+	login api.LoginServiceClient
 }
 
 // NewClient returns a client. It makes no call.
@@ -87,6 +89,7 @@ func NewClient(config Config) (*Client, error) {
 		volumes: api.NewVolumeServiceClient(h, base, plain), policies: api.NewPolicyServiceClient(h, base, plain),
 		approvals: api.NewApprovalServiceClient(h, base, plain), audit: api.NewAuditServiceClient(h, base, plain),
 		sinks: api.NewSinkServiceClient(h, base, plain), org: api.NewOrgServiceClient(h, base, plain),
+		sso: api.NewSsoServiceClient(h, base, plain), login: api.NewLoginServiceClient(h, base, plain),
 	}
 	return c, nil
 }

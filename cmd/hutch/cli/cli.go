@@ -23,12 +23,13 @@ import (
 // Commands returns the client's commands.
 func Commands(host Host) []*cobra.Command {
 	return append([]*cobra.Command{
-		Group("sandbox", "Create sandboxes and run commands in them (reads HUTCH_URL and HUTCH_API_KEY)",
+		Group("sandbox", "Create sandboxes and run commands in them (after hutch login, or with HUTCH_URL and HUTCH_API_KEY)",
 			createCommand(), execCommand(), listCommand(), removeCommand(),
 			pauseCommand(), resumeCommand(), forkCommand(), rollBackCommand(), commitCommand(), receiptCommand(), metricsCommand(), timelineCommand(), sandboxTokenCommand()),
 		Group("placement", "See and set how strongly the org's sandboxes are isolated", showPlacementCommand(), floorCommand()),
 		templateCommands(host), networkCommands(), secretCommands(), snapshotCommands(), workspaceCommands(), volumeCommands(),
 		policyCommands(), approvalCommands(), auditCommands(), sinkCommands(),
+		loginCommand(), logoutCommand(), whoAmICommand(), ssoCommands(),
 	}, teamCommands()...)
 }
 
@@ -95,9 +96,12 @@ func asPerson(run clientCommand) func(*cobra.Command, []string) error {
 
 func withCredential(credential string, run clientCommand) func(*cobra.Command, []string) error {
 	return func(cmd *cobra.Command, args []string) error {
-		client, err := hutch.NewClient(hutch.Config{APIKey: credential, OnPending: func(e *hutch.Error) {
-			note("%s. Waiting.\n  %s", plain(e.Message), plain(e.Cause))
-		}})
+		config, err := configFor(credential)
+		if err != nil {
+			return err
+		}
+		config.OnPending = func(e *hutch.Error) { note("%s. Waiting.\n  %s", plain(e.Message), plain(e.Cause)) }
+		client, err := hutch.NewClient(config)
 		if err != nil {
 			return err
 		}

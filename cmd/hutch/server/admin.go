@@ -20,7 +20,7 @@ import (
 )
 
 func adminCommand() *cobra.Command {
-	return cli.Group("admin", "Set an installation up", addNodeCommand(), setNodeCommand(), listNodesCommand(),
+	admin := cli.Group("admin", "Set an installation up", addNodeCommand(), setNodeCommand(), listNodesCommand(),
 		grantCommand(), ungrantCommand(), listGrantsCommand(), createWrapKeyCommand(), rewrapCommand(), collectCommand(), shredCommand(), adminPolicyCommand(),
 		&cobra.Command{
 			Use: "migrate", Args: cobra.NoArgs,
@@ -57,10 +57,19 @@ func adminCommand() *cobra.Command {
 			}),
 		}),
 	)
+	admin.AddCommand(peopleCommands()...)
+	return admin
 }
 
 // planeCommand returns a command that works on the database directly.
 func planeCommand(use, short string, run func(context.Context, *controlplane.Plane, []string) error) *cobra.Command {
+	return configuredCommand(use, short, func(*controlplane.Config, string) error { return nil }, run)
+}
+
+// configuredCommand is planeCommand with more to configure, which may depend on the directory of a `hutch dev`.
+func configuredCommand(use, short string, configure func(config *controlplane.Config, devDir string) error,
+	run func(context.Context, *controlplane.Plane, []string) error,
+) *cobra.Command {
 	var keys, devDir string
 	var out outboundFlags
 	var wrap wrapFlag
@@ -79,7 +88,7 @@ func planeCommand(use, short string, run func(context.Context, *controlplane.Pla
 				return err
 			}
 			config := controlplane.Config{DatabaseURL: database, MinTier: tier.HardwareKVM, Outbound: out.network}
-			if err := storage.apply(cmd.Context(), &config, storeDir); err != nil {
+			if err := errors.Join(storage.apply(cmd.Context(), &config, storeDir), configure(&config, devDir)); err != nil {
 				return err
 			}
 			plane, err := openPlane(cmd.Context(), config, keys, wrap)

@@ -27,6 +27,7 @@ type dev struct {
 	private      []string
 	storage      storeFlags
 	mail         mailFlags
+	entry entryFlags
 }
 
 func devCommand() *cobra.Command {
@@ -41,6 +42,7 @@ func devCommand() *cobra.Command {
 	cmd.Flags().StringSliceVar(&d.private, "allow-private", nil, "a private range to open to the starter org, this machine's addresses in it too")
 	d.wrap.addTo(cmd)
 	d.mail.addTo(cmd)
+	d.entry.addTo(cmd)
 	d.storage.addTo(cmd, "DATA-DIR/"+devStore)
 	d.storage.addMirrors(cmd)
 	return cmd
@@ -65,7 +67,7 @@ func (d *dev) run(ctx context.Context) (err error) {
 		return err
 	}
 	config.Outbound = d.network
-	if err := errors.Join(d.mail.apply(&config, true), d.storage.apply(ctx, &config, d.path(devStore))); err != nil {
+	if err := errors.Join(d.mail.apply(&config, true), d.entry.apply(&config, true), d.storage.apply(ctx, &config, d.path(devStore))); err != nil {
 		return err
 	}
 	if err := os.MkdirAll(d.dir, 0o700); err != nil {

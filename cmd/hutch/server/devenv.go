@@ -41,7 +41,9 @@ func (d *dev) writeEnvFiles(ctx context.Context, r *replica) error {
 	}
 	for kind, value := range map[string]*string{controlplane.KindToken: &s.Token, controlplane.KindKey: &s.Key} {
 		who, err := r.plane.Authenticate(ctx, secret.New(*value), kind)
-		if fault.Is(err, fault.Unauthenticated) || err == nil && !slices.Equal(who.Grantable(kind), operator.Grantable(kind)) {
+		if fault.Is(err, fault.ProviderRequired) { // It works again once the operator has been through the org's provider.
+			continue
+		} else if fault.Is(err, fault.Unauthenticated) || err == nil && !slices.Equal(who.Grantable(kind), operator.Grantable(kind)) {
 			var made *hutchv1.CreateCredentialResponse
 			made, err = r.plane.CreateCredential(ctx, operator, &hutchv1.CreateCredentialRequest{Kind: kind, Name: "hutch dev", Scopes: operator.Grantable(kind)})
 			*value = made.GetSecret()

@@ -45,6 +45,7 @@ func serveCommand() *cobra.Command {
 	var wrap wrapFlag
 	var storage storeFlags
 	var mail mailFlags
+	var entry entryFlags
 	cmd := &cobra.Command{
 		Use: "serve", Args: cobra.NoArgs,
 		Short: "Run a replica of the gateway, the console and the control plane (reads " + databaseVariable + ")",
@@ -61,7 +62,7 @@ func serveCommand() *cobra.Command {
 			config := controlplane.Config{
 				DatabaseURL: os.Getenv(databaseVariable), OwnerURL: os.Getenv(ownerVariable), MinTier: minTier, Outbound: out.network, PublicURL: r.publicURL,
 			}
-			if err := errors.Join(mail.apply(&config, false), storage.apply(ctx, &config, defaultStore)); err != nil {
+			if err := errors.Join(mail.apply(&config, false), entry.apply(&config, false), storage.apply(ctx, &config, defaultStore)); err != nil {
 				return err
 			}
 			if r.plane, err = openPlane(ctx, config, keys, wrap); err != nil {
@@ -74,6 +75,7 @@ func serveCommand() *cobra.Command {
 	out.addTo(cmd)
 	wrap.addTo(cmd)
 	mail.addTo(cmd)
+	entry.addTo(cmd)
 	storage.addTo(cmd, defaultStore)
 	storage.addMirrors(cmd)
 	flags := cmd.Flags()

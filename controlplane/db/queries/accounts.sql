@@ -1,13 +1,3 @@
--- name: SignUp :exec
-WITH account AS (
-    INSERT INTO accounts (id, email, password_hash) VALUES (@account_id, @email, @password_hash::text)
-), org AS (
-    INSERT INTO orgs (id, name) VALUES (@org_id, @org_name)
-), project AS (
-    INSERT INTO projects (org_id, name) VALUES (@org_id, @project)
-)
-INSERT INTO memberships (org_id, account_id, role) VALUES (@org_id, @account_id, 'owner');
-
 -- Makes the starter org and its operator, unless they exist.
 -- name: Install :exec
 WITH first AS (
@@ -23,7 +13,7 @@ WITH first AS (
 INSERT INTO memberships (org_id, account_id, role) SELECT org_id, operator_id, 'owner' FROM first;
 
 -- name: GetInstallation :one
-SELECT i.org_id, i.operator_id, i.pepper_check, (a.password_hash IS NOT NULL)::boolean AS claimed
+SELECT i.org_id, i.operator_id, i.pepper_check, (a.email <> '')::boolean AS claimed
 FROM installation i JOIN accounts a ON a.id = i.operator_id;
 
 -- Gives the operator's account an email and a password, and spends every set-up token.
@@ -32,12 +22,6 @@ WITH spent AS (
     UPDATE credentials SET revoked_at = now()
     WHERE credentials.org_id = @org_id AND kind = 'setup' AND revoked_at IS NULL
 )
-UPDATE accounts SET email = @email, password_hash = @password_hash::text
-WHERE accounts.id = @account_id AND password_hash IS NULL
+UPDATE accounts SET email = @email, password_hash = @password_hash::text, email_verified_at = now()
+WHERE accounts.id = @account_id AND accounts.email = ''
 RETURNING accounts.id;
-
--- name: GetAccountByEmail :one
-SELECT a.id, a.password_hash::text AS password_hash, coalesce(m.org_id, '')::text AS org_id
-FROM accounts a LEFT JOIN memberships m ON m.account_id = a.id
-WHERE a.email = @email AND a.password_hash IS NOT NULL
-ORDER BY m.created_at LIMIT 1;

@@ -1,0 +1,147 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net/url"
+	"os"
+	"os/exec"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/term"
+
+	hutch "hutch.dev/hutch/sdk/go"
+)
+
+func loginCommand() *cobra.Command {
+	var scopes []string
+	var noBrowser bool
+	cmd := &cobra.Command{
+		Use: "login [URL]", Short: "Sign in through the browser, and keep a personal token for the other commands", Args: cobra.MaximumNArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			l, err := readLogins()
+			if err != nil {
+				return err
+			}
+			address := l.meant(argument(args, 0))
+			if address == "" {
+				return errors.New("say where Hutch is, as in `hutch login https://hutch.example.com`")
+			} else if u, err := url.Parse(address); err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https" {
+				return fmt.Errorf("%q is not of the form https://HOST", address)
+			} else if err := l.save(); err != nil { // Before a token is made that could not be kept.
+				return err
+			}
+			for i := range scopes {
+				scopes[i] = strings.ToLower(strings.TrimSpace(scopes[i]))
+			}
+			host, _ := os.Hostname()
+			token, err := hutch.Login(cmd.Context(), hutch.Config{URL: address}, hutch.LoginOptions{
+				Name: "hutch login on " + cmp.Or(host, "a machine"), ExtraScopes: scopes,
+				Show: func(page, code string) {
+					note("Open this page, and check that it shows the code %s:\n\n  %s\n", plain(code), plain(page))
+					// The server chose the page, and xdg-open opens more than pages.
+					if !noBrowser && strings.HasPrefix(page, address+"/") && term.IsTerminal(int(os.Stderr.Fd())) && os.Getenv("DISPLAY")+os.Getenv("WAYLAND_DISPLAY") != "" {
+						_ = exec.CommandContext(context.WithoutCancel(cmd.Context()), "xdg-open", page).Start()
+					}
+				},
+			})
+			if err != nil {
+				return err
+			}
+			return keepLogin(cmd.Context(), address, token)
+		},
+	}
+	cmd.Flags().StringSliceVar(&scopes, "scope", nil, "a scope to ask for besides those for using sandboxes, such as approvals.decide; any program of yours can read the token")
+	cmd.Flags().BoolVar(&noBrowser, "no-browser", false, "only print the page's address")
+	return cmd
+}
+
+// keepLogin reads the file afresh, as the person may have taken minutes.
+func keepLogin(ctx context.Context, address, token string) error {
+	l, err := readLogins()
+	if err != nil {
+		return err
+	}
+	earlier := l.Tokens[address]
+	l.Current, l.Tokens[address] = address, token
+	if err := l.save(); err != nil {
+		return errors.Join(err, revokeLogin(ctx, address, token))
+	} else if earlier != "" && revokeLogin(ctx, address, earlier) != nil {
+		note("The token of your earlier login could not be revoked. Do that at %s/tokens.", address)
+	}
+	if os.Getenv("HUTCH_API_KEY")+os.Getenv("HUTCH_TOKEN") != "" {
+		note("HUTCH_API_KEY or HUTCH_TOKEN is set, and commands will use that instead.")
+	}
+	client, err := hutch.NewClient(hutch.Config{URL: address, APIKey: token})
+	if err != nil {
+		return err
+	}
+	defer client.Close()
+	who, err := client.WhoAmI(ctx)
+	if err == nil {
+		note("You are %s in %s, project %s.", plain(who.Email), plain(who.OrgName), plain(who.Project))
+	}
+	return err
+}
+
+// revokeLogin takes a token that no longer works for revoked.
+func revokeLogin(ctx context.Context, address, token string) error {
+	client, err := hutch.NewClient(hutch.Config{URL: address, APIKey: token})
+	if err != nil {
+		return err
+	}
+	defer client.Close()
+	if err = client.Logout(ctx); hutch.Code(err) == "unauthenticated" {
+		return nil
+	}
+	return err
+}
+
+func logoutCommand() *cobra.Command {
+	return &cobra.Command{
+		Use: "logout [URL]", Short: "Revoke and forget the token that hutch login keeps", Args: cobra.MaximumNArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			l, err := readLogins()
+			if err != nil {
+				return err
+			}
+			address := l.meant(argument(args, 0))
+			token := l.Tokens[address]
+			if token == "" {
+				note("You are not logged in there.")
+				return nil
+			}
+			delete(l.Tokens, address)
+			if err = revokeLogin(cmd.Context(), address, token); err != nil {
+				note("The token is forgotten here, but not revoked. Do that at %s/tokens.", address)
+			}
+			return errors.Join(err, l.save())
+		},
+	}
+}
+
+func whoAmICommand() *cobra.Command {
+	var asJSON bool
+	cmd := &cobra.Command{
+		Use: "whoami", Short: "Show whom the commands act as, and where", Args: cobra.NoArgs,
+		RunE: withClient(func(cmd *cobra.Command, client *hutch.Client, _ []string) error {
+			who, err := client.WhoAmI(cmd.Context())
+			if err != nil {
+				return err
+			} else if asJSON {
+				return printJSON(who)
+			}
+			if who.Email != "" {
+				fmt.Printf("Person:   %s (%s)\n", plain(who.Email), plain(who.Role))
+			}
+			_, err = fmt.Printf("Org:      %s (%s)\nProject:  %s\nThrough:  %s %s\nScopes:   %s\n",
+				plain(who.OrgName), plain(who.OrgId), plain(who.Project), plain(who.Kind), plain(who.CredentialId), plain(strings.Join(who.Permissions, " ")))
+			return err
+		}),
+	}
+	cmd.Flags().BoolVar(&asJSON, "json", false, "print one JSON object")
+	return cmd
+}
