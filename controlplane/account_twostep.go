@@ -44,7 +44,7 @@ func (p *Plane) codeTallies(ctx context.Context, accountID string) []tally {
 // withCodeAttempt throttles something that calls spendCode.
 func (p *Plane) withCodeAttempt(ctx context.Context, accountID string, try func() error) error {
 	tallies := p.codeTallies(ctx, accountID)
-	if err := p.attempt(ctx, tallies...); err != nil {
+	if err := p.countAttempt(ctx, tallies...); err != nil {
 		return err
 	} else if err := try(); err != nil {
 		return err

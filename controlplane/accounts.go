@@ -1,6 +1,7 @@
 package controlplane
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"net/mail"
@@ -67,13 +68,12 @@ func replacePassword(ctx context.Context, q *db.Queries, account db.Account, has
 // handOver gives a locked account to whoever has proved its address. If nobody had before, then its maker may have been
 // anybody, and keeps no way in.
 func handOver(ctx context.Context, q *db.Queries, account db.Account, hash *string) error {
-	if err := replacePassword(ctx, q, account, hash, ""); err != nil || account.EmailVerifiedAt != nil {
-		return err
+	if account.EmailVerifiedAt == nil {
+		if err := cmp.Or(q.RevokeAccountTokens(ctx, account.ID), q.MarkVerified(ctx, account.ID)); err != nil {
+			return err
+		}
 	}
-	if err := q.RevokeAccountTokens(ctx, account.ID); err != nil {
-		return err
-	}
-	return q.MarkVerified(ctx, account.ID)
+	return replacePassword(ctx, q, account, hash, "")
 }
 
 // stillStands refuses an actor whose credential has ended since it was looked up, and holds off a change of password

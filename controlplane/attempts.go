@@ -46,9 +46,9 @@ func (p *Plane) byAddress(ctx context.Context, what string, most limits.Attempts
 	return tally{what + " from your address", clientaddr.Bucket(address), most}
 }
 
-// attempt counts before anything is tried, so that attempts side by side can't pass a limit together. It stops at the
+// countAttempt counts before anything is tried, so that attempts side by side can't pass a limit together. It stops at the
 // first refusal: a client that is held back adds nothing to the counts that it shares with others.
-func (p *Plane) attempt(ctx context.Context, tallies ...tally) error {
+func (p *Plane) countAttempt(ctx context.Context, tallies ...tally) error {
 	ctx, cancel := detached(ctx)
 	defer cancel()
 	for _, t := range tallies {

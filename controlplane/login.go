@@ -48,7 +48,7 @@ func (p *Plane) StartLogin(ctx context.Context, _ Actor, req *hutchv1.StartLogin
 	name, value, code := cmp.Or(strings.TrimSpace(req.Name), "hutch login"), newTicketSecret(), newLoginCode()
 	if err := cmp.Or(checkText("the name", name, limits.Name), checkScopes(req.ExtraScopes, AllPermissions)); err != nil {
 		return nil, err
-	} else if err := p.attempt(ctx, p.byAddress(ctx, "logins", limits.StartsByAddress)); err != nil {
+	} else if err := p.countAttempt(ctx, p.byAddress(ctx, "logins", limits.StartsByAddress)); err != nil {
 		return nil, err
 	}
 	err := p.queries.InsertLogin(ctx, db.InsertLoginParams{
@@ -79,12 +79,23 @@ func (p *Plane) PollLogin(ctx context.Context, _ Actor, req *hutchv1.PollLoginRe
 
 // EndLogin revokes the token that asks.
 func (p *Plane) EndLogin(ctx context.Context, who Actor, _ *hutchv1.EndLoginRequest) (*hutchv1.EndLoginResponse, error) {
-	a := action{name: "token.revoke", needs: OrgRead}
+	var problem error
 	if who.kind != KindToken || who.pass != nil {
-		a.invalid = invalid("only a personal token can end itself").Remedy("Revoke a key in the console, or with RevokeCredential.")
+		problem = invalid("only a personal token can end itself").Remedy("Revoke a key in the console, or with RevokeCredential.")
 	}
-	_, err := p.revoke(ctx, who, a, KindToken, who.id)
-	return &hutchv1.EndLoginResponse{}, err
+	return answer(&hutchv1.EndLoginResponse{}, p.revokeOwn(ctx, who, who.id, problem))
+}
+
+// revokeOwn needs no scope.
+func (p *Plane) revokeOwn(ctx context.Context, who Actor, id string, problem error) error {
+	defer p.actors.clear()
+	return p.perform(ctx, who, action{
+		name: "token.revoke", needs: OrgRead, invalid: problem, inputs: details{"id": id},
+		intend: func(ctx context.Context, q *db.Queries) error {
+			_, err := q.RevokeCredential(ctx, db.RevokeCredentialParams{OrgID: who.orgID, Project: who.project, ID: id, Kind: KindToken, AccountID: who.accountID})
+			return err
+		},
+	})
 }
 
 // Login is a program's request for a token.
@@ -100,7 +111,7 @@ type Login struct {
 // findLogin is throttled, as a code is short.
 func (p *Plane) findLogin(ctx context.Context, who Actor, code string) (db.Login, error) {
 	tallies := []tally{p.byAddress(ctx, "wrong codes", limits.CodesByAddress), {"wrong login codes", who.accountID, limits.LoginCodesByAccount}}
-	if err := p.attempt(ctx, tallies...); err != nil {
+	if err := p.countAttempt(ctx, tallies...); err != nil {
 		return db.Login{}, err
 	}
 	row, err := p.queries.FindLoginByCode(ctx, p.loginCodeDigest(code))
@@ -149,7 +160,7 @@ func (p *Plane) DecideLogin(ctx context.Context, who Actor, code string, allow b
 		},
 	})
 	if err != nil && made != nil {
-		_, _ = p.revoke(ctx, who, action{name: "token.revoke", needs: OrgRead}, KindToken, made.Credential.Id) // Nobody has its secret.
+		_ = p.revokeOwn(ctx, who, made.Credential.Id, nil) // Nobody has its secret.
 	}
 	return err
 }

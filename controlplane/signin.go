@@ -19,7 +19,7 @@ func (p *Plane) tryPassword(ctx context.Context, email string, account db.Accoun
 		{"wrong passwords", clientaddr.Bucket(clientOf(ctx).address) + " " + email, limits.PasswordsByEmailAndAddress},
 		{"wrong passwords for that email", email, limits.PasswordsByEmail},
 	}
-	if err := p.attempt(ctx, tallies...); err != nil || len(pass.Reveal()) > limits.MaxPassword {
+	if err := p.countAttempt(ctx, tallies...); err != nil || len(pass.Reveal()) > limits.MaxPassword {
 		return false, err
 	}
 	matches, err := password.Matches(ctx, pass, valueOr(account.PasswordHash, ""))

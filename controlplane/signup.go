@@ -104,7 +104,7 @@ func (p *Plane) SignUp(ctx context.Context, email string, pass, setupToken secre
 	if byMail {
 		tallies = slices.Concat(tallies, p.mailTallies(ctx, email))
 	}
-	if err := p.attempt(ctx, tallies...); err != nil {
+	if err := p.countAttempt(ctx, tallies...); err != nil {
 		return Entry{}, err
 	}
 	hash, err := password.Hash(ctx, pass)

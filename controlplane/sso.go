@@ -137,7 +137,7 @@ func (p *Plane) SetProvider(ctx context.Context, who Actor, req *hutchv1.SetProv
 		prepare: func(ctx context.Context) error {
 			old, err := p.queries.GetProvider(ctx, who.orgID)
 			keys, keysErr := p.vault.Org(ctx, who.orgID)
-			if err := cmp.Or(whenAbsent(err, nil), keysErr, p.attempt(ctx, probes(who))); err != nil {
+			if err := cmp.Or(whenAbsent(err, nil), keysErr, p.countAttempt(ctx, probes(who))); err != nil {
 				return err
 			}
 			if row.Sealed = keys.Seal(clientLabel(row), secret.New(clientSecret)); clientSecret == "" && same(old) {
@@ -158,7 +158,9 @@ func (p *Plane) SetProvider(ctx context.Context, who Actor, req *hutchv1.SetProv
 	})
 }
 
-func probes(who Actor) tally { return tally{"checks of providers and domains", who.orgID, limits.ProbesByOrg} }
+func probes(who Actor) tally {
+	return tally{"checks of providers and domains", who.orgID, limits.ProbesByOrg}
+}
 
 // DeleteProvider ends the sessions that it opened.
 func (p *Plane) DeleteProvider(ctx context.Context, who Actor, _ *hutchv1.DeleteProviderRequest) (*hutchv1.Sso, error) {

@@ -83,7 +83,7 @@ func (p *Plane) VerifyDomain(ctx context.Context, who Actor, req *hutchv1.Verify
 				return err
 			} else if i < 0 {
 				return noDomain(name)
-			} else if err := p.attempt(ctx, probes(who)); err != nil {
+			} else if err := p.countAttempt(ctx, probes(who)); err != nil {
 				return err
 			}
 			if records, err = p.config.Outbound.TXT(ctx, proofName+name); err != nil {

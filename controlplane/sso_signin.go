@@ -64,7 +64,7 @@ type Departure struct {
 
 // LeaveForProvider returns where to send a browser, and the secret that it must bring back.
 func (p *Plane) LeaveForProvider(ctx context.Context, d Departure) (address string, browser secret.String, err error) {
-	if err := p.attempt(ctx, p.byAddress(ctx, "sign-ins", limits.StartsByAddress)); err != nil {
+	if err := p.countAttempt(ctx, p.byAddress(ctx, "sign-ins", limits.StartsByAddress)); err != nil {
 		return "", browser, err
 	}
 	orgID, email := normalName(d.OrgID), normalEmail(valueOr(d.Email, ""))

@@ -75,7 +75,7 @@ func TestSignUpAndSignIn(t *testing.T) {
 	Equal(t, "a session as a bearer token", rpc(t, strings.TrimPrefix(session, "hutch_session="), "CredentialService/WhoAmI", nil).status, 401)
 	Equal(t, "a token as a cookie", visit(t, "hutch_session="+p.token, "GET", "/keys", nil).status, 303)
 	visit(t, session, "POST", "/signout", nil)
-	Equal(t, "after signing out", visit(t, session, "GET", "/keys", nil).header.Get("Location"), "/signin")
+	Equal(t, "after signing out", visit(t, session, "GET", "/keys", nil).header.Get("Location"), "/signin?next=%2Fkeys")
 	Equal(t, "the other session", visit(t, p.cookie, "GET", "/keys", nil).status, 200)
 }
 

@@ -2,7 +2,7 @@ package web
 
 import (
 	"strings"
-"time"
+	"time"
 
 	hutchv1 "hutch.dev/hutch/proto/hutch/v1"
 )

@@ -34,7 +34,9 @@ func (e Entry) to(path string) string {
 	return path + "?next=" + url.QueryEscape(e.Next)
 }
 
-func entryHead(lead string) Head { return Head{Lead: lead, Narrow: true, Assets: []string{"identity.css"}} }
+func entryHead(lead string) Head {
+	return Head{Lead: lead, Narrow: true, Assets: []string{"identity.css"}}
+}
 
 func (e Entry) signUpLead() string {
 	switch {

@@ -14,8 +14,8 @@ WITH spent AS (
     UPDATE credentials SET revoked_at = now()
     WHERE credentials.org_id = $4 AND kind = 'setup' AND revoked_at IS NULL
 )
-UPDATE accounts SET email = $1, password_hash = $2::text
-WHERE accounts.id = $3 AND password_hash IS NULL
+UPDATE accounts SET email = $1, password_hash = $2::text, email_verified_at = now()
+WHERE accounts.id = $3 AND accounts.email = ''
 RETURNING accounts.id
 `
 
@@ -39,28 +39,8 @@ func (q *Queries) ClaimOperator(ctx context.Context, arg ClaimOperatorParams) (s
 	return id, err
 }
 
-const getAccountByEmail = `-- name: GetAccountByEmail :one
-SELECT a.id, a.password_hash::text AS password_hash, coalesce(m.org_id, '')::text AS org_id
-FROM accounts a LEFT JOIN memberships m ON m.account_id = a.id
-WHERE a.email = $1 AND a.password_hash IS NOT NULL
-ORDER BY m.created_at LIMIT 1
-`
-
-type GetAccountByEmailRow struct {
-	ID           string
-	PasswordHash string
-	OrgID        string
-}
-
-func (q *Queries) GetAccountByEmail(ctx context.Context, email string) (GetAccountByEmailRow, error) {
-	row := q.db.QueryRow(ctx, getAccountByEmail, email)
-	var i GetAccountByEmailRow
-	err := row.Scan(&i.ID, &i.PasswordHash, &i.OrgID)
-	return i, err
-}
-
 const getInstallation = `-- name: GetInstallation :one
-SELECT i.org_id, i.operator_id, i.pepper_check, (a.password_hash IS NOT NULL)::boolean AS claimed
+SELECT i.org_id, i.operator_id, i.pepper_check, (a.email <> '')::boolean AS claimed
 FROM installation i JOIN accounts a ON a.id = i.operator_id
 `
 
@@ -111,38 +91,6 @@ func (q *Queries) Install(ctx context.Context, arg InstallParams) error {
 		arg.OrgID,
 		arg.AccountID,
 		arg.PepperCheck,
-		arg.OrgName,
-		arg.Project,
-	)
-	return err
-}
-
-const signUp = `-- name: SignUp :exec
-WITH account AS (
-    INSERT INTO accounts (id, email, password_hash) VALUES ($2, $3, $4::text)
-), org AS (
-    INSERT INTO orgs (id, name) VALUES ($1, $5)
-), project AS (
-    INSERT INTO projects (org_id, name) VALUES ($1, $6)
-)
-INSERT INTO memberships (org_id, account_id, role) VALUES ($1, $2, 'owner')
-`
-
-type SignUpParams struct {
-	OrgID        string
-	AccountID    string
-	Email        string
-	PasswordHash string
-	OrgName      string
-	Project      string
-}
-
-func (q *Queries) SignUp(ctx context.Context, arg SignUpParams) error {
-	_, err := q.db.Exec(ctx, signUp,
-		arg.OrgID,
-		arg.AccountID,
-		arg.Email,
-		arg.PasswordHash,
 		arg.OrgName,
 		arg.Project,
 	)

@@ -9,6 +9,25 @@ import (
 	"time"
 )
 
+type Account struct {
+	ID              string
+	Email           string
+	PasswordHash    *string
+	Operator        bool
+	CreatedAt       time.Time
+	EmailVerifiedAt *time.Time
+	TwoStepKey      []byte
+	TwoStepSince    *time.Time
+	TwoStepLast     int64
+	RecoveryDigests [][]byte
+}
+
+type Admission struct {
+	Email      string
+	CreatedAt  time.Time
+	AdmittedAt *time.Time
+}
+
 type Approval struct {
 	ID          string
 	OrgID       string
@@ -74,6 +93,27 @@ type Credential struct {
 	OldExpiresAt *time.Time
 }
 
+type Domain struct {
+	OrgID      string
+	Name       string
+	Proof      string
+	VerifiedAt *time.Time
+}
+
+type Identity struct {
+	ID             string
+	Realm          string
+	OrgID          *string
+	Issuer         string
+	Subject        string
+	AccountID      string
+	Domain         string
+	RefreshSealed  []byte
+	ConfirmedUntil time.Time
+	ConfirmAt      time.Time
+	CreatedAt      time.Time
+}
+
 type Invitation struct {
 	ID         string
 	OrgID      string
@@ -81,6 +121,18 @@ type Invitation struct {
 	Role       string
 	CustomRole *string
 	InvitedBy  string
+	CreatedAt  time.Time
+	ExpiresAt  time.Time
+}
+
+type Login struct {
+	Digest     []byte
+	CodeDigest []byte
+	Name       string
+	Scopes     []string
+	Address    string
+	Decided    bool
+	Sealed     []byte
 	CreatedAt  time.Time
 	ExpiresAt  time.Time
 }
@@ -116,6 +168,15 @@ type Project struct {
 	CreatedAt time.Time
 	Open      bool
 	DeletedAt *time.Time
+}
+
+type Provider struct {
+	OrgID       string
+	Issuer      string
+	ClientID    string
+	Sealed      []byte
+	GroupsClaim string
+	Required    bool
 }
 
 type Revision struct {
@@ -330,6 +391,14 @@ type Template struct {
 	Object    string
 	Size      int64
 	CreatedAt time.Time
+}
+
+type Ticket struct {
+	Digest    []byte
+	Purpose   string
+	Email     string
+	Data      []byte
+	ExpiresAt time.Time
 }
 
 type Traffic struct {

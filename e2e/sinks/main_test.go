@@ -81,7 +81,7 @@ type org struct {
 func signUp(t *testing.T, url string, database *pgxpool.Pool) *org {
 	o := &org{t: t, url: url, database: database, email: strings.ToLower(rand.Text()) + "@example.com"}
 	var key string
-	key, o.token, o.browser = SignUp(t, url, o.email, "")
+	key, o.token, o.browser = SignUp(t, url, o.email, "", mailbox)
 	o.Client, o.agent = Client(t, url, o.token), Client(t, url, key)
 	o.id = Must(o.WhoAmI(t.Context())).OrgId
 	return o

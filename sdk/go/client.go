@@ -58,8 +58,8 @@ type Client struct {
 	audit       api.AuditServiceClient
 	sinks       api.SinkServiceClient
 	org         api.OrgServiceClient
-	sso api.SsoServiceClient
-	login api.LoginServiceClient
+	sso         api.SsoServiceClient
+	login       api.LoginServiceClient
 }
 
 // NewClient returns a client. It makes no call.

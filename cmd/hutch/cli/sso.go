@@ -39,7 +39,9 @@ func ssoCommands() *cobra.Command {
 		return func(c *hutch.Client, ctx context.Context) (*hutch.SSO, error) { return c.RequireProvider(ctx, is) }
 	}
 	onDomain := func(use, short string, do func(*hutch.Client, context.Context, string) (*hutch.SSO, error)) *cobra.Command {
-		return ssoCommand(use, short, cobra.ExactArgs(1), func(ctx context.Context, c *hutch.Client, args []string) (*hutch.SSO, error) { return do(c, ctx, args[0]) })
+		return ssoCommand(use, short, cobra.ExactArgs(1), func(ctx context.Context, c *hutch.Client, args []string) (*hutch.SSO, error) {
+			return do(c, ctx, args[0])
+		})
 	}
 	return Group("sso", "Set up the org's identity provider (needs a personal token with org.manage, and org.own to change it)",
 		simple("show", "Show the provider, its groups' roles and the domains", (*hutch.Client).SSO),

@@ -27,7 +27,7 @@ type dev struct {
 	private      []string
 	storage      storeFlags
 	mail         mailFlags
-	entry entryFlags
+	entry        entryFlags
 }
 
 func devCommand() *cobra.Command {

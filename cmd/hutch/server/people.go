@@ -70,7 +70,9 @@ func peopleCommands() []*cobra.Command {
 		}
 	}
 	change := func(use, short string, do func(*controlplane.Plane, context.Context, string) error) *cobra.Command {
-		return planeCommand(use, short, func(ctx context.Context, plane *controlplane.Plane, args []string) error { return do(plane, ctx, args[0]) })
+		return planeCommand(use, short, func(ctx context.Context, plane *controlplane.Plane, args []string) error {
+			return do(plane, ctx, args[0])
+		})
 	}
 	return []*cobra.Command{
 		planeCommand("ls-sign-ups", "List the addresses that wait for an account, and those that may have one", listSignUps),

@@ -75,6 +75,17 @@ func (s *Server) For(address string) []Mail {
 	return slices.DeleteFunc(slices.Clone(s.mail), func(m Mail) bool { return !slices.Contains(m.To, address) })
 }
 
+// Take returns the oldest mail for an address, and forgets it.
+func (s *Server) Take(address string) (m Mail, found bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if i := slices.IndexFunc(s.mail, func(m Mail) bool { return slices.Contains(m.To, address) }); i >= 0 {
+		m, found = s.mail[i], true
+		s.mail = slices.Delete(s.mail, i, i+1)
+	}
+	return m, found
+}
+
 type session struct {
 	*Server
 	conn     *smtp.Conn
