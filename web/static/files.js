@@ -24,6 +24,8 @@ function put(address, file, progress, cancel) {
 async function showListing() {
   const page = new DOMParser().parseFromString(await (await fetch(button.dataset.listing)).text(), "text/html");
   const fresh = page.getElementById("listing");
+  // A parser that runs no scripts takes what is in these for real.
+  for (const fallback of page.querySelectorAll("noscript")) fallback.remove();
   if (fresh) document.getElementById("listing").replaceWith(fresh);
 }
 

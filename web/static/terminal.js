@@ -20,7 +20,12 @@ for (const code of [8, 52]) terminal.parser.registerOscHandler(code, () => true)
 terminal.open(holder);
 terminal.textarea.setAttribute("aria-describedby", "terminal-help");
 fit.fit();
-new ResizeObserver(() => fit.fit()).observe(holder);
+// Not at each step of a drag, as each size is an action and has the shell draw again.
+let fitting;
+new ResizeObserver(() => {
+  clearTimeout(fitting);
+  fitting = setTimeout(() => holder.clientWidth > 100 && fit.fit(), 100);
+}).observe(holder);
 
 let socket;
 let process = "";
