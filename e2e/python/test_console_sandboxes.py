@@ -13,6 +13,8 @@ from playwright.sync_api import expect
 
 from hutch import Sandbox
 
+SPELLED = HOSTILE.replace("\x1b", r"\e").replace("\u202e", r"\u202e")
+
 
 @dataclass
 class Newcomer:
@@ -133,7 +135,7 @@ def test_files(dev, page, newcomer):
 
     upload(b"first")
     row = page.get_by_role("row", name="onerror")
-    expect(row).to_contain_text(r"\e[31m\u202e\n+%41.html")
+    expect(row).to_contain_text(SPELLED + r"\n+%41.html")
     upload(content)
     page.get_by_role("alertdialog").get_by_role("button", name="Replace").click()
     expect(row).to_contain_text("3.0 MiB")
@@ -166,7 +168,7 @@ def test_from_the_form_through_every_tab_to_the_end(dev, page, newcomer):
     tab(page, "Timeline")
     fetch = f"curl -s http://api.test/ # {HOSTILE}"
     assert sb.exec(fetch).exit_code != 0
-    expect(page.get_by_role("row", name="curl -s")).to_contain_text(r"\e[31m\u202e")
+    expect(page.get_by_role("row", name="curl -s")).to_contain_text(SPELLED)
     allow = page.get_by_role("button", name="Allow this api.test")
     expect(allow.first).to_be_visible()
     check(page, "timeline")
@@ -181,8 +183,7 @@ def test_from_the_form_through_every_tab_to_the_end(dev, page, newcomer):
     tab(page, "Processes")
     process = sb.start(f"sleep 1000 # {HOSTILE}")
     row = page.get_by_role("row", name="sleep 1000")
-    expect(row).to_contain_text("running")
-    check(page, "processes")
+    expect(row).to_contain_text(SPELLED)
     confirm(row.get_by_role("button", name="Kill"))
     assert process.wait().signal == "SIGKILL"
 
@@ -199,7 +200,7 @@ def test_from_the_form_through_every_tab_to_the_end(dev, page, newcomer):
 
     page.get_by_role("link", name="note=").click()
     expect(page.get_by_role("row")).to_have_count(3)
-    check(page, "list")
+    expect(page.get_by_role("row").last).to_contain_text(SPELLED)
     confirm(page.get_by_role("button", name=f"Terminate {child.id}"))
     expect(page.get_by_role("row", name=re.compile(f"^{child.id}"))).to_contain_text("terminated")
     expect(page.get_by_role("row")).to_have_count(3)
