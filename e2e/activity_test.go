@@ -39,6 +39,10 @@ time.sleep(1000)`)))
 		return now.MemoryBytes > before.MemoryBytes+64*limits.MiB && now.DiskBytes > before.DiskBytes+20*limits.MiB && total > spent+0.4
 	})
 
+	Contains(t, cli("", "sandbox", "metrics", sb.ID).stdout, "MEMORY", " MiB ")
+	Contains(t, cli("", "sandbox", "timeline", sb.ID, "--kind", "command").stdout, "exit 0", "python3 -c")
+	Equal(t, "found by its id", cli("", "sandbox", "ls", "-q", "--id", sb.ID[:12]).stdout, sb.ID+"\n")
+
 	Must(sb.Pause(ctx, hutch.PauseOptions{Memory: new(false)}))
 	Must(sb.Metrics(ctx))
 	Equal(t, "after a look at its metrics", Must(sb.Info(ctx)).State, "paused")

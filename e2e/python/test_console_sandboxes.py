@@ -32,7 +32,6 @@ def newcomer(dev, browser):
         page = context.new_page()
         page.goto(dev.url + "/signup")
         enter(page, "Sign up", f"{uuid.uuid4().hex[:8]}@example.com")
-        page.goto(dev.url)
         page.get_by_role("button", name="Start a sandbox").click()
         with context.expect_page() as opened:
             page.get_by_role("link", name="Open its terminal").click()
@@ -179,6 +178,12 @@ def test_from_the_form_through_every_tab_to_the_end(dev, page, newcomer):
     assert [e.command.exit_code == 0 for e in sb.timeline("command", page_size=1)] == [True, False]
     samples = sb.metrics().samples
     assert sum(s.sent_bytes_per_second * s.seconds for s in samples) == pytest.approx(sb.network.traffic().bytes_sent)
+
+    sb.network.set(http="GET c.test/a")
+    assert sb.exec("curl -sf c.test/b").exit_code != 0
+    tab(page, "Network")
+    confirm(page.get_by_role("button", name="Allow this GET c.test/b"))
+    expect(page.get_by_label("HTTP rules")).to_have_value("GET c.test/a\nGET c.test/b")
 
     tab(page, "Processes")
     process = sb.start(f"sleep 1000 # {HOSTILE}")
