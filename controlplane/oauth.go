@@ -82,19 +82,23 @@ func (p *Plane) ConnectSecret(ctx context.Context, who Actor, req *hutchv1.Conne
 	return answer(res, p.perform(ctx, who, a))
 }
 
-// FinishConnecting takes the query that a provider has sent a person back with. They must be of the org that began
-// it, or anyone could be sent the link and have their account connected to a stranger's secret.
+// FinishConnecting takes the query that a provider has sent a person back with. They must manage the secret's
+// place, or anyone could be sent the link and have their account connected to a stranger's secret.
 func (p *Plane) FinishConnecting(ctx context.Context, who Actor, query url.Values) error {
 	var row db.Secret
 	state := query.Get("state")
+	absent := fault.New(fault.SecretNotFound, "no secret of yours is waiting for this connection").
+		Because("The link has been used, is over ten minutes old, or was made in an org or a project that is not yours to manage.").Remedy("Connect the secret again.")
 	return p.perform(ctx, who, action{
 		name: "secret.connected", needs: SecretsManage,
 		intend: func(ctx context.Context, q *db.Queries) (err error) {
 			row, err = q.TakeConnect(ctx, db.TakeConnectParams{OrgID: who.orgID, ConnectDigest: p.config.Keys.Digest("oauth state", []byte(state))})
-			return whenAbsent(err, fault.New(fault.SecretNotFound, "no secret of this org is waiting for this connection").
-				Because("The link has been used, is over ten minutes old, or was made in another org.").Remedy("Connect the secret again."))
+			return whenAbsent(err, absent)
 		},
 		act: func(ctx context.Context, results details) error {
+			if there, err := p.inProject(ctx, who, row.Project); err != nil || !there.Can(SecretsManage) || row.Project == "" && !who.CanEverywhere(SecretsManage) {
+				return absent
+			}
 			results["name"], results["scope"] = row.Name, scopeOf(row.Project)
 			if query.Get("code") == "" {
 				return fault.New(fault.OAuthFailed, "%s was not connected", row.Name).
