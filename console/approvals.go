@@ -27,7 +27,7 @@ func (c *console) pendingCount(v *visit) error {
 func (c *console) approvals(v *visit) error {
 	page := web.Approvals{State: cmp.Or(v.FormValue("state"), "pending"), States: controlplane.ApprovalStates}
 	address, ctx := v.live()
-	list, err := c.Plane.ListApprovals(ctx, v.who, &hutchv1.ListApprovalsRequest{State: page.State, PageToken: v.FormValue("page")})
+	list, err := c.Plane.ListApprovals(ctx, v.who, &hutchv1.ListApprovalsRequest{State: page.State, PageSize: rowsPerPage, PageToken: v.FormValue("page")})
 	if err != nil {
 		return err
 	}
@@ -43,7 +43,7 @@ func (c *console) approval(v *visit) error {
 		return err
 	}
 	v.frame.Path = "/approvals"
-	v.render(web.ApprovalPage(v.frame, web.Approval{Approval: approval, CanDecide: v.who.Can(controlplane.ApprovalsDecide), LiveURL: address}))
+	v.render(web.ApprovalPage(v.frame, web.Approval{Approval: approval, LiveURL: address}))
 	return nil
 }
 
@@ -53,12 +53,13 @@ func (c *console) decide(v *visit) error {
 	if seconds != nil && req.Decision == "approve" {
 		req.ForSeconds = *seconds
 	}
+	var decided *hutchv1.Approval
 	if err == nil {
-		_, err = c.Plane.DecideApproval(v.Context(), v.who, req)
+		decided, err = c.Plane.DecideApproval(v.Context(), v.who, req)
 	}
 	if err != nil {
 		c.fail(v, err)
 		return c.approval(v)
 	}
-	return v.redirect("/approvals")
+	return v.done("/approvals", "The request is %s.", decided.State)
 }

@@ -1,11 +1,7 @@
 package console
 
 import (
-	"bytes"
 	"cmp"
-	"encoding/json"
-	"fmt"
-	"net/http"
 	"strconv"
 	"strings"
 
@@ -25,7 +21,7 @@ func (c *console) mountAudit(router chi.Router) {
 
 // audit serves a search as a page, a file or a live stream.
 func (c *console) audit(v *visit) error {
-	filter, err := controlplane.AuditFilterOf(v.URL.Query(), "page", "export")
+	filter, err := controlplane.AuditFilterOf(v.URL.Query(), "page", "export", "in")
 	switch format := v.FormValue("export"); {
 	case err != nil:
 		c.fail(v, err)
@@ -33,7 +29,7 @@ func (c *console) audit(v *visit) error {
 		return nil
 	case format != "":
 		return c.exportAudit(v, filter, format)
-	case v.Header.Get("Accept") == "text/event-stream":
+	case v.Header.Get("Accept") == eventStream:
 		return c.tailAudit(v, filter)
 	}
 	return c.showAudit(v, filter, nil)
@@ -41,26 +37,27 @@ func (c *console) audit(v *visit) error {
 
 func (c *console) showAudit(v *visit, filter *hutchv1.AuditFilter, verified *hutchv1.VerifyAuditResponse) error {
 	v.frame.Path = "/audit"
-	list, err := c.Plane.SearchAudit(v.Context(), v.who, &hutchv1.SearchAuditRequest{Filter: filter, PageToken: v.FormValue("page")})
+	list, err := c.Plane.SearchAudit(v.Context(), v.who, &hutchv1.SearchAuditRequest{Filter: filter, PageSize: rowsPerPage, PageToken: v.FormValue("page")})
 	if fault.Is(err, fault.PermissionDenied) {
 		return err
 	} else if err != nil {
 		c.fail(v, err)
 	}
 	v.render(web.AuditPage(v.frame, web.Audit{
-		Query: v.URL.Query(), List: list, NextURL: v.nextURL(list.GetNextPageToken()), Verified: verified, CanManage: v.who.Can(controlplane.AuditManage),
+		Query: v.URL.Query(), List: list, NextURL: v.nextURL(list.GetNextPageToken()), Verified: verified,
+		CanVerify: v.who.CanEverywhere(controlplane.AuditRead), CanManage: v.who.Can(controlplane.AuditManage),
 	}))
 	return nil
 }
 
 func (c *console) verifyAudit(v *visit) error {
-	filter, err := controlplane.AuditFilterOf(v.URL.Query())
+	filter, err := controlplane.AuditFilterOf(v.URL.Query(), "in")
 	if err != nil {
 		return err
 	}
 	verified, err := c.Plane.VerifyAudit(v.Context(), v.who, &hutchv1.VerifyAuditRequest{Checkpoint: strings.Trim(v.PostFormValue("checkpoint"), " \t\r\n\uFEFF")})
 	if err != nil {
-		c.fail(v, err)
+		c.fail(v, blame(err, "checkpoint", fault.InvalidArgument))
 	}
 	return c.showAudit(v, filter, verified)
 }
@@ -74,35 +71,12 @@ func (c *console) setAuditRetention(v *visit) error {
 		c.fail(v, err)
 		return c.showAudit(v, nil, nil)
 	}
-	return v.redirect("/audit")
-}
-
-// attachment holds its headers back until the first byte, so that an error before that can still be a page.
-type attachment struct {
-	w       http.ResponseWriter
-	format  string
-	started bool
-}
-
-func (a *attachment) Write(p []byte) (int, error) {
-	if !a.started {
-		a.started = true
-		a.w.Header().Set("Content-Type", controlplane.AuditFormats[a.format])
-		a.w.Header().Set("Content-Disposition", `attachment; filename="audit.`+a.format+`"`)
-	}
-	return a.w.Write(p)
+	return v.done("/audit", "Records are kept for %d days.", *days)
 }
 
 func (c *console) exportAudit(v *visit, filter *hutchv1.AuditFilter, format string) error {
-	file := &attachment{w: v.w, format: format}
-	err := c.Plane.ExportAudit(v.Context(), v.who, filter, format, file)
-	if err == nil {
-		_, err = file.Write(nil)
-	} else if file.started {
-		// Cutting the connection is the only way left to say that the file is not whole.
-		panic(http.ErrAbortHandler)
-	}
-	return err
+	file := &heldFile{w: v.w, name: "audit." + format, kind: controlplane.AuditFormats[format]}
+	return file.finish(c.Plane.ExportAudit(v.Context(), v.who, filter, format, file))
 }
 
 // tailAudit sends table rows as server-sent events. A page that refreshed itself instead would fill the trail with its own searches.
@@ -110,20 +84,8 @@ func (c *console) tailAudit(v *visit, filter *hutchv1.AuditFilter) error {
 	if after, err := strconv.ParseInt(v.Header.Get("Last-Event-Id"), 10, 64); err == nil {
 		filter.After = &after
 	}
-	started := false
-	err := c.Plane.TailAudit(v.Context(), v.who, &hutchv1.TailAuditRequest{Filter: filter}, func(batch *hutchv1.TailAuditResponse) error {
-		started = true
-		v.w.Header().Set("Content-Type", "text/event-stream")
-		var rows bytes.Buffer
-		if err := web.LiveAuditRows(batch.Records).Render(v.Context(), &rows); err != nil {
-			return err
-		}
-		data, _ := json.Marshal(rows.String())
-		fmt.Fprintf(v.w, "id: %d\ndata: %s\n\n", batch.After, data)
-		return http.NewResponseController(v.w).Flush()
-	})
-	if started {
-		return nil // The browser connects again.
-	}
-	return err
+	events := &eventWriter{visit: v}
+	return events.finish(c.Plane.TailAudit(v.Context(), v.who, &hutchv1.TailAuditRequest{Filter: filter}, func(batch *hutchv1.TailAuditResponse) error {
+		return events.send(batch.After, web.LiveAuditRows(batch.Records))
+	}))
 }

@@ -40,14 +40,9 @@ func (c *console) network(v *visit) error {
 		forms = append(forms, web.RulesForm{Title: "The default of the template " + name, Kind: controlplane.DefaultRules, Template: name, Rules: policy.TemplateDefaults[name]})
 	}
 	for i := range forms {
-		form := &forms[i]
-		form.Action, form.CanManage = "/network", v.who.Can(controlplane.OrgManage)
-		// What was refused stays, to be corrected.
-		if form.Kind == v.PostFormValue("kind") && form.Template == v.PostFormValue("template") {
-			form.Rules = v.rules()
-		}
+		forms[i].Action, forms[i].CanManage = "/network", v.who.Can(controlplane.OrgManage)
 	}
-	v.render(web.NetworkPage(v.frame, web.Network{Forms: forms, Grants: policy.Grants}))
+	v.render(web.NetworkPage(v.frame, web.Network{Ceilings: forms[:2], Defaults: forms[2:], Grants: policy.Grants}))
 	return nil
 }
 
@@ -60,5 +55,5 @@ func (c *console) setNetworkPolicy(v *visit) error {
 		c.fail(v, err)
 		return c.network(v)
 	}
-	return v.redirect("/network")
+	return v.done("/network", "The rules are changed.")
 }

@@ -28,5 +28,5 @@ func (c *console) setMinTier(v *visit) error {
 		c.fail(v, err)
 		return c.placement(v)
 	}
-	return v.redirect("/placement")
+	return v.done("/placement", "The floor is saved. It holds for new sandboxes.")
 }

@@ -19,7 +19,7 @@ func (c *console) showSecrets(v *visit, page web.Secrets) error {
 		return err
 	}
 	page.List, page.RedirectURI = list.Secrets, c.PublicURL+controlplane.OAuthCallback
-	page.CanWrite, page.CanManage = v.who.Can(controlplane.SecretsWrite), v.who.Can(controlplane.SecretsManage)
+	page.CanManageOrg = v.who.CanEverywhere(controlplane.SecretsManage)
 	if page.Form == nil {
 		page.Form = find(list, v.FormValue("edit"), v.FormValue("scope"))
 	}
@@ -36,12 +36,12 @@ func find(list *hutchv1.ListSecretsResponse, name, scope string) *hutchv1.Secret
 }
 
 // backToSecrets follows a change. The form keeps what it held, unless that was a value.
-func (c *console) backToSecrets(v *visit, form *hutchv1.Secret, err error) error {
+func (c *console) backToSecrets(v *visit, form *hutchv1.Secret, err error, done string) error {
 	if err != nil {
 		c.fail(v, err)
 		return c.showSecrets(v, web.Secrets{Form: form})
 	}
-	return v.redirect("/secrets")
+	return v.done("/secrets", "The secret is %s.", done)
 }
 
 func (c *console) putSecret(v *visit) error {
@@ -65,28 +65,28 @@ func (c *console) putSecret(v *visit) error {
 		req.Oauth.ClientSecret = field("client_secret")
 	}
 	_, err := c.Plane.PutSecret(v.Context(), v.who, req)
-	return c.backToSecrets(v, form, err)
+	return c.backToSecrets(v, form, err, "saved")
 }
 
 func (c *console) deleteSecret(v *visit) error {
 	_, err := c.Plane.DeleteSecret(v.Context(), v.who, &hutchv1.DeleteSecretRequest{Name: v.PostFormValue("name"), Scope: v.PostFormValue("scope")})
-	return c.backToSecrets(v, nil, err)
+	return c.backToSecrets(v, nil, err, "deleted")
 }
 
 func (c *console) disconnectSecret(v *visit) error {
 	_, err := c.Plane.DisconnectSecret(v.Context(), v.who, &hutchv1.DisconnectSecretRequest{Name: v.PostFormValue("name"), Scope: v.PostFormValue("scope")})
-	return c.backToSecrets(v, nil, err)
+	return c.backToSecrets(v, nil, err, "disconnected")
 }
 
 // connectSecret shows a link, as the content security policy lets no form lead to another site.
 func (c *console) connectSecret(v *visit) error {
 	res, err := c.Plane.ConnectSecret(v.Context(), v.who, &hutchv1.ConnectSecretRequest{Name: v.PostFormValue("name"), Scope: v.PostFormValue("scope")})
 	if err != nil {
-		return c.backToSecrets(v, nil, err)
+		return c.backToSecrets(v, nil, err, "")
 	}
 	return c.showSecrets(v, web.Secrets{ConnectURL: res.AuthorizationUrl})
 }
 
 func (c *console) finishConnecting(v *visit) error {
-	return c.backToSecrets(v, nil, c.Plane.FinishConnecting(v.Context(), v.who, v.URL.Query()))
+	return c.backToSecrets(v, nil, c.Plane.FinishConnecting(v.Context(), v.who, v.URL.Query()), "connected")
 }

@@ -44,14 +44,14 @@ type sinkChange func(v *visit, name string, page *web.Sinks) error
 
 func (c *console) changingSink(change sinkChange) func(*visit) error {
 	return func(v *visit) error {
-		name := strings.TrimSpace(v.PostFormValue("name"))
+		name := strings.ToLower(strings.TrimSpace(v.PostFormValue("name")))
 		page := web.Sinks{Chosen: name}
 		if err := change(v, name, &page); err != nil {
 			c.fail(v, err)
 		} else if page.Chosen == "" {
-			return v.redirect("/sinks")
+			return v.done("/sinks", "The sink is deleted.")
 		} else if page.Secret == "" && page.Tested == nil {
-			return v.redirect("/sinks?name=" + name)
+			return v.done("/sinks?name="+name, "Saved.")
 		}
 		return c.showSinks(v, page)
 	}
@@ -68,7 +68,7 @@ func (v *visit) destination() *hutchv1.SinkDestination {
 // streams refuses a form with none ticked, which the API would take to mean the default.
 func (v *visit) streams() ([]string, error) {
 	if v.PostForm["stream"] == nil {
-		return nil, fault.New(fault.InvalidArgument, "no stream is ticked").Remedy("Tick one at least.")
+		return nil, fault.New(fault.InvalidArgument, "no stream is ticked").Remedy("Tick one at least.").On("stream")
 	}
 	return v.PostForm["stream"], nil
 }
@@ -81,7 +81,7 @@ func (c *console) createSink(v *visit, name string, page *web.Sinks) error {
 		s, err = c.Plane.CreateSink(v.Context(), v.who, req)
 	}
 	if page.Secret = s.GetSecret(); err != nil {
-		page.Chosen, page.Form = "", req
+		page.Chosen = ""
 	}
 	return err
 }
@@ -123,10 +123,10 @@ func (c *console) replaySink(v *visit, name string, _ *web.Sinks) error {
 		}
 	}
 	if req.FromSeq == 0 && req.FromTime == nil {
-		return fault.New(fault.InvalidArgument, "%.40q is neither a record's number nor a time", from).Remedy("Write it as 1, or as 2026-01-31 09:00 in UTC.")
+		return fault.New(fault.InvalidArgument, "%.40q is neither a record's number nor a time", from).Remedy("Write it as 1, or as 2026-01-31 09:00 in UTC.").On("from")
 	}
 	_, err := c.Plane.ReplaySink(v.Context(), v.who, req)
-	return err
+	return blame(err, "from", fault.InvalidArgument)
 }
 
 func (c *console) deleteSink(v *visit, name string, page *web.Sinks) error {

@@ -1,7 +1,6 @@
 package console
 
 import (
-	"hutch.dev/hutch/controlplane"
 	hutchv1 "hutch.dev/hutch/proto/hutch/v1"
 	"hutch.dev/hutch/web"
 )
@@ -12,9 +11,7 @@ func (c *console) snapshots(v *visit) error {
 		return err
 	}
 	v.frame.Path = "/snapshots"
-	v.render(web.SnapshotsPage(v.frame, web.Snapshots{
-		List: list.Snapshots, CanManage: v.who.Can(controlplane.SandboxManage), NextURL: v.nextURL(list.NextPageToken),
-	}))
+	v.render(web.SnapshotsPage(v.frame, list.Snapshots, v.nextURL(list.NextPageToken)))
 	return nil
 }
 
@@ -23,5 +20,5 @@ func (c *console) deleteSnapshot(v *visit) error {
 		c.fail(v, err)
 		return c.snapshots(v)
 	}
-	return v.redirect("/snapshots")
+	return v.done("/snapshots", "The snapshot is deleted.")
 }

@@ -1,9 +1,6 @@
 package console
 
 import (
-	"net/http"
-	"strings"
-
 	"hutch.dev/hutch/controlplane"
 	hutchv1 "hutch.dev/hutch/proto/hutch/v1"
 	"hutch.dev/hutch/web"
@@ -15,34 +12,16 @@ func (c *console) templates(v *visit) error {
 		return err
 	}
 	v.frame.Path = "/templates"
-	page := web.Templates{List: list, CanWrite: v.who.Can(controlplane.TemplatesWrite), NextURL: v.nextURL(list.NextPageToken)}
-	if v.Method == http.MethodPost {
-		page.Name, page.Source = v.PostFormValue("name"), v.PostFormValue("source")
-	}
-	v.render(web.TemplatesPage(v.frame, page))
+	v.render(web.TemplatesPage(v.frame, web.Templates{List: list.Templates, NextURL: v.nextURL(list.NextPageToken)}))
 	return nil
 }
 
-// buildTemplate takes one word for an image, and anything longer for a Dockerfile.
-func (c *console) buildTemplate(v *visit) error {
-	req := &hutchv1.BuildTemplateRequest{Name: v.PostFormValue("name"), Dockerfile: v.PostFormValue("source")}
-	if words := strings.Fields(req.Dockerfile); len(words) == 1 {
-		req.Image, req.Dockerfile = words[0], ""
-	}
-	return c.showTemplates(v, c.Plane.BuildTemplate(v.Context(), v.who, req, func(*hutchv1.BuildEvent) error { return nil }))
-}
-
 func (c *console) deleteTemplate(v *visit) error {
-	_, err := c.Plane.DeleteTemplate(v.Context(), v.who, &hutchv1.DeleteTemplateRequest{Template: v.PostFormValue("template")})
-	return c.showTemplates(v, err)
-}
-
-func (c *console) showTemplates(v *visit, err error) error {
-	if err != nil {
+	if _, err := c.Plane.DeleteTemplate(v.Context(), v.who, &hutchv1.DeleteTemplateRequest{Template: v.PostFormValue("template")}); err != nil {
 		c.fail(v, err)
 		return c.templates(v)
 	}
-	return v.redirect("/templates")
+	return v.done("/templates", "The version is removed.")
 }
 
 // templateNames returns those on the first page of the list, for a form.

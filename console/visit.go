@@ -5,7 +5,9 @@ import (
 	"context"
 	"encoding/base64"
 	"encoding/json"
+	"errors"
 	"fmt"
+	"slices"
 	"net/http"
 	"net/url"
 	"strconv"
@@ -127,4 +129,15 @@ func (v *visit) nextURL(token string) string {
 	query.Del("live")
 	query.Set("page", token)
 	return (&url.URL{Path: v.frame.Path, RawQuery: query.Encode()}).String()
+}
+
+// rowsPerPage is for lists.
+const rowsPerPage = 50
+
+// blame puts an error of one of the codes on a field, unless it names its own.
+func blame(err error, field string, codes ...fault.Code) error {
+	if e, ok := errors.AsType[*fault.Error](err); ok && e.Field == "" && slices.Contains(codes, e.Code) {
+		return new(*e).On(field)
+	}
+	return err
 }

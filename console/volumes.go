@@ -3,7 +3,7 @@ package console
 import (
 	"strings"
 
-	"hutch.dev/hutch/controlplane"
+	"hutch.dev/hutch/internal/fault"
 	hutchv1 "hutch.dev/hutch/proto/hutch/v1"
 	"hutch.dev/hutch/web"
 )
@@ -14,10 +14,7 @@ func (c *console) volumes(v *visit) error {
 		return err
 	}
 	v.frame.Path = "/volumes"
-	v.render(web.VolumesPage(v.frame, web.Volumes{
-		List: list.Volumes, CanWrite: v.who.Can(controlplane.FilesWrite), NextURL: v.nextURL(list.NextPageToken),
-		Name: v.PostFormValue("name"), SizeMiB: v.PostFormValue("size_mib"),
-	}))
+	v.render(web.VolumesPage(v.frame, list.Volumes, v.nextURL(list.NextPageToken)))
 	return nil
 }
 
@@ -26,18 +23,18 @@ func (c *console) createVolume(v *visit) error {
 	if err == nil {
 		_, err = c.Plane.CreateVolume(v.Context(), v.who, &hutchv1.CreateVolumeRequest{Name: strings.TrimSpace(v.PostFormValue("name")), SizeMib: size})
 	}
-	return c.backToVolumes(v, err)
+	return c.backToVolumes(v, blame(err, "name", fault.InvalidArgument, fault.NameTaken), "The volume is ready to mount.")
 }
 
 func (c *console) deleteVolume(v *visit) error {
 	_, err := c.Plane.DeleteVolume(v.Context(), v.who, &hutchv1.DeleteVolumeRequest{Volume: v.PostFormValue("volume")})
-	return c.backToVolumes(v, err)
+	return c.backToVolumes(v, err, "The volume is deleted.")
 }
 
-func (c *console) backToVolumes(v *visit, err error) error {
+func (c *console) backToVolumes(v *visit, err error, notice string) error {
 	if err != nil {
 		c.fail(v, err)
 		return c.volumes(v)
 	}
-	return v.redirect("/volumes")
+	return v.done("/volumes", "%s", notice)
 }

@@ -16,8 +16,10 @@ func (c *console) workspaces(v *visit) error {
 	return nil
 }
 
-func (c *console) revisions(v *visit) error {
-	workspace, err := c.Plane.GetWorkspace(v.Context(), v.who, &hutchv1.GetWorkspaceRequest{Workspace: chi.URLParam(v.Request, "name")})
+func (c *console) revisions(v *visit) error { return c.showRevisions(v, chi.URLParam(v.Request, "name")) }
+
+func (c *console) showRevisions(v *visit, name string) error {
+	workspace, err := c.Plane.GetWorkspace(v.Context(), v.who, &hutchv1.GetWorkspaceRequest{Workspace: name})
 	if err != nil {
 		return err
 	}
@@ -25,19 +27,26 @@ func (c *console) revisions(v *visit) error {
 	if err != nil {
 		return err
 	}
+	v.frame.Title, v.frame.Path = workspace.Name, "/workspaces/"+workspace.Name
 	v.render(web.RevisionsPage(v.frame, workspace, list.Revisions, v.nextURL(list.NextPageToken)))
 	return nil
 }
 
-func (c *console) changes(v *visit) error {
-	page := web.Changes{Workspace: chi.URLParam(v.Request, "name"), Revision: chi.URLParam(v.Request, "revision")}
-	diff, err := c.Plane.DiffRevisions(v.Context(), v.who, &hutchv1.DiffRevisionsRequest{
-		Workspace: page.Workspace, ToRevision: page.Revision, PageToken: v.FormValue("page"),
-	})
+func (c *console) restoreRevision(v *visit) error {
+	req := &hutchv1.RestoreRevisionRequest{Workspace: v.PostFormValue("workspace"), Revision: v.PostFormValue("revision")}
+	made, err := c.Plane.RestoreRevision(v.Context(), v.who, req)
 	if err != nil {
-		return err
+		c.fail(v, err)
+		return c.showRevisions(v, req.Workspace)
 	}
-	page.List, page.NextURL = diff.Changes, v.nextURL(diff.NextPageToken)
-	v.render(web.ChangesPage(v.frame, page))
-	return nil
+	return v.done("/workspaces/"+made.Workspace, "The head now has that revision's files.")
+}
+
+func (c *console) deleteWorkspace(v *visit) error {
+	name := v.PostFormValue("workspace")
+	if _, err := c.Plane.DeleteWorkspace(v.Context(), v.who, &hutchv1.DeleteWorkspaceRequest{Workspace: name}); err != nil {
+		c.fail(v, err)
+		return c.showRevisions(v, name)
+	}
+	return v.done("/workspaces", "The workspace is deleted.")
 }

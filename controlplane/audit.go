@@ -55,7 +55,7 @@ func (p *Plane) auditStatus(ctx context.Context, orgID string) (*hutchv1.AuditSt
 	if s.Tampered {
 		status.Problem = tampered
 	}
-	return status, err
+	return status, cmp.Or(err, p.addVerification(ctx, orgID, status))
 }
 
 // GetAuditStatus returns the extent of the org's trail, and its retention.

@@ -41,7 +41,7 @@ func AuditFilterOf(query url.Values, others ...string) (*hutchv1.AuditFilter, er
 		case times[name] != nil:
 			t, err := audit.ParseTime(value, time.UTC)
 			if err != nil {
-				return nil, invalid("%s: %v", name, err)
+				return nil, invalid("%s: %v", name, err).On(name)
 			}
 			*times[name] = timestamppb.New(t)
 		case name == "after":
@@ -98,11 +98,11 @@ func (p *Plane) readingTrail(who Actor, name string, asked *hutchv1.AuditFilter,
 	switch {
 	case a.invalid != nil:
 	case !actionPattern.MatchString(f.Action):
-		a.invalid = invalid("%q is not an action", f.Action).Remedy("Give a name such as process.exec, or a category such as egress.*.")
+		a.invalid = invalid("%q is not an action", f.Action).Remedy("Give a name such as process.exec, or a category such as egress.*.").On("action")
 	case f.Kind != "" && !slices.Contains(auditKinds, f.Kind):
 		a.invalid = invalid("there is no kind %q", f.Kind).Remedy("Use one of: %s.", strings.Join(auditKinds, ", "))
 	case !f.Until.IsZero() && f.Until.Before(f.Since):
-		a.invalid = invalid("until is before since")
+		a.invalid = invalid("until is before since").On("until")
 	}
 	*into = f
 	a.prepare = func(ctx context.Context) error { return p.findActor(ctx, who, actor, into) }
@@ -120,7 +120,7 @@ func (p *Plane) findActor(ctx context.Context, who Actor, actor string, f *trail
 	default:
 		f.AccountID, err = p.queries.FindMember(ctx, db.FindMemberParams{OrgID: who.orgID, Who: actor})
 		if err != nil && strings.Contains(actor, "@") {
-			return whenAbsent(err, invalid("no member of the org has the address %q", actor).Remedy("Find someone who has left as person:ID."))
+			return whenAbsent(err, invalid("no member of the org has the address %q", actor).Remedy("Find someone who has left as person:ID.").On("actor"))
 		} else if err != nil {
 			f.ActorID = actor
 			return whenAbsent(err, nil)

@@ -24,7 +24,7 @@ import (
 	hutchv1 "hutch.dev/hutch/proto/hutch/v1"
 )
 
-// build is one request for a template. It lasts as long as its call.
+// build is one request for a template. It runs on the replica that took it.
 type build struct {
 	*Plane
 	buildPlan
@@ -39,6 +39,11 @@ type build struct {
 	secretIDs []string
 	at        string
 
+	row db.TemplateBuild
+	log buildLog
+	// started is nil unless the build is detached. It is called once the build is stored.
+	started func()
+
 	// mu lets one event go at a time.
 	mu   sync.Mutex
 	send func(*hutchv1.BuildEvent) error
@@ -51,27 +56,26 @@ const keepAlive = 15 * time.Second
 
 // BuildTemplate makes a template, and passes its events to send, which must not keep an event's data.
 func (p *Plane) BuildTemplate(ctx context.Context, who Actor, req *hutchv1.BuildTemplateRequest, send func(*hutchv1.BuildEvent) error) error {
+	return (&build{Plane: p, who: who, req: req, send: send}).carry(ctx)
+}
+
+func (b *build) carry(ctx context.Context) error {
+	who, req := b.who, b.req
 	plan, invalidPlan := planBuild(req)
-	b := &build{Plane: p, buildPlan: plan, who: who, req: req, send: send, floor: p.floorFor(who, plan.ref.name, req.MinTier)}
+	b.buildPlan, b.floor = plan, b.floorFor(who, plan.ref.name, req.MinTier)
 	if !who.Can(SandboxCreate) {
 		invalidPlan = fault.New(fault.PermissionDenied, "a build starts sandboxes, so it also needs the permission %s", SandboxCreate)
 	}
-	return p.perform(ctx, who, action{
+	return b.perform(ctx, who, action{
 		name: "template.build", needs: TemplatesWrite, invalid: invalidPlan,
 		inputs: details{
 			"template": plan.ref.name, "tags": plan.tags, "source": plan.source, "build_args": names(req.BuildArgs),
 			"secrets": plan.secrets, "network": rulesDetails(plan.asked), "min_tier": b.floor.tier,
 		},
-		also: widening(req.Network), prepare: b.admit,
+		also: widening(req.Network), prepare: b.admit, transact: b.insert,
 		act: func(ctx context.Context, results details) error {
-			late := fault.New(fault.BuildFailed, "the build took over %v", plan.timeout).Because("Its timeout passed.").
-				Remedy("Give it a longer one. The steps that it finished are cached.")
-			ctx, cancel := context.WithTimeoutCause(ctx, plan.timeout, late)
-			defer cancel()
-			built, err := b.run(ctx)
-			if err != nil && errors.Is(context.Cause(ctx), late) {
-				return late.Because("Its timeout passed%s.", b.at)
-			} else if err != nil {
+			built, err := b.attend(ctx)
+			if results["build"] = b.row.ID; err != nil {
 				return err
 			}
 			results["digest"] = built.Digest
@@ -130,6 +134,7 @@ func (b *build) emit(event *hutchv1.BuildEvent) error {
 	if output := event.GetOutput(); event.Event != nil {
 		b.midLine.Store(len(output) > 0 && output[len(output)-1] != '\n')
 	}
+	b.log.add(event)
 	return b.send(event)
 }
 
@@ -181,6 +186,9 @@ func (b *build) run(ctx context.Context) (*hutchv1.Template, error) {
 		name: "template.publish", needs: TemplatesWrite, inputs: details{"template": version.String(), "tags": b.tags},
 		transact: func(ctx context.Context, q *db.Queries) (err error) {
 			if err = q.LockTemplates(ctx, b.who.orgID); err == nil {
+				err = b.claimPublishing(ctx, q, built.Digest)
+			}
+			if err == nil {
 				err = q.InsertTemplate(ctx, db.InsertTemplateParams{
 					ID: ids.New(), OrgID: b.who.orgID, Name: version.name, Digest: built.Digest, Scope: b.org.Scope, Object: built.Object, Size: built.Size(),
 				})

@@ -8,6 +8,7 @@ import (
 
 	"hutch.dev/hutch/controlplane/builder"
 	"hutch.dev/hutch/controlplane/image"
+	"hutch.dev/hutch/internal/fault"
 	"hutch.dev/hutch/internal/limits"
 	"hutch.dev/hutch/internal/netpolicy"
 	hutchv1 "hutch.dev/hutch/proto/hutch/v1"
@@ -38,7 +39,7 @@ func planBuild(req *hutchv1.BuildTemplateRequest) (plan buildPlan, err error) {
 		checkSize(valueOr(req.Vcpu, 1), valueOr(req.MemoryMib, limits.DefaultBuildMemoryMiB), valueOr(req.DiskMib, limits.DefaultBuildDiskMiB)),
 		checkEnv(req.BuildArgs), checkFloor(req.MinTier), checkNodeLabels(req.NodeLabels), checkStartup(req),
 		checkSecretNames("secrets", req.Secrets...), checkSecretNames("registry secrets", req.RegistrySecrets...),
-		plan.readName(req), plan.readRules(req.Network),
+		onField("name", plan.readName(req)), plan.readRules(req.Network),
 	)
 	if err != nil {
 		return plan, err
@@ -111,4 +112,11 @@ func checkStartup(req *hutchv1.BuildTemplateRequest) error {
 		}
 	}
 	return err
+}
+
+func onField(field string, err error) error {
+	if err == nil {
+		return nil
+	}
+	return fault.From(err).On(field)
 }

@@ -26,11 +26,11 @@ func settingsOf(c *hutchv1.OAuthClient) oauthSettings {
 func checkOAuth(req *hutchv1.PutSecretRequest) error {
 	c := req.Oauth
 	if req.Value != "" {
-		return invalid("a secret has either a value or OAuth settings")
+		return invalid("a secret has either a value or OAuth settings").On("value")
 	}
 	for field, address := range map[string]string{"authorization_url": c.AuthorizationUrl, "token_url": c.TokenUrl, "revocation_url": cmp.Or(c.RevocationUrl, c.TokenUrl)} {
 		if u, err := url.Parse(address); err != nil || u.Scheme != "https" || u.Hostname() == "" || u.User != nil || u.Fragment != "" || len(address) > 2*limits.KiB {
-			return invalid("%s must be of the form https://HOST/PATH", field)
+			return invalid("%s must be of the form https://HOST/PATH", field).On(field)
 		}
 	}
 	return cmp.Or(checkRequired("client_id", c.ClientId, limits.KiB), checkText("client_secret", c.ClientSecret, limits.SecretValue),

@@ -78,6 +78,7 @@ type Plane struct {
 	// loads are layers and snapshots on their way to nodes. builds and uploads are by org.
 	loads           keyed.Flights[string, struct{}]
 	builds, uploads keyed.Turns[string]
+	detachedBuilds sync.WaitGroup
 	// steps are pauses and resumes under way.
 	steps keyed.Flights[string, db.Sandbox]
 	// running ends when Run does.
@@ -132,6 +133,7 @@ func (p *Plane) Ping(ctx context.Context) error { return p.pool.Ping(ctx) }
 // Close writes the last records and disconnects. No action may be under way.
 func (p *Plane) Close() {
 	p.stop()
+	p.detachedBuilds.Wait()
 	p.outcomes.close()
 	p.fleet.Close()
 	p.pool.Close()

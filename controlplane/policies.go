@@ -61,7 +61,7 @@ func (p *Plane) parse(ctx context.Context, who Actor, source string) (*policy.Po
 	}
 	defer done()
 	compiled, err := policy.Parse(source)
-	return compiled, cmp.Or(err, checkText("the policy", source, limits.PolicySource))
+	return compiled, cmp.Or(onField("the policy", err), checkText("the policy", source, limits.PolicySource))
 }
 
 // CheckPolicy says whether a policy could be applied.

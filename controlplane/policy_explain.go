@@ -96,12 +96,12 @@ func parseAction(name string, given map[string]any) (policy.Action, error) {
 	a := policy.Action{Name: strings.ToLower(strings.TrimSpace(name)), Attributes: given}
 	spec, ok := policy.Catalogue[a.Name]
 	if !ok {
-		return a, invalid("no policy governs an action %.100q", name).Remedy("Use one that docs/policy.md lists.")
+		return a, invalid("no policy governs an action %.100q", name).Remedy("Use one that docs/policy.md lists.").On("action")
 	}
 	for name, value := range given {
 		kind, ok := spec.Attributes[name]
 		if !ok {
-			return a, invalid("%s has no attribute %.100q", a.Name, name).
+			return a, invalid("%s has no attribute %.100q", a.Name, name).On("attributes").
 				Remedy("It has: %s.", cmp.Or(strings.Join(slices.Sorted(maps.Keys(spec.Attributes)), ", "), "none"))
 		} else if given[name], ok = coerce(kind, value); !ok {
 			return a, invalid("%s is not %s", name, map[policy.Type]string{

@@ -207,6 +207,7 @@ func (p *Plane) DiffRevisions(ctx context.Context, who Actor, req *hutchv1.DiffR
 	a := action{name: "workspace.diff", inputs: details{"from_revision": clip(req.FromRevision)}, invalid: invalidPage}
 	return answer(res, p.onRevision(ctx, who, a, req.Workspace, page.revision, func(ctx context.Context, w db.Workspace, r db.Revision, to *workspace.Tree) error {
 		older, err := revisionOrNone(ctx, p.queries, w, cmp.Or(req.FromRevision, append(r.Parents, "")[0]))
+		res.FromRevision, res.ToRevision = older.ID, revisionMessage(w.Name, r)
 		if req.FromRevision == "" && fault.Is(err, fault.RevisionNotFound) {
 			return nil // The first of a branch, which has its parent's files.
 		} else if err != nil {

@@ -57,6 +57,7 @@ func (p *Plane) Run(ctx context.Context, repair bool) {
 		watchers.Go(func() {
 			p.every(ctx, time.Second, "shred deleted orgs", func() error { return p.purgeDeleted(ctx, purges) })
 		})
+		watchers.Go(func() { p.every(ctx, compareEvery, "end lost builds", func() error { return p.endLostBuilds(ctx) }) })
 		refreshes, deletions := newRepairs(repairsAtOnce), newRepairs(repairsAtOnce)
 		watchers.Go(func() {
 			p.every(ctx, compareEvery, "enforce retention", func() error { return p.enforceRetention(ctx, deletions) })

@@ -41,9 +41,9 @@ var (
 func checkSecretName(name string) error {
 	if !variableName.MatchString(name) {
 		return invalid("a secret's name is that of its variable: up to 128 letters, digits and underscores, not starting with a digit").
-			Remedy("Name it like API_KEY, and give its value apart.")
+			Remedy("Name it like API_KEY, and give its value apart.").On("name")
 	} else if name == "PATH" {
-		return invalid("a secret named PATH would keep commands from being found")
+		return invalid("a secret named PATH would keep commands from being found").On("name")
 	}
 	return nil
 }
@@ -64,15 +64,15 @@ func parseSecretPolicy(m *hutchv1.SecretPolicy) (_ *secretPolicy, err error) {
 		return nil, errNoHosts()
 	case p.Mode == delivered && len(m.Hosts)+len(m.Headers)+len(m.Query) > 0:
 		return nil, invalid("a delivered secret has no hosts, headers or query parameters").
-			Because("The sandbox has its value, and can send that wherever its network rules allow.").Remedy("Leave them out, or use the mode brokered.")
+			Because("The sandbox has its value, and can send that wherever its network rules allow.").Remedy("Leave them out, or use the mode brokered.").On("mode")
 	}
 	if p.Hosts, _, err = netpolicy.ParseHosts(m.Hosts); err != nil {
-		return nil, err
+		return nil, onField("hosts", err)
 	}
 	list := func(texts []string, what string, clean func(string) (string, bool)) (cleaned []string) {
 		for _, text := range texts {
 			if text, ok := clean(strings.TrimSpace(text)); !ok {
-				err = invalid("%.60q is no %s", text, what)
+				err = invalid("%.60q is no %s", text, what).On(what)
 			} else if !slices.Contains(cleaned, text) {
 				cleaned = append(cleaned, text)
 			}
@@ -85,7 +85,7 @@ func parseSecretPolicy(m *hutchv1.SecretPolicy) (_ *secretPolicy, err error) {
 	})
 	p.Query = list(m.Query, "name of a query parameter", func(name string) (string, bool) { return name, parameterName.MatchString(name) })
 	if slices.ContainsFunc(m.Keys, func(id string) bool { return !ids.Valid(strings.TrimSpace(id)) }) {
-		return nil, invalid("a permitted key is named by its id, and not by its name or its secret").Remedy("Copy the id from the console's list of keys.")
+		return nil, invalid("a permitted key is named by its id, and not by its name or its secret").Remedy("Copy the id from the console's list of keys.").On("keys")
 	}
 	p.Keys = list(m.Keys, "", func(id string) (string, bool) { return id, true })
 	if p.Mode == brokered && len(p.Headers) == 0 {
@@ -95,7 +95,7 @@ func parseSecretPolicy(m *hutchv1.SecretPolicy) (_ *secretPolicy, err error) {
 }
 
 func errNoHosts() error {
-	return invalid("a brokered secret needs hosts").Remedy("Name the hosts that it is for, such as api.example.com.")
+	return invalid("a brokered secret needs hosts").Remedy("Name the hosts that it is for, such as api.example.com.").On("hosts")
 }
 
 func policyOf(row db.Secret) (*secretPolicy, error) {
@@ -120,11 +120,11 @@ func (p *secretPolicy) checkValue(name, value string) error {
 		return err
 	}
 	if len(value) < limits.MinBrokered {
-		return invalid("the value of %s is shorter than %d bytes", name, limits.MinBrokered).Because("Ordinary text would be scrubbed along with it.")
+		return invalid("the value of %s is shorter than %d bytes", name, limits.MinBrokered).Because("Ordinary text would be scrubbed along with it.").On("value")
 	}
 	if strings.ContainsFunc(value, unicode.IsControl) || value != strings.TrimSpace(value) {
 		return invalid("the value of %s has a line break, a control character or a space at its end", name).
-			Because("A header can't carry that.").Remedy("Strip the value, or use the mode delivered.")
+			Because("A header can't carry that.").Remedy("Strip the value, or use the mode delivered.").On("value")
 	}
 	return nil
 }

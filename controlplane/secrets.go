@@ -122,7 +122,7 @@ func (w *secretWrite) apply(row *db.Secret) (err error) {
 	policy := cmp.Or(w.policy, old)
 	switch {
 	case old == nil && !rotates && w.oauth == nil:
-		return invalid("%s is a new secret, and needs a value", row.Name)
+		return invalid("%s is a new secret, and needs a value", row.Name).On("value")
 	case policy == nil:
 		return errNoHosts()
 	case rotates && row.Oauth != nil, w.oauth != nil && row.Sealed != nil && row.Oauth == nil:

@@ -20,7 +20,7 @@ import (
 func sinkAction(name, sinkName string) action {
 	a := action{name: name, needs: AuditManage, inputs: details{"name": sinkName}}
 	if !ownName.MatchString(sinkName) {
-		a.invalid = invalid("a sink's name is up to 63 lower-case letters, digits and . _ -, with a letter or a digit at each end").Remedy("Name it like siem or on-call.")
+		a.invalid = invalid("a sink's name is up to 63 lower-case letters, digits and . _ -, with a letter or a digit at each end").Remedy("Name it like siem or on-call.").On("name")
 	}
 	return a
 }
@@ -68,7 +68,7 @@ func (p *Plane) CreateSink(ctx context.Context, who Actor, req *hutchv1.CreateSi
 		row, err = q.InsertSink(ctx, db.InsertSinkParams{
 			ID: row.ID, OrgID: row.OrgID, Name: row.Name, Kind: row.Kind, Streams: row.Streams, Address: row.Address, Sealed: row.Sealed, Cursor: row.Cursor,
 		})
-		return whenAbsent(err, fault.New(fault.NameTaken, "the org has a sink %s", req.Name))
+		return whenAbsent(err, fault.New(fault.NameTaken, "the org has a sink %s", req.Name).On("name"))
 	}
 	if err := p.perform(ctx, who, a); err != nil {
 		return nil, err

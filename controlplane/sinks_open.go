@@ -63,13 +63,13 @@ func (p *Plane) admitSink(ctx context.Context, row db.Sink, config sink.Config) 
 	defer cancel()
 	_, err = p.config.Outbound.Resolve(ctx, host, port, judge)
 	if e, ok := errors.AsType[*outbound.Forbidden](err); ok {
-		refusal := fault.New(fault.SinkFailed, "%s is closed to the org: %v", host, e).Remedy("Use a public address.")
+		refusal := fault.New(fault.SinkFailed, "%s is closed to the org: %v", host, e).Remedy("Use a public address.").On("url")
 		if e.Class.Grantable() {
 			refusal.Remediation = "Use a public address, or have the operator grant this one to the org."
 		}
 		return refusal
 	} else if e, ok := errors.AsType[*net.DNSError](err); ok && e.IsNotFound {
-		return fault.New(fault.SinkFailed, "there is no host named %s", host).Remedy("Check how the URL is spelt.")
+		return fault.New(fault.SinkFailed, "there is no host named %s", host).Remedy("Check how the URL is spelt.").On("url")
 	}
 	return nil
 }
@@ -82,7 +82,7 @@ func (p *Plane) admitRecipients(ctx context.Context, orgID string, to []string) 
 	members, _, err := p.recipients(ctx, orgID, to)
 	for _, address := range to {
 		if err == nil && !slices.Contains(members, address) {
-			return invalid("%s is not a member of the org", address).Because("Hutch sends mail only to an org's members.").Remedy("Name members, or nobody for all who decide on approvals.")
+			return invalid("%s is not a member of the org", address).Because("Hutch sends mail only to an org's members.").Remedy("Name members, or nobody for all who decide on approvals.").On("to")
 		}
 	}
 	return err

@@ -16,7 +16,7 @@ type Audit struct {
 	List      *hutchv1.SearchAuditResponse
 	NextURL   string
 	Verified  *hutchv1.VerifyAuditResponse
-	CanManage bool
+	CanVerify, CanManage bool
 }
 
 // search returns the query of the search's first page.
@@ -24,6 +24,7 @@ func (a Audit) search() url.Values {
 	query := url.Values{}
 	maps.Copy(query, a.Query)
 	query.Del("page")
+	query.Del("in")
 	return query
 }
 
@@ -54,13 +55,14 @@ func indentJSON(line string) string {
 	return out.String()
 }
 
-// outcomeState borrows the colours of connections' verdicts.
-func outcomeState(outcome string) string {
+func outcomeTone(outcome string) string {
 	switch outcome {
 	case "":
 		return ""
 	case "ok":
-		return "allowed"
+		return "good"
+	case "approval_pending":
+		return "warn"
 	}
-	return "denied"
+	return "bad"
 }

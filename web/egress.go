@@ -19,7 +19,7 @@ type RulesForm struct {
 
 // Network is the page of ceilings and defaults.
 type Network struct {
-	Forms  []RulesForm
+	Ceilings, Defaults []RulesForm
 	Grants []string
 }
 
@@ -28,7 +28,8 @@ type Secrets struct {
 	List []*hutchv1.Secret
 	// Form is what the form holds, if anything. It has no place for a value.
 	Form                *hutchv1.Secret
-	CanWrite, CanManage bool
+	// CanManageOrg is for the secrets of every project.
+	CanManageOrg bool
 	// ConnectURL is the provider's page for a connection that has just begun.
 	ConnectURL, RedirectURI string
 }

@@ -17,6 +17,8 @@ import (
 // Form is a form that posts.
 type Form struct {
 	Action, ID, Class string
+	// Label names it for a screen reader.
+	Label string
 	// Key tells apart the forms of a page that have the same action.
 	Key string
 	// Confirm is asked first. With ConfirmName, that has to be typed too.

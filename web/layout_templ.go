@@ -92,7 +92,7 @@ func document(f Frame, h Head, content templ.Component) templ.Component {
 		if templ_7745c5c3_Err != nil {
 			return templ_7745c5c3_Err
 		}
-		for _, name := range append([]string{"style.css", "shell.css", "components.css", "htmx.js", "console.js", "live.js"}, h.Assets...) {
+		for _, name := range append([]string{"style.css", "shell.css", "components.css", "pages.css", "htmx.js", "console.js", "live.js"}, h.Assets...) {
 			templ_7745c5c3_Err = assetTag(name).Render(ctx, templ_7745c5c3_Buffer)
 			if templ_7745c5c3_Err != nil {
 				return templ_7745c5c3_Err

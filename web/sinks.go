@@ -14,9 +14,8 @@ type Sinks struct {
 	Log    []*hutchv1.SinkDelivery
 	Secret string
 	Tested *hutchv1.SinkDelivery
-	// Kind is that of the sink to add, and Form what was refused.
+	// Kind is that of the sink to add.
 	Kind string
-	Form *hutchv1.CreateSinkRequest
 }
 
 var sinkKinds = [][2]string{{"webhook", "Webhook"}, {"s3", "S3"}, {"splunk", "Splunk"}, {"datadog", "Datadog"}, {"slack", "Slack"}, {"email", "Email"}}
@@ -33,13 +32,6 @@ func (s Sinks) kind() string {
 		return s.Kind
 	}
 	return "webhook"
-}
-
-func (s Sinks) streams() []string {
-	if s.Form != nil {
-		return s.Form.Streams
-	}
-	return []string{"audit", "events"}
 }
 
 func notifiesPeople(kind string) bool { return kind == "slack" || kind == "email" }

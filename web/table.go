@@ -1,6 +1,7 @@
 package web
 
 import (
+	"cmp"
 	"context"
 	"html"
 	"io"
@@ -17,10 +18,15 @@ var rowOrCell = regexp.MustCompile(`<tr\b|<td\b`)
 func dataTable(columns ...string) templ.Component {
 	return templ.ComponentFunc(func(ctx context.Context, w io.Writer) error {
 		rows, err := renderChildren(ctx)
-		if err != nil {
-			return err
-		}
-		return tableElement(columns, labelCells(rows, columns)).Render(ctx, w)
+		return cmp.Or(err, tableElement(columns, labelCells(rows, columns)).Render(ctx, w))
+	})
+}
+
+// tableRows is for rows that a script adds to a dataTable.
+func tableRows(columns []string) templ.Component {
+	return templ.ComponentFunc(func(ctx context.Context, w io.Writer) error {
+		rows, err := renderChildren(ctx)
+		return cmp.Or(err, labelCells(rows, columns).Render(ctx, w))
 	})
 }
 

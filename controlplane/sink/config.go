@@ -133,7 +133,7 @@ var forms = []struct {
 func Parse(kindName string, d *hutchv1.SinkDestination) (c Config, err error) {
 	k := kinds[kindName]
 	if len(d.GetTo()) > limits.SinkRecipients {
-		return c, fault.New(fault.LimitExceeded, "the sink has %d recipients; the limit is %d", len(d.GetTo()), limits.SinkRecipients)
+		return c, fault.New(fault.LimitExceeded, "the sink has %d recipients; the limit is %d", len(d.GetTo()), limits.SinkRecipients).On("to")
 	}
 	c.Settings = Settings{
 		Bucket: trim(d.GetBucket()), Prefix: strings.Trim(trim(d.GetPrefix()), "/"), Region: trim(d.GetRegion()),
@@ -141,7 +141,7 @@ func Parse(kindName string, d *hutchv1.SinkDestination) (c Config, err error) {
 	}
 	for _, to := range d.GetTo() {
 		if len(to) > limits.Email || !strings.Contains(to, "@") {
-			return c, invalid("%.60q is not an email address", to).Remedy("Write it as name@example.com.")
+			return c, invalid("%.60q is not an email address", to).Remedy("Write it as name@example.com.").On("to")
 		}
 		c.To = append(c.To, lower(to))
 	}
@@ -154,14 +154,14 @@ func Parse(kindName string, d *hutchv1.SinkDestination) (c Config, err error) {
 	for _, form := range forms {
 		switch value, needed := values[form.field], slices.Contains(k.fields, form.field); {
 		case value == "" && needed:
-			return c, invalid("%s is missing", form.field).Remedy("A sink of the kind %s needs: %s.", kindName, strings.Join(k.fields, ", "))
+			return c, invalid("%s is missing", form.field).Remedy("A sink of the kind %s needs: %s.", kindName, strings.Join(k.fields, ", ")).On(form.field)
 		case value == "":
 		case !needed && !slices.Contains(k.optional, form.field):
 			return c, invalid("a sink of the kind %s has no %s", kindName, form.field).Remedy("It takes: %s.", strings.Join(slices.Concat(k.fields, k.optional), ", "))
 		case len(value) > limits.SinkField && form.field != "to":
-			return c, fault.New(fault.LimitExceeded, "%s is %d bytes long; the limit is %d", form.field, len(value), limits.SinkField)
+			return c, fault.New(fault.LimitExceeded, "%s is %d bytes long; the limit is %d", form.field, len(value), limits.SinkField).On(form.field)
 		case !form.pattern.MatchString(value):
-			return c, invalid("%s must be %s", form.field, form.words)
+			return c, invalid("%s must be %s", form.field, form.words).On(form.field)
 		}
 	}
 	if c.Credential = secret.New(values["credential"]); kindName == Webhook {
@@ -170,7 +170,7 @@ func Parse(kindName string, d *hutchv1.SinkDestination) (c Config, err error) {
 	if values["url"] != "" {
 		c.URL, err = parseURL(kindName, values["url"])
 	} else if kindName == S3 && c.Region == "" {
-		err = invalid("region is missing").Remedy("Give the bucket's region at AWS, or the url of another S3 server.")
+		err = invalid("region is missing").Remedy("Give the bucket's region at AWS, or the url of another S3 server.").On("region")
 	}
 	return c, err
 }
@@ -178,19 +178,19 @@ func Parse(kindName string, d *hutchv1.SinkDestination) (c Config, err error) {
 func parseURL(kindName, text string) (none secret.String, _ error) {
 	u, err := url.Parse(text)
 	if err != nil || u.Scheme != "https" || u.Hostname() == "" {
-		return none, invalid("url must be of the form https://HOST/PATH").Remedy("Sinks are reached only over HTTPS.")
+		return none, invalid("url must be of the form https://HOST/PATH").Remedy("Sinks are reached only over HTTPS.").On("url")
 	}
 	port, err := strconv.ParseUint(cmp.Or(u.Port(), "443"), 10, 16)
 	pathless := strings.Trim(u.Path, "/") == ""
 	switch {
 	case err != nil || port == 0:
-		return none, invalid("url has a port that is not one")
+		return none, invalid("url has a port that is not one").On("url")
 	case u.User != nil || u.Fragment != "":
-		return none, invalid("url must have no user, password or fragment").Remedy("A token can go in its query, which is kept secret.")
+		return none, invalid("url must have no user, password or fragment").Remedy("A token can go in its query, which is kept secret.").On("url")
 	case kindName == S3 && (!pathless || u.RawQuery != ""):
-		return none, invalid("an S3 server's url has no path or query").Remedy("Give the bucket and the prefix apart.")
+		return none, invalid("an S3 server's url has no path or query").Remedy("Give the bucket and the prefix apart.").On("url")
 	case kindName == Slack && pathless:
-		return none, invalid("url is not a whole incoming webhook's").Remedy("Copy it from Slack: it is like https://hooks.slack.com/services/T…/B…/….")
+		return none, invalid("url is not a whole incoming webhook's").Remedy("Copy it from Slack: it is like https://hooks.slack.com/services/T…/B…/….").On("url")
 	case pathless:
 		u.Path = kinds[kindName].path
 	}

@@ -84,13 +84,13 @@ func parseAll[T any](kind string, texts []string, parse func(string) (string, []
 	seen := map[string]bool{}
 	for _, text := range texts {
 		if len(text) > limits.NetworkRule {
-			return nil, nil, fault.New(fault.LimitExceeded, "the %s that starts %.40q is %d bytes long; the limit is %d", kind, withoutPassword(text), len(text), limits.NetworkRule)
+			return nil, nil, fault.New(fault.LimitExceeded, "the %s that starts %.40q is %d bytes long; the limit is %d", kind, withoutPassword(text), len(text), limits.NetworkRule).On(kind)
 		}
 		spelling, parsed, err := parse(text)
 		if err != nil {
 			return nil, nil, fault.New(fault.InvalidArgument, "the %s %q is malformed: %v", kind, withoutPassword(text), err).
 				Because("One malformed entry refuses the whole set, so nothing has changed.").
-				Remedy("Correct it. Entries look like example.com, *.example.com:443, 192.0.2.0/24 or pypi.")
+				Remedy("Correct it. Entries look like example.com, *.example.com:443, 192.0.2.0/24 or pypi.").On(kind)
 		}
 		if !seen[spelling] {
 			seen[spelling], spelt, all = true, append(spelt, spelling), append(all, parsed...)

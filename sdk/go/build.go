@@ -54,15 +54,20 @@ type Build struct {
 	Log io.Writer
 }
 
-// BuildTemplate makes the template NAME or NAME:TAG. If ctx ends, the build stops, and its finished steps stay cached.
-func (c *Client) BuildTemplate(ctx context.Context, name string, b Build) (*Template, error) {
+func (c *Client) buildRequest(ctx context.Context, name string, b Build) (*hutchv1.BuildTemplateRequest, error) {
 	req := &hutchv1.BuildTemplateRequest{
 		Name: name, Tags: b.Tags, Dockerfile: b.Dockerfile, Image: b.Image, Template: b.Template, BuildArgs: b.Args, Target: b.Target, NoCache: b.NoCache,
 		Start: b.Start, StartEntrypoint: b.StartEntrypoint, Ready: b.Ready, ReadyPort: b.ReadyPort, ReadyTimeoutSeconds: optional(seconds(b.ReadyTimeout)),
 		Secrets: b.Secrets, RegistrySecrets: b.RegistrySecrets, Network: b.Network, MinTier: b.MinTier, NodeLabels: b.NodeLabels,
 		Vcpu: optional(b.VCPU), MemoryMib: optional(b.MemoryMiB), DiskMib: optional(b.DiskMiB), TimeoutSeconds: optional(seconds(b.Timeout)),
 	}
-	if err := c.sendSource(ctx, b, req); err != nil {
+	return req, c.sendSource(ctx, b, req)
+}
+
+// BuildTemplate makes the template NAME or NAME:TAG. If ctx ends, the build stops, and its finished steps stay cached.
+func (c *Client) BuildTemplate(ctx context.Context, name string, b Build) (*Template, error) {
+	req, err := c.buildRequest(ctx, name, b)
+	if err != nil {
 		return nil, err
 	}
 	streaming, cancel := context.WithCancel(ctx)

@@ -1,7 +1,7 @@
 // Follows the audit trail. The rows come from the server, escaped as on any page.
 
 const follow = document.querySelector("[data-tail]");
-const rows = document.getElementById("live-records");
+const rows = document.querySelector("#records tbody");
 const mostRows = 500;
 let source = null;
 
@@ -11,17 +11,22 @@ const stop = () => {
   follow.textContent = "Follow live";
 };
 
-follow.hidden = false;
-follow.addEventListener("click", () => {
+follow?.addEventListener("click", () => {
   if (source) return stop();
-  const url = new URL(follow.dataset.tail, location.href);
+  const url = hutch.url(follow.dataset.tail);
   source = new EventSource(url);
   follow.textContent = "Stop following";
   source.addEventListener("message", (event) => {
-    rows.insertAdjacentHTML("afterbegin", JSON.parse(event.data));
+    const html = JSON.parse(event.data);
+    if (html) document.getElementById("no-records")?.remove();
+    rows.insertAdjacentHTML("afterbegin", html);
     while (rows.children.length > mostRows) rows.lastElementChild.remove();
     url.searchParams.set("after", event.lastEventId);
     follow.dataset.tail = url;
   });
-  source.addEventListener("error", () => source.readyState === EventSource.CLOSED && stop());
+  source.addEventListener("error", () => {
+    if (source.readyState !== EventSource.CLOSED) return;
+    stop();
+    hutch.notify("The trail can't be followed any more. Reload the page to see why.", "bad");
+  });
 });

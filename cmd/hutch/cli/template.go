@@ -14,6 +14,7 @@ import (
 func templateCommands(host Host) *cobra.Command {
 	return Group("template", "Build and keep what sandboxes start from",
 		buildCommand(), listTemplatesCommand(), exportCommand(host), importCommand(host),
+		listBuildsCommand(), buildLogCommand(), cancelBuildCommand(),
 		removal("rm TEMPLATE...", "Remove all of NAME, the version NAME@DIGEST, or the tag NAME:TAG", (*hutch.Client).DeleteTemplate),
 		&cobra.Command{
 			Use: "tag TEMPLATE TAG", Short: "Point another tag of its name at a template", Args: cobra.ExactArgs(2),

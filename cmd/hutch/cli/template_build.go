@@ -3,6 +3,7 @@ package cli
 import (
 	"encoding/json"
 	"errors"
+	"fmt"
 	"io"
 	"os"
 	"strings"
@@ -15,7 +16,7 @@ import (
 // buildFlags are those that a template takes whatever its source.
 type buildFlags struct {
 	hutch.Build
-	quiet bool
+	quiet, detach bool
 }
 
 func (f *buildFlags) addTo(cmd *cobra.Command) {
@@ -34,9 +35,17 @@ func (f *buildFlags) addTo(cmd *cobra.Command) {
 	flags.Var(Pairs(f.NodeLabels), "node-label", "run them only on a node with this label")
 	flags.Var(duration{&f.Timeout}, "timeout", "give up after this long (default 1h)")
 	flags.BoolVarP(&f.quiet, "quiet", "q", false, "print no log")
+	flags.BoolVarP(&f.detach, "detach", "d", false, "print the build's id and leave it to go on")
 }
 
 func (f *buildFlags) run(cmd *cobra.Command, client *hutch.Client, name string) error {
+	if f.detach {
+		build, err := client.StartBuild(cmd.Context(), name, f.Build)
+		if err == nil {
+			_, err = fmt.Println(build.Id)
+		}
+		return err
+	}
 	if !f.quiet {
 		f.Log = os.Stderr
 	}

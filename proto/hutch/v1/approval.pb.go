@@ -54,7 +54,9 @@ type Approval struct {
 	Note        string                 `protobuf:"bytes,18,opt,name=note,proto3" json:"note,omitempty"`
 	CoversUntil *timestamppb.Timestamp `protobuf:"bytes,19,opt,name=covers_until,json=coversUntil,proto3" json:"covers_until,omitempty"`
 	// When the action went ahead.
-	UsedAt        *timestamppb.Timestamp `protobuf:"bytes,20,opt,name=used_at,json=usedAt,proto3" json:"used_at,omitempty"`
+	UsedAt *timestamppb.Timestamp `protobuf:"bytes,20,opt,name=used_at,json=usedAt,proto3" json:"used_at,omitempty"`
+	// The caller owns the credential that asks, and so can only reject. Set only by GetApproval.
+	NeedsAnother  bool `protobuf:"varint,21,opt,name=needs_another,json=needsAnother,proto3" json:"needs_another,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -227,6 +229,13 @@ func (x *Approval) GetUsedAt() *timestamppb.Timestamp {
 		return x.UsedAt
 	}
 	return nil
+}
+
+func (x *Approval) GetNeedsAnother() bool {
+	if x != nil {
+		return x.NeedsAnother
+	}
+	return false
 }
 
 type ApprovalDetail struct {
@@ -528,7 +537,7 @@ var File_hutch_v1_approval_proto protoreflect.FileDescriptor
 
 const file_hutch_v1_approval_proto_rawDesc = "" +
 	"\n" +
-	"\x17hutch/v1/approval.proto\x12\bhutch.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\xc0\x05\n" +
+	"\x17hutch/v1/approval.proto\x12\bhutch.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\xe5\x05\n" +
 	"\bApproval\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x14\n" +
 	"\x05state\x18\x02 \x01(\tR\x05state\x12\x16\n" +
@@ -556,7 +565,8 @@ const file_hutch_v1_approval_proto_rawDesc = "" +
 	"decided_by\x18\x11 \x01(\tR\tdecidedBy\x12\x12\n" +
 	"\x04note\x18\x12 \x01(\tR\x04note\x12=\n" +
 	"\fcovers_until\x18\x13 \x01(\v2\x1a.google.protobuf.TimestampR\vcoversUntil\x123\n" +
-	"\aused_at\x18\x14 \x01(\v2\x1a.google.protobuf.TimestampR\x06usedAt\":\n" +
+	"\aused_at\x18\x14 \x01(\v2\x1a.google.protobuf.TimestampR\x06usedAt\x12#\n" +
+	"\rneeds_another\x18\x15 \x01(\bR\fneedsAnother\":\n" +
 	"\x0eApprovalDetail\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value\"\x87\x01\n" +

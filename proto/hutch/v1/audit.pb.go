@@ -462,9 +462,12 @@ type AuditStatus struct {
 	PruneThrough int64                  `protobuf:"varint,4,opt,name=prune_through,json=pruneThrough,proto3" json:"prune_through,omitempty"`
 	PruneAt      *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=prune_at,json=pruneAt,proto3" json:"prune_at,omitempty"`
 	// Why nothing is being added to the chain, if that is so.
-	Problem       string `protobuf:"bytes,6,opt,name=problem,proto3" json:"problem,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Problem string `protobuf:"bytes,6,opt,name=problem,proto3" json:"problem,omitempty"`
+	// When the chain was last verified here, and how far it was intact: zero if that verification failed.
+	VerifiedAt      *timestamppb.Timestamp `protobuf:"bytes,7,opt,name=verified_at,json=verifiedAt,proto3" json:"verified_at,omitempty"`
+	VerifiedThrough int64                  `protobuf:"varint,8,opt,name=verified_through,json=verifiedThrough,proto3" json:"verified_through,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
 }
 
 func (x *AuditStatus) Reset() {
@@ -537,6 +540,20 @@ func (x *AuditStatus) GetProblem() string {
 		return x.Problem
 	}
 	return ""
+}
+
+func (x *AuditStatus) GetVerifiedAt() *timestamppb.Timestamp {
+	if x != nil {
+		return x.VerifiedAt
+	}
+	return nil
+}
+
+func (x *AuditStatus) GetVerifiedThrough() int64 {
+	if x != nil {
+		return x.VerifiedThrough
+	}
+	return 0
 }
 
 type SetAuditRetentionRequest struct {
@@ -974,14 +991,17 @@ const file_hutch_v1_audit_proto_rawDesc = "" +
 	"\x11TailAuditResponse\x12\x18\n" +
 	"\arecords\x18\x01 \x03(\tR\arecords\x12\x14\n" +
 	"\x05after\x18\x02 \x01(\x03R\x05after\"\x17\n" +
-	"\x15GetAuditStatusRequest\"\xd4\x01\n" +
+	"\x15GetAuditStatusRequest\"\xbc\x02\n" +
 	"\vAuditStatus\x12\x14\n" +
 	"\x05first\x18\x01 \x01(\x03R\x05first\x12\x12\n" +
 	"\x04last\x18\x02 \x01(\x03R\x04last\x12%\n" +
 	"\x0eretention_days\x18\x03 \x01(\x05R\rretentionDays\x12#\n" +
 	"\rprune_through\x18\x04 \x01(\x03R\fpruneThrough\x125\n" +
 	"\bprune_at\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\apruneAt\x12\x18\n" +
-	"\aproblem\x18\x06 \x01(\tR\aproblem\".\n" +
+	"\aproblem\x18\x06 \x01(\tR\aproblem\x12;\n" +
+	"\vverified_at\x18\a \x01(\v2\x1a.google.protobuf.TimestampR\n" +
+	"verifiedAt\x12)\n" +
+	"\x10verified_through\x18\b \x01(\x03R\x0fverifiedThrough\".\n" +
 	"\x18SetAuditRetentionRequest\x12\x12\n" +
 	"\x04days\x18\x01 \x01(\x05R\x04days\"\x1b\n" +
 	"\x19GetAuditCheckpointRequest\"<\n" +
@@ -1059,27 +1079,28 @@ var file_hutch_v1_audit_proto_depIdxs = []int32{
 	7,  // 4: hutch.v1.SearchAuditResponse.status:type_name -> hutch.v1.AuditStatus
 	0,  // 5: hutch.v1.TailAuditRequest.filter:type_name -> hutch.v1.AuditFilter
 	17, // 6: hutch.v1.AuditStatus.prune_at:type_name -> google.protobuf.Timestamp
-	1,  // 7: hutch.v1.AuditService.SearchAudit:input_type -> hutch.v1.SearchAuditRequest
-	4,  // 8: hutch.v1.AuditService.TailAudit:input_type -> hutch.v1.TailAuditRequest
-	6,  // 9: hutch.v1.AuditService.GetAuditStatus:input_type -> hutch.v1.GetAuditStatusRequest
-	8,  // 10: hutch.v1.AuditService.SetAuditRetention:input_type -> hutch.v1.SetAuditRetentionRequest
-	9,  // 11: hutch.v1.AuditService.GetAuditCheckpoint:input_type -> hutch.v1.GetAuditCheckpointRequest
-	11, // 12: hutch.v1.AuditService.GetAuditKey:input_type -> hutch.v1.GetAuditKeyRequest
-	13, // 13: hutch.v1.AuditService.VerifyAudit:input_type -> hutch.v1.VerifyAuditRequest
-	15, // 14: hutch.v1.AuditService.GetReceipt:input_type -> hutch.v1.GetReceiptRequest
-	3,  // 15: hutch.v1.AuditService.SearchAudit:output_type -> hutch.v1.SearchAuditResponse
-	5,  // 16: hutch.v1.AuditService.TailAudit:output_type -> hutch.v1.TailAuditResponse
-	7,  // 17: hutch.v1.AuditService.GetAuditStatus:output_type -> hutch.v1.AuditStatus
-	7,  // 18: hutch.v1.AuditService.SetAuditRetention:output_type -> hutch.v1.AuditStatus
-	10, // 19: hutch.v1.AuditService.GetAuditCheckpoint:output_type -> hutch.v1.GetAuditCheckpointResponse
-	12, // 20: hutch.v1.AuditService.GetAuditKey:output_type -> hutch.v1.GetAuditKeyResponse
-	14, // 21: hutch.v1.AuditService.VerifyAudit:output_type -> hutch.v1.VerifyAuditResponse
-	16, // 22: hutch.v1.AuditService.GetReceipt:output_type -> hutch.v1.GetReceiptResponse
-	15, // [15:23] is the sub-list for method output_type
-	7,  // [7:15] is the sub-list for method input_type
-	7,  // [7:7] is the sub-list for extension type_name
-	7,  // [7:7] is the sub-list for extension extendee
-	0,  // [0:7] is the sub-list for field type_name
+	17, // 7: hutch.v1.AuditStatus.verified_at:type_name -> google.protobuf.Timestamp
+	1,  // 8: hutch.v1.AuditService.SearchAudit:input_type -> hutch.v1.SearchAuditRequest
+	4,  // 9: hutch.v1.AuditService.TailAudit:input_type -> hutch.v1.TailAuditRequest
+	6,  // 10: hutch.v1.AuditService.GetAuditStatus:input_type -> hutch.v1.GetAuditStatusRequest
+	8,  // 11: hutch.v1.AuditService.SetAuditRetention:input_type -> hutch.v1.SetAuditRetentionRequest
+	9,  // 12: hutch.v1.AuditService.GetAuditCheckpoint:input_type -> hutch.v1.GetAuditCheckpointRequest
+	11, // 13: hutch.v1.AuditService.GetAuditKey:input_type -> hutch.v1.GetAuditKeyRequest
+	13, // 14: hutch.v1.AuditService.VerifyAudit:input_type -> hutch.v1.VerifyAuditRequest
+	15, // 15: hutch.v1.AuditService.GetReceipt:input_type -> hutch.v1.GetReceiptRequest
+	3,  // 16: hutch.v1.AuditService.SearchAudit:output_type -> hutch.v1.SearchAuditResponse
+	5,  // 17: hutch.v1.AuditService.TailAudit:output_type -> hutch.v1.TailAuditResponse
+	7,  // 18: hutch.v1.AuditService.GetAuditStatus:output_type -> hutch.v1.AuditStatus
+	7,  // 19: hutch.v1.AuditService.SetAuditRetention:output_type -> hutch.v1.AuditStatus
+	10, // 20: hutch.v1.AuditService.GetAuditCheckpoint:output_type -> hutch.v1.GetAuditCheckpointResponse
+	12, // 21: hutch.v1.AuditService.GetAuditKey:output_type -> hutch.v1.GetAuditKeyResponse
+	14, // 22: hutch.v1.AuditService.VerifyAudit:output_type -> hutch.v1.VerifyAuditResponse
+	16, // 23: hutch.v1.AuditService.GetReceipt:output_type -> hutch.v1.GetReceiptResponse
+	16, // [16:24] is the sub-list for method output_type
+	8,  // [8:16] is the sub-list for method input_type
+	8,  // [8:8] is the sub-list for extension type_name
+	8,  // [8:8] is the sub-list for extension extendee
+	0,  // [0:8] is the sub-list for field type_name
 }
 
 func init() { file_hutch_v1_audit_proto_init() }

@@ -610,6 +610,468 @@ func (x *BuildStep) GetCached() bool {
 	return false
 }
 
+type TemplateBuild struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Id    string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	// Of the template.
+	Name string   `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
+	Tags []string `protobuf:"bytes,3,rep,name=tags,proto3" json:"tags,omitempty"`
+	// "dockerfile", or "image", "template" or "archive" and its name.
+	Source string `protobuf:"bytes,4,opt,name=source,proto3" json:"source,omitempty"`
+	// "building", "canceling", and then "succeeded", "failed", "canceled" or "interrupted".
+	State string `protobuf:"bytes,5,opt,name=state,proto3" json:"state,omitempty"`
+	// Of the template that it made.
+	Digest string `protobuf:"bytes,6,opt,name=digest,proto3" json:"digest,omitempty"`
+	// Why it did not succeed.
+	Error         *ErrorInfo             `protobuf:"bytes,7,opt,name=error,proto3" json:"error,omitempty"`
+	LogBytes      int64                  `protobuf:"varint,8,opt,name=log_bytes,json=logBytes,proto3" json:"log_bytes,omitempty"`
+	ActorKind     string                 `protobuf:"bytes,9,opt,name=actor_kind,json=actorKind,proto3" json:"actor_kind,omitempty"`
+	ActorId       string                 `protobuf:"bytes,10,opt,name=actor_id,json=actorId,proto3" json:"actor_id,omitempty"`
+	CreatedAt     *timestamppb.Timestamp `protobuf:"bytes,11,opt,name=created_at,json=createdAt,proto3" json:"created_at,omitempty"`
+	EndedAt       *timestamppb.Timestamp `protobuf:"bytes,12,opt,name=ended_at,json=endedAt,proto3" json:"ended_at,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *TemplateBuild) Reset() {
+	*x = TemplateBuild{}
+	mi := &file_hutch_v1_template_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *TemplateBuild) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*TemplateBuild) ProtoMessage() {}
+
+func (x *TemplateBuild) ProtoReflect() protoreflect.Message {
+	mi := &file_hutch_v1_template_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use TemplateBuild.ProtoReflect.Descriptor instead.
+func (*TemplateBuild) Descriptor() ([]byte, []int) {
+	return file_hutch_v1_template_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *TemplateBuild) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
+}
+
+func (x *TemplateBuild) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *TemplateBuild) GetTags() []string {
+	if x != nil {
+		return x.Tags
+	}
+	return nil
+}
+
+func (x *TemplateBuild) GetSource() string {
+	if x != nil {
+		return x.Source
+	}
+	return ""
+}
+
+func (x *TemplateBuild) GetState() string {
+	if x != nil {
+		return x.State
+	}
+	return ""
+}
+
+func (x *TemplateBuild) GetDigest() string {
+	if x != nil {
+		return x.Digest
+	}
+	return ""
+}
+
+func (x *TemplateBuild) GetError() *ErrorInfo {
+	if x != nil {
+		return x.Error
+	}
+	return nil
+}
+
+func (x *TemplateBuild) GetLogBytes() int64 {
+	if x != nil {
+		return x.LogBytes
+	}
+	return 0
+}
+
+func (x *TemplateBuild) GetActorKind() string {
+	if x != nil {
+		return x.ActorKind
+	}
+	return ""
+}
+
+func (x *TemplateBuild) GetActorId() string {
+	if x != nil {
+		return x.ActorId
+	}
+	return ""
+}
+
+func (x *TemplateBuild) GetCreatedAt() *timestamppb.Timestamp {
+	if x != nil {
+		return x.CreatedAt
+	}
+	return nil
+}
+
+func (x *TemplateBuild) GetEndedAt() *timestamppb.Timestamp {
+	if x != nil {
+		return x.EndedAt
+	}
+	return nil
+}
+
+type GetBuildRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	BuildId       string                 `protobuf:"bytes,1,opt,name=build_id,json=buildId,proto3" json:"build_id,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetBuildRequest) Reset() {
+	*x = GetBuildRequest{}
+	mi := &file_hutch_v1_template_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetBuildRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetBuildRequest) ProtoMessage() {}
+
+func (x *GetBuildRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_hutch_v1_template_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetBuildRequest.ProtoReflect.Descriptor instead.
+func (*GetBuildRequest) Descriptor() ([]byte, []int) {
+	return file_hutch_v1_template_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *GetBuildRequest) GetBuildId() string {
+	if x != nil {
+		return x.BuildId
+	}
+	return ""
+}
+
+type ListBuildsRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Only those of this template's name.
+	Name string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	// Default 100.
+	PageSize      int32  `protobuf:"varint,2,opt,name=page_size,json=pageSize,proto3" json:"page_size,omitempty"`
+	PageToken     string `protobuf:"bytes,3,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListBuildsRequest) Reset() {
+	*x = ListBuildsRequest{}
+	mi := &file_hutch_v1_template_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListBuildsRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListBuildsRequest) ProtoMessage() {}
+
+func (x *ListBuildsRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_hutch_v1_template_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListBuildsRequest.ProtoReflect.Descriptor instead.
+func (*ListBuildsRequest) Descriptor() ([]byte, []int) {
+	return file_hutch_v1_template_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *ListBuildsRequest) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *ListBuildsRequest) GetPageSize() int32 {
+	if x != nil {
+		return x.PageSize
+	}
+	return 0
+}
+
+func (x *ListBuildsRequest) GetPageToken() string {
+	if x != nil {
+		return x.PageToken
+	}
+	return ""
+}
+
+type ListBuildsResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Builds        []*TemplateBuild       `protobuf:"bytes,1,rep,name=builds,proto3" json:"builds,omitempty"`
+	NextPageToken string                 `protobuf:"bytes,2,opt,name=next_page_token,json=nextPageToken,proto3" json:"next_page_token,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListBuildsResponse) Reset() {
+	*x = ListBuildsResponse{}
+	mi := &file_hutch_v1_template_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListBuildsResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListBuildsResponse) ProtoMessage() {}
+
+func (x *ListBuildsResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_hutch_v1_template_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListBuildsResponse.ProtoReflect.Descriptor instead.
+func (*ListBuildsResponse) Descriptor() ([]byte, []int) {
+	return file_hutch_v1_template_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *ListBuildsResponse) GetBuilds() []*TemplateBuild {
+	if x != nil {
+		return x.Builds
+	}
+	return nil
+}
+
+func (x *ListBuildsResponse) GetNextPageToken() string {
+	if x != nil {
+		return x.NextPageToken
+	}
+	return ""
+}
+
+type ReadBuildLogRequest struct {
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	BuildId string                 `protobuf:"bytes,1,opt,name=build_id,json=buildId,proto3" json:"build_id,omitempty"`
+	// In bytes.
+	Offset int64 `protobuf:"varint,2,opt,name=offset,proto3" json:"offset,omitempty"`
+	// Go on until the build has ended.
+	Follow        bool `protobuf:"varint,3,opt,name=follow,proto3" json:"follow,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ReadBuildLogRequest) Reset() {
+	*x = ReadBuildLogRequest{}
+	mi := &file_hutch_v1_template_proto_msgTypes[10]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ReadBuildLogRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ReadBuildLogRequest) ProtoMessage() {}
+
+func (x *ReadBuildLogRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_hutch_v1_template_proto_msgTypes[10]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ReadBuildLogRequest.ProtoReflect.Descriptor instead.
+func (*ReadBuildLogRequest) Descriptor() ([]byte, []int) {
+	return file_hutch_v1_template_proto_rawDescGZIP(), []int{10}
+}
+
+func (x *ReadBuildLogRequest) GetBuildId() string {
+	if x != nil {
+		return x.BuildId
+	}
+	return ""
+}
+
+func (x *ReadBuildLogRequest) GetOffset() int64 {
+	if x != nil {
+		return x.Offset
+	}
+	return 0
+}
+
+func (x *ReadBuildLogRequest) GetFollow() bool {
+	if x != nil {
+		return x.Follow
+	}
+	return false
+}
+
+type BuildLogEvent struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Empty when the event only shows that the build goes on.
+	Data          []byte         `protobuf:"bytes,1,opt,name=data,proto3" json:"data,omitempty"`
+	NextOffset    int64          `protobuf:"varint,2,opt,name=next_offset,json=nextOffset,proto3" json:"next_offset,omitempty"`
+	Build         *TemplateBuild `protobuf:"bytes,3,opt,name=build,proto3" json:"build,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *BuildLogEvent) Reset() {
+	*x = BuildLogEvent{}
+	mi := &file_hutch_v1_template_proto_msgTypes[11]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *BuildLogEvent) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*BuildLogEvent) ProtoMessage() {}
+
+func (x *BuildLogEvent) ProtoReflect() protoreflect.Message {
+	mi := &file_hutch_v1_template_proto_msgTypes[11]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use BuildLogEvent.ProtoReflect.Descriptor instead.
+func (*BuildLogEvent) Descriptor() ([]byte, []int) {
+	return file_hutch_v1_template_proto_rawDescGZIP(), []int{11}
+}
+
+func (x *BuildLogEvent) GetData() []byte {
+	if x != nil {
+		return x.Data
+	}
+	return nil
+}
+
+func (x *BuildLogEvent) GetNextOffset() int64 {
+	if x != nil {
+		return x.NextOffset
+	}
+	return 0
+}
+
+func (x *BuildLogEvent) GetBuild() *TemplateBuild {
+	if x != nil {
+		return x.Build
+	}
+	return nil
+}
+
+type CancelBuildRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	BuildId       string                 `protobuf:"bytes,1,opt,name=build_id,json=buildId,proto3" json:"build_id,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CancelBuildRequest) Reset() {
+	*x = CancelBuildRequest{}
+	mi := &file_hutch_v1_template_proto_msgTypes[12]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CancelBuildRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CancelBuildRequest) ProtoMessage() {}
+
+func (x *CancelBuildRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_hutch_v1_template_proto_msgTypes[12]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CancelBuildRequest.ProtoReflect.Descriptor instead.
+func (*CancelBuildRequest) Descriptor() ([]byte, []int) {
+	return file_hutch_v1_template_proto_rawDescGZIP(), []int{12}
+}
+
+func (x *CancelBuildRequest) GetBuildId() string {
+	if x != nil {
+		return x.BuildId
+	}
+	return ""
+}
+
 type GetTemplateRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Template      string                 `protobuf:"bytes,1,opt,name=template,proto3" json:"template,omitempty"`
@@ -619,7 +1081,7 @@ type GetTemplateRequest struct {
 
 func (x *GetTemplateRequest) Reset() {
 	*x = GetTemplateRequest{}
-	mi := &file_hutch_v1_template_proto_msgTypes[6]
+	mi := &file_hutch_v1_template_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -631,7 +1093,7 @@ func (x *GetTemplateRequest) String() string {
 func (*GetTemplateRequest) ProtoMessage() {}
 
 func (x *GetTemplateRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_hutch_v1_template_proto_msgTypes[6]
+	mi := &file_hutch_v1_template_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -644,7 +1106,7 @@ func (x *GetTemplateRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetTemplateRequest.ProtoReflect.Descriptor instead.
 func (*GetTemplateRequest) Descriptor() ([]byte, []int) {
-	return file_hutch_v1_template_proto_rawDescGZIP(), []int{6}
+	return file_hutch_v1_template_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *GetTemplateRequest) GetTemplate() string {
@@ -667,7 +1129,7 @@ type ListTemplatesRequest struct {
 
 func (x *ListTemplatesRequest) Reset() {
 	*x = ListTemplatesRequest{}
-	mi := &file_hutch_v1_template_proto_msgTypes[7]
+	mi := &file_hutch_v1_template_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -679,7 +1141,7 @@ func (x *ListTemplatesRequest) String() string {
 func (*ListTemplatesRequest) ProtoMessage() {}
 
 func (x *ListTemplatesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_hutch_v1_template_proto_msgTypes[7]
+	mi := &file_hutch_v1_template_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -692,7 +1154,7 @@ func (x *ListTemplatesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListTemplatesRequest.ProtoReflect.Descriptor instead.
 func (*ListTemplatesRequest) Descriptor() ([]byte, []int) {
-	return file_hutch_v1_template_proto_rawDescGZIP(), []int{7}
+	return file_hutch_v1_template_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *ListTemplatesRequest) GetName() string {
@@ -726,7 +1188,7 @@ type ListTemplatesResponse struct {
 
 func (x *ListTemplatesResponse) Reset() {
 	*x = ListTemplatesResponse{}
-	mi := &file_hutch_v1_template_proto_msgTypes[8]
+	mi := &file_hutch_v1_template_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -738,7 +1200,7 @@ func (x *ListTemplatesResponse) String() string {
 func (*ListTemplatesResponse) ProtoMessage() {}
 
 func (x *ListTemplatesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_hutch_v1_template_proto_msgTypes[8]
+	mi := &file_hutch_v1_template_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -751,7 +1213,7 @@ func (x *ListTemplatesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListTemplatesResponse.ProtoReflect.Descriptor instead.
 func (*ListTemplatesResponse) Descriptor() ([]byte, []int) {
-	return file_hutch_v1_template_proto_rawDescGZIP(), []int{8}
+	return file_hutch_v1_template_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *ListTemplatesResponse) GetTemplates() []*Template {
@@ -778,7 +1240,7 @@ type TagTemplateRequest struct {
 
 func (x *TagTemplateRequest) Reset() {
 	*x = TagTemplateRequest{}
-	mi := &file_hutch_v1_template_proto_msgTypes[9]
+	mi := &file_hutch_v1_template_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -790,7 +1252,7 @@ func (x *TagTemplateRequest) String() string {
 func (*TagTemplateRequest) ProtoMessage() {}
 
 func (x *TagTemplateRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_hutch_v1_template_proto_msgTypes[9]
+	mi := &file_hutch_v1_template_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -803,7 +1265,7 @@ func (x *TagTemplateRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TagTemplateRequest.ProtoReflect.Descriptor instead.
 func (*TagTemplateRequest) Descriptor() ([]byte, []int) {
-	return file_hutch_v1_template_proto_rawDescGZIP(), []int{9}
+	return file_hutch_v1_template_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *TagTemplateRequest) GetTemplate() string {
@@ -830,7 +1292,7 @@ type DeleteTemplateRequest struct {
 
 func (x *DeleteTemplateRequest) Reset() {
 	*x = DeleteTemplateRequest{}
-	mi := &file_hutch_v1_template_proto_msgTypes[10]
+	mi := &file_hutch_v1_template_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -842,7 +1304,7 @@ func (x *DeleteTemplateRequest) String() string {
 func (*DeleteTemplateRequest) ProtoMessage() {}
 
 func (x *DeleteTemplateRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_hutch_v1_template_proto_msgTypes[10]
+	mi := &file_hutch_v1_template_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -855,7 +1317,7 @@ func (x *DeleteTemplateRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteTemplateRequest.ProtoReflect.Descriptor instead.
 func (*DeleteTemplateRequest) Descriptor() ([]byte, []int) {
-	return file_hutch_v1_template_proto_rawDescGZIP(), []int{10}
+	return file_hutch_v1_template_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *DeleteTemplateRequest) GetTemplate() string {
@@ -873,7 +1335,7 @@ type DeleteTemplateResponse struct {
 
 func (x *DeleteTemplateResponse) Reset() {
 	*x = DeleteTemplateResponse{}
-	mi := &file_hutch_v1_template_proto_msgTypes[11]
+	mi := &file_hutch_v1_template_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -885,7 +1347,7 @@ func (x *DeleteTemplateResponse) String() string {
 func (*DeleteTemplateResponse) ProtoMessage() {}
 
 func (x *DeleteTemplateResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_hutch_v1_template_proto_msgTypes[11]
+	mi := &file_hutch_v1_template_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -898,14 +1360,14 @@ func (x *DeleteTemplateResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteTemplateResponse.ProtoReflect.Descriptor instead.
 func (*DeleteTemplateResponse) Descriptor() ([]byte, []int) {
-	return file_hutch_v1_template_proto_rawDescGZIP(), []int{11}
+	return file_hutch_v1_template_proto_rawDescGZIP(), []int{18}
 }
 
 var File_hutch_v1_template_proto protoreflect.FileDescriptor
 
 const file_hutch_v1_template_proto_rawDesc = "" +
 	"\n" +
-	"\x17hutch/v1/template.proto\x12\bhutch.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x16hutch/v1/network.proto\"\xbe\x01\n" +
+	"\x17hutch/v1/template.proto\x12\bhutch.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x14hutch/v1/error.proto\x1a\x16hutch/v1/network.proto\"\xbe\x01\n" +
 	"\bTemplate\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x12\n" +
 	"\x04tags\x18\x02 \x03(\tR\x04tags\x12\x16\n" +
@@ -972,7 +1434,44 @@ const file_hutch_v1_template_proto_rawDesc = "" +
 	"\tBuildStep\x12\x12\n" +
 	"\x04line\x18\x01 \x01(\x05R\x04line\x12 \n" +
 	"\vinstruction\x18\x02 \x01(\tR\vinstruction\x12\x16\n" +
-	"\x06cached\x18\x03 \x01(\bR\x06cached\"0\n" +
+	"\x06cached\x18\x03 \x01(\bR\x06cached\"\x81\x03\n" +
+	"\rTemplateBuild\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
+	"\x04name\x18\x02 \x01(\tR\x04name\x12\x12\n" +
+	"\x04tags\x18\x03 \x03(\tR\x04tags\x12\x16\n" +
+	"\x06source\x18\x04 \x01(\tR\x06source\x12\x14\n" +
+	"\x05state\x18\x05 \x01(\tR\x05state\x12\x16\n" +
+	"\x06digest\x18\x06 \x01(\tR\x06digest\x12)\n" +
+	"\x05error\x18\a \x01(\v2\x13.hutch.v1.ErrorInfoR\x05error\x12\x1b\n" +
+	"\tlog_bytes\x18\b \x01(\x03R\blogBytes\x12\x1d\n" +
+	"\n" +
+	"actor_kind\x18\t \x01(\tR\tactorKind\x12\x19\n" +
+	"\bactor_id\x18\n" +
+	" \x01(\tR\aactorId\x129\n" +
+	"\n" +
+	"created_at\x18\v \x01(\v2\x1a.google.protobuf.TimestampR\tcreatedAt\x125\n" +
+	"\bended_at\x18\f \x01(\v2\x1a.google.protobuf.TimestampR\aendedAt\",\n" +
+	"\x0fGetBuildRequest\x12\x19\n" +
+	"\bbuild_id\x18\x01 \x01(\tR\abuildId\"c\n" +
+	"\x11ListBuildsRequest\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1b\n" +
+	"\tpage_size\x18\x02 \x01(\x05R\bpageSize\x12\x1d\n" +
+	"\n" +
+	"page_token\x18\x03 \x01(\tR\tpageToken\"m\n" +
+	"\x12ListBuildsResponse\x12/\n" +
+	"\x06builds\x18\x01 \x03(\v2\x17.hutch.v1.TemplateBuildR\x06builds\x12&\n" +
+	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"`\n" +
+	"\x13ReadBuildLogRequest\x12\x19\n" +
+	"\bbuild_id\x18\x01 \x01(\tR\abuildId\x12\x16\n" +
+	"\x06offset\x18\x02 \x01(\x03R\x06offset\x12\x16\n" +
+	"\x06follow\x18\x03 \x01(\bR\x06follow\"s\n" +
+	"\rBuildLogEvent\x12\x12\n" +
+	"\x04data\x18\x01 \x01(\fR\x04data\x12\x1f\n" +
+	"\vnext_offset\x18\x02 \x01(\x03R\n" +
+	"nextOffset\x12-\n" +
+	"\x05build\x18\x03 \x01(\v2\x17.hutch.v1.TemplateBuildR\x05build\"/\n" +
+	"\x12CancelBuildRequest\x12\x19\n" +
+	"\bbuild_id\x18\x01 \x01(\tR\abuildId\"0\n" +
 	"\x12GetTemplateRequest\x12\x1a\n" +
 	"\btemplate\x18\x01 \x01(\tR\btemplate\"f\n" +
 	"\x14ListTemplatesRequest\x12\x12\n" +
@@ -988,9 +1487,16 @@ const file_hutch_v1_template_proto_rawDesc = "" +
 	"\x03tag\x18\x02 \x01(\tR\x03tag\"3\n" +
 	"\x15DeleteTemplateRequest\x12\x1a\n" +
 	"\btemplate\x18\x01 \x01(\tR\btemplate\"\x18\n" +
-	"\x16DeleteTemplateResponse2\x83\x03\n" +
+	"\x16DeleteTemplateResponse2\xe3\x05\n" +
 	"\x0fTemplateService\x12G\n" +
-	"\rBuildTemplate\x12\x1e.hutch.v1.BuildTemplateRequest\x1a\x14.hutch.v1.BuildEvent0\x01\x12?\n" +
+	"\rBuildTemplate\x12\x1e.hutch.v1.BuildTemplateRequest\x1a\x14.hutch.v1.BuildEvent0\x01\x12E\n" +
+	"\n" +
+	"StartBuild\x12\x1e.hutch.v1.BuildTemplateRequest\x1a\x17.hutch.v1.TemplateBuild\x12>\n" +
+	"\bGetBuild\x12\x19.hutch.v1.GetBuildRequest\x1a\x17.hutch.v1.TemplateBuild\x12G\n" +
+	"\n" +
+	"ListBuilds\x12\x1b.hutch.v1.ListBuildsRequest\x1a\x1c.hutch.v1.ListBuildsResponse\x12H\n" +
+	"\fReadBuildLog\x12\x1d.hutch.v1.ReadBuildLogRequest\x1a\x17.hutch.v1.BuildLogEvent0\x01\x12D\n" +
+	"\vCancelBuild\x12\x1c.hutch.v1.CancelBuildRequest\x1a\x17.hutch.v1.TemplateBuild\x12?\n" +
 	"\vGetTemplate\x12\x1c.hutch.v1.GetTemplateRequest\x1a\x12.hutch.v1.Template\x12P\n" +
 	"\rListTemplates\x12\x1e.hutch.v1.ListTemplatesRequest\x1a\x1f.hutch.v1.ListTemplatesResponse\x12?\n" +
 	"\vTagTemplate\x12\x1c.hutch.v1.TagTemplateRequest\x1a\x12.hutch.v1.Template\x12S\n" +
@@ -1009,7 +1515,7 @@ func file_hutch_v1_template_proto_rawDescGZIP() []byte {
 	return file_hutch_v1_template_proto_rawDescData
 }
 
-var file_hutch_v1_template_proto_msgTypes = make([]protoimpl.MessageInfo, 14)
+var file_hutch_v1_template_proto_msgTypes = make([]protoimpl.MessageInfo, 21)
 var file_hutch_v1_template_proto_goTypes = []any{
 	(*Template)(nil),               // 0: hutch.v1.Template
 	(*Upload)(nil),                 // 1: hutch.v1.Upload
@@ -1017,42 +1523,65 @@ var file_hutch_v1_template_proto_goTypes = []any{
 	(*BuildTemplateRequest)(nil),   // 3: hutch.v1.BuildTemplateRequest
 	(*BuildEvent)(nil),             // 4: hutch.v1.BuildEvent
 	(*BuildStep)(nil),              // 5: hutch.v1.BuildStep
-	(*GetTemplateRequest)(nil),     // 6: hutch.v1.GetTemplateRequest
-	(*ListTemplatesRequest)(nil),   // 7: hutch.v1.ListTemplatesRequest
-	(*ListTemplatesResponse)(nil),  // 8: hutch.v1.ListTemplatesResponse
-	(*TagTemplateRequest)(nil),     // 9: hutch.v1.TagTemplateRequest
-	(*DeleteTemplateRequest)(nil),  // 10: hutch.v1.DeleteTemplateRequest
-	(*DeleteTemplateResponse)(nil), // 11: hutch.v1.DeleteTemplateResponse
-	nil,                            // 12: hutch.v1.BuildTemplateRequest.BuildArgsEntry
-	nil,                            // 13: hutch.v1.BuildTemplateRequest.NodeLabelsEntry
-	(*timestamppb.Timestamp)(nil),  // 14: google.protobuf.Timestamp
-	(*NetworkRules)(nil),           // 15: hutch.v1.NetworkRules
+	(*TemplateBuild)(nil),          // 6: hutch.v1.TemplateBuild
+	(*GetBuildRequest)(nil),        // 7: hutch.v1.GetBuildRequest
+	(*ListBuildsRequest)(nil),      // 8: hutch.v1.ListBuildsRequest
+	(*ListBuildsResponse)(nil),     // 9: hutch.v1.ListBuildsResponse
+	(*ReadBuildLogRequest)(nil),    // 10: hutch.v1.ReadBuildLogRequest
+	(*BuildLogEvent)(nil),          // 11: hutch.v1.BuildLogEvent
+	(*CancelBuildRequest)(nil),     // 12: hutch.v1.CancelBuildRequest
+	(*GetTemplateRequest)(nil),     // 13: hutch.v1.GetTemplateRequest
+	(*ListTemplatesRequest)(nil),   // 14: hutch.v1.ListTemplatesRequest
+	(*ListTemplatesResponse)(nil),  // 15: hutch.v1.ListTemplatesResponse
+	(*TagTemplateRequest)(nil),     // 16: hutch.v1.TagTemplateRequest
+	(*DeleteTemplateRequest)(nil),  // 17: hutch.v1.DeleteTemplateRequest
+	(*DeleteTemplateResponse)(nil), // 18: hutch.v1.DeleteTemplateResponse
+	nil,                            // 19: hutch.v1.BuildTemplateRequest.BuildArgsEntry
+	nil,                            // 20: hutch.v1.BuildTemplateRequest.NodeLabelsEntry
+	(*timestamppb.Timestamp)(nil),  // 21: google.protobuf.Timestamp
+	(*NetworkRules)(nil),           // 22: hutch.v1.NetworkRules
+	(*ErrorInfo)(nil),              // 23: hutch.v1.ErrorInfo
 }
 var file_hutch_v1_template_proto_depIdxs = []int32{
-	14, // 0: hutch.v1.Template.created_at:type_name -> google.protobuf.Timestamp
-	12, // 1: hutch.v1.BuildTemplateRequest.build_args:type_name -> hutch.v1.BuildTemplateRequest.BuildArgsEntry
+	21, // 0: hutch.v1.Template.created_at:type_name -> google.protobuf.Timestamp
+	19, // 1: hutch.v1.BuildTemplateRequest.build_args:type_name -> hutch.v1.BuildTemplateRequest.BuildArgsEntry
 	2,  // 2: hutch.v1.BuildTemplateRequest.start:type_name -> hutch.v1.TemplateCommand
 	2,  // 3: hutch.v1.BuildTemplateRequest.ready:type_name -> hutch.v1.TemplateCommand
-	15, // 4: hutch.v1.BuildTemplateRequest.network:type_name -> hutch.v1.NetworkRules
-	13, // 5: hutch.v1.BuildTemplateRequest.node_labels:type_name -> hutch.v1.BuildTemplateRequest.NodeLabelsEntry
+	22, // 4: hutch.v1.BuildTemplateRequest.network:type_name -> hutch.v1.NetworkRules
+	20, // 5: hutch.v1.BuildTemplateRequest.node_labels:type_name -> hutch.v1.BuildTemplateRequest.NodeLabelsEntry
 	5,  // 6: hutch.v1.BuildEvent.step:type_name -> hutch.v1.BuildStep
 	0,  // 7: hutch.v1.BuildEvent.done:type_name -> hutch.v1.Template
-	0,  // 8: hutch.v1.ListTemplatesResponse.templates:type_name -> hutch.v1.Template
-	3,  // 9: hutch.v1.TemplateService.BuildTemplate:input_type -> hutch.v1.BuildTemplateRequest
-	6,  // 10: hutch.v1.TemplateService.GetTemplate:input_type -> hutch.v1.GetTemplateRequest
-	7,  // 11: hutch.v1.TemplateService.ListTemplates:input_type -> hutch.v1.ListTemplatesRequest
-	9,  // 12: hutch.v1.TemplateService.TagTemplate:input_type -> hutch.v1.TagTemplateRequest
-	10, // 13: hutch.v1.TemplateService.DeleteTemplate:input_type -> hutch.v1.DeleteTemplateRequest
-	4,  // 14: hutch.v1.TemplateService.BuildTemplate:output_type -> hutch.v1.BuildEvent
-	0,  // 15: hutch.v1.TemplateService.GetTemplate:output_type -> hutch.v1.Template
-	8,  // 16: hutch.v1.TemplateService.ListTemplates:output_type -> hutch.v1.ListTemplatesResponse
-	0,  // 17: hutch.v1.TemplateService.TagTemplate:output_type -> hutch.v1.Template
-	11, // 18: hutch.v1.TemplateService.DeleteTemplate:output_type -> hutch.v1.DeleteTemplateResponse
-	14, // [14:19] is the sub-list for method output_type
-	9,  // [9:14] is the sub-list for method input_type
-	9,  // [9:9] is the sub-list for extension type_name
-	9,  // [9:9] is the sub-list for extension extendee
-	0,  // [0:9] is the sub-list for field type_name
+	23, // 8: hutch.v1.TemplateBuild.error:type_name -> hutch.v1.ErrorInfo
+	21, // 9: hutch.v1.TemplateBuild.created_at:type_name -> google.protobuf.Timestamp
+	21, // 10: hutch.v1.TemplateBuild.ended_at:type_name -> google.protobuf.Timestamp
+	6,  // 11: hutch.v1.ListBuildsResponse.builds:type_name -> hutch.v1.TemplateBuild
+	6,  // 12: hutch.v1.BuildLogEvent.build:type_name -> hutch.v1.TemplateBuild
+	0,  // 13: hutch.v1.ListTemplatesResponse.templates:type_name -> hutch.v1.Template
+	3,  // 14: hutch.v1.TemplateService.BuildTemplate:input_type -> hutch.v1.BuildTemplateRequest
+	3,  // 15: hutch.v1.TemplateService.StartBuild:input_type -> hutch.v1.BuildTemplateRequest
+	7,  // 16: hutch.v1.TemplateService.GetBuild:input_type -> hutch.v1.GetBuildRequest
+	8,  // 17: hutch.v1.TemplateService.ListBuilds:input_type -> hutch.v1.ListBuildsRequest
+	10, // 18: hutch.v1.TemplateService.ReadBuildLog:input_type -> hutch.v1.ReadBuildLogRequest
+	12, // 19: hutch.v1.TemplateService.CancelBuild:input_type -> hutch.v1.CancelBuildRequest
+	13, // 20: hutch.v1.TemplateService.GetTemplate:input_type -> hutch.v1.GetTemplateRequest
+	14, // 21: hutch.v1.TemplateService.ListTemplates:input_type -> hutch.v1.ListTemplatesRequest
+	16, // 22: hutch.v1.TemplateService.TagTemplate:input_type -> hutch.v1.TagTemplateRequest
+	17, // 23: hutch.v1.TemplateService.DeleteTemplate:input_type -> hutch.v1.DeleteTemplateRequest
+	4,  // 24: hutch.v1.TemplateService.BuildTemplate:output_type -> hutch.v1.BuildEvent
+	6,  // 25: hutch.v1.TemplateService.StartBuild:output_type -> hutch.v1.TemplateBuild
+	6,  // 26: hutch.v1.TemplateService.GetBuild:output_type -> hutch.v1.TemplateBuild
+	9,  // 27: hutch.v1.TemplateService.ListBuilds:output_type -> hutch.v1.ListBuildsResponse
+	11, // 28: hutch.v1.TemplateService.ReadBuildLog:output_type -> hutch.v1.BuildLogEvent
+	6,  // 29: hutch.v1.TemplateService.CancelBuild:output_type -> hutch.v1.TemplateBuild
+	0,  // 30: hutch.v1.TemplateService.GetTemplate:output_type -> hutch.v1.Template
+	15, // 31: hutch.v1.TemplateService.ListTemplates:output_type -> hutch.v1.ListTemplatesResponse
+	0,  // 32: hutch.v1.TemplateService.TagTemplate:output_type -> hutch.v1.Template
+	18, // 33: hutch.v1.TemplateService.DeleteTemplate:output_type -> hutch.v1.DeleteTemplateResponse
+	24, // [24:34] is the sub-list for method output_type
+	14, // [14:24] is the sub-list for method input_type
+	14, // [14:14] is the sub-list for extension type_name
+	14, // [14:14] is the sub-list for extension extendee
+	0,  // [0:14] is the sub-list for field type_name
 }
 
 func init() { file_hutch_v1_template_proto_init() }
@@ -1060,6 +1589,7 @@ func file_hutch_v1_template_proto_init() {
 	if File_hutch_v1_template_proto != nil {
 		return
 	}
+	file_hutch_v1_error_proto_init()
 	file_hutch_v1_network_proto_init()
 	file_hutch_v1_template_proto_msgTypes[3].OneofWrappers = []any{}
 	file_hutch_v1_template_proto_msgTypes[4].OneofWrappers = []any{
@@ -1073,7 +1603,7 @@ func file_hutch_v1_template_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_hutch_v1_template_proto_rawDesc), len(file_hutch_v1_template_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   14,
+			NumMessages:   21,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -1341,6 +1341,9 @@ type DiffRevisionsResponse struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Changes       []*Change              `protobuf:"bytes,1,rep,name=changes,proto3" json:"changes,omitempty"`
 	NextPageToken string                 `protobuf:"bytes,2,opt,name=next_page_token,json=nextPageToken,proto3" json:"next_page_token,omitempty"`
+	// What was compared. The first is empty for a workspace's first revision.
+	FromRevision  string    `protobuf:"bytes,3,opt,name=from_revision,json=fromRevision,proto3" json:"from_revision,omitempty"`
+	ToRevision    *Revision `protobuf:"bytes,4,opt,name=to_revision,json=toRevision,proto3" json:"to_revision,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1387,6 +1390,20 @@ func (x *DiffRevisionsResponse) GetNextPageToken() string {
 		return x.NextPageToken
 	}
 	return ""
+}
+
+func (x *DiffRevisionsResponse) GetFromRevision() string {
+	if x != nil {
+		return x.FromRevision
+	}
+	return ""
+}
+
+func (x *DiffRevisionsResponse) GetToRevision() *Revision {
+	if x != nil {
+		return x.ToRevision
+	}
+	return nil
 }
 
 type RestoreRevisionRequest struct {
@@ -1613,10 +1630,13 @@ const file_hutch_v1_workspace_proto_rawDesc = "" +
 	"\x04path\x18\x01 \x01(\tR\x04path\x12\x12\n" +
 	"\x04kind\x18\x02 \x01(\tR\x04kind\x12.\n" +
 	"\x06before\x18\x03 \x01(\v2\x16.hutch.v1.RevisionFileR\x06before\x12,\n" +
-	"\x05after\x18\x04 \x01(\v2\x16.hutch.v1.RevisionFileR\x05after\"k\n" +
+	"\x05after\x18\x04 \x01(\v2\x16.hutch.v1.RevisionFileR\x05after\"\xc5\x01\n" +
 	"\x15DiffRevisionsResponse\x12*\n" +
 	"\achanges\x18\x01 \x03(\v2\x10.hutch.v1.ChangeR\achanges\x12&\n" +
-	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"R\n" +
+	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\x12#\n" +
+	"\rfrom_revision\x18\x03 \x01(\tR\ffromRevision\x123\n" +
+	"\vto_revision\x18\x04 \x01(\v2\x12.hutch.v1.RevisionR\n" +
+	"toRevision\"R\n" +
 	"\x16RestoreRevisionRequest\x12\x1c\n" +
 	"\tworkspace\x18\x01 \x01(\tR\tworkspace\x12\x1a\n" +
 	"\brevision\x18\x02 \x01(\tR\brevision\"|\n" +
@@ -1689,32 +1709,33 @@ var file_hutch_v1_workspace_proto_depIdxs = []int32{
 	15, // 9: hutch.v1.Change.before:type_name -> hutch.v1.RevisionFile
 	15, // 10: hutch.v1.Change.after:type_name -> hutch.v1.RevisionFile
 	19, // 11: hutch.v1.DiffRevisionsResponse.changes:type_name -> hutch.v1.Change
-	3,  // 12: hutch.v1.PushRevisionRequest.output:type_name -> hutch.v1.GitOutput
-	5,  // 13: hutch.v1.WorkspaceService.CreateWorkspace:input_type -> hutch.v1.CreateWorkspaceRequest
-	6,  // 14: hutch.v1.WorkspaceService.GetWorkspace:input_type -> hutch.v1.GetWorkspaceRequest
-	7,  // 15: hutch.v1.WorkspaceService.ListWorkspaces:input_type -> hutch.v1.ListWorkspacesRequest
-	9,  // 16: hutch.v1.WorkspaceService.DeleteWorkspace:input_type -> hutch.v1.DeleteWorkspaceRequest
-	11, // 17: hutch.v1.WorkspaceService.CommitWorkspace:input_type -> hutch.v1.CommitWorkspaceRequest
-	13, // 18: hutch.v1.WorkspaceService.ListRevisions:input_type -> hutch.v1.ListRevisionsRequest
-	16, // 19: hutch.v1.WorkspaceService.ListRevisionFiles:input_type -> hutch.v1.ListRevisionFilesRequest
-	18, // 20: hutch.v1.WorkspaceService.DiffRevisions:input_type -> hutch.v1.DiffRevisionsRequest
-	21, // 21: hutch.v1.WorkspaceService.RestoreRevision:input_type -> hutch.v1.RestoreRevisionRequest
-	22, // 22: hutch.v1.WorkspaceService.PushRevision:input_type -> hutch.v1.PushRevisionRequest
-	0,  // 23: hutch.v1.WorkspaceService.CreateWorkspace:output_type -> hutch.v1.Workspace
-	0,  // 24: hutch.v1.WorkspaceService.GetWorkspace:output_type -> hutch.v1.Workspace
-	8,  // 25: hutch.v1.WorkspaceService.ListWorkspaces:output_type -> hutch.v1.ListWorkspacesResponse
-	10, // 26: hutch.v1.WorkspaceService.DeleteWorkspace:output_type -> hutch.v1.DeleteWorkspaceResponse
-	12, // 27: hutch.v1.WorkspaceService.CommitWorkspace:output_type -> hutch.v1.CommitWorkspaceResponse
-	14, // 28: hutch.v1.WorkspaceService.ListRevisions:output_type -> hutch.v1.ListRevisionsResponse
-	17, // 29: hutch.v1.WorkspaceService.ListRevisionFiles:output_type -> hutch.v1.ListRevisionFilesResponse
-	20, // 30: hutch.v1.WorkspaceService.DiffRevisions:output_type -> hutch.v1.DiffRevisionsResponse
-	1,  // 31: hutch.v1.WorkspaceService.RestoreRevision:output_type -> hutch.v1.Revision
-	4,  // 32: hutch.v1.WorkspaceService.PushRevision:output_type -> hutch.v1.Push
-	23, // [23:33] is the sub-list for method output_type
-	13, // [13:23] is the sub-list for method input_type
-	13, // [13:13] is the sub-list for extension type_name
-	13, // [13:13] is the sub-list for extension extendee
-	0,  // [0:13] is the sub-list for field type_name
+	1,  // 12: hutch.v1.DiffRevisionsResponse.to_revision:type_name -> hutch.v1.Revision
+	3,  // 13: hutch.v1.PushRevisionRequest.output:type_name -> hutch.v1.GitOutput
+	5,  // 14: hutch.v1.WorkspaceService.CreateWorkspace:input_type -> hutch.v1.CreateWorkspaceRequest
+	6,  // 15: hutch.v1.WorkspaceService.GetWorkspace:input_type -> hutch.v1.GetWorkspaceRequest
+	7,  // 16: hutch.v1.WorkspaceService.ListWorkspaces:input_type -> hutch.v1.ListWorkspacesRequest
+	9,  // 17: hutch.v1.WorkspaceService.DeleteWorkspace:input_type -> hutch.v1.DeleteWorkspaceRequest
+	11, // 18: hutch.v1.WorkspaceService.CommitWorkspace:input_type -> hutch.v1.CommitWorkspaceRequest
+	13, // 19: hutch.v1.WorkspaceService.ListRevisions:input_type -> hutch.v1.ListRevisionsRequest
+	16, // 20: hutch.v1.WorkspaceService.ListRevisionFiles:input_type -> hutch.v1.ListRevisionFilesRequest
+	18, // 21: hutch.v1.WorkspaceService.DiffRevisions:input_type -> hutch.v1.DiffRevisionsRequest
+	21, // 22: hutch.v1.WorkspaceService.RestoreRevision:input_type -> hutch.v1.RestoreRevisionRequest
+	22, // 23: hutch.v1.WorkspaceService.PushRevision:input_type -> hutch.v1.PushRevisionRequest
+	0,  // 24: hutch.v1.WorkspaceService.CreateWorkspace:output_type -> hutch.v1.Workspace
+	0,  // 25: hutch.v1.WorkspaceService.GetWorkspace:output_type -> hutch.v1.Workspace
+	8,  // 26: hutch.v1.WorkspaceService.ListWorkspaces:output_type -> hutch.v1.ListWorkspacesResponse
+	10, // 27: hutch.v1.WorkspaceService.DeleteWorkspace:output_type -> hutch.v1.DeleteWorkspaceResponse
+	12, // 28: hutch.v1.WorkspaceService.CommitWorkspace:output_type -> hutch.v1.CommitWorkspaceResponse
+	14, // 29: hutch.v1.WorkspaceService.ListRevisions:output_type -> hutch.v1.ListRevisionsResponse
+	17, // 30: hutch.v1.WorkspaceService.ListRevisionFiles:output_type -> hutch.v1.ListRevisionFilesResponse
+	20, // 31: hutch.v1.WorkspaceService.DiffRevisions:output_type -> hutch.v1.DiffRevisionsResponse
+	1,  // 32: hutch.v1.WorkspaceService.RestoreRevision:output_type -> hutch.v1.Revision
+	4,  // 33: hutch.v1.WorkspaceService.PushRevision:output_type -> hutch.v1.Push
+	24, // [24:34] is the sub-list for method output_type
+	14, // [14:24] is the sub-list for method input_type
+	14, // [14:14] is the sub-list for extension type_name
+	14, // [14:14] is the sub-list for extension extendee
+	0,  // [0:14] is the sub-list for field type_name
 }
 
 func init() { file_hutch_v1_workspace_proto_init() }

@@ -36,6 +36,21 @@ const (
 	// TemplateServiceBuildTemplateProcedure is the fully-qualified name of the TemplateService's
 	// BuildTemplate RPC.
 	TemplateServiceBuildTemplateProcedure = "/hutch.v1.TemplateService/BuildTemplate"
+	// TemplateServiceStartBuildProcedure is the fully-qualified name of the TemplateService's
+	// StartBuild RPC.
+	TemplateServiceStartBuildProcedure = "/hutch.v1.TemplateService/StartBuild"
+	// TemplateServiceGetBuildProcedure is the fully-qualified name of the TemplateService's GetBuild
+	// RPC.
+	TemplateServiceGetBuildProcedure = "/hutch.v1.TemplateService/GetBuild"
+	// TemplateServiceListBuildsProcedure is the fully-qualified name of the TemplateService's
+	// ListBuilds RPC.
+	TemplateServiceListBuildsProcedure = "/hutch.v1.TemplateService/ListBuilds"
+	// TemplateServiceReadBuildLogProcedure is the fully-qualified name of the TemplateService's
+	// ReadBuildLog RPC.
+	TemplateServiceReadBuildLogProcedure = "/hutch.v1.TemplateService/ReadBuildLog"
+	// TemplateServiceCancelBuildProcedure is the fully-qualified name of the TemplateService's
+	// CancelBuild RPC.
+	TemplateServiceCancelBuildProcedure = "/hutch.v1.TemplateService/CancelBuild"
 	// TemplateServiceGetTemplateProcedure is the fully-qualified name of the TemplateService's
 	// GetTemplate RPC.
 	TemplateServiceGetTemplateProcedure = "/hutch.v1.TemplateService/GetTemplate"
@@ -54,6 +69,15 @@ const (
 type TemplateServiceClient interface {
 	// The last event has the template. Hanging up stops the build; its finished steps stay cached.
 	BuildTemplate(context.Context, *v1.BuildTemplateRequest) (*connect.ServerStreamForClient[v1.BuildEvent], error)
+	// Begins a build that goes on without its caller, for as long as the credential works.
+	StartBuild(context.Context, *v1.BuildTemplateRequest) (*v1.TemplateBuild, error)
+	GetBuild(context.Context, *v1.GetBuildRequest) (*v1.TemplateBuild, error)
+	// The project's, however they were begun, newest first.
+	ListBuilds(context.Context, *v1.ListBuildsRequest) (*v1.ListBuildsResponse, error)
+	// The last event has the build.
+	ReadBuildLog(context.Context, *v1.ReadBuildLogRequest) (*connect.ServerStreamForClient[v1.BuildLogEvent], error)
+	// It stops within a second or two. One that has ended stays as it is.
+	CancelBuild(context.Context, *v1.CancelBuildRequest) (*v1.TemplateBuild, error)
 	GetTemplate(context.Context, *v1.GetTemplateRequest) (*v1.Template, error)
 	// The built-in ones, and then the org's, newest first.
 	ListTemplates(context.Context, *v1.ListTemplatesRequest) (*v1.ListTemplatesResponse, error)
@@ -78,6 +102,36 @@ func NewTemplateServiceClient(httpClient connect.HTTPClient, baseURL string, opt
 			httpClient,
 			baseURL+TemplateServiceBuildTemplateProcedure,
 			connect.WithSchema(templateServiceMethods.ByName("BuildTemplate")),
+			connect.WithClientOptions(opts...),
+		),
+		startBuild: connect.NewClient[v1.BuildTemplateRequest, v1.TemplateBuild](
+			httpClient,
+			baseURL+TemplateServiceStartBuildProcedure,
+			connect.WithSchema(templateServiceMethods.ByName("StartBuild")),
+			connect.WithClientOptions(opts...),
+		),
+		getBuild: connect.NewClient[v1.GetBuildRequest, v1.TemplateBuild](
+			httpClient,
+			baseURL+TemplateServiceGetBuildProcedure,
+			connect.WithSchema(templateServiceMethods.ByName("GetBuild")),
+			connect.WithClientOptions(opts...),
+		),
+		listBuilds: connect.NewClient[v1.ListBuildsRequest, v1.ListBuildsResponse](
+			httpClient,
+			baseURL+TemplateServiceListBuildsProcedure,
+			connect.WithSchema(templateServiceMethods.ByName("ListBuilds")),
+			connect.WithClientOptions(opts...),
+		),
+		readBuildLog: connect.NewClient[v1.ReadBuildLogRequest, v1.BuildLogEvent](
+			httpClient,
+			baseURL+TemplateServiceReadBuildLogProcedure,
+			connect.WithSchema(templateServiceMethods.ByName("ReadBuildLog")),
+			connect.WithClientOptions(opts...),
+		),
+		cancelBuild: connect.NewClient[v1.CancelBuildRequest, v1.TemplateBuild](
+			httpClient,
+			baseURL+TemplateServiceCancelBuildProcedure,
+			connect.WithSchema(templateServiceMethods.ByName("CancelBuild")),
 			connect.WithClientOptions(opts...),
 		),
 		getTemplate: connect.NewClient[v1.GetTemplateRequest, v1.Template](
@@ -110,6 +164,11 @@ func NewTemplateServiceClient(httpClient connect.HTTPClient, baseURL string, opt
 // templateServiceClient implements TemplateServiceClient.
 type templateServiceClient struct {
 	buildTemplate  *connect.Client[v1.BuildTemplateRequest, v1.BuildEvent]
+	startBuild     *connect.Client[v1.BuildTemplateRequest, v1.TemplateBuild]
+	getBuild       *connect.Client[v1.GetBuildRequest, v1.TemplateBuild]
+	listBuilds     *connect.Client[v1.ListBuildsRequest, v1.ListBuildsResponse]
+	readBuildLog   *connect.Client[v1.ReadBuildLogRequest, v1.BuildLogEvent]
+	cancelBuild    *connect.Client[v1.CancelBuildRequest, v1.TemplateBuild]
 	getTemplate    *connect.Client[v1.GetTemplateRequest, v1.Template]
 	listTemplates  *connect.Client[v1.ListTemplatesRequest, v1.ListTemplatesResponse]
 	tagTemplate    *connect.Client[v1.TagTemplateRequest, v1.Template]
@@ -119,6 +178,47 @@ type templateServiceClient struct {
 // BuildTemplate calls hutch.v1.TemplateService.BuildTemplate.
 func (c *templateServiceClient) BuildTemplate(ctx context.Context, req *v1.BuildTemplateRequest) (*connect.ServerStreamForClient[v1.BuildEvent], error) {
 	return c.buildTemplate.CallServerStream(ctx, connect.NewRequest(req))
+}
+
+// StartBuild calls hutch.v1.TemplateService.StartBuild.
+func (c *templateServiceClient) StartBuild(ctx context.Context, req *v1.BuildTemplateRequest) (*v1.TemplateBuild, error) {
+	response, err := c.startBuild.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
+// GetBuild calls hutch.v1.TemplateService.GetBuild.
+func (c *templateServiceClient) GetBuild(ctx context.Context, req *v1.GetBuildRequest) (*v1.TemplateBuild, error) {
+	response, err := c.getBuild.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
+// ListBuilds calls hutch.v1.TemplateService.ListBuilds.
+func (c *templateServiceClient) ListBuilds(ctx context.Context, req *v1.ListBuildsRequest) (*v1.ListBuildsResponse, error) {
+	response, err := c.listBuilds.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
+// ReadBuildLog calls hutch.v1.TemplateService.ReadBuildLog.
+func (c *templateServiceClient) ReadBuildLog(ctx context.Context, req *v1.ReadBuildLogRequest) (*connect.ServerStreamForClient[v1.BuildLogEvent], error) {
+	return c.readBuildLog.CallServerStream(ctx, connect.NewRequest(req))
+}
+
+// CancelBuild calls hutch.v1.TemplateService.CancelBuild.
+func (c *templateServiceClient) CancelBuild(ctx context.Context, req *v1.CancelBuildRequest) (*v1.TemplateBuild, error) {
+	response, err := c.cancelBuild.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
 }
 
 // GetTemplate calls hutch.v1.TemplateService.GetTemplate.
@@ -161,6 +261,15 @@ func (c *templateServiceClient) DeleteTemplate(ctx context.Context, req *v1.Dele
 type TemplateServiceHandler interface {
 	// The last event has the template. Hanging up stops the build; its finished steps stay cached.
 	BuildTemplate(context.Context, *v1.BuildTemplateRequest, *connect.ServerStream[v1.BuildEvent]) error
+	// Begins a build that goes on without its caller, for as long as the credential works.
+	StartBuild(context.Context, *v1.BuildTemplateRequest) (*v1.TemplateBuild, error)
+	GetBuild(context.Context, *v1.GetBuildRequest) (*v1.TemplateBuild, error)
+	// The project's, however they were begun, newest first.
+	ListBuilds(context.Context, *v1.ListBuildsRequest) (*v1.ListBuildsResponse, error)
+	// The last event has the build.
+	ReadBuildLog(context.Context, *v1.ReadBuildLogRequest, *connect.ServerStream[v1.BuildLogEvent]) error
+	// It stops within a second or two. One that has ended stays as it is.
+	CancelBuild(context.Context, *v1.CancelBuildRequest) (*v1.TemplateBuild, error)
 	GetTemplate(context.Context, *v1.GetTemplateRequest) (*v1.Template, error)
 	// The built-in ones, and then the org's, newest first.
 	ListTemplates(context.Context, *v1.ListTemplatesRequest) (*v1.ListTemplatesResponse, error)
@@ -181,6 +290,36 @@ func NewTemplateServiceHandler(svc TemplateServiceHandler, opts ...connect.Handl
 		TemplateServiceBuildTemplateProcedure,
 		svc.BuildTemplate,
 		connect.WithSchema(templateServiceMethods.ByName("BuildTemplate")),
+		connect.WithHandlerOptions(opts...),
+	)
+	templateServiceStartBuildHandler := connect.NewUnaryHandlerSimple(
+		TemplateServiceStartBuildProcedure,
+		svc.StartBuild,
+		connect.WithSchema(templateServiceMethods.ByName("StartBuild")),
+		connect.WithHandlerOptions(opts...),
+	)
+	templateServiceGetBuildHandler := connect.NewUnaryHandlerSimple(
+		TemplateServiceGetBuildProcedure,
+		svc.GetBuild,
+		connect.WithSchema(templateServiceMethods.ByName("GetBuild")),
+		connect.WithHandlerOptions(opts...),
+	)
+	templateServiceListBuildsHandler := connect.NewUnaryHandlerSimple(
+		TemplateServiceListBuildsProcedure,
+		svc.ListBuilds,
+		connect.WithSchema(templateServiceMethods.ByName("ListBuilds")),
+		connect.WithHandlerOptions(opts...),
+	)
+	templateServiceReadBuildLogHandler := connect.NewServerStreamHandlerSimple(
+		TemplateServiceReadBuildLogProcedure,
+		svc.ReadBuildLog,
+		connect.WithSchema(templateServiceMethods.ByName("ReadBuildLog")),
+		connect.WithHandlerOptions(opts...),
+	)
+	templateServiceCancelBuildHandler := connect.NewUnaryHandlerSimple(
+		TemplateServiceCancelBuildProcedure,
+		svc.CancelBuild,
+		connect.WithSchema(templateServiceMethods.ByName("CancelBuild")),
 		connect.WithHandlerOptions(opts...),
 	)
 	templateServiceGetTemplateHandler := connect.NewUnaryHandlerSimple(
@@ -211,6 +350,16 @@ func NewTemplateServiceHandler(svc TemplateServiceHandler, opts ...connect.Handl
 		switch r.URL.Path {
 		case TemplateServiceBuildTemplateProcedure:
 			templateServiceBuildTemplateHandler.ServeHTTP(w, r)
+		case TemplateServiceStartBuildProcedure:
+			templateServiceStartBuildHandler.ServeHTTP(w, r)
+		case TemplateServiceGetBuildProcedure:
+			templateServiceGetBuildHandler.ServeHTTP(w, r)
+		case TemplateServiceListBuildsProcedure:
+			templateServiceListBuildsHandler.ServeHTTP(w, r)
+		case TemplateServiceReadBuildLogProcedure:
+			templateServiceReadBuildLogHandler.ServeHTTP(w, r)
+		case TemplateServiceCancelBuildProcedure:
+			templateServiceCancelBuildHandler.ServeHTTP(w, r)
 		case TemplateServiceGetTemplateProcedure:
 			templateServiceGetTemplateHandler.ServeHTTP(w, r)
 		case TemplateServiceListTemplatesProcedure:
@@ -230,6 +379,26 @@ type UnimplementedTemplateServiceHandler struct{}
 
 func (UnimplementedTemplateServiceHandler) BuildTemplate(context.Context, *v1.BuildTemplateRequest, *connect.ServerStream[v1.BuildEvent]) error {
 	return connect.NewError(connect.CodeUnimplemented, errors.New("hutch.v1.TemplateService.BuildTemplate is not implemented"))
+}
+
+func (UnimplementedTemplateServiceHandler) StartBuild(context.Context, *v1.BuildTemplateRequest) (*v1.TemplateBuild, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("hutch.v1.TemplateService.StartBuild is not implemented"))
+}
+
+func (UnimplementedTemplateServiceHandler) GetBuild(context.Context, *v1.GetBuildRequest) (*v1.TemplateBuild, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("hutch.v1.TemplateService.GetBuild is not implemented"))
+}
+
+func (UnimplementedTemplateServiceHandler) ListBuilds(context.Context, *v1.ListBuildsRequest) (*v1.ListBuildsResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("hutch.v1.TemplateService.ListBuilds is not implemented"))
+}
+
+func (UnimplementedTemplateServiceHandler) ReadBuildLog(context.Context, *v1.ReadBuildLogRequest, *connect.ServerStream[v1.BuildLogEvent]) error {
+	return connect.NewError(connect.CodeUnimplemented, errors.New("hutch.v1.TemplateService.ReadBuildLog is not implemented"))
+}
+
+func (UnimplementedTemplateServiceHandler) CancelBuild(context.Context, *v1.CancelBuildRequest) (*v1.TemplateBuild, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("hutch.v1.TemplateService.CancelBuild is not implemented"))
 }
 
 func (UnimplementedTemplateServiceHandler) GetTemplate(context.Context, *v1.GetTemplateRequest) (*v1.Template, error) {

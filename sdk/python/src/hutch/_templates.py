@@ -16,6 +16,7 @@ from urllib.parse import quote
 
 from . import _context, _tree
 from ._arguments import _seconds, _strings
+from ._builds import Build, Builds
 from ._commands import Command
 from ._errors import connection_failed, invalid
 from ._files import LocalPath
@@ -76,14 +77,30 @@ class TemplateOptions(TypedDict, total=False):
     """Is given each line of the log as it comes, as ``print`` would be."""
 
 
+class BuildOptions(TemplateOptions, total=False):
+    file: LocalPath | None
+    dockerfile: str | None
+    image: str | None
+    template: str | None
+    args: Mapping[str, str] | None
+    target: str | None
+    no_cache: bool
+    secrets: Entries
+    registry_secrets: Entries
+    network: Mode | None
+    allow: Entries
+    deny: Entries
+    http: Entries
+
+
 def _command(command: Command | None) -> Message | None:
     if command is None:
         return None
     return {"shell": command} if isinstance(command, str) else {"argv": list(command)}
 
 
-def _request(name: str, options: TemplateOptions) -> Message:
-    if unknown := options.keys() - TemplateOptions.__optional_keys__:
+def _request(name: str, options: TemplateOptions, known: frozenset[str]) -> Message:
+    if unknown := options.keys() - known:
         raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
     return {
         "name": name,
@@ -130,66 +147,27 @@ class Templates:
 
     def __init__(self, *, url: str | None = None, api_key: str | None = None) -> None:
         self._transport = Transport(url, api_key)
+        self.builds = Builds(self._transport)
 
-    def build(
-        self,
-        name: str,
-        directory: LocalPath | None = None,
-        *,
-        file: LocalPath | None = None,
-        dockerfile: str | None = None,
-        image: str | None = None,
-        template: str | None = None,
-        args: Mapping[str, str] | None = None,
-        target: str | None = None,
-        no_cache: bool = False,
-        secrets: Entries = None,
-        registry_secrets: Entries = None,
-        network: Mode | None = None,
-        allow: Entries = None,
-        deny: Entries = None,
-        http: Entries = None,
-        **options: Unpack[TemplateOptions],
-    ) -> Template:
+    def build(self, name: str, directory: LocalPath | None = None, **options: Unpack[BuildOptions]) -> Template:
         """Makes a template from a Dockerfile, an ``image`` in a registry, or another ``template``.
 
         The Dockerfile is the text in ``dockerfile``, the one at ``file``, or else the one in ``directory``,
         which is what COPY reads. RUN reaches the package registries and ``allow``, and can use brokered ``secrets``.
         """
-        request = _request(name, options)
-        context, path = (None if given is None else Path(given) for given in (directory, file))
-        if path and dockerfile is not None:
-            raise invalid("both file and dockerfile are given", "Pass a Dockerfile's path or its text.")
-        if context and not context.is_dir():
-            raise invalid(f"{context} is no directory", "Pass a Dockerfile as file=, and an archive to import_.")
-        if context and dockerfile is None and not (path := path or _context.find_dockerfile(context)):
-            if not (context / "oci-layout").exists():
-                raise invalid(f"{context} has no Dockerfile", "Add one, or pass file= or dockerfile=.")
-            return self.import_(name, context, **options)
-        request |= {
-            "dockerfile": _context.read_text(path) if path else dockerfile and textwrap.dedent(dockerfile),
-            "image": image,
-            "template": template,
-            "buildArgs": _strings("args", args),
-            "target": target,
-            "noCache": no_cache,
-            "secrets": listed(secrets),
-            "registrySecrets": listed(registry_secrets),
-            "network": rules_message(network, allow, deny, http),
-        }
-        if context:
-            request["context"] = self._upload(_tree.pack(context, _context.Ignored.of(context, path)))
-        return self._build(request, options)
+        return self._build(self._with_source(name, directory, options), options)
+
+    def start_build(self, name: str, directory: LocalPath | None = None, **options: Unpack[BuildOptions]) -> Build:
+        """Is `build` without the wait: it goes on without this program. Follow it with ``builds.wait``."""
+        if options.get("on_log"):
+            raise invalid("start_build doesn't wait for a log", "Pass on_log to builds.wait.")
+        request = self._with_source(name, directory, options)
+        return Build._parse(self._transport.call("TemplateService/StartBuild", request))
 
     def import_(self, name: str, archive: LocalPath, **options: Unpack[TemplateOptions]) -> Template:
         """Makes a template of an OCI layout, its archive, or the output of ``docker save``."""
-        request, path = _request(name, options), Path(archive)
-        if path.is_dir():
-            request["archive"] = self._upload(_tree.pack(path))
-        else:
-            with path.open("rb") as file:
-                request["archive"] = self._upload(_tree.chunks(file))
-        return self._build(request, options)
+        request = _request(name, options, TemplateOptions.__optional_keys__)
+        return self._build(request | self._archive(Path(archive)), options)
 
     def export(self, template: str, archive: LocalPath) -> None:
         """Writes a file that `import_`, ``docker load`` and OCI's tools read."""
@@ -212,6 +190,39 @@ class Templates:
     def delete(self, template: str) -> None:
         """Removes all of ``NAME``, one digest, or a tag and its version if that has no other."""
         self._transport.call("TemplateService/DeleteTemplate", {"template": template})
+
+    def _with_source(self, name: str, directory: LocalPath | None, options: BuildOptions) -> Message:
+        request, dockerfile = _request(name, options, BuildOptions.__optional_keys__), options.get("dockerfile")
+        context, path = (None if given is None else Path(given) for given in (directory, options.get("file")))
+        if path and dockerfile is not None:
+            raise invalid("both file and dockerfile are given", "Pass a Dockerfile's path or its text.")
+        if context and not context.is_dir():
+            raise invalid(f"{context} is no directory", "Pass a Dockerfile as file=, and an archive to import_.")
+        if context and dockerfile is None and not (path := path or _context.find_dockerfile(context)):
+            if not (context / "oci-layout").exists():
+                raise invalid(f"{context} has no Dockerfile", "Add one, or pass file= or dockerfile=.")
+            return request | self._archive(context)
+        rules = options.get("network"), options.get("allow"), options.get("deny"), options.get("http")
+        request |= {
+            "dockerfile": _context.read_text(path) if path else dockerfile and textwrap.dedent(dockerfile),
+            "image": options.get("image"),
+            "template": options.get("template"),
+            "buildArgs": _strings("args", options.get("args")),
+            "target": options.get("target"),
+            "noCache": options.get("no_cache"),
+            "secrets": listed(options.get("secrets")),
+            "registrySecrets": listed(options.get("registry_secrets")),
+            "network": rules_message(*rules),
+        }
+        if context:
+            request["context"] = self._upload(_tree.pack(context, _context.Ignored.of(context, path)))
+        return request
+
+    def _archive(self, path: Path) -> Message:
+        if path.is_dir():
+            return {"archive": self._upload(_tree.pack(path))}
+        with path.open("rb") as file:
+            return {"archive": self._upload(_tree.chunks(file))}
 
     def _upload(self, archive: Iterable[bytes]) -> str:
         with self._transport.request("POST", "/v1/uploads", content=archive) as response:
