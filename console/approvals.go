@@ -20,6 +20,9 @@ func (c *console) countPending(v *visit) int {
 }
 
 func (c *console) pendingCount(v *visit) error {
+	if !v.partial() {
+		return v.redirect("/approvals")
+	}
 	v.render(web.PendingCount(c.countPending(v)))
 	return nil
 }

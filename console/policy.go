@@ -36,7 +36,7 @@ func (c *console) showPolicy(v *visit, page web.Policy) (err error) {
 	page.InForce, page.History, page.Starters, page.Keys = inForce.Policies, history.Versions, starters.Sources, keys.Credentials
 	page.CanManage = v.who.Can(controlplane.PolicyManage) && page.Shown.Level != "system" &&
 		(page.Shown.Level != "org" || v.who.CanEverywhere(controlplane.PolicyManage))
-	page.CanReplay = v.who.Can(controlplane.PolicyManage)
+	page.CanReplay = v.who.Can(controlplane.AuditRead)
 	page.Source, page.Base = cmp.Or(starters.Sources[v.FormValue("starter")], page.Shown.Source), append(history.Versions, nil)[0].GetVersion()
 	if v.PostForm.Has("source") {
 		page.Source, page.Action, page.Attributes = v.PostFormValue("source"), v.PostFormValue("action"), v.PostFormValue("attributes")

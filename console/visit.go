@@ -7,9 +7,9 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"slices"
 	"net/http"
 	"net/url"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -65,30 +65,22 @@ func (v *visit) renderProblem() {
 	_ = json.NewEncoder(v.w).Encode(v.frame.Error)
 }
 
+const noticeCookie = "hutch_notice"
+
 // done leads to a page that says, once, what has been done.
 func (v *visit) done(path, format string, args ...any) error {
 	notice := fmt.Sprintf("%.300s", fmt.Sprintf(format, args...))
-	http.SetCookie(v.w, v.noticeCookie(base64.RawURLEncoding.EncodeToString([]byte(notice)), 30))
+	http.SetCookie(v.w, v.console.namedCookie(noticeCookie, base64.RawURLEncoding.EncodeToString([]byte(notice)), 30))
 	return v.redirect(path)
 }
 
 func (v *visit) takeNotice() string {
-	cookie, err := v.Cookie(v.noticeCookie("", 0).Name)
-	if err != nil {
-		return ""
+	value := v.console.cookieValue(v, noticeCookie)
+	if value != "" {
+		http.SetCookie(v.w, v.console.namedCookie(noticeCookie, "", -1))
 	}
-	http.SetCookie(v.w, v.noticeCookie("", -1))
-	notice, _ := base64.RawURLEncoding.DecodeString(cookie.Value)
+	notice, _ := base64.RawURLEncoding.DecodeString(value)
 	return string(notice)
-}
-
-func (v *visit) noticeCookie(value string, maxAge int) *http.Cookie {
-	name, secure := "hutch_notice", v.console.secure()
-	if secure {
-		name = "__Host-" + name
-	}
-	//nolint:gosec // An installation may be without TLS.
-	return &http.Cookie{Name: name, Value: value, MaxAge: maxAge, Path: "/", Secure: secure, HttpOnly: true, SameSite: http.SameSiteLaxMode}
 }
 
 // live returns the address from which a page refreshes itself, and the context to read it in.

@@ -16,7 +16,9 @@ func (c *console) workspaces(v *visit) error {
 	return nil
 }
 
-func (c *console) revisions(v *visit) error { return c.showRevisions(v, chi.URLParam(v.Request, "name")) }
+func (c *console) revisions(v *visit) error {
+	return c.showRevisions(v, chi.URLParam(v.Request, "name"))
+}
 
 func (c *console) showRevisions(v *visit, name string) error {
 	workspace, err := c.Plane.GetWorkspace(v.Context(), v.who, &hutchv1.GetWorkspaceRequest{Workspace: name})

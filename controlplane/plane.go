@@ -78,7 +78,7 @@ type Plane struct {
 	// loads are layers and snapshots on their way to nodes. builds and uploads are by org.
 	loads           keyed.Flights[string, struct{}]
 	builds, uploads keyed.Turns[string]
-	detachedBuilds sync.WaitGroup
+	detachedBuilds  sync.WaitGroup
 	// steps are pauses and resumes under way.
 	steps keyed.Flights[string, db.Sandbox]
 	// running ends when Run does.

@@ -12,10 +12,10 @@ import (
 
 // Audit is a search of the trail. List is nil if that failed.
 type Audit struct {
-	Query     url.Values
-	List      *hutchv1.SearchAuditResponse
-	NextURL   string
-	Verified  *hutchv1.VerifyAuditResponse
+	Query                url.Values
+	List                 *hutchv1.SearchAuditResponse
+	NextURL              string
+	Verified             *hutchv1.VerifyAuditResponse
 	CanVerify, CanManage bool
 }
 

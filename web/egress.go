@@ -20,14 +20,14 @@ type RulesForm struct {
 // Network is the page of ceilings and defaults.
 type Network struct {
 	Ceilings, Defaults []RulesForm
-	Grants []string
+	Grants             []string
 }
 
 // Secrets is the vault's page.
 type Secrets struct {
 	List []*hutchv1.Secret
 	// Form is what the form holds, if anything. It has no place for a value.
-	Form                *hutchv1.Secret
+	Form *hutchv1.Secret
 	// CanManageOrg is for the secrets of every project.
 	CanManageOrg bool
 	// ConnectURL is the provider's page for a connection that has just begun.

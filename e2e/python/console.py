@@ -2,7 +2,11 @@
 
 import functools
 import os
+import re
+import uuid
+from dataclasses import dataclass
 from pathlib import Path
+from urllib.parse import urlencode
 
 from playwright.sync_api import Locator, Page
 
@@ -17,6 +21,38 @@ def enter(page, button, email):
     page.get_by_label("Email").fill(email)
     page.get_by_label("Password").fill(PASSWORD)
     page.get_by_role("button", name=button).click()
+
+
+@dataclass
+class Person:
+    email: str
+    key: str
+    token: str
+
+
+def post(page: Page, url: str, fields: dict[str, str | list[str]]) -> str:
+    """Sends a form with the page's cookies, and returns the page that it leads to."""
+    kind = {"Content-Type": "application/x-www-form-urlencoded"}
+    response = page.request.post(url, data=urlencode(fields, doseq=True), headers=kind)
+    assert response.ok, response.text()
+    return response.text()
+
+
+def sign_up(dev, page: Page, email: str = "") -> Person:
+    """Signs a new person in, with a key and a token that may do all that such can. It loads no page."""
+    email, secrets = email or f"{uuid.uuid4().hex[:12]}@example.com", []
+    post(page, dev.url + "/signup", {"email": email, "password": PASSWORD})
+    for path, name in (("/keys", "agent"), ("/tokens", "laptop")):
+        scopes = re.findall(r'name="scope" value="([^"]+)"', page.request.get(dev.url + path).text())
+        made = post(page, dev.url + path, {"name": name, "scope": scopes})
+        secrets.append(re.search(r"hutch_(live|user)_[0-9a-f]{64}", made)[0])
+    return Person(email, *secrets)
+
+
+def go(page: Page, label: str) -> None:
+    """Follows a link of the navigation."""
+    page.get_by_role("navigation", name="Main").get_by_role("link", name=label).click()
+    page.wait_for_load_state()
 
 
 def confirm(button: Locator) -> None:
@@ -43,12 +79,12 @@ def axe_source() -> str:
     return path.read_text()
 
 
-def axe(page: Page, only: str = "") -> list[str]:
-    """Returns what axe finds that is serious or critical, by all of its rules or by one."""
+def axe(page: Page) -> list[str]:
+    """Returns what axe finds that is serious or critical."""
     if not page.evaluate("'axe' in window"):
         page.evaluate(axe_source())
     # Preloading would fetch the stylesheets, which the content security policy doesn't allow for.
-    options = {"resultTypes": ["violations"], "preload": False} | ({"runOnly": [only]} if only else {})
+    options = {"resultTypes": ["violations"], "preload": False}
     found = page.evaluate("options => axe.run(options).then(results => results.violations)", options)
     serious = [rule for rule in found if rule["impact"] in ("serious", "critical")]
     return [f"{rule['id']}: {node['html'][:200]} {node['failureSummary']}" for rule in serious for node in rule["nodes"]]
@@ -61,16 +97,16 @@ def flaws(page: Page, name: str = "") -> list[str]:
     """
     found = ["markup was injected"] if page.locator("#injected, img[src=x]").count() else []
     directory, before = os.environ.get("HUTCH_SCREENSHOTS"), page.viewport_size
-    for size, (width, height) in WIDTHS.items():
+    for (size, (width, height)), judged in zip(WIDTHS.items(), THEMES, strict=True):
         page.set_viewport_size({"width": width, "height": height})
         if page.evaluate("document.documentElement.scrollWidth > document.documentElement.clientWidth"):
             found.append(f"{size}: it scrolls sideways")
-        for theme in THEMES:
-            page.emulate_media(color_scheme=theme, reduced_motion="reduce")
-            # A theme changes only colours.
-            found += [f"{size}, {theme}: {flaw}" for flaw in axe(page, "color-contrast" if theme == "dark" else "")]
-            if directory and name:
-                page.screenshot(path=f"{directory}/{name}-{size}-{theme}.png", full_page=True, caret="initial")
+        # A theme changes only colours and a width only the layout, so axe is spared two of the four pairs.
+        page.emulate_media(color_scheme=judged, reduced_motion="reduce")
+        found += [f"{size}, {judged}: {flaw}" for flaw in axe(page)]
+        for theme in THEMES if directory and name else ():
+            page.emulate_media(color_scheme=theme)
+            page.screenshot(path=f"{directory}/{name}-{size}-{theme}.png", full_page=True, caret="initial")
     page.emulate_media(color_scheme="light")
     page.set_viewport_size(before)
     return [f"{page.url}: {flaw}" for flaw in found]
