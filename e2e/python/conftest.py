@@ -26,6 +26,10 @@ class Dev:
     org: str
     data: Path
 
+    def sql(self, statement):
+        sockets = (self.data / "postgres/cluster/postmaster.pid").read_text().splitlines()[4]
+        subprocess.run(["psql", "-q", "-h", sockets, "-U", "hutch", "-d", "postgres", "-c", statement], check=True)
+
 
 def kernel_state():
     loops = {(path, path.read_text()) for path in Path("/sys/block").glob("loop*/loop/backing_file")}

@@ -6,8 +6,10 @@ import re
 import uuid
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 from urllib.parse import urlencode
 
+import httpx
 from playwright.sync_api import Locator, Page
 
 PASSWORD = "correct horse battery"
@@ -47,6 +49,23 @@ def sign_up(dev, page: Page, email: str = "") -> Person:
         made = post(page, dev.url + path, {"name": name, "scope": scopes})
         secrets.append(re.search(r"hutch_(live|user)_[0-9a-f]{64}", made)[0])
     return Person(email, *secrets)
+
+
+def api(dev, credential: str, procedure: str, message: dict[str, object]) -> dict[str, Any]:
+    headers = {"Authorization": f"Bearer {credential}"}
+    response = httpx.post(f"{dev.url}/hutch.v1.{procedure}", json=message, headers=headers)
+    assert response.is_success, response.text
+    return response.json()
+
+
+def join(dev, page: Page, owner: Person, role: str) -> str:
+    """Signs a new person in who has accepted an invitation to the owner's org, and returns their address."""
+    email = f"{uuid.uuid4().hex[:12]}@example.com"
+    invitation = api(dev, owner.token, "OrgService/Invite", {"email": email, "role": role})["invitation"]
+    post(page, dev.url + "/signup", {"email": email, "password": PASSWORD})
+    dev.sql(f"UPDATE accounts SET email_verified_at = now() WHERE email = '{email}'")
+    post(page, dev.url + "/orgs/accept", {"id": invitation["id"]})
+    return email
 
 
 def go(page: Page, label: str) -> None:

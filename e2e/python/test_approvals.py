@@ -6,13 +6,12 @@ import re
 import subprocess
 import sys
 import time
-import uuid
 from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 
 import pytest
 from conftest import REPO
-from console import enter
+from console import go, sign_up
 from playwright.sync_api import expect
 
 import hutch
@@ -32,20 +31,11 @@ rules:
 @pytest.fixture
 def org(dev, page):
     """A new person, who is signed in."""
-    page.goto(dev.url + "/signup")
-    enter(page, "Sign up", f"{uuid.uuid4().hex}@example.com")
-    made = {}
-    for kind in ("keys", "tokens"):
-        page.goto(f"{dev.url}/{kind}")
-        page.get_by_label("Name").fill("n")
-        for box in page.get_by_role("checkbox").all():
-            box.check()
-        page.get_by_role("button", name="Create").click()
-        made[kind] = re.search(r"hutch_(live|user)_[0-9a-f]{64}", page.content())[0]
-    with Sandbox.create(api_key=made["keys"]) as sb, ThreadPoolExecutor() as pool:
-        person = {"api_key": made["tokens"]}
+    made = sign_up(dev, page)
+    with Sandbox.create(api_key=made.key) as sb, ThreadPoolExecutor() as pool:
+        person = {"api_key": made.token}
         yield SimpleNamespace(
-            sb=sb, pool=pool, policies=Policies(**person), approvals=Approvals(**person), key=made["keys"], **person
+            sb=sb, pool=pool, policies=Policies(**person), approvals=Approvals(**person), key=made.key, **person
         )
         sb.terminate()  # Which ends any call that still waits.
 
@@ -103,13 +93,17 @@ def test_policies(org):
 
 
 def test_a_person_writes_a_policy_and_decides_in_the_browser(dev, org, page):
-    page.get_by_role("link", name="Policy").click()
+    page.goto(dev.url + "/policy")
     editor = page.get_by_label("The policy of the org")
     editor.fill(ASK.replace("process.exec", "process.exce"))
     page.get_by_role("button", name="Apply").click()
     expect(page.get_by_role("alert")).to_contain_text("ine 4")
     expect(editor).to_have_value(re.compile("process.exce"))
+    expect(editor).to_be_focused()
     editor.fill(ASK)
+    org.sb.exec("echo risky '<u>before</u>'")
+    page.get_by_role("button", name="Simulate").click()
+    expect(page.get_by_role("row", name="<u>before</u>")).to_contain_text("approval required")
     page.get_by_text("Try an action").click()
     page.get_by_label("Action", exact=True).fill("process.exec")
     page.get_by_label("Attributes").fill("command=risky")
@@ -119,7 +113,7 @@ def test_a_person_writes_a_policy_and_decides_in_the_browser(dev, org, page):
     expect(page.get_by_role("link", name="Version 1")).to_be_visible()
     assert org.policies.get().source == ASK
 
-    page.get_by_role("link", name="Approvals").click()
+    go(page, "Approvals")
     expect(page.get_by_text("None is pending")).to_be_visible()
     waiting = org.pool.submit(org.sb.exec, "echo '<i>risky</i>'")
     page.get_by_role("link", name="<i>risky</i>").click()  # It appears without a reload.
@@ -129,7 +123,55 @@ def test_a_person_writes_a_policy_and_decides_in_the_browser(dev, org, page):
     assert waiting.result().stdout == "<i>risky</i>\n"
     assert org.sb.exec("echo risky too").stdout == "risky too\n"
     page.get_by_role("link", name="approved").click()
-    expect(page.get_by_role("row")).to_have_count(2)
+    expect(page.get_by_role("listitem")).to_have_count(1)
+
+
+def test_deciding_by_keyboard_on_a_phone(dev, org, page):
+    def ask(command):
+        with hutch.approval_timeout(0), pytest.raises(hutch.ApprovalPendingError) as pending:
+            org.sb.exec(command)
+        return pending.value.approval_id
+
+    def tab_to(target):
+        for _ in range(15):
+            page.keyboard.press("Tab")
+            if target.evaluate("target => target === document.activeElement"):
+                return
+        pytest.fail(f"Tab doesn't reach {target}")
+
+    org.policies.apply(ASK)
+    first = ask("echo risky \x1b[2K\r\u202e")
+    page.set_viewport_size({"width": 390, "height": 844})
+    page.goto(dev.url + "/approvals")
+    expect(page.get_by_role("link", name="Waiting for approval")).to_have_text("1")
+    tab_to(page.get_by_role("listitem").get_by_role("link"))
+
+    # A request that arrives above it doesn't take the focus.
+    second = ask("echo risky too")
+    page.evaluate("document.dispatchEvent(new Event('visibilitychange'))")
+    expect(page.get_by_role("listitem")).to_have_count(2)
+    expect(page.get_by_role("link", name="Waiting for approval")).to_have_text("2")
+    page.keyboard.press("Enter")
+    page.wait_for_url(f"**/approvals/{first}")
+    expect(page.locator("pre")).to_have_text(r"echo risky \e[2K\r\u202e")
+    expect(page.get_by_role("button", name="Approve")).to_be_in_viewport()
+    tab_to(page.get_by_label("A reason"))
+    page.keyboard.type("Not today.")
+    tab_to(page.get_by_role("button", name="Reject"))
+    page.keyboard.press("Enter")
+    expect(page.get_by_role("link", name="Review the next request")).to_be_focused()
+    assert org.approvals.get(first).note == "Not today."
+    page.keyboard.press("Enter")
+    page.wait_for_url(f"**/approvals/{second}")
+
+    # Whoever decides elsewhere takes the buttons away here.
+    expect(page.get_by_role("button", name="Approve")).to_be_visible()
+    org.approvals.approve(second)
+    expect(page.get_by_role("button", name="Approve")).to_have_count(0)
+
+    org.policies.apply(ASK.replace("    reason:", "    not_owner: true\n    reason:"))
+    page.goto(f"{dev.url}/approvals/{ask('echo risky mine')}")
+    expect(page.get_by_role("form", name="Decision").get_by_role("button")).to_have_text(["Reject"])
 
 
 def test_the_manuals_example(org):

@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 
 import pytest
 from conftest import REPO
-from console import enter
+from console import sign_up
 from playwright.sync_api import expect
 
 import hutch
@@ -47,12 +47,10 @@ def test_the_manuals_example(dev, tmp_path, monkeypatch, capsys):
 
 
 def test_the_console(dev, page):
-    page.goto(dev.url + "/signup")
-    enter(page, "Sign up", "auditor@example.com")
-    page.get_by_label("Name").fill("agent")
-    page.get_by_role("button", name="Create key").click()
-    key = page.locator("#secret").inner_text()
-    page.get_by_role("link", name="Audit").click()
+    key = sign_up(dev, page).key
+    page.goto(dev.url + "/audit")
+    chain = page.get_by_role("region", name="The chain")
+    expect(chain).to_contain_text("not verified yet")
     expect(page.get_by_role("row").filter(has_text="account.sign_up")).to_contain_text("ok")
 
     page.get_by_label("Action").fill("volume.*")
@@ -60,13 +58,17 @@ def test_the_console(dev, page):
     expect(page.get_by_text("No record matches")).to_be_visible()
     page.get_by_role("button", name="Follow live").click()
     hutch.Volumes(api_key=key).create("followed")
-    expect(page.locator("#live-records tr")).to_have_count(2)
-    expect(page.locator("#live-records tr").last).to_contain_text("name=followed")
+    expect(page.locator("#records tbody tr")).to_have_count(2)
+    expect(page.locator("#records tbody tr").last).to_contain_text("name=followed")
 
     page.get_by_role("button", name="Verify the chain").click()
     expect(page.get_by_role("status")).to_contain_text("intact and signed")
     expect(page.get_by_label("Action")).to_have_value("volume.*")
+    page.get_by_label("Since").fill("soon")
+    page.get_by_role("button", name="Search").click()
+    expect(page.get_by_label("Since")).to_have_attribute("aria-invalid", "true")
     page.goto(dev.url + "/audit")
+    expect(chain).to_contain_text(re.compile(r"verified.*just now, to record \d"))
     with page.expect_download() as download:
         page.get_by_role("link", name="Export JSONL").click()
     assert verify(download.value.path()) == 0

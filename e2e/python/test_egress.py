@@ -1,7 +1,7 @@
 """Network rules and secrets, through the SDK and in a real browser."""
 
 import pytest
-from console import enter
+from console import confirm, go, sign_up
 from playwright.sync_api import expect
 
 import hutch
@@ -69,31 +69,26 @@ def test_secrets(dev):
     assert vault.list() == []
 
 
-def sign_up(dev, page, email):
-    page.goto(dev.url + "/signup")
-    enter(page, "Sign up", email)
-    page.get_by_label("Name").fill("agent")
-    page.get_by_role("button", name="Create key").click()
-    return page.locator("#secret").inner_text()
-
-
 def submit(page, within, button):
     with page.expect_navigation():
         within.get_by_role("button", name=button, exact=True).click()
 
 
 def test_rules_and_a_secret_from_the_console(dev, page):
-    key, value = sign_up(dev, page, "rules@example.com"), "typed in the browser"
-    page.get_by_role("link", name="Network").click()
+    key, value = sign_up(dev, page).key, "typed in the browser"
+    page.goto(dev.url + "/network")
+    page.get_by_text("The project's default").click()
     default = page.get_by_role("form", name="The project's default")
     default.get_by_label("Allow", exact=True).fill(" api.test \n\nhttps://<b>/x")
     submit(page, default, "Save")
     expect(page.get_by_role("alert")).to_contain_text('"https://<b>/x" is malformed')
-    expect(default.locator("[name=allow]")).to_have_value("api.test\nhttps://<b>/x")
+    expect(default.locator("[name=allow]")).to_have_value(" api.test \n\nhttps://<b>/x")
+    expect(default.locator("[name=allow]")).to_be_focused()
+    expect(page.locator("[name=allow]").first).to_have_value("")
     default.locator("[name=allow]").fill("api.test")
     submit(page, default, "Save")
 
-    page.get_by_role("link", name="Secrets").click()
+    go(page, "Secrets")
     page.get_by_label("Name", exact=True).fill("KEY")
     page.locator("[name=value]").fill(value)
     submit(page, page, "Save secret")
@@ -117,17 +112,18 @@ def test_rules_and_a_secret_from_the_console(dev, page):
         expect(page.get_by_role("row").nth(1)).to_contain_text("sandbox: deny api.test")
         assert sb.info().secrets == []
 
-    page.get_by_role("link", name="Secrets").click()
+    go(page, "Secrets")
     page.get_by_role("link", name="Change").click()
     expect(page.locator("[name=hosts]")).to_have_value("api.test")
     assert value not in page.content()
-    submit(page, page, "Delete")
+    confirm(page.get_by_role("button", name="Delete KEY"))
+    expect(page.get_by_text("No secrets yet")).to_be_visible()
     assert hutch.Secrets(api_key=key).list() == []
 
 
 def test_connecting_an_oauth_secret(dev, page):
-    key = sign_up(dev, page, "oauth@example.com")
-    page.get_by_role("link", name="Secrets").click()
+    key = sign_up(dev, page).key
+    page.goto(dev.url + "/secrets")
     page.get_by_label("Name", exact=True).fill("TOKEN")
     page.locator("[name=hosts]").fill("api.test")
     page.get_by_text("Get the value from an OAuth provider").click()
@@ -136,7 +132,7 @@ def test_connecting_an_oauth_secret(dev, page):
     page.get_by_label("Client id").fill("hutch")
     page.get_by_label("Client secret").fill("the-clients-own-secret")
     submit(page, page, "Save secret")
-    submit(page, page, "Connect")
+    submit(page, page, "Connect TOKEN")
     page.get_by_role("link", name="Continue to the provider").click()
     expect(page.get_by_role("row", name="TOKEN")).to_contain_text("ready")
 
@@ -147,6 +143,6 @@ def test_connecting_an_oauth_secret(dev, page):
     with Sandbox.create(api_key=key, allow="api.test", secrets="TOKEN") as sb:
         me = 'curl -sf -H "Authorization: Bearer $TOKEN" https://api.test/me'
         assert sb.exec(me).exit_code == 0
-        submit(page, page, "Disconnect")
+        confirm(page.get_by_role("button", name="Disconnect"))
         expect(page.get_by_role("row", name="TOKEN")).to_contain_text("disconnected")
         assert "401" in sb.exec(me + " -S").stderr

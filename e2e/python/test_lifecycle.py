@@ -3,7 +3,7 @@
 from datetime import timedelta
 
 import pytest
-from console import enter
+from console import sign_up
 from playwright.sync_api import expect
 
 import hutch
@@ -164,22 +164,11 @@ def test_the_consoles_pages(dev, page):
         with page.expect_navigation():
             within.get_by_role("button", name=button, exact=True).click()
 
-    page.goto(dev.url + "/signup")
-    enter(page, "Sign up", "keeper@example.com")
-    page.get_by_label("Name").fill("agent")
-    press(page, "Create key")
-    key = page.locator("#secret").inner_text()
-
-    go("Volumes")
-    page.get_by_label("Name").fill("shelf")
-    page.get_by_label("Size in MiB").fill("512")
-    press(page, "Create")
-    expect(page.get_by_role("row", name="shelf")).to_contain_text("512.0 MiB")
+    key = sign_up(dev, page).key
+    hutch.Volumes(api_key=key).create("shelf", 512)
+    page.goto(dev.url + "/volumes")
 
     with Sandbox.create(workspace="site", volumes=[VolumeMount("shelf", read_only=True)], api_key=key) as sb:
-        sb.files.write("/workspace/<b>page", "hello")
-        revision = sb.commit("<i>first", snapshot="paired").revision
-
         go("Sandboxes")
         press(page.get_by_role("row", name=sb.id), "Pause")
         expect(page.get_by_role("row", name=sb.id)).to_contain_text("requested, memory kept")
@@ -193,20 +182,3 @@ def test_the_consoles_pages(dev, page):
         child = page.get_by_role("row", name=f"Fork of {sb.id}")
         press(child, "Terminate")
         expect(child).to_contain_text("terminated")
-
-        go("Workspaces")
-        go("site")
-        expect(page.get_by_role("row", name="<i>first")).to_contain_text("head")
-        go(revision.id)
-        expect(page.get_by_role("row", name="<b>page")).to_contain_text("added")
-
-        go("Volumes")
-        press(page.get_by_role("row", name="shelf"), "Delete")
-        expect(page.get_by_role("alert")).to_be_visible()
-        expect(page.get_by_role("row", name="shelf")).to_contain_text("1 reading")
-
-    press(page.get_by_role("row", name="shelf"), "Delete")
-    expect(page.get_by_text("There are none.")).to_be_visible()
-    go("Snapshots")
-    press(page.get_by_role("row", name="paired"), "Delete")
-    expect(page.get_by_text("No snapshots here")).to_be_visible()

@@ -3,7 +3,7 @@ import time
 from datetime import datetime, timedelta, timezone
 
 import pytest
-from console import enter
+from console import confirm, sign_up
 from playwright.sync_api import expect
 
 from hutch import HutchError, Sinks
@@ -45,14 +45,14 @@ def test_the_sdk_manages_sinks(dev):
 
 
 def test_a_person_adds_a_sink_in_the_console(dev, page):
-    page.goto(dev.url + "/signup")
-    enter(page, "Sign up", "sinks@example.com")
-    page.get_by_role("link", name="Sinks").click()
+    sign_up(dev, page)
+    page.goto(dev.url + "/sinks")
     page.get_by_label("Name").fill("siem")
     page.get_by_label("URL").fill("https://private.test/?token=hidden")
     page.get_by_role("button", name="Add sink").click()
     expect(page.get_by_role("alert")).to_contain_text("it is a private address")
     expect(page.get_by_label("Name")).to_have_value("siem")
+    expect(page.get_by_label("URL")).to_be_focused()
     assert "token=hidden" not in page.content()
 
     page.get_by_label("URL").fill("https://untrusted.test/?token=hidden")
@@ -68,18 +68,19 @@ def test_a_person_adds_a_sink_in_the_console(dev, page):
     page.get_by_text("Send records again").click()
     page.get_by_label("From a record's number").fill("2020-01-01")
     page.get_by_role("button", name="Replay").click()
-    expect(page.get_by_text("up to record 0.")).to_be_visible()
+    expect(page.get_by_text("up to record 0")).to_be_visible()
     page.get_by_text("Change its streams").click()
-    page.get_by_label("events").uncheck()
+    page.get_by_role("checkbox", name="events").uncheck()
     page.get_by_role("button", name="Save streams").click()
     page.get_by_text("Change where it sends").click()
     page.get_by_label("URL").fill("https://moved.test/")
     page.get_by_role("button", name="Save destination").click()
-    expect(page.get_by_role("row", name="siem")).to_contain_text(re.compile("siem audit.*//moved.*paused"))
+    expect(page.get_by_role("region", name="Sink")).to_contain_text(re.compile(r"//moved.*Streams\s*audit\s*Dealt"))
+    expect(page.get_by_role("button", name="Enable")).to_be_visible()
     moved = page.locator("#secret").inner_text()
-    page.get_by_role("button", name="Rotate").click()
+    confirm(page.get_by_role("button", name="Rotate"))
     expect(page.locator("#secret")).not_to_have_text(moved)
-    page.get_by_role("button", name="Delete").click()
+    confirm(page.get_by_role("button", name="Delete"))
 
     page.get_by_role("link", name="Email").click()
     expect(page.get_by_label("Members")).to_be_visible()
@@ -87,4 +88,5 @@ def test_a_person_adds_a_sink_in_the_console(dev, page):
     page.get_by_role("button", name="Add sink").click()
     page.get_by_role("button", name="Test").click()
     expect(page.get_by_role("status")).to_contain_text("was delivered")
-    expect(page.get_by_role("row", name="siem")).to_have_count(0)
+    page.goto(dev.url + "/sinks")
+    expect(page.get_by_role("row").get_by_role("link")).to_have_text(["approvers"])

@@ -11,7 +11,7 @@ import urllib.request
 from pathlib import Path
 
 import pytest
-from console import enter
+from console import check, confirm, sign_up
 from playwright.sync_api import expect
 
 import hutch
@@ -161,23 +161,52 @@ def test_an_image_needs_no_build(dev, templates, shell, registry, tmp_path):
         subprocess.run([HUTCH, "admin", "ungrant", *grant], check=True)
 
 
-def test_the_console_builds_lists_and_removes(dev, page, shell):
-    page.goto(dev.url + "/signup")
-    enter(page, "Sign up", "builder@example.com")
-    page.get_by_role("link", name="Templates").click()
+def test_a_detached_build(templates, shell):
+    started = templates.start_build("later", dockerfile=f"FROM {shell}\nRUN echo one; echo two; exit 3")
+    lines = []
+    ended = templates.builds.wait(started.id, on_log=lines.append)
+    assert (started.state, ended.state, ended.error.code) == ("building", "failed", "build_failed")
+    assert lines[-2:] == ["one", "two"]
+    assert templates.builds.log(ended.id, offset=ended.log_bytes - 4) == "two\n"
+    assert [build.id for build in templates.builds.list("later")] == [started.id]
+    assert templates.builds.cancel(ended.id).state == templates.builds.get(ended.id).state == "failed"
+
+
+def test_the_console_builds_lists_and_removes(dev, page, shell, templates, tmp_path):
+    # FROM base would first copy that into the org's store.
+    templates.export(shell, tmp_path / "shell.tar")
+    hutch.Templates(api_key=sign_up(dev, page).key).import_("small", tmp_path / "shell.tar")
+
+    def build(text, name="mine:v1"):
+        page.goto(dev.url + "/templates")
+        page.get_by_label("Name", exact=True).fill(name)
+        page.get_by_label("An image, or a Dockerfile").fill("FROM small\n" + text)
+        page.get_by_role("button", name="Build").click()
+
+    build("", name="no name")
+    expect(page.get_by_label("Name", exact=True)).to_have_attribute("aria-invalid", "true")
+    expect(page.get_by_label("An image, or a Dockerfile")).to_have_value("FROM small\n")
     expect(page.get_by_role("row", name="base")).to_contain_text("built in")
     expect(page.get_by_role("row", name=shell)).to_have_count(0)
 
-    def build(text):
-        page.get_by_label("Name").fill("mine:v1")
-        page.get_by_label("An image, or a Dockerfile").fill(text)
-        page.get_by_role("button", name="Build").click(timeout=120_000)
+    build(r"RUN printf '\074b id=injected>\033[31m%d\n' $((6 * 7)); sleep 600")
+    log, state = page.get_by_role("log"), page.get_by_role("region", name="Build")
+    expect(log).to_contain_text(r"<b id=injected>\e[31m42", timeout=60_000)
+    shown = log.text_content()
+    check(page, "building")
+    page.reload()
+    assert log.text_content() == shown
+    confirm(page.get_by_role("button", name="Stop the build"))
+    expect(state).to_contain_text("canceled", timeout=20_000)
+    with page.expect_download() as download:
+        page.get_by_role("link", name="Download").click()
+    assert "\x1b[31m42" in download.value.path().read_text()
 
-    build("FROM base\nRUN echo '<b>why</b>'; false")
-    expect(page.get_by_role("alert")).to_contain_text("Line 2")
-    expect(page.locator("pre")).to_contain_text("<b>why</b>")
-    expect(page.get_by_label("Name")).to_have_value("mine:v1")
-    build("FROM base\nRUN true")
+    build("RUN false")
+    expect(page.get_by_role("alert")).to_contain_text("Line 2", timeout=60_000)
+    build("ENV A=b")
+    expect(state).to_contain_text("succeeded", timeout=60_000)
+    page.goto(dev.url + "/templates")
     expect(page.get_by_role("row", name="mine")).to_contain_text("v1")
-    page.get_by_role("row", name="mine").get_by_role("button", name="Remove").click()
+    confirm(page.get_by_role("button", name="Remove mine"))
     expect(page.get_by_role("row", name="mine")).to_have_count(0)

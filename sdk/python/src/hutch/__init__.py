@@ -9,9 +9,8 @@
 from ._activity import Metrics, RecordedCommand, Sample, TimelineEntry
 from ._approvals import Approval, Approvals
 from ._audit import Audit, AuditEntry, AuditFilter, AuditRecord, AuditStatus, Receipt
-from ._credentials import Credentials, SandboxToken
 from ._builds import Build, Builds
-from ._credentials import Credentials
+from ._credentials import Credentials, SandboxToken
 from ._errors import (
     ApprovalPendingError,
     AuthenticationError,
