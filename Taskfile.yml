@@ -123,7 +123,7 @@ tasks:
       - "{{.PLAIN}} go run ./e2e/world/run {{.VENV}}/bin/pytest -q -rs e2e/python"
 
   bench:
-    desc: Measure Hutch beside bubblewrap, runc, runsc, Squid and tinyproxy, a Firecracker restore beside a boot, images and builds, forks, resumes and commits, and the audit chain
+    desc: Measure Hutch beside bubblewrap, runc, runsc, Squid and tinyproxy, a Firecracker restore beside a boot, images and builds, forks, resumes and commits, the audit chain, and the console's pages
     cmds:
       - task: needs:host
       - scripts/apt-install bubblewrap=bwrap runc=runc squid=squid tinyproxy-bin=tinyproxy git=git docker-registry=docker-registry

@@ -44,10 +44,22 @@ func (c *console) showAudit(v *visit, filter *hutchv1.AuditFilter, verified *hut
 		c.fail(v, err)
 	}
 	v.render(web.AuditPage(v.frame, web.Audit{
-		Query: v.URL.Query(), List: list, NextURL: v.nextURL(list.GetNextPageToken()), Verified: verified,
+		Query: v.URL.Query(), List: list, NextURL: v.nextURL(list.GetNextPageToken()), Verified: verified, People: c.people(v),
 		CanVerify: v.who.CanEverywhere(controlplane.AuditRead), CanManage: v.who.Can(controlplane.AuditManage),
 	}))
 	return nil
+}
+
+// people puts names to records, for those who may see the members.
+func (c *console) people(v *visit) map[string]string {
+	people := map[string]string{}
+	if v.who.Can(controlplane.MembersRead) && v.who.Can(controlplane.AuditRead) {
+		list, _ := c.Plane.ListMembers(v.Context(), v.who, &hutchv1.ListMembersRequest{})
+		for _, member := range list.GetMembers() {
+			people["person:"+member.AccountId] = member.Email
+		}
+	}
+	return people
 }
 
 func (c *console) verifyAudit(v *visit) error {
@@ -84,8 +96,8 @@ func (c *console) tailAudit(v *visit, filter *hutchv1.AuditFilter) error {
 	if after, err := strconv.ParseInt(v.Header.Get("Last-Event-Id"), 10, 64); err == nil {
 		filter.After = &after
 	}
-	events := &eventWriter{visit: v}
+	events, people := &eventWriter{visit: v}, c.people(v)
 	return events.finish(c.Plane.TailAudit(v.Context(), v.who, &hutchv1.TailAuditRequest{Filter: filter}, func(batch *hutchv1.TailAuditResponse) error {
-		return events.send(batch.After, web.LiveAuditRows(batch.Records))
+		return events.send(batch.After, web.LiveAuditRows(batch.Records, people))
 	}))
 }

@@ -16,9 +16,9 @@ func init() {
 	maps.Copy(pageRoutes, map[string]route{
 		"GET /approvals/count":                  {},
 		"GET /templates/builds":                 {needs: "templates.read"},
-		"GET /templates/builds/{build}":         {needs: "templates.read", names: true, path: "/templates/builds/" + id},
-		"POST /templates/builds/{build}/cancel": {needs: "templates.write", names: true, path: "/templates/builds/" + id + "/cancel"},
-		"POST /workspaces/restore":              {needs: "files.write", also: "files.read", names: true, body: "workspace=$OWN&revision=$REVISION"},
-		"POST /workspaces/delete":               {needs: "files.write", also: "files.read", names: true, body: "workspace=$OWN"},
+		"GET /templates/builds/{build}":         {needs: "templates.read", refusal: "template_not_found", path: "/templates/builds/" + id},
+		"POST /templates/builds/{build}/cancel": {needs: "templates.write", refusal: "template_not_found", path: "/templates/builds/" + id + "/cancel"},
+		"POST /workspaces/restore":              {needs: "files.write", names: true, body: "workspace=$OWN&revision=$REVISION"},
+		"POST /workspaces/delete":               {needs: "files.write", names: true, body: "workspace=$OWN"},
 	})
 }

@@ -3,6 +3,7 @@ package web
 import (
 	"bytes"
 	"encoding/json"
+	"fmt"
 	"maps"
 	"net/url"
 
@@ -12,10 +13,12 @@ import (
 
 // Audit is a search of the trail. List is nil if that failed.
 type Audit struct {
-	Query                url.Values
-	List                 *hutchv1.SearchAuditResponse
-	NextURL              string
-	Verified             *hutchv1.VerifyAuditResponse
+	Query    url.Values
+	List     *hutchv1.SearchAuditResponse
+	NextURL  string
+	Verified *hutchv1.VerifyAuditResponse
+	// People are the members' addresses, by the first link of a delegation.
+	People               map[string]string
 	CanVerify, CanManage bool
 }
 
@@ -53,6 +56,13 @@ func indentJSON(line string) string {
 		return line
 	}
 	return out.String()
+}
+
+func actorName(actor audit.Actor, people map[string]string) string {
+	if actor.Type == "person" && len(actor.Delegation) > 0 && people[actor.Delegation[0]] != "" {
+		return visible(people[actor.Delegation[0]])
+	}
+	return fmt.Sprintf("%s %.8s", spaced(actor.Kind), actor.ID)
 }
 
 func outcomeTone(outcome string) string {

@@ -72,11 +72,11 @@ func (c *Change) add(l diffLine) {
 	text, ended := strings.CutSuffix(l.text, "\n")
 	if len(text) > limits.DiffLine {
 		text = strings.ToValidUTF8(text[:limits.DiffLine], "") + " … (cut)"
-	} else if !ended && l.kind != "hunk" && l.kind != "same" {
-		text += " ⊘"
 	}
 	l.text = text
-	c.lines = append(c.lines, l)
+	if c.lines = append(c.lines, l); !ended && l.kind != "same" && l.kind != "hunk" {
+		c.add(diffLine{kind: "hunk", text: "No line break at the end"})
+	}
 }
 
 // RevisionTitle is the start of a revision's message.

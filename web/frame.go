@@ -47,5 +47,6 @@ func (f Frame) Place() string {
 
 // Can reports whether the visitor has a permission here.
 func (f Frame) Can(permission string) bool {
-	return slices.Contains(f.Who.GetPermissions(), permission)
+	// Everyone in an org has org.read, which no list names.
+	return permission == "org.read" && f.Place() != "" || slices.Contains(f.Who.GetPermissions(), permission)
 }

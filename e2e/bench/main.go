@@ -28,7 +28,7 @@ var (
 	bin      = flag.String("bin", "bin", "the directory of hutch and hutch-guest")
 	runtimes = flag.String("runtimes", "kernel,gvisor,firecracker", "which to measure")
 	boots    = flag.Int("boots", 10, "how many times to measure a virtual machine's boot")
-	only     = flag.String("only", "", "measure only create, egress, images, lifecycle or audit")
+	only     = flag.String("only", "", "measure only create, egress, images, lifecycle, audit or console")
 	samples  = flag.Int("samples", 100, "how many times to measure each latency")
 )
 
@@ -56,8 +56,8 @@ func run(ctx context.Context) (err error) {
 	if *bin, err = filepath.Abs(*bin); err != nil {
 		return err
 	}
-	if !slices.Contains([]string{"", "create", "egress", "images", "lifecycle", "audit"}, *only) {
-		return errors.New("-only is create, egress, images, lifecycle or audit")
+	if !slices.Contains([]string{"", "create", "egress", "images", "lifecycle", "audit", "console"}, *only) {
+		return errors.New("-only is create, egress, images, lifecycle, audit or console")
 	}
 	if *samples < 1 || *boots < 1 {
 		return errors.New("-samples and -boots are at least 1")
@@ -97,6 +97,9 @@ func run(ctx context.Context) (err error) {
 		}
 		if err == nil && wanted("audit") && b.runtime == box.Kernel {
 			err = b.audit(ctx)
+		}
+		if err == nil && wanted("console") && b.runtime == box.Kernel {
+			err = b.console(ctx)
 		}
 		if err != nil {
 			return errors.Join(err, b.table.Flush())

@@ -15,6 +15,8 @@ from playwright.sync_api import Locator, Page
 PASSWORD = "correct horse battery"
 WIDTHS = {"desktop": (1280, 900), "phone": (390, 844)}
 THEMES = ("light", "dark")
+# Those of axe's rules that depend on the width or the theme.
+LOOKS = ["color-contrast", "link-in-text-block", "target-size", "scrollable-region-focusable", "link-name", "button-name"]
 # What a name, a command or a log may hold. It must stay text.
 HOSTILE = '<img src=x onerror=alert(1)><b id="injected">\x1b[31m\u202e'
 
@@ -36,7 +38,7 @@ def post(page: Page, url: str, fields: dict[str, str | list[str]]) -> str:
     """Sends a form with the page's cookies, and returns the page that it leads to."""
     kind = {"Content-Type": "application/x-www-form-urlencoded"}
     response = page.request.post(url, data=urlencode(fields, doseq=True), headers=kind)
-    assert response.ok, response.text()
+    assert response.ok, response.text().partition("<main")[2]
     return response.text()
 
 
@@ -64,6 +66,7 @@ def join(dev, page: Page, owner: Person, role: str) -> str:
     invitation = api(dev, owner.token, "OrgService/Invite", {"email": email, "role": role})["invitation"]
     post(page, dev.url + "/signup", {"email": email, "password": PASSWORD})
     dev.sql(f"UPDATE accounts SET email_verified_at = now() WHERE email = '{email}'")
+    post(page, dev.url + "/signin", {"email": email, "password": PASSWORD})  # A session that isn't cached as unverified.
     post(page, dev.url + "/orgs/accept", {"id": invitation["id"]})
     return email
 
@@ -98,18 +101,18 @@ def axe_source() -> str:
     return path.read_text()
 
 
-def axe(page: Page) -> list[str]:
+def axe(page: Page, only: list[str] | None = None, within: str = "html") -> list[str]:
     """Returns what axe finds that is serious or critical."""
     if not page.evaluate("'axe' in window"):
         page.evaluate(axe_source())
     # Preloading would fetch the stylesheets, which the content security policy doesn't allow for.
-    options = {"resultTypes": ["violations"], "preload": False}
-    found = page.evaluate("options => axe.run(options).then(results => results.violations)", options)
+    options = {"resultTypes": ["violations"], "preload": False} | ({"runOnly": only} if only else {})
+    found = page.evaluate("given => axe.run(...given).then(results => results.violations)", [within, options])
     serious = [rule for rule in found if rule["impact"] in ("serious", "critical")]
     return [f"{rule['id']}: {node['html'][:200]} {node['failureSummary']}" for rule in serious for node in rule["nodes"]]
 
 
-def flaws(page: Page, name: str = "") -> list[str]:
+def flaws(page: Page, name: str = "", within: str = "html") -> list[str]:
     """Looks at the page as it stands, at both widths and in both themes, and returns what is wrong with it.
 
     With HUTCH_SCREENSHOTS=DIR and a name, it also leaves the four screenshots there.
@@ -120,9 +123,9 @@ def flaws(page: Page, name: str = "") -> list[str]:
         page.set_viewport_size({"width": width, "height": height})
         if page.evaluate("document.documentElement.scrollWidth > document.documentElement.clientWidth"):
             found.append(f"{size}: it scrolls sideways")
-        # A theme changes only colours and a width only the layout, so axe is spared two of the four pairs.
+        # A theme changes only colours and a width only the layout, so two of the four pairs show it all.
         page.emulate_media(color_scheme=judged, reduced_motion="reduce")
-        found += [f"{size}, {judged}: {flaw}" for flaw in axe(page)]
+        found += [f"{size}, {judged}: {flaw}" for flaw in axe(page, LOOKS if size == "phone" else None, within)]
         for theme in THEMES if directory and name else ():
             page.emulate_media(color_scheme=theme)
             page.screenshot(path=f"{directory}/{name}-{size}-{theme}.png", full_page=True, caret="initial")

@@ -18,7 +18,7 @@ rules:
   - {name: ask, action: process.exec, when: command.contains("risky"), tier: approval_required, reason: "<b id=injected>"}
 """
 # These parameters choose a page, and others only what it lists.
-CHOOSING = ("tab", "level", "kind", "show")
+CHOOSING = ("tab", "shown")
 LINKS = """[...document.querySelectorAll("#sidebar a[href], main a[href]:not([download])")]
     .filter((a) => a.origin === location.origin && !/[?&](export|download)=/.test(a.search))
     .map((a) => a.pathname + a.search)"""
@@ -39,6 +39,7 @@ def org(dev, browser):
     hutch.Secrets(**token).set("API_KEY", "a value that no page shows", hosts="api.test")
     hutch.Sinks(**token).create("siem", "webhook", url="https://untrusted.test/a")
     hutch.Policies(**token).apply(ASK + "# <img src=x>\n")
+    hutch.NetworkPolicy(**token).set("project_ceiling", deny="denied.test")
     with Sandbox.create(workspace="site", volumes=["cache"], metadata={"note": HOSTILE}, disk_mib=64, **key) as sb:
         for text in ("one\ntwo\n", f"one\n{HOSTILE}\n" + "wide " * 100):
             sb.files.write("/workspace/" + HOSTILE, text)
@@ -92,12 +93,12 @@ def test_every_page(dev, org, page, role):
             hostile.add(name)
         # Other roles see parts of the owner's pages.
         if role == "owner" or os.environ.get("HUTCH_SCREENSHOTS"):
-            found += flaws(page, f"{role}-{name}")
+            found += flaws(page, f"{role}-{name}", "html" if name == "home" else "main")
     assert not found, "\n".join(found)
 
     # The crawl got as far as it should, and no further.
-    deep = {"workspaces-site-revisions-id", "templates-builds-id", "approvals-id", "sandboxes-id", "audit"}
-    expected = {"member": deep - {"audit"}, "viewer": {"sandboxes-id"}, "billing": set()}.get(role, deep)
+    deep = {"workspaces-site-revisions-id", "templates-builds-id", "approvals-id", "sandboxes-id", "audit", "network"}
+    expected = {"member": deep - {"audit"}, "viewer": {"sandboxes-id", "network"}, "billing": {"network"}}.get(role, deep)
     assert deep & set(names) == expected
-    assert role not in ("owner", "admin") or deep <= hostile
+    assert role not in ("owner", "admin") or deep - hostile == {"network"}
     expect(page.get_by_role("navigation", name="Main").get_by_role("link", name="Personal tokens")).to_be_visible()
