@@ -117,10 +117,18 @@ tasks:
       - bin/hutch admin build-guest-kernel
 
   test:python:
-    desc: Run the Python SDK's tests and the browser's
+    desc: Run the Python SDK's tests and the browser's. Flags for pytest go after --
     deps: [base, needs:python, needs:testers, needs:browser]
     cmds:
-      - "{{.PLAIN}} go run ./e2e/world/run {{.VENV}}/bin/pytest -q -rs e2e/python"
+      - "{{.PLAIN}} go run ./e2e/world/run {{.VENV}}/bin/pytest -q -rs e2e/python {{.CLI_ARGS}}"
+
+  screenshots:
+    desc: Retake the pictures in docs/images
+    deps: [base, needs:python, needs:browser]
+    cmds:
+      - scripts/apt-install fonts-inter pngquant=pngquant
+      - "{{.PLAIN}} go run ./e2e/world/run {{.VENV}}/bin/pytest -q e2e/python/screenshots.py"
+      - pngquant --force --strip --ext .png docs/images/*.png
 
   bench:
     desc: Measure Hutch beside bubblewrap, runc, runsc, Squid and tinyproxy, a Firecracker restore beside a boot, images and builds, forks, resumes and commits, the audit chain, and the console's pages

@@ -27,6 +27,8 @@ const buildLease = 2 * time.Minute
 func (b *build) worker() Actor {
 	who := b.who
 	who.permissions = append(slices.Clone(who.permissions), SandboxManage, ProcessRead, ProcessExec, FilesRead, FilesWrite)
+	// The build as a whole ends with its credential, which need not have these.
+	who.digest = ""
 	return who
 }
 

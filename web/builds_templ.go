@@ -567,43 +567,17 @@ var stepLine = regexp.MustCompile(`(?m)^\[line \d+\] .*\n`)
 
 // LogLines shows a part of a build's log, with its steps picked out.
 func LogLines(text string) templ.Component {
-	return templruntime.GeneratedTemplate(func(templ_7745c5c3_Input templruntime.GeneratedComponentInput) (templ_7745c5c3_Err error) {
-		templ_7745c5c3_W, ctx := templ_7745c5c3_Input.Writer, templ_7745c5c3_Input.Context
-		if templ_7745c5c3_CtxErr := ctx.Err(); templ_7745c5c3_CtxErr != nil {
-			return templ_7745c5c3_CtxErr
+	var parts []templ.Component
+	steps := stepLine.FindAllString(text, -1)
+	for i, output := range stepLine.Split(text, -1) {
+		if output != "" {
+			parts = append(parts, untrustedLines(output))
 		}
-		templ_7745c5c3_Buffer, templ_7745c5c3_IsBuffer := templruntime.GetBuffer(templ_7745c5c3_W)
-		if !templ_7745c5c3_IsBuffer {
-			defer func() {
-				templ_7745c5c3_BufErr := templruntime.ReleaseBuffer(templ_7745c5c3_Buffer)
-				if templ_7745c5c3_Err == nil {
-					templ_7745c5c3_Err = templ_7745c5c3_BufErr
-				}
-			}()
+		if i < len(steps) {
+			parts = append(parts, marked(`<b class="step">`, steps[i], "\n\t", "</b>"))
 		}
-		ctx = templ.InitializeContext(ctx)
-		ctx = templ.ClearChildren(ctx)
-		steps := stepLine.FindAllString(text, -1)
-		for i, output := range stepLine.Split(text, -1) {
-			if output != "" {
-				templ_7745c5c3_Err = untrustedLines(output).Render(ctx, templ_7745c5c3_Buffer)
-				if templ_7745c5c3_Err != nil {
-					return templ_7745c5c3_Err
-				}
-			}
-			templ_7745c5c3_Err = templruntime.WriteString(templ_7745c5c3_Buffer, 33, " ")
-			if templ_7745c5c3_Err != nil {
-				return templ_7745c5c3_Err
-			}
-			if i < len(steps) {
-				templ_7745c5c3_Err = marked(`<b class="step">`, steps[i], "\n\t", "</b>").Render(ctx, templ_7745c5c3_Buffer)
-				if templ_7745c5c3_Err != nil {
-					return templ_7745c5c3_Err
-				}
-			}
-		}
-		return nil
-	})
+	}
+	return templ.Join(parts...)
 }
 
 var _ = templruntime.GeneratedTemplate

@@ -52,11 +52,14 @@ func TestABuildKeepsItsStateAndItsLog(t *testing.T) {
 	const value = "open-sesame-0123456789"
 	Must(person.PutSecret(ctx, hutch.SecretName{Name: "KEY"}, value, hutch.Hosts("api.test")))
 
-	// The value comes in two pieces, with time to store the first between them.
+	credential, secret, err := person.CreateCredential(ctx, hutch.Key, hutch.CredentialOptions{Name: "builder", Scopes: []string{"templates.read", "templates.write", "sandbox.create"}})
+	builder := Client(t, dev.URL, Must(secret, err))
+
+	// The value comes in two pieces. Between them the log is stored, and the key, which can't run commands itself, is checked again.
 	var streamed strings.Builder
-	b := smallBuild("RUN printf open-sesame; sleep 0.4; echo -0123456789; exit 3")
+	b := smallBuild("RUN printf open-sesame; sleep 1; echo -0123456789; exit 3")
 	b.Log = &streamed
-	Contains(t, Refused(t, Err(key.BuildTemplate(ctx, "streamed", b)), "build_failed").Text()+streamed.String(), "printed: "+value, "\n"+value)
+	Contains(t, Refused(t, Err(builder.BuildTemplate(ctx, "streamed", b)), "build_failed").Text()+streamed.String(), "printed: "+value, "\n"+value)
 	for failed, err := range key.Builds(ctx, " Streamed ") {
 		Equal(t, "the log", logOf(t, key, Must(failed, err).Id, 0), strings.ReplaceAll(streamed.String(), value, "[secret]"))
 		Equal(t, "the end", []string{failed.State, failed.Error.Cause}, []string{"failed", "It printed: [secret]"})
@@ -75,8 +78,7 @@ func TestABuildKeepsItsStateAndItsLog(t *testing.T) {
 	Equal(t, "asked to stop", Must(person.CancelBuild(ctx, id)).State, "canceling")
 	Equal(t, "canceled", endOf(t, key, id), []string{"canceled", "canceled"})
 
-	credential, secret, err := person.CreateCredential(ctx, hutch.Key, hutch.CredentialOptions{Name: "brief", Scopes: []string{"templates.read", "templates.write", "sandbox.create"}})
-	id = startWaiting(t, Client(t, dev.URL, Must(secret, err)))
+	id = startWaiting(t, builder)
 	OK(t, person.RevokeCredential(ctx, hutch.Key, credential.Id))
 	Equal(t, "revoked", endOf(t, key, id), []string{"interrupted", "unauthenticated"})
 	for sb, err := range key.List(ctx, hutch.Filter{States: []string{"running"}}) {

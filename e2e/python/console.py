@@ -16,7 +16,14 @@ PASSWORD = "correct horse battery"
 WIDTHS = {"desktop": (1280, 900), "phone": (390, 844)}
 THEMES = ("light", "dark")
 # Those of axe's rules that depend on the width or the theme.
-LOOKS = ["color-contrast", "link-in-text-block", "target-size", "scrollable-region-focusable", "link-name", "button-name"]
+LOOKS = [
+    "color-contrast",
+    "link-in-text-block",
+    "target-size",
+    "scrollable-region-focusable",
+    "link-name",
+    "button-name",
+]
 # What a name, a command or a log may hold. It must stay text.
 HOSTILE = '<img src=x onerror=alert(1)><b id="injected">\x1b[31m\u202e'
 
@@ -66,7 +73,9 @@ def join(dev, page: Page, owner: Person, role: str) -> str:
     invitation = api(dev, owner.token, "OrgService/Invite", {"email": email, "role": role})["invitation"]
     post(page, dev.url + "/signup", {"email": email, "password": PASSWORD})
     dev.sql(f"UPDATE accounts SET email_verified_at = now() WHERE email = '{email}'")
-    post(page, dev.url + "/signin", {"email": email, "password": PASSWORD})  # A session that isn't cached as unverified.
+    post(
+        page, dev.url + "/signin", {"email": email, "password": PASSWORD}
+    )  # A session that isn't cached as unverified.
     post(page, dev.url + "/orgs/accept", {"id": invitation["id"]})
     return email
 
@@ -109,7 +118,9 @@ def axe(page: Page, only: list[str] | None = None, within: str = "html") -> list
     options = {"resultTypes": ["violations"], "preload": False} | ({"runOnly": only} if only else {})
     found = page.evaluate("given => axe.run(...given).then(results => results.violations)", [within, options])
     serious = [rule for rule in found if rule["impact"] in ("serious", "critical")]
-    return [f"{rule['id']}: {node['html'][:200]} {node['failureSummary']}" for rule in serious for node in rule["nodes"]]
+    return [
+        f"{rule['id']}: {node['html'][:200]} {node['failureSummary']}" for rule in serious for node in rule["nodes"]
+    ]
 
 
 def flaws(page: Page, name: str = "", within: str = "html") -> list[str]:

@@ -169,7 +169,7 @@ def test_deciding_by_keyboard_on_a_phone(dev, org, page):
     org.approvals.approve(second)
     expect(page.get_by_role("button", name="Approve")).to_have_count(0)
 
-    org.policies.apply(ASK.replace("    reason:", "    not_owner: true\n    reason:"))
+    org.policies.apply(ASK.replace("    reason:", "    approval: {not_owner: true}\n    reason:"))
     page.goto(f"{dev.url}/approvals/{ask('echo risky mine')}")
     expect(page.get_by_role("form", name="Decision").get_by_role("button")).to_have_text(["Reject"])
 

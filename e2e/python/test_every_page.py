@@ -48,7 +48,9 @@ def org(dev, browser):
         with hutch.approval_timeout(0), pytest.raises(hutch.ApprovalPendingError):
             sb.exec(f"echo risky '{HOSTILE}' " + "x" * 200)
         place = f"?in={api(dev, person.token, 'CredentialService/WhoAmI', {})['orgId']}"
-        yield SimpleNamespace(person=person, email=email, place=place, owner=owner.cookies(), colleague=colleague.cookies())
+        yield SimpleNamespace(
+            person=person, email=email, place=place, owner=owner.cookies(), colleague=colleague.cookies()
+        )
     owner.close()
     colleague.close()
 
@@ -98,7 +100,9 @@ def test_every_page(dev, org, page, role):
 
     # The crawl got as far as it should, and no further.
     deep = {"workspaces-site-revisions-id", "templates-builds-id", "approvals-id", "sandboxes-id", "audit", "network"}
-    expected = {"member": deep - {"audit"}, "viewer": {"sandboxes-id", "network"}, "billing": {"network"}}.get(role, deep)
+    expected = {"member": deep - {"audit"}, "viewer": {"sandboxes-id", "network"}, "billing": {"network"}}.get(
+        role, deep
+    )
     assert deep & set(names) == expected
     assert role not in ("owner", "admin") or deep - hostile == {"network"}
     expect(page.get_by_role("navigation", name="Main").get_by_role("link", name="Personal tokens")).to_be_visible()

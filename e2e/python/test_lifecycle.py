@@ -174,7 +174,7 @@ def test_the_consoles_pages(dev, page):
         expect(page.get_by_role("row", name=sb.id)).to_contain_text("requested, memory kept")
         go(sb.id)
         lifecycle = page.get_by_role("region", name="Lifecycle")
-        expect(lifecycle).to_contain_text(f"{sb.info().pause.delete_at:%Y-%m-%d %H:%M}")
+        expect(lifecycle).to_contain_text("in 30 days")
         expect(lifecycle).to_contain_text("shelf at /mnt/shelf")
         press(lifecycle, "Resume")
         assert sb.info().state == "running"

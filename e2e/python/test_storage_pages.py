@@ -39,7 +39,9 @@ def test_volumes_snapshots_and_a_workspace(dev, page):
     page.get_by_role("link", name="<i>second").click()
     expect(page.locator("del")).to_have_text(["9", "old"])
     expect(page.locator("ins")).to_have_text([r"<i>\e"])
-    expect(page.locator(".diff > p")).to_have_text(["It is not text.", "Files over 256 KiB are not compared line by line."])
+    expect(page.locator(".diff > p")).to_have_text(
+        ["It is not text.", "Files over 256 KiB are not compared line by line."]
+    )
     page.go_back()
     confirm(page.get_by_role("button", name=f"Restore {first.id}"))
     expect(page.get_by_role("row", name="head")).to_contain_text(f"Restore {first.id}")
