@@ -33,6 +33,7 @@ func Mount(router chi.Router, plane *controlplane.Plane, log *slog.Logger) {
 		g.mountContent(r)
 		mounter{g, r}.mountOrg()
 		mounter{g, r}.mountIdentity()
+		mounter{g, r}.mountBuilds()
 	})
 	mounter{g, router.With(g.anonymous)}.mountLogin()
 	for _, prefix := range []string{"/v1/*", "/hutch.v1.{service}/*"} {

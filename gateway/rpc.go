@@ -83,11 +83,6 @@ func (g *gateway) mountRPC(r chi.Router) {
 	unary(m, api.SecretServiceWithdrawSecretProcedure, p.WithdrawSecret)
 
 	stream(m, api.TemplateServiceBuildTemplateProcedure, p.BuildTemplate)
-	unary(m, api.TemplateServiceStartBuildProcedure, p.StartBuild)
-	unary(m, api.TemplateServiceGetBuildProcedure, p.GetBuild)
-	unary(m, api.TemplateServiceListBuildsProcedure, p.ListBuilds)
-	stream(m, api.TemplateServiceReadBuildLogProcedure, p.ReadBuildLog)
-	unary(m, api.TemplateServiceCancelBuildProcedure, p.CancelBuild)
 	unary(m, api.TemplateServiceGetTemplateProcedure, p.GetTemplate)
 	unary(m, api.TemplateServiceListTemplatesProcedure, p.ListTemplates)
 	unary(m, api.TemplateServiceTagTemplateProcedure, p.TagTemplate)

@@ -83,7 +83,7 @@ def sb(dev):
 def browser():
     chromium = shutil.which("chromium")
     assert chromium, "NOT TESTED: chromium is not on PATH. `./task test` installs it."
-    flags = ["--disable-quic", "--no-proxy-server", "--host-resolver-rules=MAP oauth.test 203.0.113.10"]
+    flags = ["--disable-quic", "--no-proxy-server", "--host-resolver-rules=MAP *.test 203.0.113.10"]
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=chromium, args=flags)
         yield browser

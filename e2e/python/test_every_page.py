@@ -15,7 +15,11 @@ from hutch import Sandbox
 
 ASK = """version: 1
 rules:
-  - {name: ask, action: process.exec, when: command.contains("risky"), tier: approval_required, reason: "<b id=injected>"}
+  - name: ask
+    action: process.exec
+    when: command.contains("risky")
+    tier: approval_required
+    reason: <b id=injected>
 """
 # These parameters choose a page, and others only what it lists.
 CHOOSING = ("tab", "shown")

@@ -44,8 +44,9 @@ def test_themes_the_skip_link_and_the_phones_menu(dev, org, page):
     page.keyboard.press("Escape")
     expect(page.get_by_role("button", name="Sign out")).to_be_hidden()
     # The choice holds before there is a body to paint.
-    page.add_init_script("""new MutationObserver(() => document.body && (window.first ??= document.documentElement.dataset.theme ?? ""))
-        .observe(document, {childList: true, subtree: true})""")
+    page.add_init_script("""new MutationObserver(() => {
+        if (document.body) window.first ??= document.documentElement.dataset.theme ?? "";
+    }).observe(document, {childList: true, subtree: true})""")
     page.reload()
     assert (page.evaluate("first"), background() != dark) == ("light", True)
 

@@ -68,6 +68,8 @@ document.addEventListener("htmx:beforeSwap", (event) => {
 });
 
 document.addEventListener("htmx:afterSwap", ({ target: part }) => {
+  // htmx parses with scripting off, so these would hold real, hidden fields.
+  for (const fallback of part.querySelectorAll("noscript")) fallback.remove();
   restores.get(part.id)?.(part);
   restores.delete(part.id);
   for (const mirror of document.querySelectorAll("[data-mirror]")) if (mirror.dataset.mirror === part.id) mirror.textContent = part.textContent;

@@ -70,6 +70,7 @@ type TemplateServiceClient interface {
 	// The last event has the template. Hanging up stops the build; its finished steps stay cached.
 	BuildTemplate(context.Context, *v1.BuildTemplateRequest) (*connect.ServerStreamForClient[v1.BuildEvent], error)
 	// Begins a build that goes on without its caller, for as long as the credential works.
+	// buf:lint:ignore RPC_REQUEST_STANDARD_NAME
 	StartBuild(context.Context, *v1.BuildTemplateRequest) (*v1.TemplateBuild, error)
 	GetBuild(context.Context, *v1.GetBuildRequest) (*v1.TemplateBuild, error)
 	// The project's, however they were begun, newest first.
@@ -262,6 +263,7 @@ type TemplateServiceHandler interface {
 	// The last event has the template. Hanging up stops the build; its finished steps stay cached.
 	BuildTemplate(context.Context, *v1.BuildTemplateRequest, *connect.ServerStream[v1.BuildEvent]) error
 	// Begins a build that goes on without its caller, for as long as the credential works.
+	// buf:lint:ignore RPC_REQUEST_STANDARD_NAME
 	StartBuild(context.Context, *v1.BuildTemplateRequest) (*v1.TemplateBuild, error)
 	GetBuild(context.Context, *v1.GetBuildRequest) (*v1.TemplateBuild, error)
 	// The project's, however they were begun, newest first.
