@@ -37,7 +37,9 @@ var statuses = map[string]int{
 }
 
 func (v *visit) status() int {
-	if e := v.frame.Error; e != nil {
+	if e := v.frame.Error; e != nil && e.Code == fault.TooManyAttempts {
+		return http.StatusTooManyRequests
+	} else if e != nil {
 		return cmp.Or(statuses[e.Code.Describe().Status], http.StatusInternalServerError)
 	}
 	return http.StatusOK
