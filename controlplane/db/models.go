@@ -393,6 +393,25 @@ type Template struct {
 	CreatedAt time.Time
 }
 
+type TemplateBuild struct {
+	ID         string
+	OrgID      string
+	Project    string
+	Name       string
+	Tags       []string
+	Source     string
+	ActorKind  string
+	ActorID    string
+	State      string
+	Digest     string
+	Format     int16
+	Error      []byte
+	LogBytes   int64
+	CreatedAt  time.Time
+	AttendedAt time.Time
+	EndedAt    *time.Time
+}
+
 type Ticket struct {
 	Digest    []byte
 	Purpose   string

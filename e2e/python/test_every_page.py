@@ -24,7 +24,7 @@ rules:
 # These parameters choose a page, and others only what it lists.
 CHOOSING = ("tab", "shown")
 LINKS = """[...document.querySelectorAll("#sidebar a[href], main a[href]:not([download])")]
-    .filter((a) => a.origin === location.origin && !/[?&](export|download)=/.test(a.search))
+    .filter((a) => a.origin === location.origin && !/[?&](export|download)=|\\/file\\?/.test(a.href))
     .map((a) => a.pathname + a.search)"""
 
 
