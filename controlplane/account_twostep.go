@@ -56,7 +56,7 @@ func (p *Plane) withCodeAttempt(ctx context.Context, accountID string, try func(
 // spendCode takes an authenticator's code or a recovery code of a locked account, so that it never works again.
 func (p *Plane) spendCode(ctx context.Context, q *db.Queries, account *db.Account, code secret.String) error {
 	wrong := fault.New(fault.CodeWrong, "the code is wrong, or has been used").On(codeField)
-	if account.TwoStepKey == nil {
+	if account.TwoStepSince == nil {
 		return wrong
 	}
 	key, err := p.twoStepKey(ctx, *account)

@@ -3,6 +3,7 @@ package cli
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -62,7 +63,7 @@ func setProviderCommand() *cobra.Command {
 		if fromStdin {
 			value, err := io.ReadAll(io.LimitReader(os.Stdin, 2*limits.ProviderSetting))
 			if provider.ClientSecret = strings.TrimSpace(string(value)); err != nil || provider.ClientSecret == "" {
-				return nil, cmp.Or(err, fmt.Errorf("--secret-stdin was given, and stdin is empty"))
+				return nil, cmp.Or(err, errors.New("--secret-stdin was given, and stdin is empty"))
 			}
 		}
 		return c.SetProvider(ctx, provider)
