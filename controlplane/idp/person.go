@@ -46,7 +46,7 @@ func (p *Provider) describe(ctx context.Context, subject string, id *oidc.IDToke
 	}
 	// An address and the word that it is verified come from one place, or they might be about two addresses.
 	source, person := signed, Person{Subject: subject}
-	if !hasEmail && asked != nil {
+	if !hasEmail && asked["email"] != nil {
 		source = asked
 	}
 	person.Email, _ = source["email"].(string)

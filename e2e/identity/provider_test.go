@@ -8,6 +8,7 @@ import (
 
 	. "hutch.dev/hutch/e2e/harness"
 	"hutch.dev/hutch/e2e/world"
+	"hutch.dev/hutch/internal/limits"
 	hutch "hutch.dev/hutch/sdk/go"
 )
 
@@ -60,6 +61,9 @@ func TestALyingProviderLetsNobodyIn(t *testing.T) {
 		{world.Claims{"email_verified": nil}, "has not verified"},
 		{world.Claims{"email": nil}, "no email address"},
 		{world.Claims{"email": "\u212a" + email[1:]}, "no email address"},
+		{world.Claims{"email": nil, world.UserInfo: world.Claims{"sub": "another", "email": email, "email_verified": true}}, "about someone else"},
+		{world.Claims{"email_verified": nil, world.UserInfo: world.Claims{"email_verified": true}}, "has not verified"},
+		{world.Claims{"padding": strings.Repeat("x", limits.ProviderAnswer)}, "has no token"},
 		{world.Claims{world.Down: true}, "answered 503"},
 	} {
 		b := newBrowser(t, mailing)

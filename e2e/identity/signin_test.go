@@ -75,6 +75,23 @@ func TestSessionsCanBeEnded(t *testing.T) {
 	Equal(t, "sign-ins", []int{other.signIn(email, password).status, other.signIn(email, newPassword).status}, []int{401, 303})
 }
 
+func TestWithoutAPasswordAChangeNeedsARecentSignIn(t *testing.T) {
+	t.Parallel()
+	email := newEmail()
+	old, fresh, subject := newBrowser(t, mailing), newBrowser(t, mailing), newSubject(email, nil)
+	old.through("", subject)
+	const own = `account_id = (SELECT id FROM accounts WHERE email = $1)`
+	sql(t, `UPDATE sessions SET created_at = now() - interval '11 min' WHERE `+own, email)
+	Contains(t, old.post("/account/password", "new", password).text, "needs a recent sign-in")
+
+	sql(t, `INSERT INTO sessions (id, account_id, digest, expires_at)
+		SELECT id || n, account_id, digest || n::text::bytea, expires_at FROM sessions, generate_series(2, $2) n WHERE `+own, email, limits.Sessions)
+	Equal(t, "the oldest of as many sessions as there can be", old.signedIn(), true)
+	fresh.through("", subject)
+	Equal(t, "after one more", old.signedIn(), false)
+	Equal(t, "from the new one", fresh.post("/account/password", "new", password).to(), "/account")
+}
+
 // enableTwoStep returns the code of the period after the one that it has used, and the recovery codes.
 func enableTwoStep(b *browser) (next string, recovery []string) {
 	b.t.Helper()

@@ -40,7 +40,8 @@ class Installation:
     def await_output(self, pattern):
         deadline = time.monotonic() + 60
         while not (found := re.search(pattern, self.log.read_text())):
-            assert self.server.poll() is None and time.monotonic() < deadline, self.log.read_text()
+            assert self.server.poll() is None, self.log.read_text()
+            assert time.monotonic() < deadline, self.log.read_text()
             time.sleep(0.02)
         return found[1]
 
@@ -256,4 +257,6 @@ def test_an_org_sets_up_its_provider_and_requires_it(site, new_page):
     env = {"HUTCH_URL": site.url, "HUTCH_TOKEN": token}
     site.admin("unrequire-sso", org)
     shown = subprocess.check_output([HUTCH, "sso", "roles", "--default", "none"], env=env, text=True)
-    assert re.search(r"Required: +false", shown) and "corp.test" in shown and "engineers" not in shown
+    assert re.search(r"Required: +false", shown)
+    assert "corp.test" in shown
+    assert "engineers" not in shown

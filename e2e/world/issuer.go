@@ -11,6 +11,7 @@ import (
 	"net/http"
 	"net/http/httputil"
 	"net/url"
+	"strings"
 	"sync"
 	"time"
 
@@ -38,12 +39,14 @@ type Issuer struct {
 
 type grant struct{ subject, client, nonce, challenge, redirect string }
 
-// These claims are not sent. They make the issuer misbehave for their subject.
+// These claims make the issuer misbehave for their subject.
 const (
 	// Forged signs the ID token with another key.
 	Forged = "forged"
 	// Down answers 503.
 	Down = "down"
+	// UserInfo holds the claims of the user info endpoint.
+	UserInfo = "user_info"
 )
 
 func newIssuer() *Issuer {
@@ -82,7 +85,7 @@ func (i *Issuer) addTo(mux *http.ServeMux) {
 		mux.HandleFunc("GET issuer.test"+path+"/.well-known/openid-configuration", func(out http.ResponseWriter, _ *http.Request) {
 			answer(out, http.StatusOK, Claims{
 				"issuer": IssuerURL + path, "authorization_endpoint": IssuerURL + "/authorize", "token_endpoint": tokenHost + path + "/token",
-				"jwks_uri": IssuerURL + "/keys", "id_token_signing_alg_values_supported": []string{"EdDSA"},
+				"jwks_uri": IssuerURL + "/keys", "userinfo_endpoint": IssuerURL + "/me", "id_token_signing_alg_values_supported": []string{"EdDSA"},
 				"scopes_supported": []string{"openid", "email", "offline_access"},
 			})
 		})
@@ -90,6 +93,15 @@ func (i *Issuer) addTo(mux *http.ServeMux) {
 	}
 	mux.HandleFunc("GET issuer.test/keys", func(out http.ResponseWriter, _ *http.Request) {
 		answer(out, http.StatusOK, jose.JSONWebKeySet{Keys: []jose.JSONWebKey{{Key: i.key.Public()}}})
+	})
+	mux.HandleFunc("GET issuer.test/me", func(out http.ResponseWriter, r *http.Request) {
+		i.mu.Lock()
+		defer i.mu.Unlock()
+		subject := strings.TrimPrefix(r.Header.Get("Authorization"), "Bearer ")
+		more, _ := i.people[subject][UserInfo].(Claims)
+		claims := Claims{"sub": subject}
+		maps.Copy(claims, more)
+		answer(out, http.StatusOK, claims)
 	})
 	mux.Handle("idp.test/", &httputil.ReverseProxy{Transport: &http.Transport{DisableKeepAlives: true}, Rewrite: func(r *httputil.ProxyRequest) {
 		r.SetURL(&url.URL{Scheme: "http", Host: independentAddress})
@@ -125,5 +137,5 @@ func (i *Issuer) token(out http.ResponseWriter, r *http.Request, issuer string) 
 	idToken, _ := signed.CompactSerialize()
 	refresh := "refresh-" + rand.Text()
 	i.grants[refresh] = grant{subject: g.subject, client: g.client}
-	answer(out, http.StatusOK, Claims{"access_token": rand.Text(), "token_type": "Bearer", "refresh_token": refresh, "id_token": idToken})
+	answer(out, http.StatusOK, Claims{"access_token": g.subject, "token_type": "Bearer", "refresh_token": refresh, "id_token": idToken})
 }
