@@ -80,7 +80,9 @@ func (t *terminalLink) run(ctx context.Context, size *hutchv1.TerminalSize, offs
 	var err error
 	if t.processID == "" {
 		err = t.governed(ctx, func(ctx context.Context, who controlplane.Actor) (err error) {
-			t.processID, started, err = t.Plane.OpenShell(ctx, who, t.sandboxID, size)
+			var shell *hutchv1.Process
+			shell, started, err = t.Plane.OpenShell(ctx, who, t.sandboxID, size)
+			t.processID, offset = shell.GetId(), max(0, shell.GetStdoutBytes()-limits.TerminalReplay)
 			return err
 		})
 	}

@@ -26,19 +26,19 @@ func (a Actor) OwnsShell(id string) bool {
 func IsShell(id string) bool { return strings.HasPrefix(id, shellPrefix) }
 
 // OpenShell returns the shell that who has running in a sandbox, and otherwise starts one.
-func (p *Plane) OpenShell(ctx context.Context, who Actor, sandboxID string, size *hutchv1.TerminalSize) (id string, started bool, err error) {
+func (p *Plane) OpenShell(ctx context.Context, who Actor, sandboxID string, size *hutchv1.TerminalSize) (shell *hutchv1.Process, started bool, err error) {
 	list, err := p.ListProcesses(ctx, who, &hutchv1.ListProcessesRequest{SandboxId: sandboxID})
 	if err != nil {
-		return "", false, err
+		return nil, false, err
 	}
 	for _, process := range slices.Backward(list.Processes) {
 		if who.OwnsShell(process.Id) && process.Pty && process.Exit == nil {
-			return process.Id, false, nil
+			return process, false, nil
 		}
 	}
 	command := &hutchv1.Command{Id: shellPrefix + who.accountID + "-" + ids.New(), Argv: []string{"/bin/sh", "-c", loginShell}, Pty: size}
 	_, err = p.StartProcess(ctx, who, &hutchv1.StartProcessRequest{SandboxId: sandboxID, Command: command})
-	return command.Id, true, err
+	return &hutchv1.Process{Id: command.Id}, true, err
 }
 
 // Stay is for a connection that carries many actions. Its context ends, with a fault as its cause, once who has lost

@@ -9,4 +9,6 @@ const (
 	ForkTree = 50
 	// TerminalInput bounds what has been typed or pasted into the console's terminal, and has not reached its shell.
 	TerminalInput = MiB
+	// TerminalReplay is how much of a shell's output a page starts with. More would only scroll out of it.
+	TerminalReplay = MiB
 )
