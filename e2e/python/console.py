@@ -128,7 +128,7 @@ def flaws(page: Page, name: str = "", within: str = "html") -> list[str]:
 
     With HUTCH_SCREENSHOTS=DIR and a name, it also leaves the four screenshots there.
     """
-    found = ["markup was injected"] if page.locator("#injected, img[src=x]").count() else []
+    found = ["markup was injected"] if page.evaluate("!!document.querySelector('#injected, img[src=x]')") else []
     directory, before = os.environ.get("HUTCH_SCREENSHOTS"), page.viewport_size
     for (size, (width, height)), judged in zip(WIDTHS.items(), THEMES, strict=True):
         page.set_viewport_size({"width": width, "height": height})

@@ -99,14 +99,14 @@ def test_rules_and_a_secret_from_the_console(dev, page):
     submit(page, page, "Save secret")
 
     with Sandbox.create(api_key=key) as sb:
-        page.get_by_role("link", name="Sandboxes").click()
-        page.get_by_role("link", name=sb.id).click()
+        page.goto(f"{dev.url}/sandboxes/{sb.id}/network")
         submit(page, page, "Lend")
         assert masked(value) in sb.exec(REFLECT).stdout
         page.locator("[name=deny]").fill("api.test")
         submit(page, page, "Save")
         assert sb.exec(REFLECT).exit_code != 0
-        submit(page, page, "Withdraw")
+        confirm(page.get_by_role("button", name="Withdraw"))
+        expect(page.get_by_role("button", name="Lend")).to_be_visible()
         expect(page.get_by_role("row", name="GET /reflect")).to_contain_text("Secrets: KEY")
         page.get_by_role("link", name="denied").click()
         expect(page.get_by_role("row").nth(1)).to_contain_text("sandbox: deny api.test")

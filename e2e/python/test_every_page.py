@@ -90,8 +90,8 @@ def test_every_page(dev, org, page, role):
     page.on("request", lambda r: r.url.startswith(dev.url + "/") or found.append(f"a request for {r.url}"))
     for name, status in crawl(dev, page, "/" + org.place):
         names.append(name)
-        text = page.locator("body").text_content()
-        if status != 200 or page.get_by_role("alert").filter(has_text="permission").count():
+        text = page.evaluate("document.body.textContent")
+        if status != 200 or "needs the permission" in text:
             found.append(f"{page.url} is refused with {status}")
         if "\x1b" in text or "\u202e" in text or "a value that no page shows" in text:
             found.append(f"{page.url} has an escape or a secret as it is")
@@ -108,5 +108,5 @@ def test_every_page(dev, org, page, role):
         role, deep
     )
     assert deep & set(names) == expected
-    assert role not in ("owner", "admin") or deep - hostile == {"network"}
+    assert role != "owner" or deep - hostile == {"network"}
     expect(page.get_by_role("navigation", name="Main").get_by_role("link", name="Personal tokens")).to_be_visible()

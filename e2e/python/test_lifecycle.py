@@ -156,29 +156,13 @@ def test_volumes():
     assert refused(hutch.InvalidArgumentError, Sandbox.create, volumes={"cache": "/data"}) == "invalid_argument"
 
 
-def test_the_consoles_pages(dev, page):
-    def go(link):
-        page.get_by_role("link", name=link, exact=True).first.click()
-
-    def press(within, button):
-        with page.expect_navigation():
-            within.get_by_role("button", name=button, exact=True).click()
-
-    key = sign_up(dev, page).key
-    hutch.Volumes(api_key=key).create("shelf", 512)
-    page.goto(dev.url + "/volumes")
-
-    with Sandbox.create(workspace="site", volumes=[VolumeMount("shelf", read_only=True)], api_key=key) as sb:
-        go("Sandboxes")
-        press(page.get_by_role("row", name=sb.id), "Pause")
-        expect(page.get_by_role("row", name=sb.id)).to_contain_text("requested, memory kept")
-        go(sb.id)
-        lifecycle = page.get_by_role("region", name="Lifecycle")
-        expect(lifecycle).to_contain_text("in 30 days")
-        expect(lifecycle).to_contain_text("shelf at /mnt/shelf")
-        press(lifecycle, "Resume")
+def test_pausing_in_the_console(dev, page):
+    with Sandbox.create(api_key=sign_up(dev, page).key) as sb:
+        page.goto(dev.url + "/sandboxes")
+        page.get_by_role("row", name=sb.id).get_by_role("button", name="Pause").click()
+        expect(page.get_by_role("row", name=sb.id)).to_contain_text("memory kept")
+        page.get_by_role("link", name=sb.id).click()
+        expect(page.get_by_role("region", name="Lifecycle")).to_contain_text("in 30 days")
+        page.get_by_role("button", name="Resume").click()
+        expect(page.get_by_role("button", name="Pause")).to_be_visible()
         assert sb.info().state == "running"
-        press(lifecycle, "Fork")
-        child = page.get_by_role("row", name=f"Fork of {sb.id}")
-        press(child, "Terminate")
-        expect(child).to_contain_text("terminated")

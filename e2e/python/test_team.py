@@ -28,7 +28,9 @@ def test_a_team_from_its_invitation_to_its_end(dev, page, new_page):
     page.get_by_label("Name", exact=True).fill("Admin")
     page.get_by_label("sandbox.read").check()
     page.get_by_role("button", name="Create role").click()
-    expect(page.get_by_label("Name", exact=True)).to_have_accessible_description("Admin is a built-in role. Choose another name. Letters, digits, hyphens and underscores.")
+    expect(page.get_by_label("Name", exact=True)).to_have_accessible_description(
+        "Admin is a built-in role. Choose another name. Letters, digits, hyphens and underscores."
+    )
     expect(page.get_by_label("sandbox.read")).to_be_checked()
     page.get_by_label("Name", exact=True).fill("watcher")
     page.get_by_role("button", name="Create role").click()
@@ -97,7 +99,10 @@ def test_a_team_from_its_invitation_to_its_end(dev, page, new_page):
     guest.goto(dev.url + "/members")
     expect(guest.get_by_role("row", name=heir)).to_contain_text("owner")
     go(guest, "Settings")
-    for name, answer in (("Acme", "That is not the org's name"), ("<b id=injected>Acme", "Deleted <b id=injected>Acme")):
+    for name, answer in (
+        ("Acme", "That is not the org's name"),
+        ("<b id=injected>Acme", "Deleted <b id=injected>Acme"),
+    ):
         guest.get_by_label("To confirm").fill(name)
         guest.get_by_role("button", name="Delete org").click()
         expect(guest.get_by_text(answer)).to_be_visible()
