@@ -16,7 +16,11 @@ import (
 )
 
 // Who may sign up.
-const SignUpOpen, SignUpInvite, SignUpWaitList = "open", "invite", "waitlist"
+const (
+	SignUpOpen     = "open"
+	SignUpInvite   = "invite"
+	SignUpWaitList = "waitlist"
+)
 
 // EntryConfig is how people get into an installation.
 type EntryConfig struct {
