@@ -92,9 +92,10 @@ func (m *matter) counter(rate policy.Rate) string {
 	c := m.circumstances
 	// A sandbox or its token acts for the credential that made it.
 	credential := c.ActorID
-	if c.ActorKind == KindSandboxToken {
-		_, credential, _ = strings.Cut(m.delegation[len(m.delegation)-2], ":")
-	} else if c.ActorKind == kindSandbox {
+	switch c.ActorKind {
+	case KindSandboxToken:
+		_, credential, _ = strings.Cut(m.links[len(m.links)-2], ":")
+	case kindSandbox:
 		credential = append(linked(m.links, keyLink), append(linked(m.links, personLink), "")...)[0]
 	}
 	return rate.Counter + " per " + map[string]string{"sandbox": cmp.Or(c.SandboxID, credential), "key": credential, "project": c.Project}[rate.Per]

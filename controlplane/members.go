@@ -114,7 +114,7 @@ func (p *Plane) SetMember(ctx context.Context, who Actor, req *hutchv1.SetMember
 		if err = cmp.Or(err, checkRole(ctx, q, who, role, project)); err != nil {
 			return err
 		} else if project != "" {
-			if _, err := findProject(ctx, q, who.orgID, project); err != nil {
+			if err := checkProject(ctx, q, who.orgID, project); err != nil {
 				return err
 			}
 			return q.SetProjectMember(ctx, db.SetProjectMemberParams{OrgID: who.orgID, Project: project, AccountID: m.AccountID, Role: role})
@@ -170,7 +170,7 @@ func (p *Plane) removeMember(ctx context.Context, who Actor, a action, req *hutc
 }
 
 func removeFromProject(ctx context.Context, q *db.Queries, orgID, project string, m db.GetMemberRow) error {
-	if _, err := findProject(ctx, q, orgID, project); err != nil {
+	if err := checkProject(ctx, q, orgID, project); err != nil {
 		return err
 	}
 	count, err := q.DeleteProjectMember(ctx, db.DeleteProjectMemberParams{OrgID: orgID, Project: project, AccountID: m.AccountID})

@@ -14,12 +14,12 @@ import (
 	hutchv1 "hutch.dev/hutch/proto/hutch/v1"
 )
 
-func findProject(ctx context.Context, q *db.Queries, orgID, name string) (db.Project, error) {
+func checkProject(ctx context.Context, q *db.Queries, orgID, name string) error {
 	if !slug.MatchString(name) {
-		return db.Project{}, noProject(name)
+		return noProject(name)
 	}
-	row, err := q.GetProject(ctx, db.GetProjectParams{OrgID: orgID, Name: name})
-	return row, whenAbsent(err, noProject(name))
+	_, err := q.GetProject(ctx, db.GetProjectParams{OrgID: orgID, Name: name})
+	return whenAbsent(err, noProject(name))
 }
 
 func projectMessage(row db.Project) *hutchv1.Project {

@@ -25,7 +25,7 @@ var SandboxTokenPermissions = []Permission{SandboxRead, ProcessRead, ProcessExec
 const (
 	jwtPrefix = "eyJ"
 	// passAudience has the format's version.
-	passAudience = "hutch-sandbox-1" //nolint:gosec // A name.
+	passAudience = "hutch-sandbox-1"
 )
 
 // passClaims have the sandbox as their subject.

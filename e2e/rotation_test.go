@@ -113,6 +113,11 @@ func TestASandboxTokenIsForOneSandboxAndAShortTime(t *testing.T) {
 	Refused(t, Err(reader.Files.ReadFile(ctx, "f")), "policy_blocked")
 	Sh(t, tm.admin.Sandbox(sb.ID), "true")
 	Refused(t, Err(clientWith(t, Must(tm.admin.Sandbox(sb.ID).Token(ctx, 0)).Token).Sandbox(sb.ID).Exec(ctx, hutch.Shell("true"))), "policy_blocked")
+	const once = "{version: 1, rules: [{name: once, action: files.stat, rate: {max: 1, window: 1h, per: key, then: blocked}}]}"
+	Must(tm.admin.ApplyPolicy(ctx, hutch.OrgLevel, once))
+	Must(bearer.Sandbox(sb.ID).Files.Stat(ctx, "f"))
+	Refused(t, Err(clientWith(t, tokenOf(0)).Sandbox(sb.ID).Files.Stat(ctx, "f")), "policy_blocked")
+	Equal(t, "a replay", rpc(t, tm.token, "PolicyService/SimulatePolicy", map[string]any{"draft": map[string]any{"source": once}}).status, 200)
 	Must(bearer.Sandbox(sb.ID).Info(ctx))
 	_, _, err = tm.admin.RotateCredential(ctx, hutch.Key, id, 0)
 	OK(t, err)

@@ -6,6 +6,7 @@ import (
 	hutchv1 "hutch.dev/hutch/proto/hutch/v1"
 )
 
+//nolint:gosec // Descriptions, not credentials.
 var permissionHints = map[string]string{
 	"sandbox.read":     "See sandboxes and snapshots",
 	"sandbox.create":   "Create and fork them",

@@ -49,6 +49,7 @@ from ._sandbox import Sandbox
 from ._secrets import InlineSecret, OAuthClient, Secret, Secrets
 from ._sinks import Sink, SinkDelivery, Sinks
 from ._snapshots import Snapshot, Snapshots
+from ._sso import Domain, Sso, SsoInfo
 from ._templates import Template, Templates
 from ._volumes import Volume, VolumeMount, Volumes
 from ._waiting import approval_timeout
@@ -75,6 +76,7 @@ __all__ = [
     "Credential",
     "Credentials",
     "Denial",
+    "Domain",
     "Exit",
     "Explanation",
     "FileEvent",
@@ -131,6 +133,8 @@ __all__ = [
     "Sinks",
     "Snapshot",
     "Snapshots",
+    "Sso",
+    "SsoInfo",
     "Suggestion",
     "Template",
     "Templates",
