@@ -156,5 +156,9 @@ function showTimes() {
 
 setInterval(showTimes, 15000);
 showTheme();
-document.querySelector(".tabs [aria-current]")?.parentElement.scrollTo({ left: document.querySelector(".tabs [aria-current]").offsetLeft - 80 });
+// Not scrollIntoView, which would also move where the first Tab starts from.
+for (const current of document.querySelectorAll(".tabs [aria-current], #sidebar nav [aria-current]")) {
+  const [box, list] = [current.getBoundingClientRect(), current.parentElement.getBoundingClientRect()];
+  current.parentElement.scrollBy(Math.max(0, box.right + 40 - list.right), Math.max(0, box.bottom - list.bottom));
+}
 window.hutch = { place, url, element, notify, confirm, copy };
