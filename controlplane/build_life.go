@@ -108,13 +108,13 @@ func (b *build) attend(ctx context.Context) (*hutchv1.Template, error) {
 	if cause := context.Cause(ctx); err != nil && errors.Is(cause, late) {
 		err = late.Because("Its timeout passed%s.", b.at)
 	} else if err != nil && cause != nil {
-		err = explainStop(cause)
+		err = b.explainStop(cause)
 	}
 	b.end(ctx, err)
 	return built, err
 }
 
-func explainStop(cause error) error {
+func (b *build) explainStop(cause error) error {
 	if s, ok := errors.AsType[*stopped](cause); ok {
 		return s
 	} else if e, ok := errors.AsType[*fault.Error](cause); ok && e.Code.Describe().Retryable() {
@@ -122,6 +122,8 @@ func explainStop(cause error) error {
 	} else if ok {
 		return &stopped{buildInterrupted, fault.New(e.Code, "the credential that started the build no longer allows it").
 			Because("It has been revoked, has expired or has lost a permission. Signing out does that to a session.").Remedy("Build it again with one that works.")}
+	} else if b.running.Err() != nil {
+		return whyStopped(buildInterrupted)
 	}
 	return stopBuild(buildCanceled, "Its caller hung up.")
 }
