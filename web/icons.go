@@ -1,6 +1,8 @@
 package web
 
 // icons are strokes on a grid of 20.
+//
+//nolint:gosec // "secret" and "token" are pictures.
 var icons = map[string]string{
 	"sandbox":   "M10 2.5l6.5 3.6v7.8L10 17.5l-6.5-3.6V6.1zM3.7 6.3L10 9.8l6.3-3.5M10 9.8v7.5",
 	"approval":  "M10 2.5a7.5 7.5 0 100 15 7.5 7.5 0 000-15zM6.8 10.2l2.2 2.2 4.2-4.6",

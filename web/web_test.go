@@ -31,7 +31,7 @@ func TestHiddenCharactersAreSpeltOut(t *testing.T) {
 }
 
 func TestADiffsNumbersFindItsLines(t *testing.T) {
-	random := rand.New(rand.NewPCG(1, 2)) //nolint:gosec // A test's.
+	random := rand.New(rand.NewPCG(1, 2))
 	for range 300 {
 		var before, after []string
 		for i := range random.IntN(60) {
