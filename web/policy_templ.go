@@ -216,7 +216,7 @@ func policyEditor(p Policy) templ.Component {
 			}
 			templ_7745c5c3_Err = formField(Field{
 				Label: "The policy of the " + visible(p.title(p.Shown)), Name: "source", Value: p.Source, Rows: 20, Mono: true, Errors: []string{"the policy"},
-				Placeholder: "# There is none, so this level holds nothing back. For example:\n\nversion: 1\n" + askingRule,
+				Placeholder: "# There is none, so this level holds nothing back. For example:\n\n" + askingRule,
 			}).Render(ctx, templ_7745c5c3_Buffer)
 			if templ_7745c5c3_Err != nil {
 				return templ_7745c5c3_Err

@@ -33,7 +33,7 @@ for step in range(12):
 
 
 def test_take_them(dev, page):
-    def take(name, path, theme, width=1280, height=800):
+    def take(name, path, theme, width=1280, height=820):
         page.set_viewport_size({"width": width, "height": height})
         page.emulate_media(color_scheme=theme, reduced_motion="reduce")
         page.goto(dev.url + path)
