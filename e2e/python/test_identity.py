@@ -20,6 +20,8 @@ import pytest
 from console import PASSWORD, check, confirm, enter, sign_out
 from playwright.sync_api import expect
 
+from hutch import PermissionDeniedError, Sso
+
 REPO = Path(__file__).parents[2]
 HUTCH = REPO / "bin/hutch"
 CLIENT_SECRET = "a secret: with what needs escaping/+"
@@ -251,12 +253,22 @@ def test_an_org_sets_up_its_provider_and_requires_it(site, new_page):
     org = owner.locator("body").get_attribute("data-place").split("/")[0]
     fields = f"name=t&scope=org.manage&scope=org.own&in={org}"
     kind = {"Content-Type": "application/x-www-form-urlencoded"}
-    token = re.search(r"hutch_user_\w{64}", owner.request.post(site.url + "/tokens", data=fields, headers=kind).text())[
-        0
-    ]
+    made = owner.request.post(site.url + "/tokens", data=fields, headers=kind).text()
+    token = re.search(r"hutch_user_\w{64}", made)[0]
     env = {"HUTCH_URL": site.url, "HUTCH_TOKEN": token}
     site.admin("unrequire-sso", org)
     shown = subprocess.check_output([HUTCH, "sso", "roles", "--default", "none"], env=env, text=True)
     assert re.search(r"Required: +false", shown)
     assert "corp.test" in shown
     assert "engineers" not in shown
+
+    sso = Sso(url=site.url, api_key=token)
+    assert (sso.get().issuer, sso.require(False).required) == ("https://idp.test", False)
+    with pytest.raises(PermissionDeniedError):  # The token lacks what a viewer has.
+        sso.set_group_roles({"staff": "viewer"})
+    assert [(d.name, bool(d.verified_at)) for d in sso.add_domain("b.test").domains] == [
+        ("b.test", False),
+        ("corp.test", True),
+    ]
+    assert len(sso.remove_domain("b.test").domains) == 1
+    assert sso.delete_provider().issuer is None
