@@ -25,7 +25,7 @@ type own struct {
 }
 
 func install(t *testing.T, more ...string) *own {
-	dir := Must(os.MkdirTemp("/var/tmp", "hutch-images-"))
+	dir := Must(os.MkdirTemp(testhost.Dir(), "hutch-images-"))
 	o := &own{DataDir: DataDir(filepath.Join(dir, "data")), t: t, address: FreeAddress()}
 	o.start(more...)
 	t.Cleanup(func() {

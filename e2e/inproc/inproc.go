@@ -29,7 +29,7 @@ type Dev struct {
 
 // Start returns once sandboxes can be created.
 func Start(flags ...string) (*Dev, error) {
-	dir, err := os.MkdirTemp("/var/tmp", "hutch-e2e-")
+	dir, err := os.MkdirTemp(testhost.Dir(), "hutch-e2e-")
 	if err != nil {
 		return nil, err
 	}

@@ -19,6 +19,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	. "hutch.dev/hutch/e2e/harness"
+	"hutch.dev/hutch/internal/testhost"
 	"hutch.dev/hutch/internal/postgres"
 	hutch "hutch.dev/hutch/sdk/go"
 )
@@ -69,9 +70,9 @@ func (s search) inFiles(place, dir string) {
 
 // inSandboxes reads every resident page of every process in a sandbox's cgroup: its own, gVisor's, or a whole virtual machine.
 func (s search) inSandboxes() {
-	for _, path := range Must(filepath.Glob("/proc/[0-9]*/cgroup")) {
-		if cgroups, _ := os.ReadFile(path); bytes.Contains(cgroups, []byte("/hutch-")) {
-			s.inProcess(filepath.Dir(path))
+	for _, path := range Must(filepath.Glob("/proc/[0-9]*")) {
+		if testhost.InSandbox(path) {
+			s.inProcess(path)
 		}
 	}
 }

@@ -43,9 +43,9 @@ func parallel(t *testing.T) {
 	}
 }
 
-// tempDir is on a disk, as /tmp may be memory. Its name is longer than a socket's may be.
+// tempDir has a name that is longer than a socket's may be.
 func tempDir(t *testing.T) string {
-	parent := "/var/tmp"
+	parent := testhost.Dir()
 	if testhost.InLab() {
 		parent = "/var/cache/hutch" // Which lacks reflinks, so the lab tries both kinds of disk pool.
 	}

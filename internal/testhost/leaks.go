@@ -17,7 +17,7 @@ import (
 	"github.com/moby/sys/mountinfo"
 )
 
-// State names the mounts, loop devices and Hutch cgroups of the host, and this process's living descendants.
+// State names the mounts, loop devices and Hutch cgroups that are not another package's, and this process's living descendants.
 type State map[string]bool
 
 // Snapshot returns the present state.
@@ -25,21 +25,28 @@ func Snapshot() State {
 	s := State{}
 	mounts, _ := mountinfo.GetMounts(nil)
 	for _, mount := range mounts {
-		s["mount "+mount.Mountpoint] = true
+		if !isAnothers(mount.Mountpoint) {
+			s["mount "+mount.Mountpoint] = true
+		}
 	}
 	loops, _ := filepath.Glob("/sys/block/loop*/loop/backing_file")
 	for _, loop := range loops {
+		name := strings.Split(loop, "/")[3]
 		if backing, _ := os.ReadFile(loop); bytes.Contains(backing, []byte("v1.")) {
-			s[fmt.Sprintf("loop device %s on %s", strings.Split(loop, "/")[3], bytes.TrimSpace(backing))] = true
+			if file := outermost(name); file != "" && !isAnothers(file) {
+				s[fmt.Sprintf("loop device %s on %s", name, bytes.TrimSpace(backing))] = true
+			}
 		}
 	}
-	_ = filepath.WalkDir("/sys/fs/cgroup", func(path string, entry fs.DirEntry, err error) error {
-		if err == nil && entry.IsDir() && strings.HasPrefix(entry.Name(), "hutch-") {
-			s["cgroup "+path] = true
-			return fs.SkipDir
-		}
-		return nil
-	})
+	for _, top := range ownCgroups {
+		_ = filepath.WalkDir(top, func(path string, entry fs.DirEntry, err error) error {
+			if err == nil && entry.IsDir() && strings.HasPrefix(entry.Name(), "hutch-") {
+				s["cgroup "+path] = true
+				return fs.SkipDir
+			}
+			return nil
+		})
+	}
 	for _, p := range Descendants(os.Getpid()) {
 		s[fmt.Sprintf("process %d (%s)", p.PID, p.Name)] = true
 	}

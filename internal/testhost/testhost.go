@@ -7,6 +7,7 @@ package testhost
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -21,7 +22,8 @@ import (
 
 // Build builds hutch and hutch-guest into dir, as `./task build` does. They are linked only if they have changed.
 func Build(dir string) error {
-	const script = `cd "$(dirname "$(go env GOMOD)")" && go build -trimpath -o .tools/tested/ ./cmd/hutch ./cmd/hutch-guest && mkdir -p "$0" && cp -f .tools/tested/* "$0"`
+	const script = `cd "$(dirname "$(go env GOMOD)")" && mkdir -p .tools "$0" && exec 9>.tools/tested.lock && flock 9 &&
+		go build -trimpath -o .tools/tested/ ./cmd/hutch ./cmd/hutch-guest && cp -f .tools/tested/* "$0"`
 	cmd := exec.CommandContext(context.Background(), "sh", "-c", script, dir)
 	cmd.Env = append(os.Environ(), "CGO_ENABLED=0")
 	if out, err := cmd.CombinedOutput(); err != nil {
@@ -63,7 +65,6 @@ func Bulk(n int) int {
 }
 
 // Main runs a package's tests between setup and the function that it returns, and exits.
-// Packages that use it must not run at the same time, as each would see the other's sandboxes as leaks.
 func Main(m *testing.M, setup func() (teardown func() error, err error)) {
 	if os.Geteuid() != 0 {
 		fmt.Println("SKIPPED, NOTHING TESTED: these tests start real sandboxes, which needs root. Run `./task test`.")
@@ -87,7 +88,7 @@ func Prepare() error {
 	return build.Run()
 }
 
-func run(m *testing.M, setup func() (func() error, error)) error {
+func run(m *testing.M, setup func() (func() error, error)) (err error) {
 	// Orphans come to this process, so that a leaked one is known for ours.
 	if err := unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0); err != nil {
 		return err
@@ -95,6 +96,11 @@ func run(m *testing.M, setup func() (func() error, error)) error {
 	if err := Prepare(); err != nil {
 		return err
 	}
+	release, err := claim()
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, release()) }()
 	before := Snapshot()
 	teardown, err := setup()
 	if err != nil {
@@ -108,7 +114,7 @@ func run(m *testing.M, setup func() (func() error, error)) error {
 		return fmt.Errorf("the tests left behind:\n  %s", strings.Join(leaks, "\n  "))
 	}
 	if code != 0 {
-		os.Exit(code)
+		return errors.New("tests have failed")
 	}
 	return goleak.Find()
 }

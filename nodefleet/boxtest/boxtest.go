@@ -31,7 +31,7 @@ var (
 // Main is a package's TestMain.
 func Main(m *testing.M) {
 	testhost.Main(m, func() (func() error, error) {
-		dir, err := os.MkdirTemp("/var/tmp", "hutch-boxes-")
+		dir, err := os.MkdirTemp(testhost.Dir(), "hutch-boxes-")
 		if err == nil {
 			Base, err = template.DefaultCache.Find(template.Base)
 		}
