@@ -68,7 +68,9 @@ func (c *console) sandboxes(v *visit) (err error) {
 }
 
 // word returns a field in which spaces and case mean nothing.
-func (v *visit) word(name string) string { return strings.ToLower(strings.TrimSpace(v.FormValue(name))) }
+func (v *visit) word(name string) string {
+	return strings.ToLower(strings.TrimSpace(v.FormValue(name)))
+}
 
 func listRequest(page web.Sandboxes) (*hutchv1.ListSandboxesRequest, error) {
 	req := &hutchv1.ListSandboxesRequest{Template: page.Template, IdPrefix: page.ID, ParentId: page.Parent, Metadata: map[string]string{}, PageSize: shownRows}

@@ -40,7 +40,7 @@ func (p *Plane) ListSandboxes(ctx context.Context, who Actor, req *hutchv1.ListS
 		act: func(ctx context.Context, _ details) (err error) {
 			ctx, cancel := detached(ctx)
 			defer cancel()
-			if q := db.New(planned{p.pool}); prefix+parent == "" && (len(req.Metadata) == 0 || len(states) < len(States)) {
+			if q := db.New(planned{p.pool}); prefix+parent == "" && (len(req.Metadata) == 0 || len(states) < len(States) || req.Template != "") {
 				rows, err = q.ListSandboxes(ctx, db.ListSandboxesParams{
 					OrgID: who.orgID, Project: who.project, States: states, Template: req.Template, Metadata: labels(req.Metadata),
 					BeforeTime: page.beforeTime, BeforeID: page.beforeID, PageSize: page.size + 1,

@@ -27,7 +27,9 @@ type Sandboxes struct {
 	NextURL, LiveURL string
 }
 
-func (s Sandboxes) filtered() bool { return s.State+s.Template+s.ID+s.Parent != "" || len(s.Metadata) > 0 }
+func (s Sandboxes) filtered() bool {
+	return s.State+s.Template+s.ID+s.Parent != "" || len(s.Metadata) > 0
+}
 
 func (s Sandboxes) stateOptions() []Option {
 	return append([]Option{{Label: "Any"}, {Value: "live", Label: "Not ended"}}, optionsOf(s.States...)...)

@@ -453,7 +453,7 @@ type SearchSandboxesParams struct {
 	PageSize   int32
 }
 
-// In one pass, for when the states narrow it little.
+// In one pass, for when neither a state nor a template narrows it.
 func (q *Queries) SearchSandboxes(ctx context.Context, arg SearchSandboxesParams) ([]Sandbox, error) {
 	rows, err := q.db.Query(ctx, searchSandboxes,
 		arg.OrgID,

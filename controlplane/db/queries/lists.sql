@@ -12,7 +12,7 @@ SELECT * FROM sandboxes WHERE id = ANY (ARRAY(
     ORDER BY newest.created_at DESC, newest.id DESC LIMIT @page_size))
 ORDER BY created_at DESC, id DESC;
 
--- In one pass, for when the states narrow it little.
+-- In one pass, for when neither a state nor a template narrows it.
 -- name: SearchSandboxes :many
 SELECT * FROM sandboxes
 WHERE org_id = @org_id AND project = @project AND state = ANY (@states::text[])
