@@ -54,14 +54,14 @@ type timelinePlace struct {
 	id     string
 }
 
-const timelineToken = "1-%d-%d-%s"
+const timelinePlaceFormat = "1-%d-%d-%s"
 
 func parseTimelineToken(token string) (timelinePlace, error) {
 	place, micros := timelinePlace{at: endOfTime, strand: len(strands)}, int64(0)
 	if token == "" {
 		return place, nil
 	}
-	_, err := fmt.Sscanf(token, timelineToken, &micros, &place.strand, &place.id)
+	_, err := fmt.Sscanf(token, timelinePlaceFormat, &micros, &place.strand, &place.id)
 	_, notNumber := strconv.ParseUint(place.id, 10, 63)
 	if err != nil || micros < 0 || micros >= endOfTime.UnixMicro() || !ids.Valid(place.id) && notNumber != nil {
 		return place, badPageToken()
@@ -137,7 +137,7 @@ func cutTimeline(all []merged, size int) (entries []*hutchv1.TimelineEntry, next
 	slices.SortStableFunc(all, func(a, b merged) int { return b.At.AsTime().Compare(a.At.AsTime()) })
 	for i, e := range all {
 		if entries = append(entries, e.TimelineEntry); e.horizon || i+1 == size && len(all) > size {
-			return entries, fmt.Sprintf(timelineToken, e.At.AsTime().UnixMicro(), e.strand, e.id)
+			return entries, fmt.Sprintf(timelinePlaceFormat, e.At.AsTime().UnixMicro(), e.strand, e.id)
 		}
 	}
 	return entries, ""

@@ -101,7 +101,7 @@ var Catalogue = map[string]Spec{
 
 	"image.pull":     {Attributes: attributes{"image": Text}},
 	"template.build": template, "template.publish": template, "template.tag": template, "template.delete": template, "template.upload": {},
-	"template.get": reads, "template.list": reads, "template.export": {Attributes: template.Attributes, Reads: true},
+	"template.cancel_build": template, "template.get": reads, "template.list": reads, "template.export": {Attributes: template.Attributes, Reads: true},
 
 	"placement.set_min_tier": {}, "placement.get": reads,
 	"key.create": named, "token.create": named, "key.list": reads, "token.list": reads, "key.rotate": {}, "token.rotate": {},

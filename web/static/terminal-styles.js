@@ -6,7 +6,11 @@ const create = document.createElement.bind(document);
 function styleElement() {
   const sheet = new CSSStyleSheet();
   document.adoptedStyleSheets = [...document.adoptedStyleSheets, sheet];
-  return Object.defineProperty(create("template"), "textContent", { set: (css) => sheet.replaceSync(css) });
+  return Object.defineProperty(create("template"), "textContent", {
+    set(css) {
+      sheet.replaceSync(css);
+    },
+  });
 }
 
 function setAttribute(name, value) {
