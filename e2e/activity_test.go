@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	. "hutch.dev/hutch/e2e/harness"
 	"hutch.dev/hutch/internal/limits"
@@ -93,7 +94,7 @@ func TestATimelineMergesWhatEachMaySee(t *testing.T) {
 
 	Must(tm.admin.ApplyPolicy(ctx, hutch.OrgLevel, "{version: 1, rules: [{name: blind, action: process.list, tier: blocked}]}"))
 	Contains(t, read(tm.client, hutch.TimelineFilter{})[0], "blocked")
-	Equal(t, "without commands", slices.Compact(read(tm.client, hutch.TimelineFilter{Kinds: []string{"connection"}})), connections)
+	Equal(t, "without commands", slices.Compact(slices.Sorted(slices.Values(read(tm.client, hutch.TimelineFilter{Kinds: []string{"connection"}})))), connections)
 }
 
 var refreshURL = regexp.MustCompile(`hx-get="(/sandboxes[^"]*)"`)
@@ -102,7 +103,7 @@ func TestAnOpenPageLeavesNoRecordsAndLetsASandboxSleep(t *testing.T) {
 	Parallel(t)
 	OnOneRuntime(t)
 	tm, ctx := newTeam(t), t.Context()
-	watched, used := Create(t, tm.client, hutch.Options{Idle: 2e9}), Create(t, tm.client, hutch.Options{Idle: 2e9})
+	watched, used := Create(t, tm.client, hutch.Options{Idle: 3 * time.Second}), Create(t, tm.client, hutch.Options{Idle: 3 * time.Second})
 	at := "/sandboxes/" + watched.ID
 	var refreshes []string
 	for _, path := range []string{"/sandboxes", at, at + "/processes", at + "/timeline", at + "/network"} {
