@@ -49,7 +49,9 @@ func TestCredentialsFromBeforeTeamsGoOnWorking(t *testing.T) {
 	p, err := Open(ctx, Config{DatabaseURL: database.AppURL, OwnerURL: database.URL, Keys: keys, MinTier: tier.HardwareKVM, Log: slog.Default()})
 	ok(nil, err)
 	defer p.Close()
-	as := func(value secret.String) (Actor, error) { return p.Authenticate(ctx, value, KindKey, KindToken, KindSession) }
+	as := func(value secret.String) (Actor, error) {
+		return p.Authenticate(ctx, value, KindKey, KindToken, KindSession)
+	}
 	for value, want := range map[*secret.String][]Permission{&key: {SandboxRead}, &token: {PolicyManage, AuditRead}, &session: AllPermissions} {
 		who, err := as(*value)
 		if got := intersect(AllPermissions, who.permissions); err != nil || who.project != DefaultProject || !slices.Equal(got, want) {

@@ -7,7 +7,7 @@ import venv
 from pathlib import Path
 
 import pytest
-from console import enter
+from console import confirm, enter, go, sign_out, sign_up
 from playwright.sync_api import expect
 
 import hutch
@@ -31,10 +31,11 @@ def python(tmp_path_factory):
 def test_from_the_printed_link_to_a_sandbox(dev, page, python, tmp_path):
     page.goto(dev.signup_url)
     enter(page, "Sign up", "first@example.com")
+    go(page, "API keys")
     # The operator owns the starter org, whose key is in dev.env.
     expect(page.get_by_role("row", name=dev.key[:17])).to_be_visible()
 
-    page.get_by_label("Name").fill("my laptop")
+    page.get_by_label("Name", exact=True).fill("my laptop")
     page.get_by_role("button", name="Create key").click()
     exports, key = page.locator("#exports").inner_text(), page.locator("#secret").inner_text()
 
@@ -47,16 +48,16 @@ def test_from_the_printed_link_to_a_sandbox(dev, page, python, tmp_path):
     run = run_example()
     assert (run.stderr, run.stdout) == ("", blocks("README.md", "text")[0])
 
-    page.get_by_role("link", name="Sandboxes").click()
+    go(page, "Sandboxes")
     expect(page.get_by_role("row").nth(1)).to_contain_text("terminated")
 
-    page.get_by_role("link", name="API keys").click()
+    go(page, "API keys")
     assert key not in page.content()
-    page.get_by_role("row", name="my laptop").get_by_role("button", name="Revoke").click()
+    confirm(page.get_by_role("button", name="Revoke my laptop"))
     expect(page.get_by_role("row", name="my laptop")).to_contain_text("revoked")
     assert "AuthenticationError" in run_example().stderr
 
-    page.get_by_role("button", name="Sign out").click()
+    sign_out(page)
     page.goto(dev.signup_url)
     enter(page, "Sign up", "second@example.com")
     expect(page.get_by_role("alert")).to_contain_text("link is not valid")
@@ -70,21 +71,17 @@ def test_anyone_else_gets_an_org_of_their_own(dev, page, sb):
     page.goto(dev.url)
     page.get_by_role("link", name="Sign up").click()
     enter(page, "Sign up", "other@example.com")
-    page.get_by_role("link", name="Sandboxes").click()
+    go(page, "Sandboxes")
     expect(page.get_by_text("No sandboxes here")).to_be_visible()
 
 
 def test_a_floor_set_in_the_console_holds(dev, page):
-    page.goto(dev.url + "/signup")
-    enter(page, "Sign up", "careful@example.com")
-    page.get_by_label("Name").fill("agent")
-    page.get_by_role("button", name="Create key").click()
-    key = page.locator("#secret").inner_text()
+    key = sign_up(dev, page).key
 
     def set_floor(tier):
-        page.get_by_role("link", name="Placement").click()
+        page.goto(dev.url + "/placement")
         row = page.get_by_role("row", name="This org")
-        row.get_by_label("This org").select_option(label=tier)
+        row.get_by_label("This org", exact=True).select_option(label=tier)
         with page.expect_navigation():
             row.get_by_role("button", name="Save").click()
         expect(row.locator("option:checked")).to_have_text(tier)
@@ -94,13 +91,21 @@ def test_a_floor_set_in_the_console_holds(dev, page):
         hutch.Sandbox.create(api_key=key)
     set_floor("none")
     with hutch.Sandbox.create(api_key=key):
-        page.get_by_role("link", name="Sandboxes").click()
+        go(page, "Sandboxes")
         expect(page.get_by_role("row").nth(1)).to_contain_text("kernel: linux")
 
 
 @pytest.mark.parametrize(
     ("document", "least"),
-    [("python", 4), ("network", 1), ("secrets", 2), ("templates", 2), ("lifecycle", 2), ("workspaces", 2)],
+    [
+        ("python", 4),
+        ("access", 1),
+        ("network", 1),
+        ("secrets", 2),
+        ("templates", 2),
+        ("lifecycle", 2),
+        ("workspaces", 2),
+    ],
 )
 def test_the_manuals_python_examples(dev, python, tmp_path, document, least):
     (tmp_path / "project").mkdir()
