@@ -19,8 +19,8 @@ import (
 	"golang.org/x/sys/unix"
 
 	. "hutch.dev/hutch/e2e/harness"
-	"hutch.dev/hutch/internal/testhost"
 	"hutch.dev/hutch/internal/postgres"
+	"hutch.dev/hutch/internal/testhost"
 	hutch "hutch.dev/hutch/sdk/go"
 )
 
