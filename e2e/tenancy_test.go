@@ -27,9 +27,9 @@ type target struct {
 	sandbox        *hutch.Sandbox
 	keyID, tokenID string
 	// own names its snapshot, its volume, and its workspace that has a revision and no sandbox.
-	own, revision string
-	approval      string
-	org, project  string
+	own, revision   string
+	approval, build string
+	org, project    string
 	// spare names a project, a role and an invitation that nothing needs, and member is a member who does nothing.
 	spare, member string
 }
@@ -65,6 +65,9 @@ func newTarget(t *testing.T, p *person) target {
 		&hutch.OAuthClient{AuthorizationUrl: "https://a.example", TokenUrl: "https://a.example", ClientId: privateText}, hutch.Hosts("a.example")))
 	Must(owner.SetNetworkPolicy(t.Context(), hutch.ProjectCeiling, "", &hutch.Rules{Deny: []string{privateText + ".example"}}))
 	Must(owner.BuildTemplate(t.Context(), "tpl", hutch.Build{Dockerfile: "FROM scratch\nENV A=" + privateText, Tags: []string{privateText}, MemoryMiB: 64, DiskMiB: 64}))
+	for build, err := range owner.Builds(t.Context(), "tpl") {
+		v.build = cmp.Or(v.build, Must(build, err).Id)
+	}
 	Must(v.sandbox.Lend(t.Context(), hutch.Loan{Name: "KEY"}))
 	who := Must(owner.WhoAmI(t.Context()))
 	v.org, v.project = who.OrgId, who.Project
@@ -74,10 +77,10 @@ func newTarget(t *testing.T, p *person) target {
 
 func (v target) fill(text string) string {
 	return strings.NewReplacer("$SANDBOX", v.sandbox.ID, "$KEY", v.keyID, "$TOKEN", v.tokenID, "$OWN", v.own, "$REVISION", v.revision, "$APPROVAL", v.approval,
-		"$SPARE", v.spare, "$MEMBER", v.member, "$PROJECT", v.project).Replace(text)
+		"$BUILD", v.build, "$SPARE", v.spare, "$MEMBER", v.member, "$PROJECT", v.project).Replace(text)
 }
 
-var readsOnly = regexp.MustCompile(`^GET |/(Get|List|Stat|Diff|Explain|Simulate|Suggest|Watch|Attach)[A-Z]`)
+var readsOnly = regexp.MustCompile(`^GET |/(Get|List|Stat|Diff|Explain|Simulate|Suggest|Watch|Attach|Read)[A-Z]`)
 
 // leaksIn allows for an error that quotes the name that it was asked for, and a trail that has the caller's own attempts.
 func (v target) leaksIn(body string, r route) bool {
