@@ -15,6 +15,7 @@ func (c *console) mountOrgs(router chi.Router) {
 	router.Post("/orgs", c.page("Your orgs", c.asPerson(c.createOrg)))
 	router.Post("/orgs/accept", c.page("Your orgs", c.asPerson(c.answerInvitation(true))))
 	router.Post("/orgs/decline", c.page("Your orgs", c.asPerson(c.answerInvitation(false))))
+	router.Post("/orgs/leave", c.page("Your orgs", c.asPerson(c.leaveAnyOrg)))
 	router.Get("/settings", c.page("Settings", c.signedIn(c.settings)))
 	router.Post("/settings/name", c.page("Settings", c.signedIn(c.renameOrg)))
 	router.Post("/settings/transfer", c.page("Settings", c.signedIn(c.transferOrg)))
@@ -61,6 +62,13 @@ func (c *console) answerInvitation(accept bool) func(*visit) error {
 	}
 }
 
+func (c *console) leaveAnyOrg(v *visit) error {
+	if err := c.Plane.LeaveOrg(v.Context(), v.who, v.PostFormValue("org"), false); err != nil {
+		return c.refused(v, err, "/orgs", c.orgs)
+	}
+	return v.done("/orgs", "You have left the org.")
+}
+
 func (c *console) settings(v *visit) error {
 	var page web.Settings
 	if v.who.Can(controlplane.OrgOwn) {
@@ -90,7 +98,7 @@ func (c *console) transferOrg(v *visit) error {
 }
 
 func (c *console) leaveOrg(v *visit) error {
-	return c.afterOrg(v, "You have left %s.", c.Plane.LeaveOrg(v.Context(), v.who, v.PostForm.Has("revoke_keys")))
+	return c.afterOrg(v, "You have left %s.", c.Plane.LeaveOrg(v.Context(), v.who, v.frame.Who.OrgId, v.PostForm.Has("revoke_keys")))
 }
 
 func (c *console) deleteOrg(v *visit) error {

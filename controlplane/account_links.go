@@ -42,7 +42,9 @@ func (p *Plane) SendVerification(ctx context.Context, who Actor) error {
 	if who.verified {
 		a.invalid = invalid("your address is confirmed already").Remedy("There is nothing to do.")
 	}
-	a.prepare = func(ctx context.Context) error { return p.countAttempt(ctx, p.mailTallies(ctx, who.email)...) }
+	a.prepare = func(ctx context.Context) error {
+		return p.countAttempt(ctx, p.mailTallies(ctx, "verification", who.email)...)
+	}
 	a.act = func(context.Context, details) error { return p.post(p.verification(who, who.email)) }
 	return p.perform(ctx, who, a)
 }
@@ -52,7 +54,7 @@ func (p *Plane) AskReset(ctx context.Context, email, next string) error {
 	email = normalEmail(email)
 	if err := checkEmail(email); err != nil {
 		return err
-	} else if err := p.countAttempt(ctx, p.mailTallies(ctx, email)...); err != nil {
+	} else if err := p.countAttempt(ctx, p.mailTallies(ctx, "reset", email)...); err != nil {
 		return err
 	}
 	return p.post(func(ctx context.Context) (mail.Message, error) {

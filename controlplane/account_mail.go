@@ -93,6 +93,7 @@ func (p *Plane) linkTo(purpose string, value secret.String) string {
 	return p.config.PublicURL + path + "?token=" + value.Reveal()
 }
 
-func (p *Plane) mailTallies(ctx context.Context, email string) []tally {
-	return []tally{p.byAddress(ctx, "requests for mail", limits.MailByAddress), {"requests for mail to that address", email, limits.MailByEmail}}
+// mailTallies count by purpose, so that a stranger's sign-ups don't use up a person's resets.
+func (p *Plane) mailTallies(ctx context.Context, purpose, email string) []tally {
+	return []tally{p.byAddress(ctx, "requests for mail", limits.MailByAddress), {"requests for mail to that address", purpose + " " + email, limits.MailByEmail}}
 }

@@ -1,6 +1,7 @@
 package controlplane
 
 import (
+	"cmp"
 	"context"
 	"sync"
 	"time"
@@ -13,6 +14,26 @@ const (
 	trustTime = 750 * time.Millisecond
 	maxCached = 10_000
 )
+
+// recheck refuses an actor who has lost anything since they were looked up, as a caller can hold a request open for long.
+func (p *Plane) recheck(ctx context.Context, who Actor) error {
+	if who.digest == "" || who.tidying {
+		return nil
+	}
+	ctx, cancel := detached(ctx)
+	defer cancel()
+	fresh, err := p.actor(ctx, who.digest, who.asked)
+	return cmp.Or(err, who.outdatedBy(fresh))
+}
+
+func (a Actor) outdatedBy(fresh Actor) error {
+	if a.expired() {
+		return unauthenticated()
+	} else if len(without(a.permissions, fresh.permissions))+len(without(a.inOrg, fresh.inOrg)) > 0 || a.everywhere && !fresh.everywhere {
+		return fault.New(fault.PermissionDenied, "your permissions have changed since the call began").Remedy("Try again.")
+	}
+	return nil
+}
 
 // whileValid returns a context that ends when who's credential stops working, or loses a permission that is needed.
 func (p *Plane) whileValid(ctx context.Context, who Actor, needed ...Permission) (context.Context, func()) {

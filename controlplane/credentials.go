@@ -179,8 +179,8 @@ func (p *Plane) RotateCredential(ctx context.Context, who Actor, req *hutchv1.Ro
 			return invalid("the %s is revoked or has expired", req.Kind).Remedy("Create another.")
 		case row.Project != who.project:
 			return invalid("the token is of the project %s", row.Project).Remedy("Rotate it there.")
-		case row.AccountID != who.accountID && !who.Can(SecretsManage):
-			return fault.New(fault.PermissionDenied, "rotating a key that someone else made needs the permission %s", SecretsManage).
+		case row.AccountID != who.accountID && !who.CanEverywhere(SecretsManage):
+			return fault.New(fault.PermissionDenied, "rotating a key that someone else made needs the permission %s in every project", SecretsManage).
 				Because("You would learn its new secret, and it may be permitted secrets that you are not.").Remedy("Ask its maker, or revoke it and create another.")
 		}
 		if err := checkScopes(row.Scopes, who.Grantable(req.Kind)); err != nil {

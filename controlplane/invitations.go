@@ -125,17 +125,24 @@ func (p *Plane) AnswerInvitation(ctx context.Context, who Actor, id string, acce
 		if _, err := q.DeleteInvitation(ctx, db.DeleteInvitationParams{OrgID: i.OrgID, Which: id}); err != nil || !accept {
 			return whenAbsent(err, noInvitation())
 		}
-		inviter, err := findMember(ctx, q, i.OrgID, i.InvitedBy)
-		if err != nil {
+		if err := checkInviter(ctx, q, i.OrgID, i.InvitedBy, i.Role); err != nil {
 			return err
-		}
-		// It is worth only what its maker could grant now.
-		maker := Actor{orgID: i.OrgID, inOrg: permissionsOf(inviter.Role, inviter.Permissions)}
-		if !slices.Contains(maker.inOrg, MembersManage) || checkRole(ctx, q, maker, i.Role, "") != nil {
-			return fault.New(fault.InvitationNotFound, "%s can no longer invite anyone as %s", applier(inviter.Email), i.Role)
 		}
 		return join(ctx, q, i.OrgID, who.accountID, i.Role)
 	})
+}
+
+// checkInviter makes an invitation worth only what its maker could grant now.
+func checkInviter(ctx context.Context, q *db.Queries, orgID, accountID, role string) error {
+	inviter, err := findMember(ctx, q, orgID, accountID)
+	if err != nil {
+		return err
+	}
+	maker := Actor{orgID: orgID, inOrg: permissionsOf(inviter.Role, inviter.Permissions)}
+	if !slices.Contains(maker.inOrg, MembersManage) || checkRole(ctx, q, maker, role, "") != nil {
+		return fault.New(fault.InvitationNotFound, "%s can no longer invite anyone as %s", applier(inviter.Email), role)
+	}
+	return nil
 }
 
 // join leaves a member's role as it is. It runs under LockMembers.

@@ -94,7 +94,7 @@ func (p *Plane) borrow(ctx context.Context, who Actor, sandboxID string, wanted 
 		l := loan{Name: w.Name, Placeholder: "hutch_secret_" + hex.EncodeToString(p.config.Keys.Digest("placeholder", []byte(sandboxID+w.Name))[1:17])}
 		if w.Value == "" {
 			l.SecretID, err = choose(who, w.Name, stored)
-			l.By, l.Manager = who.id, who.Can(SecretsManage)
+			l.By, l.Manager = who.id, slices.ContainsFunc(stored, func(row db.Secret) bool { return row.ID == l.SecretID && who.manages(row) })
 		} else {
 			err = p.sealInline(ctx, who.orgID, sandboxID, &l, w)
 		}
@@ -130,9 +130,14 @@ func choose(who Actor, name string, stored []db.Secret) (string, error) {
 	return stored[i].ID, nil
 }
 
+// manages reports whether the actor could widen a secret's policy, and so needs no place in it.
+func (a Actor) manages(row db.Secret) bool {
+	return a.CanEverywhere(SecretsManage) || row.Project != "" && a.Can(SecretsManage)
+}
+
 func checkUser(who Actor, row db.Secret) error {
 	policy, err := policyOf(row)
-	if err == nil && !who.Can(SecretsManage) && !policy.permits(who.id) {
+	if err == nil && !who.manages(row) && !policy.permits(who.id) {
 		return fault.New(fault.SecretForbidden, "this credential is not among the keys that may use the secret %s", row.Name).
 			Because("Nor may it act in a sandbox that has the secret.").Remedy("Use a permitted key, or have an owner or an admin add this one.")
 	}
@@ -161,7 +166,7 @@ func secretsOf(ctx context.Context, q *db.Queries, orgID string, loans []loan) (
 // checkBorrower keeps a credential from using a secret that is not for it through a sandbox that another has lent it to.
 func checkBorrower(ctx context.Context, q *db.Queries, who Actor, row db.Sandbox) error {
 	var loans []loan
-	if err := json.Unmarshal(row.Loans, &loans); err != nil || who.Can(SecretsManage) {
+	if err := json.Unmarshal(row.Loans, &loans); err != nil || who.CanEverywhere(SecretsManage) {
 		return err
 	}
 	secrets, err := secretsOf(ctx, q, row.OrgID, slices.DeleteFunc(loans, func(l loan) bool { return l.By == who.id }))

@@ -9,6 +9,7 @@ import (
 
 	"hutch.dev/hutch/controlplane/db"
 	"hutch.dev/hutch/internal/fault"
+	"hutch.dev/hutch/internal/ids"
 	"hutch.dev/hutch/internal/limits"
 	hutchv1 "hutch.dev/hutch/proto/hutch/v1"
 )
@@ -18,6 +19,17 @@ func (p *Plane) changeTeam(ctx context.Context, who Actor, a action, change func
 	a.ofOrg, a.transact = true, func(ctx context.Context, q *db.Queries) error {
 		if err := q.LockMembers(ctx, who.orgID); err != nil {
 			return err
+		}
+		// Whoever had the turn before may have demoted them.
+		if who.digest != "" {
+			row, err := q.FindCredential(ctx, db.FindCredentialParams{Digest: []byte(who.digest), Project: who.asked})
+			if err != nil {
+				return whenAbsent(err, unauthenticated())
+			}
+			fresh, err := newActor(row, who.digest)
+			if err = cmp.Or(err, who.outdatedBy(fresh)); err != nil {
+				return err
+			}
 		}
 		return change(ctx, q)
 	}
@@ -31,8 +43,12 @@ func (p *Plane) changeTeam(ctx context.Context, who Actor, a action, change func
 // checkGrant refuses to hand out, or take away, what who lacks in the org.
 func checkGrant(who Actor, permissions []Permission) error {
 	if lacking := without(permissions, who.inOrg); len(lacking) > 0 {
-		return fault.New(fault.PermissionDenied, "that role has %s, which you lack", strings.Join(lacking, ", ")).On("the role").
+		e := fault.New(fault.PermissionDenied, "that role has %s, which you lack", strings.Join(lacking, ", ")).On("the role").
 			Because("Nobody grants or takes away more than they have.").Remedy("Ask an owner.")
+		if who.kind == KindToken {
+			e.Remediation = "A token has only its scopes. If your role has those, use one with them, as from `hutch login --scope`. Otherwise ask an owner."
+		}
+		return e
 	}
 	return nil
 }
@@ -61,13 +77,17 @@ func findMember(ctx context.Context, q *db.Queries, orgID, member string) (db.Ge
 	return row, whenAbsent(err, fault.New(fault.MemberNotFound, "the org has no member %q", member).On("the member"))
 }
 
-// keepAnOwner follows a change that may have removed one, under LockMembers.
-func keepAnOwner(ctx context.Context, q *db.Queries, orgID string) error {
-	count, err := q.CountTeam(ctx, orgID)
-	if err == nil && count.Owners == 0 {
-		return fault.New(fault.LastOwner, "the org would have no owner")
+// keepAnOwner follows a change of a member, under LockMembers.
+func keepAnOwner(ctx context.Context, q *db.Queries, orgID string, was db.GetMemberRow) error {
+	count, err := q.CountOwners(ctx, orgID)
+	switch {
+	case err != nil || was.Role != roleOwner || count.Confirmed > 0:
+		return err
+	case count.Owners > 0:
+		return fault.New(fault.LastOwner, "the org would have no owner who can get in").
+			Because("It requires its provider, which has confirmed no other owner lately.").Remedy("Have one sign in through the provider first.")
 	}
-	return err
+	return fault.New(fault.LastOwner, "the org would have no owner")
 }
 
 func errOperator() error {
@@ -114,7 +134,7 @@ func (p *Plane) SetMember(ctx context.Context, who Actor, req *hutchv1.SetMember
 		if err = cmp.Or(err, checkRole(ctx, q, who, role, project)); err != nil {
 			return err
 		} else if project != "" {
-			if err := checkProject(ctx, q, who.orgID, project); err != nil {
+			if _, err := checkProjectRole(ctx, q, who, project, m); err != nil {
 				return err
 			}
 			return q.SetProjectMember(ctx, db.SetProjectMemberParams{OrgID: who.orgID, Project: project, AccountID: m.AccountID, Role: role})
@@ -130,7 +150,7 @@ func setRole(ctx context.Context, q *db.Queries, orgID string, m db.GetMemberRow
 	if m.Operator && role != roleOwner {
 		return errOperator()
 	}
-	return cmp.Or(q.SetMemberRole(ctx, db.SetMemberRoleParams{OrgID: orgID, AccountID: m.AccountID, Role: role}), keepAnOwner(ctx, q, orgID))
+	return cmp.Or(q.SetMemberRole(ctx, db.SetMemberRoleParams{OrgID: orgID, AccountID: m.AccountID, Role: role}), keepAnOwner(ctx, q, orgID, m))
 }
 
 // RemoveMember takes a person out of the org, or out of a project.
@@ -138,8 +158,16 @@ func (p *Plane) RemoveMember(ctx context.Context, who Actor, req *hutchv1.Remove
 	return p.removeMember(ctx, who, memberAction("member.remove", req.Member, normalName(req.Project)), req)
 }
 
-// LeaveOrg takes who out of their present org.
-func (p *Plane) LeaveOrg(ctx context.Context, who Actor, revokeKeys bool) error {
+// LeaveOrg takes who out of one of their orgs. That needn't be the present one, as its provider may keep them from entering.
+func (p *Plane) LeaveOrg(ctx context.Context, who Actor, orgID string, revokeKeys bool) error {
+	if orgID == "" || orgID != who.orgID {
+		if !who.Can(accountManage) || !ids.Valid(orgID) || revokeKeys {
+			return noOrg()
+		} else if _, err := findMember(ctx, p.queries, orgID, who.accountID); fault.Is(err, fault.MemberNotFound) {
+			return noOrg()
+		}
+		who = Actor{kind: who.kind, id: who.sessionID, orgID: orgID, accountID: who.accountID, permissions: []Permission{accountLeave}, inOrg: AllPermissions}
+	}
 	_, err := p.removeMember(ctx, who, action{name: "member.leave", needs: accountLeave, inputs: details{}}, &hutchv1.RemoveMemberRequest{Member: who.accountID, RevokeKeys: revokeKeys})
 	return err
 }
@@ -152,12 +180,12 @@ func (p *Plane) removeMember(ctx context.Context, who Actor, a action, req *hutc
 		switch {
 		case err != nil:
 		case project != "":
-			err = removeFromProject(ctx, q, who.orgID, project, m)
+			err = removeFromProject(ctx, q, who, project, m)
 		case m.Operator:
 			err = errOperator()
 		default:
 			if err = checkGrant(who, permissionsOf(m.Role, m.Permissions)); err == nil {
-				err = cmp.Or(q.DeleteMember(ctx, db.DeleteMemberParams{OrgID: who.orgID, AccountID: m.AccountID}), keepAnOwner(ctx, q, who.orgID))
+				err = cmp.Or(q.DeleteMember(ctx, db.DeleteMemberParams{OrgID: who.orgID, AccountID: m.AccountID}), keepAnOwner(ctx, q, who.orgID, m))
 			}
 		}
 		if err != nil || !req.RevokeKeys {
@@ -169,13 +197,21 @@ func (p *Plane) removeMember(ctx context.Context, who Actor, a action, req *hutc
 	}))
 }
 
-func removeFromProject(ctx context.Context, q *db.Queries, orgID, project string, m db.GetMemberRow) error {
-	if err := checkProject(ctx, q, orgID, project); err != nil {
-		return err
+// checkProjectRole refuses to take away a member's role in a project, if who couldn't grant it. It says whether they have one.
+func checkProjectRole(ctx context.Context, q *db.Queries, who Actor, project string, m db.GetMemberRow) (added bool, err error) {
+	if err := checkProject(ctx, q, who.orgID, project); err != nil {
+		return false, err
 	}
-	count, err := q.DeleteProjectMember(ctx, db.DeleteProjectMemberParams{OrgID: orgID, Project: project, AccountID: m.AccountID})
-	if err == nil && count == 0 {
-		return fault.New(fault.MemberNotFound, "%s has not been added to %s", m.Email, project)
+	role, err := q.GetProjectRole(ctx, db.GetProjectRoleParams{OrgID: who.orgID, Project: project, AccountID: m.AccountID})
+	if err != nil {
+		return false, whenAbsent(err, nil)
 	}
-	return err
+	return true, checkRole(ctx, q, who, role, project)
+}
+
+func removeFromProject(ctx context.Context, q *db.Queries, who Actor, project string, m db.GetMemberRow) error {
+	if added, err := checkProjectRole(ctx, q, who, project, m); err != nil || !added {
+		return cmp.Or[error](err, fault.New(fault.MemberNotFound, "%s has not been added to %s", m.Email, project))
+	}
+	return q.DeleteProjectMember(ctx, db.DeleteProjectMemberParams{OrgID: who.orgID, Project: project, AccountID: m.AccountID})
 }

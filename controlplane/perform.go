@@ -62,7 +62,7 @@ func (p *Plane) perform(ctx context.Context, who Actor, a action) (err error) {
 	if who.orgID == "" || who.kind == "" {
 		return unauthenticated()
 	}
-	denied := who.may(a)
+	denied := cmp.Or(who.may(a), p.recheck(ctx, who))
 	if a.polls && a.invalid == nil && denied == nil {
 		return p.carryOut(ctx, who, a, details{})
 	}
@@ -84,7 +84,8 @@ func (p *Plane) perform(ctx context.Context, who Actor, a action) (err error) {
 		a.resolve(&a)
 	}
 	if refusal == nil {
-		refusal = p.govern(ctx, who, a, &record)
+		// That may have waited for an upload, or for a person.
+		refusal = cmp.Or(p.govern(ctx, who, a, &record), p.recheck(ctx, who))
 	}
 	// A caller who hangs up doesn't interrupt the commit, so it is always known whether it happened.
 	storing, cancel := detached(ctx)

@@ -42,7 +42,7 @@ func (p *Plane) ListProjects(ctx context.Context, who Actor, _ *hutchv1.ListProj
 func (p *Plane) CreateProject(ctx context.Context, who Actor, req *hutchv1.CreateProjectRequest) (*hutchv1.Project, error) {
 	var row db.Project
 	name := normalName(req.Name)
-	a := action{name: "project.create", needs: ProjectsManage, inputs: details{"name": name, "open": req.Open}, invalid: checkSlug(name)}
+	a := action{name: "project.create", needs: ProjectsManage, inputs: details{"name": name, "open": req.Open}, invalid: cmp.Or(checkSlug(name), checkOpening(who, req.Open))}
 	err := p.changeTeam(ctx, who, a, func(ctx context.Context, q *db.Queries) error {
 		count, err := q.CountTeam(ctx, who.orgID)
 		if err = cmp.Or(err, checkRange("the number of projects", count.Projects+1, 0, limits.Projects)); err != nil {
@@ -59,11 +59,7 @@ func (p *Plane) CreateProject(ctx context.Context, who Actor, req *hutchv1.Creat
 func (p *Plane) UpdateProject(ctx context.Context, who Actor, req *hutchv1.UpdateProjectRequest) (*hutchv1.Project, error) {
 	var row db.Project
 	name := normalName(req.Name)
-	a := action{name: "project.update", needs: ProjectsManage, inputs: details{"name": name, "open": req.Open}, invalid: checkSlug(name)}
-	if req.Open {
-		// That gives each member their role there, whatever it allows.
-		a.invalid = cmp.Or(a.invalid, checkOpening(who))
-	}
+	a := action{name: "project.update", needs: ProjectsManage, inputs: details{"name": name, "open": req.Open}, invalid: cmp.Or(checkSlug(name), checkOpening(who, req.Open))}
 	err := p.changeTeam(ctx, who, a, func(ctx context.Context, q *db.Queries) (err error) {
 		row, err = q.UpdateProject(ctx, db.UpdateProjectParams{OrgID: who.orgID, Name: name, Open: req.Open})
 		return whenAbsent(err, noProject(name))
@@ -71,8 +67,9 @@ func (p *Plane) UpdateProject(ctx context.Context, who Actor, req *hutchv1.Updat
 	return answer(projectMessage(row), err)
 }
 
-func checkOpening(who Actor) error {
-	if lacking := without(without(RolePermissions, orgPermissions), who.inOrg); len(lacking) > 0 {
+// checkOpening is as strict as any role, as an open project gives each member theirs.
+func checkOpening(who Actor, open bool) error {
+	if lacking := without(without(RolePermissions, orgPermissions), who.inOrg); open && len(lacking) > 0 {
 		return fault.New(fault.PermissionDenied, "opening a project may give others %s there, which you lack", lacking[0]).
 			Because("Nobody grants more than they have.").Remedy("Add members one by one, or ask an admin.")
 	}

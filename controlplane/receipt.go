@@ -64,7 +64,7 @@ func (p *Plane) receipt(ctx context.Context, row db.Sandbox) (*audit.Receipt, er
 	}
 	l.IssuedAt, l.Chain.Seq, l.Chain.Hash = time.Now().UTC(), end.Seq, end.Hash
 	read := 0
-	for e, err := range p.trail.Scan(ctx, row.OrgID, trail.Filter{SandboxID: row.ID}) {
+	for e, err := range p.trail.Scan(ctx, row.OrgID, trail.Filter{Project: row.Project, SandboxID: row.ID}) {
 		if err != nil {
 			return nil, err
 		} else if !audit.Intact(e.Line) || e.SandboxID != row.ID {

@@ -106,7 +106,7 @@ func (p *Plane) SignUp(ctx context.Context, email string, pass, setupToken secre
 	byMail := p.mailsOut() && setupToken.Reveal() == ""
 	tallies := []tally{p.byAddress(ctx, "sign-ups", limits.SignUpsByAddress)}
 	if byMail {
-		tallies = slices.Concat(tallies, p.mailTallies(ctx, email))
+		tallies = slices.Concat(tallies, p.mailTallies(ctx, "sign-up", email))
 	}
 	if err := p.countAttempt(ctx, tallies...); err != nil {
 		return Entry{}, err

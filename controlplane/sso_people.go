@@ -73,6 +73,9 @@ func decideRole(ctx context.Context, q *db.Queries, orgID string, account db.Acc
 	if err != nil {
 		return c, err
 	}
+	if standing.InvitedAs != "" && checkInviter(ctx, q, orgID, standing.InvitedBy, standing.InvitedAs) != nil {
+		standing.InvitedAs = ""
+	}
 	c.from = standing.Role
 	var byGroups, makesOwners bool
 	for _, rule := range rules {

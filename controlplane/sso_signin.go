@@ -215,6 +215,9 @@ func takeAccount(ctx context.Context, q *db.Queries, a arrival, who Actor, email
 		return account, err
 	case a.session.AccountID == account.ID: // One person holds both the account and the address.
 		return account, q.MarkVerified(ctx, account.ID)
+	case a.OrgID != "": // A hand-over would cost them their other orgs, and this session could not mend that.
+		return account, fault.New(fault.EmailUnverified, "%s has an account whose address is not confirmed", email).
+			Remedy("Sign in with its password, and then go through the provider again. If it is not yours, reset its password.")
 	}
 	return account, handOver(ctx, q, account, nil)
 }

@@ -43,7 +43,7 @@ func (p *Plane) commandEntries(ctx context.Context, _ Actor, row db.Sandbox, pag
 		p.catchUp(ctx, row.OrgID)
 	}
 	seq, _ := strconv.ParseInt(page.beforeID, 10, 64)
-	filter := trail.Filter{SandboxID: row.ID, Action: policy.Exec, Kind: audit.Intent}
+	filter := trail.Filter{Project: row.Project, SandboxID: row.ID, Action: policy.Exec, Kind: audit.Intent}
 	pairs, next, err := p.trail.Search(ctx, row.OrgID, filter, "", &trail.Place{At: page.beforeTime, Seq: seq}, int(page.size))
 	for _, pair := range pairs {
 		var intent, outcome audit.Record

@@ -49,6 +49,8 @@ func TestTheCLIManagesATeam(t *testing.T) {
 	// An unset variable must not turn this into a removal from the org.
 	out, _ := try("member rm " + p.email + " --project=")
 	Contains(t, out, "name a project")
+	out, _ = try("key create wide --scope=")
+	Contains(t, out, "name a scope")
 	run("member rm " + p.email + " --project prod")
 	run("project open prod")
 	Contains(t, run("project ls"), "prod     open")

@@ -62,6 +62,7 @@ func (r route) ofOrg() bool {
 type matrix struct {
 	team
 	callers []caller
+	removed caller
 	last    target
 	// spent means that a route may have changed it.
 	spent bool
@@ -92,6 +93,9 @@ func newMatrix(t *testing.T) *matrix {
 	add("an admin who is in another project", adminMay, otherProject, administrator)
 	add("another project's admin", leadMay, otherProject, neighbour)
 	add("another org's owner", adminMay+"org.own", otherOrg, stranger)
+	gone := m.in(t, m.join(t, "admin"), "work")
+	Must(m.admin.RemoveMember(ctx, gone.email, "", false))
+	m.removed = caller{cookie: gone.cookie, credential: gone.token}
 	m.callers = append(m.callers,
 		caller{name: "a key", may: agentMay, credential: m.key},
 		caller{name: "another project's key", may: agentMay, where: otherProject, credential: neighbour.key},
@@ -188,10 +192,15 @@ func TestEveryRouteForEveryRoleOrgAndProject(t *testing.T) {
 					} else if !r.own { // Each role in turn is the one that finds the target whole.
 						allowed = slices.Concat(allowed[i%len(allowed):], allowed[:i%len(allowed)])
 					}
+					var repeated string // What the first caller leaves for the next.
 					for j, c := range allowed {
 						res := d.call(t, name, r, v, c)
+						if j == 0 && !d.pages || j == 1 && d.pages {
+							repeated = d.outcome(res)
+						}
 						whole := !r.own && readsOnly.MatchString(name) || j == 0 && d.pages
-						if got := d.outcome(res); whole && got != outcomeOf(r.refusal) || got == "denied" && !r.own || got == "signed out" || res.status >= 500 {
+						if got := d.outcome(res); whole && got != outcomeOf(r.refusal) ||
+							!r.own && (got == "denied" || !whole && got == "absent" && repeated != got) || got == "signed out" || res.status >= 500 {
 							t.Errorf("%s got %d %.600s", c.name, res.status, got)
 						}
 					}
@@ -205,6 +214,9 @@ func TestEveryRouteForEveryRoleOrgAndProject(t *testing.T) {
 func (m *matrix) refuseOthers(t *testing.T, d door, name string, r route, v target) (allowed []caller) {
 	before := v.state(t, m.conn)
 	Equal(t, "without a credential", d.outcome(d.call(t, name, r, v, caller{})), "signed out")
+	if res := d.call(t, name, r, v, m.removed); d.outcome(res) != map[bool]string{false: "signed out", true: "absent"}[d.pages] && name != "GET /orgs" || v.leaksIn(res.body, r) {
+		t.Errorf("a removed admin got %d", res.status)
+	}
 	for _, c := range m.callers {
 		permitted := c.can(r.needs) && (!r.wide || c.can("projects.manage"))
 		reaches := c.where == inside || c.where == otherProject && (r.ofOrg() || !c.barred && c.cookie != "" && strings.Contains(r.path, "$PROJECT"))
@@ -264,4 +276,13 @@ func (m *matrix) useLeastToken(t *testing.T, name string, r route, v target) {
 
 func linesOnlyIn(a, b string) []string {
 	return slices.DeleteFunc(strings.Split(a, "\n"), func(line string) bool { return slices.Contains(strings.Split(b, "\n"), line) })
+}
+
+func TestAnAccountsOwnRoutesNeedItsSession(t *testing.T) {
+	OnOneRuntime(t)
+	forAnyone := regexp.MustCompile(` /(signin|signup|forgot|reset|verify|static)\b|/(Start|Poll)Login$`)
+	for _, name := range slices.DeleteFunc(slices.Clone(openRoutes), forAnyone.MatchString) {
+		d := map[bool]door{true: apiDoor, false: pageDoor}[strings.Contains(name, "/hutch.v1.")]
+		Equal(t, name, d.outcome(d.call(t, name, route{}, target{sandbox: client.Sandbox("")}, caller{})), "signed out")
+	}
 }

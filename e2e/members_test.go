@@ -1,6 +1,10 @@
 package e2e
 
 import (
+	"bufio"
+	"fmt"
+	"net"
+	"net/http"
 	"net/url"
 	"strings"
 	"sync"
@@ -74,7 +78,9 @@ func TestNobodyGrantsMoreThanTheyHave(t *testing.T) {
 	manager, administrator := tm.join(t, "people"), tm.join(t, "admin")
 	people, admins := clientWith(t, manager.token), clientWith(t, administrator.token)
 	Must(people.CreateProject(ctx, "p", false))
+	OK(t, tm.admin.SetMember(ctx, administrator.email, "admin", "p"))
 	for _, err := range []error{
+		people.SetMember(ctx, administrator.email, "billing", "p"), Err(people.RemoveMember(ctx, administrator.email, "p", false)), Err(people.CreateProject(ctx, "q", true)),
 		Err(people.CreateRole(ctx, "wider", "sandbox.read", "process.exec")), Err(people.UpdateRole(ctx, "people", "projects.manage", "process.exec")),
 		Err(people.UpdateRole(ctx, "strong", "sandbox.read")), people.DeleteRole(ctx, "strong"),
 		people.SetMember(ctx, manager.email, "admin", ""), people.SetMember(ctx, manager.email, "member", "p"), Err(people.UpdateProject(ctx, "p", true)),
@@ -161,6 +167,34 @@ func TestRemovingAMemberEndsTheirAccess(t *testing.T) {
 	Equal(t, "keys revoked", Must(tm.admin.RemoveMember(ctx, p.email, "", true)), 1)
 	Refused(t, Err(p.client.WhoAmI(ctx)), "unauthenticated")
 	Must(tm.client.WhoAmI(ctx))
+}
+
+func TestARequestThatIsHeldOpenGainsNothing(t *testing.T) {
+	Parallel(t)
+	OnOneRuntime(t)
+	tm, ctx := newTeam(t), t.Context()
+	p := tm.join(t, "owner")
+	// hold returns once the server has taken the token, and asks for the body.
+	hold := func(procedure, body string) (finish func() int) {
+		conn := Must(net.Dial("tcp", strings.TrimPrefix(baseURL, "http://")))
+		fmt.Fprintf(conn, "POST /hutch.v1.%s HTTP/1.1\r\nHost: h\r\nAuthorization: Bearer %s\r\nContent-Type: application/json\r\nExpect: 100-continue\r\nContent-Length: %d\r\n\r\n",
+			procedure, p.token, len(body))
+		answers := bufio.NewReader(conn)
+		Equal(t, "first answer", Must(http.ReadResponse(answers, nil)).StatusCode, 100)
+		return func() int {
+			defer conn.Close()
+			fmt.Fprint(conn, body)
+			return Must(http.ReadResponse(answers, nil)).StatusCode
+		}
+	}
+	const secret = `{"name": "A", "value": "v", "policy": {"mode": "delivered"}}`
+	Equal(t, "while nothing changes", hold("SecretService/PutSecret", secret)(), 200)
+	promotion, put := hold("OrgService/SetMember", `{"member": "`+p.email+`", "role": "owner"}`), hold("SecretService/PutSecret", secret)
+	OK(t, tm.admin.SetMember(ctx, p.email, "member", ""))
+	Equal(t, "once demoted", []any{promotion(), roleOf(t, tm.admin, p.email)}, []any{403, "member"})
+	Equal(t, "leaving", visit(t, sessionAlone(p.cookie), "POST", "/orgs/leave", url.Values{"org": {tm.org}}).status, 303)
+	Equal(t, "once gone", put(), 401)
+	Equal(t, "leaving again", visit(t, sessionAlone(p.cookie), "POST", "/orgs/leave", url.Values{"org": {tm.org}}).status, 404)
 }
 
 func accountOf(t *testing.T, tm team, p *person) (id string) {

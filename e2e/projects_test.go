@@ -40,6 +40,19 @@ func TestAProjectKeepsToItself(t *testing.T) {
 	Must(leads.ApplyPolicy(ctx, hutch.ProjectLevel, source))
 	Refused(t, Err(leads.PutSecret(ctx, hutch.SecretName{Name: "ALL", Org: true}, "a secret's value", hutch.Hosts("a.example"))), "permission_denied")
 	Must(tm.admin.PutSecret(ctx, hutch.SecretName{Name: "ALL", Org: true}, "a secret's value", hutch.Hosts("a.example")))
+	for _, name := range []hutch.SecretName{{Name: "ORGS", Org: true}, {Name: "OURS"}} {
+		Must(tm.admin.PutSecret(ctx, name, "a secret's value", &hutch.SecretPolicy{Mode: "delivered", Keys: []string{Must(tm.client.WhoAmI(ctx)).CredentialId}}))
+	}
+	Refused(t, Err(leads.Create(ctx, hutch.Options{Secrets: []hutch.Loan{{Name: "ORGS"}}})), "secret_forbidden")
+	Refused(t, Err(leads.Sandbox(Create(t, tm.client, hutch.Options{Secrets: []hutch.Loan{{Name: "ORGS"}}}).ID).Exec(ctx, hutch.Shell("env"))), "secret_forbidden")
+	Sh(t, leads.Sandbox(Create(t, tm.client, hutch.Options{Secrets: []hutch.Loan{{Name: "OURS"}}}).ID), "env")
+
+	Refused(t, Err(leads.Sandbox(sb.ID).Exec(ctx, hutch.Shell("from outside"))), "sandbox_not_found")
+	Sh(t, sb, "echo from inside")
+	for _, call := range []string{"SandboxService/ListTimeline", "AuditService/GetReceipt"} {
+		told := rpc(t, hidden.key, call, map[string]any{"sandboxId": sb.ID}).body
+		Equal(t, call, []bool{strings.Contains(told, "from inside"), strings.Contains(told, "from outside")}, []bool{true, false})
+	}
 
 	// A link names no project, and leads there for those who may go.
 	link := func() int { return visit(t, lead.cookie, "GET", "/sandboxes/"+sb.ID, nil).status }

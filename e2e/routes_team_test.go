@@ -53,5 +53,5 @@ func init() {
 		"POST /settings/transfer":         {needs: "org.own", refusal: "member_not_found", body: "member=nobody@example.com"},
 		"POST /settings/delete":           {needs: "org.own", refusal: "invalid_argument", body: "confirm=another"},
 	})
-	openRoutes = append(openRoutes, "POST /orgs", "POST /orgs/accept", "POST /orgs/decline", "POST /settings/leave")
+	openRoutes = append(openRoutes, "POST /orgs", "POST /orgs/accept", "POST /orgs/decline", "POST /orgs/leave", "POST /settings/leave")
 }

@@ -102,11 +102,11 @@ func (v target) state(t *testing.T, conn *pgx.Conn) (state string) {
 		only := map[string]string{"sandboxes": " AND id = $3", "approvals": " AND sandbox_id = $3", "snapshots": " AND kind = 'named'", "credentials": " AND kind <> 'session'"}[table]
 		parts = append(parts, fmt.Sprintf("SELECT (%s)::text FROM %s t WHERE org_id = $1 AND project IN ('', $2)%s", columns, table, only))
 	}
-	for _, table := range []string{"memberships", "invitations", "roles", "projects", "templates", "template_tags"} {
+	for _, table := range []string{"memberships", "invitations", "roles", "projects", "templates", "template_tags", "domains", "providers", "group_roles"} {
 		parts = append(parts, "SELECT t::text FROM "+table+" t WHERE org_id = $1")
 	}
 	parts = append(parts, "SELECT (name, min_tier, template_min_tiers, deleted_at)::text FROM orgs WHERE id = $1", "SELECT (name, version)::text FROM sinks WHERE org_id = $1",
-		"SELECT t::text FROM policies t WHERE org_id = $1")
+		"SELECT t::text FROM policies t WHERE org_id = $1", "SELECT days::text FROM audit_retention WHERE org_id = $1 AND days <> 90")
 	OK(t, conn.QueryRow(t.Context(), "SELECT string_agg(line, E'\\n' ORDER BY line) FROM ("+strings.Join(parts, " UNION ALL ")+") all_ (line)", v.org, v.project, v.sandbox.ID).Scan(&state))
 	return state + Sh(t, v.sandbox, "find . -type f -exec md5sum {} + -o -print; pgrep sleep; stty size -F /dev/pts/0")
 }

@@ -1,6 +1,7 @@
 -- +goose Up
 
 ALTER TABLE accounts ADD email_verified_at timestamptz;
+UPDATE accounts SET email_verified_at = now() WHERE operator AND email <> '';
 
 -- A deleted org's row goes last, once its sandboxes have ended and its data is shredded.
 ALTER TABLE orgs ADD deleted_at timestamptz;

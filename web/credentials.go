@@ -20,6 +20,8 @@ type Credentials struct {
 	Scopes []string
 	// Rotating is the id of the one whose form for that is shown.
 	Rotating string
+	// RotatesAny means that the visitor may rotate what others have made.
+	RotatesAny bool
 	// Secret is that of a credential that has just been made.
 	Secret string
 	APIURL string
@@ -49,7 +51,7 @@ func (c Credentials) lead(f Frame) string {
 
 // mayRotate is whether the visitor would be let: they learn the new secret.
 func (c Credentials) mayRotate(f Frame, credential *hutchv1.Credential) bool {
-	return credential.Project == f.Who.Project && (credential.MadeBy == f.Who.Email || f.Can("secrets.manage")) &&
+	return credential.Project == f.Who.Project && (credential.MadeBy == f.Who.Email || c.RotatesAny) &&
 		!slices.ContainsFunc(credential.Scopes, func(scope string) bool { return !slices.Contains(c.Grantable, scope) })
 }
 

@@ -25,9 +25,25 @@ func (q *Queries) AddMember(ctx context.Context, arg AddMemberParams) error {
 	return err
 }
 
+const countOwners = `-- name: CountOwners :one
+SELECT count(*) AS owners, count(*) FILTER (WHERE confirmed_until(org_id, account_id, NULL) > now()) AS confirmed
+FROM memberships WHERE org_id = $1 AND role = 'owner'
+`
+
+type CountOwnersRow struct {
+	Owners    int64
+	Confirmed int64
+}
+
+func (q *Queries) CountOwners(ctx context.Context, orgID string) (CountOwnersRow, error) {
+	row := q.db.QueryRow(ctx, countOwners, orgID)
+	var i CountOwnersRow
+	err := row.Scan(&i.Owners, &i.Confirmed)
+	return i, err
+}
+
 const countTeam = `-- name: CountTeam :one
 SELECT (SELECT count(*) FROM memberships m WHERE m.org_id = $1) AS members,
-    (SELECT count(*) FROM memberships m WHERE m.org_id = $1 AND m.role = 'owner') AS owners,
     (SELECT count(*) FROM invitations i WHERE i.org_id = $1 AND i.expires_at > now()) AS invitations,
     (SELECT count(*) FROM roles r WHERE r.org_id = $1) AS roles,
     (SELECT count(*) FROM projects j WHERE j.org_id = $1) AS projects
@@ -35,7 +51,6 @@ SELECT (SELECT count(*) FROM memberships m WHERE m.org_id = $1) AS members,
 
 type CountTeamRow struct {
 	Members     int64
-	Owners      int64
 	Invitations int64
 	Roles       int64
 	Projects    int64
@@ -46,7 +61,6 @@ func (q *Queries) CountTeam(ctx context.Context, orgID string) (CountTeamRow, er
 	var i CountTeamRow
 	err := row.Scan(
 		&i.Members,
-		&i.Owners,
 		&i.Invitations,
 		&i.Roles,
 		&i.Projects,
@@ -93,7 +107,7 @@ func (q *Queries) DeleteMember(ctx context.Context, arg DeleteMemberParams) erro
 	return err
 }
 
-const deleteProjectMember = `-- name: DeleteProjectMember :execrows
+const deleteProjectMember = `-- name: DeleteProjectMember :exec
 DELETE FROM project_members WHERE org_id = $1 AND project = $2 AND account_id = $3
 `
 
@@ -103,12 +117,9 @@ type DeleteProjectMemberParams struct {
 	AccountID string
 }
 
-func (q *Queries) DeleteProjectMember(ctx context.Context, arg DeleteProjectMemberParams) (int64, error) {
-	result, err := q.db.Exec(ctx, deleteProjectMember, arg.OrgID, arg.Project, arg.AccountID)
-	if err != nil {
-		return 0, err
-	}
-	return result.RowsAffected(), nil
+func (q *Queries) DeleteProjectMember(ctx context.Context, arg DeleteProjectMemberParams) error {
+	_, err := q.db.Exec(ctx, deleteProjectMember, arg.OrgID, arg.Project, arg.AccountID)
+	return err
 }
 
 const deleteRole = `-- name: DeleteRole :exec
@@ -168,6 +179,23 @@ func (q *Queries) GetMember(ctx context.Context, arg GetMemberParams) (GetMember
 	return i, err
 }
 
+const getProjectRole = `-- name: GetProjectRole :one
+SELECT role FROM project_members WHERE org_id = $1 AND project = $2 AND account_id = $3
+`
+
+type GetProjectRoleParams struct {
+	OrgID     string
+	Project   string
+	AccountID string
+}
+
+func (q *Queries) GetProjectRole(ctx context.Context, arg GetProjectRoleParams) (string, error) {
+	row := q.db.QueryRow(ctx, getProjectRole, arg.OrgID, arg.Project, arg.AccountID)
+	var role string
+	err := row.Scan(&role)
+	return role, err
+}
+
 const getRole = `-- name: GetRole :one
 SELECT permissions FROM roles WHERE org_id = $1 AND name = $2
 `
@@ -185,25 +213,24 @@ func (q *Queries) GetRole(ctx context.Context, arg GetRoleParams) ([]string, err
 }
 
 const listAudience = `-- name: ListAudience :many
-SELECT a.email, (a.email_verified_at IS NOT NULL)::boolean AS verified, m.role, r.permissions,
+SELECT a.email, m.role, r.permissions,
     coalesce((SELECT jsonb_agg(jsonb_build_object('project', pm.project, 'role', pm.role, 'permissions', pr.permissions))
         FROM project_members pm LEFT JOIN roles pr ON pr.org_id = pm.org_id AND pr.name = pm.custom_role
         WHERE pm.org_id = m.org_id AND pm.account_id = m.account_id), '[]')::jsonb AS project_roles,
     ARRAY(SELECT j.name FROM projects j WHERE j.org_id = $1 AND j.open AND j.deleted_at IS NULL ORDER BY j.name)::text[] AS open_projects
 FROM memberships m JOIN accounts a ON a.id = m.account_id LEFT JOIN roles r ON r.org_id = m.org_id AND r.name = m.custom_role
-WHERE m.org_id = $1 ORDER BY m.created_at, a.email
+WHERE m.org_id = $1 AND confirmed_until(m.org_id, m.account_id, NULL) > now() ORDER BY m.created_at, a.email
 `
 
 type ListAudienceRow struct {
 	Email        string
-	Verified     bool
 	Role         string
 	Permissions  []string
 	ProjectRoles []byte
 	OpenProjects []string
 }
 
-// Each member, with all that decides in which projects they have a permission.
+// Each member who can get in, with all that decides in which projects they have a permission.
 func (q *Queries) ListAudience(ctx context.Context, orgID string) ([]ListAudienceRow, error) {
 	rows, err := q.db.Query(ctx, listAudience, orgID)
 	if err != nil {
@@ -215,7 +242,6 @@ func (q *Queries) ListAudience(ctx context.Context, orgID string) ([]ListAudienc
 		var i ListAudienceRow
 		if err := rows.Scan(
 			&i.Email,
-			&i.Verified,
 			&i.Role,
 			&i.Permissions,
 			&i.ProjectRoles,

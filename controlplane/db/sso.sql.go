@@ -159,6 +159,7 @@ func (q *Queries) GetProvider(ctx context.Context, orgID string) (Provider, erro
 const getStanding = `-- name: GetStanding :one
 SELECT coalesce((SELECT m.role FROM memberships m WHERE m.org_id = $1 AND m.account_id = $2), '')::text AS role,
     coalesce((SELECT v.role FROM invitations v WHERE v.org_id = $1 AND v.email = $3 AND v.expires_at > now()), '')::text AS invited_as,
+    coalesce((SELECT v.invited_by FROM invitations v WHERE v.org_id = $1 AND v.email = $3), '')::text AS invited_by,
     (SELECT count(*) FROM memberships m WHERE m.org_id = $1) AS members,
     EXISTS (SELECT FROM installation n WHERE n.org_id = $1 AND n.operator_id = $2) AS operator,
     EXISTS (
@@ -176,6 +177,7 @@ type GetStandingParams struct {
 type GetStandingRow struct {
 	Role       string
 	InvitedAs  string
+	InvitedBy  string
 	Members    int64
 	Operator   bool
 	OtherOwner bool
@@ -188,6 +190,7 @@ func (q *Queries) GetStanding(ctx context.Context, arg GetStandingParams) (GetSt
 	err := row.Scan(
 		&i.Role,
 		&i.InvitedAs,
+		&i.InvitedBy,
 		&i.Members,
 		&i.Operator,
 		&i.OtherOwner,

@@ -49,8 +49,13 @@ func (f Filter) query(orgID string) *query {
 	if category, ok := strings.CutSuffix(f.Action, ".*"); ok {
 		action = [2]string{"split_part(action, '.', 1)", category}
 	}
+	// The expression keeps the planner to a narrower index.
+	project := "project"
+	if f.SandboxID != "" || f.RequestID != "" {
+		project += " || ''"
+	}
 	for _, c := range [][2]string{
-		{"project", f.Project}, {"sandbox_id", f.SandboxID}, {"request_id", f.RequestID}, {"actor_id", f.ActorID}, {"account_id", f.AccountID},
+		{project, f.Project}, {"sandbox_id", f.SandboxID}, {"request_id", f.RequestID}, {"actor_id", f.ActorID}, {"account_id", f.AccountID},
 		{"kind", f.Kind}, {"outcome", f.Outcome}, action,
 	} {
 		if c[1] != "" {

@@ -146,6 +146,47 @@ func TestARequiredProviderMustKeepConfirming(t *testing.T) {
 	Eventually(t, "a password is enough again", func() bool { return byPassword.get(keys).status == 200 })
 }
 
+func TestAnOrgsProviderTakesOverNoAccount(t *testing.T) {
+	t.Parallel()
+	o := newOrg(t)
+	email := "person@" + o.domain
+	own, subject := squat(t, email), newSubject(email, nil)
+	token := own.token()
+	Contains(t, newBrowser(t, mailing).through(o.id, subject).text, "Sign in with its password")
+	Equal(t, "from its own session", []any{own.through(o.id, subject).status, o.roleOf(email)}, []any{303, "member"})
+	Must(token.WhoAmI(t.Context()))
+	Equal(t, "from then on", []int{newBrowser(t, mailing).through(o.id, subject).status, newBrowser(t, mailing).signIn(email, password).status}, []int{303, 303})
+}
+
+func TestAProviderHonoursOnlyAnInvitationThatStillHolds(t *testing.T) {
+	t.Parallel()
+	o, ctx := newOrg(t), t.Context()
+	arrive := func(name string) *browser {
+		b := newBrowser(t, mailing)
+		b.through(o.id, newSubject(name+"@"+o.domain, nil))
+		return b
+	}
+	Must(o.Invite(ctx, "first@"+o.domain, "admin"))
+	Must(arrive("first").token().Invite(ctx, "second@"+o.domain, "admin"))
+	Equal(t, "while its maker may", o.roleOf("first@"+o.domain), "admin")
+	OK(t, o.SetMember(ctx, "first@"+o.domain, "viewer", ""))
+	arrive("second")
+	Equal(t, "once they may not", o.roleOf("second@"+o.domain), "member")
+}
+
+func TestARequiredProviderTrapsNobody(t *testing.T) {
+	t.Parallel()
+	o, ctx, email := newOrg(t), t.Context(), newEmail()
+	outsider := signUp(t, email)
+	outsider.post("/orgs/accept", "id", Must(o.Invite(ctx, email, "member")).Invitation.Id)
+	o.owner.through(o.id, newSubject(o.email, nil))
+	Must(o.RequireProvider(ctx, true))
+	Refused(t, o.TransferOrg(ctx, email), "last_owner")
+	Equal(t, "leaving", []any{outsider.post("/orgs/leave", "org", o.id).status, o.roleOf(email)}, []any{303, ""})
+	newBrowser(t, mailing).through(o.id, newSubject("heir@"+o.domain, nil))
+	OK(t, o.TransferOrg(ctx, "heir@"+o.domain))
+}
+
 func TestGroupsDecideRoles(t *testing.T) {
 	t.Parallel()
 	o, ctx := newOrg(t), t.Context()

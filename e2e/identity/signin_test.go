@@ -205,7 +205,8 @@ func TestMailIsThrottled(t *testing.T) {
 		Contains(t, newBrowser(t, mailing).post("/forgot", "email", email).text, "Check your mail")
 	}
 	b := newBrowser(t, waitListed)
-	Contains(t, b.post("/signup", "email", email, "password", password).text, "too many requests for mail to that address")
+	Contains(t, newBrowser(t, mailing).post("/forgot", "email", email).text, "too many requests for mail to that address")
+	Contains(t, b.post("/signup", "email", email, "password", password).text, "Check your mail")
 	for range limits.MailByAddress.Most - 1 {
 		Contains(t, b.post("/forgot", "email", newEmail()).text, "Check your mail")
 	}

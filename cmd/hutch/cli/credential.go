@@ -2,14 +2,30 @@ package cli
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"iter"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	hutch "hutch.dev/hutch/sdk/go"
 )
+
+// scopeList refuses an empty value, as from an unset variable, which would mean the defaults.
+type scopeList struct{ scopes *[]string }
+
+func (scopeList) String() string { return "" }
+func (scopeList) Type() string   { return "SCOPE,..." }
+
+func (l scopeList) Set(text string) error {
+	named := strings.Fields(strings.ToLower(strings.ReplaceAll(text, ",", " ")))
+	if *l.scopes = append(*l.scopes, named...); len(named) == 0 {
+		return errors.New("name a scope, or leave the flag out")
+	}
+	return nil
+}
 
 func printCredential(c *hutch.Credential, secret string, err error) error {
 	if err == nil {
@@ -29,7 +45,7 @@ func credentialCommands(kind hutch.Kind, short string) *cobra.Command {
 		}
 		return printCredential(client.KeysOf(project.name).CreateCredential(ctx, kind, o))
 	})
-	create.Flags().StringSliceVar(&o.Scopes, "scope", nil, "a permission that it has (default: those for using sandboxes)")
+	create.Flags().Var(scopeList{&o.Scopes}, "scope", "a permission that it has (default: those for using sandboxes)")
 	create.Flags().Var(duration{&lifetime}, "expires-in", "how long it works (default: for ever)")
 	rotate := onOne("rotate ID", "Give one a new secret, and print that", func(client *hutch.Client, ctx context.Context, id string) error {
 		return printCredential(client.KeysOf(project.name).RotateCredential(ctx, kind, id, overlap))
@@ -64,6 +80,6 @@ func sandboxTokenCommand() *cobra.Command {
 		}),
 	}
 	cmd.Flags().Var(duration{&lifetime}, "lifetime", "how long it works (default 15m)")
-	cmd.Flags().StringSliceVar(&scopes, "scope", nil, "a permission that it has (default: all that it can)")
+	cmd.Flags().Var(scopeList{&scopes}, "scope", "a permission that it has (default: all that it can)")
 	return cmd
 }

@@ -20,10 +20,13 @@ ORDER BY a.email;
 
 -- name: CountTeam :one
 SELECT (SELECT count(*) FROM memberships m WHERE m.org_id = $1) AS members,
-    (SELECT count(*) FROM memberships m WHERE m.org_id = $1 AND m.role = 'owner') AS owners,
     (SELECT count(*) FROM invitations i WHERE i.org_id = $1 AND i.expires_at > now()) AS invitations,
     (SELECT count(*) FROM roles r WHERE r.org_id = $1) AS roles,
     (SELECT count(*) FROM projects j WHERE j.org_id = $1) AS projects;
+
+-- name: CountOwners :one
+SELECT count(*) AS owners, count(*) FILTER (WHERE confirmed_until(org_id, account_id, NULL) > now()) AS confirmed
+FROM memberships WHERE org_id = $1 AND role = 'owner';
 
 -- name: AddMember :exec
 INSERT INTO memberships (org_id, account_id, role) VALUES ($1, $2, $3) ON CONFLICT DO NOTHING;
@@ -38,7 +41,10 @@ DELETE FROM memberships WHERE org_id = $1 AND account_id = $2;
 INSERT INTO project_members (org_id, project, account_id, role) VALUES ($1, $2, $3, $4)
 ON CONFLICT (org_id, account_id, project) DO UPDATE SET role = excluded.role;
 
--- name: DeleteProjectMember :execrows
+-- name: GetProjectRole :one
+SELECT role FROM project_members WHERE org_id = $1 AND project = $2 AND account_id = $3;
+
+-- name: DeleteProjectMember :exec
 DELETE FROM project_members WHERE org_id = $1 AND project = $2 AND account_id = $3;
 
 -- Of a key that someone else has rotated since, only the secret that they knew ends.
@@ -79,12 +85,12 @@ INSERT INTO roles (org_id, name, permissions) VALUES ($1, $2, $3) ON CONFLICT (o
 -- name: DeleteRole :exec
 DELETE FROM roles WHERE org_id = $1 AND name = $2;
 
--- Each member, with all that decides in which projects they have a permission.
+-- Each member who can get in, with all that decides in which projects they have a permission.
 -- name: ListAudience :many
-SELECT a.email, (a.email_verified_at IS NOT NULL)::boolean AS verified, m.role, r.permissions,
+SELECT a.email, m.role, r.permissions,
     coalesce((SELECT jsonb_agg(jsonb_build_object('project', pm.project, 'role', pm.role, 'permissions', pr.permissions))
         FROM project_members pm LEFT JOIN roles pr ON pr.org_id = pm.org_id AND pr.name = pm.custom_role
         WHERE pm.org_id = m.org_id AND pm.account_id = m.account_id), '[]')::jsonb AS project_roles,
     ARRAY(SELECT j.name FROM projects j WHERE j.org_id = @org_id AND j.open AND j.deleted_at IS NULL ORDER BY j.name)::text[] AS open_projects
 FROM memberships m JOIN accounts a ON a.id = m.account_id LEFT JOIN roles r ON r.org_id = m.org_id AND r.name = m.custom_role
-WHERE m.org_id = @org_id ORDER BY m.created_at, a.email;
+WHERE m.org_id = @org_id AND confirmed_until(m.org_id, m.account_id, NULL) > now() ORDER BY m.created_at, a.email;

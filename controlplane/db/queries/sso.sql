@@ -94,6 +94,7 @@ DELETE FROM identities WHERE id = $1 AND account_id = $2 AND realm = '' RETURNIN
 -- name: GetStanding :one
 SELECT coalesce((SELECT m.role FROM memberships m WHERE m.org_id = @org_id AND m.account_id = @account_id), '')::text AS role,
     coalesce((SELECT v.role FROM invitations v WHERE v.org_id = @org_id AND v.email = @email AND v.expires_at > now()), '')::text AS invited_as,
+    coalesce((SELECT v.invited_by FROM invitations v WHERE v.org_id = @org_id AND v.email = @email), '')::text AS invited_by,
     (SELECT count(*) FROM memberships m WHERE m.org_id = @org_id) AS members,
     EXISTS (SELECT FROM installation n WHERE n.org_id = @org_id AND n.operator_id = @account_id) AS operator,
     EXISTS (
