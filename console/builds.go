@@ -34,7 +34,7 @@ func (c *console) buildTemplate(v *visit) error {
 	port, err := v.number("ready_port")
 	var build *hutchv1.TemplateBuild
 	if req.ReadyPort = *cmp.Or(port, new(int32)); err == nil {
-		build, err = c.Plane.StartBuild(v.Context(), v.who, req)
+		build, err = change(v, c.Plane.StartBuild, req)
 	}
 	if err != nil {
 		c.fail(v, blame(blame(err, "source", fault.BuildFailed, fault.InvalidArgument), "allow", fault.NetworkForbidden))
@@ -110,7 +110,7 @@ func (c *console) followLog(v *visit, id string) error {
 }
 
 func (c *console) cancelBuild(v *visit) error {
-	build, err := c.Plane.CancelBuild(v.Context(), v.who, &hutchv1.CancelBuildRequest{BuildId: chi.URLParam(v.Request, "build")})
+	build, err := change(v, c.Plane.CancelBuild, &hutchv1.CancelBuildRequest{BuildId: chi.URLParam(v.Request, "build")})
 	if err != nil {
 		return err
 	}

@@ -36,6 +36,11 @@ func Mount(router chi.Router, config Config) {
 		return fault.New(fault.RouteNotFound, "there is no such page").Remedy("Check the address.")
 	}))
 
+	// After a form's error, the browser's address is the form's.
+	router.MethodNotAllowed(c.page("Not found", func(v *visit) error {
+		return fault.New(fault.RouteNotFound, "this address is a form's, and has no page").Remedy("Go back to the console.")
+	}))
+
 	c.mountEntry(router)
 	c.mountTeam(router)
 	c.mountSandboxes(router)
@@ -135,6 +140,11 @@ func (c *console) checkOrigin(r *http.Request) error {
 	return nil
 }
 
+var remedies = map[fault.Code]string{
+	fault.ApprovalPending: "Send this again, unchanged, once a person has approved it.",
+	fault.FileDenied:      "The console acts as the template's user. In the terminal, sudo can do more.",
+}
+
 // fail puts an error on the page that is about to be shown.
 func (c *console) fail(v *visit, err error) {
 	e := fault.From(err)
@@ -142,6 +152,10 @@ func (c *console) fail(v *visit, err error) {
 		id := controlplane.RequestID(v.Context())
 		c.Log.Error(e.Message, "request", id, "error", e.Unwrap())
 		e = fault.New(e.Code, "%s (request %s)", e.Message, id)
+	}
+	// The usual remedies of these are for programs.
+	if remedy := remedies[e.Code]; remedy != "" {
+		e = new(*e).Remedy("%s", remedy)
 	}
 	v.frame.Error = e
 }

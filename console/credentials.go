@@ -78,9 +78,10 @@ func (p credentialPages) issue(v *visit) (*hutchv1.CreateCredentialResponse, err
 		return nil, fault.New(fault.InvalidArgument, "the expiry is not one of the choices").On("expiry")
 	}
 	if days, err := strconv.Atoi(expiry); err == nil {
-		req.ExpiresAt = timestamppb.New(time.Now().AddDate(0, 0, days))
+		// To the hour, so that the form is the same request when it is sent again after an approval.
+		req.ExpiresAt = timestamppb.New(time.Now().Truncate(time.Hour).Add(time.Hour).AddDate(0, 0, days))
 	}
-	return p.Plane.CreateCredential(v.Context(), v.who, req)
+	return change(v, p.Plane.CreateCredential, req)
 }
 
 func (p credentialPages) rotate(v *visit) error {
@@ -91,7 +92,7 @@ func (p credentialPages) rotate(v *visit) error {
 	} else if overlap != nil {
 		req.OverlapSeconds = *overlap
 	}
-	res, err := p.Plane.RotateCredential(v.Context(), v.who, req)
+	res, err := change(v, p.Plane.RotateCredential, req)
 	return p.showNew(v, web.Credentials{Rotating: req.Id}, res, err)
 }
 

@@ -1,17 +1,16 @@
 package console
 
 import (
-	"hutch.dev/hutch/controlplane"
 	hutchv1 "hutch.dev/hutch/proto/hutch/v1"
 )
 
 func (c *console) pause(v *visit) error {
-	_, err := c.Plane.PauseSandbox(v.Context(), v.who, &hutchv1.PauseSandboxRequest{SandboxId: v.sandboxID()})
+	_, err := change(v, c.Plane.PauseSandbox, &hutchv1.PauseSandboxRequest{SandboxId: v.sandboxID()})
 	return c.backToButton(v, err)
 }
 
 func (c *console) resume(v *visit) error {
-	_, err := c.Plane.ResumeSandbox(v.Context(), v.who, &hutchv1.ResumeSandboxRequest{SandboxId: v.sandboxID()})
+	_, err := change(v, c.Plane.ResumeSandbox, &hutchv1.ResumeSandboxRequest{SandboxId: v.sandboxID()})
 	return c.backToButton(v, err)
 }
 
@@ -37,7 +36,7 @@ func (c *console) fork(v *visit) error {
 		return c.backTo(v, "", err)
 	}
 	req := &hutchv1.ForkSandboxRequest{SandboxId: v.sandboxID(), Count: count, InheritSecrets: v.PostForm.Has("inherit_secrets"), IdempotencyKey: v.PostFormValue("key")}
-	res, err := c.Plane.ForkSandbox(controlplane.WithCall(v.Context(), req), v.who, req)
+	res, err := change(v, c.Plane.ForkSandbox, req)
 	if err != nil {
 		return c.backTo(v, "", err)
 	} else if len(res.Sandboxes) == 1 {
@@ -47,7 +46,7 @@ func (c *console) fork(v *visit) error {
 }
 
 func (c *console) terminate(v *visit) error {
-	_, err := c.Plane.TerminateSandbox(v.Context(), v.who, &hutchv1.TerminateSandboxRequest{SandboxId: v.sandboxID(), Discard: v.PostForm.Has("discard")})
+	_, err := change(v, c.Plane.TerminateSandbox, &hutchv1.TerminateSandboxRequest{SandboxId: v.sandboxID(), Discard: v.PostForm.Has("discard")})
 	if err != nil {
 		return c.backTo(v, "", err)
 	}

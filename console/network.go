@@ -34,7 +34,7 @@ func (c *console) network(v *visit) error {
 		{Title: "The project's ceiling", Kind: controlplane.ProjectCeiling, Rules: policy.ProjectCeiling},
 		{Title: "The project's default", Kind: controlplane.DefaultRules, Rules: policy.ProjectDefault},
 	}
-	templates := slices.AppendSeq(c.templateNames(v), maps.Keys(policy.TemplateDefaults))
+	templates := slices.AppendSeq(c.templateNames(v, false), maps.Keys(policy.TemplateDefaults))
 	slices.Sort(templates)
 	for _, name := range slices.Compact(templates) {
 		forms = append(forms, web.RulesForm{Title: "The default of the template " + name, Kind: controlplane.DefaultRules, Template: name, Rules: policy.TemplateDefaults[name]})
@@ -51,7 +51,7 @@ func (c *console) setNetworkPolicy(v *visit) error {
 	if v.PostFormValue("unset") == "" {
 		req.Rules = v.rules()
 	}
-	if _, err := c.Plane.SetNetworkPolicy(v.Context(), v.who, req); err != nil {
+	if _, err := change(v, c.Plane.SetNetworkPolicy, req); err != nil {
 		c.fail(v, err)
 		return c.network(v)
 	}

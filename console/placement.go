@@ -14,7 +14,7 @@ func (c *console) placement(v *visit) error {
 	if err != nil {
 		return err
 	}
-	templates := slices.AppendSeq(c.templateNames(v), maps.Keys(placement.TemplateMinTiers))
+	templates := slices.AppendSeq(c.templateNames(v, false), maps.Keys(placement.TemplateMinTiers))
 	slices.Sort(templates)
 	v.render(web.PlacementPage(v.frame, web.Placement{
 		Placement: placement, Templates: slices.Compact(templates), CanManage: v.who.Can(controlplane.OrgManage),
@@ -24,7 +24,7 @@ func (c *console) placement(v *visit) error {
 
 func (c *console) setMinTier(v *visit) error {
 	req := &hutchv1.SetMinTierRequest{MinTier: v.PostFormValue("min_tier"), Template: v.PostFormValue("template")}
-	if _, err := c.Plane.SetMinTier(v.Context(), v.who, req); err != nil {
+	if _, err := change(v, c.Plane.SetMinTier, req); err != nil {
 		c.fail(v, err)
 		return c.placement(v)
 	}

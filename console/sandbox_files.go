@@ -70,7 +70,7 @@ func (c *console) makeDir(v *visit) error {
 		return c.backTo(v, "files", fault.New(fault.InvalidArgument, "the folder has no name").On("name"))
 	}
 	req := &hutchv1.MakeDirRequest{SandboxId: v.sandboxID(), Path: path.Join(v.FormValue("path"), name)}
-	_, err := c.Plane.MakeDir(controlplane.WithCall(v.Context(), req), v.who, req)
+	_, err := change(v, c.Plane.MakeDir, req)
 	if fault.Is(err, fault.FileExists) {
 		err = fault.From(err).On("name")
 	}
@@ -84,6 +84,6 @@ func (c *console) removeFile(v *visit) error {
 		return c.backTo(v, "files", fault.New(fault.InvalidArgument, "%.100q is not the name of a file", name))
 	}
 	req := &hutchv1.RemoveFileRequest{SandboxId: v.sandboxID(), Path: path.Join(v.FormValue("path"), name), Recursive: v.PostForm.Has("recursive")}
-	_, err := c.Plane.RemoveFile(controlplane.WithCall(v.Context(), req), v.who, req)
+	_, err := change(v, c.Plane.RemoveFile, req)
 	return c.backToDir(v, err, "Deleted %s.", name)
 }

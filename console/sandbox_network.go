@@ -45,7 +45,7 @@ func (c *console) sandboxNetwork(v *visit) error {
 }
 
 func (c *console) setNetwork(v *visit) error {
-	_, err := c.Plane.UpdateNetwork(v.Context(), v.who, &hutchv1.UpdateNetworkRequest{SandboxId: v.sandboxID(), Replace: v.rules()})
+	_, err := change(v, c.Plane.UpdateNetwork, &hutchv1.UpdateNetworkRequest{SandboxId: v.sandboxID(), Replace: v.rules()})
 	if err != nil {
 		return c.backTo(v, "network", err)
 	}
@@ -58,18 +58,18 @@ func (c *console) allow(v *visit) error {
 	rules := slices.Concat(add.Allow, add.Http)
 	if len(rules) != 1 {
 		return c.backTo(v, tab, fault.New(fault.InvalidArgument, "the form must have one rule to add"))
-	} else if _, err := c.Plane.UpdateNetwork(v.Context(), v.who, &hutchv1.UpdateNetworkRequest{SandboxId: v.sandboxID(), Add: add}); err != nil {
+	} else if _, err := change(v, c.Plane.UpdateNetwork, &hutchv1.UpdateNetworkRequest{SandboxId: v.sandboxID(), Add: add}); err != nil {
 		return c.backTo(v, tab, err)
 	}
 	return v.done(v.tabURL(tab), "Allowed %s in this sandbox. Run the command again.", rules[0])
 }
 
 func (c *console) lend(v *visit) error {
-	_, err := c.Plane.LendSecret(v.Context(), v.who, &hutchv1.LendSecretRequest{SandboxId: v.sandboxID(), Secret: &hutchv1.SecretLoan{Name: v.PostFormValue("name")}})
+	_, err := change(v, c.Plane.LendSecret, &hutchv1.LendSecretRequest{SandboxId: v.sandboxID(), Secret: &hutchv1.SecretLoan{Name: v.PostFormValue("name")}})
 	return c.backTo(v, "network", err)
 }
 
 func (c *console) withdraw(v *visit) error {
-	_, err := c.Plane.WithdrawSecret(v.Context(), v.who, &hutchv1.WithdrawSecretRequest{SandboxId: v.sandboxID(), Name: v.PostFormValue("name")})
+	_, err := change(v, c.Plane.WithdrawSecret, &hutchv1.WithdrawSecretRequest{SandboxId: v.sandboxID(), Name: v.PostFormValue("name")})
 	return c.backTo(v, "network", err)
 }

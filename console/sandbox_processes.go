@@ -39,7 +39,7 @@ func (c *console) processes(v *visit) error {
 
 func (c *console) signal(v *visit) error {
 	req := &hutchv1.SignalProcessRequest{SandboxId: v.sandboxID(), ProcessId: v.FormValue("process"), Signal: v.PostFormValue("signal")}
-	if _, err := c.Plane.SignalProcess(controlplane.WithCall(v.Context(), req), v.who, req); err != nil {
+	if _, err := change(v, c.Plane.SignalProcess, req); err != nil {
 		return c.backTo(v, "processes", err)
 	}
 	return v.done(v.tabURL("processes"), "Sent %s.", req.Signal)

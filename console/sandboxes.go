@@ -44,6 +44,7 @@ func (c *console) sandboxes(v *visit) (err error) {
 		State: v.word("state"), Template: v.word("template"), ID: v.word("id"), Parent: v.word("parent"), States: controlplane.States, LiveURL: live,
 		Metadata: slices.DeleteFunc(v.Form["metadata"], func(pair string) bool { return strings.TrimSpace(pair) == "" }),
 	}
+	page.Template, _, _ = strings.Cut(page.Template, ":") // A sandbox keeps its template's name and digest, and no tag.
 	if v.FormValue("show") == "live" {
 		page.State = "live"
 	}

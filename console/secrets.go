@@ -64,23 +64,23 @@ func (c *console) putSecret(v *visit) error {
 		req.Oauth = proto.CloneOf(form.Oauth)
 		req.Oauth.ClientSecret = field("client_secret")
 	}
-	_, err := c.Plane.PutSecret(v.Context(), v.who, req)
+	_, err := change(v, c.Plane.PutSecret, req)
 	return c.backToSecrets(v, form, err, "saved")
 }
 
 func (c *console) deleteSecret(v *visit) error {
-	_, err := c.Plane.DeleteSecret(v.Context(), v.who, &hutchv1.DeleteSecretRequest{Name: v.PostFormValue("name"), Scope: v.PostFormValue("scope")})
+	_, err := change(v, c.Plane.DeleteSecret, &hutchv1.DeleteSecretRequest{Name: v.PostFormValue("name"), Scope: v.PostFormValue("scope")})
 	return c.backToSecrets(v, nil, err, "deleted")
 }
 
 func (c *console) disconnectSecret(v *visit) error {
-	_, err := c.Plane.DisconnectSecret(v.Context(), v.who, &hutchv1.DisconnectSecretRequest{Name: v.PostFormValue("name"), Scope: v.PostFormValue("scope")})
+	_, err := change(v, c.Plane.DisconnectSecret, &hutchv1.DisconnectSecretRequest{Name: v.PostFormValue("name"), Scope: v.PostFormValue("scope")})
 	return c.backToSecrets(v, nil, err, "disconnected")
 }
 
 // connectSecret shows a link, as the content security policy lets no form lead to another site.
 func (c *console) connectSecret(v *visit) error {
-	res, err := c.Plane.ConnectSecret(v.Context(), v.who, &hutchv1.ConnectSecretRequest{Name: v.PostFormValue("name"), Scope: v.PostFormValue("scope")})
+	res, err := change(v, c.Plane.ConnectSecret, &hutchv1.ConnectSecretRequest{Name: v.PostFormValue("name"), Scope: v.PostFormValue("scope")})
 	if err != nil {
 		return c.backToSecrets(v, nil, err, "")
 	}

@@ -16,7 +16,7 @@ func (c *console) snapshots(v *visit) error {
 }
 
 func (c *console) deleteSnapshot(v *visit) error {
-	if _, err := c.Plane.DeleteSnapshot(v.Context(), v.who, &hutchv1.DeleteSnapshotRequest{Snapshot: v.PostFormValue("snapshot")}); err != nil {
+	if _, err := change(v, c.Plane.DeleteSnapshot, &hutchv1.DeleteSnapshotRequest{Snapshot: v.PostFormValue("snapshot")}); err != nil {
 		c.fail(v, err)
 		return c.snapshots(v)
 	}

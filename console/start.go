@@ -40,7 +40,7 @@ func (c *console) firstRun(v *visit) (err error) {
 	if err == nil && v.who.Can(controlplane.KeysManage) {
 		req := &hutchv1.CreateCredentialRequest{Kind: controlplane.KindKey, Name: "First run, " + time.Now().UTC().Format("Jan 2 15:04")}
 		var key *hutchv1.CreateCredentialResponse
-		key, err = c.Plane.CreateCredential(v.Context(), v.who, req)
+		key, err = change(v, c.Plane.CreateCredential, req)
 		page.Key = key.GetSecret()
 	}
 	if err != nil {
@@ -50,14 +50,14 @@ func (c *console) firstRun(v *visit) (err error) {
 }
 
 func (c *console) create(v *visit, req *hutchv1.CreateSandboxRequest) (*hutchv1.Sandbox, error) {
-	return c.Plane.CreateSandbox(controlplane.WithCall(v.Context(), req), v.who, req)
+	return change(v, c.Plane.CreateSandbox, req)
 }
 
 func (c *console) newSandbox(v *visit) error {
 	if err := v.who.Require("a new sandbox", controlplane.SandboxCreate); err != nil {
 		return err
 	}
-	page := web.NewSandbox{Templates: c.templateNames(v), Template: v.word("template"), Once: v.PostFormValue("key")}
+	page := web.NewSandbox{Templates: c.templateNames(v, true), Template: v.word("template"), Once: v.PostFormValue("key")}
 	// After any other error the key stays, as the sandbox may have been made.
 	if page.Once == "" || v.frame.Error != nil && v.frame.Error.Code == fault.IdempotencyConflict {
 		page.Once = ids.New()

@@ -1,6 +1,8 @@
 package console
 
 import (
+	"strings"
+
 	"hutch.dev/hutch/controlplane"
 	hutchv1 "hutch.dev/hutch/proto/hutch/v1"
 	"hutch.dev/hutch/web"
@@ -17,20 +19,26 @@ func (c *console) templates(v *visit) error {
 }
 
 func (c *console) deleteTemplate(v *visit) error {
-	if _, err := c.Plane.DeleteTemplate(v.Context(), v.who, &hutchv1.DeleteTemplateRequest{Template: v.PostFormValue("template")}); err != nil {
+	if _, err := change(v, c.Plane.DeleteTemplate, &hutchv1.DeleteTemplateRequest{Template: v.PostFormValue("template")}); err != nil {
 		c.fail(v, err)
 		return c.templates(v)
 	}
 	return v.done("/templates", "The version is removed.")
 }
 
-// templateNames returns those on the first page of the list, for a form.
-func (c *console) templateNames(v *visit) []string {
+// templateNames returns those on the first page of the list, for a form. With tags, each is one that a sandbox can start from.
+func (c *console) templateNames(v *visit, tags bool) []string {
 	names := []string{controlplane.DefaultTemplate}
 	if v.who.Can(controlplane.TemplatesRead) {
 		list, _ := c.Plane.ListTemplates(v.Context(), v.who, &hutchv1.ListTemplatesRequest{})
 		for _, t := range list.GetTemplates() {
-			names = append(names, t.Name)
+			if !tags {
+				names = append(names, t.Name)
+				continue
+			}
+			for _, tag := range t.Tags {
+				names = append(names, strings.TrimSuffix(t.Name+":"+tag, ":latest"))
+			}
 		}
 	}
 	return names

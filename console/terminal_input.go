@@ -3,10 +3,12 @@ package console
 import (
 	"context"
 	"encoding/json"
+	"regexp"
 	"sync"
 	"sync/atomic"
 
 	"github.com/coder/websocket"
+	"golang.org/x/time/rate"
 
 	"hutch.dev/hutch/controlplane"
 	"hutch.dev/hutch/internal/fault"
@@ -84,6 +86,7 @@ func (t *terminalLink) receive(ctx context.Context) {
 
 // forward passes input and sizes on. What arrives during one call goes in the next.
 func (t *terminalLink) forward(ctx context.Context) {
+	answers := rate.NewLimiter(limits.TerminalAnswers, 20*limits.TerminalAnswers)
 	for {
 		select {
 		case <-t.inbox.arrived:
@@ -113,8 +116,15 @@ func (t *terminalLink) forward(ctx context.Context) {
 			}
 			t.report(ctx, err)
 		}
+		// A guest can draw those out without end, and each call is recorded in the person's name.
+		if onlyAnswers.Match(typed) {
+			_ = answers.Wait(ctx)
+		}
 	}
 }
+
+// onlyAnswers matches what a terminal sends by itself, and no key does: reports in a CSI, a DCS or an OSC.
+var onlyAnswers = regexp.MustCompile(`^(\x1b\[[?>]?[\d;]*(\$y|[cnRtIO])|\x1b[P\]][^\x1b\x07]*(\x1b\\|\x07))+$`)
 
 func (t *terminalLink) report(ctx context.Context, err error) {
 	if err != nil && ctx.Err() == nil && !fault.Is(err, fault.StdinClosed) {

@@ -14,6 +14,7 @@ import (
 	"strings"
 
 	"github.com/a-h/templ"
+	"google.golang.org/protobuf/proto"
 
 	"hutch.dev/hutch/controlplane"
 	"hutch.dev/hutch/internal/fault"
@@ -27,6 +28,11 @@ type visit struct {
 	console *console
 	who     controlplane.Actor
 	frame   web.Frame
+}
+
+// change makes a call that a policy may hold. An approval then shows the whole request, and is bound to it.
+func change[Req proto.Message, Res any](v *visit, call func(context.Context, controlplane.Actor, Req) (Res, error), req Req) (Res, error) {
+	return call(controlplane.WithCall(v.Context(), req), v.who, req)
 }
 
 var statuses = map[string]int{

@@ -21,13 +21,13 @@ func (c *console) volumes(v *visit) error {
 func (c *console) createVolume(v *visit) error {
 	size, err := v.number("size_mib")
 	if err == nil {
-		_, err = c.Plane.CreateVolume(v.Context(), v.who, &hutchv1.CreateVolumeRequest{Name: strings.TrimSpace(v.PostFormValue("name")), SizeMib: size})
+		_, err = change(v, c.Plane.CreateVolume, &hutchv1.CreateVolumeRequest{Name: strings.TrimSpace(v.PostFormValue("name")), SizeMib: size})
 	}
 	return c.backToVolumes(v, blame(err, "name", fault.InvalidArgument, fault.NameTaken), "The volume is ready to mount.")
 }
 
 func (c *console) deleteVolume(v *visit) error {
-	_, err := c.Plane.DeleteVolume(v.Context(), v.who, &hutchv1.DeleteVolumeRequest{Volume: v.PostFormValue("volume")})
+	_, err := change(v, c.Plane.DeleteVolume, &hutchv1.DeleteVolumeRequest{Volume: v.PostFormValue("volume")})
 	return c.backToVolumes(v, err, "The volume is deleted.")
 }
 

@@ -36,7 +36,7 @@ func (c *console) showRevisions(v *visit, name string) error {
 
 func (c *console) restoreRevision(v *visit) error {
 	req := &hutchv1.RestoreRevisionRequest{Workspace: v.PostFormValue("workspace"), Revision: v.PostFormValue("revision")}
-	made, err := c.Plane.RestoreRevision(v.Context(), v.who, req)
+	made, err := change(v, c.Plane.RestoreRevision, req)
 	if err != nil {
 		c.fail(v, err)
 		return c.showRevisions(v, req.Workspace)
@@ -46,7 +46,7 @@ func (c *console) restoreRevision(v *visit) error {
 
 func (c *console) deleteWorkspace(v *visit) error {
 	name := v.PostFormValue("workspace")
-	if _, err := c.Plane.DeleteWorkspace(v.Context(), v.who, &hutchv1.DeleteWorkspaceRequest{Workspace: name}); err != nil {
+	if _, err := change(v, c.Plane.DeleteWorkspace, &hutchv1.DeleteWorkspaceRequest{Workspace: name}); err != nil {
 		c.fail(v, err)
 		return c.showRevisions(v, name)
 	}

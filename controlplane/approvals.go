@@ -102,6 +102,10 @@ func (p *Plane) GetApproval(ctx context.Context, who Actor, req *hutchv1.GetAppr
 				return err
 			}
 			res = approvalMessage(row.Approval, row.Email)
+			named, err := p.nameActors(ctx, who, res.ActorId)
+			if res.ActorName = named[res.ActorId]; err != nil {
+				return err
+			}
 			res.NeedsAnother = row.Approval.NotOwner && slices.Contains(row.Approval.Owners, who.accountID)
 			if !who.Can(ApprovalsRead) && !who.Can(ApprovalsDecide) {
 				res.Summary = "" // What is masked in it would confirm a guess at a secret.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"runtime/debug"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -58,6 +59,13 @@ func (p *Plane) StartBuild(ctx context.Context, who Actor, req *hutchv1.BuildTem
 		ctx, cancel := context.WithCancelCause(context.WithoutCancel(ctx))
 		defer cancel(nil)
 		defer context.AfterFunc(p.running, func() { cancel(whyStopped(buildInterrupted)) })()
+		// As net/http does for a build that has a caller. Its row falls silent, and it ends as interrupted.
+		defer func() {
+			if cause := recover(); cause != nil {
+				p.config.Log.Error("a build panicked", "cause", cause, "stack", string(debug.Stack()))
+				refused <- fault.New(fault.Internal, "the build could not go on")
+			}
+		}()
 		refused <- b.carry(ctx)
 	})
 	select {

@@ -12,11 +12,13 @@ import (
 	"hutch.dev/hutch/internal/policy"
 )
 
-// governed leaves out Hutch's own actions, and a browser's reads: a policy must not blind those who would mend it.
+// governed leaves out Hutch's own actions, and a browser's reads of all but files' contents: a policy must not blind those who would mend it.
 func governed(actorKind, name string) bool {
 	spec, ok := policy.Catalogue[name]
-	return ok && actorKind != kindSystem && (actorKind != KindSession || !spec.Reads)
+	return ok && actorKind != kindSystem && (actorKind != KindSession || !spec.Reads || slices.Contains(readsContent, name))
 }
+
+var readsContent = []string{"files.read", "files.read_tree", "workspace.read"}
 
 // faces returns all that a policy sees in an action.
 func (a action) faces() []policy.Action {

@@ -1,8 +1,10 @@
 package controlplane
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
+	"slices"
 	"strconv"
 
 	"google.golang.org/protobuf/types/known/timestamppb"
@@ -38,13 +40,14 @@ func (p *Plane) approvalEntries(ctx context.Context, _ Actor, row db.Sandbox, pa
 }
 
 // commandEntries reads the audit trail, for someone who may be unable to.
-func (p *Plane) commandEntries(ctx context.Context, _ Actor, row db.Sandbox, page page) (entries []strandEntry, more bool, err error) {
+func (p *Plane) commandEntries(ctx context.Context, who Actor, row db.Sandbox, page page) (entries []strandEntry, more bool, err error) {
 	if page.beforeTime.Equal(endOfTime) && !refreshing(ctx) {
 		p.catchUp(ctx, row.OrgID)
 	}
 	seq, _ := strconv.ParseInt(page.beforeID, 10, 64)
 	filter := trail.Filter{Project: row.Project, SandboxID: row.ID, Action: policy.Exec, Kind: audit.Intent}
 	pairs, next, err := p.trail.Search(ctx, row.OrgID, filter, "", &trail.Place{At: page.beforeTime, Seq: seq}, int(page.size))
+	var actors []string
 	for _, pair := range pairs {
 		var intent, outcome audit.Record
 		var d struct {
@@ -63,6 +66,11 @@ func (p *Plane) commandEntries(ctx context.Context, _ Actor, row db.Sandbox, pag
 		}
 		entry := &hutchv1.TimelineEntry{At: timestamppb.New(pair.At), What: &hutchv1.TimelineEntry_Command{Command: c}}
 		entries = append(entries, strandEntry{entry, strconv.FormatInt(pair.Seq, 10)})
+		actors = append(actors, intent.Actor.ID)
 	}
-	return entries, next != nil, err
+	named, unnamed := p.nameActors(ctx, who, slices.Compact(slices.Clone(actors))...)
+	for i, id := range actors {
+		entries[i].GetCommand().ActorName = named[id]
+	}
+	return entries, next != nil, cmp.Or(err, unnamed)
 }

@@ -658,7 +658,7 @@ func NewSandboxPage(f Frame, n NewSandbox) templ.Component {
 				}
 				templ_7745c5c3_Err = formField(Field{
 					Label: "Allowed hosts", Name: "allow", Rows: 3, Mono: true, Placeholder: "pypi\n*.example.com:443",
-					Hint: "One host, range or preset on each line. You can change this while it runs.",
+					Hint: "One host, range or preset on each line. You can change this while it runs.", Errors: []string{"allow entry*"},
 				}).Render(ctx, templ_7745c5c3_Buffer)
 				if templ_7745c5c3_Err != nil {
 					return templ_7745c5c3_Err

@@ -296,6 +296,51 @@ func (q *Queries) LockCredential(ctx context.Context, arg LockCredentialParams) 
 	return i, err
 }
 
+const nameActors = `-- name: NameActors :many
+SELECT wanted.id::text AS id, c.kind, c.name, a.email
+FROM unnest($1::text[]) AS wanted (id)
+JOIN credentials c ON c.org_id = $2 AND c.id = coalesce((SELECT s.created_by FROM sandboxes s WHERE s.org_id = $2 AND s.id = wanted.id), wanted.id)
+JOIN accounts a ON a.id = c.account_id
+`
+
+type NameActorsParams struct {
+	Ids   []string
+	OrgID string
+}
+
+type NameActorsRow struct {
+	ID    string
+	Kind  string
+	Name  string
+	Email string
+}
+
+// Of a sandbox, the credential that created it.
+func (q *Queries) NameActors(ctx context.Context, arg NameActorsParams) ([]NameActorsRow, error) {
+	rows, err := q.db.Query(ctx, nameActors, arg.Ids, arg.OrgID)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	var items []NameActorsRow
+	for rows.Next() {
+		var i NameActorsRow
+		if err := rows.Scan(
+			&i.ID,
+			&i.Kind,
+			&i.Name,
+			&i.Email,
+		); err != nil {
+			return nil, err
+		}
+		items = append(items, i)
+	}
+	if err := rows.Err(); err != nil {
+		return nil, err
+	}
+	return items, nil
+}
+
 const revokeCredential = `-- name: RevokeCredential :one
 UPDATE credentials SET revoked_at = coalesce(revoked_at, now())
 WHERE org_id = $1 AND id = $2 AND kind = $3 AND CASE kind WHEN 'key' THEN project = $4 ELSE account_id = $5 END

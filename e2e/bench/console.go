@@ -40,6 +40,8 @@ var searches = []string{
 	"/sandboxes?state=live", "/sandboxes?state=running", "/sandboxes?state=paused", "/sandboxes?state=terminated",
 	"/sandboxes?template=python", "/sandboxes?template=rare", "/sandboxes?metadata=team%3Dteam1", "/sandboxes?metadata=job%3Doldest",
 	"/sandboxes?id=ID", "/sandboxes?parent=ID", "/templates/builds", "/audit?action=files.*", "/audit?sandbox=ID",
+	// These are the queries of someone who is in one project: the busy one, or another.
+	"/audit?project=default", "/audit?project=quiet",
 }
 
 // site is an installation whose operator is signed in, with one real sandbox.

@@ -4,6 +4,7 @@ import (
 	"strings"
 	"testing"
 
+	"hutch.dev/hutch/controlplane"
 	. "hutch.dev/hutch/e2e/harness"
 	"hutch.dev/hutch/e2e/world"
 	hutch "hutch.dev/hutch/sdk/go"
@@ -167,7 +168,7 @@ func TestAProviderHonoursOnlyAnInvitationThatStillHolds(t *testing.T) {
 		return b
 	}
 	Must(o.Invite(ctx, "first@"+o.domain, "admin"))
-	Must(arrive("first").token().Invite(ctx, "second@"+o.domain, "admin"))
+	Must(arrive("first").token(controlplane.RolePermissions...).Invite(ctx, "second@"+o.domain, "admin"))
 	Equal(t, "while its maker may", o.roleOf("first@"+o.domain), "admin")
 	OK(t, o.SetMember(ctx, "first@"+o.domain, "viewer", ""))
 	arrive("second")

@@ -11,4 +11,6 @@ const (
 	TerminalInput = MiB
 	// TerminalReplay is how much of a shell's output a page starts with. More would only scroll out of it.
 	TerminalReplay = MiB
+	// TerminalAnswers is how many calls a second carry only a terminal's answers to queries, after a burst.
+	TerminalAnswers = 2
 )

@@ -13,7 +13,11 @@ function put(address, file, progress, cancel) {
     request.responseType = "json";
     request.setRequestHeader("Accept", "application/json");
     request.upload.onprogress = ({ loaded, total }) => (progress.value = loaded / total);
-    request.onload = () => (request.status === 204 ? resolve() : reject(new Error(request.response?.message ?? "sign in again")));
+    request.onload = () => {
+      const { message = "sign in again", approval_id: held, remediation } = request.response ?? {};
+      if (request.status === 204) resolve();
+      else reject(new Error(held ? `${message}. ${remediation}` : message));
+    };
     request.onerror = () => reject(new Error("the connection broke, or it is a folder"));
     request.onabort = () => reject(new Error("canceled"));
     cancel.onclick = () => request.abort();

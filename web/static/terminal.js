@@ -31,8 +31,9 @@ let socket;
 let process = "";
 let offset = 0;
 let tries = 0;
-// Input is passed on only while attached, and while no replay is being drawn: the queries in that were answered before.
 let attached = false;
+// What is typed while there is no connection waits for one, so that no line loses its middle.
+let unsent = [];
 let replaying = 0;
 
 function say(state, ...words) {
@@ -49,9 +50,12 @@ function send(message, to = socket) {
 }
 
 function type(bytes) {
-  if (!attached || replaying || status.dataset.state === "waiting") return;
-  if (bytes.length > mostInput) return say("refused", "That is over 1 MiB, and was not sent. Upload it as a file.");
-  send(bytes);
+  // The queries in a replay were answered before.
+  if (status.dataset.state === "closed" || (replaying && bytes[0] === 0x1b)) return;
+  const size = unsent.reduce((sum, earlier) => sum + earlier.length, bytes.length);
+  if (size > mostInput) return say("refused", "That is over 1 MiB, and was not sent. Upload it as a file.");
+  if (attached) send(bytes);
+  else unsent.push(bytes);
 }
 
 function draw(data, from) {
@@ -67,7 +71,7 @@ function draw(data, from) {
 }
 
 function startAgain() {
-  [process, offset, tries] = ["", 0, 0];
+  [process, offset, tries, unsent] = ["", 0, 0, []];
   terminal.reset();
   connect();
   terminal.focus();
@@ -77,6 +81,7 @@ const notices = {
   attached(notice) {
     [process, attached, tries] = [notice.process, true, 0];
     say("connected", "Connected");
+    for (const bytes of unsent.splice(0)) send(bytes);
   },
   waiting({ approval }) {
     const link = hutch.element("a", { href: hutch.url(`/approvals/${approval}`), target: "_blank" }, "Open the request");

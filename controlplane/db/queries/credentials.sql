@@ -51,3 +51,10 @@ RETURNING *;
 
 -- name: GetCredential :one
 SELECT * FROM credentials WHERE org_id = $1 AND id = $2;
+
+-- Of a sandbox, the credential that created it.
+-- name: NameActors :many
+SELECT wanted.id::text AS id, c.kind, c.name, a.email
+FROM unnest(@ids::text[]) AS wanted (id)
+JOIN credentials c ON c.org_id = @org_id AND c.id = coalesce((SELECT s.created_by FROM sandboxes s WHERE s.org_id = @org_id AND s.id = wanted.id), wanted.id)
+JOIN accounts a ON a.id = c.account_id;

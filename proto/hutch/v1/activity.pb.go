@@ -466,7 +466,9 @@ type RecordedCommand struct {
 	// How long the call took.
 	Seconds float64 `protobuf:"fixed64,8,opt,name=seconds,proto3" json:"seconds,omitempty"`
 	// The policy's rule that decided on it, if any.
-	Rule          string `protobuf:"bytes,9,opt,name=rule,proto3" json:"rule,omitempty"`
+	Rule string `protobuf:"bytes,9,opt,name=rule,proto3" json:"rule,omitempty"`
+	// Who that is, in words, for a caller with members.read.
+	ActorName     string `protobuf:"bytes,10,opt,name=actor_name,json=actorName,proto3" json:"actor_name,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -564,6 +566,13 @@ func (x *RecordedCommand) GetRule() string {
 	return ""
 }
 
+func (x *RecordedCommand) GetActorName() string {
+	if x != nil {
+		return x.ActorName
+	}
+	return ""
+}
+
 var File_hutch_v1_activity_proto protoreflect.FileDescriptor
 
 const file_hutch_v1_activity_proto_rawDesc = "" +
@@ -601,7 +610,7 @@ const file_hutch_v1_activity_proto_rawDesc = "" +
 	"connection\x18\x03 \x01(\v2\x14.hutch.v1.ConnectionH\x00R\n" +
 	"connection\x120\n" +
 	"\bapproval\x18\x04 \x01(\v2\x12.hutch.v1.ApprovalH\x00R\bapprovalB\x06\n" +
-	"\x04what\"\xfe\x01\n" +
+	"\x04what\"\x9d\x02\n" +
 	"\x0fRecordedCommand\x12\x1d\n" +
 	"\n" +
 	"process_id\x18\x01 \x01(\tR\tprocessId\x12\x18\n" +
@@ -612,7 +621,10 @@ const file_hutch_v1_activity_proto_rawDesc = "" +
 	"\aoutcome\x18\x06 \x01(\tR\aoutcome\x12 \n" +
 	"\texit_code\x18\a \x01(\x05H\x00R\bexitCode\x88\x01\x01\x12\x18\n" +
 	"\aseconds\x18\b \x01(\x01R\aseconds\x12\x12\n" +
-	"\x04rule\x18\t \x01(\tR\x04ruleB\f\n" +
+	"\x04rule\x18\t \x01(\tR\x04rule\x12\x1d\n" +
+	"\n" +
+	"actor_name\x18\n" +
+	" \x01(\tR\tactorNameB\f\n" +
 	"\n" +
 	"_exit_codeB\x86\x01\n" +
 	"\fcom.hutch.v1B\rActivityProtoP\x01Z&hutch.dev/hutch/proto/hutch/v1;hutchv1\xa2\x02\x03HXX\xaa\x02\bHutch.V1\xca\x02\bHutch\\V1\xe2\x02\x14Hutch\\V1\\GPBMetadata\xea\x02\tHutch::V1b\x06proto3"

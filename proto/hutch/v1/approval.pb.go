@@ -56,7 +56,9 @@ type Approval struct {
 	// When the action went ahead.
 	UsedAt *timestamppb.Timestamp `protobuf:"bytes,20,opt,name=used_at,json=usedAt,proto3" json:"used_at,omitempty"`
 	// The caller owns the credential that asks, and so can only reject. Set only by GetApproval.
-	NeedsAnother  bool `protobuf:"varint,21,opt,name=needs_another,json=needsAnother,proto3" json:"needs_another,omitempty"`
+	NeedsAnother bool `protobuf:"varint,21,opt,name=needs_another,json=needsAnother,proto3" json:"needs_another,omitempty"`
+	// Who asks, in words. Only from GetApproval, for a caller with members.read.
+	ActorName     string `protobuf:"bytes,22,opt,name=actor_name,json=actorName,proto3" json:"actor_name,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -236,6 +238,13 @@ func (x *Approval) GetNeedsAnother() bool {
 		return x.NeedsAnother
 	}
 	return false
+}
+
+func (x *Approval) GetActorName() string {
+	if x != nil {
+		return x.ActorName
+	}
+	return ""
 }
 
 type ApprovalDetail struct {
@@ -537,7 +546,7 @@ var File_hutch_v1_approval_proto protoreflect.FileDescriptor
 
 const file_hutch_v1_approval_proto_rawDesc = "" +
 	"\n" +
-	"\x17hutch/v1/approval.proto\x12\bhutch.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\xe5\x05\n" +
+	"\x17hutch/v1/approval.proto\x12\bhutch.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\x84\x06\n" +
 	"\bApproval\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x14\n" +
 	"\x05state\x18\x02 \x01(\tR\x05state\x12\x16\n" +
@@ -566,7 +575,9 @@ const file_hutch_v1_approval_proto_rawDesc = "" +
 	"\x04note\x18\x12 \x01(\tR\x04note\x12=\n" +
 	"\fcovers_until\x18\x13 \x01(\v2\x1a.google.protobuf.TimestampR\vcoversUntil\x123\n" +
 	"\aused_at\x18\x14 \x01(\v2\x1a.google.protobuf.TimestampR\x06usedAt\x12#\n" +
-	"\rneeds_another\x18\x15 \x01(\bR\fneedsAnother\":\n" +
+	"\rneeds_another\x18\x15 \x01(\bR\fneedsAnother\x12\x1d\n" +
+	"\n" +
+	"actor_name\x18\x16 \x01(\tR\tactorName\":\n" +
 	"\x0eApprovalDetail\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value\"\x87\x01\n" +
