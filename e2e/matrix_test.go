@@ -115,6 +115,10 @@ var leavesItUsable = regexp.MustCompile(`/(SetTimeout|ResumeSandbox|CreateSandbo
 
 // targetFor makes a new one, which is slow, only after a route that has changed the last.
 func (m *matrix) targetFor(t *testing.T, name string, r route) target {
+	Eventually(t, "the builds that the last route detached have ended", func() (idle bool) {
+		OK(t, m.conn.QueryRow(t.Context(), `SELECT NOT EXISTS (SELECT FROM template_builds WHERE org_id = $1 AND ended_at IS NULL)`, m.org).Scan(&idle))
+		return idle
+	})
 	if m.spent {
 		if m.last.sandbox != nil {
 			OK(t, m.last.sandbox.Terminate(t.Context()))
