@@ -76,7 +76,7 @@ func (p *Plane) CreateCredential(ctx context.Context, who Actor, req *hutchv1.Cr
 	if err != nil {
 		return nil, err
 	}
-	return &hutchv1.CreateCredentialResponse{Credential: credentialMessage(row), Secret: value.Reveal()}, nil
+	return minted(who, row, value), nil
 }
 
 func checkScopes(asked, granted []Permission) error {
@@ -196,7 +196,13 @@ func (p *Plane) RotateCredential(ctx context.Context, who Actor, req *hutchv1.Ro
 		return nil, err
 	}
 	p.actors.clear()
-	return &hutchv1.CreateCredentialResponse{Credential: credentialMessage(row), Secret: value.Reveal()}, nil
+	return minted(who, row, value), nil
+}
+
+func minted(who Actor, row db.Credential, value secret.String) *hutchv1.CreateCredentialResponse {
+	message := credentialMessage(row)
+	message.MadeBy = applier(who.email)
+	return &hutchv1.CreateCredentialResponse{Credential: message, Secret: value.Reveal()}
 }
 
 func shownPart(kind string, value secret.String) string {

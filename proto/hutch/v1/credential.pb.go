@@ -37,7 +37,7 @@ type Credential struct {
 	Project   string                 `protobuf:"bytes,9,opt,name=project,proto3" json:"project,omitempty"`
 	// To the minute.
 	LastUsedAt *timestamppb.Timestamp `protobuf:"bytes,10,opt,name=last_used_at,json=lastUsedAt,proto3" json:"last_used_at,omitempty"`
-	// In a list, the email address of whoever made it, or last rotated it.
+	// The email address of whoever made it, or last rotated it. Empty in the answer to a revocation.
 	MadeBy string `protobuf:"bytes,11,opt,name=made_by,json=madeBy,proto3" json:"made_by,omitempty"`
 	// Until when its previous secret works, if that still does.
 	OverlapEndsAt *timestamppb.Timestamp `protobuf:"bytes,12,opt,name=overlap_ends_at,json=overlapEndsAt,proto3" json:"overlap_ends_at,omitempty"`

@@ -193,7 +193,7 @@ class Credential:
     project: str = ""
     last_used_at: datetime | None = None
     made_by: str = ""
-    """In a list, who made it or last rotated it."""
+    """Who made it or last rotated it."""
     overlap_ends_at: datetime | None = None
     """Until when its previous secret works."""
 
