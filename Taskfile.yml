@@ -45,6 +45,7 @@ tasks:
     desc: Install what is missing, and run every check and test
     deps: [test:both, meanwhile]
     cmds:
+      - echo "NOT TESTED above - data races. Run ./task test:race." >&2
       - echo "NOT TESTED above - the longest tests on gVisor. Run ./task test:gvisor." >&2
       - echo "NOT TESTED above, unless this host has Firecracker and hardware KVM - the firecracker runtime. Run ./task test:kvm." >&2
 
@@ -59,46 +60,33 @@ tasks:
     internal: true
     deps: [build, needs:python]
     cmds:
-      - task: compile:race
       - task: needs:gvisor
       - nice -n 19 task lint
-      - task: test:units
-
-  # These start no sandbox, so they can run beside those that do.
-  test:units:
-    internal: true
-    deps: [compile:race, needs:host, needs:testers]
-    cmds:
-      - go test {{.RACE}} {{.TEST}} $(go list ./... | grep -vE '/(e2e|nodefleet)(/|$)')
-
-  compile:race:
-    internal: true
-    cmds:
-      - GOGC=400 nice -n 19 go list -export -test {{.RACE}} ./... >/dev/null
 
   # Each of the two lanes uses the time that the other spends waiting.
   test:go:
     desc: Run the Go tests, on real PostgreSQL and real sandboxes
-    deps: [test:raced, test:plain]
-    cmds:
-      - task: test:units
+    deps: [test:go:product, test:go:rest]
 
-  test:raced:
-    internal: true
-    deps: [base, needs:s3, needs:testers, compile:race]
-    cmds:
-      - go test {{.RACE}} {{.TEST}} $(go list ./e2e/... | grep -vE '/(images|survival|identity)$')
-      - task: needs:gvisor
-      - go test {{.RACE}} {{.TEST}} ./nodefleet/...
-
-  # The race detector would double the time of images and of identity's hashing, and can't see into survival's servers.
-  test:plain:
+  test:go:product:
     internal: true
     deps: [base, needs:s3, needs:testers]
     cmds:
-      - "{{.PLAIN}} go test {{.TEST}} ./e2e/images ./e2e/identity ./e2e/survival"
-      - task: needs:gvisor
+      - "{{.PLAIN}} go test {{.TEST}} ./e2e/..."
+
+  test:go:rest:
+    internal: true
+    deps: [base, needs:gvisor, needs:testers]
+    cmds:
+      - "{{.PLAIN}} go test {{.TEST}} $(go list ./... | grep -vE '/e2e(/|$)')"
       - "{{.PLAIN}} HUTCH_TEST_RUNTIME=gvisor go test {{.TEST}} -short {{.SUITE}}"
+
+  test:race:
+    desc: Run the Go tests under the race detector. Flags for the tests go after --
+    deps: [base, needs:s3, needs:gvisor, needs:testers]
+    cmds:
+      # It can't see into survival's servers.
+      - go test {{.RACE}} {{.TEST}} $(go list ./... | grep -v /e2e/survival) {{.CLI_ARGS}}
 
   test:gvisor:
     desc: Run the whole conformance suite on gVisor. Flags for the tests go after --
