@@ -87,7 +87,7 @@ func (p *Plane) ConnectSecret(ctx context.Context, who Actor, req *hutchv1.Conne
 func (p *Plane) FinishConnecting(ctx context.Context, who Actor, query url.Values) error {
 	var row db.Secret
 	state := query.Get("state")
-	absent := fault.New(fault.SecretNotFound, "no secret of yours is waiting for this connection").
+	absent := fault.New(fault.SecretNotFound, "no secret of this org is waiting for this connection").
 		Because("The link has been used, is over ten minutes old, or was made in an org or a project that is not yours to manage.").Remedy("Connect the secret again.")
 	return p.perform(ctx, who, action{
 		name: "secret.connected", needs: SecretsManage,

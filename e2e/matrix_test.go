@@ -237,6 +237,9 @@ func (m *matrix) refuseOthers(t *testing.T, d door, name string, r route, v targ
 			res.status >= 500:
 			t.Errorf("%s got %d %.600s", c.name, res.status, got)
 		}
+		if c.where == otherProject { // Templates are the org's.
+			res.body = strings.ReplaceAll(res.body, "tpl:"+privateText, "")
+		}
 		// An admin's trail is the whole org's.
 		if v.leaksIn(res.body, r) && c.where != inside && (c.where == otherOrg || c.barred || c.cookie == "" || r.needs != "audit.read") ||
 			c.where == otherOrg && (strings.Contains(res.body, m.org) || strings.Contains(res.body, m.email)) {
