@@ -73,7 +73,7 @@ func (c *console) signInForm(v *visit) error {
 
 func (c *console) signUp(v *visit) error {
 	form := c.entryForm(v)
-	entry, err := c.Plane.SignUp(v.Context(), form.Email, v.secretField("password"), secret.New(form.Token), form.Next)
+	entry, err := c.Plane.BeginSignUp(v.Context(), form.Email, v.secretField("password"), secret.New(form.Token), form.Next)
 	if err != nil {
 		c.fail(v, err)
 		return c.signUpForm(v)
@@ -82,7 +82,7 @@ func (c *console) signUp(v *visit) error {
 }
 
 func (c *console) signIn(v *visit) error {
-	entry, err := c.Plane.SignIn(v.Context(), v.PostFormValue("email"), v.secretField("password"), v.next())
+	entry, err := c.Plane.BeginSignIn(v.Context(), v.PostFormValue("email"), v.secretField("password"), v.next())
 	if err != nil {
 		c.fail(v, err)
 		return c.signInForm(v)

@@ -29,8 +29,20 @@ func (p *Plane) tryPassword(ctx context.Context, email string, account db.Accoun
 	return matches, err
 }
 
-// SignIn checks a password. An unknown email and a wrong password look the same, and take as long: both are recorded.
-func (p *Plane) SignIn(ctx context.Context, email string, pass secret.String, next string) (Entry, error) {
+// SignIn is BeginSignIn for a caller that can't ask for a second step. It returns a session.
+func (p *Plane) SignIn(ctx context.Context, email string, pass secret.String) (secret.String, error) {
+	return sessionOf(p.BeginSignIn(ctx, email, pass, ""))
+}
+
+func sessionOf(entry Entry, err error) (secret.String, error) {
+	if err == nil && entry.Session.Reveal() == "" {
+		err = fault.New(fault.Unauthenticated, "that takes a further step").Because("A code, a mailed link or the operator has to let you in.").Remedy("Use the console.")
+	}
+	return entry.Session, err
+}
+
+// BeginSignIn checks a password. An unknown email and a wrong password look the same, and take as long: both are recorded.
+func (p *Plane) BeginSignIn(ctx context.Context, email string, pass secret.String, next string) (Entry, error) {
 	wrong := fault.New(fault.Unauthenticated, "the email or the password is wrong").
 		Because("No account has both.").Remedy("Check them, or sign up.")
 	email = normalEmail(email)

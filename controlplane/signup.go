@@ -94,11 +94,16 @@ func (p *Plane) joinWaitList(ctx context.Context, email string) error {
 	})
 }
 
-// SignUp begins an account that owns a new org. Where mail reaches people, it only sends some, and answers alike for
+// SignUp is BeginSignUp for an installation that makes accounts at once. It returns a session.
+func (p *Plane) SignUp(ctx context.Context, email string, pass, setupToken secret.String) (secret.String, error) {
+	return sessionOf(p.BeginSignUp(ctx, email, pass, setupToken, ""))
+}
+
+// BeginSignUp begins an account that owns a new org. Where mail reaches people, it only sends some, and answers alike for
 // every address; the account is made by Verify. Elsewhere it is made at once, with its address unverified.
 //
 // With the set-up token, it becomes the operator's account instead, which owns the starter org.
-func (p *Plane) SignUp(ctx context.Context, email string, pass, setupToken secret.String, next string) (Entry, error) {
+func (p *Plane) BeginSignUp(ctx context.Context, email string, pass, setupToken secret.String, next string) (Entry, error) {
 	email = normalEmail(email)
 	if err := cmp.Or(checkEmail(email), checkPassword("the password", pass)); err != nil {
 		return Entry{}, err

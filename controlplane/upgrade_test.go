@@ -66,6 +66,10 @@ func TestCredentialsFromBeforeTeamsGoOnWorking(t *testing.T) {
 	if ok(nil, p.SignOut(ctx, who)); who.id != "s" {
 		t.Errorf("the session acts as %q", who.id)
 	}
+	ok(p.SignUp(ctx, "new@example.com", secret.New("a long password"), secret.String{}))
+	again, err := p.SignIn(ctx, "new@example.com", secret.New("a long password"))
+	ok(nil, err)
+	ok(as(again))
 	for _, value := range []secret.String{ended, session} {
 		if _, err := as(value); !fault.Is(err, fault.Unauthenticated) {
 			t.Errorf("a session that has ended: %v", err)

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"bytes"
 	"cmp"
 	"encoding/json"
 	"errors"
@@ -38,7 +39,7 @@ func readLogins() (*logins, error) {
 	case errors.Is(err, os.ErrNotExist):
 	case err != nil:
 		return nil, err
-	case json.Unmarshal(data, l) != nil || l.Tokens == nil:
+	case json.Unmarshal(bytes.TrimPrefix(data, []byte("\uFEFF")), l) != nil || l.Tokens == nil:
 		return nil, fmt.Errorf("%s is damaged: remove it, and run `hutch login`", l.path)
 	case l.Version != loginsVersion:
 		return nil, fmt.Errorf("%s has version %d, and this hutch reads %d", l.path, l.Version, loginsVersion)

@@ -62,7 +62,7 @@ func setProviderCommand() *cobra.Command {
 		provider := &hutch.Provider{Issuer: args[0], ClientId: args[1], GroupsClaim: claim}
 		if fromStdin {
 			value, err := io.ReadAll(io.LimitReader(os.Stdin, 2*limits.ProviderSetting))
-			if provider.ClientSecret = strings.TrimSpace(string(value)); err != nil || provider.ClientSecret == "" {
+			if provider.ClientSecret = strings.TrimSpace(strings.TrimPrefix(string(value), "\uFEFF")); err != nil || provider.ClientSecret == "" {
 				return nil, cmp.Or(err, errors.New("--secret-stdin was given, and stdin is empty"))
 			}
 		}
