@@ -46,7 +46,7 @@ tasks:
     deps: [test:both, meanwhile]
     cmds:
       - echo "NOT TESTED above - data races. Run ./task test:race." >&2
-      - echo "NOT TESTED above - the longest tests on gVisor. Run ./task test:gvisor." >&2
+      - echo "NOT TESTED above - on gVisor, egress, images, crashes and the longest tests. Run ./task test:gvisor." >&2
       - echo "NOT TESTED above, unless this host has Firecracker and hardware KVM - the firecracker runtime. Run ./task test:kvm." >&2
 
   test:both:
@@ -66,20 +66,20 @@ tasks:
   # Each of the two lanes uses the time that the other spends waiting.
   test:go:
     desc: Run the Go tests, on real PostgreSQL and real sandboxes
-    deps: [test:go:product, test:go:rest]
+    deps: [test:go:first, test:go:second]
 
-  test:go:product:
+  test:go:first:
     internal: true
-    deps: [base, needs:s3, needs:testers]
+    deps: [base, needs:s3, needs:gvisor, needs:testers]
     cmds:
-      - "{{.PLAIN}} go test {{.TEST}} ./e2e/..."
+      - "{{.PLAIN}} go test {{.TEST}} ./e2e ./e2e/images"
+      - "{{.PLAIN}} HUTCH_TEST_RUNTIME=gvisor go test {{.TEST}} -short ./e2e ./e2e/lifecycle"
 
-  test:go:rest:
+  test:go:second:
     internal: true
-    deps: [base, needs:gvisor, needs:testers]
+    deps: [base, needs:s3, needs:gvisor, needs:testers]
     cmds:
-      - "{{.PLAIN}} go test {{.TEST}} $(go list ./... | grep -vE '/e2e(/|$)')"
-      - "{{.PLAIN}} HUTCH_TEST_RUNTIME=gvisor go test {{.TEST}} -short {{.SUITE}}"
+      - "{{.PLAIN}} go test {{.TEST}} $(go list ./... | grep -vE '/e2e(/images)?$')"
 
   test:race:
     desc: Run the Go tests under the race detector. Flags for the tests go after --

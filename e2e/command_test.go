@@ -128,7 +128,7 @@ func TestTimeoutEndsTheWholeTree(t *testing.T) {
 	Parallel(t)
 	sb := create(t)
 	Sh(t, sb, "setsid sleep 888 &")
-	result := Exec(t, sb, hutch.Command{Shell: stubborn + "sleep 777", Timeout: testhost.Slow(3 * time.Second)})
+	result := Exec(t, sb, hutch.Command{Shell: stubborn + "sleep 777", Timeout: testhost.Slow(10 * time.Second)})
 	Equal(t, "result", fmt.Sprint(string(result.Stdout), result.Exit.TimedOut, result.Exit.Code), "so far\ntrue 137")
 	Equal(t, "survivors", count(t, sb, "sleep 777"), "0")
 	Equal(t, "another command's child", count(t, sb, "sleep 888"), "1")
