@@ -126,16 +126,16 @@ func containBomb(t *testing.T, sb, neighbour *hutch.Sandbox) {
 	Equal(t, "the neighbour's process", count(t, neighbour, "sleep 4321"), "1")
 }
 
+// Not parallel: a command among a thousand busy processes gets a thousandth of the CPU that other tests leave.
 func TestForkBomb(t *testing.T) {
 	Long(t)
-	Parallel(t)
 	neighbour, sb := create(t), create(t)
 	if testhost.Runtime() == box.GVisor {
 		containBomb(t, sb, neighbour)
 		return
 	}
 	// Each process stays, so that the bomb doesn't burn out.
-	pause := 0.05
+	pause := 0.25
 	if testhost.InLab() {
 		pause = 20 // An emulated machine can't fork a thousand times in less.
 	}
