@@ -108,9 +108,13 @@ func (p *Plane) Enter(ctx context.Context, session secret.String, at Place) (v V
 			return v, whenAbsent(err, noOrg())
 		}
 	}
-	projects, err := p.queries.ListReachableProjects(ctx, db.ListReachableProjectsParams{
+	reachable, err := p.queries.ListProjects(ctx, db.ListProjectsParams{
 		OrgID: org.ID, AccountID: s.AccountID, Everywhere: slices.Contains(permissionsOf(org.Role, org.Permissions), ProjectsManage),
 	})
+	var projects []string
+	for _, project := range reachable {
+		projects = append(projects, project.Name)
+	}
 	if err != nil {
 		return v, err
 	} else if at.Project != "" && !slices.Contains(projects, at.Project) {

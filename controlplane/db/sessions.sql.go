@@ -159,39 +159,6 @@ func (q *Queries) InsertSession(ctx context.Context, arg InsertSessionParams) er
 	return err
 }
 
-const listReachableProjects = `-- name: ListReachableProjects :many
-SELECT j.name FROM projects j
-WHERE j.org_id = $1 AND j.deleted_at IS NULL AND (j.open OR $2::boolean
-    OR EXISTS (SELECT FROM project_members pm WHERE pm.org_id = j.org_id AND pm.project = j.name AND pm.account_id = $3))
-ORDER BY j.name <> 'default', j.name
-`
-
-type ListReachableProjectsParams struct {
-	OrgID      string
-	Everywhere bool
-	AccountID  string
-}
-
-func (q *Queries) ListReachableProjects(ctx context.Context, arg ListReachableProjectsParams) ([]string, error) {
-	rows, err := q.db.Query(ctx, listReachableProjects, arg.OrgID, arg.Everywhere, arg.AccountID)
-	if err != nil {
-		return nil, err
-	}
-	defer rows.Close()
-	var items []string
-	for rows.Next() {
-		var name string
-		if err := rows.Scan(&name); err != nil {
-			return nil, err
-		}
-		items = append(items, name)
-	}
-	if err := rows.Err(); err != nil {
-		return nil, err
-	}
-	return items, nil
-}
-
 const listSessionOrgs = `-- name: ListSessionOrgs :many
 SELECT o.id, o.name, m.role, r.permissions, c.digest
 FROM memberships m

@@ -34,12 +34,6 @@ FROM memberships m WHERE m.org_id = @org_id AND m.account_id = @account_id FOR K
 ON CONFLICT (session_id, org_id) WHERE session_id IS NOT NULL DO UPDATE SET name = ''
 RETURNING digest;
 
--- name: ListReachableProjects :many
-SELECT j.name FROM projects j
-WHERE j.org_id = @org_id AND j.deleted_at IS NULL AND (j.open OR @everywhere::boolean
-    OR EXISTS (SELECT FROM project_members pm WHERE pm.org_id = j.org_id AND pm.project = j.name AND pm.account_id = @account_id))
-ORDER BY j.name <> 'default', j.name;
-
 -- Where a sandbox or a request for approval is, among a person's orgs.
 -- name: Locate :one
 SELECT found.org_id, found.project FROM (
