@@ -41,6 +41,10 @@ func (w *World) serveWeb() error {
 			user, password, _ := r.BasicAuth()
 			w.note("%s %s %s%s\n%sbasic %s:%s", r.Proto, r.Method, r.Host, r.RequestURI, header.String(), user, password)
 			mux.ServeHTTP(out, r)
+			// An HTTP/2 stream whose request is unfinished is reset, and curl takes that for a failure.
+			if r.ProtoMajor == 2 {
+				_, _ = io.Copy(io.Discard, r.Body)
+			}
 		}),
 		ErrorLog: log.New(io.Discard, "", 0), Protocols: new(http.Protocols),
 	}
