@@ -133,7 +133,7 @@ func (p *Plane) planSandbox(who Actor, req *hutchv1.CreateSandboxRequest, from *
 		Metadata:       labels(req.Metadata), RequestDigest: []byte{}, NodeLabels: labels(req.NodeLabels),
 		OnTimeout: cmp.Or(req.OnTimeout, onTimeoutPause), IdleSeconds: req.GetIdleSeconds(),
 		RetentionSeconds: valueOr(req.RetentionSeconds, limits.DefaultRetentionSeconds),
-		ForkBudget:       req.ForkBudget, InheritSecrets: req.InheritSecrets,
+		ForkBudget:       req.ForkBudget, InheritSecrets: req.InheritSecrets, StaysPaused: !valueOr(req.AutoResume, true),
 	}
 	// A throwaway sandbox that was paused would outlive its timeout.
 	if req.IdleSeconds == nil && params.OnTimeout == onTimeoutPause {

@@ -179,7 +179,7 @@ func (f *forking) insert(ctx context.Context, q *db.Queries, params db.InsertSna
 			TimeoutSeconds: valueOr(f.req.TimeoutSeconds, valueOr(parent.TimeoutSeconds, limits.DefaultTimeoutSeconds)),
 			OnTimeout:      cmp.Or(f.req.OnTimeout, parent.OnTimeout), IdleSeconds: parent.IdleSeconds, RetentionSeconds: parent.RetentionSeconds,
 			ParentID: parent.ID, ForkIndex: i, ForkRoot: parent.ForkRoot, ForkBudget: budget, InheritSecrets: parent.InheritSecrets,
-			Lineage: extend(parent.Lineage, f.who),
+			Lineage: extend(parent.Lineage, f.who), StaysPaused: parent.StaysPaused,
 		}
 		if inherit(&child, parent, snapshot); f.req.OnTimeout == onTimeoutTerminate {
 			child.IdleSeconds = 0

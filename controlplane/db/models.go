@@ -156,6 +156,44 @@ type Policy struct {
 	AppliedAt time.Time
 }
 
+type Preview struct {
+	OrgID     string
+	SandboxID string
+	Port      int32
+	Label     string
+	Share     string
+	Networks  []netip.Prefix
+	Audience  []string
+	KeepHost  bool
+	Http2     bool
+	CreatedAt time.Time
+}
+
+type PreviewLink struct {
+	ID            string
+	OrgID         string
+	SandboxID     string
+	Ports         []int32
+	KeyGeneration int32
+	CreatedBy     string
+	CreatedAt     time.Time
+	ExpiresAt     time.Time
+}
+
+type PreviewSetting struct {
+	OrgID           string
+	ForbiddenShares []string
+	FrameOrigins    []string
+	AuthUrl         string
+	AuthEmailHeader string
+	AuthHeaders     []string
+	AuthCookies     []string
+	KeyGeneration   int32
+	KeySalt         string
+	OldKeySalt      string
+	OldKeyExpiresAt *time.Time
+}
+
 type PrivateGrant struct {
 	OrgID   string
 	Project string
@@ -275,6 +313,7 @@ type Sandbox struct {
 	SavingAt         *time.Time
 	SaveError        string
 	Lineage          []string
+	StaysPaused      bool
 }
 
 type Secret struct {

@@ -94,6 +94,18 @@ const (
 	SinkNotFound     Code = "sink_not_found"
 	SinkFailed       Code = "sink_failed"
 
+	PreviewNotFound     Code = "preview_not_found"
+	PreviewLinkNotFound Code = "preview_link_not_found"
+	PreviewsUnavailable Code = "previews_unavailable"
+	ShareForbidden      Code = "share_forbidden"
+	VisitorUnknown      Code = "visitor_unknown"
+	VisitorDenied       Code = "visitor_denied"
+	PreviewLinkExpired  Code = "preview_link_expired"
+	PreviewBusy         Code = "preview_busy"
+	PortClosed          Code = "port_closed"
+	AppFailed           Code = "app_failed"
+	ForwardAuthFailed   Code = "forward_auth_failed"
+
 	CommandNotFound  Code = "command_not_found"
 	CommandNotRun    Code = "command_not_executable"
 	ProcessNotFound  Code = "process_not_found"
@@ -274,6 +286,18 @@ var catalogue = map[Code]Entry{
 	AuditBroken:      {"data_loss", "A record of the audit trail is modified, missing or out of order.", "Compare it with a sink's copy, and tell the operator.", false},
 	SinkNotFound:     {"not_found", "The org has no sink of that name.", "Use one that `hutch sink ls` lists.", false},
 	SinkFailed:       {"failed_precondition", "The sink refused, can't be reached, or has an address that is closed to the org.", "Check its address and its credential.", false},
+
+	PreviewNotFound:     {"not_found", "No port is exposed under that name.", "Check the address, or expose the port.", false},
+	PreviewLinkNotFound: {"not_found", "The sandbox has no such link.", "Use an id that `hutch preview links` lists.", false},
+	PreviewsUnavailable: {"failed_precondition", "This installation has no domain for previews.", "Ask its operator to give --preview-url. Meanwhile, use `hutch forward`.", false},
+	ShareForbidden:      {"permission_denied", "The port can't be shared so widely.", "Choose a narrower share.", false},
+	VisitorUnknown:      {"unauthenticated", "The preview has to know who its visitor is.", "Open it in a browser, or send a link's token or an API key as the header Hutch-Preview-Token.", false},
+	VisitorDenied:       {"permission_denied", "The preview is not shared with this visitor.", "Ask whoever runs the sandbox.", false},
+	PreviewLinkExpired:  {"unauthenticated", "The link has expired, or has been revoked.", "Ask whoever shared it for a new one.", false},
+	PreviewBusy:         {"resource_exhausted", "The preview has too many requests, of this visitor or of all.", "Wait a moment, and close connections that are not needed.", false},
+	PortClosed:          {"failed_precondition", "Nothing in the sandbox listens on the port.", "Start the server, on 127.0.0.1, ::1 or every address.", true},
+	AppFailed:           {"failed_precondition", "The server in the sandbox hung up, or doesn't speak HTTP.", "Look at its output.", false},
+	ForwardAuthFailed:   {"failed_precondition", "The org's identity proxy can't be reached, or has an address that is closed to the org.", "Ask an admin of the org to check its preview settings.", false},
 
 	CommandNotFound: {"not_found", "The program is not in the sandbox, or not on its PATH.",
 		"Check the name, or install it. To use shell syntax, pass a shell string instead of argv.", true},

@@ -75,7 +75,9 @@ type Sandbox struct {
 	// How many more forks it and its descendants may make from inside.
 	ForkBudget int32 `protobuf:"varint,31,opt,name=fork_budget,json=forkBudget,proto3" json:"fork_budget,omitempty"`
 	// Why its workspace or a volume is not saved. While it is terminating, its files are kept and Hutch tries again.
-	SaveError     string `protobuf:"bytes,32,opt,name=save_error,json=saveError,proto3" json:"save_error,omitempty"`
+	SaveError string `protobuf:"bytes,32,opt,name=save_error,json=saveError,proto3" json:"save_error,omitempty"`
+	// Whether a preview's visitor wakes it.
+	AutoResume    bool `protobuf:"varint,33,opt,name=auto_resume,json=autoResume,proto3" json:"auto_resume,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -334,6 +336,13 @@ func (x *Sandbox) GetSaveError() string {
 	return ""
 }
 
+func (x *Sandbox) GetAutoResume() bool {
+	if x != nil {
+		return x.AutoResume
+	}
+	return false
+}
+
 type Pause struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// "requested", "timeout" or "idle".
@@ -477,7 +486,9 @@ type CreateSandboxRequest struct {
 	Output  *GitOutput     `protobuf:"bytes,24,opt,name=output,proto3" json:"output,omitempty"`
 	Volumes []*VolumeMount `protobuf:"bytes,25,rep,name=volumes,proto3" json:"volumes,omitempty"`
 	// How many forks it and its descendants may make from inside, in all. Default none.
-	ForkBudget    int32 `protobuf:"varint,26,opt,name=fork_budget,json=forkBudget,proto3" json:"fork_budget,omitempty"`
+	ForkBudget int32 `protobuf:"varint,26,opt,name=fork_budget,json=forkBudget,proto3" json:"fork_budget,omitempty"`
+	// Whether a visitor whom one of its previews lets in wakes it from a pause. Default true. Its forks have the same.
+	AutoResume    *bool `protobuf:"varint,27,opt,name=auto_resume,json=autoResume,proto3,oneof" json:"auto_resume,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -692,6 +703,13 @@ func (x *CreateSandboxRequest) GetForkBudget() int32 {
 		return x.ForkBudget
 	}
 	return 0
+}
+
+func (x *CreateSandboxRequest) GetAutoResume() bool {
+	if x != nil && x.AutoResume != nil {
+		return *x.AutoResume
+	}
+	return false
 }
 
 type GetSandboxRequest struct {
@@ -1334,7 +1352,7 @@ var File_hutch_v1_sandbox_proto protoreflect.FileDescriptor
 
 const file_hutch_v1_sandbox_proto_rawDesc = "" +
 	"\n" +
-	"\x16hutch/v1/sandbox.proto\x12\bhutch.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x17hutch/v1/activity.proto\x1a\x16hutch/v1/network.proto\x1a\x15hutch/v1/secret.proto\x1a\x15hutch/v1/volume.proto\x1a\x18hutch/v1/workspace.proto\"\xc9\t\n" +
+	"\x16hutch/v1/sandbox.proto\x12\bhutch.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x17hutch/v1/activity.proto\x1a\x16hutch/v1/network.proto\x1a\x15hutch/v1/secret.proto\x1a\x15hutch/v1/volume.proto\x1a\x18hutch/v1/workspace.proto\"\xea\t\n" +
 	"\aSandbox\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x18\n" +
 	"\aproject\x18\x02 \x01(\tR\aproject\x12\x14\n" +
@@ -1376,7 +1394,9 @@ const file_hutch_v1_sandbox_proto_rawDesc = "" +
 	"\vfork_budget\x18\x1f \x01(\x05R\n" +
 	"forkBudget\x12\x1d\n" +
 	"\n" +
-	"save_error\x18  \x01(\tR\tsaveError\x1a;\n" +
+	"save_error\x18  \x01(\tR\tsaveError\x12\x1f\n" +
+	"\vauto_resume\x18! \x01(\bR\n" +
+	"autoResume\x1a;\n" +
 	"\rMetadataEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xf8\x01\n" +
@@ -1387,8 +1407,7 @@ const file_hutch_v1_sandbox_proto_rawDesc = "" +
 	"\x06stored\x18\x04 \x01(\bR\x06stored\x127\n" +
 	"\tdelete_at\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\bdeleteAt\x129\n" +
 	"\n" +
-	"noticed_at\x18\x06 \x01(\v2\x1a.google.protobuf.TimestampR\tnoticedAt\"\xd2\n" +
-	"\n" +
+	"noticed_at\x18\x06 \x01(\v2\x1a.google.protobuf.TimestampR\tnoticedAt\"\x88\v\n" +
 	"\x14CreateSandboxRequest\x12\x1a\n" +
 	"\btemplate\x18\x01 \x01(\tR\btemplate\x12\x17\n" +
 	"\x04vcpu\x18\x02 \x01(\x05H\x00R\x04vcpu\x88\x01\x01\x12\"\n" +
@@ -1420,7 +1439,9 @@ const file_hutch_v1_sandbox_proto_rawDesc = "" +
 	"\x06output\x18\x18 \x01(\v2\x13.hutch.v1.GitOutputR\x06output\x12/\n" +
 	"\avolumes\x18\x19 \x03(\v2\x15.hutch.v1.VolumeMountR\avolumes\x12\x1f\n" +
 	"\vfork_budget\x18\x1a \x01(\x05R\n" +
-	"forkBudget\x1a6\n" +
+	"forkBudget\x12$\n" +
+	"\vauto_resume\x18\x1b \x01(\bH\aR\n" +
+	"autoResume\x88\x01\x01\x1a6\n" +
 	"\bEnvEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1a;\n" +
@@ -1436,7 +1457,8 @@ const file_hutch_v1_sandbox_proto_rawDesc = "" +
 	"\x10_timeout_secondsB\x0f\n" +
 	"\r_idle_secondsB\x14\n" +
 	"\x12_retention_secondsB\t\n" +
-	"\a_memory\"2\n" +
+	"\a_memoryB\x0e\n" +
+	"\f_auto_resume\"2\n" +
 	"\x11GetSandboxRequest\x12\x1d\n" +
 	"\n" +
 	"sandbox_id\x18\x01 \x01(\tR\tsandboxId\"\xc7\x02\n" +
