@@ -66,6 +66,8 @@ type Options struct {
 	Volumes []*VolumeMount
 	// ForkBudget is how many forks it and its descendants may make from inside, in all.
 	ForkBudget int32
+	// AutoResume says whether a visitor whom one of its previews lets in wakes it from a pause. Nil is true.
+	AutoResume *bool
 }
 
 // Create starts a sandbox, and returns once it takes commands.
@@ -85,7 +87,7 @@ func (c *Client) Create(ctx context.Context, o Options) (*Sandbox, error) {
 		Image: o.Image, RegistrySecret: o.RegistrySecret, RunEntrypoint: o.RunEntrypoint,
 		OnTimeout: o.OnTimeout, IdleSeconds: idle, RetentionSeconds: optional(seconds(o.Retention)),
 		Snapshot: o.Snapshot, Memory: o.Memory, InheritSecrets: o.InheritSecrets, ForkBudget: o.ForkBudget,
-		Workspace: o.Workspace, Revision: o.Revision, Output: o.Output, Volumes: o.Volumes,
+		Workspace: o.Workspace, Revision: o.Revision, Output: o.Output, Volumes: o.Volumes, AutoResume: o.AutoResume,
 	})
 	if err != nil {
 		return nil, err

@@ -43,6 +43,8 @@ from ._network import Connection, Network, NetworkPolicy, NetworkPolicyInfo, Tra
 from ._org import Invitation, Member, Org, Project, Role
 from ._placement import NodeKind, Placement, PlacementInfo, Tier
 from ._policies import Explanation, Policies, Policy, PolicyChange, Ruling, Simulation, Suggestion
+from ._preview_settings import ForwardAuth, PreviewSettings, PreviewSettingsInfo
+from ._previews import Preview, PreviewLink, Previews, Share
 from ._process import Output, Process
 from ._revisions import AttachedWorkspace, Change, Commit, GitOutput, Push, Revision, RevisionFile
 from ._sandbox import Sandbox
@@ -82,6 +84,7 @@ __all__ = [
     "FileEvent",
     "FileInfo",
     "Files",
+    "ForwardAuth",
     "GitOutput",
     "HutchError",
     "HutchWarning",
@@ -110,6 +113,11 @@ __all__ = [
     "Policy",
     "PolicyChange",
     "PreconditionError",
+    "Preview",
+    "PreviewLink",
+    "PreviewSettings",
+    "PreviewSettingsInfo",
+    "Previews",
     "Process",
     "ProcessInfo",
     "Project",
@@ -127,6 +135,7 @@ __all__ = [
     "SandboxToken",
     "Secret",
     "Secrets",
+    "Share",
     "Simulation",
     "Sink",
     "SinkDelivery",

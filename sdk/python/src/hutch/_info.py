@@ -86,6 +86,8 @@ class SandboxInfo:
     """How many more forks it and its descendants may make from inside."""
     save_error: str | None = None
     """Why it is still terminating: its workspace or a volume could not be saved yet. Hutch tries again."""
+    auto_resume: bool = True
+    """Whether a preview's visitor wakes it."""
 
     @classmethod
     def _parse(cls, m: Message) -> SandboxInfo:
@@ -122,6 +124,7 @@ class SandboxInfo:
             volumes=[VolumeMount._parse(mount) for mount in m.get("volumes", [])],
             fork_budget=m.get("forkBudget", 0),
             save_error=m.get("saveError") or None,
+            auto_resume=m.get("autoResume", True),
         )
 
 

@@ -6,7 +6,6 @@ import builtins
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 
-from ._activity import Observed
 from ._arguments import _seconds, _strings
 from ._credentials import SandboxToken
 from ._errors import HutchError, invalid
@@ -15,13 +14,14 @@ from ._info import OnTimeout, SandboxInfo, warn_of_deletion, warn_of_unsaved_wor
 from ._models import Kept, Mode, _time
 from ._network import Entries, Network, rules_message
 from ._placement import Tier
+from ._previews import Exposing
 from ._revisions import GitOutput, output_message
 from ._secrets import InlineSecret, loan_message
 from ._transport import Message, Transport
 from ._volumes import Mounts, mount_messages
 
 
-class Sandbox(Observed):
+class Sandbox(Exposing):
     """An isolated computer. Get one from `create`, `connect` or `fork`; it is safe to share between threads."""
 
     def __init__(self, transport: Transport, sandbox_id: str, *, owned: bool) -> None:
@@ -74,6 +74,7 @@ class Sandbox(Observed):
         output: GitOutput | None = None,
         volumes: Mounts = None,
         fork_budget: int = 0,
+        auto_resume: bool = True,
         url: str | None = None,
         api_key: str | None = None,
     ) -> Sandbox:
@@ -86,6 +87,7 @@ class Sandbox(Observed):
 
         The defaults are 1 vCPU, 1024 MiB of memory, 4096 MiB of disk, and a pause after a ``timeout`` of 3600 seconds
         or 600 ``idle`` ones (0 is never). A pause is kept for a ``retention`` of 30 days.
+        With ``auto_resume``, a visitor whom one of its previews lets in wakes it.
         ``url`` and ``api_key`` default to HUTCH_URL and HUTCH_API_KEY.
 
         ``workspace`` fills /workspace from its head or ``revision``. At the end, that is committed, and pushed to
@@ -127,6 +129,7 @@ class Sandbox(Observed):
             "output": None if output is None else output_message(output),
             "volumes": mount_messages(volumes),
             "forkBudget": fork_budget,
+            "autoResume": None if auto_resume else False,
         }
         return cls._created(transport, transport.call("SandboxService/CreateSandbox", request))
 
