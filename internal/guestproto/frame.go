@@ -35,6 +35,8 @@ const (
 	// These two have an id, and only come first, to an agent that has OpPark. Package line says why.
 	KindLine // The call that follows can be parked.
 	KindJoin // A parked call goes on here.
+
+	KindShut // The sender of a Stream has finished, and still reads.
 )
 
 // LineFrameSize is the size of a Line or a Join frame.

@@ -38,6 +38,9 @@ const (
 	// OpFill replaces all in that directory, for the template's user.
 	OpFill Op = "fill" // Takes entries and contents as Data. Nothing.
 
+	// OpConnect connects to Request.Port, at 127.0.0.1 or else ::1. It has no pings.
+	OpConnect Op = "connect" // An empty Reply, and then a Stream.
+
 	OpExec      Op = "exec"      // Reply.Process, output once the command has ended, Reply.Exit.
 	OpStream    Op = "stream"    // Reply.Process, output as it comes, Reply.Exit.
 	OpStart     Op = "start"     // Reply.Process.

@@ -56,6 +56,8 @@ const (
 	EndedCommands = 256
 	// OpenCalls bounds the calls to one sandbox that can wait or stream.
 	OpenCalls = 256
+	// Tunnels bounds the connections from outside to one sandbox's ports.
+	Tunnels = 2048
 )
 
 // Files.

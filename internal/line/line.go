@@ -135,9 +135,12 @@ const ToEnd = -1
 const maxUnread = 8 << 20
 
 // Drain reads a held line until it has received total bytes, and closes its connection. If that fails, the line is closed.
-func (l *Line) Drain(total int64, deadline time.Time) {
+func (l *Line) Drain(total int64, deadline time.Time) { l.DrainUpTo(total, maxUnread, deadline) }
+
+// DrainUpTo is Drain for a line that may keep fewer bytes.
+func (l *Line) DrainUpTo(total int64, most int, deadline time.Time) {
 	l.mu.Lock()
-	conn, missing, room := l.conn, total-l.received, int64(maxUnread-len(l.unread))
+	conn, missing, room := l.conn, total-l.received, int64(min(most, maxUnread)-len(l.unread))
 	l.mu.Unlock()
 	_ = conn.SetReadDeadline(deadline)
 	if total != ToEnd {

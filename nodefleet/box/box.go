@@ -160,6 +160,12 @@ type Networked interface {
 	Network() (*os.File, error)
 }
 
+// Reachable is a box whose network stack is the host kernel's, so that the node connects to its ports without the agent.
+type Reachable interface {
+	// Socket returns a TCP socket in the box's network namespace, which doesn't block.
+	Socket(family int) (int, error)
+}
+
 // Transparent is a box whose filesystem is the host kernel's, which therefore knows how full it is.
 type Transparent interface {
 	// DiskUsed returns the bytes in use.

@@ -2,6 +2,7 @@ package egress
 
 import (
 	"context"
+	"net"
 	"os"
 	"path/filepath"
 	"sync"
@@ -37,6 +38,8 @@ type Door struct {
 	sent, received atomic.Int64
 	// stirred is set by any traffic.
 	stirred atomic.Bool
+	// trapPort is where its trap last listened.
+	trapPort atomic.Int32
 
 	// detach ends all that the trap has started, and waits for it. Attach and Detach are never called at once.
 	detach func()
@@ -87,6 +90,7 @@ func (d *Door) Attach(namespace *os.File) error {
 	if err != nil {
 		return err
 	}
+	d.trapPort.Store(int32(t.TCP.Addr().(*net.TCPAddr).Port))
 	ctx, cancel := context.WithCancel(context.Background())
 	l := &link{Door: d, trap: t, ctx: ctx}
 	l.work.Go(l.serveTCP)
@@ -98,6 +102,9 @@ func (d *Door) Attach(namespace *os.File) error {
 	}
 	return nil
 }
+
+// Holds reports whether a TCP port of 127.0.0.1 in the namespace is the door's own.
+func (d *Door) Holds(port uint16) bool { return d.trapPort.Load() == int32(port) }
 
 // Detach cuts every connection, and lets go of the namespace.
 func (d *Door) Detach() {

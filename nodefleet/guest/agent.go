@@ -95,6 +95,8 @@ func New(config process.Config, options ...Option) *Agent {
 		guestproto.OpAttach: bounded(table.Attach),
 		guestproto.OpStdin:  bounded(table.Stdin),
 
+		guestproto.OpConnect: bound(limits.Tunnels)(connect),
+
 		guestproto.OpStat:      bounded(disk.Handler("stat", files.Stat)),
 		guestproto.OpList:      bounded(disk.Handler("list", files.List)),
 		guestproto.OpMkdir:     bounded(disk.Handler("make", files.MakeDir)),

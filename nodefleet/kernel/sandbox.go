@@ -9,7 +9,9 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"hutch.dev/hutch/internal/osthread"
 	"hutch.dev/hutch/nodefleet/cell"
+	"hutch.dev/hutch/nodefleet/guest/loopback"
 )
 
 // sandbox is a started kernel sandbox. Its agent is PID 1, so ending that ends everything in it.
@@ -21,6 +23,22 @@ func (b *sandbox) Dial(ctx context.Context) (conn net.Conn, err error) {
 		return err
 	})
 	return conn, err
+}
+
+// Socket implements box.Reachable.
+func (b *sandbox) Socket(family int) (fd int, err error) {
+	namespace, err := b.Network()
+	if err != nil {
+		return 0, err
+	}
+	defer namespace.Close()
+	err = osthread.Disposable(func() (err error) {
+		if err = unix.Setns(int(namespace.Fd()), unix.CLONE_NEWNET); err == nil {
+			fd, err = loopback.Socket(family)
+		}
+		return err
+	})
+	return fd, err
 }
 
 // DiskUsed implements box.Transparent. The agent's root is the node's own overlay, which no guest can change for another.

@@ -14,17 +14,33 @@ import (
 	"time"
 
 	"hutch.dev/hutch/internal/guestproto"
+	"hutch.dev/hutch/internal/limits"
 	"hutch.dev/hutch/internal/line"
 	"hutch.dev/hutch/nodefleet/box"
 )
 
 // call is an open call to a sandbox's agent.
 type call struct {
+	// Line is nil for a tunnel that needs no agent, in a box that is never parked.
 	*line.Line
 	id    uint64
 	began time.Time
 	// peeks means that it is no sign of activity.
 	peeks bool
+	// tunnel means that it carries a connection to a port, and may be silent for ever.
+	tunnel bool
+	// ctx ends when it is closed.
+	ctx    context.Context
+	cancel func()
+}
+
+// Close ends a call's reads and writes.
+func (c *call) Close() error {
+	c.cancel()
+	if c.Line == nil {
+		return nil
+	}
+	return c.Line.Close()
 }
 
 // calls are one sandbox's.
@@ -51,24 +67,30 @@ func (c *call) frame(kind guestproto.Kind) []byte {
 }
 
 // connect opens a call, which the caller must end.
-func (cs *calls) connect(ctx context.Context, b box.Box, peeks bool) (*call, error) {
+func (cs *calls) connect(ctx context.Context, b box.Box, c *call) (*call, error) {
 	conn, err := b.Dial(ctx)
 	if err != nil {
 		return nil, err
 	}
-	c := &call{Line: line.New(conn, nil), id: rand.Uint64(), began: time.Now(), peeks: peeks} //nolint:gosec // No secret.
+	c.Line, c.id = line.New(conn, nil), rand.Uint64() //nolint:gosec // No secret.
 	if saver(b) != nil {
 		if _, err := conn.Write(c.frame(guestproto.KindLine)); err != nil {
 			return nil, errors.Join(err, conn.Close())
 		}
 	}
+	return cs.add(c), nil
+}
+
+func (cs *calls) add(c *call) *call {
+	c.began = time.Now()
+	c.ctx, c.cancel = context.WithCancel(context.Background())
 	cs.mu.Lock()
 	defer cs.mu.Unlock()
 	if cs.open == nil {
 		cs.open = map[*call]struct{}{}
 	}
 	cs.open[c] = struct{}{}
-	return c, nil
+	return c
 }
 
 func (cs *calls) end(c *call) {
@@ -122,6 +144,9 @@ func (n *Node) markParked(s *slot) error {
 	return os.WriteFile(filepath.Join(n.boxDir(s.id), parkedFile), nil, 0o600)
 }
 
+// parkedBytes is shared out among a sandbox's calls, for what was on its way to them. One that needs more is cut.
+const parkedBytes = 256 * limits.MiB
+
 // park takes the calls off their connections, and has the agent write out its cache. The caller holds the gate.
 func (cs *calls) park(ctx context.Context, b box.Box) (parked []*call, err error) {
 	conn, err := b.Dial(ctx)
@@ -135,7 +160,7 @@ func (cs *calls) park(ctx context.Context, b box.Box) (parked []*call, err error
 	parked = cs.all()
 	for _, c := range parked {
 		req.Lines[c.id] = c.Hold()
-		draining.Go(func() { c.Drain(line.ToEnd, deadline) })
+		draining.Go(func() { c.DrainUpTo(line.ToEnd, parkedBytes/len(parked), deadline) })
 	}
 	_ = conn.SetDeadline(deadline)
 	if _, err = io.Copy(conn, guestproto.Encode(req, nil)); err == nil {
@@ -183,7 +208,9 @@ func (c *call) join(ctx context.Context, b box.Box) error {
 	if _, err := conn.Write(c.frame(guestproto.KindJoin)); err != nil {
 		return errors.Join(err, conn.Close())
 	}
-	_ = conn.SetReadDeadline(time.Now().Add(silence))
+	if !c.tunnel {
+		_ = conn.SetReadDeadline(time.Now().Add(silence))
+	}
 	c.Join(conn)
 	return nil
 }

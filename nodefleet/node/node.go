@@ -15,6 +15,7 @@ import (
 	"runtime"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -70,6 +71,9 @@ type Node struct {
 
 	mu        sync.Mutex
 	sandboxes map[string]*sandbox
+
+	// tunnels counts those of all its sandboxes.
+	tunnels atomic.Int64
 }
 
 var defaultSize = box.Size{VCPU: limits.DefaultVCPU, MemoryMiB: limits.DefaultMemoryMiB, DiskMiB: limits.DefaultDiskMiB}

@@ -25,6 +25,7 @@ type sandbox struct {
 	idleness idleness
 	meter    meter
 	calls    calls
+	tunnels  atomic.Int64
 	// door is its slot's, once it has one. New rules don't wait for mu either.
 	door atomic.Pointer[egress.Door]
 
@@ -57,6 +58,10 @@ func (n *Node) forget(id string) {
 
 // dial opens a call to the agent, which the caller must end. If the box has stopped, it is first started again from its files.
 func (s *sandbox) dial(ctx context.Context) (*call, error) {
+	return s.open(ctx, func(b box.Box) (*call, error) { return s.calls.connect(ctx, b, &call{}) })
+}
+
+func (s *sandbox) open(ctx context.Context, connect func(box.Box) (*call, error)) (*call, error) {
 	s.calls.gate.RLock()
 	defer s.calls.gate.RUnlock()
 	var dying box.Box
@@ -65,7 +70,7 @@ func (s *sandbox) dial(ctx context.Context) (*call, error) {
 		var c *call
 		if err == nil {
 			// Not under mu: a guest that is slow to answer must not hold up its own termination.
-			if c, err = s.calls.connect(ctx, b, false); err != nil {
+			if c, err = connect(b); err != nil {
 				err = guestproto.Broken(err)
 			}
 		}
@@ -90,7 +95,7 @@ func (s *sandbox) peek(ctx context.Context) (*call, error) {
 	if b == nil || !b.Alive() {
 		return nil, fault.New(fault.SandboxPaused, "sandbox %s is standing still", s.shown.Load().SandboxID)
 	}
-	c, err := s.calls.connect(ctx, b, true)
+	c, err := s.calls.connect(ctx, b, &call{peeks: true})
 	if err != nil {
 		return nil, guestproto.Broken(err)
 	}
@@ -164,6 +169,7 @@ func (s *sandbox) destroy(epoch *int64) error {
 	if s.slot == nil || epoch != nil && s.claim.Epoch > *epoch {
 		return nil
 	}
+	s.calls.cut()
 	if err := s.node.discard(s.slot); err != nil {
 		return err
 	}
@@ -174,6 +180,7 @@ func (s *sandbox) destroy(epoch *int64) error {
 }
 
 func (s *sandbox) halt() error {
+	s.calls.cut()
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.slot == nil {
@@ -190,6 +197,7 @@ func (s *sandbox) halt() error {
 }
 
 func (s *sandbox) release() {
+	s.calls.cut()
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.slot != nil {

@@ -67,6 +67,12 @@ func (c *Call) Context() context.Context {
 	return ctx
 }
 
+// Stream ends the pings, and returns the connection for OpConnect.
+func (c *Call) Stream() *guestproto.Stream {
+	c.pinger.Stop()
+	return guestproto.NewStream(c.conn)
+}
+
 // Read reads the upload. It returns io.EOF only if the caller sent all of it.
 func (c *Call) Read(p []byte) (int, error) {
 	for len(c.upload) == 0 {
