@@ -7,6 +7,7 @@ package controlplane
 import (
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
 	"net/netip"
 	"slices"
@@ -46,6 +47,8 @@ type Config struct {
 	Outbound *outbound.Network
 	// PublicURL is where people reach the console.
 	PublicURL string
+	// PreviewURL has the domain under which previews are served, if they are.
+	PreviewURL string
 	// StarterGrants are private ranges that are open to the starter org, besides any that are stored.
 	StarterGrants []netip.Prefix
 	// Store is where templates are kept. Without one, only those that are built in work.
@@ -69,6 +72,7 @@ type Plane struct {
 	vault      *vault.Vault
 	policies   policyCache
 	governance governance
+	previews   previewState
 	letters    chan letter
 	starterOrg string
 
@@ -90,6 +94,10 @@ type Plane struct {
 func Open(ctx context.Context, config Config) (*Plane, error) {
 	if err := tier.Check(config.MinTier); err != nil {
 		return nil, err
+	}
+	domain, err := ParsePreviewDomain(config.PreviewURL, config.PublicURL)
+	if err != nil {
+		return nil, fmt.Errorf("the preview URL: %w", err)
 	}
 	identity, err := config.Keys.Authority.IssueControlPlane()
 	if err != nil {
@@ -119,6 +127,7 @@ func Open(ctx context.Context, config Config) (*Plane, error) {
 		pool.Close()
 		return nil, err
 	}
+	p.previews.domain = domain
 	p.vault = vault.New(p.queries, append(slices.Clone(config.Wrappers), vault.FromKeyring(config.Keys)))
 	p.store, p.puller = store.New(config.Store, pool, p.vault), image.NewPuller(config.Outbound, config.Mirrors)
 	p.builds.Width, p.uploads.Width, p.governance.reading.Width, p.governance.admitting.Width = limits.Builds, limits.Uploads, limits.Uploads, 2

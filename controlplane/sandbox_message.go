@@ -24,7 +24,7 @@ func sandboxMessage(row db.Sandbox, err error) (*hutchv1.Sandbox, error) {
 		CreatedAt: timestamppb.New(row.CreatedAt), ExpiresAt: timestamppb.New(row.ExpiresAt), EndedAt: timestamp(row.EndedAt),
 		OnTimeout: row.OnTimeout, IdleSeconds: row.IdleSeconds, RetentionSeconds: row.RetentionSeconds, Restored: row.Restored, RestoredNote: row.RestoredNote,
 		AutoResume: !row.StaysPaused,
-		ParentId: row.ParentID, SnapshotId: row.OriginID, ForkBudget: row.ForkBudget, SaveError: row.SaveError,
+		ParentId:   row.ParentID, SnapshotId: row.OriginID, ForkBudget: row.ForkBudget, SaveError: row.SaveError,
 	}
 	if row.SecondsLeft != nil {
 		s.ExpiresAt = nil

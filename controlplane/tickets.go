@@ -15,6 +15,8 @@ import (
 // What a ticket is for.
 const forSignUp, forVerify, forReset, forSecondStep, forProvider = "sign_up", "verify", "reset", "second_step", "provider"
 
+const forPreview = "preview"
+
 const ticketVersion = 1
 
 // ticket is a mailed link, or a sign-in that is half done. It works once, and only its digest is stored.
@@ -31,6 +33,9 @@ type ticket struct {
 	OrgID      string `json:"org_id,omitempty"`
 	Issuer     string `json:"issuer,omitempty"`
 	IdentityID string `json:"identity_id,omitempty"`
+	// A grant makes a session known to the preview of one label.
+	SessionID string `json:"session_id,omitempty"`
+	Label     string `json:"label,omitempty"`
 }
 
 // newTicketSecret has 260 random bits, in letters and digits that no mail program breaks a link at.
@@ -66,7 +71,7 @@ func (t ticket) spend(ctx context.Context, q *db.Queries) error {
 }
 
 func spentTicket(purpose string) error {
-	if purpose == forSecondStep || purpose == forProvider {
+	if purpose == forSecondStep || purpose == forProvider || purpose == forPreview {
 		return fault.New(fault.LinkInvalid, "this sign-in has expired, or began in another browser").Remedy("Start again.")
 	}
 	return fault.New(fault.LinkInvalid, "the link has been used, or has expired")

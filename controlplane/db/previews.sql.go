@@ -76,7 +76,7 @@ func (q *Queries) DeletePreviewLink(ctx context.Context, arg DeletePreviewLinkPa
 
 const dropOldPreviews = `-- name: DropOldPreviews :exec
 WITH links AS (DELETE FROM preview_links WHERE expires_at <= now())
-DELETE FROM previews p USING sandboxes s WHERE s.id = p.sandbox_id AND s.ended_at < now() - interval '1 day'
+DELETE FROM previews p USING sandboxes s WHERE s.id = p.sandbox_id AND s.ended_at IS NOT NULL
 `
 
 func (q *Queries) DropOldPreviews(ctx context.Context) error {

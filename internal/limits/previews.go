@@ -12,6 +12,8 @@ const (
 	LinkSeconds        = 30 * 24 * 3600
 	// PreviewEntries bounds a preview's networks and audience, and each list of the org's settings.
 	PreviewEntries = 100
+	// PreviewGrants is how often one session may sign in to previews in a minute.
+	PreviewGrants = 120
 	// ReturnPath is the longest address that a visitor comes back to after signing in.
 	ReturnPath = 4 * KiB
 

@@ -66,7 +66,7 @@ var Catalogue = map[string]Spec{
 	"ssh.connect":    {Attributes: attributes{"command": Text, "user": Text}, RunsCommands: true},
 	"process.signal": {Attributes: attributes{"signal": Text}},
 	"process.resize": {}, "process.attach": reads, "process.list": reads,
-	"preview.share": {Attributes: attributes{"port": Number, "share": Text}},
+	"preview.share": {Attributes: attributes{"port": Number, "share": Text}}, "preview.list": reads,
 
 	"files.write": file, "files.write_tree": file, "files.mkdir": file,
 	"files.move":   {Attributes: attributes{"path": Text, "user": Text, "destination": Text}},
@@ -108,4 +108,7 @@ var Catalogue = map[string]Spec{
 }
 
 // Ungoverned are the actions, and the categories, that no policy can hold back: they are how people see and mend one.
-var Ungoverned = []string{"account", "approval", "audit", "invitation", "member", "org", "policy", "project", "role", "sink", "key.revoke", "token.revoke"}
+var Ungoverned = []string{
+	"account", "approval", "audit", "invitation", "member", "org", "policy", "project", "role", "sink", "key.revoke", "token.revoke",
+	"preview.open", "preview.unshare", "preview.revoke_link",
+}

@@ -53,7 +53,7 @@ DELETE FROM preview_links WHERE org_id = $1 AND sandbox_id = $2 AND id = $3 RETU
 
 -- name: DropOldPreviews :exec
 WITH links AS (DELETE FROM preview_links WHERE expires_at <= now())
-DELETE FROM previews p USING sandboxes s WHERE s.id = p.sandbox_id AND s.ended_at < now() - interval '1 day';
+DELETE FROM previews p USING sandboxes s WHERE s.id = p.sandbox_id AND s.ended_at IS NOT NULL;
 
 -- name: GetPreviewSettings :one
 SELECT * FROM preview_settings WHERE org_id = $1;

@@ -1,0 +1,138 @@
+package controlplane
+
+import (
+	"context"
+	"net"
+	"net/netip"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"hutch.dev/hutch/controlplane/db"
+	"hutch.dev/hutch/controlplane/fleet"
+	"hutch.dev/hutch/internal/fault"
+)
+
+// Route is where a label leads, and on what terms. It doesn't change.
+type Route struct {
+	Label, Origin, SandboxID string
+	Port                     uint16
+	// Share is private where the org has forbidden the preview's own.
+	Share           string
+	KeepHost, HTTP2 bool
+	// Local is the app's own name for itself, and Target tells it from any other's.
+	Local, Target string
+	// FrameOrigins are the org's.
+	FrameOrigins []string
+	// AuthHeaders and AuthCookies are the identity proxy's.
+	AuthHeaders, AuthCookies []string
+
+	preview db.Preview
+	sharing
+	orgName string
+	until   time.Time
+}
+
+// Guarded reports whether anyone at all is kept out.
+func (r *Route) Guarded() bool {
+	return r.Share != SharePublic || r.ByNetwork() || len(r.preview.Audience) > 0
+}
+
+// ByNetwork reports whether it matters where a visitor is.
+func (r *Route) ByNetwork() bool { return len(r.preview.Networks) > 0 }
+
+// CheckNetwork is the first of the checks.
+func (r *Route) CheckNetwork(address netip.Addr) error {
+	if r.ByNetwork() && !slices.ContainsFunc(r.preview.Networks, func(network netip.Prefix) bool { return network.Contains(address) }) {
+		return fault.New(fault.VisitorDenied, "this preview can't be opened from %s", address).Because("It is open only to certain networks.").
+			Remedy("Open it from one of those, or ask whoever runs the sandbox.")
+	}
+	return nil
+}
+
+func noPreview() error {
+	return fault.New(fault.PreviewNotFound, "there is no preview here").
+		Because("The address is wrong, the port is no longer exposed, or its sandbox has ended.").Remedy("Ask whoever gave you the address.")
+}
+
+// KnowsPreview reports whether a label was in use when it was last looked up.
+func (p *Plane) KnowsPreview(label string) bool { return p.previews.routes.last(label) != nil }
+
+// FindPreview returns a label's route. One that isn't in use costs a query of one index, at most.
+func (p *Plane) FindPreview(ctx context.Context, label string) (*Route, error) {
+	if len(label) > 63 {
+		return nil, noPreview()
+	}
+	return p.previews.routes.get(ctx, label, func(ctx context.Context) (*Route, time.Time, error) {
+		until := time.Now().Add(previewTrust)
+		if !dnsLabel.MatchString(label) {
+			return nil, until, noPreview()
+		}
+		row, err := p.queries.FindPreview(ctx, label)
+		if err != nil {
+			return nil, until, whenAbsent(err, noPreview())
+		}
+		r := &Route{sharing: sharing{Queries: p.queries, sandbox: row.Sandbox}, orgName: row.OrgName, until: until}
+		if err := r.read(ctx); err != nil {
+			return nil, until, err
+		}
+		i := slices.IndexFunc(r.previews, func(preview db.Preview) bool { return preview.Label == label })
+		if i < 0 || !live(row.Sandbox) {
+			return nil, until, noPreview()
+		}
+		r.describe(r.previews[i], p.previews.domain)
+		return r, until, nil
+	})
+}
+
+func (r *Route) describe(preview db.Preview, domain PreviewDomain) {
+	port := ":" + strconv.Itoa(int(preview.Port))
+	r.preview, r.Label, r.Origin, r.Share = preview, preview.Label, domain.Origin(preview.Label), preview.Share
+	r.SandboxID, r.Port, r.Local, r.Target = preview.SandboxID, uint16(preview.Port), "localhost"+port, preview.SandboxID+port
+	r.KeepHost, r.HTTP2, r.FrameOrigins, r.AuthCookies = preview.KeepHost, preview.Http2, r.settings.FrameOrigins, r.settings.AuthCookies
+	if r.settings.AuthUrl != "" {
+		r.AuthHeaders = append([]string{r.settings.AuthEmailHeader}, r.settings.AuthHeaders...)
+	}
+	if forbids(r.settings.ForbiddenShares, preview.Port, preview.Share, preview.Audience) != nil {
+		r.Share = SharePrivate
+	}
+}
+
+// IsNeighbour reports whether an origin is that of another of the sandbox's ports which a link may name.
+func (p *Plane) IsNeighbour(r *Route, origin string) bool {
+	return r.Share == ShareLink && slices.ContainsFunc(r.previews, func(other db.Preview) bool {
+		return other.Share == ShareLink && strings.EqualFold(origin, p.previews.domain.Origin(other.Label))
+	})
+}
+
+// DialPreview connects to the port that a visitor has been admitted to. It wakes the sandbox, if that allows it.
+func (p *Plane) DialPreview(ctx context.Context, a *Admission) (conn net.Conn, err error) {
+	row := a.Route.sandbox
+	if row.StaysPaused {
+		ctx = WithoutWaking(ctx)
+	}
+	if row.State != stateRunning {
+		reading, cancel := detached(ctx)
+		defer cancel()
+		if err := p.reread(reading, &row); err != nil {
+			return nil, err
+		}
+	}
+	err = p.whileAwake(ctx, a.who, "preview.open", &row, func(node *fleet.Node) (bool, error) {
+		err := p.withTemplate(ctx, node, row, func() (err error) {
+			conn, err = node.Dial(ctx, row.ID, a.Route.Port)
+			return err
+		})
+		return true, err
+	})
+	switch {
+	case fault.Is(err, fault.SandboxPaused):
+		err = fault.New(fault.SandboxPaused, "this preview's sandbox is paused").Because("It doesn't wake for visitors.").Remedy("Ask whoever runs it to resume it.")
+	case fault.Is(err, fault.SandboxNotRunning) && !live(row):
+		err = noPreview()
+	case fault.Is(err, fault.PortClosed): // Not in the agent's words, which are the guest's.
+		err = fault.New(fault.PortClosed, "nothing listens on port %d", a.Route.Port)
+	}
+	return conn, err
+}

@@ -1,0 +1,121 @@
+package preview
+
+import (
+	"context"
+	"errors"
+	"io"
+	"log"
+	"net/http"
+	"net/http/httputil"
+	"strings"
+	"sync"
+	"time"
+
+	"hutch.dev/hutch/controlplane"
+	"hutch.dev/hutch/internal/fault"
+)
+
+// quiet drops net/http's complaints, which an app can cause at will.
+var quiet = log.New(io.Discard, "", 0)
+
+type bufferPool struct{ sync.Pool }
+
+const bufferSize = 32 << 10
+
+var buffers = &bufferPool{sync.Pool{New: func() any { return new([bufferSize]byte) }}}
+
+func (p *bufferPool) Get() []byte    { return p.Pool.Get().(*[bufferSize]byte)[:] }
+func (p *bufferPool) Put(buf []byte) { p.Pool.Put((*[bufferSize]byte)(buf)) }
+
+// lastWords is how long a visitor who has lost their access has to read why.
+const lastWords = 100 * time.Millisecond
+
+// forward passes the request on, for as long as the visitor stays admitted. It returns an error only if nothing was answered.
+func (v *visit) forward() (failure error) {
+	ctx, cancel := context.WithCancelCause(v.in.Context())
+	defer cancel(nil)
+	control := http.NewResponseController(v.w)
+	var mu sync.Mutex
+	var done bool
+	cut := func(cause error) {
+		mu.Lock()
+		defer mu.Unlock()
+		// A deadline too, or a client that doesn't read would keep its connection.
+		if cancel(cause); !done {
+			_, _ = control.SetReadDeadline(time.Now().Add(lastWords)), control.SetWriteDeadline(time.Now().Add(lastWords))
+		}
+	}
+	defer func() {
+		mu.Lock()
+		defer mu.Unlock()
+		done = true
+	}()
+	defer v.Plane.WhileAdmitted(ctx, v.admission, v.visitor, cut)()
+
+	// After any other upgrade, such as h2c, requests would pass unread.
+	upgrades := strings.EqualFold(v.in.Header.Get("Upgrade"), "websocket")
+	if upgrades {
+		defer context.AfterFunc(v.running, func() { cut(nil) })()
+	} else {
+		delete(v.in.Header, "Upgrade")
+	}
+	if v.in.ContentLength != 0 {
+		_ = control.EnableFullDuplex()
+	}
+	proxy := httputil.ReverseProxy{
+		Transport: v.upstreams.to(v.admission, v.in, upgrades), ErrorLog: quiet, BufferPool: buffers,
+		Rewrite:      func(p *httputil.ProxyRequest) { v.aim(p.Out, upgrades) },
+		ErrorHandler: func(_ http.ResponseWriter, _ *http.Request, err error) { failure = err },
+	}
+	proxy.ModifyResponse = func(res *http.Response) error {
+		// Only what comes in one piece is not sent on at once.
+		if res.ContentLength > bufferSize/8 {
+			proxy.FlushInterval = -1
+		}
+		v.cleanAnswer(res.Header)
+		v.guardAnswer(res.Header)
+		res.Header["Set-Cookie"] = append(res.Header["Set-Cookie"], confineCookies(v.vouching["Set-Cookie"])...)
+		return v.mendDevTools(res)
+	}
+	proxy.ServeHTTP(faithfulWriter{v.w, v}, v.in.WithContext(ctx))
+	if _, known := errors.AsType[*fault.Error](failure); failure == nil || known {
+		return failure
+	} else if cause := context.Cause(ctx); cause != nil {
+		return cause
+	}
+	return fault.New(fault.AppFailed, "the server on port %d gave no answer that a preview can carry", v.route.Port)
+}
+
+// aim points a request at the route's port. Nothing that the client sent has a say in that.
+func (v *visit) aim(out *http.Request, upgrades bool) {
+	out.URL.Scheme, out.URL.Host, out.URL.User, out.URL.RawQuery = "http", v.route.Target, nil, v.query
+	v.cleanRequest(out.Header)
+	// Dev servers refuse names that they don't know, against DNS rebinding.
+	if out.Host = v.route.Local; v.route.KeepHost {
+		out.Host = out.Header.Get("X-Forwarded-Host")
+	} else if upgrades && out.Header.Get("Origin") == v.route.Origin {
+		// WebSocket libraries compare Origin with Host. Frameworks compare it with X-Forwarded-Host.
+		out.Header.Set("Origin", "http://"+v.route.Local)
+	}
+	if v.route.Port == controlplane.DevToolsPort {
+		// It refuses every page. The door has done so for all that the visitor doesn't mean.
+		out.Header.Del("Origin")
+	}
+}
+
+// faithfulWriter adds no Content-Type of its own, and cleans interim answers too.
+type faithfulWriter struct {
+	http.ResponseWriter
+	v *visit
+}
+
+func (w faithfulWriter) Unwrap() http.ResponseWriter { return w.ResponseWriter }
+
+func (w faithfulWriter) WriteHeader(status int) {
+	if h := w.Header(); status < http.StatusOK {
+		w.v.cleanAnswer(h)
+	} else if h["Content-Type"] == nil {
+		h["Content-Type"] = nil
+	}
+	w.ResponseWriter.WriteHeader(status)
+}

@@ -1,0 +1,128 @@
+package preview
+
+import (
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+
+	"hutch.dev/hutch/controlplane"
+)
+
+// TokenHeader is where a program sends a link's token, or its own credential.
+const TokenHeader = "Hutch-Preview-Token"
+
+// Hutch's cookies on a preview's host.
+const (
+	cookiePrefix = "hutch_preview_"
+	linkCookie   = cookiePrefix + "link"
+	personCookie = cookiePrefix + "person"
+	nonceCookie  = cookiePrefix + "nonce"
+	hostOnly     = "__Host-"
+)
+
+// A request has a few passes at most: a link's cookie can come both with a partition and without.
+const mostPasses, longestPass = 4, 1024
+
+// shown is a request's passes, and what is left of it without them.
+type shown struct {
+	passes string
+	// explicit means that the sender chose them, where a browser adds cookies by itself.
+	explicit bool
+	// inQuery means that the address has a token, which is link if it is a link's.
+	inQuery bool
+	link    string
+	nonces  []string
+	// ownBearer means that Authorization is Hutch's.
+	ownBearer bool
+	query     string
+	cookies   []string
+}
+
+func (v *visit) readPasses() {
+	var given, kept []string
+	add := func(to *[]string, pass string) {
+		if pass = strings.TrimSpace(pass); len(*to) < mostPasses && pass != "" && len(pass) <= longestPass && !strings.ContainsAny(pass, " \t") {
+			*to = append(*to, pass)
+		}
+	}
+	for _, token := range v.in.Header[TokenHeader] {
+		add(&given, token)
+	}
+	for _, value := range v.in.Header["Authorization"] {
+		if _, token, _ := strings.Cut(value, " "); v.Plane.IsOwnToken(strings.TrimSpace(token)) {
+			v.ownBearer = true
+			add(&given, token)
+		}
+	}
+	// A key doesn't belong in an address, so it doesn't work there.
+	if v.takeFromQuery(); controlplane.IsLink(v.link) {
+		add(&given, v.link)
+	}
+	for _, line := range v.in.Header["Cookie"] {
+		for pair := range strings.SplitSeq(line, ";") {
+			pair = strings.TrimSpace(pair)
+			switch name, value, _ := strings.Cut(pair, "="); {
+			case pair == "":
+			case !isOwnCookie(name):
+				v.cookies = append(v.cookies, pair)
+			case name == v.cookieName(nonceCookie):
+				add(&v.nonces, value)
+			case name == v.cookieName(linkCookie) || name == v.cookieName(personCookie):
+				add(&kept, value)
+			}
+		}
+	}
+	if v.explicit = len(given) > 0; !v.explicit {
+		given = kept
+	}
+	v.passes = strings.Join(given, " ")
+}
+
+// takeFromQuery leaves the rest as it was written.
+func (v *visit) takeFromQuery() {
+	if v.query = v.in.URL.RawQuery; !strings.Contains(v.query, "hutch") {
+		return
+	}
+	v.query = strings.Join(slices.DeleteFunc(strings.Split(v.query, "&"), func(pair string) bool {
+		name, value, _ := strings.Cut(pair, "=")
+		if name, _ = url.QueryUnescape(name); name != controlplane.LinkParameter {
+			return false
+		}
+		v.inQuery = true
+		v.link, _ = url.QueryUnescape(value)
+		return true
+	}), "&")
+}
+
+// target is the request's path and query, without a token.
+func (v *visit) target() string {
+	if v.query == "" {
+		return v.in.URL.EscapedPath()
+	}
+	return v.in.URL.EscapedPath() + "?" + v.query
+}
+
+// isOwnCookie takes any spelling that a browser or an app might take for the same.
+func isOwnCookie(name string) bool {
+	name = strings.ToLower(strings.TrimLeft(name, "= \t"))
+	return strings.HasPrefix(strings.TrimPrefix(strings.TrimPrefix(name, "__host-"), "__secure-"), cookiePrefix)
+}
+
+// cookieName has the prefix with which no other host can set it, where there is TLS.
+func (d *door) cookieName(name string) string {
+	if d.domain.Secure {
+		return hostOnly + name
+	}
+	return name
+}
+
+func (v *visit) setCookie(name, value string, seconds int) {
+	//nolint:gosec // Not every client takes a Secure one from localhost.
+	cookie := &http.Cookie{Name: v.cookieName(name), Value: value, Path: "/", MaxAge: seconds, HttpOnly: true, Secure: v.domain.Secure, SameSite: http.SameSiteLaxMode}
+	// A browser that blocks third parties' cookies still keeps these, apart for each site that embeds.
+	if v.framed() {
+		cookie.Secure, cookie.SameSite, cookie.Partitioned = true, http.SameSiteNoneMode, true
+	}
+	http.SetCookie(v.w, cookie)
+}
