@@ -77,6 +77,8 @@ func Mount(router chi.Router, config Config) {
 	router.Get("/approvals/count", c.page("Approvals", c.signedIn(c.pendingCount)))
 	router.Get("/approvals/{id}", c.page("Request for approval", c.signedIn(c.approval)))
 	router.Post("/approvals/{id}", c.page("Request for approval", c.signedIn(c.decide)))
+	router.Get(controlplane.PreviewEntry, c.page("Open a preview", c.asPerson(c.enterPreview)))
+	router.Post(controlplane.PreviewEntry, c.page("Open a preview", c.asPerson(c.enterPreview)))
 	c.mountAudit(router)
 	c.mountSink(router)
 }

@@ -17,6 +17,7 @@ type previewState struct {
 	domain     PreviewDomain
 	routes     recent[string, *Route]
 	admissions recent[admissionKey, *Admission]
+	linked     recent[[2]string, []string]
 	// noted are the visits that have a record.
 	noted   recent[[3]string, struct{}]
 	proxies recent[string, *authClient]
@@ -26,6 +27,7 @@ type previewState struct {
 func (s *previewState) forget() {
 	s.routes.clear()
 	s.admissions.clear()
+	s.linked.clear()
 }
 
 // recent keeps answers, refusals too, for as long as each says. Those who ask at the same time share one lookup.

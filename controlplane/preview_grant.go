@@ -132,3 +132,12 @@ func (p *Plane) TradeLink(ctx context.Context, r *Route, token string) (Trade, e
 	}
 	return Trade{Pass: token, Until: s.link.ExpiresAt, Linked: p.originsOf(r, s.link.Ports)}, nil
 }
+
+// LinkedOrigins returns those of all the ports that a pass names, if it is a link that works at the route.
+func (p *Plane) LinkedOrigins(ctx context.Context, r *Route, pass string) []string {
+	origins, _ := p.previews.linked.get(ctx, [2]string{r.Label, pass}, func(ctx context.Context) ([]string, time.Time, error) {
+		trade, err := p.TradeLink(ctx, r, pass)
+		return trade.Linked, r.until, err
+	})
+	return origins
+}

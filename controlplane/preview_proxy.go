@@ -6,6 +6,8 @@ import (
 	"io"
 	"net/http"
 	"net/netip"
+	"net/url"
+	"regexp"
 	"time"
 
 	"hutch.dev/hutch/internal/fault"
@@ -29,8 +31,21 @@ type ProxyAnswer struct {
 	Body   []byte
 }
 
-// AskProxy sends header to the org's identity proxy. It follows no redirect: that is for the visitor.
-func (p *Plane) AskProxy(ctx context.Context, r *Route, header http.Header) (*ProxyAnswer, error) {
+// ProxyPaths, on a preview's host, are the same paths of the org's identity proxy.
+const ProxyPaths = "/.hutch/auth/"
+
+var proxyPage = regexp.MustCompile(`^` + regexp.QuoteMeta(ProxyPaths) + `[\w/-]+(\?|$)`)
+
+// AskProxy sends header to the org's identity proxy: to its URL, or to a page under ProxyPaths. It follows no redirect, as that is for the visitor.
+func (p *Plane) AskProxy(ctx context.Context, r *Route, page string, header http.Header) (*ProxyAnswer, error) {
+	address := r.settings.AuthUrl
+	if page != "" {
+		base, err := url.Parse(address)
+		if err != nil || !proxyPage.MatchString(page) {
+			return nil, invalid("the identity proxy can't have a page of that name")
+		}
+		address = base.Scheme + "://" + base.Host + page
+	}
 	client, err := p.previews.proxies.get(ctx, r.sandbox.OrgID, func(ctx context.Context) (*authClient, time.Time, error) {
 		org, err := p.orgPolicy(ctx, r.sandbox.OrgID, latest)
 		network := p.config.Outbound
@@ -46,7 +61,7 @@ func (p *Plane) AskProxy(ctx context.Context, r *Route, header http.Header) (*Pr
 	}
 	ctx, cancel := context.WithTimeout(ctx, proxyPatience)
 	defer cancel()
-	question, err := http.NewRequestWithContext(ctx, http.MethodGet, r.settings.AuthUrl, nil)
+	question, err := http.NewRequestWithContext(ctx, http.MethodGet, address, nil)
 	if err != nil {
 		return nil, err
 	}

@@ -45,7 +45,11 @@ func (r *Route) ByNetwork() bool { return len(r.preview.Networks) > 0 }
 // CheckNetwork is the first of the checks.
 func (r *Route) CheckNetwork(address netip.Addr) error {
 	if r.ByNetwork() && !slices.ContainsFunc(r.preview.Networks, func(network netip.Prefix) bool { return network.Contains(address) }) {
-		return fault.New(fault.VisitorDenied, "this preview can't be opened from %s", address).Because("It is open only to certain networks.").
+		from := "an unknown address"
+		if address.IsValid() {
+			from = address.String()
+		}
+		return fault.New(fault.VisitorDenied, "this preview can't be opened from %s", from).Because("It is open only to certain networks.").
 			Remedy("Open it from one of those, or ask whoever runs the sandbox.")
 	}
 	return nil

@@ -16,4 +16,5 @@ func init() {
 		service + "SetPreviewSettings": {needs: "org.manage", wide: true, body: `{}`},
 		service + "RotatePreviewKey":   {needs: "org.manage", wide: true, body: `{}`},
 	})
+	openRoutes = append(openRoutes, "GET /previews/enter", "POST /previews/enter")
 }

@@ -12,13 +12,22 @@ import (
 // Each of those appends its own peer to X-Forwarded-For, so only that many entries, from the right, are believed.
 // A request with fewer, or with one that is no address, has not come through them, and gets its connection's address.
 func Of(r *http.Request, proxies int) netip.Addr {
+	addr, _ := Find(r, proxies)
+	return addr
+}
+
+// Find is Of, and also reports whether the request has come the way that it should.
+func Find(r *http.Request, proxies int) (_ netip.Addr, sure bool) {
+	if proxies == 0 {
+		return parse(r.RemoteAddr), true
+	}
 	hops := strings.Split(strings.Join(r.Header.Values("X-Forwarded-For"), ","), ",")
 	if proxies > 0 && len(hops) >= proxies {
 		if addr := parse(hops[len(hops)-proxies]); addr.IsValid() {
-			return addr
+			return addr, true
 		}
 	}
-	return parse(r.RemoteAddr)
+	return parse(r.RemoteAddr), false
 }
 
 // parse takes an address with or without a port, as proxies differ.

@@ -25,6 +25,8 @@ const (
 	PreviewBurst = 10
 	// PreviewMisses is how many labels that aren't in use one visitor may try in a second.
 	PreviewMisses = 20
+	// DevToolsList bounds a list of a browser's pages, which is read whole.
+	DevToolsList = 4 * MiB
 	// ForwardAuthAnswer bounds what an identity proxy shows a visitor.
 	ForwardAuthAnswer = 256 * KiB
 )

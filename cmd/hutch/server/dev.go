@@ -28,6 +28,7 @@ type dev struct {
 	storage      storeFlags
 	mail         mailFlags
 	entry        entryFlags
+	previews     previewFlags
 }
 
 func devCommand() *cobra.Command {
@@ -43,6 +44,7 @@ func devCommand() *cobra.Command {
 	d.wrap.addTo(cmd)
 	d.mail.addTo(cmd)
 	d.entry.addTo(cmd)
+	d.previews.addTo(cmd, true)
 	d.storage.addTo(cmd, "DATA-DIR/"+devStore)
 	d.storage.addMirrors(cmd)
 	return cmd
@@ -106,6 +108,10 @@ func (d *dev) run(ctx context.Context) (err error) {
 	r := replica{parts: allParts, publicURL: localURL(listener)}
 	config.DatabaseURL, config.OwnerURL = database.AppURL, database.URL
 	config.MinTier, config.PublicURL = n.Info().Tier, r.publicURL
+	if err := d.previews.apply(&config, true); err != nil {
+		return err
+	}
+	r.previews = d.previews
 	if r.plane, err = openPlane(ctx, config, d.path("keys.json"), d.wrap); err != nil {
 		return err
 	}

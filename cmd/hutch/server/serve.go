@@ -36,6 +36,7 @@ type replica struct {
 	plane     *controlplane.Plane
 	parts     []string
 	publicURL string
+	previews  previewFlags
 }
 
 func serveCommand() *cobra.Command {
@@ -62,7 +63,7 @@ func serveCommand() *cobra.Command {
 			config := controlplane.Config{
 				DatabaseURL: os.Getenv(databaseVariable), OwnerURL: os.Getenv(ownerVariable), MinTier: minTier, Outbound: out.network, PublicURL: r.publicURL,
 			}
-			if err := errors.Join(mail.apply(&config, false), entry.apply(&config, false), storage.apply(ctx, &config, defaultStore)); err != nil {
+			if err := errors.Join(mail.apply(&config, false), entry.apply(&config, false), r.previews.apply(&config, false), storage.apply(ctx, &config, defaultStore)); err != nil {
 				return err
 			}
 			if r.plane, err = openPlane(ctx, config, keys, wrap); err != nil {
@@ -76,6 +77,7 @@ func serveCommand() *cobra.Command {
 	wrap.addTo(cmd)
 	mail.addTo(cmd)
 	entry.addTo(cmd)
+	r.previews.addTo(cmd, false)
 	storage.addTo(cmd, defaultStore)
 	storage.addMirrors(cmd)
 	flags := cmd.Flags()
@@ -134,7 +136,7 @@ func (r *replica) run(ctx context.Context, listener net.Listener, ready func() e
 			" a role that owns nothing, and the owner's URL to " + ownerVariable + " or `hutch admin migrate`")
 	}
 	group, ctx := errgroup.WithContext(ctx)
-	group.Go(func() error { return httpserve.Serve(ctx, listener, router, log) })
+	group.Go(func() error { return httpserve.Serve(ctx, listener, r.withPreviews(ctx, router), log) })
 	group.Go(func() error {
 		r.plane.Run(ctx, slices.Contains(r.parts, "controlplane"))
 		return nil
