@@ -8,28 +8,42 @@ import (
 	"net/http"
 	"sync"
 	"time"
+
+	"hutch.dev/hutch/internal/limits"
 )
 
 // grace is how long requests get to finish at shutdown. Streams never would, and their clients can resume.
 const grace = 2 * time.Second
 
+// These end only a connection that has no request under way. Tests shorten them.
+var headerPatience, idlePatience = 30 * time.Second, 2 * time.Minute
+
 // Serve serves until ctx ends, and returns once every handler has.
 func Serve(ctx context.Context, listener net.Listener, handler http.Handler, log *slog.Logger) error {
-	var handlers sync.RWMutex
+	server := newServer(log)
+	server.Protocols.SetUnencryptedHTTP2(true) // For gRPC clients.
+	return run(ctx, server, listener, handler)
+}
+
+func newServer(log *slog.Logger) *http.Server {
 	server := &http.Server{
-		Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-			if !handlers.TryRLock() {
-				panic(http.ErrAbortHandler)
-			}
-			defer handlers.RUnlock()
-			handler.ServeHTTP(w, r)
-		}),
-		ReadHeaderTimeout: 30 * time.Second, IdleTimeout: 2 * time.Minute, MaxHeaderBytes: 64 << 10,
+		ReadHeaderTimeout: headerPatience, IdleTimeout: idlePatience, MaxHeaderBytes: 64 << 10,
 		ErrorLog: slog.NewLogLogger(log.Handler(), slog.LevelWarn), Protocols: new(http.Protocols),
+		HTTP2: &http.HTTP2Config{MaxReceiveBufferPerStream: limits.StreamWindow, MaxReceiveBufferPerConnection: limits.ConnectionWindow},
 	}
 	server.Protocols.SetHTTP1(true)
-	server.Protocols.SetUnencryptedHTTP2(true) // For gRPC clients.
+	return server
+}
 
+func run(ctx context.Context, server *http.Server, listener net.Listener, handler http.Handler) error {
+	var handlers sync.RWMutex
+	server.Handler = http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if !handlers.TryRLock() {
+			panic(http.ErrAbortHandler)
+		}
+		defer handlers.RUnlock()
+		handler.ServeHTTP(w, r)
+	})
 	failed := make(chan error, 1)
 	go func() { failed <- server.Serve(listener) }()
 	var err error

@@ -28,11 +28,12 @@ type dev struct {
 	storage      storeFlags
 	mail         mailFlags
 	entry        entryFlags
-	previews     previewFlags
+	// front is its one replica.
+	front replica
 }
 
 func devCommand() *cobra.Command {
-	var d dev
+	d := dev{front: replica{parts: allParts}}
 	cmd := &cobra.Command{
 		Use: "dev", Short: "Run everything on this machine, with a private PostgreSQL", Args: cobra.NoArgs,
 		RunE: untilSignal(func(ctx context.Context) error { return d.run(ctx) }),
@@ -40,11 +41,13 @@ func devCommand() *cobra.Command {
 	d.addTo(cmd, "", " (default: firecracker where it works, else kernel)")
 	cmd.Flags().StringVar(&d.dir, "data-dir", "/var/lib/hutch/dev", "where the database, the keys and sandboxes' files are kept")
 	cmd.Flags().StringVar(&d.address, "listen", "127.0.0.1:8080", "the address to serve the console and the API on")
+	cmd.Flags().StringVar(&d.front.publicURL, "public-url", "", publicURLHelp)
 	cmd.Flags().StringSliceVar(&d.private, "allow-private", nil, "a private range to open to the starter org, this machine's addresses in it too")
 	d.wrap.addTo(cmd)
 	d.mail.addTo(cmd)
 	d.entry.addTo(cmd)
-	d.previews.addTo(cmd, true)
+	d.front.previews.addTo(cmd, true)
+	d.front.tls.addTo(cmd)
 	d.storage.addTo(cmd, "DATA-DIR/"+devStore)
 	d.storage.addMirrors(cmd)
 	return cmd
@@ -65,7 +68,7 @@ func (d *dev) run(ctx context.Context) (err error) {
 		config.StarterGrants = append(config.StarterGrants, grant)
 	}
 	d.outbound.GrantsCoverNodes = true
-	if err := d.check(); err != nil {
+	if err := errors.Join(d.check(), d.front.check()); err != nil {
 		return err
 	}
 	config.Outbound = d.network
@@ -91,6 +94,14 @@ func (d *dev) run(ctx context.Context) (err error) {
 		return err
 	}
 	defer listener.Close()
+	r := &d.front
+	r.publicURL = r.tls.publicURL(r.publicURL, listener)
+	config.PublicURL = r.publicURL
+	if err := r.previews.apply(&config, true); err != nil {
+		return err
+	} else if err := r.tls.prepare(config); err != nil {
+		return err
+	}
 
 	database, err := postgres.Start(ctx, d.path("postgres"))
 	if err != nil {
@@ -105,13 +116,8 @@ func (d *dev) run(ctx context.Context) (err error) {
 		return err
 	}
 	defer func() { err = errors.Join(err, n.Halt(), n.Close()) }()
-	r := replica{parts: allParts, publicURL: localURL(listener)}
 	config.DatabaseURL, config.OwnerURL = database.AppURL, database.URL
-	config.MinTier, config.PublicURL = n.Info().Tier, r.publicURL
-	if err := d.previews.apply(&config, true); err != nil {
-		return err
-	}
-	r.previews = d.previews
+	config.MinTier = n.Info().Tier
 	if r.plane, err = openPlane(ctx, config, d.path("keys.json"), d.wrap); err != nil {
 		return err
 	}
@@ -133,7 +139,7 @@ func (d *dev) run(ctx context.Context) (err error) {
 	group.Go(func() error { return serveNode(nodeCtx, n, nodeListener, identity) })
 	group.Go(func() error {
 		defer stopNode()
-		return r.run(ctx, listener, func() error { return d.ready(ctx, &r, strings.TrimSpace(describe(n.Info())+"\n"+why)) })
+		return r.run(ctx, listener, func() error { return d.ready(ctx, r, strings.TrimSpace(describe(n.Info())+"\n"+why)) })
 	})
 	group.Go(func() error {
 		select {

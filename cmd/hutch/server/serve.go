@@ -1,7 +1,6 @@
 package server
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -19,7 +18,6 @@ import (
 	"hutch.dev/hutch/controlplane"
 	"hutch.dev/hutch/controlplane/keyring"
 	"hutch.dev/hutch/gateway"
-	"hutch.dev/hutch/internal/httpserve"
 	"hutch.dev/hutch/internal/tier"
 )
 
@@ -27,6 +25,7 @@ const (
 	databaseVariable = "HUTCH_DATABASE_URL"
 	ownerVariable    = "HUTCH_DATABASE_OWNER_URL"
 	keysHelp         = "the file that 'hutch admin create-keys' wrote"
+	publicURLHelp    = "where people reach Hutch, if that is by a name or through a proxy"
 )
 
 var allParts = []string{"gateway", "console", "controlplane"}
@@ -37,6 +36,7 @@ type replica struct {
 	parts     []string
 	publicURL string
 	previews  previewFlags
+	tls       tlsFlags
 }
 
 func serveCommand() *cobra.Command {
@@ -59,11 +59,13 @@ func serveCommand() *cobra.Command {
 				return err
 			}
 			defer listener.Close()
-			r.publicURL = strings.TrimRight(cmp.Or(r.publicURL, localURL(listener)), "/")
+			r.publicURL = r.tls.publicURL(r.publicURL, listener)
 			config := controlplane.Config{
 				DatabaseURL: os.Getenv(databaseVariable), OwnerURL: os.Getenv(ownerVariable), MinTier: minTier, Outbound: out.network, PublicURL: r.publicURL,
 			}
 			if err := errors.Join(mail.apply(&config, false), entry.apply(&config, false), r.previews.apply(&config, false), storage.apply(ctx, &config, defaultStore)); err != nil {
+				return err
+			} else if err := r.tls.prepare(config); err != nil {
 				return err
 			}
 			if r.plane, err = openPlane(ctx, config, keys, wrap); err != nil {
@@ -78,13 +80,14 @@ func serveCommand() *cobra.Command {
 	mail.addTo(cmd)
 	entry.addTo(cmd)
 	r.previews.addTo(cmd, false)
+	r.tls.addTo(cmd)
 	storage.addTo(cmd, defaultStore)
 	storage.addMirrors(cmd)
 	flags := cmd.Flags()
 	flags.StringVar(&keys, "keys", "", keysHelp)
 	_ = cmd.MarkFlagRequired("keys")
-	flags.StringVar(&address, "listen", "127.0.0.1:8080", "the address to serve HTTP on")
-	flags.StringVar(&r.publicURL, "public-url", "", "where people reach Hutch, if that is through a proxy")
+	flags.StringVar(&address, "listen", "127.0.0.1:8080", "the address to serve HTTP on, or HTTPS")
+	flags.StringVar(&r.publicURL, "public-url", "", publicURLHelp)
 	flags.StringVar(&minTier, "min-tier", tier.HardwareKVM, "the weakest isolation allowed: "+strings.Join(tier.All, ", "))
 	flags.StringSliceVar(&r.parts, "only", allParts, "the parts to run; controlplane enforces timeouts and repairs")
 	return cmd
@@ -136,7 +139,7 @@ func (r *replica) run(ctx context.Context, listener net.Listener, ready func() e
 			" a role that owns nothing, and the owner's URL to " + ownerVariable + " or `hutch admin migrate`")
 	}
 	group, ctx := errgroup.WithContext(ctx)
-	group.Go(func() error { return httpserve.Serve(ctx, listener, r.withPreviews(ctx, router), log) })
+	group.Go(func() error { return r.tls.serve(ctx, r.plane, listener, r.withPreviews(ctx, router)) })
 	group.Go(func() error {
 		r.plane.Run(ctx, slices.Contains(r.parts, "controlplane"))
 		return nil

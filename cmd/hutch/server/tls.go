@@ -1,0 +1,127 @@
+package server
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"net/url"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/net/idna"
+	"golang.org/x/sync/errgroup"
+
+	"hutch.dev/hutch/controlplane"
+	"hutch.dev/hutch/gateway"
+	"hutch.dev/hutch/internal/certfiles"
+	"hutch.dev/hutch/internal/httpserve"
+	"hutch.dev/hutch/internal/pulse"
+)
+
+// tlsFlags say whether Hutch itself ends TLS, and with which certificates.
+type tlsFlags struct {
+	certificates, keys []string
+	redirect           string
+
+	// These are set by prepare. previews may stay nil.
+	home, previews *url.URL
+	files          *certfiles.Set
+}
+
+func (f *tlsFlags) addTo(cmd *cobra.Command) {
+	flags := cmd.Flags()
+	flags.StringArrayVar(&f.certificates, "tls-cert", nil, "serve HTTPS with this chain in PEM, which is read again when it changes; repeat it for more names")
+	flags.StringArrayVar(&f.keys, "tls-key", nil, "the key of each --tls-cert, in the same order (default: in the chain's file)")
+	flags.StringVar(&f.redirect, "redirect-http", "", "an address at which plain HTTP is redirected to HTTPS, such as :80")
+}
+
+func (f *tlsFlags) on() bool { return len(f.certificates) > 0 }
+
+// publicURL returns the one that was given, or else the listener's.
+func (f *tlsFlags) publicURL(given string, listener net.Listener) string {
+	own := localURL(listener)
+	if f.on() {
+		own = "https" + strings.TrimPrefix(own, "http")
+	}
+	return strings.TrimRight(cmp.Or(given, own), "/")
+}
+
+// prepare checks the flags against config's URLs, and reads the files.
+func (f *tlsFlags) prepare(config controlplane.Config) (err error) {
+	switch {
+	case len(f.keys) > 0 && len(f.keys) != len(f.certificates):
+		return fmt.Errorf("there are %d of --tls-cert and %d of --tls-key: give each chain its key", len(f.certificates), len(f.keys))
+	case !f.on() && f.redirect != "":
+		return errors.New("--redirect-http needs --tls-cert")
+	case !f.on():
+		return nil
+	}
+	var names []string
+	if f.home, err = parseHTTPS("--public-url", config.PublicURL); err != nil {
+		return err
+	} else if names = append(names, f.home.Hostname()); config.PreviewURL != "" {
+		if f.previews, err = parseHTTPS("--preview-url", config.PreviewURL); err != nil {
+			return err
+		}
+		names = append(names, "*."+f.previews.Hostname())
+	}
+	pairs := make([]certfiles.Pair, len(f.certificates))
+	for i, path := range f.certificates {
+		if pairs[i] = (certfiles.Pair{Certificate: path, Key: path}); len(f.keys) > 0 {
+			pairs[i].Key = f.keys[i]
+		}
+	}
+	if f.files, err = certfiles.Load(pairs, names, log); err != nil {
+		return fmt.Errorf("--tls-cert and --tls-key: %w", err)
+	}
+	return nil
+}
+
+// parseHTTPS returns a URL whose host is spelt as in a handshake.
+func parseHTTPS(flag, text string) (*url.URL, error) {
+	u, err := url.Parse(strings.TrimSpace(text))
+	if err != nil || u.Scheme != "https" || u.Hostname() == "" {
+		return nil, fmt.Errorf("%s is %q, and must start with https:// where Hutch ends TLS", flag, text)
+	}
+	if name, err := idna.Lookup.ToASCII(strings.TrimSuffix(strings.TrimPrefix(u.Hostname(), "*."), ".")); err == nil {
+		u.Host = strings.TrimSuffix(name+":"+u.Port(), ":")
+	}
+	return u, nil
+}
+
+// serve is httpserve.Serve, with whatever the flags ask for.
+func (f *tlsFlags) serve(ctx context.Context, plane *controlplane.Plane, listener net.Listener, handler http.Handler) (err error) {
+	if !f.on() {
+		return httpserve.Serve(ctx, listener, handler, log)
+	}
+	var plainListener net.Listener
+	if f.redirect != "" {
+		if plainListener, err = new(net.ListenConfig).Listen(ctx, "tcp", f.redirect); err != nil {
+			return fmt.Errorf("--redirect-http: %w", err)
+		}
+	}
+	plain := f.plain(plane)
+	group, ctx := errgroup.WithContext(ctx)
+	defer pulse.Every(time.Second, f.files.Reload)()
+	group.Go(func() error { return httpserve.ServeTLS(ctx, listener, f.files.Get, handler, log) })
+	if plainListener != nil {
+		group.Go(func() error { return httpserve.Serve(ctx, plainListener, plain, log) })
+	}
+	return group.Wait()
+}
+
+// plain redirects all but a probe by address: a balancer must find a replica healthy before it can have its first certificate.
+func (f *tlsFlags) plain(plane *controlplane.Plane) http.Handler {
+	health, redirect := gateway.Health(plane, log), httpserve.Redirect(f.home, f.previews)
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.URL.Path == "/healthz" && net.ParseIP((&url.URL{Host: r.Host}).Hostname()) != nil {
+			health.ServeHTTP(w, r)
+		} else {
+			redirect.ServeHTTP(w, r)
+		}
+	})
+}
