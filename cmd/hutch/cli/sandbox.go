@@ -18,6 +18,7 @@ func createCommand() *cobra.Command {
 	var network rulesFlags
 	var secrets []string
 	var output hutch.GitOutput
+	var autoResume bool
 	cmd := &cobra.Command{
 		Use: "create", Short: "Start a sandbox, and print its id", Args: cobra.NoArgs,
 		RunE: withClient(func(cmd *cobra.Command, client *hutch.Client, _ []string) error {
@@ -27,6 +28,9 @@ func createCommand() *cobra.Command {
 			}
 			if proto.Size(&output) > 0 {
 				options.Output = &output
+			}
+			if !autoResume {
+				options.AutoResume = &autoResume
 			}
 			sb, err := client.Create(cmd.Context(), options)
 			if err != nil {
@@ -53,6 +57,7 @@ func createCommand() *cobra.Command {
 	flags.StringVar(&options.OnTimeout, "on-timeout", "", "pause or terminate (default pause)")
 	flags.Var(idleness{duration{&options.Idle}}, "idle", "pause it once idle for this long, or never (default 10m; never with --on-timeout terminate)")
 	flags.Var(duration{&options.Retention}, "retention", "delete it once paused for this long (default 720h)")
+	flags.BoolVar(&autoResume, "auto-resume", true, "wake it from a pause for a visitor whom one of its previews lets in")
 	flags.StringVar(&options.Snapshot, "snapshot", "", "a snapshot to start from, instead of a template")
 	addMemoryFlag(cmd, &options.Memory)
 	addInheritFlag(cmd, &options.InheritSecrets)
