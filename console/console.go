@@ -62,6 +62,7 @@ func Mount(router chi.Router, config Config) {
 	router.Post("/templates/builds/{build}/cancel", c.page("Build", c.signedIn(c.cancelBuild)))
 	router.Get("/network", c.page("Network", c.signedIn(c.network)))
 	router.Post("/network", c.page("Network", c.signedIn(c.setNetworkPolicy)))
+	c.mountPreviewSettings(router)
 	router.Get("/secrets", c.page("Secrets", c.signedIn(c.secrets)))
 	router.Post("/secrets", c.page("Secrets", c.signedIn(c.putSecret)))
 	router.Post("/secrets/delete", c.page("Secrets", c.signedIn(c.deleteSecret)))

@@ -59,6 +59,7 @@ func (c *console) backTo(v *visit, tab string, err error) error {
 func (c *console) tabs() map[string]func(*visit) error {
 	return map[string]func(*visit) error{
 		"": c.overview, "terminal": c.terminal, "files": c.files, "processes": c.processes, "timeline": c.timeline, "network": c.sandboxNetwork,
+		"previews": c.sandboxPreviews,
 	}
 }
 

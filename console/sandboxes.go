@@ -21,7 +21,7 @@ func (c *console) mountSandboxes(router chi.Router) {
 	router.Post("/sandboxes/new", c.page("New sandbox", c.signedIn(c.createSandbox)))
 	for path, tab := range map[string]func(*visit) error{
 		"": c.overview, "/terminal": c.terminal, "/files": c.files, "/file": c.downloadFile,
-		"/processes": c.processes, "/timeline": c.timeline, "/network": c.sandboxNetwork,
+		"/processes": c.processes, "/timeline": c.timeline, "/network": c.sandboxNetwork, "/previews": c.sandboxPreviews,
 	} {
 		router.Get("/sandboxes/{id}"+path, c.page("Sandbox", c.signedIn(tab)))
 	}
@@ -29,6 +29,7 @@ func (c *console) mountSandboxes(router chi.Router) {
 		"/pause": c.pause, "/resume": c.resume, "/fork": c.fork, "/terminate": c.terminate,
 		"/network": c.setNetwork, "/allow": c.allow, "/lend": c.lend, "/withdraw": c.withdraw,
 		"/mkdir": c.makeDir, "/remove": c.removeFile, "/signal": c.signal,
+		"/expose": c.expose, "/unexpose": c.unexpose, "/links": c.createPreviewLink, "/links/revoke": c.revokePreviewLink,
 	} {
 		router.Post("/sandboxes/{id}"+path, c.page("Sandbox", c.signedIn(change)))
 	}

@@ -71,6 +71,9 @@ func (c *console) createSandbox(v *visit) error {
 	if mode, allow := v.word("mode"), v.lines("allow"); mode != "" || len(allow) > 0 {
 		req.Network = &hutchv1.NetworkRules{Mode: mode, Allow: allow}
 	}
+	if v.PostForm.Has("stays_paused") {
+		req.AutoResume = new(false)
+	}
 	var errs [5]error
 	req.Vcpu, errs[0] = v.number("vcpu")
 	req.MemoryMib, errs[1] = v.number("memory_mib")

@@ -32,8 +32,8 @@ type Field struct {
 	Type    string
 	Options []Option
 	Rows    int
-	// Chosen are the ticked options of the types "checkboxes" and "radios".
-	Chosen []string
+	// Chosen are the ticked options of the types "checkboxes" and "radios". The Disabled ones can't be ticked.
+	Chosen, Disabled []string
 	// Errors are how errors name the field, if not by its name or its label. One that ends in * is a prefix.
 	Errors []string
 	// Secret is implied by the type "password".

@@ -26,6 +26,7 @@ var navigation = []navGroup{
 	}},
 	{"Control", []navItem{
 		{"Network", "/network", "network", "org.read"},
+		{"Previews", "/previews", "preview", "org.read"},
 		{"Secrets", "/secrets", "secret", "secrets.read"},
 		{"Policy", "/policy", "policy", "policy.read"},
 		{"Placement", "/placement", "placement", "org.read"},

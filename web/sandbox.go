@@ -28,6 +28,7 @@ func (s Sandbox) tabs(f Frame) (links []Link) {
 		{"Terminal", "terminal", canUseTerminal(f)},
 		{"Files", "files", f.Can("files.read")},
 		{"Processes", "processes", f.Can("process.read")},
+		{"Previews", "previews", true},
 		{"Timeline", "timeline", true},
 		{"Network", "network", true},
 	} {

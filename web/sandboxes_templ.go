@@ -646,6 +646,10 @@ func NewSandboxPage(f Frame, n NewSandbox) templ.Component {
 				if templ_7745c5c3_Err != nil {
 					return templ_7745c5c3_Err
 				}
+				templ_7745c5c3_Err = formField(Field{Label: "Stay paused when someone visits a preview", Name: "stays_paused", Type: "checkbox"}).Render(ctx, templ_7745c5c3_Buffer)
+				if templ_7745c5c3_Err != nil {
+					return templ_7745c5c3_Err
+				}
 				templ_7745c5c3_Err = templruntime.WriteString(templ_7745c5c3_Buffer, 38, "</div><h2>Network</h2>")
 				if templ_7745c5c3_Err != nil {
 					return templ_7745c5c3_Err

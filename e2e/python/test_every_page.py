@@ -49,6 +49,7 @@ def org(dev, browser):
             sb.files.write("/workspace/" + HOSTILE, text)
             sb.commit(HOSTILE, snapshot=f"at-{len(text)}")
         sb.exec(f"touch '{HOSTILE}'; echo '{HOSTILE}'; getent hosts denied.test")
+        sb.expose(3000, "link", audience="example.com", networks="2001:db8::/32")
         with hutch.approval_timeout(0), pytest.raises(hutch.ApprovalPendingError):
             sb.exec(f"echo risky '{HOSTILE}' " + "x" * 200)
         place = f"?in={api(dev, person.token, 'CredentialService/WhoAmI', {})['orgId']}"
@@ -108,5 +109,8 @@ def test_every_page(dev, org, page, role):
         role, deep
     )
     assert deep & set(names) == expected
+    assert "previews" in names
+    assert ("sandboxes-id-previews" in names) == (role != "billing")
+    assert ("sandboxes-id-previews-edit" in names) == (role not in ("viewer", "billing"))
     assert role != "owner" or deep - hostile == {"network"}
     expect(page.get_by_role("navigation", name="Main").get_by_role("link", name="Personal tokens")).to_be_visible()
