@@ -5,7 +5,6 @@ import (
 	"net/http"
 	"net/url"
 	"strings"
-	"unicode"
 
 	"github.com/go-chi/chi/v5"
 
@@ -42,12 +41,9 @@ func (c *console) door(title string, handle func(*visit) error) http.HandlerFunc
 	})
 }
 
-// localPath returns a path of the console's own, or "". Browsers take a backslash for a slash, and drop tabs and newlines.
+// localPath returns a path of the console's own, or "".
 func localPath(next string) string {
-	if len(next) > limits.NextPath || !strings.HasPrefix(next, "/") || strings.HasPrefix(next, "//") ||
-		strings.ContainsFunc(next, func(r rune) bool { return r == '\\' || r <= ' ' || r >= unicode.MaxASCII }) {
-		return ""
-	} else if _, err := url.Parse(next); err != nil {
+	if _, err := url.Parse(next); err != nil || len(next) > limits.NextPath || !controlplane.IsLocalPath(next) {
 		return ""
 	}
 	return next

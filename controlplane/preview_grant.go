@@ -7,7 +7,6 @@ import (
 	"encoding/hex"
 	"net/url"
 	"slices"
-	"strings"
 	"time"
 
 	"hutch.dev/hutch/controlplane/db"
@@ -30,16 +29,6 @@ const grantLife = time.Minute
 func digestOfNonce(nonce string) []byte {
 	sum := sha256.Sum256([]byte(nonce))
 	return sum[:]
-}
-
-// LocalPath returns path if a browser can only take it for one on the same origin, and else "/".
-func LocalPath(path string) string {
-	unsafe := func(r rune) bool { return r <= ' ' || r >= 0x7f }
-	route, _, _ := strings.Cut(path, "?")
-	if !strings.HasPrefix(path, "/") || strings.HasPrefix(path, "//") || strings.Contains(route, `\`) || strings.ContainsFunc(path, unsafe) || len(path) > limits.ReturnPath {
-		return "/"
-	}
-	return path
 }
 
 // SignInURL returns where to send the browser that holds nonce, so that it comes back to path.

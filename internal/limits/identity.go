@@ -12,8 +12,8 @@ const (
 	// ProviderAnswer bounds each answer of an identity provider, and RefreshToken what is kept of one.
 	ProviderAnswer = MiB
 	RefreshToken   = 16 * KiB
-	// NextPath bounds where a sign-in goes on to.
-	NextPath = 2 * KiB
+	// NextPath bounds where a sign-in goes on to. That may be the way back to a preview, with a ReturnPath whose every byte is escaped.
+	NextPath = 3*ReturnPath + KiB
 	// Sessions are an account's. Another ends the oldest.
 	Sessions = 100
 	// WaitList is how many addresses can wait for an account.
