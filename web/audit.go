@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"net/url"
+	"strings"
 
 	"hutch.dev/hutch/internal/audit"
 	hutchv1 "hutch.dev/hutch/proto/hutch/v1"
@@ -63,6 +64,14 @@ func actorName(actor audit.Actor, people map[string]string) string {
 		return visible(people[actor.Delegation[0]])
 	}
 	return fmt.Sprintf("%s %.8s", spaced(actor.Kind), actor.ID)
+}
+
+// visitorName names someone who was signed in at a preview. Only members' addresses are known.
+func visitorName(person string, people map[string]string) string {
+	if email := people[person]; email != "" {
+		return "visitor " + visible(email)
+	}
+	return fmt.Sprintf("visitor %.8s", strings.TrimPrefix(person, "person:"))
 }
 
 func outcomeTone(outcome string) string {

@@ -101,3 +101,11 @@ func portList(ports []int32) string {
 }
 
 func oneEachLine(items []string) string { return strings.Join(items, "\n") }
+
+// openURL leads by the sign-in where a preview would ask for its link, which those who may use the sandbox don't need.
+func openURL(p *hutchv1.Preview) string {
+	if p.Share == "link" {
+		return p.Url + ".hutch/signin"
+	}
+	return p.Url
+}
