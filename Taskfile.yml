@@ -214,12 +214,13 @@ tasks:
       - scripts/apt-install gcc=gcc libc6-dev curl=curl git=git busybox-static docker-registry=docker-registry
 
   needs:browser:
-    desc: Install Chromium, axe-core and an OIDC provider, for the browser's tests
+    desc: Install Chromium, axe-core, an OIDC provider and Vite, for the browser's tests
     cmds:
       - scripts/apt-install chromium=chromium
       - scripts/npm-files e2e/python/libraries.txt .tools/axe
       - scripts/apt-install npm=npm
       - cd e2e/oidc && npm install --silent --no-package-lock --no-audit --no-fund
+      - cd e2e/vite && npm install --silent --no-package-lock --no-audit --no-fund --ignore-scripts
 
   needs:gvisor:
     desc: Build runsc from gVisor's own Go module into .tools/bin

@@ -3,8 +3,8 @@
 from contextlib import ExitStack
 
 import pytest
-from conftest import REPO
 from console import api, enter
+from hutch_dev import REPO
 from playwright.sync_api import expect
 
 import hutch

@@ -10,8 +10,8 @@ from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 
 import pytest
-from conftest import REPO
 from console import go, sign_up
+from hutch_dev import REPO
 from playwright.sync_api import expect
 
 import hutch

@@ -5,8 +5,8 @@ import subprocess
 from datetime import datetime, timedelta
 
 import pytest
-from conftest import REPO
 from console import sign_up
+from hutch_dev import REPO
 from playwright.sync_api import expect
 
 import hutch
