@@ -18,7 +18,8 @@ const (
 	linkCookie   = cookiePrefix + "link"
 	personCookie = cookiePrefix + "person"
 	nonceCookie  = cookiePrefix + "nonce"
-	hostOnly     = "__Host-"
+	// hostOnly starts the name of a cookie that no other host can set.
+	hostOnly = "__Host-"
 )
 
 // A request has a few passes at most: a link's cookie can come both with a partition and without.
@@ -59,6 +60,11 @@ func (v *visit) readPasses() {
 	if v.takeFromQuery(); controlplane.IsLink(v.link) {
 		add(&given, v.link)
 	}
+	// Any preview's script can give all the others a cookie that lacks the prefix, so those count only where none has it.
+	prefix := ""
+	if v.domain.Secure || slices.ContainsFunc(v.in.Header["Cookie"], func(line string) bool { return strings.Contains(line, hostOnly+cookiePrefix) }) {
+		prefix = hostOnly
+	}
 	for _, line := range v.in.Header["Cookie"] {
 		for pair := range strings.SplitSeq(line, ";") {
 			pair = strings.TrimSpace(pair)
@@ -66,9 +72,9 @@ func (v *visit) readPasses() {
 			case pair == "":
 			case !isOwnCookie(name):
 				v.cookies = append(v.cookies, pair)
-			case name == v.cookieName(nonceCookie):
+			case name == prefix+nonceCookie:
 				add(&v.nonces, value)
-			case name == v.cookieName(linkCookie) || name == v.cookieName(personCookie):
+			case name == prefix+linkCookie || name == prefix+personCookie:
 				add(&kept, value)
 			}
 		}
@@ -109,20 +115,17 @@ func isOwnCookie(name string) bool {
 	return strings.HasPrefix(strings.TrimPrefix(strings.TrimPrefix(name, "__host-"), "__secure-"), cookiePrefix)
 }
 
-// cookieName has the prefix with which no other host can set it, where there is TLS.
-func (d *door) cookieName(name string) string {
-	if d.domain.Secure {
-		return hostOnly + name
-	}
-	return name
-}
-
 func (v *visit) setCookie(name, value string, seconds int) {
-	//nolint:gosec // Not every client takes a Secure one from localhost.
-	cookie := &http.Cookie{Name: v.cookieName(name), Value: value, Path: "/", MaxAge: seconds, HttpOnly: true, Secure: v.domain.Secure, SameSite: http.SameSiteLaxMode}
+	//nolint:gosec // It is Secure wherever there is TLS.
+	cookie := &http.Cookie{Name: name, Value: value, Path: "/", MaxAge: seconds, HttpOnly: true, SameSite: http.SameSiteLaxMode}
 	// A browser that blocks third parties' cookies still keeps these, apart for each site that embeds.
 	if v.framed() {
 		cookie.Secure, cookie.SameSite, cookie.Partitioned = true, http.SameSiteNoneMode, true
 	}
+	// Not every client takes the prefix from localhost.
+	if !v.domain.Secure {
+		http.SetCookie(v.w, cookie)
+	}
+	cookie.Name, cookie.Secure = hostOnly+name, true
 	http.SetCookie(v.w, cookie)
 }
