@@ -146,5 +146,8 @@ func (c *console) signOut(v *visit) error {
 		return err
 	}
 	http.SetCookie(v.w, c.cookie("", -1))
+	if next := v.next(); next != "" {
+		return v.redirect("/signin?next=" + url.QueryEscape(next))
+	}
 	return v.redirect("/signin")
 }

@@ -2,6 +2,7 @@ package console
 
 import (
 	"net/http"
+	"net/url"
 
 	"hutch.dev/hutch/controlplane"
 	"hutch.dev/hutch/internal/fault"
@@ -18,6 +19,11 @@ func (c *console) enterPreview(v *visit) error {
 	switch {
 	case fault.Is(err, fault.ProviderRequired):
 		return v.toProvider(err)
+	case fault.Is(err, fault.VisitorDenied):
+		c.fail(v, err)
+		bare.Title = "This preview is not shared with you"
+		again := controlplane.PreviewEntry + "?" + url.Values{"label": {trip.Label}, "state": {trip.State}, "path": {trip.Path}}.Encode()
+		v.render(web.PreviewDenied(bare, v.frame.Error.Cause, v.frame.Who.GetEmail(), again))
 	case err != nil:
 		return err
 	case grant.URL == "":
