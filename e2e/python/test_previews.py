@@ -12,9 +12,11 @@ from preview_stage import Stage, add_frame, embedder, fetch, heading, over_https
 
 import hutch
 
-SIGN_IN, CONSENT = "Sign in", "Open a preview"
+SIGN_IN, CONSENT, DENIED = "Sign in", "Open a preview", "This preview is not shared with you"
 NEEDS_LINK, EXPIRED = "This preview opens only by its link", "This link has expired"
 FOREIGN = "Another origin's page can't call this preview for you"
+# For what doesn't depend on the rules for cookies.
+once = pytest.mark.parametrize("shared", ["localhost"], indirect=True)
 
 
 @pytest.fixture(scope="module", params=["localhost", "https"])
@@ -38,13 +40,11 @@ def app(preview):
 def outcome(page, url):
     """Goes as far as a visitor can without typing, and says where that is."""
     title, steps = visit(page, url), []
-    if title == CONSENT and page.get_by_role("button", name="Continue").count():
+    if title == CONSENT:
         with page.expect_navigation(url=lambda address: "/previews/enter" not in address):
             page.get_by_role("button", name="Continue").click()
         title, steps = heading(page), ["agrees"]
-    if "not shared with you" in page.inner_text("body"):
-        return "denied"
-    known = {SIGN_IN: "sign in", NEEDS_LINK: "needs link", EXPIRED: "wrong link"}
+    known = {DENIED: "denied", SIGN_IN: "sign in", NEEDS_LINK: "needs link", EXPIRED: "wrong link"}
     return ", ".join([*steps, "in" if title.startswith("The app on") else known.get(title, title)])
 
 
@@ -76,6 +76,8 @@ def test_signing_in_leads_back_to_the_same_address(stage):
     path = "/a%2Fb/c?q=%C3%A9+1&next=//x\\y&long=" + "/" * 4000
     assert visit(page, preview.origin + path) == SIGN_IN
     assert page.url.startswith(stage.dev.url + "/signin?")
+    enter(page, "Sign in", stage.emails["outsider"])
+    page.get_by_role("button", name="Use another account").click()
     with page.expect_request("**/.hutch/grant?*") as grant:
         enter(page, "Sign in", stage.emails["owner"])
     page.wait_for_url(lambda url: url == preview.origin + path)
@@ -93,6 +95,7 @@ def test_signing_in_leads_back_to_the_same_address(stage):
     assert any(visit(page, preview.url) == SIGN_IN or page.wait_for_timeout(100) for _ in range(100))
 
 
+@once
 def test_return_paths_stay_on_the_preview(stage):
     preview, page = stage.sb.expose(stage.port(), "link"), stage.page("owner")
     with page.expect_request("**/previews/enter?*") as asked:
@@ -109,6 +112,7 @@ def test_return_paths_stay_on_the_preview(stage):
             assert page.url == preview.origin + (path if "kept" in path else "/")
 
 
+@once
 def test_every_share_and_every_visitor(stage):
     shares = ("private", "org", "authenticated", "link", "public")
     previews = [stage.sb.expose(stage.port(), share) for share in shares]
@@ -120,8 +124,8 @@ def test_every_share_and_every_visitor(stage):
         "holder": ["wrong link", "wrong link", "wrong link", "in", "in"],
     }
     found, link, by_signing_in = {}, previews[3], {}
-    for who in expected:
-        page = stage.page(who if who in stage.sessions else "")
+    pages = {who: stage.page(who if who in stage.sessions else "") for who in expected}
+    for who, page in pages.items():
         query = f"?hutch_token={link.token}" if who == "holder" else ""
         found[who] = [outcome(page, f"{preview.origin}/{who}{query}") for preview in previews]
         if who in stage.sessions:
@@ -134,14 +138,15 @@ def test_every_share_and_every_visitor(stage):
         let_in = [f"/{who}" for who, row in expected.items() if row[column] in ("in", "agrees, in")]
         assert stage.seen(preview.port) == (["/signed-in/owner"] if preview is link else []) + let_in
 
-    page = stage.page("owner")
-    page.goto(f"{stage.dev.url}/audit?action=preview.open")
-    for actor in ("visitor", f"visitor {stage.emails['viewer']}", stage.emails["owner"]):
-        expect(page.locator("td.whole").filter(has_text=actor).first).to_be_visible()
+    # The audit page names visitors as far as it can, once their records are sealed.
+    page, audit = pages["owner"], f"{stage.dev.url}/audit?action=preview.open"
+    anonymous = page.get_by_role("cell", name="visitor in sandbox").first
+    assert any(page.goto(audit) and anonymous.is_visible() or page.wait_for_timeout(100) for _ in range(100))
     page.get_by_role("link", name=f"visitor {stage.emails['viewer']}").first.click()
-    expect(page.get_by_role("main")).to_contain_text("visitor_denied")
+    expect(page.get_by_role("main")).to_contain_text("share=org")
 
 
+@once
 def test_an_audience_binds_everyone(stage):
     by_domain = stage.sb.expose(stage.port(), "authenticated", audience="example.org")
     by_name = stage.sb.expose(stage.port(), "link", audience=stage.emails["viewer"])
@@ -282,13 +287,13 @@ def test_an_app_leaves_hutchs_cookies_alone(stage):
         assert "hutch" not in page.inner_text("#cookies")
 
 
-@pytest.mark.parametrize("shared", ["localhost"], indirect=True)
+@once
 def test_the_pages_that_visitors_get(stage):
     sb, page = stage.sb, stage.page("outsider")
     closed, link = sb.expose(4000, "public"), sb.expose(stage.port(), "link")
     pages = {
         "consent": (sb.expose(stage.port(), "authenticated").url, "learn your address, outsider@example.org"),
-        "denied": (sb.expose(stage.port()).url, "not shared with you"),
+        "denied": (sb.expose(stage.port()).url, "signed in as outsider@example.org"),
         "needs-link": (link.origin, NEEDS_LINK),
         "expired": (link.url, EXPIRED),
         "unknown": (link.origin.replace(link.label, "nobodys"), "preview_not_found"),
