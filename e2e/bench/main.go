@@ -16,6 +16,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"hutch.dev/hutch/e2e/app"
 	"hutch.dev/hutch/e2e/harness"
 	"hutch.dev/hutch/e2e/world"
 	"hutch.dev/hutch/internal/policy"
@@ -28,7 +29,7 @@ var (
 	bin      = flag.String("bin", "bin", "the directory of hutch and hutch-guest")
 	runtimes = flag.String("runtimes", "kernel,gvisor,firecracker", "which to measure")
 	boots    = flag.Int("boots", 10, "how many times to measure a virtual machine's boot")
-	only     = flag.String("only", "", "measure only create, egress, images, lifecycle, audit or console")
+	only     = flag.String("only", "", "measure only create, egress, preview, images, lifecycle, audit or console")
 	samples  = flag.Int("samples", 100, "how many times to measure each latency")
 )
 
@@ -36,6 +37,7 @@ var (
 var command = []string{"/usr/bin/true"}
 
 func main() {
+	app.Main()
 	if flag.Parse(); flag.NArg() > 0 {
 		dial(flag.Args())
 		return
@@ -56,8 +58,8 @@ func run(ctx context.Context) (err error) {
 	if *bin, err = filepath.Abs(*bin); err != nil {
 		return err
 	}
-	if !slices.Contains([]string{"", "create", "egress", "images", "lifecycle", "audit", "console"}, *only) {
-		return errors.New("-only is create, egress, images, lifecycle, audit or console")
+	if !slices.Contains([]string{"", "create", "egress", "preview", "images", "lifecycle", "audit", "console"}, *only) {
+		return errors.New("-only is create, egress, preview, images, lifecycle, audit or console")
 	}
 	if *samples < 1 || *boots < 1 {
 		return errors.New("-samples and -boots are at least 1")
@@ -88,6 +90,9 @@ func run(ctx context.Context) (err error) {
 		}
 		if err == nil && wanted("egress") && !testhost.InLab() {
 			err = b.with(ctx, "0", b.egress)
+		}
+		if err == nil && wanted("preview") && !testhost.InLab() {
+			err = b.with(ctx, "0", b.preview)
 		}
 		if err == nil && wanted("images") && b.runtime == box.Kernel {
 			err = errors.Join(b.with(ctx, "0", b.images), b.with(ctx, "0", b.rebuild))

@@ -86,7 +86,7 @@ func newCluster(t *testing.T) *cluster {
 		OK(t, c.node.Stop())
 	})
 	for i := range c.replicas {
-		c.replicas[i], c.urls[i] = c.serve("--min-tier", "kernel")
+		c.replicas[i], c.urls[i] = c.serve("--min-tier", "kernel", "--preview-url", "https://preview.test")
 	}
 
 	// The link that one replica printed works at the other.

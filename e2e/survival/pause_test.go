@@ -4,6 +4,8 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"net/http"
+	"net/url"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -146,6 +148,7 @@ func TestWorkOutlivesItsNode(t *testing.T) {
 	client, frozen := c.clients[0], testhost.Runtime() == "kernel"
 	stored := hutch.PauseOptions{WaitStored: true}
 	sb := paused(t, client, small, stored)
+	preview := Must(sb.Expose(t.Context(), 3000, hutch.ExposeOptions{Share: "link"}))
 	Must(client.CreateVolume(t.Context(), "data", 64))
 	options := small
 	options.Workspace, options.Volumes = "work", []*hutch.VolumeMount{{Volume: "data"}}
@@ -174,6 +177,11 @@ func TestWorkOutlivesItsNode(t *testing.T) {
 		Must(there.Resume(t.Context(), hutch.ResumeOptions{Memory: new(false)}))
 	}
 	Equal(t, "on the other node", Sh(t, there, noteAndCount), map[bool]string{true: "work\ngone", false: "work\n1"}[frozen])
+	Must(there.Start(t.Context(), hutch.Shell("python3 -m http.server 3000")))
+	visit := Must(http.NewRequest(http.MethodGet, c.urls[0]+"/note?hutch_token="+preview.Link.Token, nil))
+	visit.Host = Must(url.Parse(preview.Url)).Host
+	Eventually(t, "its link leads there", func() bool { return Page(http.DefaultClient.Do(visit)) == "work\n" })
+	http.DefaultClient.CloseIdleConnections()
 	Equal(t, "the writer", Must(writer.End(t.Context(), hutch.EndOptions{})).State, "terminated")
 	Equal(t, "its workspace and its volume", Sh(t, Create(t, client, options), "cat /workspace/a /mnt/data/a"), "work\nwork")
 	Equal(t, "its snapshot", Sh(t, Create(t, client, hutch.Options{Snapshot: "named"}), "cat note"), "work")
