@@ -163,6 +163,10 @@ func (q *request) refuse(w http.ResponseWriter) {
 			return
 		}
 	}
+	// An answer that comes before the end of an HTTP/2 request resets its stream, which some versions of curl take for a failure.
+	if size := q.in.ContentLength; q.in.ProtoMajor == 2 && size > 0 && size <= 64*limits.KiB {
+		_, _ = io.CopyN(io.Discard, q.in.Body, size)
+	}
 	http.Error(w, text, cmp.Or(q.status, http.StatusForbidden))
 }
 
