@@ -16,7 +16,7 @@ vars:
     -race -gcflags=all=-dwarf=false
     -gcflags=github.com/klauspost/compress/...=-race=false -gcflags=github.com/restic/chunker=-race=false
   PYTHON_CODE: sdk/python e2e/python
-  SUITE: ./e2e ./e2e/network ./e2e/images ./e2e/lifecycle ./e2e/survival
+  SUITE: ./e2e ./e2e/network ./e2e/images ./e2e/lifecycle ./e2e/preview ./e2e/survival
 
 tasks:
   default:
@@ -129,10 +129,10 @@ tasks:
       - pngquant --force --strip --ext .png docs/images/*.png
 
   bench:
-    desc: Measure Hutch beside bubblewrap, runc, runsc, Squid and tinyproxy, a Firecracker restore beside a boot, images and builds, forks, resumes and commits, the audit chain, and the console's pages
+    desc: Measure Hutch beside bubblewrap, runc, runsc, Squid, tinyproxy and nginx, a Firecracker restore beside a boot, images and builds, forks, resumes and commits, the audit chain, and the console's pages
     cmds:
       - task: needs:host
-      - scripts/apt-install bubblewrap=bwrap runc=runc squid=squid tinyproxy-bin=tinyproxy git=git docker-registry=docker-registry
+      - scripts/apt-install bubblewrap=bwrap runc=runc squid=squid tinyproxy-bin=tinyproxy nginx=nginx wrk=wrk git=git docker-registry=docker-registry
       - task: needs:gvisor
       - task: lab:prepare
       - CGO_ENABLED=0 go build -o {{.LAB}}/ ./e2e/bench

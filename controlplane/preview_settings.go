@@ -33,6 +33,7 @@ func (p *Plane) GetPreviewSettings(ctx context.Context, who Actor, _ *hutchv1.Ge
 // SetPreviewSettings replaces them.
 func (p *Plane) SetPreviewSettings(ctx context.Context, who Actor, req *hutchv1.SetPreviewSettingsRequest) (*hutchv1.PreviewSettings, error) {
 	defer p.previews.forget()
+	defer p.previews.proxies.clear()
 	params := db.SetPreviewSettingsParams{OrgID: who.orgID}
 	var shareErr, originErr error
 	params.ForbiddenShares, shareErr = parseList("the forbidden shares", req.ForbiddenShares, func(text string) (string, error) {

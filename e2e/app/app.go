@@ -27,7 +27,7 @@ const Procedure = "/test.Echo/Each"
 // Seen is what the app has seen of a request. It answers with that wherever it has nothing else to do.
 type Seen struct {
 	Method, Proto, Host, URI, Local, Body string
-	Header                                http.Header
+	Header, Trailer                       http.Header
 }
 
 // Main returns unless the program has been started as the app.
@@ -63,7 +63,7 @@ func Digest(from io.Reader) string {
 
 func seen(r *http.Request) []byte {
 	body, _ := io.ReadAll(r.Body)
-	text, _ := json.Marshal(Seen{r.Method, r.Proto, r.Host, r.RequestURI, fmt.Sprint(r.Context().Value(http.LocalAddrContextKey)), string(body), r.Header})
+	text, _ := json.Marshal(Seen{r.Method, r.Proto, r.Host, r.RequestURI, fmt.Sprint(r.Context().Value(http.LocalAddrContextKey)), string(body), r.Header, r.Trailer})
 	return text
 }
 

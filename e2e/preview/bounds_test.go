@@ -11,7 +11,7 @@ import (
 	hutch "hutch.dev/hutch/sdk/go"
 )
 
-// The second replica allows a visitor 2 open requests, and 3 a second.
+// The second replica allows a visitor 2 open requests, and one a second after a burst of 10.
 func TestVisitorsAndSandboxesAreBounded(t *testing.T) {
 	_, sb := newOwner(t)
 	p, beside := Must(sb.Expose(t.Context(), firstPort, hutch.ExposeOptions{Share: "public"})), expose(t, hutch.ExposeOptions{Share: "public"})
@@ -48,7 +48,7 @@ func TestVisitorsAndSandboxesAreBounded(t *testing.T) {
 		t.Fatalf("no answer said %q", text)
 	}
 	until("you have sent requests too quickly", func(int) answer { return from(5).get(p.Url) })
-	from(6).gets("a slower visitor", p.Url, admitted)
+	from(6).soonGets("a slower visitor", p.Url, admitted)
 	until("visitors have sent requests too quickly", func(i int) answer { return from(10 + i%200).get(p.Url) })
 	until("too many addresses", func(i int) answer { return from(7).get(strings.Replace(p.Url, p.Label, fmt.Sprint("guess", i), 1)) })
 	from(7).gets("a label that is in use", beside.Url, admitted)

@@ -39,6 +39,8 @@ func TestAClientCannotSayWhoItIs(t *testing.T) {
 	for _, name := range []string{"X-Forwarded-Email", "x_forwarded_user", "X-Auth-Request-Email", "Remote-User", "Forwarded", "X-Real-IP", "X-Forwarded-For", "Cf-Access-Jwt-Assertion", "X-Own"} {
 		Equal(t, name+" passes", strings.Contains(fmt.Sprint(v.with(name, "forged").seen(p.Url)), "forged"), name == "X-Own")
 	}
+	trailed := v.send("POST / HTTP/1.1\r\nHost: " + host(p) + "\r\nTransfer-Encoding: chunked\r\nTrailer: Remote-User\r\n\r\n1\r\na\r\n0\r\nRemote-User: forged\r\n\r\n")
+	Contains(t, trailed.text, `"Body":"a"`, `"Trailer":null`)
 	// A client may name headers that end at the proxy, but not Hutch's own.
 	seen := v.with("Connection", "X-Forwarded-For, X-Own", "X-Own", "1").seen(p.Url)
 	Equal(t, "after Connection", fmt.Sprint(seen.Header["X-Forwarded-For"], seen.Header["X-Own"]), "[127.0.0.1] []")
@@ -60,13 +62,11 @@ func TestTheAppCannotSetHutchsCookiesOrOthersOwn(t *testing.T) {
 	Equal(t, "a redirect to itself", got.Header.Get("Location"), p.Url+"next?a")
 	Contains(t, fmt.Sprint(got.Header["Cache-Control"], got.Header["Content-Security-Policy"]), "private", "frame-ancestors 'self'")
 
-	// Nor beside a WebSocket's answer, or in a trailer.
+	// Nor beside a WebSocket's answer.
 	raw := func(text string) string {
 		return p.Url + "raw?answer=" + url.QueryEscape(strings.ReplaceAll(text, "\n", "\r\n"))
 	}
 	upgraded := holder(t, dev.Key).with("Connection", "Upgrade", "Upgrade", "websocket").
 		get(raw("HTTP/1.1 101 x\nConnection: Upgrade\nUpgrade: websocket\nSet-Cookie: hutch_preview_link=x\nSet-Cookie: mine=1\n\n"))
 	Equal(t, "with an upgrade", fmt.Sprint(upgraded.StatusCode, upgraded.Header["Set-Cookie"]), "101 [mine=1]")
-	trailed := holder(t, dev.Key).get(raw("HTTP/1.1 200 OK\nTransfer-Encoding: chunked\n\n0\nSet-Cookie: hutch_preview_link=x\nSum: 1\n\n"))
-	Equal(t, "in a trailer", fmt.Sprint(trailed.Trailer), "map[Sum:[1]]")
 }

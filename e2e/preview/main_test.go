@@ -77,7 +77,7 @@ var secondReplica = sync.OnceValue(func() string {
 	secondAddress = FreeAddress()
 	second = Must(Start(testhost.Bin(), filepath.Join(string(dev.DataDir), "second.log"), []string{"HUTCH_DATABASE_URL=" + databaseURL()},
 		"serve", "--keys", filepath.Join(string(dev.DataDir), "keys.json"), "--listen", secondAddress, "--only", "gateway", "--public-url", dev.URL,
-		"--preview-url", Must(dev.Admin.PreviewSettings(context.Background())).BaseUrl, "--trusted-proxies", "1", "--preview-requests", "2", "--preview-rate", "3"))
+		"--preview-url", Must(dev.Admin.PreviewSettings(context.Background())).BaseUrl, "--trusted-proxies", "1", "--preview-requests", "2", "--preview-rate", "1"))
 	return Must(secondAddress, second.AwaitOutput("running at"))
 })
 

@@ -40,7 +40,7 @@ func TestWhoGetsIn(t *testing.T) {
 	Equal(t, "whom the app is told of", holder(t, viewer.token).seen(p.Url).Header.Get("X-Forwarded-Email"), viewer.email)
 	viewer.confirm(false)
 	holder(t, viewer.token).soonGets("an address that isn't verified", p.Url, denied)
-	Contains(t, records(t, sb, "preview.open", firstPort, "share", "email"), "ok org "+viewer.email, "org "+member.email)
+	Contains(t, records(t, sb, "preview.open", firstPort, "share", "email"), "intent org "+viewer.email, "visitor_denied")
 
 	p = check(hutch.ExposeOptions{}, "???--+")
 	ended := holder(t, member.token).hold(p)

@@ -55,9 +55,16 @@ func TestARequestArrivesAsItWasSent(t *testing.T) {
 func TestAnAnswerArrivesAsItWasSent(t *testing.T) {
 	Parallel(t)
 	p := expose(t, hutch.ExposeOptions{Share: "public"})
+	// They take different ways to the app.
+	for _, method := range []string{"GET", "OPTIONS"} {
+		t.Run(method, func(t *testing.T) { testAnswers(t, p, method) })
+	}
+}
+
+func testAnswers(t *testing.T, p *hutch.Preview, method string) {
 	inBothVersions(t, func(t *testing.T, v visitor) {
 		raw := func(text, more string) (string, error) {
-			res, err := v.client().Get(p.Url + "raw?answer=" + url.QueryEscape(strings.ReplaceAll(text, "\n", "\r\n")) + more)
+			res, err := v.client().Do(Must(http.NewRequest(method, p.Url+"raw?answer="+url.QueryEscape(strings.ReplaceAll(text, "\n", "\r\n"))+more, nil)))
 			if err != nil {
 				return "", err
 			}
@@ -68,16 +75,18 @@ func TestAnAnswerArrivesAsItWasSent(t *testing.T) {
 			return fmt.Sprint(res.StatusCode, res.Header, string(body), res.Trailer), err
 		}
 		for sent, want := range map[string]string{
-			"HTTP/1.0 200 OK\n\n<html>until the end":                                                     "200 map[]<html>until the endmap[]",
-			"HTTP/1.1 418 x\nContent-Length: 2\nConnection: close, x-hop\nX-Hop: 1\nKeep-Alive: 1\n\nok": "418 map[]okmap[]",
-			"HTTP/1.1 103 Early Hints\nLink: </a>\n\nHTTP/1.1 204 No Content\nA: b\n\n":                  "204 map[A:[b]]map[]",
-			"HTTP/1.1 304 Not Modified\nEtag: x\nContent-Length: 9\n\n":                                  "304 map[Etag:[x]]map[]",
-			"HTTP/1.1 200 OK\nTransfer-Encoding: chunked\nTrailer: Sum\n\n2\nok\n0\nSum: 1\n\n":          "200 map[]okmap[Sum:[1]]",
+			"HTTP/1.0 200 OK\n\n<html>until the end":                                              "200 map[]<html>until the endmap[]",
+			"HTTP/1.1 418 x\nContent-Length: 2\nConnection: x-hop\nX-Hop: 1\nKeep-Alive: 1\n\nok": "418 map[]okmap[]",
+			"HTTP/1.1 103 Early Hints\nLink: </a>\n\nHTTP/1.1 204 No Content\nA: b\n\n":           "204 map[A:[b]]map[]",
+			"HTTP/1.1 304 Not Modified\nEtag: x\nContent-Length: 9\n\n":                           "304 map[Etag:[x]]map[]",
+			"HTTP/1.1 200 OK\nTransfer-Encoding: chunked\nTrailer: Sum\n\n2\nok\n0\nSum: 1\n\n":   "200 map[]okmap[Sum:[1]]",
 		} {
-			Equal(t, sent, Must(raw(sent, "")), want)
+			got, err := raw(sent, "")
+			Equal(t, sent, fmt.Sprint(got, err), want+"<nil>")
 		}
-		for _, broken := range []string{"", "SSH-2.0\n", "HTTP/1.1 200 OK\nContent-Length: 1\nContent-Length: 2\n\nab", "HTTP/1.1 101 x\nUpgrade: h2c\nConnection: upgrade\n\n", "HTTP/1.1 099 x\n\n"} {
-			Contains(t, Must(raw(broken, "")), "502", "app_failed")
+		for _, broken := range []string{"", "SSH-2.0\n", "HTTP/1.1 200 OK\nContent-Length: 1\nContent-Length: 2\n\nab", "HTTP/1.1 101 x\nUpgrade: h2c\nConnection: upgrade\n\n", "HTTP/1.1 099 x\n\n",
+			"HTTP/1.1 101 x\n\n"} {
+			Contains(t, fmt.Sprint(raw(broken, "")), "502", "app_failed")
 		}
 		for _, cut := range []string{"HTTP/1.1 200 OK\nContent-Length: 9\n\nshort", "HTTP/1.1 200 OK\nTransfer-Encoding: chunked\n\n2\nok\n"} {
 			if got, err := raw(cut, ""); err == nil && !strings.HasPrefix(got, "502") {
@@ -85,8 +94,8 @@ func TestAnAnswerArrivesAsItWasSent(t *testing.T) {
 			}
 		}
 		// An answer that nobody asked for must not go to the next visitor.
-		Contains(t, Must(raw("HTTP/1.1 200 OK\nContent-Length: 1\n\naHTTP/1.1 200 OK\nContent-Length: 6\n\nforged", "&stay")), "]amap")
-		Equal(t, "the next answer", v.get(p.Url+"hello").text, "Hello from a sandbox.\n")
+		Contains(t, fmt.Sprint(raw("HTTP/1.1 200 OK\nContent-Length: 1\n\naHTTP/1.1 200 OK\nContent-Length: 6\n\nforged", "&stay")), "]amap")
+		Equal(t, "the next answer", Page(v.open(method, p.Url+"hello", nil), nil), "Hello from a sandbox.\n")
 	})
 }
 

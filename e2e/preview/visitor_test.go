@@ -162,7 +162,9 @@ func (v visitor) hold(p *hutch.Preview) (awaitEnd func()) {
 	v.t.Helper()
 	conn, _ := v.socket(p)
 	streams := []io.Reader{websocket.NetConn(v.t.Context(), conn, websocket.MessageText)}
-	for _, v.h2 = range []bool{false, true} {
+	for _, h2 := range []bool{false, true} {
+		v := v
+		v.h2 = h2
 		res := v.open(http.MethodGet, home(p)+"events", nil)
 		Equal(v.t, "the stream's status", res.StatusCode, 200)
 		streams = append(streams, res.Body)
@@ -175,7 +177,7 @@ func (v visitor) hold(p *hutch.Preview) (awaitEnd func()) {
 			_, _ = io.Copy(io.Discard, stream)
 		}()
 	}
-	echoes(v.t, func() *websocket.Conn { conn, _ := v.socket(p); return conn }(), "it works")
+	v.gets("meanwhile", home(p), admitted)
 	for _, end := range ended {
 		select {
 		case <-end:

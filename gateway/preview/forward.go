@@ -18,6 +18,8 @@ import (
 // quiet drops net/http's complaints, which an app can cause at will.
 var quiet = log.New(io.Discard, "", 0)
 
+var errStatus = errors.New("the status is no answer to the request")
+
 type bufferPool struct{ sync.Pool }
 
 const bufferSize = 32 << 10
@@ -63,11 +65,16 @@ func (v *visit) forward() (failure error) {
 		_ = control.EnableFullDuplex()
 	}
 	proxy := httputil.ReverseProxy{
-		Transport: v.upstreams.to(v.admission, v.in, upgrades), ErrorLog: quiet, BufferPool: buffers,
+		Transport: v, ErrorLog: quiet, BufferPool: buffers,
 		Rewrite:      func(p *httputil.ProxyRequest) { v.aim(p.Out, upgrades) },
 		ErrorHandler: func(_ http.ResponseWriter, _ *http.Request, err error) { failure = err },
 	}
 	proxy.ModifyResponse = func(res *http.Response) error {
+		if res.StatusCode < http.StatusContinue {
+			return errStatus
+		} else if res.StatusCode == http.StatusNotModified {
+			delete(res.Header, "Content-Length") // In HTTP/2, a client would wait for that much.
+		}
 		// Only what comes in one piece is not sent on at once.
 		if res.ContentLength > bufferSize/8 {
 			proxy.FlushInterval = -1
@@ -90,6 +97,9 @@ func (v *visit) forward() (failure error) {
 func (v *visit) aim(out *http.Request, upgrades bool) {
 	out.URL.Scheme, out.URL.Host, out.URL.User, out.URL.RawQuery = "http", v.route.Target, nil, v.query
 	v.cleanRequest(out.Header)
+	// The client is told to go on once its body is read. Some servers take trailers for headers.
+	delete(out.Header, "Expect")
+	out.Trailer = nil
 	// Dev servers refuse names that they don't know, against DNS rebinding.
 	if out.Host = v.route.Local; v.route.KeepHost {
 		out.Host = out.Header.Get("X-Forwarded-Host")

@@ -36,8 +36,7 @@ type door struct {
 
 // Before serves the preview domain until ctx ends, and leaves every other host to next.
 func Before(ctx context.Context, config Config, next http.Handler) http.Handler {
-	d := &door{Config: config, running: ctx, domain: config.Plane.PreviewDomain(), crowd: newCrowd(config.Requests, config.Rate), upstreams: newUpstreams(config.Plane)}
-	context.AfterFunc(ctx, d.upstreams.close)
+	d := &door{Config: config, running: ctx, domain: config.Plane.PreviewDomain(), crowd: newCrowd(config.Requests, config.Rate), upstreams: newUpstreams(ctx)}
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		label, ok := d.domain.Label(r.Host)
 		if !ok {

@@ -7,56 +7,68 @@ import (
 	"strings"
 	"time"
 
-	"hutch.dev/hutch/controlplane"
 	"hutch.dev/hutch/internal/limits"
 )
 
-const (
-	// keepIdle ends before Node's 5 seconds, so that no request meets a connection that the app is closing. An open one
-	// also keeps its sandbox from being idle.
-	keepIdle = 4 * time.Second
-	// answerPatience has room for the longest of long polls.
-	answerPatience = time.Hour
-)
+// keepIdle ends before Node's 5 seconds, so that no request meets a connection that the app is closing. An open one
+// also keeps its sandbox from being idle.
+const keepIdle = 4 * time.Second
 
 // upstreams keep connections to apps, by the route's Target.
-type upstreams struct{ http1, http2 *http.Transport }
+type upstreams struct {
+	fetcher      fetcher
+	http1, http2 *http.Transport
+}
 
-type admissionKey struct{}
+// visitKey has the visit for which a transport dials.
+type visitKey struct{}
 
-func newUpstreams(plane *controlplane.Plane) *upstreams {
-	u := &upstreams{http1: &http.Transport{
+func newUpstreams(ctx context.Context) *upstreams {
+	u := &upstreams{fetcher: fetcher{idle: map[string][]*appConn{}}, http1: &http.Transport{
 		DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
-			return plane.DialPreview(ctx, ctx.Value(admissionKey{}).(*controlplane.Admission))
+			return ctx.Value(visitKey{}).(*visit).dial(ctx)
 		},
-		MaxIdleConnsPerHost: limits.PreviewRequests, IdleConnTimeout: keepIdle, DisableCompression: true,
-		ResponseHeaderTimeout: answerPatience, ExpectContinueTimeout: time.Second, MaxResponseHeaderBytes: limits.HTTPHeader,
+		MaxIdleConnsPerHost: limits.PreviewRequests, IdleConnTimeout: keepIdle, DisableCompression: true, MaxResponseHeaderBytes: limits.HTTPHeader,
 	}}
 	u.http2 = u.http1.Clone()
 	u.http2.Protocols = new(http.Protocols)
 	u.http2.Protocols.SetUnencryptedHTTP2(true)
+	go func() {
+		u.fetcher.sweep(ctx)
+		u.http1.CloseIdleConnections()
+		u.http2.CloseIdleConnections()
+	}()
 	return u
 }
 
-func (u *upstreams) close() {
-	u.http1.CloseIdleConnections()
-	u.http2.CloseIdleConnections()
+func (v *visit) dial(ctx context.Context) (net.Conn, error) {
+	return v.Plane.DialPreview(ctx, v.admission)
 }
 
-// to returns the way for one request.
-func (u *upstreams) to(a *controlplane.Admission, r *http.Request, upgrades bool) http.RoundTripper {
-	kind := r.Header.Get("Content-Type")
-	if !upgrades && (a.Route.HTTP2 || kind == "application/grpc" || strings.HasPrefix(kind, "application/grpc+")) {
-		return admitted{u.http2, a}
+// RoundTrip takes a request to the app, by the way that suits it.
+func (v *visit) RoundTrip(r *http.Request) (*http.Response, error) {
+	switch kind := r.Header.Get("Content-Type"); {
+	case r.Header["Upgrade"] != nil:
+	case v.route.HTTP2 || kind == "application/grpc" || strings.HasPrefix(kind, "application/grpc+"):
+		return v.overHTTP2(r)
+	case r.Body == nil && (r.Method == http.MethodGet || r.Method == http.MethodHead):
+		return v.upstreams.fetcher.fetch(r, func() (net.Conn, error) { return v.dial(r.Context()) })
 	}
-	return admitted{u.http1, a}
+	return v.upstreams.http1.RoundTrip(r.WithContext(context.WithValue(r.Context(), visitKey{}, v)))
 }
 
-type admitted struct {
-	transport *http.Transport
-	admission *controlplane.Admission
-}
-
-func (a admitted) RoundTrip(r *http.Request) (*http.Response, error) {
-	return a.transport.RoundTrip(r.WithContext(context.WithValue(r.Context(), admissionKey{}, a.admission)))
+func (v *visit) overHTTP2(r *http.Request) (*http.Response, error) {
+	ctx, cancel := context.WithCancel(context.WithValue(r.Context(), visitKey{}, v))
+	res, err := v.upstreams.http2.RoundTrip(r.WithContext(ctx))
+	if err != nil {
+		cancel()
+		return nil, err
+	}
+	body := res.Body
+	// Closing would wait for the request's body to end, which a gRPC client's doesn't until it has its status.
+	res.Body = &answerBody{Reader: body, end: func(bool) {
+		cancel()
+		body.Close()
+	}}
+	return res, nil
 }

@@ -49,11 +49,16 @@ func (c *Conn) Reset() { duplex.Reset(c.tls.NetConn()) }
 func (c *Conn) AwaitClose() { _, _ = c.tls.NetConn().Read(make([]byte, 1)) }
 
 // Broken reports, without reading, whether TCP has given the other end up.
-func (c *Conn) Broken() (broken bool) {
+func (c *Conn) Broken() bool { return c.has(0) }
+
+// Readable reports, without reading, whether TCP has bytes or an end to give.
+func (c *Conn) Readable() bool { return c.has(unix.POLLIN) }
+
+func (c *Conn) has(events int16) (has bool) {
 	if raw := c.raw(); raw != nil {
-		_ = raw.Control(func(fd uintptr) { broken = poll(fd, 0) })
+		_ = raw.Control(func(fd uintptr) { has = poll(fd, events) })
 	}
-	return broken
+	return has
 }
 
 func (c *Conn) raw() (raw syscall.RawConn) {
