@@ -1,21 +1,23 @@
 """The console's pages for previews, and the SDK that they agree with."""
 
 import re
+from collections.abc import Callable
 
 import pytest
-from console import HOSTILE, check, confirm, go, join, sign_up
-from playwright.sync_api import expect
+from console import HOSTILE, Person, check, confirm, go, join, sign_up
+from hutch_dev import Dev
+from playwright.sync_api import Page, expect
 
 import hutch
 from hutch import Sandbox
 
 
 @pytest.fixture
-def owner(dev, page):
+def owner(dev: Dev, page: Page) -> Person:
     return sign_up(dev, page)
 
 
-def refused(page, button, label, text, message):
+def refused(page: Page, button: str, label: str, text: str, message: str) -> None:
     """Sends a form with one bad field, which must keep its text and have the error."""
     field = page.get_by_label(label, exact=True)
     field.fill(text)
@@ -24,7 +26,7 @@ def refused(page, button, label, text, message):
     expect(field).to_have_value(text)
 
 
-def test_a_sandboxes_tab(dev, page, owner):
+def test_a_sandboxes_tab(dev: Dev, page: Page, owner: Person) -> None:
     with Sandbox.create(api_key=owner.key, auto_resume=False, disk_mib=64) as sb:
         page.goto(f"{dev.url}/sandboxes/{sb.id}")
         page.get_by_role("navigation", name="Sandbox").get_by_role("link", name="Previews").click()
@@ -87,9 +89,13 @@ def test_a_sandboxes_tab(dev, page, owner):
         assert (sb.info().state, sb.info().auto_resume) == ("paused", False)
         with pytest.raises(hutch.InvalidArgumentError, match="can't last 0 seconds"):
             sb.previews.create_link(8000, lifetime=0)
+        sb.unexpose(9000)
+        assert [p.port for p in sb.previews] == [8000]
+    with Sandbox.create(api_key=owner.key, disk_mib=64) as sb:
+        assert sb.info().auto_resume
 
 
-def test_the_orgs_settings(dev, page, new_page, owner):
+def test_the_orgs_settings(dev: Dev, page: Page, new_page: Callable[[], Page], owner: Person) -> None:
     settings = hutch.PreviewSettings(api_key=owner.token)
     page.goto(dev.url)
     go(page, "Previews")

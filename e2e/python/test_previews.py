@@ -1,14 +1,15 @@
 """Previews as Chromium meets them: under localhost, and over https on a domain of their own, where cookies differ."""
 
+from collections.abc import Iterator
 from contextlib import nullcontext
 from urllib.parse import parse_qsl, quote, urlencode, urlsplit
 
 import httpx
 import pytest
 from console import check, enter, sign_out
-from hutch_dev import REPO
-from playwright.sync_api import expect
-from preview_stage import Stage, add_frame, embedder, fetch, heading, over_https, socket, visit
+from hutch_dev import REPO, Dev
+from playwright.sync_api import Browser, Frame, Page, expect
+from preview_stage import Stage, add_frame, embedder, fetch, heading, over_https, socket, soon, visit
 
 import hutch
 
@@ -20,7 +21,9 @@ once = pytest.mark.parametrize("shared", ["localhost"], indirect=True)
 
 
 @pytest.fixture(scope="module", params=["localhost", "https"])
-def shared(request, dev, browser, tmp_path_factory):
+def shared(
+    request: pytest.FixtureRequest, dev: Dev, browser: Browser, tmp_path_factory: pytest.TempPathFactory
+) -> Iterator[Stage]:
     with over_https(tmp_path_factory.mktemp("tls")) if request.param == "https" else nullcontext(dev) as server:
         stage = Stage(server, browser)
         with stage.sb:
@@ -28,16 +31,16 @@ def shared(request, dev, browser, tmp_path_factory):
 
 
 @pytest.fixture
-def stage(shared):
+def stage(shared: Stage) -> Iterator[Stage]:
     yield shared
     shared.close_pages()
 
 
-def app(preview):
+def app(preview: hutch.Preview) -> str:
     return f"The app on {preview.port}"
 
 
-def outcome(page, url):
+def outcome(page: Page, url: str) -> str:
     """Goes as far as a visitor can without typing, and says where that is."""
     title, steps = visit(page, url), []
     if title == CONSENT:
@@ -48,7 +51,7 @@ def outcome(page, url):
     return ", ".join([*steps, "in" if title.startswith("The app on") else known.get(title, title)])
 
 
-def test_vite_reloads_through_a_private_preview(stage):
+def test_vite_reloads_through_a_private_preview(stage: Stage) -> None:
     sb, modules = stage.sb, REPO / "e2e/vite/node_modules"
     assert modules.exists(), "NOT TESTED: Vite is missing. `./task needs:browser` gets it."
     sb.files.upload(modules, "site/node_modules")
@@ -70,7 +73,7 @@ def test_vite_reloads_through_a_private_preview(stage):
     vite.kill()
 
 
-def test_signing_in_leads_back_to_the_same_address(stage):
+def test_signing_in_leads_back_to_the_same_address(stage: Stage) -> None:
     preview, page = stage.sb.expose(stage.port()), stage.page()
     # Escaping makes it three times as long on its way through the console.
     path = "/a%2Fb/c?q=%C3%A9+1&next=//x\\y&long=" + "/" * 4000
@@ -92,14 +95,16 @@ def test_signing_in_leads_back_to_the_same_address(stage):
     sign_out(page)
     page.wait_for_url("**/signin")
     expect(page.get_by_role("heading")).to_have_text(SIGN_IN)
-    assert any(visit(page, preview.url) == SIGN_IN or page.wait_for_timeout(100) for _ in range(100))
+    soon(lambda: visit(page, preview.url) == SIGN_IN)
 
 
 @once
-def test_return_paths_stay_on_the_preview(stage):
+def test_return_paths_stay_on_the_preview(stage: Stage) -> None:
     preview, page = stage.sb.expose(stage.port(), "link"), stage.page("owner")
+    page.goto(f"{stage.dev.url}/sandboxes/{stage.sb.id}/previews")
+    opens = page.get_by_role("link", name=f"Open port {preview.port}").get_attribute("href")
     with page.expect_request("**/previews/enter?*") as asked:
-        visit(page, preview.origin + "/.hutch/signin")
+        assert visit(page, opens) == app(preview)
     trip = dict(parse_qsl(urlsplit(asked.value.url).query))
     ways = [
         lambda path: f"{preview.origin}/.hutch/signin?{urlencode({'path': path})}",
@@ -113,7 +118,7 @@ def test_return_paths_stay_on_the_preview(stage):
 
 
 @once
-def test_every_share_and_every_visitor(stage):
+def test_every_share_and_every_visitor(stage: Stage) -> None:
     shares = ("private", "org", "authenticated", "link", "public")
     previews = [stage.sb.expose(stage.port(), share) for share in shares]
     expected = {
@@ -141,13 +146,13 @@ def test_every_share_and_every_visitor(stage):
     # The audit page names visitors as far as it can, once their records are sealed.
     page, audit = pages["owner"], f"{stage.dev.url}/audit?action=preview.open"
     anonymous = page.get_by_role("cell", name="visitor in sandbox").first
-    assert any(page.goto(audit) and anonymous.is_visible() or page.wait_for_timeout(100) for _ in range(100))
+    soon(lambda: page.goto(audit) and anonymous.is_visible())
     page.get_by_role("link", name=f"visitor {stage.emails['viewer']}").first.click()
     expect(page.get_by_role("main")).to_contain_text("share=org")
 
 
 @once
-def test_an_audience_binds_everyone(stage):
+def test_an_audience_binds_everyone(stage: Stage) -> None:
     by_domain = stage.sb.expose(stage.port(), "authenticated", audience="example.org")
     by_name = stage.sb.expose(stage.port(), "link", audience=stage.emails["viewer"])
     outsider = stage.page("outsider")
@@ -165,7 +170,7 @@ def test_an_audience_binds_everyone(stage):
     assert f"X-Forwarded-Email: {stage.emails['viewer']}" in pages["viewer"].inner_text("#headers")
 
 
-def test_a_links_token_leaves_the_address_bar(stage):
+def test_a_links_token_leaves_the_address_bar(stage: Stage) -> None:
     preview, page = stage.sb.expose(stage.port(), "link"), stage.page()
     assert visit(page, f"{preview.origin}/deep?a=1&hutch_token={preview.token}&b=%2F#part") == app(preview)
     assert page.url == preview.origin + "/deep?a=1&b=%2F#part"
@@ -186,17 +191,17 @@ def test_a_links_token_leaves_the_address_bar(stage):
     assert app(preview) in httpx.get(stage.dev.url, headers=host | preview.headers).text
 
     stage.sb.previews.revoke_link(preview.link.id)
-    assert any(visit(page, preview.origin) == EXPIRED or page.wait_for_timeout(100) for _ in range(100))
+    soon(lambda: visit(page, preview.origin) == EXPIRED)
 
 
-def test_a_link_works_in_a_listed_origins_frame(stage):
+def test_a_link_works_in_a_listed_origins_frame(stage: Stage) -> None:
     with embedder() as port:
         listed, unlisted = f"http://listed.localhost:{port}", f"http://unlisted.localhost:{port}"
         hutch.PreviewSettings(url=stage.dev.url, api_key=stage.owner.token).update(frame_origins=listed)
         front, back = (stage.sb.expose(stage.port(), "link") for _ in range(2))
         link, page = stage.sb.previews.create_link([front.port, back.port]), stage.page()
 
-        def embed(origin, url):
+        def embed(origin: str, url: str) -> Frame:
             page.goto(f"{origin}/?{quote(url)}")
             return page.frames[1]
 
@@ -223,13 +228,13 @@ def test_a_link_works_in_a_listed_origins_frame(stage):
         assert page.inner_text("#cookies") == "own=1"
 
 
-def test_only_the_ports_of_one_link_call_each_other(stage):
+def test_only_the_ports_of_one_link_call_each_other(stage: Stage) -> None:
     front, back, apart = (stage.sb.expose(stage.port(), "link") for _ in range(3))
     private, public = stage.sb.expose(stage.port()), stage.sb.expose(stage.port(), "public")
     page, json = stage.page("owner"), {"method": "POST", "headers": {"Content-Type": "application/json"}}
     assert visit(page, stage.sb.previews.create_link([front.port, back.port]).url) == app(front)
 
-    def call(preview):
+    def call(preview: hutch.Preview) -> list[str]:
         url = preview.origin + "/call"
         answers = [fetch(page, url), fetch(page, url, **json), socket(page, url)]
         # These a page may send, though it can't read their answers.
@@ -257,13 +262,13 @@ def test_only_the_ports_of_one_link_call_each_other(stage):
         assert stage.seen(target.port) == before
 
 
-def test_an_app_leaves_hutchs_cookies_alone(stage):
-    attacker, victim = stage.sb.expose(stage.port(), "link"), stage.sb.expose(stage.port())
-    page, domain = stage.page("owner"), urlsplit(victim.url).hostname.partition(".")[2]
-    visit(page, victim.url)
-    visit(page, attacker.url)
+def test_an_app_leaves_hutchs_cookies_alone(stage: Stage) -> None:
+    one, other = stage.sb.expose(stage.port(), "link"), stage.sb.expose(stage.port())
+    page, domain = stage.page("owner"), urlsplit(other.url).hostname.partition(".")[2]
+    visit(page, other.url)
+    visit(page, one.url)
 
-    def hutchs():
+    def hutchs() -> list[tuple[str, str, str]]:
         return sorted((c["domain"], c["name"], c["value"]) for c in page.context.cookies() if "hutch" in c["name"])
 
     before = hutchs()
@@ -272,15 +277,15 @@ def test_an_app_leaves_hutchs_cookies_alone(stage):
     lines += [f"={name}=forged" for name in names] + [f"own=1; Domain={domain}"]
     fetch(page, "/?" + urlencode({"Set-Cookie": lines, "Clear-Site-Data": '"cookies"'}, doseq=True))
     assert hutchs() == before
-    assert [c["domain"] for c in page.context.cookies() if c["name"] == "own"] == [urlsplit(attacker.url).hostname]
+    assert [c["domain"] for c in page.context.cookies() if c["name"] == "own"] == [urlsplit(one.url).hostname]
 
     # A script can give the whole domain cookies, and those with longer paths come first. None may count as Hutch's.
     paths = ("/a", "/a/", "/a/b", "/a/b/", "/a/b/c")
     lines = [f"{name}=forged; Path={path}; Secure; Domain={domain}" for name in [*names, "wide"] for path in paths]
-    lines += [f"{name}=forged; Path=/; Secure" for _, name, value in before if value == attacker.token]
+    lines += [f"{name}=forged; Path=/; Secure" for _, name, value in before if value == one.token]
     page.evaluate("lines => lines.forEach(line => document.cookie = line)", lines)
     assert set(before) <= set(hutchs())
-    for preview in (attacker, victim):
+    for preview in (one, other):
         response = page.goto(preview.origin + "/a/b/c")
         assert (heading(page), response.request.redirected_from) == (app(preview), None)
         assert "wide=forged" in page.inner_text("#cookies")
@@ -288,7 +293,7 @@ def test_an_app_leaves_hutchs_cookies_alone(stage):
 
 
 @once
-def test_the_pages_that_visitors_get(stage):
+def test_the_pages_that_visitors_get(stage: Stage) -> None:
     sb, page = stage.sb, stage.page("outsider")
     closed, link = sb.expose(4000, "public"), sb.expose(stage.port(), "link")
     pages = {
