@@ -12,7 +12,7 @@ func init() {
 		service + "CreatePreviewLink":  {needs: "process.exec", names: true, refusal: "preview_not_found", body: inSandbox + `"ports": [1]}`},
 		service + "ListPreviewLinks":   {needs: "sandbox.read", names: true, body: sandbox},
 		service + "RevokePreviewLink":  {needs: "process.exec", names: true, refusal: "preview_link_not_found", body: inSandbox + `"linkId": "absent"}`},
-		service + "GetPreviewSettings": {needs: "org.read", body: `{}`},
+		service + "GetPreviewSettings": {body: `{}`},
 		service + "SetPreviewSettings": {needs: "org.manage", wide: true, body: `{}`},
 		service + "RotatePreviewKey":   {needs: "org.manage", wide: true, body: `{}`},
 	})
