@@ -31,6 +31,8 @@ linters:
       rules:
         doors:
           files: ["${base-path}/gateway/**", "${base-path}/console/**", "${base-path}/web/**"]
+          list-mode: lax
+          allow: [hutch.dev/hutch/gateway/sshd]
           deny:
             - { pkg: hutch.dev/hutch/nodefleet, desc: only the control plane speaks to nodes }
             - { pkg: hutch.dev/hutch/controlplane/, desc: "a door makes control plane calls, and nothing else" }

@@ -92,7 +92,7 @@ tasks:
     desc: Run the whole conformance suite on gVisor. Flags for the tests go after --
     deps: [base, needs:gvisor, needs:testers]
     cmds:
-      - "{{.PLAIN}} HUTCH_TEST_RUNTIME=gvisor go test {{.TEST}} {{.SUITE}} {{.CLI_ARGS}}"
+      - "{{.PLAIN}} HUTCH_TEST_RUNTIME=gvisor go test {{.TEST}} {{.SUITE}} ./e2e/ssh {{.CLI_ARGS}}"
 
   fuzz:
     desc: Run each fuzz target for a while. `./task test` runs only their seeds
@@ -211,7 +211,7 @@ tasks:
   needs:testers:
     internal: true
     cmds:
-      - scripts/apt-install gcc=gcc libc6-dev curl=curl git=git busybox-static docker-registry=docker-registry
+      - scripts/apt-install gcc=gcc libc6-dev curl=curl git=git openssh-client=ssh busybox-static docker-registry=docker-registry
 
   needs:browser:
     desc: Install Chromium, axe-core, an OIDC provider and Vite, for the browser's tests

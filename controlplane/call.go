@@ -5,6 +5,7 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
+	"hutch.dev/hutch/internal/fault"
 	"hutch.dev/hutch/internal/ids"
 )
 
@@ -30,11 +31,18 @@ type call struct {
 	message proto.Message
 	// begun means that a repeat of the request would do something twice. Its actions then wait for their approvals.
 	begun bool
+	// onPending, if set, is told of each such wait.
+	onPending func(*fault.Error)
 }
 
 // WithCall gives the whole request, which an approver then sees and an approval is bound to.
 func WithCall(ctx context.Context, message proto.Message) context.Context {
 	return context.WithValue(ctx, callKey{}, &call{message: message})
+}
+
+// WithWaitingCall is WithCall for a client that can't repeat a request. The action waits for its approval, and tells onPending.
+func WithWaitingCall(ctx context.Context, message proto.Message, onPending func(*fault.Error)) context.Context {
+	return context.WithValue(ctx, callKey{}, &call{message: message, begun: true, onPending: onPending})
 }
 
 // inFlight is for the actions within another.

@@ -96,6 +96,16 @@ func (p *Plane) MoveFile(ctx context.Context, who Actor, req *hutchv1.MoveFileRe
 	return p.describeFile(ctx, who, c)
 }
 
+// ChangeFile sets a file's mode, its time of modification, or both. It follows a symlink.
+func (p *Plane) ChangeFile(ctx context.Context, who Actor, file FileRef, mode *uint32, modifiedAt *time.Time) error {
+	c := fileCall(guestproto.OpChange, FilesWrite, file)
+	if c.setMode(mode); modifiedAt != nil {
+		c.request.ModifiedAt, c.inputs["modified_at"] = new(modifiedAt.UnixNano()), modifiedAt.UTC()
+	}
+	c.alsoDoes("files.write", file.GetPath())
+	return p.callGuest(ctx, who, c)
+}
+
 // RemoveFile removes a file or a directory.
 func (p *Plane) RemoveFile(ctx context.Context, who Actor, req *hutchv1.RemoveFileRequest) (*hutchv1.RemoveFileResponse, error) {
 	c := fileCall(guestproto.OpRemove, FilesWrite, req)

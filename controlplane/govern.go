@@ -43,6 +43,8 @@ func (p *Plane) govern(ctx context.Context, who Actor, a action, r *record) erro
 		if !fault.Is(err, fault.ApprovalPending) || !c.begun {
 			c.begun = c.begun || err == nil && r.ApprovalID != ""
 			return err
+		} else if c.onPending != nil {
+			c.onPending(fault.From(err))
 		}
 		waiting, stop := p.whileValid(ctx, who, a.needs)
 		err = p.awaitDecision(waiting, who.orgID, r.ApprovalID)

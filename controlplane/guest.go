@@ -31,10 +31,7 @@ func (p *Plane) callGuest(ctx context.Context, who Actor, c guestCall) error {
 		c.content = &c.upload
 	}
 	c.act = func(ctx context.Context, results details) error {
-		// A call waits on the node for a sandbox that is starting, unless that start may yet be undone.
-		if !live(row) || row.State == stateStarting && row.WorkspaceID+row.OriginID != "" {
-			return notRunning(row)
-		} else if err := p.checkUse(ctx, who, row); err != nil {
+		if err := p.checkEntry(ctx, who, row); err != nil {
 			return err
 		}
 		if c.polls {
@@ -84,6 +81,14 @@ func (p *Plane) withTemplate(ctx context.Context, node *fleet.Node, row db.Sandb
 		return err
 	}
 	return call()
+}
+
+// checkEntry is checkUse of a sandbox that takes calls. They wait on the node for one that is starting, unless that start may yet be undone.
+func (p *Plane) checkEntry(ctx context.Context, who Actor, row db.Sandbox) error {
+	if !live(row) || row.State == stateStarting && row.WorkspaceID+row.OriginID != "" {
+		return notRunning(row)
+	}
+	return p.checkUse(ctx, who, row)
 }
 
 // checkUse refuses a credential that may not act in a sandbox.

@@ -85,6 +85,8 @@ type Plane struct {
 	detachedBuilds  sync.WaitGroup
 	// steps are pauses and resumes under way.
 	steps keyed.Flights[string, db.Sandbox]
+	// forwards and sshConnections are by sandbox.
+	forwards, sshConnections keyed.Counts[string]
 	// running ends when Run does.
 	running context.Context
 	stop    context.CancelFunc

@@ -17,6 +17,9 @@ const shellPrefix = "shell-"
 // loginShell is the user's own, in an image that has it.
 const loginShell = `[ -x "$SHELL" ] || SHELL=$(command -v bash || echo /bin/sh); exec "$SHELL" -l`
 
+// LoginShell returns the argv that runs it.
+func LoginShell() []string { return []string{"/bin/sh", "-c", loginShell} }
+
 // OwnsShell reports whether a process id is one that OpenShell gives to a.
 func (a Actor) OwnsShell(id string) bool {
 	return a.accountID != "" && strings.HasPrefix(id, shellPrefix+a.accountID+"-")
@@ -36,7 +39,7 @@ func (p *Plane) OpenShell(ctx context.Context, who Actor, sandboxID string, size
 			return process, false, nil
 		}
 	}
-	command := &hutchv1.Command{Id: shellPrefix + who.accountID + "-" + ids.New(), Argv: []string{"/bin/sh", "-c", loginShell}, Pty: size}
+	command := &hutchv1.Command{Id: shellPrefix + who.accountID + "-" + ids.New(), Argv: LoginShell(), Pty: size}
 	_, err = p.StartProcess(ctx, who, &hutchv1.StartProcessRequest{SandboxId: sandboxID, Command: command})
 	return &hutchv1.Process{Id: command.Id}, true, err
 }
@@ -58,7 +61,12 @@ func (p *Plane) Stay(ctx context.Context, who Actor, needed ...Permission) (_ co
 func (p *Plane) Renew(ctx context.Context, who Actor) (Actor, error) {
 	ctx, cancel := detached(ctx)
 	defer cancel()
-	return p.actor(ctx, who.digest, who.asked)
+	fresh, err := p.actor(ctx, who.digest, who.asked)
+	if who.pass != nil { // That was the token's maker.
+		fresh.pass, fresh.inOrg, fresh.permissions = who.pass, nil, intersect(who.permissions, fresh.permissions)
+		fresh.expireBy(&who.expiresAt)
+	}
+	return fresh, err
 }
 
 // Require refuses an actor who lacks any of the permissions for what, before anything is tried.

@@ -31,6 +31,7 @@ func Mount(router chi.Router, plane *controlplane.Plane, log *slog.Logger) {
 		r.Use(g.authenticate)
 		g.mountRPC(r)
 		g.mountContent(r)
+		g.mountStreams(r)
 		mounter{g, r}.mountOrg()
 		mounter{g, r}.mountIdentity()
 		mounter{g, r}.mountBuilds()

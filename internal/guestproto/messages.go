@@ -55,6 +55,7 @@ const (
 	OpMkdir     Op = "mkdir"      // As OpStat.
 	OpMove      Op = "move"       // As OpStat.
 	OpRemove    Op = "remove"     // Nothing.
+	OpChange    Op = "change"     // Nothing.
 	OpWatch     Op = "watch"      // Reply.Event, until cancelled.
 	OpRead      Op = "read"       // Reply.Files, Offset and Length, then Data.
 	OpWrite     Op = "write"      // Takes Data. As OpStat.
@@ -89,6 +90,8 @@ type Request struct {
 	Destination string  `json:"destination,omitempty"`
 	Mode        *uint32 `json:"mode,omitempty"`
 	Recursive   bool    `json:"recursive,omitempty"`
+	// ModifiedAt, in Unix nanoseconds, and Mode are what OpChange sets.
+	ModifiedAt *int64 `json:"modified_at,omitempty"`
 	// Offset is a position in a command's input, or in a file, where a negative one counts from the end.
 	Offset *int64 `json:"offset,omitempty"`
 	// Length bounds a read. Zero reads to the end.

@@ -67,8 +67,9 @@ var Catalogue = map[string]Spec{
 	"process.signal": {Attributes: attributes{"signal": Text}},
 	"process.resize": {}, "process.attach": reads, "process.list": reads,
 	"preview.share": {Attributes: attributes{"port": Number, "share": Text}}, "preview.list": reads,
+	"port.forward": {Attributes: attributes{"port": Number}},
 
-	"files.write": file, "files.write_tree": file, "files.mkdir": file,
+	"files.write": file, "files.write_tree": file, "files.mkdir": file, "files.change": file,
 	"files.move":   {Attributes: attributes{"path": Text, "user": Text, "destination": Text}},
 	"files.remove": {Attributes: attributes{"path": Text, "user": Text, "recursive": Flag}},
 	"files.read":   readsFile, "files.read_tree": readsFile, "files.stat": readsFile, "files.list": readsFile, "files.watch": readsFile,
@@ -110,5 +111,5 @@ var Catalogue = map[string]Spec{
 // Ungoverned are the actions, and the categories, that no policy can hold back: they are how people see and mend one.
 var Ungoverned = []string{
 	"account", "approval", "audit", "invitation", "member", "org", "policy", "project", "role", "sink", "key.revoke", "token.revoke",
-	"preview.open", "preview.unshare", "preview.revoke_link",
+	"preview.open", "preview.unshare", "preview.revoke_link", "ssh.host_key",
 }

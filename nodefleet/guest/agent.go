@@ -102,6 +102,7 @@ func New(config process.Config, options ...Option) *Agent {
 		guestproto.OpMkdir:     bounded(disk.Handler("make", files.MakeDir)),
 		guestproto.OpMove:      bounded(disk.Handler("move", files.Move)),
 		guestproto.OpRemove:    bounded(disk.Handler("remove", files.Remove)),
+		guestproto.OpChange:    bounded(disk.Handler("change", files.Change)),
 		guestproto.OpWatch:     bounded(disk.Handler("watch", files.Watch)),
 		guestproto.OpRead:      bounded(disk.Handler("read", files.Read)),
 		guestproto.OpWrite:     bounded(disk.Handler("write", files.Write)),

@@ -30,6 +30,7 @@ func Commands(host Host) []*cobra.Command {
 		templateCommands(host), networkCommands(), secretCommands(), snapshotCommands(), workspaceCommands(), volumeCommands(),
 		policyCommands(), approvalCommands(), auditCommands(), sinkCommands(),
 		exposeCommand(), previewCommands(),
+		forwardCommand(), sshCommand(),
 		loginCommand(), logoutCommand(), whoAmICommand(), ssoCommands(),
 	}, teamCommands()...)
 }

@@ -28,8 +28,12 @@ func rawTerminal() (restore func()) {
 	return func() { _ = term.Restore(fd, state) }
 }
 
-// forwardResizes polls, as not every system has a signal for it.
 func forwardResizes(ctx context.Context, p *hutch.Process) {
+	watchSize(ctx, func(size *hutch.TerminalSize) { _ = p.Resize(ctx, size.Cols, size.Rows) })
+}
+
+// watchSize polls, as not every system has a signal for it.
+func watchSize(ctx context.Context, changed func(*hutch.TerminalSize)) {
 	ticker := time.NewTicker(200 * time.Millisecond)
 	defer ticker.Stop()
 	for last := terminalSize(); ; {
@@ -39,7 +43,7 @@ func forwardResizes(ctx context.Context, p *hutch.Process) {
 			return
 		}
 		if now := terminalSize(); now.Cols != last.Cols || now.Rows != last.Rows {
-			_ = p.Resize(ctx, now.Cols, now.Rows)
+			changed(now)
 			last = now
 		}
 	}

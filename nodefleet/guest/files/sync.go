@@ -12,7 +12,7 @@ import (
 // syncChange waits until what op did is on disk. Syncing a name also commits the directories that were made for it.
 func syncChange(op guestproto.Op, name, destination string) error {
 	switch op {
-	case guestproto.OpWrite, guestproto.OpMkdir:
+	case guestproto.OpWrite, guestproto.OpMkdir, guestproto.OpChange:
 		return syncOpened(name, (*os.File).Sync)
 	case guestproto.OpMove:
 		return syncOpened(path.Dir(destination), (*os.File).Sync)

@@ -25,6 +25,7 @@ from ._errors import (
     UnavailableError,
 )
 from ._files import Files, Watch
+from ._forward import Forward
 from ._info import Pause, SandboxInfo
 from ._models import (
     Chunk,
@@ -84,6 +85,7 @@ __all__ = [
     "FileEvent",
     "FileInfo",
     "Files",
+    "Forward",
     "ForwardAuth",
     "GitOutput",
     "HutchError",

@@ -10,6 +10,7 @@ from ._arguments import _seconds, _strings
 from ._credentials import SandboxToken
 from ._errors import HutchError, invalid
 from ._files import Files
+from ._forward import Forward
 from ._info import OnTimeout, SandboxInfo, warn_of_deletion, warn_of_unsaved_work
 from ._models import Kept, Mode, _time
 from ._network import Entries, Network, rules_message
@@ -213,6 +214,10 @@ class Sandbox(Exposing):
             raise invalid("scopes is empty", "Name at least one, or leave it out for the default.")
         m = self._call("CredentialService/CreateSandboxToken", lifetimeSeconds=_seconds(lifetime), scopes=scopes)
         return SandboxToken(m["token"], m["scopes"], _time(m["expiresAt"]))
+
+    def forward(self, port: int, local_port: int = 0) -> Forward:
+        """Carries connections from a port of 127.0.0.1 on this machine, by default any free one, to ``port`` inside."""
+        return Forward(self._transport, self.id, port, local_port)
 
     def lend(self, secret: str | InlineSecret) -> None:
         """Gives the running sandbox a secret, or replaces the one of that name. Its placeholder stays the same."""

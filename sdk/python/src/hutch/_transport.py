@@ -72,7 +72,7 @@ class Transport:
                 with client.stream(
                     method, self._url + path, content=content, headers=all_headers, params=params
                 ) as response:
-                    if response.is_success:
+                    if response.is_success or response.status_code == httpx.codes.SWITCHING_PROTOCOLS:
                         yield response
                         return
                     refusal = from_wire(_parse(response.read())) or connection_failed(
