@@ -46,6 +46,7 @@ tasks:
     deps: [test:both, meanwhile]
     cmds:
       - echo "NOT TESTED above - data races. Run ./task test:race." >&2
+      - echo "NOT TESTED above - previews in a browser over https. Run ./task test:previews." >&2
       - echo "NOT TESTED above - on gVisor, egress, images, crashes and the longest tests. Run ./task test:gvisor." >&2
       - echo "NOT TESTED above, unless this host has Firecracker and hardware KVM - the firecracker runtime. Run ./task test:kvm." >&2
 
@@ -119,6 +120,13 @@ tasks:
     deps: [base, needs:python, needs:testers, needs:browser]
     cmds:
       - "{{.PLAIN}} go run ./e2e/world/run {{.VENV}}/bin/pytest -q -rs e2e/python {{.CLI_ARGS}}"
+
+  test:previews:
+    desc: Run the browser's tests of previews, also over https on a domain of their own. Flags for pytest go after --
+    deps: [base, needs:python, needs:browser]
+    cmds:
+      - scripts/apt-install openssl=openssl
+      - "{{.PLAIN}} HUTCH_TEST_HTTPS=1 go run ./e2e/world/run {{.VENV}}/bin/pytest -q -rs e2e/python/test_previews.py {{.CLI_ARGS}}"
 
   screenshots:
     desc: Retake the pictures in docs/images

@@ -1,5 +1,6 @@
 """Previews as Chromium meets them: under localhost, and over https on a domain of their own, where cookies differ."""
 
+import os
 from collections.abc import Iterator
 from contextlib import nullcontext
 from urllib.parse import parse_qsl, quote, urlencode, urlsplit
@@ -18,9 +19,12 @@ NEEDS_LINK, EXPIRED = "This preview opens only by its link", "This link has expi
 FOREIGN = "Another origin's page can't call this preview for you"
 # For what doesn't depend on the rules for cookies.
 once = pytest.mark.parametrize("shared", ["localhost"], indirect=True)
+apart = pytest.mark.skipif(
+    "HUTCH_TEST_HTTPS" not in os.environ, reason="NOT TESTED: previews over https. Run `./task test:previews`."
+)
 
 
-@pytest.fixture(scope="module", params=["localhost", "https"])
+@pytest.fixture(scope="module", params=["localhost", pytest.param("https", marks=apart)])
 def shared(
     request: pytest.FixtureRequest, dev: Dev, browser: Browser, tmp_path_factory: pytest.TempPathFactory
 ) -> Iterator[Stage]:
