@@ -46,6 +46,8 @@ func (p *Plane) create(ctx context.Context, who Actor, req *hutchv1.CreateSandbo
 	}
 	if params.Image != "" && invalid == nil && who.Can(SandboxCreate) {
 		invalid = c.pullImage(ctx, who)
+	} else if invalid == nil && who.Can(SandboxCreate) {
+		invalid = p.provideBrowser(ctx, who.orgID, from.template)
 	}
 	var entrypoint []string
 	a := action{

@@ -63,12 +63,16 @@ func (p *Plane) storedImage(ctx context.Context, orgID, object string) (*stored,
 // templateImage returns a template as an image. A built-in one is copied from a node the first time that the org needs that,
 // so what is built on it stays the same when the node's changes.
 func (p *Plane) templateImage(ctx context.Context, who Actor, org *store.Org, ref templateRef) (found *image.Image, err error) {
-	if !ref.builtin() {
+	if builtin, err := p.isBuiltin(ctx, who.orgID, ref); err != nil {
+		return nil, err
+	} else if !builtin {
 		row, err := p.findTemplate(ctx, p.queries, who.orgID, ref)
 		if err != nil {
 			return nil, err
 		}
 		return image.Load(ctx, org, row.Template.Object)
+	} else if err := p.provideBrowser(ctx, who.orgID, ref); err != nil {
+		return nil, err
 	}
 	// Nodes may differ. The same one is asked each time, or no step would be cached.
 	place, err := p.fleet.Place(fleet.Need{OrgID: who.orgID, MinTier: p.config.MinTier, Template: ref.name, Capability: capabilityOf(ref.name), Steady: true})

@@ -105,8 +105,10 @@ func (c *creation) pullImage(ctx context.Context, who Actor) error {
 
 // findOwnTemplate looks up a template that is not built in.
 func (c *creation) findOwnTemplate(ctx context.Context) error {
-	if c.origin.stored != nil || c.origin.template.builtin() {
+	if c.origin.stored != nil {
 		return nil
+	} else if builtin, err := c.isBuiltin(ctx, c.params.OrgID, c.origin.template); builtin || err != nil {
+		return err
 	} else if err := c.findEarlier(ctx); err != nil || c.origin.stored != nil {
 		return err
 	}

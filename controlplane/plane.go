@@ -53,6 +53,8 @@ type Config struct {
 	StarterGrants []netip.Prefix
 	// Store is where templates are kept. Without one, only those that are built in work.
 	Store store.Backend
+	// BuildBuiltin, if the replica is on its one node's host, builds a built-in template there.
+	BuildBuiltin func(ctx context.Context, name string) error
 	// Mirrors are asked before the registries that they stand for.
 	Mirrors []image.Mirror
 	Mail    MailConfig

@@ -16,9 +16,9 @@ const (
 )
 
 var (
-	builtinTemplates = []string{DefaultTemplate, dockerTemplate}
+	builtinTemplates = []string{DefaultTemplate, dockerTemplate, browserTemplate}
 	// reservedNames mean something else to FROM, or to `hutch template export`.
-	reservedNames = append(slices.Clone(builtinTemplates), "scratch", "guest-kernel")
+	reservedNames = []string{DefaultTemplate, dockerTemplate, "scratch", "guest-kernel"}
 
 	templateName   = regexp.MustCompile(`^[a-z0-9]([a-z0-9._-]{0,61}[a-z0-9])?$`)
 	templateTag    = regexp.MustCompile(`^[A-Za-z0-9_][A-Za-z0-9._-]{0,127}$`)

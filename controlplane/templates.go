@@ -70,8 +70,12 @@ func (p *Plane) GetTemplate(ctx context.Context, who Actor, req *hutchv1.GetTemp
 	err = p.perform(ctx, who, action{
 		name: "template.get", needs: TemplatesRead, inputs: details{"template": ref.String()}, invalid: invalidRef,
 		act: func(ctx context.Context, _ details) error {
+			builtin, err := p.isBuiltin(ctx, who.orgID, ref)
+			if err != nil {
+				return err
+			}
 			for _, res = range p.builtins(who.orgID) {
-				if ref.builtin() && res.Name == ref.name {
+				if builtin && res.Name == ref.name {
 					return nil
 				}
 			}

@@ -111,7 +111,8 @@ func (f *Fleet) Place(need Need) (Placement, error) {
 	}
 	if need.Template != "" && !narrow(func(p Placement) bool { return p.Status.Templates[need.Template] != "" }) {
 		return Placement{}, fault.New(fault.TemplateNotFound, "there is no template %q", need.Template).
-			Because("The nodes have only: %s.", strings.Join(Templates(fit), ", ")).Remedy("The operator can build or import it on a node.")
+			Because("The nodes have only: %s.", strings.Join(Templates(fit), ", ")).
+			Remedy("The operator can run `sudo hutch admin build-base %s` on a node, or import it there.", need.Template)
 	}
 	var cpus, memory int32
 	if !narrow(func(p Placement) bool {

@@ -44,6 +44,8 @@ func (s *sandbox) furnish(ctx context.Context) error {
 			// A full disk, say. The call that frees it must get through, and the next one tries again.
 			s.node.Log.Debug("a sandbox has not taken its CAs", "sandbox", s.claim.SandboxID, "error", err)
 			want.Trust = ""
+		} else {
+			s.onTrust(ctx)
 		}
 	}
 	if want.Trust != "" {

@@ -81,8 +81,12 @@ func (n *Node) source(ctx context.Context, of kind, lease *cache.Lease) (source,
 // builtins returns the digests of those that the node can run, by name.
 func (n *Node) builtins() map[string]string {
 	digests := map[string]string{n.base.Name: n.base.Digest}
+	others := []string{template.Browser}
 	if slices.Contains(n.info.Capabilities, box.Docker) {
-		if t := n.Templates.Current(template.Docker); t != nil {
+		others = append(others, template.Docker)
+	}
+	for _, name := range others {
+		if t := n.Templates.Current(name); t != nil {
 			digests[t.Name] = t.Digest
 		}
 	}

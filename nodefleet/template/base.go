@@ -27,10 +27,12 @@ const (
 	Base = "base"
 	// Docker runs dockerd, in a virtual machine.
 	Docker = "docker"
+	// Browser runs headless Chromium.
+	Browser = "browser"
 )
 
 // Names has every built-in template's.
-var Names = []string{Base, Docker}
+var Names = []string{Base, Docker, Browser}
 
 // MirrorVariable can name a Debian mirror, or a sources file, to build from.
 const MirrorVariable = debian.MirrorVariable
@@ -40,6 +42,9 @@ var customize string
 
 //go:embed docker.sh
 var customizeDocker string
+
+//go:embed browser.sh
+var customizeBrowser string
 
 // recipe says how a built-in template is made.
 type recipe struct {
@@ -59,6 +64,18 @@ var recipes = map[string]recipe{
 		startup: guestproto.Startup{
 			Command:      guestproto.Command{Argv: []string{"sudo", "/usr/local/sbin/start-dockerd"}},
 			Ready:        guestproto.Command{Argv: []string{"curl", "--fail", "--silent", "--show-error", "--unix-socket", "/run/docker.sock", "http://docker/_ping"}},
+			ReadySeconds: limits.MaxReadySeconds,
+		},
+	},
+	Browser: {
+		packages: "bash,sudo,python3,python-is-python3,curl,ca-certificates,procps,netbase,less,xz-utils,unzip,chromium-headless-shell,libnss3-tools," +
+			"fontconfig,fonts-liberation,fonts-noto-core,fonts-noto-color-emoji,fonts-wqy-microhei",
+		script: customize + customizeBrowser,
+		image:  guestproto.Image{User: "user", Env: map[string]string{"LANG": "C.UTF-8", guestproto.OnTrustVariable: "/usr/local/bin/trust-in-browser"}},
+		startup: guestproto.Startup{
+			Command:      guestproto.Command{Argv: []string{"/usr/local/bin/start-browser"}},
+			ReadyPort:    9222,
+			Ready:        guestproto.Command{Argv: []string{"curl", "--fail", "--silent", "--show-error", "http://127.0.0.1:9222/json/version"}},
 			ReadySeconds: limits.MaxReadySeconds,
 		},
 	},
@@ -94,7 +111,7 @@ func (c Cache) EnsureBase(ctx context.Context, out *os.File) (*Template, error) 
 func (c Cache) Ensure(ctx context.Context, name string, out *os.File) (*Template, error) {
 	r, ok := recipes[name]
 	if !ok {
-		return nil, fmt.Errorf("%q is not built in: those are %s", name, strings.Join(Names, " and "))
+		return nil, fmt.Errorf("%q is not built in: those are %s", name, strings.Join(Names, ", "))
 	}
 	if t := c.Current(name); t != nil {
 		return t, nil

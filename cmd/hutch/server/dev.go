@@ -17,6 +17,7 @@ import (
 	"hutch.dev/hutch/internal/outbound"
 	"hutch.dev/hutch/internal/postgres"
 	"hutch.dev/hutch/internal/safefile"
+	"hutch.dev/hutch/nodefleet/template"
 )
 
 // dev is a whole installation in one process.
@@ -59,7 +60,10 @@ func (d *dev) run(ctx context.Context) (err error) {
 	if os.Geteuid() != 0 {
 		return errors.New("sandboxes need root, to make cgroups, loop devices and mounts: run `sudo hutch dev`, or `./task dev` in a clone")
 	}
-	config := controlplane.Config{}
+	config := controlplane.Config{BuildBuiltin: func(ctx context.Context, name string) error {
+		_, err := template.DefaultCache.Ensure(ctx, name, os.Stderr)
+		return err
+	}}
 	for _, text := range d.private {
 		grant, err := outbound.ParseGrant(text)
 		if err != nil {

@@ -1,0 +1,48 @@
+package controlplane
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/jackc/pgx/v5"
+
+	"hutch.dev/hutch/controlplane/db"
+	"hutch.dev/hutch/controlplane/fleet"
+	"hutch.dev/hutch/internal/fault"
+)
+
+// browserTemplate is built in, but its name is not reserved, as orgs may have templates of their own by it.
+const browserTemplate = "browser"
+
+// isBuiltin is templateRef.builtin for an org, whose own browser goes before Hutch's.
+func (p *Plane) isBuiltin(ctx context.Context, orgID string, ref templateRef) (bool, error) {
+	if !ref.builtin() || ref.name != browserTemplate {
+		return ref.builtin(), nil
+	}
+	_, err := p.queries.GetTemplate(ctx, db.GetTemplateParams{OrgID: orgID, Name: ref.name, Tag: defaultTag})
+	if errors.Is(err, pgx.ErrNoRows) {
+		return true, nil
+	}
+	return false, err
+}
+
+// provideBrowser builds that template if ref means it, no node has it, and this replica is on its node's host. It takes minutes.
+func (p *Plane) provideBrowser(ctx context.Context, orgID string, ref templateRef) error {
+	if ref.name != browserTemplate || p.config.BuildBuiltin == nil {
+		return nil
+	} else if nodes, _ := p.fleet.Open(orgID); slices.Contains(fleet.Templates(nodes), ref.name) {
+		return nil
+	} else if builtin, err := p.isBuiltin(ctx, orgID, ref); !builtin {
+		return err
+	}
+	_, err := p.loads.Do(ctx, "built in "+ref.name, func() (none struct{}, _ error) {
+		// It outlasts its caller, so that one who gives up too soon finds it at a later try.
+		if err := p.config.BuildBuiltin(p.running, ref.name); err != nil {
+			return none, fault.New(fault.TemplateNotFound, "the template %s could not be built", ref.name).
+				Because("%v", err).Remedy("Once the cause is gone, try again, or run `sudo hutch admin build-base %s`.", ref.name)
+		}
+		return none, p.Survey(p.running)
+	})
+	return err
+}
