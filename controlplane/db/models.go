@@ -22,6 +22,12 @@ type Account struct {
 	RecoveryDigests [][]byte
 }
 
+type AcmeFile struct {
+	Path      string
+	Sealed    []byte
+	UpdatedAt time.Time
+}
+
 type Admission struct {
 	Email      string
 	CreatedAt  time.Time

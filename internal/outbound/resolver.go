@@ -23,6 +23,7 @@ const (
 
 type resolver struct {
 	*net.Resolver
+	addresses []string
 	servers   int
 	preferred atomic.Int32
 
@@ -55,7 +56,7 @@ func newResolver(servers []string) (*resolver, error) {
 			return new(net.Dialer).DialContext(ctx, network, addresses[server])
 		}
 	}
-	r.servers = max(len(addresses), 1)
+	r.addresses, r.servers = addresses, max(len(addresses), 1)
 	return r, nil
 }
 

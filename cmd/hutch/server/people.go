@@ -55,9 +55,6 @@ func (f *entryFlags) apply(config *controlplane.Config, dev bool) error {
 		c.Provider.Name = cmp.Or(strings.TrimSpace(c.Provider.Name), u.Hostname())
 		c.Provider.ClientSecret = secret.New(strings.TrimSpace(os.Getenv(oidcSecretVariable)))
 	}
-	if c.TrustedProxies == 0 && strings.HasPrefix(config.PublicURL, "https:") {
-		log.Warn("behind a proxy, everyone has its address and shares one set of limits on signing in: give --trusted-proxies")
-	}
 	config.Entry = c
 	return nil
 }

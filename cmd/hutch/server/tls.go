@@ -16,6 +16,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"hutch.dev/hutch/controlplane"
+	"hutch.dev/hutch/controlplane/acme"
 	"hutch.dev/hutch/gateway"
 	"hutch.dev/hutch/internal/certfiles"
 	"hutch.dev/hutch/internal/httpserve"
@@ -25,6 +26,7 @@ import (
 // tlsFlags say whether Hutch itself ends TLS, and with which certificates.
 type tlsFlags struct {
 	certificates, keys []string
+	acme               acmeFlags
 	redirect           string
 
 	// These are set by prepare. previews may stay nil.
@@ -37,9 +39,10 @@ func (f *tlsFlags) addTo(cmd *cobra.Command) {
 	flags.StringArrayVar(&f.certificates, "tls-cert", nil, "serve HTTPS with this chain in PEM, which is read again when it changes; repeat it for more names")
 	flags.StringArrayVar(&f.keys, "tls-key", nil, "the key of each --tls-cert, in the same order (default: in the chain's file)")
 	flags.StringVar(&f.redirect, "redirect-http", "", "an address at which plain HTTP is redirected to HTTPS, such as :80")
+	f.acme.addTo(cmd)
 }
 
-func (f *tlsFlags) on() bool { return len(f.certificates) > 0 }
+func (f *tlsFlags) on() bool { return len(f.certificates) > 0 || f.acme.Directory != "" }
 
 // publicURL returns the one that was given, or else the listener's.
 func (f *tlsFlags) publicURL(given string, listener net.Listener) string {
@@ -55,9 +58,16 @@ func (f *tlsFlags) prepare(config controlplane.Config) (err error) {
 	switch {
 	case len(f.keys) > 0 && len(f.keys) != len(f.certificates):
 		return fmt.Errorf("there are %d of --tls-cert and %d of --tls-key: give each chain its key", len(f.certificates), len(f.keys))
+	case len(f.certificates) > 0 && f.acme.Directory != "":
+		return errors.New("certificates come from --tls-cert or from --acme, not both")
+	case f.acme.Directory == "" && f.acme.Email+f.acme.dns != "":
+		return errors.New("--acme-email and --acme-dns need --acme, with the URL of the CA's directory")
 	case !f.on() && f.redirect != "":
-		return errors.New("--redirect-http needs --tls-cert")
+		return errors.New("--redirect-http needs --tls-cert or --acme")
 	case !f.on():
+		if config.Entry.TrustedProxies == 0 && strings.HasPrefix(config.PublicURL, "https:") {
+			log.Warn("behind a proxy, everyone has its address and shares one set of limits on signing in: give --trusted-proxies")
+		}
 		return nil
 	}
 	var names []string
@@ -68,6 +78,9 @@ func (f *tlsFlags) prepare(config controlplane.Config) (err error) {
 			return err
 		}
 		names = append(names, "*."+f.previews.Hostname())
+	}
+	if f.acme.Directory != "" {
+		return f.acme.prepare(f.home, f.previews, config.Outbound)
 	}
 	pairs := make([]certfiles.Pair, len(f.certificates))
 	for i, path := range f.certificates {
@@ -103,11 +116,24 @@ func (f *tlsFlags) serve(ctx context.Context, plane *controlplane.Plane, listene
 		if plainListener, err = new(net.ListenConfig).Listen(ctx, "tcp", f.redirect); err != nil {
 			return fmt.Errorf("--redirect-http: %w", err)
 		}
+		defer plainListener.Close()
+		f.acme.HTTP = plainListener.Addr().(*net.TCPAddr)
 	}
 	plain := f.plain(plane)
 	group, ctx := errgroup.WithContext(ctx)
-	defer pulse.Every(time.Second, f.files.Reload)()
-	group.Go(func() error { return httpserve.ServeTLS(ctx, listener, f.files.Get, handler, log) })
+	if f.files != nil {
+		defer pulse.Every(time.Second, f.files.Reload)()
+		group.Go(func() error { return httpserve.ServeTLS(ctx, listener, f.files.Get, handler, log) })
+	} else {
+		f.acme.TLS = listener.Addr().(*net.TCPAddr)
+		manager, err := plane.ACME(f.acme.Config)
+		if err != nil {
+			return err
+		}
+		plain = manager.Challenges(plain)
+		group.Go(func() error { return manager.Run(ctx) })
+		group.Go(func() error { return httpserve.ServeTLS(ctx, listener, manager.Get, handler, log, acme.Protocol) })
+	}
 	if plainListener != nil {
 		group.Go(func() error { return httpserve.Serve(ctx, plainListener, plain, log) })
 	}
