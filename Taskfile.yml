@@ -48,6 +48,7 @@ tasks:
       - echo "NOT TESTED above - data races. Run ./task test:race." >&2
       - echo "NOT TESTED above - previews in a browser over https. Run ./task test:previews." >&2
       - echo "NOT TESTED above - on gVisor, egress, images, crashes and the longest tests. Run ./task test:gvisor." >&2
+      - echo "NOT TESTED above - the browser template. Run ./task test:browser-template." >&2
       - echo "NOT TESTED above, unless this host has Firecracker and hardware KVM - the firecracker runtime. Run ./task test:kvm." >&2
 
   test:both:
@@ -127,6 +128,14 @@ tasks:
     cmds:
       - scripts/apt-install openssl=openssl
       - "{{.PLAIN}} HUTCH_TEST_HTTPS=1 go run ./e2e/world/run {{.VENV}}/bin/pytest -q -rs e2e/python/test_previews.py {{.CLI_ARGS}}"
+
+  test:browser-template:
+    desc: Build the browser template, which takes minutes, and drive it with Playwright. Flags for pytest go after --
+    deps: [base, needs:python, needs:testers]
+    cmds:
+      - scripts/apt-install openssl=openssl
+      - bin/hutch admin build-base browser
+      - "{{.PLAIN}} go run ./e2e/world/run {{.VENV}}/bin/pytest -q -rs e2e/python/browser_template.py {{.CLI_ARGS}}"
 
   screenshots:
     desc: Retake the pictures in docs/images

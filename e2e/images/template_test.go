@@ -42,7 +42,9 @@ func TestNamesTagsAndDigests(t *testing.T) {
 	}
 	listed := func() (all []string) {
 		for template, err := range client.Templates(t.Context(), "") {
-			all = append(all, Must(template, err).Name+":"+strings.Join(template.Tags, ","))
+			if Must(template, err).Name != "browser" { // Which this host may have built.
+				all = append(all, template.Name+":"+strings.Join(template.Tags, ","))
+			}
 		}
 		return all
 	}

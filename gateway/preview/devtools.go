@@ -13,7 +13,8 @@ import (
 	"hutch.dev/hutch/internal/limits"
 )
 
-var debuggerAddress = regexp.MustCompile(`ws(://|=)localhost:9222(/[\w/.-]*)`)
+// debuggerAddress is that one field. A link's token must get into no other: pages choose their titles and URLs, and the front end's is a third party's.
+var debuggerAddress = regexp.MustCompile(`("webSocketDebuggerUrl":\s*")ws://localhost:9222(/[\w/.-]*)`)
 
 // mendDevTools makes the addresses in DevTools' lists lead through the preview, as its clients connect to them as they are.
 func (v *visit) mendDevTools(res *http.Response) error {
@@ -25,8 +26,7 @@ func (v *visit) mendDevTools(res *http.Response) error {
 	if err != nil {
 		return err
 	}
-	scheme, host, _ := strings.Cut(strings.Replace(v.route.Origin, "http", "ws", 1), "://")
-	public := scheme + "${1}" + host + "${2}"
+	public := "${1}ws" + strings.TrimPrefix(v.route.Origin, "http") + "${2}"
 	if controlplane.IsLink(v.link) {
 		public += "?" + controlplane.LinkParameter + "=" + url.QueryEscape(v.link)
 	}
