@@ -12,6 +12,7 @@ import (
 	"net"
 	"net/http"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/caddyserver/certmagic"
@@ -126,28 +127,53 @@ func (m *Manager) Challenges(others http.Handler) http.Handler {
 }
 
 // Run gets the certificates, keeps them renewed and deletes what has expired, until ctx ends.
-func (m *Manager) Run(ctx context.Context) error {
+func (m *Manager) Run(ctx context.Context) {
 	defer m.cache.Stop()
-	report := func(what string, err error) {
-		if err != nil && ctx.Err() == nil {
-			m.of.Log.Warn("ACME could not "+what, "error", err)
-		}
+	defer pulse.Every(lease/3, func() { m.report(ctx, "renew its locks", m.storage.renew(ctx)) })()
+	var getting sync.WaitGroup
+	getting.Go(func() { m.get(ctx, m.console, m.config.Host) })
+	if m.config.PreviewDomain != "" {
+		getting.Go(func() { m.get(ctx, m.previews, "*."+m.config.PreviewDomain) })
 	}
-	defer pulse.Every(lease/3, func() { report("renew its locks", m.storage.renew(ctx)) })()
-	err := m.console.ManageAsync(ctx, []string{m.config.Host})
-	if err == nil && m.config.PreviewDomain != "" {
-		err = m.previews.ManageAsync(ctx, []string{"*." + m.config.PreviewDomain})
-	}
-	for err == nil && ctx.Err() == nil {
-		report("delete expired certificates", certmagic.CleanStorage(ctx, m.storage, certmagic.CleanStorageOptions{
+	for going := true; going; going = sleep(ctx, 24*time.Hour) {
+		m.report(ctx, "delete expired certificates", certmagic.CleanStorage(ctx, m.storage, certmagic.CleanStorageOptions{
 			Logger: m.console.Logger, ExpiredCerts: true, ExpiredCertGracePeriod: 24 * time.Hour,
 		}))
-		select {
-		case <-time.After(24 * time.Hour):
-		case <-ctx.Done():
+	}
+	getting.Wait()
+	// Renewals end in the background, perhaps after the database is closed.
+	_ = m.storage.release(ctx, m.storage.names()...)
+}
+
+// get puts a name's certificate in the cache, which renews it from then on. ManageAsync would give up for good at one error of the database's.
+func (m *Manager) get(ctx context.Context, config *certmagic.Config, name string) {
+	for pause := time.Second; ; pause = min(2*pause, 10*time.Minute) {
+		err := config.ObtainCertAsync(ctx, name) // It orders only what isn't stored, and has its own pauses for the CA's refusals.
+		if err == nil {
+			_, err = config.CacheManagedCertificate(ctx, name)
+		}
+		if err == nil {
+			m.report(ctx, "renew what is due", m.cache.RenewManagedCertificates(ctx))
+			return
+		}
+		if m.report(ctx, "get a certificate for "+name, err); !sleep(ctx, pause) {
+			return
 		}
 	}
-	// Orders end in the background, perhaps after the database is closed.
-	_ = m.storage.release(ctx, m.storage.names()...)
-	return err
+}
+
+func (m *Manager) report(ctx context.Context, what string, err error) {
+	if err != nil && ctx.Err() == nil {
+		m.of.Log.Warn("ACME could not "+what, "error", err)
+	}
+}
+
+// sleep reports whether ctx has lasted.
+func sleep(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-time.After(d):
+		return true
+	case <-ctx.Done():
+		return false
+	}
 }

@@ -45,10 +45,7 @@ func (l *locks) Lock(ctx context.Context, name string) error {
 	for pause := lockPause; ; pause = min(2*pause, 8*lockPause) {
 		if taken, err := l.TryLock(ctx, name); taken || err != nil {
 			return err
-		}
-		select {
-		case <-time.After(pause):
-		case <-ctx.Done():
+		} else if !sleep(ctx, pause) {
 			return ctx.Err()
 		}
 	}

@@ -67,9 +67,18 @@ func TestReplicasShareAWildcard(t *testing.T) {
 	OK(t, conn.QueryRow(t.Context(), `SELECT count(*), count(*) FILTER (WHERE position('PRIVATE KEY' IN sealed) > 0)
 		FROM acme_files WHERE path LIKE '%.key' AND path ~ $1`, "operator|"+host+"|"+domain).Scan(&keys, &readable))
 	Equal(t, "keys, of the account and both certificates, and those in the clear", []int{keys, readable}, []int{3, 0})
-	// A value opens only under its own path.
-	Must(conn.Exec(t.Context(), `UPDATE acme_files SET sealed = (SELECT sealed FROM acme_files WHERE path LIKE $1) WHERE path LIKE $2`, "%"+domain+".key", "%"+host+".key"))
-	Contains(t, exits(launch(second, tsigEnv(tsigSecret), flags...)), host+".key in acme_files")
+
+	// A key opens only under its own path, and a replica that can't read one keeps trying.
+	swap := func() {
+		Must(conn.Exec(t.Context(), `UPDATE acme_files a SET sealed = b.sealed FROM acme_files b WHERE a.path ~ $1 AND b.path ~ $1 AND a.path <> b.path`,
+			"("+host+"|"+domain+").key$"))
+	}
+	swap()
+	p := serve(t, second, tsigEnv(tsigSecret), flags...)
+	Eventually(t, "it has said what is wrong", func() bool { return strings.Contains(p.Output(), host+".key in acme_files") })
+	Equal(t, "with swapped keys", shown(second, host, ca.roots), nil)
+	swap()
+	same(second)
 }
 
 func TestAnyReplicaAnswersAChallenge(t *testing.T) {
@@ -143,7 +152,7 @@ func TestRenewalNeedsNoRestart(t *testing.T) {
 	var running sync.WaitGroup
 	defer running.Wait()
 	defer stop()
-	running.Go(func() { Equal(t, "the manager's end", manager.Run(ctx), nil) })
+	running.Go(func() { manager.Run(ctx) })
 	running.Go(func() {
 		_ = httpserve.ServeTLS(ctx, listener, manager.Get, http.NotFoundHandler(), slog.Default(), acme.Protocol)
 	})

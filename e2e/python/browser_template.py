@@ -1,7 +1,8 @@
-"""Playwright drives the browser template through a preview. `./task test:browser-template` builds that, and runs these."""
+"""Playwright drives the browser template through a preview. Run `./task test:browser-template`."""
 
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from urllib.parse import quote, urlsplit
 
@@ -66,17 +67,17 @@ def test_a_private_preview_takes_a_key(dev: Dev, sb: Sandbox, chromium: BrowserT
     url, key = sb.expose(9222, label=LABEL).url, {"Hutch-Preview-Token": dev.key}
     with pytest.raises(Error, match="401"):
         chromium.connect_over_cdp(url)
-    socket = chromium.connect_over_cdp(url, headers=key)
-    page = socket.new_page()
+    browser = chromium.connect_over_cdp(url, headers=key)
+    page = browser.new_page()
     page.goto("http://localhost:3000")
     page.get_by_role("button", name="Ask").click()
     assert page.inner_text("button") == "42"
     assert page.screenshot().startswith(b"\x89PNG")
 
-    # The same URL leads to the browser that follows one that has died, and to the one after a pause.
-    socket.close()
+    # The same URL leads to the browser that follows one that a client has closed, and to the one after a pause.
     first = sb.exec("curl -s localhost:9222/json/version").stdout
-    sb.exec("kill $(pgrep --oldest --full remote-debugging-por[t])")
+    with suppress(Error):  # It may be gone before it has answered.
+        browser.new_browser_cdp_session().send("Browser.close")
     wait = 'until now=$(curl -sf localhost:9222/json/version) && [ "$now" != "$FIRST" ]; do sleep 0.1; done'
     assert sb.exec(wait, env={"FIRST": first.rstrip("\n")}, timeout=90).exit_code == 0
     assert chromium.connect_over_cdp(url, headers=key).new_page().evaluate("1 + 1") == 2
@@ -98,7 +99,7 @@ def test_a_link_is_in_the_sockets_address_alone(sb: Sandbox, chromium: BrowserTy
     with pytest.raises(Error, match="401"):
         chromium.connect_over_cdp(address.partition("?")[0])
     page = browser.new_page()
-    sb.revoke_link(preview.link.id)
+    sb.previews.revoke_link(preview.link.id)
     with pytest.raises(Error, match="closed"):
         page.evaluate("new Promise(() => {})")
 

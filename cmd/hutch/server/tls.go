@@ -131,7 +131,10 @@ func (f *tlsFlags) serve(ctx context.Context, plane *controlplane.Plane, listene
 			return err
 		}
 		plain = manager.Challenges(plain)
-		group.Go(func() error { return manager.Run(ctx) })
+		group.Go(func() error {
+			manager.Run(ctx)
+			return nil
+		})
 		group.Go(func() error { return httpserve.ServeTLS(ctx, listener, manager.Get, handler, log, acme.Protocol) })
 	}
 	if plainListener != nil {
