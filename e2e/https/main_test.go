@@ -14,6 +14,8 @@ import (
 	"strings"
 	"testing"
 
+	"go.uber.org/goleak"
+
 	"hutch.dev/hutch/controlplane/keyring"
 	. "hutch.dev/hutch/e2e/harness"
 	"hutch.dev/hutch/e2e/world"
@@ -39,7 +41,9 @@ func TestMain(m *testing.M) {
 		}
 		database, err = postgres.Start(context.Background(), filepath.Join(testhost.Dir(), "postgres"))
 		return database.Stop, err
-	})
+	}, // Neither library can stop these.
+		goleak.IgnoreAnyFunction("github.com/letsencrypt/pebble/v2/va.VAImpl.processTasks"),
+		goleak.IgnoreAnyFunction("github.com/caddyserver/certmagic.(*RingBufferRateLimiter).loop"))
 }
 
 func unique() string { return strings.ToLower(rand.Text()[:12]) }

@@ -131,3 +131,18 @@ def test_pages_are_under_the_sandboxs_rules(dev: Dev, chromium: BrowserType) -> 
         assert page.goto("https://next.test/").ok
         with pytest.raises(Error, match="ERR_CERT_AUTHORITY_INVALID"):
             page.goto("https://untrusted.test/")
+
+
+def test_an_orgs_own_is_built_on_it_and_goes_first(dev: Dev, chromium: BrowserType) -> None:
+    templates = hutch.Templates()
+    templates.build("browser:v1", dockerfile="FROM browser\nENV WHOSE=ours")
+    try:
+        with Sandbox.create("browser") as sb:
+            assert sb.exec("printf %s $WHOSE").stdout == ""
+        templates.tag("browser:v1", "latest")
+        with Sandbox.create("browser", allow="api.test") as sb:
+            assert sb.exec("printf %s $WHOSE").stdout == "ours"
+            page = chromium.connect_over_cdp(sb.expose(9222, "link", label=LABEL).url).new_page()
+            assert page.goto("https://api.test/").ok
+    finally:
+        templates.delete("browser")

@@ -64,13 +64,13 @@ func Bulk(n int) int {
 	return n
 }
 
-// Main runs a package's tests between setup and the function that it returns, and exits.
-func Main(m *testing.M, setup func() (teardown func() error, err error)) {
+// Main runs a package's tests between setup and the function that it returns, and exits. Lasting names the goroutines that are no leaks.
+func Main(m *testing.M, setup func() (teardown func() error, err error), lasting ...goleak.Option) {
 	if os.Geteuid() != 0 {
 		fmt.Println("SKIPPED, NOTHING TESTED: these tests start real sandboxes, which needs root. Run `./task test`.")
 		os.Exit(1)
 	}
-	if err := run(m, setup); err != nil {
+	if err := run(m, setup, lasting); err != nil {
 		fmt.Println("FAIL:", err)
 		os.Exit(1)
 	}
@@ -88,7 +88,7 @@ func Prepare() error {
 	return build.Run()
 }
 
-func run(m *testing.M, setup func() (func() error, error)) (err error) {
+func run(m *testing.M, setup func() (func() error, error), lasting []goleak.Option) (err error) {
 	// Orphans come to this process, so that a leaked one is known for ours.
 	if err := unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0); err != nil {
 		return err
@@ -116,5 +116,5 @@ func run(m *testing.M, setup func() (func() error, error)) (err error) {
 	if code != 0 {
 		return errors.New("tests have failed")
 	}
-	return goleak.Find()
+	return goleak.Find(lasting...)
 }
