@@ -1,5 +1,6 @@
 """Playwright drives the browser template through a preview. Run `./task test:browser-template`."""
 
+import os
 import re
 from collections.abc import Iterator
 from contextlib import suppress
@@ -9,8 +10,9 @@ from urllib.parse import quote, urlsplit
 import httpx
 import playwright
 import pytest
-from conftest import REPO, Dev
+from hutch_dev import REPO, Dev
 from playwright.sync_api import BrowserType, Error, sync_playwright
+from preview_stage import over_https
 
 import hutch
 from hutch import InlineSecret, Sandbox
@@ -22,7 +24,7 @@ LABEL = "devtools"
 def hosts_file(tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> None:
     """Gives Playwright's driver, and nothing else, the line in /etc/hosts that the manual asks for."""
     hosts, node, own = tmp_path / "hosts", tmp_path / "node", Path(playwright.__file__).parent / "driver/node"
-    hosts.write_text(f"127.0.0.1 {LABEL}.preview.localhost\n")
+    hosts.write_text(f"127.0.0.1 {LABEL}.preview.localhost {LABEL}.previews.example\n")
     node.write_text(
         f"""#!/bin/sh\nexec unshare --mount sh -c 'mount --bind {hosts} /etc/hosts && exec "$@"' - "{own}" "$@"\n"""
     )
@@ -84,6 +86,15 @@ def test_a_private_preview_takes_a_key(dev: Dev, sb: Sandbox, chromium: BrowserT
     sb.pause()
     sb.resume()
     assert chromium.connect_over_cdp(url, headers=key).new_page().evaluate("2 + 2") == 4
+
+
+def test_over_tls(tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> None:
+    with over_https(tmp_path) as dev, Sandbox.create("browser", url=dev.url, api_key=dev.key) as sb:
+        monkeypatch.setenv("NODE_EXTRA_CA_CERTS", os.environ["SSL_CERT_FILE"])
+        url = sb.expose(9222, "link", label=LABEL).url
+        assert url.startswith("https://")
+        with sync_playwright() as driver:
+            assert driver.chromium.connect_over_cdp(url).new_page().evaluate("6 * 7") == 42
 
 
 def test_a_link_is_in_the_sockets_address_alone(sb: Sandbox, chromium: BrowserType) -> None:
