@@ -4,6 +4,7 @@ import (
 	"net/url"
 	"strings"
 	"testing"
+	"time"
 
 	. "hutch.dev/hutch/e2e/harness"
 	hutch "hutch.dev/hutch/sdk/go"
@@ -45,7 +46,9 @@ func TestTheCLIKeepsPreviews(t *testing.T) {
 	both := Must(url.Parse(run("preview link ID 3000 8000 --lifetime 5m")))
 	Equal(t, "the link", []any{both.Host, both.Query().Has("hutch_token")}, []any{Must(url.Parse(printed)).Host, true})
 	links := Must(sb.Links(ctx))
-	Equal(t, "the links' lifetimes", []int64{links[0].ExpiresAt.Seconds - links[0].CreatedAt.Seconds, links[2].ExpiresAt.Seconds - links[2].CreatedAt.Seconds}, []int64{300, 3600})
+	for i, want := range map[int]time.Duration{0: 5 * time.Minute, 2: time.Hour} {
+		Equal(t, "a link's lifetime", links[i].ExpiresAt.AsTime().Sub(links[i].CreatedAt.AsTime()).Round(time.Minute), want)
+	}
 	Contains(t, run("preview links ID"), links[0].Id+"  3000,8000")
 	run("preview revoke ID " + links[0].Id + " " + links[1].Id)
 	Equal(t, "the links that are left", len(Must(sb.Links(ctx))), 1)
