@@ -117,10 +117,7 @@ func (p *Plane) admitAnew(ctx context.Context, r *Route, v Visitor) (*Admission,
 	if v.Vouched {
 		s.vouched, s.email = true, normalEmail(v.VouchedEmail)
 	}
-	a := &Admission{Route: r, Email: s.email, who: s.who, until: s.until}
-	if !s.user {
-		a.who = Actor{kind: kindVisitor, orgID: r.sandbox.OrgID, project: r.sandbox.Project, accountID: s.accountID, permissions: []Permission{OrgRead}, policyEpoch: latest}
-	}
+	a := r.admissionOf(s)
 	if s.link != nil {
 		a.Linked = p.originsOf(r, s.link.Ports)
 	}
@@ -135,6 +132,14 @@ func (p *Plane) admitAnew(ctx context.Context, r *Route, v Visitor) (*Admission,
 	return a, s.until, nil
 }
 
+func (r *Route) admissionOf(s standing) *Admission {
+	a := &Admission{Route: r, Email: s.email, who: s.who, until: s.until}
+	if !s.user {
+		a.who = Actor{kind: kindVisitor, orgID: r.sandbox.OrgID, project: r.sandbox.Project, accountID: s.accountID, permissions: []Permission{OrgRead}, policyEpoch: latest}
+	}
+	return a
+}
+
 func (p *Plane) originsOf(r *Route, ports []int32) (origins []string) {
 	for _, port := range ports {
 		if preview, _ := r.at(port); preview.Share == ShareLink {
@@ -147,7 +152,10 @@ func (p *Plane) originsOf(r *Route, ports []int32) (origins []string) {
 // note records a visit, unless it has a recent record. Nobody gets in without one.
 func (p *Plane) note(ctx context.Context, a *Admission, s standing, address netip.Addr, refusal error) error {
 	r, outcome := a.Route, "admitted"
-	inputs := details{"port": r.Port, "share": r.Share, "address": address.String()}
+	inputs := details{"port": r.Port, "share": r.Share}
+	if address.IsValid() {
+		inputs["address"] = address.String()
+	}
 	if refusal != nil {
 		outcome = "refused"
 	}

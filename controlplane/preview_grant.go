@@ -5,6 +5,7 @@ import (
 	"crypto/sha256"
 	"crypto/subtle"
 	"encoding/hex"
+	"net/netip"
 	"net/url"
 	"slices"
 	"time"
@@ -66,6 +67,9 @@ func (p *Plane) GrantPreview(ctx context.Context, session secret.String, trip Pr
 		return g, err
 	} else if err := r.judge(s); !s.signedIn || fault.Is(err, fault.VisitorUnknown) {
 		return g, fault.New(fault.VisitorDenied, "this preview is not shared with you").Because("The way that you signed in doesn't count there.")
+	} else if err != nil && s.member { // Anyone else has not agreed to be known to the org.
+		s.link = nil
+		return g, p.note(ctx, r.admissionOf(s), s, netip.Addr{}, err)
 	} else if err != nil {
 		return g, err
 	}

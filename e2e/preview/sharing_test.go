@@ -1,6 +1,7 @@
 package preview
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 
@@ -41,6 +42,14 @@ func TestWhoGetsIn(t *testing.T) {
 	viewer.confirm(false)
 	holder(t, viewer.token).soonGets("an address that isn't verified", p.Url, denied)
 	Contains(t, records(t, sb, "preview.open", firstPort, "share", "email"), "intent org "+viewer.email, "visitor_denied")
+
+	// A browser is refused at the console, and only a member's address reaches the org.
+	closed := Must(sb.Expose(ctx, firstPort+1, hutch.ExposeOptions{Audience: []string{"example.net"}}))
+	for _, refused := range []*person{member, outsider} {
+		Contains(t, nobody(t).browsing(refused.browser.Jar).follow(closed.Url).text, "not shared with you")
+	}
+	trail := records(t, sb, "preview.open", firstPort+1, "email")
+	Equal(t, "who is named", fmt.Sprint(strings.Contains(trail, member.email), strings.Contains(trail, outsider.email)), "true false")
 
 	p = check(hutch.ExposeOptions{}, "???--+")
 	ended := holder(t, member.token).hold(p)
