@@ -99,6 +99,12 @@ func TestAnyReplicaAnswersAChallenge(t *testing.T) {
 			p := serve(t, orderer, nil, ca.flags(host, ordererFlags...)...)
 			Eventually(t, "the first has begun an order", func() bool { return ca.orders.Load() > 0 })
 			other := serve(t, answerer, nil, ca.flags(host, answererFlags...)...)
+			if answererFlags != nil {
+				Eventually(t, "the second serves plain HTTP", func() bool {
+					res, err := clientOf(t, plain, nil).Get("http://" + host)
+					return err == nil && res.Body.Close() == nil
+				})
+			}
 			open()
 			Equal(t, "the same certificate", ca.await(t, orderer, host).Equal(ca.await(t, answerer, host)), true)
 			const issued = "a certificate was issued"
