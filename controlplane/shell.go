@@ -49,7 +49,9 @@ func (p *Plane) OpenShell(ctx context.Context, who Actor, sandboxID string, size
 func (p *Plane) Stay(ctx context.Context, who Actor, needed ...Permission) (_ context.Context, stop func()) {
 	ctx, invalidate := p.whileValid(ctx, who, needed...)
 	ctx, cancel := context.WithCancelCause(ctx)
-	forget := context.AfterFunc(p.running, func() { cancel(fault.New(fault.Canceled, "the server is stopping")) })
+	forget := context.AfterFunc(p.running, func() {
+		cancel(fault.New(fault.Canceled, "the server is stopping").Because("The replica that has this connection is shutting down.").Remedy("Connect again."))
+	})
 	return ctx, func() {
 		forget()
 		cancel(nil)

@@ -197,7 +197,7 @@ func TestRevokingAndTerminatingCloseOpenConnections(t *testing.T) {
 	d := newDesk(t)
 	d.serve()
 	id, key := d.newKey()
-	// Each has a forward, a command, and an SSH connection on which nothing is open.
+	// Each has forwards, a command, and an SSH connection on which nothing is open.
 	open := func(d *desk) (check func(reason string)) {
 		forward, addresses := d.forward("0:7001")
 		conn, local := dial(t, addresses[0]), FreeAddress()
@@ -205,9 +205,12 @@ func TestRevokingAndTerminatingCloseOpenConnections(t *testing.T) {
 		command, idle := d.start("hutch", "ssh", d.sb.ID, "--", "echo up; cat"), d.start("ssh", "-N", "-L", local+":localhost:7001", d.host)
 		Equal(t, "the echo", Must(exchange(dial(t, local), "x")), "x")
 		command.stdout.await(t, "up")
+		piped := d.start("ssh", "-W", "localhost:7001", d.host)
+		Must(io.WriteString(piped.stdin, "up"))
+		piped.stdout.await(t, "up")
 		return func(reason string) {
 			Equal(t, "the connection is reset", errors.Is(Err(conn.Read(make([]byte, 1))), syscall.ECONNRESET), true)
-			for _, r := range []*running{forward, command, idle} {
+			for _, r := range []*running{forward, command, idle, piped} {
 				d.fails(r.wait(), reason)
 			}
 		}

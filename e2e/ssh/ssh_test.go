@@ -5,6 +5,7 @@ import (
 	"io"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"strings"
 	"syscall"
 	"testing"
@@ -56,6 +57,15 @@ func TestCommands(t *testing.T) {
 		r.stdout.await(t, "up")
 		OK(t, r.Process.Kill())
 		Equal(t, "what is left", Sh(t, d.sb, "until test -e hung-up -o -e whole; do sleep .02; done; ls"), "hung-up")
+
+		// As in a pipe to head.
+		endless := d.command(program, args("", "--", "yes")...)
+		out := Must(endless.StdoutPipe())
+		r = d.launch(endless)
+		Must(out.Read(make([]byte, 1)))
+		out.Close()
+		Equal(t, "what is said of a closed pipe", r.wait().Stderr, "")
+		Sh(t, d.sb, "while pgrep -x yes; do sleep .02; done")
 
 		Must(d.sb.Pause(t.Context(), hutch.PauseOptions{}))
 		Equal(t, "in a paused sandbox", run("", "", "ls"), result{Stdout: "hung-up\n"})
@@ -131,6 +141,11 @@ func TestOpenSSHsOptions(t *testing.T) {
 	Equal(t, "hutch's", d.ok("", "hutch", "ssh", "-t", d.sb.ID, "--", "stty size"), "24 80\r\n")
 	d.fails(d.run("", "ssh", "-s", d.host, "netconf"), "subsystem request failed")
 	d.fails(d.run("", "hutch", "ssh"), "name one sandbox")
+
+	odd := filepath.Join(d.dir, "it's 100% odd")
+	OK(t, exec.Command("cp", d.command("hutch").Path, odd).Run())
+	d.write("config", string(Must(exec.Command(odd, "ssh", "--config").Output())))
+	d.ok("", "ssh", d.host, "true")
 
 	// The stanza's key is checked: with another in its place, ssh stops.
 	other := "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIAABAgMEBQYHCAkKCwwNDg8QERITFBUWFxgZGhscHR4f"

@@ -3,6 +3,7 @@ package sshd
 import (
 	"context"
 	"fmt"
+	"strings"
 	"time"
 
 	"hutch.dev/hutch/controlplane"
@@ -11,7 +12,10 @@ import (
 	hutchv1 "hutch.dev/hutch/proto/hutch/v1"
 )
 
-const hangUpPatience = 5 * time.Second
+const (
+	hangUpPatience = 5 * time.Second
+	exitBrokenPipe = 128 + 13
+)
 
 // runCommand is the job of a command or a shell.
 func (s *session) runCommand(ctx context.Context) (uint32, error) {
@@ -28,6 +32,8 @@ func (s *session) runCommand(ctx context.Context) (uint32, error) {
 				// A key that is pressed as the sandbox pauses must not wake it.
 				go s.passInput(controlplane.WithoutWaking(ctx), stop)
 				go s.passRequests(controlplane.WithoutWaking(ctx))
+			case event.GetStdout() != nil && s.unread.Load():
+				return errGone()
 			case event.GetStdout() != nil:
 				return write(s.channel, event.GetStdout().Data)
 			case event.GetStderr() != nil:
@@ -41,8 +47,12 @@ func (s *session) runCommand(ctx context.Context) (uint32, error) {
 	if err != nil && started && !fault.Is(err, fault.SandboxPaused) && !fault.Is(err, fault.SandboxNotRunning) {
 		s.abandon(ctx)
 	}
+	if s.unread.Load() && fault.Is(err, fault.Canceled) {
+		return exitBrokenPipe, nil
+	}
 	for _, d := range exit.GetDenials() {
-		s.tell(fmt.Sprintf("denied %s:%d (%s). %s", d.Host, d.Port, d.Rule, d.Remediation))
+		place := strings.TrimSuffix(fmt.Sprintf("%s:%d", d.Host, d.Port), ":0") // A name's lookup has no port.
+		s.tell(fmt.Sprintf("denied %s (%s). %s", place, d.Rule, d.Remediation))
 	}
 	if limit := exit.GetLimit(); limit != nil {
 		s.tell(limit.Message + ". " + limit.Remediation)

@@ -41,6 +41,10 @@ func (c *connection) forward(ctx context.Context, asked ssh.NewChannel) {
 		})
 	})
 	switch {
+	case ctx.Err() != nil: // The connection is ending.
+	case fault.Is(err, fault.SandboxNotRunning), fault.Is(err, fault.Unauthenticated):
+		// It is about to anyway, and a channel has no way to say that it was cut.
+		c.stream.Fail(fault.From(err))
 	case channel != nil:
 		channel.Close()
 		// Until the client agrees, it can fill the channel's window.

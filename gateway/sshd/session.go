@@ -6,6 +6,7 @@ import (
 	"io"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	"golang.org/x/crypto/ssh"
 
@@ -27,6 +28,8 @@ type session struct {
 	// Requests are never waited on, as that would hold up the whole connection.
 	sizes   chan *hutchv1.TerminalSize
 	signals chan string
+	// unread means that the client throws output away.
+	unread atomic.Bool
 
 	stderr sync.Mutex
 }
@@ -121,6 +124,9 @@ func (s *session) steer(req *ssh.Request) bool {
 		}
 		s.sizes <- terminalSize(size.Cols, size.Rows)
 		return true
+	case req.Type == "eow@openssh.com":
+		s.unread.Store(true)
+		return true
 	case req.Type == "signal" && ssh.Unmarshal(req.Payload, &signal) == nil:
 		select {
 		case s.signals <- signal.Name:
@@ -133,13 +139,14 @@ func (s *session) steer(req *ssh.Request) bool {
 
 // finish runs the job, and ends the channel with its outcome.
 func (s *session) finish(ctx context.Context, run job) {
-	defer s.channel.Close()
 	status, err := run(ctx)
-	if err != nil {
-		if status = exitFailed; ctx.Err() == nil {
-			s.tell(explain(err))
-		}
+	if ctx.Err() != nil { // The client has closed the channel, or is about to be told why the connection ends.
+		return
+	} else if err != nil {
+		status = exitFailed
+		s.tell(explain(err))
 	}
+	defer s.channel.Close()
 	_ = s.channel.CloseWrite()
 	_, _ = s.channel.SendRequest("exit-status", false, ssh.Marshal(struct{ Status uint32 }{status}))
 }

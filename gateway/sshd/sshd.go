@@ -23,6 +23,9 @@ import (
 // defaultUser is the login name that stands for the template's user, as SSH always sends one.
 const defaultUser = "default"
 
+// version starts as it does because ssh tells no other server that its output is closed. `ssh HOST yes | head` would never end.
+const version = "SSH-2.0-OpenSSH_compatible Hutch"
+
 const handshakePatience = time.Minute
 
 // Server serves one replica's connections.
@@ -70,7 +73,7 @@ func (c *connection) handshake() (*ssh.ServerConn, <-chan ssh.NewChannel, error)
 	}
 	safe := ssh.SupportedAlgorithms()
 	config := &ssh.ServerConfig{
-		NoClientAuth: true, ServerVersion: "SSH-2.0-Hutch",
+		NoClientAuth: true, ServerVersion: version,
 		Config: ssh.Config{KeyExchanges: safe.KeyExchanges, Ciphers: safe.Ciphers, MACs: safe.MACs},
 	}
 	config.AddHostKey(key)

@@ -26,7 +26,7 @@ const sshConfig = `
 Host *%[2]s
   User %[3]s
   ProxyCommand %[1]s ssh --stdio %%r@%%h
-  KnownHostsCommand %[1]s ssh --known-hosts %%H
+  KnownHostsCommand %[4]s ssh --known-hosts %%H
   HostKeyAlgorithms ssh-ed25519
   StrictHostKeyChecking yes
   UserKnownHostsFile none
@@ -39,9 +39,9 @@ func printSSHConfig() error {
 	if err != nil {
 		return err
 	}
-	// For a shell, and for OpenSSH's own tokens.
-	quoted := "'" + strings.NewReplacer("'", `'\''`, "%", "%%").Replace(program) + "'"
-	_, err = fmt.Printf(sshConfig, quoted, hostSuffix, defaultLogin)
+	// OpenSSH expands tokens in a ProxyCommand's program, and not in a KnownHostsCommand's.
+	quoted := "'" + strings.ReplaceAll(program, "'", `'\''`) + "'"
+	_, err = fmt.Printf(sshConfig, strings.ReplaceAll(quoted, "%", "%%"), hostSuffix, defaultLogin, quoted)
 	return err
 }
 
