@@ -81,5 +81,5 @@ func (g *gateway) hostKey(w http.ResponseWriter, r *http.Request) {
 	}
 	key, _ := ssh.NewPublicKey(raw)
 	w.Header().Set("Content-Type", "text/plain")
-	_, _ = w.Write(ssh.MarshalAuthorizedKey(key))
+	_, _ = w.Write(ssh.MarshalAuthorizedKey(key)) //nolint:gosec // Nothing in it is the caller's.
 }

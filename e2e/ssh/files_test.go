@@ -14,7 +14,9 @@ import (
 	"hutch.dev/hutch/internal/limits"
 )
 
-func (d *desk) remote(name string) string { return string(Must(d.sb.Files.ReadFile(d.t.Context(), name))) }
+func (d *desk) remote(name string) string {
+	return string(Must(d.sb.Files.ReadFile(d.t.Context(), name)))
+}
 
 func TestScp(t *testing.T) {
 	d, large, then := newDesk(t), noise(5<<20+1), time.Unix(1_000_000_000, 0)

@@ -63,7 +63,7 @@ func (c *Conn) Read(p []byte) (int, error) {
 			var err error
 			if c.message == nil {
 				c.readErr = c.next()
-			} else if n, err = c.message.Read(p); err == io.EOF { //nolint:errorlint // A wrapped one is the socket's.
+			} else if n, err = c.message.Read(p); err == io.EOF { // A wrapped one is the socket's.
 				c.message = nil
 			} else if err != nil {
 				c.readErr = ErrCut
