@@ -46,9 +46,8 @@ tasks:
     deps: [test:both, meanwhile]
     cmds:
       - echo "NOT TESTED above - data races. Run ./task test:race." >&2
-      - echo "NOT TESTED above - previews in a browser over https. Run ./task test:previews." >&2
+      - echo "NOT TESTED above - the slowest tests, previews in a browser over https, and the browser template. Run ./task test:slow." >&2
       - echo "NOT TESTED above - on gVisor, egress, images, crashes and the longest tests. Run ./task test:gvisor." >&2
-      - echo "NOT TESTED above - the browser template. Run ./task test:browser-template." >&2
       - echo "NOT TESTED above, unless this host has Firecracker and hardware KVM - the firecracker runtime. Run ./task test:kvm." >&2
 
   test:both:
@@ -83,6 +82,14 @@ tasks:
     cmds:
       - "{{.PLAIN}} go test {{.TEST}} $(go list ./... | grep -vE '/e2e(/images)?$')"
 
+  test:slow:
+    desc: Run the tests that would take `./task test` past half an hour
+    deps: [base, needs:s3, needs:testers]
+    cmds:
+      - "{{.PLAIN}} HUTCH_TEST_SLOW=1 go test {{.TEST}} -run \"^($(scripts/slow-tests))$\" ./e2e/..."
+      - task: test:previews
+      - task: test:browser-template
+
   test:race:
     desc: Run the Go tests under the race detector. Flags for the tests go after --
     deps: [base, needs:s3, needs:gvisor, needs:testers]
@@ -94,7 +101,7 @@ tasks:
     desc: Run the whole conformance suite on gVisor. Flags for the tests go after --
     deps: [base, needs:gvisor, needs:testers]
     cmds:
-      - "{{.PLAIN}} HUTCH_TEST_RUNTIME=gvisor go test {{.TEST}} {{.SUITE}} ./e2e/ssh {{.CLI_ARGS}}"
+      - "{{.PLAIN}} HUTCH_TEST_SLOW=1 HUTCH_TEST_RUNTIME=gvisor go test {{.TEST}} {{.SUITE}} ./e2e/ssh {{.CLI_ARGS}}"
 
   fuzz:
     desc: Run each fuzz target for a while. `./task test` runs only their seeds

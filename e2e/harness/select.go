@@ -1,6 +1,7 @@
 package harness
 
 import (
+	"os"
 	"testing"
 
 	"hutch.dev/hutch/internal/testhost"
@@ -17,6 +18,13 @@ func OnOneRuntime(t testing.TB) {
 func Long(t testing.TB) {
 	if testing.Short() {
 		t.Skip("NOT TESTED with -short. `./task test:gvisor` runs it.")
+	}
+}
+
+// Slow is the first line of a test that `./task test` has no time for.
+func Slow(t testing.TB) {
+	if os.Getenv("HUTCH_TEST_SLOW") == "" {
+		t.Skip("NOT TESTED without HUTCH_TEST_SLOW. `./task test:slow` runs it.")
 	}
 }
 

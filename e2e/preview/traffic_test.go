@@ -7,7 +7,6 @@ import (
 	"io"
 	"net/http"
 	"net/url"
-	"os"
 	"strings"
 	"testing"
 	"time"
@@ -172,9 +171,7 @@ func TestWebSockets(t *testing.T) {
 
 // The longest timeout on the way is two minutes.
 func TestConnectionsMayBeIdleForMinutes(t *testing.T) {
-	if os.Getenv("HUTCH_TEST_SLOW") == "" {
-		t.Skip("NOT TESTED: connections that are idle for minutes. Run ./task test:slow.")
-	}
+	Slow(t)
 	t.Parallel()
 	sb := serving(t, dev.Client, hutch.Options{Idle: time.Minute})
 	p, v := Must(sb.Expose(t.Context(), firstPort, hutch.ExposeOptions{})), holder(t, dev.Key)
