@@ -75,7 +75,7 @@ func (c *console) exposeRequest(v *visit) (*hutchv1.ExposeRequest, error) {
 	port, portErr := v.requiredNumber("port")
 	req := &hutchv1.ExposeRequest{
 		SandboxId: v.sandboxID(), Port: port, Share: v.word("share"), Networks: v.words("networks"), Audience: v.words("audience"),
-		Label: v.word("label"), KeepHost: v.PostForm.Has("keep_host"), Http2: v.PostForm.Has("http2"),
+		Label: v.word("label"), KeepHost: v.PostForm.Has("keep_host"), Http2: v.PostForm.Has("http2"), ServiceWorkers: v.PostForm.Has("service_workers"),
 	}
 	var lifetimeErr error
 	if req.Share == "link" && v.PostForm.Has("link_seconds") {

@@ -119,7 +119,7 @@ func (p *Plane) admitAnew(ctx context.Context, r *Route, v Visitor) (*Admission,
 	}
 	a := r.admissionOf(s)
 	if s.link != nil {
-		a.Linked = p.originsOf(r, s.link.Ports)
+		a.Linked = r.originsOf(s.link.Ports)
 	}
 	refusal := r.judge(s)
 	// Those who have shown nothing could fill the trail.
@@ -140,10 +140,10 @@ func (r *Route) admissionOf(s standing) *Admission {
 	return a
 }
 
-func (p *Plane) originsOf(r *Route, ports []int32) (origins []string) {
+func (r *Route) originsOf(ports []int32) (origins []string) {
 	for _, port := range ports {
-		if preview, _ := r.at(port); preview.Share == ShareLink {
-			origins = append(origins, p.previews.domain.Origin(preview.Label))
+		if origin := r.linkable[port]; origin != "" {
+			origins = append(origins, origin)
 		}
 	}
 	return origins

@@ -2,6 +2,7 @@ package controlplane
 
 import (
 	"context"
+	"maps"
 	"sync"
 	"time"
 
@@ -12,6 +13,9 @@ import (
 // previewTrust is how long a route or an admission is believed. It leaves time to close a connection within a second.
 const previewTrust = 500 * time.Millisecond
 
+// keepStale is how long an answer is kept past its time. Visitors choose the keys, and an old admission holds its whole route.
+const keepStale = 2 * time.Second
+
 // previewState is all that a replica keeps for previews.
 type previewState struct {
 	domain     PreviewDomain
@@ -21,13 +25,17 @@ type previewState struct {
 	// noted are the visits that have a record.
 	noted   recent[[3]string, struct{}]
 	proxies recent[string, *authClient]
+	wakes   recent[wakeKey, waking]
 }
 
-// forget makes a change hold at once on this replica.
-func (s *previewState) forget() {
-	s.routes.clear()
-	s.admissions.clear()
-	s.linked.clear()
+// changed makes a change hold at once on this replica, unless it has failed.
+func (s *previewState) changed(err error) error {
+	if err == nil {
+		s.routes.clear()
+		s.admissions.clear()
+		s.linked.clear()
+	}
+	return err
 }
 
 // recent keeps answers, refusals too, for as long as each says. Those who ask at the same time share one lookup.
@@ -36,6 +44,7 @@ type recent[K comparable, V any] struct {
 	answers map[K]recentAnswer[V]
 	// round keeps a lookup that began before a change from being believed after it.
 	round   int
+	swept   time.Time
 	lookups keyed.Flights[roundOf[K], V]
 }
 
@@ -66,6 +75,9 @@ func (c *recent[K, V]) get(ctx context.Context, key K, lookUp func(context.Conte
 		defer c.mu.Unlock()
 		if c.answers == nil || len(c.answers) >= maxCached {
 			c.answers = map[K]recentAnswer[V]{}
+		} else if old := time.Now().Add(-keepStale); c.swept.Before(old) {
+			c.swept = time.Now()
+			maps.DeleteFunc(c.answers, func(_ K, a recentAnswer[V]) bool { return a.until.Before(old) })
 		}
 		if c.round == round && (err == nil || !fault.From(err).Code.Describe().Retryable()) {
 			c.answers[key] = recentAnswer[V]{value, err, until, round}
@@ -74,7 +86,7 @@ func (c *recent[K, V]) get(ctx context.Context, key K, lookUp func(context.Conte
 	})
 }
 
-// last returns the latest value, however old.
+// last returns the latest value, even a stale one.
 func (c *recent[K, V]) last(key K) V {
 	c.mu.RLock()
 	defer c.mu.RUnlock()

@@ -103,13 +103,14 @@ func (p *Plane) RedeemGrant(ctx context.Context, r *Route, grant secret.String, 
 	if err != nil {
 		return trade, err
 	}
-	if t.Label != r.Label || !slices.ContainsFunc(nonces, func(nonce string) bool { return subtle.ConstantTimeCompare(digestOfNonce(nonce), t.Browser) == 1 }) {
-		return trade, spentTicket(forPreview)
-	} else if err := t.spend(ctx, p.queries); err != nil {
+	// Spent first: a page that has sent its visitor for a grant with a nonce of its own must not find that still good.
+	if err := t.spend(ctx, p.queries); err != nil {
 		return trade, err
+	} else if t.Label != r.Label || !slices.ContainsFunc(nonces, func(nonce string) bool { return subtle.ConstantTimeCompare(digestOfNonce(nonce), t.Browser) == 1 }) {
+		return trade, spentTicket(forPreview)
 	}
 	trade = Trade{Until: time.Now().Add(personPassLife), Path: t.Next}
-	trade.Pass, err = p.signPass(r.settings, personPass, t.SessionID, r.Label, trade.Until)
+	trade.Pass, err = p.signPass(r.settings, personPass, t.SessionID, r.Target, trade.Until)
 	return trade, err
 }
 
@@ -123,7 +124,7 @@ func (p *Plane) TradeLink(ctx context.Context, r *Route, token string) (Trade, e
 	} else if s.link == nil {
 		return Trade{}, spentLink()
 	}
-	return Trade{Pass: token, Until: s.link.ExpiresAt, Linked: p.originsOf(r, s.link.Ports)}, nil
+	return Trade{Pass: token, Until: s.link.ExpiresAt, Linked: r.originsOf(s.link.Ports)}, nil
 }
 
 // LinkedOrigins returns those of all the ports that a pass names, if it is a link that works at the route.

@@ -15,7 +15,7 @@ import (
 const (
 	// linkPass has a link as its id, and the sandbox as its subject.
 	linkPass = "hutch_link_1"
-	// personPass has a session as its id, and the label as its subject.
+	// personPass has a session as its id, and the sandbox and the port as its subject.
 	personPass = "hutch_visit_1"
 )
 

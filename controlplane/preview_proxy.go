@@ -53,7 +53,7 @@ func (p *Plane) AskProxy(ctx context.Context, r *Route, page string, header http
 		return &authClient{http.Transport{
 			DialContext:     network.DialContext(func(addr netip.Addr) error { return network.Check(addr, org.grantsTo("")) }),
 			TLSClientConfig: &tls.Config{RootCAs: network.Roots()}, MaxResponseHeaderBytes: limits.HTTPHeader,
-			MaxIdleConnsPerHost: 32, IdleConnTimeout: proxyReuse / 3, DisableCompression: true,
+			MaxConnsPerHost: limits.ForwardAuthRequests, MaxIdleConnsPerHost: limits.ForwardAuthRequests, IdleConnTimeout: proxyReuse / 3, DisableCompression: true,
 		}}, time.Now().Add(proxyReuse), err
 	})
 	if err != nil {

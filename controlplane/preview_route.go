@@ -1,16 +1,15 @@
 package controlplane
 
 import (
+	"cmp"
 	"context"
-	"net"
+	"maps"
 	"net/netip"
 	"slices"
 	"strconv"
-	"strings"
 	"time"
 
 	"hutch.dev/hutch/controlplane/db"
-	"hutch.dev/hutch/controlplane/fleet"
 	"hutch.dev/hutch/internal/fault"
 )
 
@@ -19,8 +18,8 @@ type Route struct {
 	Label, Origin, SandboxID string
 	Port                     uint16
 	// Share is private where the org has forbidden the preview's own.
-	Share           string
-	KeepHost, HTTP2 bool
+	Share                           string
+	KeepHost, HTTP2, ServiceWorkers bool
 	// Local is the app's own name for itself, and Target tells it from any other's.
 	Local, Target string
 	// FrameOrigins are the org's.
@@ -28,10 +27,13 @@ type Route struct {
 	// AuthHeaders and AuthCookies are the identity proxy's.
 	AuthHeaders, AuthCookies []string
 
-	preview db.Preview
-	sharing
-	orgName string
-	until   time.Time
+	preview  db.Preview
+	sandbox  db.Sandbox
+	settings db.PreviewSetting
+	// linkable are the origins of the sandbox's ports that a link may name, if this is one.
+	linkable map[int32]string
+	orgName  string
+	until    time.Time
 }
 
 // Guarded reports whether anyone at all is kept out.
@@ -60,7 +62,7 @@ func noPreview() error {
 		Because("The address is wrong, the port is no longer exposed, or its sandbox has ended.").Remedy("Ask whoever gave you the address.")
 }
 
-// KnowsPreview reports whether a label was in use when it was last looked up.
+// KnowsPreview reports whether a label has just been found in use.
 func (p *Plane) KnowsPreview(label string) bool { return p.previews.routes.last(label) != nil }
 
 // FindPreview returns a label's route. One that isn't in use costs a query of one index, at most.
@@ -74,19 +76,20 @@ func (p *Plane) FindPreview(ctx context.Context, label string) (*Route, error) {
 			return nil, until, noPreview()
 		}
 		row, err := p.queries.FindPreview(ctx, label)
-		if err != nil {
-			return nil, until, whenAbsent(err, noPreview())
+		if err != nil || !live(row.Sandbox) {
+			return nil, until, cmp.Or(whenAbsent(err, nil), noPreview())
 		}
-		r := &Route{sharing: sharing{Queries: p.queries, sandbox: row.Sandbox}, orgName: row.OrgName, until: until}
-		if err := r.read(ctx); err != nil {
+		r := &Route{sandbox: row.Sandbox, orgName: row.OrgName, linkable: map[int32]string{}, until: until}
+		if r.settings, err = previewSettings(ctx, p.queries, r.sandbox.OrgID); err != nil {
 			return nil, until, err
+		} else if r.describe(row.Preview, p.previews.domain); r.Share != ShareLink {
+			return r, until, nil
 		}
-		i := slices.IndexFunc(r.previews, func(preview db.Preview) bool { return preview.Label == label })
-		if i < 0 || !live(row.Sandbox) {
-			return nil, until, noPreview()
+		others, err := p.queries.ListLinkedPorts(ctx, db.ListLinkedPortsParams{OrgID: r.sandbox.OrgID, SandboxID: r.SandboxID})
+		for _, other := range others {
+			r.linkable[other.Port] = p.previews.domain.Origin(other.Label)
 		}
-		r.describe(r.previews[i], p.previews.domain)
-		return r, until, nil
+		return r, until, err
 	})
 }
 
@@ -95,7 +98,7 @@ func (r *Route) describe(preview db.Preview, domain PreviewDomain) {
 	r.preview, r.Label, r.Origin, r.Share = preview, preview.Label, domain.Origin(preview.Label), preview.Share
 	r.SandboxID, r.Port, r.Local, r.Target = preview.SandboxID, uint16(preview.Port), "localhost"+port, preview.SandboxID+port
 	r.KeepHost, r.HTTP2, r.FrameOrigins, r.AuthCookies = preview.KeepHost, preview.Http2, r.settings.FrameOrigins, r.settings.AuthCookies
-	if r.settings.AuthUrl != "" {
+	if r.ServiceWorkers = preview.ServiceWorkers; r.settings.AuthUrl != "" {
 		r.AuthHeaders = append([]string{r.settings.AuthEmailHeader}, r.settings.AuthHeaders...)
 	}
 	if forbids(r.settings.ForbiddenShares, preview.Port, preview.Share, preview.Audience) != nil {
@@ -105,38 +108,5 @@ func (r *Route) describe(preview db.Preview, domain PreviewDomain) {
 
 // IsNeighbour reports whether an origin is that of another of the sandbox's ports which a link may name.
 func (p *Plane) IsNeighbour(r *Route, origin string) bool {
-	return r.Share == ShareLink && slices.ContainsFunc(r.previews, func(other db.Preview) bool {
-		return other.Share == ShareLink && strings.EqualFold(origin, p.previews.domain.Origin(other.Label))
-	})
-}
-
-// DialPreview connects to the port that a visitor has been admitted to. It wakes the sandbox, if that allows it.
-func (p *Plane) DialPreview(ctx context.Context, a *Admission) (conn net.Conn, err error) {
-	row := a.Route.sandbox
-	if row.StaysPaused {
-		ctx = WithoutWaking(ctx)
-	}
-	if row.State != stateRunning {
-		reading, cancel := detached(ctx)
-		defer cancel()
-		if err := p.reread(reading, &row); err != nil {
-			return nil, err
-		}
-	}
-	err = p.whileAwake(ctx, a.who, "preview.open", &row, func(node *fleet.Node) (bool, error) {
-		err := p.withTemplate(ctx, node, row, func() (err error) {
-			conn, err = node.Dial(ctx, row.ID, a.Route.Port)
-			return err
-		})
-		return true, err
-	})
-	switch {
-	case fault.Is(err, fault.SandboxPaused):
-		err = fault.New(fault.SandboxPaused, "this preview's sandbox is paused").Because("It doesn't wake for visitors.").Remedy("Ask whoever runs it to resume it.")
-	case fault.Is(err, fault.SandboxNotRunning) && !live(row):
-		err = noPreview()
-	case fault.Is(err, fault.PortClosed): // Not in the agent's words, which are the guest's.
-		err = fault.New(fault.PortClosed, "nothing listens on port %d", a.Route.Port)
-	}
-	return conn, err
+	return slices.Contains(slices.Collect(maps.Values(r.linkable)), origin)
 }

@@ -32,8 +32,6 @@ func (p *Plane) GetPreviewSettings(ctx context.Context, who Actor, _ *hutchv1.Ge
 
 // SetPreviewSettings replaces them.
 func (p *Plane) SetPreviewSettings(ctx context.Context, who Actor, req *hutchv1.SetPreviewSettingsRequest) (*hutchv1.PreviewSettings, error) {
-	defer p.previews.forget()
-	defer p.previews.proxies.clear()
 	params := db.SetPreviewSettingsParams{OrgID: who.orgID}
 	var shareErr, originErr error
 	params.ForbiddenShares, shareErr = parseList("the forbidden shares", req.ForbiddenShares, func(text string) (string, error) {
@@ -54,7 +52,6 @@ func (p *Plane) SetPreviewSettings(ctx context.Context, who Actor, req *hutchv1.
 
 // RotatePreviewKey gives the org a new key to sign with.
 func (p *Plane) RotatePreviewKey(ctx context.Context, who Actor, req *hutchv1.RotatePreviewKeyRequest) (*hutchv1.PreviewSettings, error) {
-	defer p.previews.forget()
 	return p.withPreviewSettings(ctx, who, action{
 		name: "org.rotate_preview_key", needs: OrgManage, wide: true, ofOrg: true, inputs: details{"overlap_seconds": req.OverlapSeconds},
 		invalid: checkRange("overlap_seconds", req.OverlapSeconds, 0, limits.LinkSeconds),
@@ -71,6 +68,9 @@ func (p *Plane) withPreviewSettings(ctx context.Context, who Actor, a action, st
 	}
 	if err := p.perform(ctx, who, p.repeatable(ctx, a)); err != nil {
 		return nil, err
+	} else if a.needs == OrgManage {
+		p.previews.proxies.clear()
+		_ = p.previews.changed(nil)
 	}
 	m := &hutchv1.PreviewSettings{ForbiddenShares: row.ForbiddenShares, FrameOrigins: row.FrameOrigins, BaseUrl: p.previews.domain.String(), KeyGeneration: row.KeyGeneration}
 	if until := row.OldKeyExpiresAt; until != nil && time.Now().Before(*until) {

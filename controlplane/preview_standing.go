@@ -24,6 +24,7 @@ type standing struct {
 	link *db.PreviewLink
 	// spentLink means that they have a link that doesn't work here.
 	spentLink bool
+	triedKey  bool
 	// until is when this has to be looked up again.
 	until time.Time
 }
@@ -50,13 +51,17 @@ func (p *Plane) show(ctx context.Context, r *Route, s *standing, pass string) er
 	case s.signedIn: // One person's rights don't go with another's address.
 		return nil
 	case strings.HasPrefix(pass, personPass):
-		claims, ok := p.readPass(r.settings, personPass, pass, r.Label)
+		claims, ok := p.readPass(r.settings, personPass, pass, r.Target)
 		if !ok {
 			return nil
 		}
 		s.endBy(claims.ExpiresAt.Time)
 		return p.showSession(ctx, r, s, claims.ID)
 	}
+	if s.triedKey { // Each costs a query, whatever it is.
+		return nil
+	}
+	s.triedKey = true
 	who, err := p.Authenticate(ctx, secret.New(pass), KindKey, KindToken, KindSandboxToken)
 	if err != nil || who.pass != nil && who.pass.sandbox != r.SandboxID {
 		return unlessRefused(err)

@@ -53,7 +53,6 @@ func notExposed(port int32) error {
 
 // changeSharing runs change in the action's transaction, one at a time for a sandbox.
 func (p *Plane) changeSharing(ctx context.Context, who Actor, a action, change func(context.Context, *sharing) error) error {
-	defer p.previews.forget()
 	a.needs = ProcessExec
 	a.transact = func(ctx context.Context, q *db.Queries) (err error) {
 		if !ids.Valid(a.sandbox) {
@@ -67,7 +66,7 @@ func (p *Plane) changeSharing(ctx context.Context, who Actor, a action, change f
 		}
 		return change(ctx, s)
 	}
-	return p.perform(ctx, who, a)
+	return p.previews.changed(p.perform(ctx, who, a))
 }
 
 // lookAtSharing is for a read.
@@ -118,6 +117,7 @@ func (p *Plane) Expose(ctx context.Context, who Actor, req *hutchv1.ExposeReques
 		}
 		preview, err := s.PutPreview(ctx, db.PutPreviewParams{
 			OrgID: who.orgID, SandboxID: req.SandboxId, Port: req.Port, Label: label, Share: share, Networks: networks, Audience: audience, KeepHost: req.KeepHost, Http2: req.Http2,
+			ServiceWorkers: req.ServiceWorkers,
 		})
 		if err != nil {
 			return err
@@ -180,7 +180,7 @@ func (p *Plane) Unexpose(ctx context.Context, who Actor, req *hutchv1.UnexposeRe
 func (p *Plane) previewMessage(row db.Preview, settings db.PreviewSetting) *hutchv1.Preview {
 	m := &hutchv1.Preview{
 		SandboxId: row.SandboxID, Port: row.Port, Label: row.Label, Share: row.Share, Audience: row.Audience, KeepHost: row.KeepHost, Http2: row.Http2,
-		Forbidden: forbids(settings.ForbiddenShares, row.Port, row.Share, row.Audience) != nil, CreatedAt: timestamppb.New(row.CreatedAt),
+		ServiceWorkers: row.ServiceWorkers, Forbidden: forbids(settings.ForbiddenShares, row.Port, row.Share, row.Audience) != nil, CreatedAt: timestamppb.New(row.CreatedAt),
 	}
 	if p.previews.domain.Name != "" {
 		m.Url = p.previews.domain.Origin(row.Label) + "/"

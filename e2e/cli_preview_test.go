@@ -35,10 +35,10 @@ func TestTheCLIKeepsPreviews(t *testing.T) {
 	Equal(t, "auto-resume", Must(sb.Info(ctx)).AutoResume, false)
 	Equal(t, "its default", Must(Create(t, tm.client, hutch.Options{}).Info(ctx)).AutoResume, true)
 
-	printed := run("expose ID 3000 --share org --network 192.0.2.0/24,198.51.100.0/24 --audience example.com --label cli-ID --keep-host --http2")
+	printed := run("expose ID 3000 --share org --network 192.0.2.0/24,198.51.100.0/24 --audience example.com --label cli-ID --keep-host --http2 --service-workers")
 	p := Must(sb.Previews(ctx))[0]
-	Equal(t, "the preview", []any{p.Url, p.Share, p.Networks, p.Audience, p.Label, p.KeepHost, p.Http2},
-		[]any{printed, "org", []string{"192.0.2.0/24", "198.51.100.0/24"}, []string{"example.com"}, "cli-" + id, true, true})
+	Equal(t, "the preview", []any{p.Url, p.Share, p.Networks, p.Audience, p.Label, p.KeepHost, p.Http2, p.ServiceWorkers},
+		[]any{printed, "org", []string{"192.0.2.0/24", "198.51.100.0/24"}, []string{"example.com"}, "cli-" + id, true, true, true})
 	Contains(t, run("preview ls ID"), "3000  org    "+printed+"  192.0.2.0/24,198.51.100.0/24  example.com")
 
 	Contains(t, run("expose ID 3000 --share link --lifetime 1h"), printed+"?hutch_token=")

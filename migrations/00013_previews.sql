@@ -23,6 +23,7 @@ CREATE TABLE previews (
     audience   text[] NOT NULL,
     keep_host  boolean NOT NULL,
     http2      boolean NOT NULL,
+    service_workers boolean NOT NULL,
     created_at timestamptz NOT NULL DEFAULT now(),
     PRIMARY KEY (sandbox_id, port),
     FOREIGN KEY (org_id, sandbox_id) REFERENCES sandboxes (org_id, id) ON DELETE CASCADE

@@ -163,16 +163,17 @@ type Policy struct {
 }
 
 type Preview struct {
-	OrgID     string
-	SandboxID string
-	Port      int32
-	Label     string
-	Share     string
-	Networks  []netip.Prefix
-	Audience  []string
-	KeepHost  bool
-	Http2     bool
-	CreatedAt time.Time
+	OrgID          string
+	SandboxID      string
+	Port           int32
+	Label          string
+	Share          string
+	Networks       []netip.Prefix
+	Audience       []string
+	KeepHost       bool
+	Http2          bool
+	ServiceWorkers bool
+	CreatedAt      time.Time
 }
 
 type PreviewLink struct {

@@ -85,12 +85,13 @@ func (q *Queries) DropOldPreviews(ctx context.Context) error {
 }
 
 const findPreview = `-- name: FindPreview :one
-SELECT s.id, s.org_id, s.project, s.created_by, s.node, s.state, s.end_reason, s.template, s.template_digest, s.runtime, s.tier, s.vcpu, s.memory_mib, s.disk_mib, s.metadata, s.idempotency_key, s.request_digest, s.restarts, s.created_at, s.expires_at, s.ended_at, s.capabilities, s.network, s.loans, s.network_version, s.created_epoch, s.image, s.template_object, s.build, s.timeout_seconds, s.attended_at, s.on_timeout, s.idle_seconds, s.retention_seconds, s.node_labels, s.epoch, s.want_memory, s.want_stored, s.target_id, s.pause_id, s.pause_reason, s.pause_kept, s.pause_stored, s.paused_at, s.seconds_left, s.delete_at, s.noticed_at, s.restored, s.restored_note, s.origin_id, s.parent_id, s.fork_key, s.fork_index, s.fork_root, s.fork_budget, s.inherit_secrets, s.workspace_id, s.workspace, s.revision_id, s.left_out, s.filled, s.moves_head, s.output, s.push, s.push_error, s.volumes, s.discard, s.saving_at, s.save_error, s.lineage, s.stays_paused, o.name AS org_name FROM previews p
+SELECT s.id, s.org_id, s.project, s.created_by, s.node, s.state, s.end_reason, s.template, s.template_digest, s.runtime, s.tier, s.vcpu, s.memory_mib, s.disk_mib, s.metadata, s.idempotency_key, s.request_digest, s.restarts, s.created_at, s.expires_at, s.ended_at, s.capabilities, s.network, s.loans, s.network_version, s.created_epoch, s.image, s.template_object, s.build, s.timeout_seconds, s.attended_at, s.on_timeout, s.idle_seconds, s.retention_seconds, s.node_labels, s.epoch, s.want_memory, s.want_stored, s.target_id, s.pause_id, s.pause_reason, s.pause_kept, s.pause_stored, s.paused_at, s.seconds_left, s.delete_at, s.noticed_at, s.restored, s.restored_note, s.origin_id, s.parent_id, s.fork_key, s.fork_index, s.fork_root, s.fork_budget, s.inherit_secrets, s.workspace_id, s.workspace, s.revision_id, s.left_out, s.filled, s.moves_head, s.output, s.push, s.push_error, s.volumes, s.discard, s.saving_at, s.save_error, s.lineage, s.stays_paused, p.org_id, p.sandbox_id, p.port, p.label, p.share, p.networks, p.audience, p.keep_host, p.http2, p.service_workers, p.created_at, o.name AS org_name FROM previews p
 JOIN sandboxes s ON s.id = p.sandbox_id JOIN orgs o ON o.id = p.org_id AND o.deleted_at IS NULL WHERE p.label = $1
 `
 
 type FindPreviewRow struct {
 	Sandbox Sandbox
+	Preview Preview
 	OrgName string
 }
 
@@ -170,6 +171,17 @@ func (q *Queries) FindPreview(ctx context.Context, label string) (FindPreviewRow
 		&i.Sandbox.SaveError,
 		&i.Sandbox.Lineage,
 		&i.Sandbox.StaysPaused,
+		&i.Preview.OrgID,
+		&i.Preview.SandboxID,
+		&i.Preview.Port,
+		&i.Preview.Label,
+		&i.Preview.Share,
+		&i.Preview.Networks,
+		&i.Preview.Audience,
+		&i.Preview.KeepHost,
+		&i.Preview.Http2,
+		&i.Preview.ServiceWorkers,
+		&i.Preview.CreatedAt,
 		&i.OrgName,
 	)
 	return i, err
@@ -282,6 +294,40 @@ func (q *Queries) InsertPreviewLink(ctx context.Context, arg InsertPreviewLinkPa
 	return i, err
 }
 
+const listLinkedPorts = `-- name: ListLinkedPorts :many
+SELECT port, label FROM previews WHERE org_id = $1 AND sandbox_id = $2 AND share = 'link'
+`
+
+type ListLinkedPortsParams struct {
+	OrgID     string
+	SandboxID string
+}
+
+type ListLinkedPortsRow struct {
+	Port  int32
+	Label string
+}
+
+func (q *Queries) ListLinkedPorts(ctx context.Context, arg ListLinkedPortsParams) ([]ListLinkedPortsRow, error) {
+	rows, err := q.db.Query(ctx, listLinkedPorts, arg.OrgID, arg.SandboxID)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	var items []ListLinkedPortsRow
+	for rows.Next() {
+		var i ListLinkedPortsRow
+		if err := rows.Scan(&i.Port, &i.Label); err != nil {
+			return nil, err
+		}
+		items = append(items, i)
+	}
+	if err := rows.Err(); err != nil {
+		return nil, err
+	}
+	return items, nil
+}
+
 const listPreviewLinks = `-- name: ListPreviewLinks :many
 SELECT l.id, l.org_id, l.sandbox_id, l.ports, l.key_generation, l.created_by, l.created_at, l.expires_at FROM preview_links l
 JOIN credentials c ON c.id = l.created_by
@@ -330,7 +376,7 @@ func (q *Queries) ListPreviewLinks(ctx context.Context, arg ListPreviewLinksPara
 }
 
 const listPreviews = `-- name: ListPreviews :many
-SELECT org_id, sandbox_id, port, label, share, networks, audience, keep_host, http2, created_at FROM previews WHERE org_id = $1 AND sandbox_id = $2 ORDER BY port
+SELECT org_id, sandbox_id, port, label, share, networks, audience, keep_host, http2, service_workers, created_at FROM previews WHERE org_id = $1 AND sandbox_id = $2 ORDER BY port
 `
 
 type ListPreviewsParams struct {
@@ -357,6 +403,7 @@ func (q *Queries) ListPreviews(ctx context.Context, arg ListPreviewsParams) ([]P
 			&i.Audience,
 			&i.KeepHost,
 			&i.Http2,
+			&i.ServiceWorkers,
 			&i.CreatedAt,
 		); err != nil {
 			return nil, err
@@ -460,23 +507,25 @@ func (q *Queries) LockSandboxForPreviews(ctx context.Context, arg LockSandboxFor
 }
 
 const putPreview = `-- name: PutPreview :one
-INSERT INTO previews (org_id, sandbox_id, port, label, share, networks, audience, keep_host, http2)
-VALUES ($1, $2, $3, $4, $5, coalesce($6::cidr[], '{}'), coalesce($7::text[], '{}'), $8, $9)
+INSERT INTO previews (org_id, sandbox_id, port, label, share, networks, audience, keep_host, http2, service_workers)
+VALUES ($1, $2, $3, $4, $5, coalesce($6::cidr[], '{}'), coalesce($7::text[], '{}'), $8, $9, $10)
 ON CONFLICT (sandbox_id, port) DO UPDATE
-SET label = excluded.label, share = excluded.share, networks = excluded.networks, audience = excluded.audience, keep_host = excluded.keep_host, http2 = excluded.http2
-RETURNING org_id, sandbox_id, port, label, share, networks, audience, keep_host, http2, created_at
+SET label = excluded.label, share = excluded.share, networks = excluded.networks, audience = excluded.audience, keep_host = excluded.keep_host, http2 = excluded.http2,
+    service_workers = excluded.service_workers
+RETURNING org_id, sandbox_id, port, label, share, networks, audience, keep_host, http2, service_workers, created_at
 `
 
 type PutPreviewParams struct {
-	OrgID     string
-	SandboxID string
-	Port      int32
-	Label     string
-	Share     string
-	Networks  []netip.Prefix
-	Audience  []string
-	KeepHost  bool
-	Http2     bool
+	OrgID          string
+	SandboxID      string
+	Port           int32
+	Label          string
+	Share          string
+	Networks       []netip.Prefix
+	Audience       []string
+	KeepHost       bool
+	Http2          bool
+	ServiceWorkers bool
 }
 
 func (q *Queries) PutPreview(ctx context.Context, arg PutPreviewParams) (Preview, error) {
@@ -490,6 +539,7 @@ func (q *Queries) PutPreview(ctx context.Context, arg PutPreviewParams) (Preview
 		arg.Audience,
 		arg.KeepHost,
 		arg.Http2,
+		arg.ServiceWorkers,
 	)
 	var i Preview
 	err := row.Scan(
@@ -502,6 +552,7 @@ func (q *Queries) PutPreview(ctx context.Context, arg PutPreviewParams) (Preview
 		&i.Audience,
 		&i.KeepHost,
 		&i.Http2,
+		&i.ServiceWorkers,
 		&i.CreatedAt,
 	)
 	return i, err

@@ -51,5 +51,6 @@ func TestVisitorsAndSandboxesAreBounded(t *testing.T) {
 	from(6).soonGets("a slower visitor", p.Url, admitted)
 	until("visitors have sent requests too quickly", func(i int) answer { return from(10 + i%200).get(p.Url) })
 	until("too many addresses", func(i int) answer { return from(7).get(strings.Replace(p.Url, p.Label, fmt.Sprint("guess", i), 1)) })
+	from(8).gets("for another visitor", beside.Url, admitted)
 	from(7).gets("a label that is in use", beside.Url, admitted)
 }

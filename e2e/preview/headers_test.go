@@ -70,3 +70,11 @@ func TestTheAppCannotSetHutchsCookiesOrOthersOwn(t *testing.T) {
 		get(raw("HTTP/1.1 101 x\nConnection: Upgrade\nUpgrade: websocket\nSet-Cookie: hutch_preview_link=x\nSet-Cookie: mine=1\n\n"))
 	Equal(t, "with an upgrade", fmt.Sprint(upgraded.StatusCode, upgraded.Header["Set-Cookie"]), "101 [mine=1]")
 }
+
+func TestAServiceWorkerNeedsLeave(t *testing.T) {
+	Parallel(t)
+	v := holder(t, dev.Key).with("Service-Worker", "script")
+	v.gets("by default", expose(t, hutch.ExposeOptions{}).Url, denied)
+	v.gets("with the setting", expose(t, hutch.ExposeOptions{ServiceWorkers: true}).Url, admitted)
+	v.gets("where no token is needed", expose(t, hutch.ExposeOptions{Share: "public"}).Url, admitted)
+}

@@ -50,5 +50,21 @@ func TestAClosedPortAndAPausedSandboxEachSaySo(t *testing.T) {
 	Contains(t, v.gets("without auto-resume", p.Url, "503 sandbox_paused").text, "<html", "sandbox is paused")
 	Equal(t, "its state", Must(sb.Info(ctx)).State, "paused")
 	Must(sb.Resume(ctx, hutch.ResumeOptions{}))
-	v.gets("once it is resumed", p.Url, "502 port_closed")
+	v.soonGets("once it is resumed", p.Url, "502 port_closed")
+}
+
+func TestVisitorsShareAWakeThatFails(t *testing.T) {
+	OnOneRuntime(t)
+	t.Parallel()
+	ctx, owner := t.Context(), signUp(t, "example.com")
+	sb := Create(t, owner.Client, hutch.Options{})
+	Must(sb.Pause(ctx, hutch.PauseOptions{}))
+	p := Must(sb.Expose(ctx, 5000, hutch.ExposeOptions{Share: "public"}))
+	Must(owner.ApplyPolicy(ctx, hutch.OrgLevel, `{version: 1, rules: [{name: our-secret-rule, action: sandbox.resume, tier: blocked}]}`))
+	const visits = 20
+	for range visits {
+		Equal(t, "the rule is named", strings.Contains(nobody(t).gets("a visit", p.Url, "503 policy_blocked").text, "our-secret-rule"), false)
+	}
+	attempts := strings.Count(records(t, sb, "sandbox.resume", 0, "woken_by"), "preview.open")
+	Equal(t, "attempts are recorded, and few", attempts > 0 && attempts < visits/2, true)
 }

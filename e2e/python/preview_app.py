@@ -29,8 +29,9 @@ class App(BaseHTTPRequestHandler):
         facts = {"path": self.path, "cookies": self.headers["Cookie"] or "", "headers": str(self.headers)}
         page = f'<link rel="icon" href="data:,"><h1>{greeting}</h1><a href="/next">Next</a>'
         page += "".join(f'<pre id="{name}">{html.escape(text)}</pre>' for name, text in facts.items())
+        page = "" if self.path.endswith(".js") else page
         self.send_response(200)
-        self.send_header("Content-Type", "text/html")
+        self.send_header("Content-Type", "text/javascript" if self.path.endswith(".js") else "text/html")
         self.send_header("Content-Length", str(len(page.encode())))
         self.send_header("Access-Control-Allow-Origin", self.headers["Origin"] or "*")
         self.send_header("Access-Control-Allow-Credentials", "true")

@@ -198,6 +198,13 @@ def test_a_links_token_leaves_the_address_bar(stage: Stage) -> None:
     soon(lambda: visit(page, preview.origin) == EXPIRED)
 
 
+def test_a_service_worker_needs_leave(stage: Stage) -> None:
+    page = stage.page()
+    for allowed in (False, True):
+        visit(page, stage.sb.expose(stage.port(), "link", service_workers=allowed).url)
+        assert page.evaluate("navigator.serviceWorker.register('/worker.js').then(() => true, () => false)") == allowed
+
+
 def test_a_link_works_in_a_listed_origins_frame(stage: Stage) -> None:
     with embedder() as port:
         listed, unlisted = f"http://listed.localhost:{port}", f"http://unlisted.localhost:{port}"

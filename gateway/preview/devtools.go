@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"hutch.dev/hutch/controlplane"
+	"hutch.dev/hutch/internal/fault"
 	"hutch.dev/hutch/internal/limits"
 )
 
@@ -25,6 +26,10 @@ func (v *visit) mendDevTools(res *http.Response) error {
 	list, err := io.ReadAll(http.MaxBytesReader(nil, res.Body, limits.DevToolsList))
 	if err != nil {
 		return err
+	}
+	// Each grows by a name and a token.
+	if len(debuggerAddress.FindAllIndex(list, limits.DevToolsPages+1)) > limits.DevToolsPages {
+		return fault.New(fault.AppFailed, "DevTools lists over %d pages", limits.DevToolsPages)
 	}
 	public := "${1}ws" + strings.TrimPrefix(v.route.Origin, "http") + "${2}"
 	if controlplane.IsLink(v.link) {

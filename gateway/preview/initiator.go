@@ -98,11 +98,13 @@ func (v *visit) answerPreflight() bool {
 
 // guardAnswer keeps a guarded preview's answer from other pages' frames, and from caches that would hand it to them.
 func (v *visit) guardAnswer(h http.Header) {
+	if v.route.Guarded() || v.admission.Email != "" {
+		h.Add("Cache-Control", "private")
+		h.Add("Vary", "Origin, Sec-Fetch-Site")
+	}
 	if !v.route.Guarded() {
 		return
 	}
-	h.Add("Cache-Control", "private")
-	h.Add("Vary", "Origin, Sec-Fetch-Site")
 	h.Add("Content-Security-Policy", strings.Join(slices.Concat([]string{"frame-ancestors 'self'"}, v.route.FrameOrigins, v.admission.Linked), " "))
 	if origin := v.in.Header.Get("Origin"); origin != v.route.Origin && slices.Contains(v.admission.Linked, origin) {
 		h.Set("Access-Control-Allow-Origin", origin)

@@ -16,13 +16,15 @@ const TokenHeader = "Hutch-Preview-Token"
 const (
 	cookiePrefix = "hutch_preview_"
 	linkCookie   = cookiePrefix + "link"
+	// frameCookie is a link's, as given in a frame.
+	frameCookie  = cookiePrefix + "frame"
 	personCookie = cookiePrefix + "person"
 	nonceCookie  = cookiePrefix + "nonce"
 	// hostOnly starts the name of a cookie that no other host can set.
 	hostOnly = "__Host-"
 )
 
-// A request has a few passes at most: a link's cookie can come both with a partition and without.
+// A request has a few passes at most.
 const mostPasses, longestPass = 4, 1024
 
 // shown is a request's passes, and what is left of it without them.
@@ -65,6 +67,8 @@ func (v *visit) readPasses() {
 	if v.domain.Secure || slices.ContainsFunc(v.in.Header["Cookie"], func(line string) bool { return strings.Contains(line, hostOnly+cookiePrefix) }) {
 		prefix = hostOnly
 	}
+	// A preview's frame that comes by way of another site's redirect passes for that site's, yet has the visitor's usual cookies.
+	embedded := v.framed() && v.in.Header.Get("Sec-Fetch-Site") == "cross-site"
 	for _, line := range v.in.Header["Cookie"] {
 		for pair := range strings.SplitSeq(line, ";") {
 			pair = strings.TrimSpace(pair)
@@ -74,7 +78,7 @@ func (v *visit) readPasses() {
 				v.cookies = append(v.cookies, pair)
 			case name == prefix+nonceCookie:
 				add(&v.nonces, value)
-			case name == prefix+linkCookie || name == prefix+personCookie:
+			case name == prefix+frameCookie, !embedded && (name == prefix+linkCookie || name == prefix+personCookie):
 				add(&kept, value)
 			}
 		}
@@ -96,7 +100,9 @@ func (v *visit) takeFromQuery() {
 			return false
 		}
 		v.inQuery = true
-		v.link, _ = url.QueryUnescape(value)
+		if v.link, _ = url.QueryUnescape(value); len(v.link) > longestPass {
+			v.link = ""
+		}
 		return true
 	}), "&")
 }

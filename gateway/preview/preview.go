@@ -9,6 +9,9 @@ import (
 	"net/http"
 	"net/netip"
 	"strings"
+	"time"
+
+	"golang.org/x/time/rate"
 
 	"hutch.dev/hutch/controlplane"
 	"hutch.dev/hutch/internal/clientaddr"
@@ -32,11 +35,14 @@ type door struct {
 	domain    controlplane.PreviewDomain
 	crowd     *crowd
 	upstreams *upstreams
+	// warnings keeps visitors from filling the log.
+	warnings rate.Sometimes
 }
 
 // Before serves the preview domain until ctx ends, and leaves every other host to next.
 func Before(ctx context.Context, config Config, next http.Handler) http.Handler {
 	d := &door{Config: config, running: ctx, domain: config.Plane.PreviewDomain(), crowd: newCrowd(config.Requests, config.Rate), upstreams: newUpstreams(ctx)}
+	d.warnings.Interval = time.Second
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		label, ok := d.domain.Label(r.Host)
 		if !ok {
@@ -100,6 +106,9 @@ func (v *visit) serve(label string) (err error) {
 		return fault.New(fault.InvalidArgument, "a preview is no proxy, and takes only paths").Remedy("Use `hutch forward` for other protocols.")
 	case strings.HasPrefix(v.in.URL.Path, ownPaths):
 		return v.serveOwn()
+	case v.in.Header["Service-Worker"] != nil && v.route.Guarded() && !v.route.ServiceWorkers:
+		return fault.New(fault.VisitorDenied, "this preview may not install a service worker").
+			Because("One would see the tokens in the addresses that its visitor opens.").Remedy("Expose the port with service_workers.")
 	case v.inQuery && v.navigates():
 		return v.tradeLink()
 	case v.answerPreflight():
@@ -121,7 +130,10 @@ func (v *visit) admit() (answered bool, err error) {
 	if err := v.checkInitiator(); err != nil {
 		return false, err
 	}
-	v.visitor.Passes = v.passes
+	// Where anyone gets in, so does another origin's page, but not under the visitor's name.
+	if v.route.Guarded() || v.explicit || !v.foreign() {
+		v.visitor.Passes = v.passes
+	}
 	v.admission, err = v.Plane.AdmitVisitor(v.in.Context(), v.route, v.visitor)
 	if errors.Is(err, controlplane.ErrNeedsProxy) {
 		return v.askProxy()

@@ -44,7 +44,9 @@ func (v *visit) refuse(err error) {
 	status, known := statuses[e.Code]
 	if !known && e.Code != fault.SandboxPaused {
 		// Nodes' names and the org's rules are not for a visitor.
-		v.Log.Warn("a preview can't be served", "request", id, "host", v.in.Host, "code", e.Code, "error", err)
+		v.warnings.Do(func() {
+			v.Log.Warn("a preview can't be served", "request", id, "host", v.in.Host, "code", e.Code, "error", err)
+		})
 		e = fault.New(e.Code, "this preview can't be reached just now").Because("Its sandbox doesn't answer, or could not be woken.").Remedy("Try again shortly.")
 	}
 	status = cmp.Or(status, http.StatusServiceUnavailable)
@@ -63,6 +65,8 @@ func (v *visit) refuse(err error) {
 	h.Set("Content-Type", "text/html; charset=utf-8")
 	h.Set("Content-Security-Policy", "default-src 'none'; style-src 'unsafe-inline'")
 	h.Set("Referrer-Policy", "no-referrer")
+	// The page has the app's origin, and its address may have a token.
+	h.Set("Cross-Origin-Opener-Policy", "same-origin")
 	v.w.WriteHeader(status)
 	_ = refusalPage.Execute(v.w, v.pageOf(e))
 }

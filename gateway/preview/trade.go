@@ -61,7 +61,11 @@ func (v *visit) tradeLink() error {
 		v.redirect(v.route.Origin + path)
 		return nil //nolint:nilerr // It needs no link.
 	}
-	v.setCookie(linkCookie, trade.Pass, int((time.Until(trade.Until) + afterLife).Seconds()))
+	name := linkCookie
+	if v.framed() {
+		name = frameCookie
+	}
+	v.setCookie(name, trade.Pass, int((time.Until(trade.Until) + afterLife).Seconds()))
 	for i, origin := range trade.Linked {
 		if i > passed && i != home {
 			v.redirect(origin + linkPath + "?" + url.Values{controlplane.LinkParameter: {v.link}, "home": {strconv.Itoa(home)}, "path": {path}}.Encode())

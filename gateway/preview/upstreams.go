@@ -31,7 +31,7 @@ func newUpstreams(ctx context.Context) *upstreams {
 		MaxIdleConnsPerHost: limits.PreviewRequests, IdleConnTimeout: keepIdle, DisableCompression: true, MaxResponseHeaderBytes: limits.HTTPHeader,
 	}}
 	u.http2 = u.http1.Clone()
-	u.http2.Protocols = new(http.Protocols)
+	u.http2.Protocols, u.http2.HTTP2 = new(http.Protocols), &http.HTTP2Config{MaxReceiveBufferPerStream: limits.PreviewStream}
 	u.http2.Protocols.SetUnencryptedHTTP2(true)
 	go func() {
 		u.fetcher.sweep(ctx)

@@ -1,6 +1,7 @@
 package sshd
 
 import (
+	"cmp"
 	"io"
 	"io/fs"
 	"path"
@@ -8,6 +9,7 @@ import (
 	"time"
 
 	"github.com/pkg/sftp"
+	"google.golang.org/protobuf/proto"
 
 	"hutch.dev/hutch/internal/fault"
 	"hutch.dev/hutch/internal/limits"
@@ -54,6 +56,9 @@ func (f *files) stat(name string) (*hutchv1.FileInfo, error) {
 	return info, nil
 }
 
+// entryCost is about what an entry takes in memory beside its text.
+const entryCost = 128
+
 func (f *files) Filelist(r *sftp.Request) (sftp.ListerAt, error) {
 	if r.Method == "Stat" {
 		return f.one(f.stat(r.Filepath))
@@ -67,13 +72,21 @@ func (f *files) Filelist(r *sftp.Request) (sftp.ListerAt, error) {
 		done()
 		return nil, f.answer(err)
 	}
-	return listing{res.Files, done}, nil
+	// A listing is kept whole, so a large one counts as a handle for each MiB.
+	l := listing{res.Files, []func(){done}}
+	for range (proto.Size(res) + entryCost*len(res.Files)) / limits.MiB {
+		if done, err = f.takeHandle(); err != nil {
+			return nil, f.answer(cmp.Or(l.Close(), err))
+		}
+		l.done = append(l.done, done)
+	}
+	return l, nil
 }
 
 func (f *files) Lstat(r *sftp.Request) (sftp.ListerAt, error) { return f.one(f.lstat(r.Filepath)) }
 
 func (f *files) one(info *hutchv1.FileInfo, err error) (sftp.ListerAt, error) {
-	return listing{[]*hutchv1.FileInfo{info}, func() {}}, f.answer(err)
+	return listing{[]*hutchv1.FileInfo{info}, nil}, f.answer(err)
 }
 
 func (f *files) Readlink(name string) (string, error) {
@@ -86,7 +99,7 @@ func (f *files) Readlink(name string) (string, error) {
 
 type listing struct {
 	files []*hutchv1.FileInfo
-	done  func()
+	done  []func()
 }
 
 func (l listing) ListAt(into []fs.FileInfo, offset int64) (n int, err error) {
@@ -100,7 +113,9 @@ func (l listing) ListAt(into []fs.FileInfo, offset int64) (n int, err error) {
 }
 
 func (l listing) Close() error {
-	l.done()
+	for _, done := range l.done {
+		done()
+	}
 	return nil
 }
 

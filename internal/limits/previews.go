@@ -25,8 +25,13 @@ const (
 	PreviewBurst = 10
 	// PreviewMisses is how many labels that aren't in use one visitor may try in a second.
 	PreviewMisses = 20
-	// DevToolsList bounds a list of a browser's pages, which is read whole.
-	DevToolsList = 4 * MiB
+	// DevToolsList and DevToolsPages bound a list of a browser's pages, which is read whole.
+	DevToolsList  = 2 * MiB
+	DevToolsPages = 256
+	// PreviewStream is how much of an app's HTTP/2 answer may wait for a visitor who doesn't read.
+	PreviewStream = 256 * KiB
+	// ForwardAuthRequests is how many questions one org's identity proxy has open from a replica. Further ones wait.
+	ForwardAuthRequests = 64
 	// ForwardAuthAnswer bounds what an identity proxy shows a visitor.
 	ForwardAuthAnswer = 256 * KiB
 )

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"time"
 
 	"hutch.dev/hutch/internal/limits"
 	"hutch.dev/hutch/internal/netpolicy"
@@ -164,7 +165,8 @@ func (q *request) refuse(w http.ResponseWriter) {
 		}
 	}
 	// An answer that comes before the end of an HTTP/2 request resets its stream, which some versions of curl take for a failure.
-	if size := q.in.ContentLength; q.in.ProtoMajor == 2 && size > 0 && size <= 64*limits.KiB {
+	if size := q.in.ContentLength; q.in.ProtoMajor == 2 && size > 0 && size <= 64*limits.KiB &&
+		http.NewResponseController(w).SetReadDeadline(time.Now().Add(time.Second)) == nil {
 		_, _ = io.CopyN(io.Discard, q.in.Body, size)
 	}
 	http.Error(w, text, cmp.Or(q.status, http.StatusForbidden))

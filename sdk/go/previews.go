@@ -38,6 +38,8 @@ type ExposeOptions struct {
 	KeepHost bool
 	// HTTP2 has every request but a WebSocket's reach the app as HTTP/2. Otherwise only gRPC does.
 	HTTP2 bool
+	// ServiceWorkers lets the app install them although not everyone gets in. One sees the tokens in addresses that visitors open.
+	ServiceWorkers bool
 }
 
 // Expose gives a port a URL, or replaces all the settings of one that has it.
@@ -45,7 +47,7 @@ type ExposeOptions struct {
 func (s *Sandbox) Expose(ctx context.Context, port int, o ExposeOptions) (*Preview, error) {
 	return call(ctx, s.client.previews.Expose, &hutchv1.ExposeRequest{
 		SandboxId: s.ID, Port: portField(port), Share: o.Share, Networks: o.Networks, Audience: o.Audience,
-		Label: o.Label, LinkSeconds: seconds(o.LinkLifetime), KeepHost: o.KeepHost, Http2: o.HTTP2,
+		Label: o.Label, LinkSeconds: seconds(o.LinkLifetime), KeepHost: o.KeepHost, Http2: o.HTTP2, ServiceWorkers: o.ServiceWorkers,
 	})
 }
 

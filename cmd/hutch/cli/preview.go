@@ -52,6 +52,7 @@ Shares:
 	flags.StringVar(&o.Label, "label", "", "the first part of the host name (default: its present one, or PORT-ID)")
 	flags.Var(duration{&o.LinkLifetime}, "lifetime", "how long the link of --share link works (default 24h)")
 	flags.BoolVar(&o.KeepHost, "keep-host", false, "have the app see the preview's name as Host, instead of localhost:PORT")
+	flags.BoolVar(&o.ServiceWorkers, "service-workers", false, "let the app install service workers, which see the tokens in visitors' addresses")
 	flags.BoolVar(&o.HTTP2, "http2", false, "speak HTTP/2 to the app, and not only for gRPC")
 	return cmd
 }

@@ -14,14 +14,18 @@ SELECT count(*) FROM preview_labels WHERE org_id = @org_id::text;
 DELETE FROM previews p USING sandboxes s WHERE p.org_id = $1 AND p.label = $2 AND s.id = p.sandbox_id AND s.end_reason <> '';
 
 -- name: PutPreview :one
-INSERT INTO previews (org_id, sandbox_id, port, label, share, networks, audience, keep_host, http2)
-VALUES (@org_id, @sandbox_id, @port, @label, @share, coalesce(@networks::cidr[], '{}'), coalesce(@audience::text[], '{}'), @keep_host, @http2)
+INSERT INTO previews (org_id, sandbox_id, port, label, share, networks, audience, keep_host, http2, service_workers)
+VALUES (@org_id, @sandbox_id, @port, @label, @share, coalesce(@networks::cidr[], '{}'), coalesce(@audience::text[], '{}'), @keep_host, @http2, @service_workers)
 ON CONFLICT (sandbox_id, port) DO UPDATE
-SET label = excluded.label, share = excluded.share, networks = excluded.networks, audience = excluded.audience, keep_host = excluded.keep_host, http2 = excluded.http2
+SET label = excluded.label, share = excluded.share, networks = excluded.networks, audience = excluded.audience, keep_host = excluded.keep_host, http2 = excluded.http2,
+    service_workers = excluded.service_workers
 RETURNING *;
 
 -- name: ListPreviews :many
 SELECT * FROM previews WHERE org_id = $1 AND sandbox_id = $2 ORDER BY port;
+
+-- name: ListLinkedPorts :many
+SELECT port, label FROM previews WHERE org_id = $1 AND sandbox_id = $2 AND share = 'link';
 
 -- name: DeletePreview :one
 DELETE FROM previews WHERE org_id = $1 AND sandbox_id = $2 AND port = $3 RETURNING label;
@@ -31,7 +35,7 @@ UPDATE preview_links SET ports = array_remove(ports, @port::integer) WHERE org_i
 
 -- A visitor names no org, so this alone finds one.
 -- name: FindPreview :one
-SELECT sqlc.embed(s), o.name AS org_name FROM previews p
+SELECT sqlc.embed(s), sqlc.embed(p), o.name AS org_name FROM previews p
 JOIN sandboxes s ON s.id = p.sandbox_id JOIN orgs o ON o.id = p.org_id AND o.deleted_at IS NULL WHERE p.label = $1;
 
 -- name: InsertPreviewLink :one

@@ -38,9 +38,10 @@ type Preview struct {
 	Forbidden bool                   `protobuf:"varint,10,opt,name=forbidden,proto3" json:"forbidden,omitempty"`
 	CreatedAt *timestamppb.Timestamp `protobuf:"bytes,11,opt,name=created_at,json=createdAt,proto3" json:"created_at,omitempty"`
 	// Only from Expose with the share "link".
-	Link          *PreviewLink `protobuf:"bytes,12,opt,name=link,proto3" json:"link,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Link           *PreviewLink `protobuf:"bytes,12,opt,name=link,proto3" json:"link,omitempty"`
+	ServiceWorkers bool         `protobuf:"varint,13,opt,name=service_workers,json=serviceWorkers,proto3" json:"service_workers,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *Preview) Reset() {
@@ -157,6 +158,13 @@ func (x *Preview) GetLink() *PreviewLink {
 	return nil
 }
 
+func (x *Preview) GetServiceWorkers() bool {
+	if x != nil {
+		return x.ServiceWorkers
+	}
+	return false
+}
+
 type ExposeRequest struct {
 	state     protoimpl.MessageState `protogen:"open.v1"`
 	SandboxId string                 `protobuf:"bytes,1,opt,name=sandbox_id,json=sandboxId,proto3" json:"sandbox_id,omitempty"`
@@ -175,9 +183,11 @@ type ExposeRequest struct {
 	// The app sees the preview's name as Host, instead of localhost:PORT.
 	KeepHost bool `protobuf:"varint,8,opt,name=keep_host,json=keepHost,proto3" json:"keep_host,omitempty"`
 	// Every request but a WebSocket's reaches the app as HTTP/2. Otherwise only gRPC does.
-	Http2         bool `protobuf:"varint,9,opt,name=http2,proto3" json:"http2,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Http2 bool `protobuf:"varint,9,opt,name=http2,proto3" json:"http2,omitempty"`
+	// The app may install a service worker although not everyone gets in. One sees the tokens in addresses that visitors open.
+	ServiceWorkers bool `protobuf:"varint,10,opt,name=service_workers,json=serviceWorkers,proto3" json:"service_workers,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *ExposeRequest) Reset() {
@@ -269,6 +279,13 @@ func (x *ExposeRequest) GetKeepHost() bool {
 func (x *ExposeRequest) GetHttp2() bool {
 	if x != nil {
 		return x.Http2
+	}
+	return false
+}
+
+func (x *ExposeRequest) GetServiceWorkers() bool {
+	if x != nil {
+		return x.ServiceWorkers
 	}
 	return false
 }
@@ -1090,7 +1107,7 @@ var File_hutch_v1_preview_proto protoreflect.FileDescriptor
 
 const file_hutch_v1_preview_proto_rawDesc = "" +
 	"\n" +
-	"\x16hutch/v1/preview.proto\x12\bhutch.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\xe9\x02\n" +
+	"\x16hutch/v1/preview.proto\x12\bhutch.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\x92\x03\n" +
 	"\aPreview\x12\x1d\n" +
 	"\n" +
 	"sandbox_id\x18\x01 \x01(\tR\tsandboxId\x12\x12\n" +
@@ -1106,7 +1123,8 @@ const file_hutch_v1_preview_proto_rawDesc = "" +
 	" \x01(\bR\tforbidden\x129\n" +
 	"\n" +
 	"created_at\x18\v \x01(\v2\x1a.google.protobuf.TimestampR\tcreatedAt\x12)\n" +
-	"\x04link\x18\f \x01(\v2\x15.hutch.v1.PreviewLinkR\x04link\"\xfc\x01\n" +
+	"\x04link\x18\f \x01(\v2\x15.hutch.v1.PreviewLinkR\x04link\x12'\n" +
+	"\x0fservice_workers\x18\r \x01(\bR\x0eserviceWorkers\"\xa5\x02\n" +
 	"\rExposeRequest\x12\x1d\n" +
 	"\n" +
 	"sandbox_id\x18\x01 \x01(\tR\tsandboxId\x12\x12\n" +
@@ -1117,7 +1135,9 @@ const file_hutch_v1_preview_proto_rawDesc = "" +
 	"\x05label\x18\x06 \x01(\tR\x05label\x12!\n" +
 	"\flink_seconds\x18\a \x01(\x05R\vlinkSeconds\x12\x1b\n" +
 	"\tkeep_host\x18\b \x01(\bR\bkeepHost\x12\x14\n" +
-	"\x05http2\x18\t \x01(\bR\x05http2\"4\n" +
+	"\x05http2\x18\t \x01(\bR\x05http2\x12'\n" +
+	"\x0fservice_workers\x18\n" +
+	" \x01(\bR\x0eserviceWorkers\"4\n" +
 	"\x13ListPreviewsRequest\x12\x1d\n" +
 	"\n" +
 	"sandbox_id\x18\x01 \x01(\tR\tsandboxId\"E\n" +

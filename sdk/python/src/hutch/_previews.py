@@ -57,6 +57,7 @@ class Preview:
     audience: list[str]
     keep_host: bool
     http2: bool
+    service_workers: bool
     forbidden: bool
     """The org has since forbidden the share, so it counts as private."""
     created_at: datetime
@@ -79,6 +80,7 @@ class Preview:
             **{name: m[name] for name in same},
             origin=m["url"].partition("?")[0].rstrip("/"),
             keep_host=m["keepHost"],
+            service_workers=m["serviceWorkers"],
             created_at=_time(m["createdAt"]),
             link=PreviewLink._parse(m["link"]) if "link" in m else None,
         )
@@ -140,6 +142,7 @@ class Exposing(Observed):
         link_lifetime: float | None = None,
         keep_host: bool = False,
         http2: bool = False,
+        service_workers: bool = False,
     ) -> Preview:
         """Gives a port a URL, or replaces all the settings of one that has it. The URL stays unless ``label`` changes.
 
@@ -148,6 +151,7 @@ class Exposing(Observed):
         ``networks`` (CIDRs or addresses) and ``audience`` (verified emails, or their exact domains) narrow that.
 
         The app sees ``Host: localhost:PORT`` unless ``keep_host`` is set, and HTTP/1.1 or gRPC unless ``http2`` is.
+        Unless everyone gets in, it needs ``service_workers`` to install one, as that sees the tokens in addresses.
         """
         m = self._call(
             "PreviewService/Expose",
@@ -159,6 +163,7 @@ class Exposing(Observed):
             linkSeconds=_lifetime(link_lifetime),
             keepHost=keep_host,
             http2=http2,
+            serviceWorkers=service_workers,
         )
         return Preview._parse(m)
 

@@ -1,0 +1,80 @@
+package controlplane
+
+import (
+	"context"
+	"net"
+	"time"
+
+	"hutch.dev/hutch/controlplane/db"
+	"hutch.dev/hutch/controlplane/fleet"
+	"hutch.dev/hutch/internal/fault"
+)
+
+const (
+	// wakePatience has room for a download from the store.
+	wakePatience = 15 * time.Minute
+	// wakeAgain is how soon visitors may repeat a wake that has failed, as each leaves records.
+	wakeAgain = 5 * time.Second
+)
+
+// waking is how a visitor's attempt has ended.
+type waking struct {
+	row db.Sandbox
+	err error
+}
+
+// DialPreview connects to the port that a visitor has been admitted to. It wakes the sandbox, if that allows it.
+func (p *Plane) DialPreview(ctx context.Context, a *Admission) (conn net.Conn, err error) {
+	row := a.Route.sandbox
+	if row.StaysPaused {
+		ctx = WithoutWaking(ctx)
+	}
+	if row.State != stateRunning {
+		err = p.wakeForVisitor(ctx, a.who, &row)
+	}
+	if err == nil {
+		err = p.whileAwake(ctx, a.who, "preview.open", &row, func(node *fleet.Node) (bool, error) {
+			return true, p.withTemplate(ctx, node, row, func() (err error) {
+				conn, err = node.Dial(ctx, row.ID, a.Route.Port)
+				return err
+			})
+		})
+	}
+	switch {
+	case fault.Is(err, fault.SandboxPaused):
+		err = fault.New(fault.SandboxPaused, "this preview's sandbox is paused").Because("It doesn't wake for visitors.").Remedy("Ask whoever runs it to resume it.")
+	case fault.Is(err, fault.SandboxNotRunning) && !live(row):
+		err = noPreview()
+	case fault.Is(err, fault.PortClosed): // Not in the agent's words, which are the guest's.
+		err = fault.New(fault.PortClosed, "nothing listens on port %d", a.Route.Port)
+	}
+	return conn, err
+}
+
+// wakeForVisitor makes one attempt for all of a page's requests.
+func (p *Plane) wakeForVisitor(ctx context.Context, who Actor, row *db.Sandbox) error {
+	_, id := who.principal()
+	before := *row
+	w, err := p.previews.wakes.get(ctx, wakeKey{row.ID, id, row.Epoch}, func(ctx context.Context) (waking, time.Time, error) {
+		w := waking{row: before}
+		if w.err = p.reread(ctx, &w.row); w.err == nil {
+			ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), wakePatience)
+			defer cancel()
+			w.err = p.whileAwake(ctx, who, "preview.open", &w.row, func(*fleet.Node) (bool, error) { return true, nil })
+		}
+		if w.err != nil && !fault.Is(w.err, fault.SandboxPaused) {
+			return w, time.Now().Add(wakeAgain), nil
+		}
+		return w, time.Now().Add(previewTrust), nil
+	})
+	if err != nil {
+		return err
+	}
+	*row = w.row
+	return w.err
+}
+
+type wakeKey struct {
+	sandbox, visitor string
+	epoch            int64
+}
