@@ -23,54 +23,71 @@ import (
 	hutch "hutch.dev/hutch/sdk/go"
 )
 
-const previewRounds, appPort = 7, 3917
+const previewRounds, appPort, pythonPort = 7, 3917, 3918
 
 var appAddress = fmt.Sprint("127.0.0.1:", appPort)
 
-// preview runs wrk through a link's preview and through nginx, in turn. Only a kernel sandbox has a loopback that nginx can share.
+// preview measures against a fast server, and against one that closes each connection and has a backlog of five.
 func (b *bench) preview(ctx context.Context, in *installation) error {
 	sb, err := in.client.Create(ctx, hutch.Options{VCPU: 2})
 	if err != nil {
 		return err
 	}
 	defer sb.Terminate(ctx) //nolint:errcheck // The installation's end does it too.
-	p, err := sb.Expose(ctx, appPort, hutch.ExposeOptions{Share: "link"})
+	_, err = sb.Start(ctx, hutch.Shell(fmt.Sprint("echo Hello >hello; python3 -m http.server 2>/dev/null ", pythonPort)))
 	if err = errors.Join(err, app.Start(ctx, sb, appAddress)); err != nil {
 		return err
+	}
+	if _, err := b.compareWithNginx(ctx, sb, "Python's http.server", pythonPort, 4); err != nil {
+		return err
+	}
+	address, err := b.compareWithNginx(ctx, sb, "a Go server", appPort, 64)
+	if err != nil {
+		return err
+	}
+	return b.revocations(ctx, sb, "127.0.0.1:"+address.Port(), address.Host)
+}
+
+// compareWithNginx runs wrk through a link's preview and through nginx, in turn. Only a kernel sandbox has a loopback that nginx can share.
+func (b *bench) compareWithNginx(ctx context.Context, sb *hutch.Sandbox, server string, port, connections int) (*url.URL, error) {
+	p, err := sb.Expose(ctx, port, hutch.ExposeOptions{Share: "link"})
+	if err != nil {
+		return nil, err
 	}
 	address, _ := url.Parse(p.Url)
 	doors := []string{"127.0.0.1:" + address.Port()}
 	if b.runtime == box.Kernel {
-		nginx, err := b.startNginx(ctx)
+		nginx, err := b.startNginx(ctx, port)
 		if err != nil {
-			return err
+			return nil, err
 		}
 		defer nginx.stop()
 		doors = append(doors, nginx.address)
 	}
+	time.Sleep(2 * time.Second) // For the servers to start.
 	rates := make([][]float64, len(doors))
 	for range previewRounds {
 		for i, door := range doors {
-			rate, err := wrk(ctx, "-H", "Host: "+address.Host, "-H", hutch.PreviewTokenHeader+": "+p.Link.Token, "http://"+door+"/hello")
+			rate, err := wrk(ctx, fmt.Sprint("-c", connections), "-H", "Host: "+address.Host, "-H", hutch.PreviewTokenHeader+": "+p.Link.Token, "http://"+door+"/hello")
 			if err != nil {
-				return err
+				return nil, err
 			}
 			rates[i] = append(rates[i], rate)
 		}
 	}
 	median := func(i int) float64 { return slices.Sorted(slices.Values(rates[i]))[previewRounds/2] }
-	if own := fmt.Sprintf("%.0f a second", median(0)); len(doors) == 1 {
-		b.report("preview, requests", own, "", "", true)
+	if measure, own := "preview, requests to "+server, fmt.Sprintf("%.0f a second", median(0)); len(doors) == 1 {
+		b.report(measure, own, "", "", true)
 	} else {
-		b.report("preview, requests", own, fmt.Sprintf("nginx %.0f", median(1)), fmt.Sprintf("at least half: %.2f", median(0)/median(1)), 2*median(0) >= median(1))
+		b.report(measure, own, fmt.Sprintf("nginx %.0f", median(1)), fmt.Sprintf("at least half: %.2f", median(0)/median(1)), 2*median(0) >= median(1))
 	}
-	return b.revocations(ctx, sb, doors[0], address.Host)
+	return address, nil
 }
 
 var wrkRate = regexp.MustCompile(`Requests/sec: +([0-9.]+)`)
 
 func wrk(ctx context.Context, args ...string) (float64, error) {
-	out, err := exec.CommandContext(ctx, "wrk", append([]string{"-t1", "-c64", "-d3s"}, args...)...).CombinedOutput()
+	out, err := exec.CommandContext(ctx, "wrk", append([]string{"-t1", "-d3s"}, args...)...).CombinedOutput()
 	rate := wrkRate.FindSubmatch(out)
 	if err != nil || rate == nil || bytes.Contains(out, []byte("Non-2xx")) || bytes.Contains(out, []byte("errors")) {
 		return 0, errors.Join(err, fmt.Errorf("wrk, which `./task bench` installs, did not run cleanly: %s", out))
@@ -82,12 +99,12 @@ func wrk(ctx context.Context, args ...string) (float64, error) {
 const nginxConfig = `daemon off; worker_processes 1; pid nginx.pid; events { worker_connections 1024; }
 http {
 	access_log off; keepalive_requests 100000000;
-	upstream app { server %s; keepalive 128; keepalive_requests 100000000; }
+	upstream app { server 127.0.0.1:%d; keepalive 128; keepalive_requests 100000000; }
 	server { listen %s; location / { proxy_pass http://app; proxy_http_version 1.1; proxy_set_header Connection ""; } }
 }`
 
 // startNginx runs it in the app's network namespace, with a listener that it inherits from this one.
-func (b *bench) startNginx(ctx context.Context) (p proxy, err error) {
+func (b *bench) startNginx(ctx context.Context, port int) (p proxy, err error) {
 	commands, _ := filepath.Glob("/proc/[0-9]*/cmdline")
 	i := slices.IndexFunc(commands, func(path string) bool {
 		argv, _ := os.ReadFile(path)
@@ -104,7 +121,7 @@ func (b *bench) startNginx(ctx context.Context) (p proxy, err error) {
 	socket, err := listener.File()
 	defer socket.Close() //nolint:staticcheck // A nil file can be closed.
 	p.address = listener.Addr().String()
-	if err = errors.Join(err, os.WriteFile(filepath.Join(b.dir, "nginx.conf"), fmt.Appendf(nil, nginxConfig, appAddress, p.address), 0o644)); err != nil {
+	if err = errors.Join(err, os.WriteFile(filepath.Join(b.dir, "nginx.conf"), fmt.Appendf(nil, nginxConfig, port, p.address), 0o644)); err != nil {
 		return p, err
 	}
 	cmd := exec.CommandContext(ctx, "nsenter", "--net="+filepath.Dir(commands[i])+"/ns/net", "nginx", "-p", b.dir, "-c", "nginx.conf", "-e", "/dev/null")
