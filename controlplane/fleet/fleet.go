@@ -67,6 +67,7 @@ func (f *Fleet) Close() {
 	defer f.mu.RUnlock()
 	for _, n := range f.nodes {
 		n.transport.CloseIdleConnections()
+		n.trunks.close()
 	}
 }
 

@@ -39,6 +39,7 @@ type Node struct {
 	// HTTP/1.1, a connection for each call: on a shared one, a sandbox that reads slowly would hold up the others.
 	transport *http.Transport
 	rpc       nodev1connect.NodeServiceClient
+	trunks    trunks
 
 	// settings are guarded by the fleet's mutex.
 	settings Settings

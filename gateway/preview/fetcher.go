@@ -10,7 +10,6 @@ import (
 	"net/http"
 	"net/http/httptrace"
 	"net/textproto"
-	"os"
 	"slices"
 	"sync"
 	"time"
@@ -120,12 +119,8 @@ func (b *answerBody) Close() error {
 
 // quiet reports whether nothing has come since the last answer, as that would pass for the next.
 func (c *appConn) quiet() bool {
-	// A read past its deadline finds only what the buffers have.
-	_ = c.SetReadDeadline(c.since)
-	_, err := c.reader.Peek(1)
-	_ = c.SetReadDeadline(time.Time{})
-	socket, ok := c.Conn.(interface{ Readable() bool })
-	return errors.Is(err, os.ErrDeadlineExceeded) && ok && !socket.Readable()
+	tunnel, ok := c.Conn.(interface{ Readable() bool })
+	return ok && !tunnel.Readable() && c.reader.Buffered() == 0
 }
 
 func (f *fetcher) take(target string) *appConn {

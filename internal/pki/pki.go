@@ -117,6 +117,5 @@ func (id Identity) ServerConfig() *tls.Config {
 func (id Identity) ClientConfig(node string) *tls.Config {
 	config, roots := id.config()
 	config.RootCAs, config.ServerName = roots, nodeName(node)
-	config.ClientSessionCache = tls.NewLRUClientSessionCache(1) // Each tunnel uses up a connection.
 	return config
 }

@@ -68,6 +68,9 @@ type Node struct {
 	// starts bounds the boxes that start at once: more only slow each other down.
 	starts     chan struct{}
 	background sync.WaitGroup
+	// running ends with Close, and so do the replicas' trunks.
+	running     context.Context
+	stopRunning func()
 
 	mu        sync.Mutex
 	sandboxes map[string]*sandbox
@@ -105,6 +108,7 @@ func Open(ctx context.Context, config Config) (_ *Node, err error) {
 		return nil, errors.Join(err, n.disks.Close(), n.egress.Close(), n.lock.Close())
 	}
 	n.egress.Self = n.questions.serve
+	n.running, n.stopRunning = context.WithCancel(context.WithoutCancel(ctx))
 	n.stopWatching = pulse.Every(idleTick, func() {
 		n.watchIdle(context.WithoutCancel(ctx))
 		n.takeSamples()
@@ -145,6 +149,7 @@ func (n *Node) Halt() error {
 // Close empties the pools, and leaves sandboxes running for the next node.
 func (n *Node) Close() error {
 	n.stopWatching()
+	n.stopRunning()
 	err := n.pools.close()
 	n.background.Wait()
 	for _, s := range n.all() {

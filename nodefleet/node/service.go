@@ -30,7 +30,7 @@ func (n *Node) Handler() http.Handler {
 	mux.Handle(nodev1connect.NewNodeServiceHandler(service{n}, connect.WithReadMaxBytes(limits.Request)))
 	mux.HandleFunc("POST /guest/{sandbox}", n.relay)
 	mux.HandleFunc(peekRoute, n.relay)
-	mux.HandleFunc("GET /ports/{sandbox}/{port}", n.serveTunnel)
+	mux.HandleFunc("GET /ports/{sandbox}", n.serveTrunk)
 	mux.HandleFunc("PUT /layers/{scope}/{digest}", n.putLayer)
 	mux.HandleFunc("GET /changes/{sandbox}", n.framed(n.writeChanges))
 	mux.HandleFunc("GET /builtin/{digest}", n.framed(n.writeBuiltin))

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"io"
 	"net/http"
-	"strconv"
 	"sync"
 	"syscall"
 	"time"
@@ -20,10 +19,7 @@ import (
 	"hutch.dev/hutch/nodefleet/guest/loopback"
 )
 
-// tunnelCheck is how often a tunnel is looked at. One whose server reads nothing would not notice its caller go.
-const tunnelCheck = 30 * time.Second
-
-// mostTunnels leaves them a third of the node's descriptors, at two each.
+// mostTunnels leaves them a third of the node's descriptors, at up to two each.
 var mostTunnels = sync.OnceValue(func() int64 {
 	var files syscall.Rlimit
 	_ = syscall.Getrlimit(syscall.RLIMIT_NOFILE, &files)
@@ -52,60 +48,51 @@ func tooManyTunnels() error {
 		Remedy("Close those that are no longer needed.")
 }
 
-// serveTunnel upgrades a request's connection to one with a port in a sandbox.
-func (n *Node) serveTunnel(w http.ResponseWriter, r *http.Request) {
+// serveTrunk upgrades a request's connection to one that carries a replica's connections to a sandbox's ports.
+func (n *Node) serveTrunk(w http.ResponseWriter, r *http.Request) {
 	id := r.PathValue("sandbox")
-	s := n.find(id)
-	port, err := strconv.ParseUint(r.PathValue("port"), 10, 16)
-	if err != nil || port == 0 || r.TLS == nil || r.Header.Get("Upgrade") != tunnel.Protocol {
-		n.refuse(w, fault.New(fault.InvalidArgument, "a tunnel takes a port from 1 to 65535, and an upgrade to %s", tunnel.Protocol), id)
+	if r.TLS == nil || r.Header.Get("Upgrade") != tunnel.Protocol {
+		n.refuse(w, fault.New(fault.InvalidArgument, "this takes an upgrade to %s", tunnel.Protocol), id)
 		return
-	} else if s == nil {
-		n.refuse(w, notHere(id), id)
-		return
-	}
-	release, err := s.takeTunnel()
-	if err != nil {
-		n.refuse(w, err, id)
-		return
-	}
-	c, server, err := s.dialPort(r.Context(), uint16(port))
-	if err != nil {
-		release()
-		n.refuse(w, err, id)
-		return
-	}
-	end := func() {
-		server.Close()
-		s.calls.end(c)
-		release()
 	}
 	conn, _, err := http.NewResponseController(w).Hijack()
 	if err != nil {
-		end()
 		return
 	}
-	caller := tunnel.New(conn.(*tls.Conn), conn)
-	// The handler returns, so that a tunnel doesn't hold up the server's shutdown.
-	go func() {
-		defer end()
-		defer caller.Close()
-		_ = caller.SetDeadline(time.Time{})
-		_, _ = io.WriteString(caller, "HTTP/1.1 101 Switching Protocols\r\nConnection: Upgrade\r\nUpgrade: "+tunnel.Protocol+"\r\n\r\n")
-		go c.watch(caller)
-		_ = duplex.Join(c.ctx, caller, server)
-	}()
+	// The handler returns, so that a trunk doesn't hold up the server's shutdown.
+	n.background.Go(func() {
+		_ = conn.SetDeadline(time.Time{})
+		_, _ = io.WriteString(conn, "HTTP/1.1 101 Switching Protocols\r\nConnection: Upgrade\r\nUpgrade: "+tunnel.Protocol+"\r\n\r\n")
+		tunnel.Serve(n.running, tunnel.Wire(conn.(*tls.Conn), conn), func(ctx context.Context, caller *tunnel.Conn, port uint16) {
+			if err := n.carry(ctx, caller, id, port); err != nil {
+				caller.Refuse(n.public(err, id))
+			}
+		})
+	})
 }
 
-func (c *call) watch(caller *tunnel.Conn) {
-	for tick := time.Tick(tunnelCheck); !caller.Broken(); {
-		select {
-		case <-tick:
-		case <-c.ctx.Done():
-			return
-		}
+// carry returns an error only if no connection was made.
+func (n *Node) carry(ctx context.Context, caller *tunnel.Conn, id string, port uint16) error {
+	s := n.find(id)
+	if s == nil {
+		return notHere(id)
 	}
-	c.Close()
+	release, err := s.takeTunnel()
+	if err != nil {
+		return err
+	}
+	defer release()
+	c, server, err := s.dialPort(ctx, port)
+	if err != nil {
+		return err
+	}
+	defer s.calls.end(c)
+	defer server.Close()
+	// A server that reads nothing would not notice its caller go.
+	defer context.AfterFunc(ctx, func() { c.Close() })()
+	caller.Accept()
+	_ = duplex.Join(c.ctx, caller, server)
+	return nil
 }
 
 // dialPort returns a connection to a port, and the call that stands for it. The caller must close and end them.
