@@ -61,6 +61,8 @@ func (r *Route) judge(s standing) error {
 		switch {
 		case proxied && !s.vouched:
 			return fault.New(fault.VisitorUnknown, "this preview has to know who you are").Wrap(ErrNeedsProxy)
+		case !s.signedIn && !s.vouched && s.triedKey:
+			return fault.New(fault.VisitorUnknown, "this preview has to know who you are").Because("The token is mistyped, has ended, or is for another sandbox.").Wrap(ErrNeedsSignIn)
 		case !s.signedIn && !s.vouched:
 			return fault.New(fault.VisitorUnknown, "this preview has to know who you are").Wrap(ErrNeedsSignIn)
 		}
@@ -84,13 +86,17 @@ func (r *Route) judge(s standing) error {
 	}
 	audience := r.preview.Audience
 	if len(audience) > 0 && (!strings.Contains(s.email, "@") || !slices.Contains(audience, s.email) && !slices.Contains(audience, domainOf(s.email))) {
+		if s.email == "" && s.accountID != "" && !proxied {
+			return fault.From(refuse("It is for certain verified email addresses, and yours is not confirmed.")).
+				Remedy("Follow the link in the mail that you got, or have another sent from your account's page. Then open the preview again.")
+		}
 		return refuse("It is for certain verified email addresses.")
 	}
 	return nil
 }
 
 func spentLink() error {
-	return fault.New(fault.PreviewLinkExpired, "this link has expired").Because("Its time has passed, it has been revoked, or it is for another port.")
+	return fault.New(fault.PreviewLinkExpired, "this link has expired").Because("Its time has passed, it has been revoked, it is for another port, or it was not copied exactly.")
 }
 
 // AdmitVisitor decides on a request to a preview.

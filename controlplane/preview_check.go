@@ -63,8 +63,10 @@ func checkLabel(label string) error {
 	case label == "":
 	case !dnsLabel.MatchString(label):
 		return invalid("%.80q can't be used as the label", label).Remedy("Use up to 63 letters, digits and inner hyphens.").On(field)
-	case ownLabels.MatchString(label) || slices.Contains(reservedLabels, label):
-		return invalid("the label %q is reserved", label).Remedy("Choose another, which doesn't start with a number and a hyphen.").On(field)
+	case slices.Contains(reservedLabels, label):
+		return invalid("the label %q is reserved", label).Remedy("Choose another.").On(field)
+	case ownLabels.MatchString(label):
+		return invalid("the label %q is reserved", label).Remedy("Choose another, which starts neither with a number and a hyphen, nor with two characters and two hyphens.").On(field)
 	}
 	return nil
 }

@@ -24,7 +24,7 @@ const LinkParameter = "hutch_token"
 func (p *Plane) CreatePreviewLink(ctx context.Context, who Actor, req *hutchv1.CreatePreviewLinkRequest) (res *hutchv1.PreviewLink, err error) {
 	id, seconds := ids.New(), cmp.Or(req.LifetimeSeconds, limits.DefaultLinkSeconds)
 	a := action{name: "preview.share", sandbox: req.SandboxId}
-	a.invalid = cmp.Or(checkRange("the number of ports", len(req.Ports), 1, limits.LinkPorts), checkRange("lifetime_seconds", seconds, 1, limits.LinkSeconds))
+	a.invalid = cmp.Or(checkRange("the number of ports", len(req.Ports), 1, limits.LinkPorts), checkLinkLife("lifetime_seconds", seconds))
 	var ports []int32
 	for _, port := range req.Ports {
 		if a.invalid = cmp.Or(a.invalid, checkPort(port)); a.invalid == nil && !slices.Contains(ports, port) {
@@ -40,7 +40,8 @@ func (p *Plane) CreatePreviewLink(ctx context.Context, who Actor, req *hutchv1.C
 		}
 		for _, port := range ports {
 			if preview, _ := s.at(port); preview.Share != ShareLink {
-				return fault.From(notExposed(port)).Because("A link is for ports that are exposed with the share %q.", ShareLink).Remedy("Expose it so first.")
+				return fault.New(fault.PreviewNotFound, "port %d is not shared by link", port).On("the port").
+					Because("A link is for ports that are exposed with the share %q.", ShareLink).Remedy("Expose it so first.")
 			}
 		}
 		first, _ := s.at(ports[0])
@@ -48,6 +49,13 @@ func (p *Plane) CreatePreviewLink(ctx context.Context, who Actor, req *hutchv1.C
 		return err
 	})
 	return answer(res, err)
+}
+
+func checkLinkLife(field string, seconds int32) error {
+	if err := checkRange(field, seconds, 1, limits.LinkSeconds); err != nil {
+		return fault.From(err).Remedy("Give the link a lifetime from a second to %d days.", limits.LinkSeconds/(24*3600))
+	}
+	return nil
 }
 
 func (s *sharing) links(ctx context.Context) ([]db.PreviewLink, error) {

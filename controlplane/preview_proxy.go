@@ -31,7 +31,7 @@ type ProxyAnswer struct {
 	Body   []byte
 }
 
-// ProxyPaths, on a preview's host, are the same paths of the org's identity proxy.
+// ProxyPaths on a preview's host are the same paths of the org's identity proxy.
 const ProxyPaths = "/.hutch/auth/"
 
 var proxyPage = regexp.MustCompile(`^` + regexp.QuoteMeta(ProxyPaths) + `[\w/-]+(\?|$)`)

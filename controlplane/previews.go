@@ -93,14 +93,14 @@ func (p *Plane) Expose(ctx context.Context, who Actor, req *hutchv1.ExposeReques
 	audience, audienceErr := parseList("the audience", req.Audience, parseAudience)
 	label, usual, seconds := normalName(req.Label), fmt.Sprint(req.Port, "-", req.SandboxId), cmp.Or(req.LinkSeconds, limits.DefaultLinkSeconds)
 	a := action{name: "preview.share", sandbox: req.SandboxId, inputs: details{"port": req.Port, "share": share, "networks": networks, "audience": audience, "label": label}}
-	if a.invalid = cmp.Or(checkPort(req.Port), shareErr, networkErr, audienceErr, checkRange("link_seconds", seconds, 1, limits.LinkSeconds)); label != usual {
+	if a.invalid = cmp.Or(checkPort(req.Port), shareErr, networkErr, audienceErr, checkLinkLife("link_seconds", seconds)); label != usual {
 		a.invalid = cmp.Or(a.invalid, checkLabel(label))
 	}
 	linkID := ids.New()
 	if share == ShareLink {
 		a.inputs["link"], a.inputs["lifetime_seconds"] = linkID, seconds
 	} else if req.LinkSeconds != 0 {
-		a.invalid = cmp.Or(a.invalid, error(invalid("link_seconds is only for the share %q, and this is %q", ShareLink, share).On("link_seconds")))
+		a.invalid = cmp.Or(a.invalid, error(invalid("a link's lifetime is only for the share %q, and this is %q", ShareLink, share).On("link_seconds")))
 	}
 	err = p.changeSharing(ctx, who, a, func(ctx context.Context, s *sharing) error {
 		if err := cmp.Or(p.previews.domain.check(), s.mayWiden(ctx), forbids(s.settings.ForbiddenShares, req.Port, share, audience)); err != nil {
@@ -122,9 +122,12 @@ func (p *Plane) Expose(ctx context.Context, who Actor, req *hutchv1.ExposeReques
 		if err != nil {
 			return err
 		}
-		if res = p.previewMessage(preview, s.settings); share != ShareLink {
-			// Or they would come back to life with that share.
-			return s.TakePortFromLinks(ctx, db.TakePortFromLinksParams{OrgID: who.orgID, SandboxID: req.SandboxId, Port: req.Port})
+		// Or they would come back to life with that share, or work for those whom they were never meant for.
+		if share != ShareLink || len(before.Networks) > 0 && len(networks) == 0 || len(before.Audience) > 0 && len(audience) == 0 {
+			err = s.TakePortFromLinks(ctx, db.TakePortFromLinksParams{OrgID: who.orgID, SandboxID: req.SandboxId, Port: req.Port})
+		}
+		if res = p.previewMessage(preview, s.settings); share != ShareLink || err != nil {
+			return err
 		}
 		res.Link, err = p.makePreviewLink(ctx, s, linkID, label, []int32{req.Port}, seconds)
 		res.Url = res.Link.GetUrl()

@@ -41,12 +41,14 @@ func TestTheCLIKeepsPreviews(t *testing.T) {
 		[]any{printed, "org", []string{"192.0.2.0/24", "198.51.100.0/24"}, []string{"example.com"}, "cli-" + id, true, true, true})
 	Contains(t, run("preview ls ID"), "3000  org    "+printed+"  192.0.2.0/24,198.51.100.0/24  example.com")
 
-	Contains(t, run("expose ID 3000 --share link --lifetime 1h"), printed+"?hutch_token=")
+	replaced := try("expose ID 3000 --share link --lifetime 7d")
+	Contains(t, replaced.stdout, printed+"?hutch_token=")
+	Contains(t, replaced.stderr, "was org from 192.0.2.0/24,198.51.100.0/24 for example.com, and is now link")
 	run("expose ID 8000 --share link")
-	both := Must(url.Parse(run("preview link ID 3000 8000 --lifetime 5m")))
+	both := Must(url.Parse(run("preview link ID 3000,8000 --lifetime 5m")))
 	Equal(t, "the link", []any{both.Host, both.Query().Has("hutch_token")}, []any{Must(url.Parse(printed)).Host, true})
 	links := Must(sb.Links(ctx))
-	for i, want := range map[int]time.Duration{0: 5 * time.Minute, 2: time.Hour} {
+	for i, want := range map[int]time.Duration{0: 5 * time.Minute, 2: 7 * 24 * time.Hour} {
 		Equal(t, "a link's lifetime", links[i].ExpiresAt.AsTime().Sub(links[i].CreatedAt.AsTime()).Round(time.Minute), want)
 	}
 	Contains(t, run("preview links ID"), links[0].Id+"  3000,8000")
@@ -72,6 +74,7 @@ func TestTheCLIKeepsPreviews(t *testing.T) {
 		"preview settings --auth-header X": "give --auth-url too",
 		"expose ID 65536":                  "is not a port",
 		"expose ID 3000 --share all":       "invalid_argument",
+		"unexpose ID 9":                    "preview_not_found",
 		"preview rm ID 9 8000":             "preview_not_found",
 	} {
 		got := try(line)

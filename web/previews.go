@@ -38,6 +38,14 @@ var shareMeanings = map[string]string{
 	"public":        "Anyone, without signing in",
 }
 
+// meaningOf allows for an audience, which has everyone sign in.
+func meaningOf(p *hutchv1.Preview) string {
+	if p.Share == "public" && len(p.Audience) > 0 {
+		return shareMeanings["authenticated"]
+	}
+	return shareMeanings[p.Share]
+}
+
 var shareTones = map[string]string{"authenticated": "warn", "public": "warn"}
 
 func (s SandboxPreviews) edited() *hutchv1.Preview {

@@ -206,9 +206,9 @@ func newLink(link *hutchv1.PreviewLink) templ.Component {
 			return templ_7745c5c3_Err
 		}
 		var templ_7745c5c3_Var7 string
-		templ_7745c5c3_Var7, templ_7745c5c3_Err = templ.JoinStringErrs("and is shown this once. Whoever has it gets into " + portList(link.Ports) + ".")
+		templ_7745c5c3_Var7, templ_7745c5c3_Err = templ.JoinStringErrs("and is shown this once. It opens " + portList(link.Ports) + " to whoever has it, within their networks and audiences.")
 		if templ_7745c5c3_Err != nil {
-			return templ.Error{Err: templ_7745c5c3_Err, FileName: `sandbox_previews.templ`, Line: 53, Col: 85}
+			return templ.Error{Err: templ_7745c5c3_Err, FileName: `sandbox_previews.templ`, Line: 53, Col: 124}
 		}
 		_, templ_7745c5c3_Err = templ_7745c5c3_Buffer.WriteString(templ.EscapeString(templ_7745c5c3_Var7))
 		if templ_7745c5c3_Err != nil {
@@ -497,9 +497,9 @@ func previewRow(s SandboxPreviews, p *hutchv1.Preview) templ.Component {
 				return templ_7745c5c3_Err
 			}
 			var templ_7745c5c3_Var19 string
-			templ_7745c5c3_Var19, templ_7745c5c3_Err = templ.JoinStringErrs(shareMeanings[p.Share])
+			templ_7745c5c3_Var19, templ_7745c5c3_Err = templ.JoinStringErrs(meaningOf(p))
 			if templ_7745c5c3_Err != nil {
-				return templ.Error{Err: templ_7745c5c3_Err, FileName: `sandbox_previews.templ`, Line: 116, Col: 49}
+				return templ.Error{Err: templ_7745c5c3_Err, FileName: `sandbox_previews.templ`, Line: 116, Col: 39}
 			}
 			_, templ_7745c5c3_Err = templ_7745c5c3_Buffer.WriteString(templ.EscapeString(templ_7745c5c3_Var19))
 			if templ_7745c5c3_Err != nil {
@@ -815,7 +815,7 @@ func linkList(s SandboxPreviews) templ.Component {
 		}
 		ctx = templ.InitializeContext(ctx)
 		ctx = templ.ClearChildren(ctx)
-		templ_7745c5c3_Err = sectionHead("Links", "Whoever has one gets into its ports without signing in, and their pages may call each other.").Render(ctx, templ_7745c5c3_Buffer)
+		templ_7745c5c3_Err = sectionHead("Links", "Whoever has one gets into its ports, and signs in only for an audience. Its ports' pages may call each other.").Render(ctx, templ_7745c5c3_Buffer)
 		if templ_7745c5c3_Err != nil {
 			return templ_7745c5c3_Err
 		}

@@ -35,7 +35,7 @@ func Main() {
 	if len(os.Args) < 2 || os.Args[1] != Argument {
 		return
 	}
-	server := &http.Server{Handler: routes(), Protocols: new(http.Protocols)} //nolint:gosec // Its clients are the tests.
+	server := &http.Server{Handler: routes(), Protocols: new(http.Protocols)}
 	server.Protocols.SetHTTP1(true)
 	server.Protocols.SetUnencryptedHTTP2(true)
 	for _, address := range os.Args[2:] {

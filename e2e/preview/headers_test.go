@@ -1,11 +1,13 @@
 package preview
 
 import (
+	"encoding/json"
 	"fmt"
 	"net/url"
 	"strings"
 	"testing"
 
+	"hutch.dev/hutch/e2e/app"
 	. "hutch.dev/hutch/e2e/harness"
 	hutch "hutch.dev/hutch/sdk/go"
 )
@@ -77,4 +79,28 @@ func TestAServiceWorkerNeedsLeave(t *testing.T) {
 	v.gets("by default", expose(t, hutch.ExposeOptions{}).Url, denied)
 	v.gets("with the setting", expose(t, hutch.ExposeOptions{ServiceWorkers: true}).Url, admitted)
 	v.gets("where no token is needed", expose(t, hutch.ExposeOptions{Share: "public"}).Url, admitted)
+}
+
+func TestAnAppsChecksAgainstForgeryStillWork(t *testing.T) {
+	Parallel(t)
+	p := expose(t, hutch.ExposeOptions{Share: "public"})
+	post := func(from string) string {
+		var seen app.Seen
+		OK(t, json.NewDecoder(nobody(t).with("Origin", from).open("POST", p.Url, nil).Body).Decode(&seen))
+		return fmt.Sprint(seen.Header["Origin"], seen.Host, seen.Header["X-Forwarded-Host"])
+	}
+	Equal(t, "from its own page", post(origin(p)), fmt.Sprintf("[http://localhost:%d]localhost:%[1]d[localhost:%[1]d]", p.Port))
+	Equal(t, "from another", post("http://elsewhere.test"), fmt.Sprintf("[http://elsewhere.test]localhost:%d[%s]", p.Port, host(p)))
+}
+
+func TestOnlyARedirectToTheAppItselfIsChanged(t *testing.T) {
+	Parallel(t)
+	p := expose(t, hutch.ExposeOptions{Share: "public"})
+	for to, own := range map[string]bool{
+		"http://127.0.0.1:%d/x?a": true, "https://0.0.0.0:%d/x?a": true, "//LOCALHOST:%d/x?a": true, "http://[::1]:%d/x?a": true,
+		"http://localhost:%d0/x?a": false, "http://localhost:%d@elsewhere.test/x?a": false, "/%d": false,
+	} {
+		to = fmt.Sprintf(to, p.Port)
+		Equal(t, to, nobody(t).get(p.Url+"headers?Location="+url.QueryEscape(to)).Header.Get("Location"), map[bool]string{true: p.Url + "x?a", false: to}[own])
+	}
 }

@@ -38,6 +38,12 @@ func TestALinkIsBoundToItsSandboxAndPorts(t *testing.T) {
 	Must(shared.Expose(ctx, int(b.Port), byLink))
 	v.gets("a port that has been private", home(b), expired)
 	v.gets("the other still", home(a), admitted)
+
+	// Nor does it outlive a restriction that it was given under.
+	Must(shared.Expose(ctx, int(a.Port), hutch.ExposeOptions{Share: "link", Networks: []string{"127.0.0.1"}}))
+	v.gets("once its port is narrowed", home(a), admitted)
+	Must(shared.Expose(ctx, int(a.Port), byLink))
+	v.gets("once that is lifted", home(a), expired)
 }
 
 func TestABrowserTradesALinkForACookie(t *testing.T) {

@@ -41,6 +41,7 @@ func TestWhoGetsIn(t *testing.T) {
 	Equal(t, "whom the app is told of", holder(t, viewer.token).seen(p.Url).Header.Get("X-Forwarded-Email"), viewer.email)
 	viewer.confirm(false)
 	holder(t, viewer.token).soonGets("an address that isn't verified", p.Url, denied)
+	Contains(t, holder(t, viewer.token).get(p.Url).text, "yours is not confirmed")
 	Contains(t, records(t, sb, "preview.open", firstPort, "share", "email"), "intent org "+viewer.email, "visitor_denied")
 
 	// A browser is refused at the console, and only a member's address reaches the org.

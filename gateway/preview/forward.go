@@ -103,9 +103,11 @@ func (v *visit) aim(out *http.Request, upgrades bool) {
 	// Dev servers refuse names that they don't know, against DNS rebinding.
 	if out.Host = v.route.Local; v.route.KeepHost {
 		out.Host = out.Header.Get("X-Forwarded-Host")
-	} else if upgrades && out.Header.Get("Origin") == v.route.Origin {
-		// WebSocket libraries compare Origin with Host. Frameworks compare it with X-Forwarded-Host.
+	} else if (upgrades || out.Method != http.MethodGet) && out.Header.Get("Origin") == v.route.Origin {
+		// Against forgery, some compare Origin with Host, as Django does, and some with these, as Next.js does.
 		out.Header.Set("Origin", "http://"+v.route.Local)
+		out.Header.Set("X-Forwarded-Host", v.route.Local)
+		out.Header.Set("X-Forwarded-Proto", "http")
 	}
 	if v.route.Port == controlplane.DevToolsPort {
 		// It refuses every page. The door has done so for all that the visitor doesn't mean.

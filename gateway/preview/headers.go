@@ -2,6 +2,7 @@ package preview
 
 import (
 	"net/http"
+	"regexp"
 	"slices"
 	"strings"
 )
@@ -96,12 +97,12 @@ func confineCookies(lines []string) (kept []string) {
 	return kept
 }
 
-// publicLocation mends a redirect to the name that the app has for itself.
+var loopbackAddress = regexp.MustCompile(`^(?i:(?:https?:)?//(?:localhost|127\.0\.0\.1|0\.0\.0\.0|\[::1?\])):([0-9]+)([/?#].*)?$`)
+
+// publicLocation mends a redirect to a name that the app has for itself.
 func (v *visit) publicLocation(location string) string {
-	for _, scheme := range []string{"http://", "https://"} {
-		if rest, ok := strings.CutPrefix(location, scheme+v.route.Local); ok && (rest == "" || strings.ContainsAny(rest[:1], "/?#")) {
-			return v.route.Origin + rest
-		}
+	if parts := loopbackAddress.FindStringSubmatch(location); parts != nil && "localhost:"+parts[1] == v.route.Local {
+		return v.route.Origin + parts[2]
 	}
 	return location
 }

@@ -64,5 +64,5 @@ func (v *visit) relay(answer *controlplane.ProxyAnswer) {
 	h["Set-Cookie"] = confineCookies(answer.Header["Set-Cookie"])
 	h.Set("Cache-Control", "no-store")
 	v.w.WriteHeader(answer.Status)
-	_, _ = v.w.Write(answer.Body) //nolint:gosec // The org's own page, on the org's own origin.
+	_, _ = v.w.Write(answer.Body)
 }

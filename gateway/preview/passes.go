@@ -122,7 +122,6 @@ func isOwnCookie(name string) bool {
 }
 
 func (v *visit) setCookie(name, value string, seconds int) {
-	//nolint:gosec // It is Secure wherever there is TLS.
 	cookie := &http.Cookie{Name: name, Value: value, Path: "/", MaxAge: seconds, HttpOnly: true, SameSite: http.SameSiteLaxMode}
 	// A browser that blocks third parties' cookies still keeps these, apart for each site that embeds.
 	if v.framed() {

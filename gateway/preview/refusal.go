@@ -2,6 +2,7 @@ package preview
 
 import (
 	"cmp"
+	"crypto/rand"
 	_ "embed"
 	"errors"
 	"html/template"
@@ -63,23 +64,24 @@ func (v *visit) refuse(err error) {
 		return
 	}
 	h.Set("Content-Type", "text/html; charset=utf-8")
-	h.Set("Content-Security-Policy", "default-src 'none'; style-src 'unsafe-inline'")
+	p := v.pageOf(e)
+	h.Set("Content-Security-Policy", "default-src 'none'; style-src 'unsafe-inline'; script-src 'nonce-"+p.Nonce+"'")
 	h.Set("Referrer-Policy", "no-referrer")
 	// The page has the app's origin, and its address may have a token.
 	h.Set("Cross-Origin-Opener-Policy", "same-origin")
 	v.w.WriteHeader(status)
-	_ = refusalPage.Execute(v.w, v.pageOf(e))
+	_ = refusalPage.Execute(v.w, p)
 }
 
 type page struct {
 	*fault.Error
-	Title, SignIn string
+	Title, SignIn, Nonce string
 	// Retries is for what is likely to pass: the server is often still starting.
 	Framed, Retries bool
 }
 
 func (v *visit) pageOf(e *fault.Error) page {
-	p := page{Error: e, Title: strings.ToUpper(e.Message[:1]) + e.Message[1:], Framed: v.framed(), Retries: e.Code == fault.PortClosed && v.in.Method == http.MethodGet}
+	p := page{Error: e, Nonce: rand.Text(), Title: strings.ToUpper(e.Message[:1]) + e.Message[1:], Framed: v.framed(), Retries: e.Code == fault.PortClosed && v.in.Method == http.MethodGet}
 	switch e.Code { //nolint:exhaustive // Signing in mends no other.
 	case fault.VisitorUnknown, fault.VisitorDenied, fault.PreviewLinkExpired, fault.LinkInvalid:
 		if v.route.CheckNetwork(v.visitor.Address) != nil {

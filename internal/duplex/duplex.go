@@ -3,6 +3,7 @@ package duplex
 
 import (
 	"context"
+	"errors"
 	"io"
 	"sync"
 )
@@ -37,7 +38,7 @@ func Join(ctx context.Context, a, b Conn) (err error) {
 	carry := func(to, from Conn) {
 		readErr, writeErr := pump(to, from)
 		// After a failed write, what the other side had said is still to be delivered.
-		if readErr != io.EOF || writeErr != nil {
+		if !errors.Is(readErr, io.EOF) || writeErr != nil {
 			ended <- readErr
 			return
 		}

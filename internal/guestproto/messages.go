@@ -112,7 +112,7 @@ type Request struct {
 // TrustPath leads, after OpTrust, to a file of all the CAs that the sandbox trusts.
 const TrustPath = "/etc/hutch/ca-bundle.crt"
 
-// OnTrustVariable, among an image's own, names a program to run after OpTrust, for what keeps its CAs elsewhere.
+// OnTrustVariable is an image's, and names a program to run after OpTrust, for what keeps its CAs elsewhere.
 const OnTrustVariable = "HUTCH_ON_TRUST"
 
 // EntropySize is how many random bytes a renewal brings: twice what the kernel's generator holds.

@@ -25,7 +25,7 @@ import (
 func start(t *testing.T, handler http.HandlerFunc) (secure, plain string, trust *tls.Config) {
 	donor := httptest.NewTLSServer(nil)
 	donor.Close()
-	certificates := func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return &donor.TLS.Certificates[0], nil }
+	certificates := func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return &donor.TLS.Certificates[0], nil } //nolint:unparam // The form that it takes.
 	ctx, stop := context.WithCancel(context.Background())
 	var servers sync.WaitGroup
 	t.Cleanup(func() { stop(); servers.Wait() })

@@ -20,7 +20,7 @@ type (
 )
 
 // PreviewTokenHeader is the header in which a program sends a preview a link's token, an API key or a personal token.
-const PreviewTokenHeader = "Hutch-Preview-Token" //nolint:gosec // It is a header's name.
+const PreviewTokenHeader = "Hutch-Preview-Token"
 
 // ExposeOptions say who gets into a preview, and what its app sees. A zero field takes the default.
 type ExposeOptions struct {

@@ -29,7 +29,7 @@ func Commands(host Host) []*cobra.Command {
 		Group("placement", "See and set how strongly the org's sandboxes are isolated", showPlacementCommand(), floorCommand()),
 		templateCommands(host), networkCommands(), secretCommands(), snapshotCommands(), workspaceCommands(), volumeCommands(),
 		policyCommands(), approvalCommands(), auditCommands(), sinkCommands(),
-		exposeCommand(), previewCommands(),
+		exposeCommand(), unexposeCommand("unexpose"), previewCommands(),
 		forwardCommand(), sshCommand(),
 		loginCommand(), logoutCommand(), whoAmICommand(), ssoCommands(),
 	}, teamCommands()...)

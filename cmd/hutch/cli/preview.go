@@ -17,7 +17,13 @@ import (
 func exposeCommand() *cobra.Command {
 	var o hutch.ExposeOptions
 	cmd := &cobra.Command{
-		Use: "expose ID PORT", Short: "Give a sandbox's port a URL, and print it", Args: cobra.ExactArgs(2),
+		Use: "expose ID PORT", Short: "Give a sandbox's port a URL, and print it",
+		Args: func(_ *cobra.Command, args []string) error {
+			if len(args) != 2 {
+				return errors.New("name a sandbox and a port, as in `hutch expose ID 3000`")
+			}
+			return nil
+		},
 		Long: `Give a sandbox's port a URL, and print it.
 
 On a port that is exposed already, it replaces all the settings, and the URL stays unless --label changes.
@@ -35,10 +41,18 @@ Shares:
 		if err != nil {
 			return err
 		}
-		preview, err := client.Sandbox(args[0]).Expose(cmd.Context(), port, o)
+		sb := client.Sandbox(args[0])
+		before, _ := sb.Previews(cmd.Context()) // Only for the note, and a key may not be allowed to look.
+		preview, err := sb.Expose(cmd.Context(), port, o)
 		if err != nil {
 			return err
-		} else if *asJSON {
+		}
+		for _, old := range before {
+			if was := terms(old); old.Port == preview.Port && was != terms(preview) {
+				note("port %d was %s, and is now %s", port, was, terms(preview))
+			}
+		}
+		if *asJSON {
 			return printJSON(preview)
 		}
 		noteLink(preview.Link)
@@ -57,6 +71,28 @@ Shares:
 	return cmd
 }
 
+// terms says who gets into a preview.
+func terms(p *hutch.Preview) string {
+	text := p.Share
+	if len(p.Networks) > 0 {
+		text += " from " + strings.Join(p.Networks, ",")
+	}
+	if len(p.Audience) > 0 {
+		text += " for " + strings.Join(p.Audience, ",")
+	}
+	return text
+}
+
+func unexposeCommand(name string) *cobra.Command {
+	return eachOfSandbox(name+" ID PORT...", "Take ports' URLs away, and close their visitors' connections", func(sb *hutch.Sandbox, ctx context.Context, text string) error {
+		port, err := previewPort(text)
+		if err != nil {
+			return err
+		}
+		return sb.Unexpose(ctx, port)
+	})
+}
+
 func previewCommands() *cobra.Command {
 	return Group("preview", "List and stop exposed ports, keep the links to them, and set the org's rules for them",
 		listing(&cobra.Command{Use: "ls ID", Aliases: []string{"list"}, Short: "List a sandbox's exposed ports", Args: cobra.ExactArgs(1)},
@@ -71,13 +107,7 @@ func previewCommands() *cobra.Command {
 				}
 				return []any{p.Port, share, p.Url, strings.Join(p.Networks, ","), strings.Join(p.Audience, ",")}
 			}),
-		eachOfSandbox("rm ID PORT...", "Take ports' URLs away, and close their visitors' connections", func(sb *hutch.Sandbox, ctx context.Context, text string) error {
-			port, err := previewPort(text)
-			if err != nil {
-				return err
-			}
-			return sb.Unexpose(ctx, port)
-		}),
+		unexposeCommand("rm"),
 		linkCommand(),
 		listing(&cobra.Command{Use: "links ID", Short: "List a sandbox's links that still work, newest first", Args: cobra.ExactArgs(1)},
 			"LINK\tPORTS\tCREATED\tEXPIRES",
@@ -110,8 +140,9 @@ func linkCommand() *cobra.Command {
 	cmd.Flags().Var(duration{&lifetime}, "lifetime", "how long it works (default 24h)")
 	asJSON := cmd.Flags().Bool("json", false, "print one JSON object, which has the token by itself")
 	cmd.RunE = withClient(func(cmd *cobra.Command, client *hutch.Client, args []string) (err error) {
-		ports := make([]int, len(args)-1)
-		for i, text := range args[1:] {
+		texts := strings.Fields(strings.ReplaceAll(strings.Join(args[1:], " "), ",", " "))
+		ports := make([]int, len(texts))
+		for i, text := range texts {
 			if ports[i], err = previewPort(text); err != nil {
 				return err
 			}
