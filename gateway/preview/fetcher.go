@@ -8,8 +8,6 @@ import (
 	"math"
 	"net"
 	"net/http"
-	"net/http/httptrace"
-	"net/textproto"
 	"slices"
 	"sync"
 	"time"
@@ -17,7 +15,7 @@ import (
 	"hutch.dev/hutch/internal/limits"
 )
 
-// fetcher sends requests that have no body and may be repeated, which a dev server's page has by the thousand.
+// fetcher sends requests that have no body and may be repeated.
 // It writes and reads in its caller's goroutine, where http.Transport passes each through two more.
 type fetcher struct {
 	mu sync.Mutex
@@ -40,11 +38,11 @@ func newAppConn(conn net.Conn) *appConn {
 	return c
 }
 
-func (f *fetcher) fetch(r *http.Request, dial func() (net.Conn, error)) (*http.Response, error) {
+func (f *fetcher) fetch(ctx context.Context, r *http.Request, dial func() (net.Conn, error), interim func(*http.Response)) (*http.Response, error) {
 	c := f.take(r.URL.Host)
 	if c != nil {
 		// The app may have been closing it just then.
-		if res, err := f.ask(c, r); err == nil || c.room.N < limits.HTTPHeader || r.Context().Err() != nil {
+		if res, err := f.ask(ctx, c, r, interim); err == nil || c.room.N < limits.HTTPHeader || ctx.Err() != nil {
 			return res, err
 		}
 	}
@@ -52,12 +50,12 @@ func (f *fetcher) fetch(r *http.Request, dial func() (net.Conn, error)) (*http.R
 	if err != nil {
 		return nil, err
 	}
-	return f.ask(newAppConn(conn), r)
+	return f.ask(ctx, newAppConn(conn), r, interim)
 }
 
-func (f *fetcher) ask(c *appConn, r *http.Request) (*http.Response, error) {
-	stop := context.AfterFunc(r.Context(), func() { c.Close() })
-	res, err := c.exchange(r)
+func (f *fetcher) ask(ctx context.Context, c *appConn, r *http.Request, interim func(*http.Response)) (*http.Response, error) {
+	stop := context.AfterFunc(ctx, func() { c.Close() })
+	res, err := c.exchange(r, interim)
 	if err != nil {
 		stop()
 		c.Close()
@@ -73,8 +71,8 @@ func (f *fetcher) ask(c *appConn, r *http.Request) (*http.Response, error) {
 	return res, nil
 }
 
-// exchange returns the final answer, and hands interim ones to the request's trace.
-func (c *appConn) exchange(r *http.Request) (*http.Response, error) {
+// exchange returns the final answer.
+func (c *appConn) exchange(r *http.Request, interim func(*http.Response)) (*http.Response, error) {
 	c.room.N = limits.HTTPHeader
 	if err := errors.Join(r.Write(c.writer), c.writer.Flush()); err != nil {
 		return nil, err
@@ -90,9 +88,7 @@ func (c *appConn) exchange(r *http.Request) (*http.Response, error) {
 		case res.StatusCode < http.StatusContinue || res.StatusCode == http.StatusSwitchingProtocols:
 			return nil, errStatus
 		}
-		if trace := httptrace.ContextClientTrace(r.Context()); trace != nil && trace.Got1xxResponse != nil {
-			_ = trace.Got1xxResponse(res.StatusCode, textproto.MIMEHeader(res.Header))
-		}
+		interim(res)
 	}
 }
 

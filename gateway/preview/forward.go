@@ -61,8 +61,22 @@ func (v *visit) forward() (failure error) {
 	} else {
 		delete(v.in.Header, "Upgrade")
 	}
+	if v.fetches() {
+		failure = v.fetch(ctx)
+	} else {
+		failure = v.proxy(ctx, upgrades)
+	}
+	if _, known := errors.AsType[*fault.Error](failure); failure == nil || known {
+		return failure
+	} else if cause := context.Cause(ctx); cause != nil {
+		return cause
+	}
+	return fault.New(fault.AppFailed, "the server on port %d gave no answer that a preview can carry", v.route.Port)
+}
+
+func (v *visit) proxy(ctx context.Context, upgrades bool) (failure error) {
 	if v.in.ContentLength != 0 {
-		_ = control.EnableFullDuplex()
+		_ = http.NewResponseController(v.w).EnableFullDuplex()
 	}
 	proxy := httputil.ReverseProxy{
 		Transport: v, ErrorLog: quiet, BufferPool: buffers,
@@ -70,27 +84,33 @@ func (v *visit) forward() (failure error) {
 		ErrorHandler: func(_ http.ResponseWriter, _ *http.Request, err error) { failure = err },
 	}
 	proxy.ModifyResponse = func(res *http.Response) error {
-		if res.StatusCode < http.StatusContinue {
-			return errStatus
-		} else if res.StatusCode == http.StatusNotModified {
-			delete(res.Header, "Content-Length") // In HTTP/2, a client would wait for that much.
-		}
-		// Only what comes in one piece is not sent on at once.
-		if res.ContentLength > bufferSize/8 {
+		if comesInPieces(res) {
 			proxy.FlushInterval = -1
 		}
-		v.cleanAnswer(res.Header)
-		v.guardAnswer(res.Header)
-		res.Header["Set-Cookie"] = append(res.Header["Set-Cookie"], confineCookies(v.vouching["Set-Cookie"])...)
-		return v.mendDevTools(res)
+		return v.mendAnswer(res)
 	}
 	proxy.ServeHTTP(faithfulWriter{v.w, v}, v.in.WithContext(ctx))
-	if _, known := errors.AsType[*fault.Error](failure); failure == nil || known {
-		return failure
-	} else if cause := context.Cause(ctx); cause != nil {
-		return cause
+	return failure
+}
+
+// comesInPieces reports whether each has to be sent on at once.
+func comesInPieces(res *http.Response) bool {
+	return res.ContentLength < 0 || res.ContentLength > bufferSize/8
+}
+
+// mendAnswer makes an app's what its visitor gets.
+func (v *visit) mendAnswer(res *http.Response) error {
+	if res.StatusCode < http.StatusContinue {
+		return errStatus
+	} else if res.StatusCode == http.StatusNotModified {
+		delete(res.Header, "Content-Length") // In HTTP/2, a client would wait for that much.
 	}
-	return fault.New(fault.AppFailed, "the server on port %d gave no answer that a preview can carry", v.route.Port)
+	v.cleanAnswer(res.Header)
+	v.guardAnswer(res.Header)
+	if cookies := v.vouching["Set-Cookie"]; cookies != nil {
+		res.Header["Set-Cookie"] = append(res.Header["Set-Cookie"], confineCookies(cookies)...)
+	}
+	return v.mendDevTools(res)
 }
 
 // aim points a request at the route's port. Nothing that the client sent has a say in that.

@@ -45,14 +45,15 @@ func (v *visit) dial(ctx context.Context) (net.Conn, error) {
 	return v.Plane.DialPreview(ctx, v.admission)
 }
 
-// RoundTrip takes a request to the app, by the way that suits it.
+func (v *visit) needsHTTP2() bool {
+	kind := v.in.Header.Get("Content-Type")
+	return v.route.HTTP2 || kind == "application/grpc" || strings.HasPrefix(kind, "application/grpc+")
+}
+
+// RoundTrip takes a request to the app.
 func (v *visit) RoundTrip(r *http.Request) (*http.Response, error) {
-	switch kind := r.Header.Get("Content-Type"); {
-	case r.Header["Upgrade"] != nil:
-	case v.route.HTTP2 || kind == "application/grpc" || strings.HasPrefix(kind, "application/grpc+"):
+	if r.Header["Upgrade"] == nil && v.needsHTTP2() {
 		return v.overHTTP2(r)
-	case r.Body == nil && (r.Method == http.MethodGet || r.Method == http.MethodHead):
-		return v.upstreams.fetcher.fetch(r, func() (net.Conn, error) { return v.dial(r.Context()) })
 	}
 	return v.upstreams.http1.RoundTrip(r.WithContext(context.WithValue(r.Context(), visitKey{}, v)))
 }
