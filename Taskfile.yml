@@ -180,7 +180,7 @@ tasks:
       - buf lint
       - buf format --diff --exit-code
       - scripts/go-tool github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.12.2=golangci-lint
-      - "{{.PLAIN}} GOGC=200 golangci-lint run"
+      - '{{.PLAIN}} GOGC=200 GOLANGCI_LINT_CACHE="$PWD/.tools/lint" golangci-lint run' # One that clones share has the others' paths.
       - GOARCH=arm64 CGO_ENABLED=0 go vet ./cmd/hutch-guest ./nodefleet/guest/...
       - task: needs:python
       - "{{.VENV}}/bin/ruff check {{.PYTHON_CODE}}"

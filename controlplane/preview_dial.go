@@ -45,33 +45,44 @@ func (p *Plane) DialPreview(ctx context.Context, a *Admission) (conn net.Conn, e
 		err = fault.New(fault.SandboxPaused, "this preview's sandbox is paused").Because("It doesn't wake for visitors.").Remedy("Ask whoever runs it to resume it.")
 	case fault.Is(err, fault.SandboxNotRunning) && !live(row):
 		err = noPreview()
+	case fault.Is(err, fault.LimitExceeded):
+		err = fault.New(fault.PreviewBusy, "this sandbox has too many connections open")
 	case fault.Is(err, fault.PortClosed): // Not in the agent's words, which are the guest's.
 		err = fault.New(fault.PortClosed, "nothing listens on port %d", a.Route.Port)
 	}
 	return conn, err
 }
 
-// wakeForVisitor makes one attempt for all of a page's requests.
+// wakeForVisitor makes one attempt for all of a page's requests. It goes on if they don't wait.
 func (p *Plane) wakeForVisitor(ctx context.Context, who Actor, row *db.Sandbox) error {
 	_, id := who.principal()
-	before := *row
-	w, err := p.previews.wakes.get(ctx, wakeKey{row.ID, id, row.Epoch}, func(ctx context.Context) (waking, time.Time, error) {
-		w := waking{row: before}
-		if w.err = p.reread(ctx, &w.row); w.err == nil {
-			ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), wakePatience)
-			defer cancel()
-			w.err = p.whileAwake(ctx, who, "preview.open", &w.row, func(*fleet.Node) (bool, error) { return true, nil })
+	key, before, done := wakeKey{row.ID, id, row.Epoch}, *row, make(chan waking, 1)
+	go func() {
+		if w, err := p.previews.wakes.get(ctx, key, func(ctx context.Context) (waking, time.Time, error) { return p.attemptWake(ctx, who, before) }); err == nil {
+			done <- w
 		}
-		if w.err != nil && !fault.Is(w.err, fault.SandboxPaused) {
-			return w, time.Now().Add(wakeAgain), nil
-		}
-		return w, time.Now().Add(previewTrust), nil
-	})
-	if err != nil {
-		return err
+	}()
+	select {
+	case w := <-done:
+		*row = w.row
+		return w.err
+	case <-ctx.Done():
+		return ctx.Err()
 	}
-	*row = w.row
-	return w.err
+}
+
+// attemptWake has its failure in its result, so that it is remembered.
+func (p *Plane) attemptWake(ctx context.Context, who Actor, row db.Sandbox) (waking, time.Time, error) {
+	err := p.reread(ctx, &row)
+	if err == nil {
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), wakePatience)
+		defer cancel()
+		err = p.whileAwake(ctx, who, "preview.open", &row, func(*fleet.Node) (bool, error) { return true, nil })
+	}
+	if err != nil && !fault.Is(err, fault.SandboxPaused) {
+		return waking{row, err}, time.Now().Add(wakeAgain), nil
+	}
+	return waking{row, err}, time.Now().Add(previewTrust), nil
 }
 
 type wakeKey struct {

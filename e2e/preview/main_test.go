@@ -28,7 +28,7 @@ import (
 )
 
 // The shared sandbox's app listens on these.
-const firstPort, ports, sixPort = 3000, 40, 4000
+const firstPort, ports, sixPort = 3000, 100, 4000
 
 var (
 	dev *inproc.Dev

@@ -75,21 +75,28 @@ func (v *visit) forward() (failure error) {
 }
 
 func (v *visit) proxy(ctx context.Context, upgrades bool) (failure error) {
-	if v.in.ContentLength != 0 {
+	in := v.in.WithContext(ctx)
+	if delete(v.w.Header(), "Connection"); in.ContentLength != 0 {
+		in.Body = watchedBody{in.Body, &v.bodyEnded}
 		_ = http.NewResponseController(v.w).EnableFullDuplex()
 	}
+	// ReverseProxy leaves the connection of an upgrade that it refuses open.
+	var answer io.Closer = http.NoBody
+	defer func() { answer.Close() }()
 	proxy := httputil.ReverseProxy{
 		Transport: v, ErrorLog: quiet, BufferPool: buffers,
 		Rewrite:      func(p *httputil.ProxyRequest) { v.aim(p.Out, upgrades) },
 		ErrorHandler: func(_ http.ResponseWriter, _ *http.Request, err error) { failure = err },
 	}
 	proxy.ModifyResponse = func(res *http.Response) error {
-		if comesInPieces(res) {
+		if res.StatusCode == http.StatusSwitchingProtocols {
+			answer = res.Body
+		} else if comesInPieces(res) {
 			proxy.FlushInterval = -1
 		}
 		return v.mendAnswer(res)
 	}
-	proxy.ServeHTTP(faithfulWriter{v.w, v}, v.in.WithContext(ctx))
+	proxy.ServeHTTP(faithfulWriter{v.w, v}, in)
 	return failure
 }
 
@@ -100,7 +107,7 @@ func comesInPieces(res *http.Response) bool {
 
 // mendAnswer makes an app's what its visitor gets.
 func (v *visit) mendAnswer(res *http.Response) error {
-	if res.StatusCode < http.StatusContinue {
+	if res.StatusCode < http.StatusContinue || res.StatusCode > 999 {
 		return errStatus
 	} else if res.StatusCode == http.StatusNotModified {
 		delete(res.Header, "Content-Length") // In HTTP/2, a client would wait for that much.
@@ -144,10 +151,16 @@ type faithfulWriter struct {
 func (w faithfulWriter) Unwrap() http.ResponseWriter { return w.ResponseWriter }
 
 func (w faithfulWriter) WriteHeader(status int) {
-	if h := w.Header(); status < http.StatusOK {
+	switch h := w.Header(); {
+	case status == http.StatusSwitchingProtocols:
+		// HTTP/2 passes this for an interim answer. A proxy before Hutch would then let the visitor write to it unread.
+		return
+	case status < http.StatusOK:
 		w.v.cleanAnswer(h)
-	} else if h["Content-Type"] == nil {
-		h["Content-Type"] = nil
+	default:
+		if w.v.closeIfUnread(); h["Content-Type"] == nil {
+			h["Content-Type"] = nil
+		}
 	}
 	w.ResponseWriter.WriteHeader(status)
 }

@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"net/netip"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/time/rate"
@@ -50,7 +51,10 @@ func Before(ctx context.Context, config Config, next http.Handler) http.Handler 
 			return
 		}
 		v := &visit{door: d, w: w, in: r}
+		v.closeIfUnread()
+		defer v.stopWaiting()
 		if err := v.serve(label); err != nil {
+			v.closeIfUnread()
 			v.refuse(err)
 		}
 	})
@@ -68,7 +72,8 @@ type visit struct {
 	visitor   controlplane.Visitor
 	admission *controlplane.Admission
 	// vouching is what the org's identity proxy has answered.
-	vouching http.Header
+	vouching  http.Header
+	bodyEnded atomic.Bool
 }
 
 // ownPaths are Hutch's on every preview's host.

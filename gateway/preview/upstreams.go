@@ -25,13 +25,15 @@ type visitKey struct{}
 
 func newUpstreams(ctx context.Context) *upstreams {
 	u := &upstreams{fetcher: fetcher{idle: map[string][]*appConn{}}, http1: &http.Transport{
-		DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
-			return ctx.Value(visitKey{}).(*visit).dial(ctx)
-		},
+		DialContext:         dialForVisit,
 		MaxIdleConnsPerHost: limits.PreviewRequests, IdleConnTimeout: keepIdle, DisableCompression: true, MaxResponseHeaderBytes: limits.HTTPHeader,
 	}}
 	u.http2 = u.http1.Clone()
 	u.http2.Protocols, u.http2.HTTP2 = new(http.Protocols), &http.HTTP2Config{MaxReceiveBufferPerStream: limits.PreviewStream}
+	u.http2.DialContext = func(ctx context.Context, network, address string) (net.Conn, error) {
+		conn, err := dialForVisit(ctx, network, address)
+		return impatient{conn}, err
+	}
 	u.http2.Protocols.SetUnencryptedHTTP2(true)
 	go func() {
 		u.fetcher.sweep(ctx)
@@ -39,6 +41,22 @@ func newUpstreams(ctx context.Context) *upstreams {
 		u.http2.CloseIdleConnections()
 	}()
 	return u
+}
+
+// dialForVisit ends with the request, as a transport's own ctx doesn't.
+func dialForVisit(ctx context.Context, _, _ string) (net.Conn, error) {
+	v := ctx.Value(visitKey{}).(*visit)
+	return v.dial(v.in.Context())
+}
+
+// impatient is for HTTP/2, where one write that the app doesn't take holds up every stream, and even their ends.
+type impatient struct{ net.Conn }
+
+const writePatience = 30 * time.Second
+
+func (c impatient) Write(p []byte) (int, error) {
+	defer time.AfterFunc(writePatience, func() { c.Close() }).Stop()
+	return c.Conn.Write(p)
 }
 
 func (v *visit) dial(ctx context.Context) (net.Conn, error) {

@@ -57,7 +57,8 @@ func (c *Conn) deliver(kind byte, value uint32, payload []byte) bool {
 }
 
 func (c *Conn) breakOff() {
-	if c.broken = true; c.abandon != nil {
+	// One that has been closed lingers, even past its trunk.
+	if c.broken = true; c.abandon != nil && !c.left {
 		c.abandon(0)
 	}
 	c.changed.Broadcast()

@@ -179,6 +179,9 @@ func (f *flow) recordLoans(lent *lending) bool {
 func (q *request) forward(w http.ResponseWriter, r *http.Request, needles scrub.Needles) {
 	x, f := q.exchange, q.flow
 	_ = http.NewResponseController(w).EnableFullDuplex()
+	// ReverseProxy leaves the connection of an upgrade that it refuses open.
+	var upgraded io.Closer = http.NoBody
+	defer func() { upgraded.Close() }()
 	proxy := httputil.ReverseProxy{
 		Transport: x.transport, ErrorLog: quiet, FlushInterval: -1, BufferPool: bufferPool{},
 		Rewrite: func(p *httputil.ProxyRequest) {
@@ -195,6 +198,9 @@ func (q *request) forward(w http.ResponseWriter, r *http.Request, needles scrub.
 			}
 		},
 		ModifyResponse: func(res *http.Response) error {
+			if res.StatusCode == http.StatusSwitchingProtocols {
+				upgraded = res.Body
+			}
 			if q.answered(res.StatusCode); len(needles) == 0 {
 				return nil
 			}

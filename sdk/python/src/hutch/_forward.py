@@ -73,6 +73,8 @@ class Forward:
                 except OSError:  # Out of descriptors, which passes.
                     self._closed.wait(POLL_SECONDS)
                     continue
+                # From the start, so that a cut stream doesn't look whole even if this program exits first.
+                _reset_on_close(local, True)
                 threading.Thread(target=self._context.copy().run, args=(self._carry, local), daemon=True).start()
 
     def _carry(self, local: socket.socket) -> None:
@@ -91,14 +93,15 @@ class Forward:
                     with suppress(httpcore.ReadTimeout):
                         early = stream.read(1 << 20, timeout=1e-6)
                     if relay(local, stream.get_extra_info("socket"), early, self._closed):
-                        return
+                        _reset_on_close(local, False)
             except HutchError as error:
                 if error.code != "canceled":  # Which is one of the two ends breaking off.
                     self.error = error
                     _log.warning("A forwarded connection failed: %s", error)
             except (OSError, httpcore.NetworkError):
                 pass
-            with suppress(OSError):
-                local.setsockopt(
-                    socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("HH" if os.name == "nt" else "ii", 1, 0)
-                )
+
+
+def _reset_on_close(local: socket.socket, reset: bool) -> None:
+    with suppress(OSError):
+        local.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("HH" if os.name == "nt" else "ii", reset, 0))
