@@ -101,7 +101,7 @@ func compilerPackages(t *testing.T) string {
 }
 
 func TestAptInstallsGccAndItCompiles(t *testing.T) {
-	Long(t)
+	Slow(t)
 	Parallel(t)
 	sb := create(t)
 	OK(t, sb.Files.UploadTree(t.Context(), compilerPackages(t), "/tmp/debs"))

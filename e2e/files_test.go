@@ -196,7 +196,7 @@ func TestWatch(t *testing.T) {
 }
 
 func TestALargeDirectory(t *testing.T) {
-	Long(t)
+	Slow(t)
 	Parallel(t)
 	sb := create(t)
 	Sh(t, sb, "mkdir many; cd many; seq 100000 | xargs touch")

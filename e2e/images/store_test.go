@@ -9,7 +9,6 @@ import (
 	"io/fs"
 	"net/http"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -121,6 +120,7 @@ func TestAFlippedBitIsCaughtAndFetchedAgain(t *testing.T) {
 }
 
 func TestOneImportMendsAStoreThatHasLostEverything(t *testing.T) {
+	Slow(t)
 	OnOneRuntime(t)
 	Parallel(t)
 	o := install(t)
@@ -145,6 +145,7 @@ func TestOneImportMendsAStoreThatHasLostEverything(t *testing.T) {
 }
 
 func TestTheNodesCacheEvictsAndNeverPassesItsCap(t *testing.T) {
+	Slow(t)
 	OnOneRuntime(t)
 	Parallel(t)
 	o := install(t, "--cache-mib", "12")
@@ -250,19 +251,7 @@ func TestAFullStoreFailsTheActionAndNothingElse(t *testing.T) {
 
 func TestTheStoreInS3(t *testing.T) {
 	OnOneRuntime(t)
-	weed, err := exec.LookPath("weed")
-	if err != nil {
-		fmt.Println("SKIPPED, NOT TESTED: the store in S3, as SeaweedFS's weed is not on PATH. `./task test` installs it where micromamba is.")
-		t.Skip()
-	}
-	const endpoint = "http://127.0.0.1:8333"
-	dir := directory(t, map[string]string{"s3.json": `{"identities": [
-		{"name": "hutch", "credentials": [{"accessKey": "key", "secretKey": "secret"}], "actions": ["Admin", "Read", "Write", "List"]}]}`})
-	server := exec.Command(weed, "server", "-dir="+dir, "-ip=127.0.0.1", "-ip.bind=127.0.0.1", "-volume.port=8081", "-volume.max=100",
-		"-master.volumeSizeLimitMB=64", "-master.telemetry=false", "-s3", "-s3.config="+dir+"/s3.json")
-	server.Dir = dir
-	OK(t, server.Start())
-	t.Cleanup(func() { _, _ = server.Process.Kill(), server.Wait() })
+	endpoint, kill := StartS3(t, 8300)
 	for name, value := range map[string]string{
 		"AWS_ENDPOINT_URL": endpoint, "AWS_ACCESS_KEY_ID": "key", "AWS_SECRET_ACCESS_KEY": "secret", "AWS_EC2_METADATA_DISABLED": "true",
 	} {
@@ -310,8 +299,7 @@ func TestTheStoreInS3(t *testing.T) {
 	}
 
 	Must(o.client.BuildTemplate(t.Context(), "app", hutch.Build{Image: image}))
-	OK(t, server.Process.Kill())
-	_ = server.Wait()
+	kill()
 	fresh, _ := noise(1)
 	Refused(t, Err(o.sum(hutch.Options{Image: push(t, v1.Config{}, fresh)})), "store_unavailable")
 	Equal(t, "what the node has, while S3 is down", Must(o.sum(hutch.Options{Template: "app"})), want)

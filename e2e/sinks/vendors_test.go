@@ -11,7 +11,6 @@ import (
 	"net/http/httputil"
 	"net/url"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -75,22 +74,9 @@ func TestSplunkAndDatadogGetEachLineExactly(t *testing.T) {
 }
 
 func TestABucketHoldsAChainThatVerifies(t *testing.T) {
-	weed, err := exec.LookPath("weed")
-	if err != nil {
-		fmt.Println("SKIPPED, NOT TESTED: sinks in S3, as SeaweedFS's weed is not on PATH. `./task test` installs it where micromamba is.")
-		t.Skip()
-	}
 	// Before it waits its turn, as the server is slow to start.
 	OnOneRuntime(t)
-	const endpoint = "http://127.0.0.1:8333"
-	dir := t.TempDir()
-	OK(t, os.WriteFile(filepath.Join(dir, "s3.json"), []byte(`{"identities": [
-		{"name": "hutch", "credentials": [{"accessKey": "key", "secretKey": "secret"}], "actions": ["Admin", "Read", "Write", "List"]}]}`), 0o600))
-	server := exec.Command(weed, "server", "-dir="+dir, "-ip=127.0.0.1", "-ip.bind=127.0.0.1", "-volume.port=8081", "-volume.max=100",
-		"-master.volumeSizeLimitMB=64", "-master.telemetry=false", "-s3", "-s3.config="+dir+"/s3.json")
-	server.Dir = dir
-	OK(t, server.Start())
-	t.Cleanup(func() { _, _ = server.Process.Kill(), server.Wait() })
+	endpoint, _ := StartS3(t, 8310)
 	o, direct := newOrg(t), &http.Transport{DisableKeepAlives: true}
 	bucket := s3.New(s3.Options{
 		BaseEndpoint: new(endpoint), UsePathStyle: true, Region: "us-east-1", RetryMaxAttempts: 1,
@@ -141,6 +127,7 @@ func TestABucketHoldsAChainThatVerifies(t *testing.T) {
 	Contains(t, o.log("s3"), "failed audit 1-", "it answered 502")
 	Must(o.ReplaySink(t.Context(), "s3", 3))
 	o.record(1, 10, "intent", "test.last")
+	dir := t.TempDir()
 	kept := filepath.Join(dir, "checkpoint")
 	OK(t, os.WriteFile(kept, []byte(Must(o.cli("", "audit", "checkpoint"))), 0o600))
 	arrives("audit", parse[struct{ Hash string }](Must(os.ReadFile(kept))).Hash)

@@ -156,7 +156,7 @@ func peakMiB(pid int) int {
 }
 
 func TestLargeTransfersTakeFlatMemory(t *testing.T) {
-	Long(t)
+	Slow(t)
 	size := int64(testhost.Bulk(300)) << 20
 	c := newCluster(t)
 	sb := Create(t, c.clients[0], hutch.Options{MemoryMiB: 128})

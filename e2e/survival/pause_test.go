@@ -195,6 +195,7 @@ func TestWorkOutlivesItsNode(t *testing.T) {
 }
 
 func TestForgottenFrozenSandboxesMakeRoom(t *testing.T) {
+	Slow(t)
 	OnOneRuntime(t)
 	parallel(t)
 	c := newCluster(t)
