@@ -42,6 +42,10 @@ func (v *visit) closeIfUnread() {
 // stopWaiting comes after the answer.
 func (v *visit) stopWaiting() {
 	if v.unread() {
-		_ = http.NewResponseController(v.w).SetReadDeadline(time.Now().Add(bodyPatience))
+		// A transport's read is ended and awaited here. If net/http did that, it would lift the deadline.
+		control := http.NewResponseController(v.w)
+		_ = control.SetReadDeadline(time.Now())
+		_, _ = v.in.Body.Read(nil)
+		_ = control.SetReadDeadline(time.Now().Add(bodyPatience))
 	}
 }

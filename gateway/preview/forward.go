@@ -55,7 +55,7 @@ func (v *visit) forward() (failure error) {
 	defer v.Plane.WhileAdmitted(ctx, v.admission, v.visitor, cut)()
 
 	// After any other upgrade, such as h2c, requests would pass unread.
-	upgrades := strings.EqualFold(v.in.Header.Get("Upgrade"), "websocket")
+	upgrades := strings.EqualFold(v.in.Header.Get("Upgrade"), "websocket") && v.in.ContentLength == 0
 	if upgrades {
 		defer context.AfterFunc(v.running, func() { cut(nil) })()
 	} else {
