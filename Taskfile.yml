@@ -73,14 +73,14 @@ tasks:
     internal: true
     deps: [base, needs:s3, needs:gvisor, needs:testers]
     cmds:
-      - "{{.PLAIN}} go test {{.TEST}} ./e2e ./e2e/images"
+      - "{{.PLAIN}} go test {{.TEST}} ./e2e ./e2e/images ./e2e/ssh"
       - "{{.PLAIN}} HUTCH_TEST_RUNTIME=gvisor go test {{.TEST}} -short ./e2e ./e2e/lifecycle"
 
   test:go:second:
     internal: true
     deps: [base, needs:s3, needs:gvisor, needs:testers]
     cmds:
-      - "{{.PLAIN}} go test {{.TEST}} $(go list ./... | grep -vE '/e2e(/images)?$')"
+      - "{{.PLAIN}} go test {{.TEST}} $(go list ./... | grep -vE '/e2e(/images|/ssh)?$')"
 
   test:slow:
     desc: Run the tests that would take `./task test` past half an hour
