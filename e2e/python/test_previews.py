@@ -198,6 +198,8 @@ def test_a_links_token_leaves_the_address_bar(stage: Stage) -> None:
     soon(lambda: visit(page, preview.origin) == EXPIRED)
 
 
+# Chromium installs none under a certificate that it doesn't trust.
+@once
 def test_a_service_worker_needs_leave(stage: Stage) -> None:
     page = stage.page()
     for allowed in (False, True):
