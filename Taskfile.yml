@@ -15,7 +15,7 @@ vars:
   RACE: >-
     -race -gcflags=all=-dwarf=false
     -gcflags=github.com/klauspost/compress/...=-race=false -gcflags=github.com/restic/chunker=-race=false
-  PYTHON_CODE: sdk/python e2e/python examples/python infra/dist nodefleet/template/kernels
+  PYTHON_CODE: sdk/python e2e/python e2e/e2b examples/python infra/dist nodefleet/template/kernels
   SUITE: ./e2e ./e2e/network ./e2e/images ./e2e/lifecycle ./e2e/code ./e2e/preview ./e2e/usage ./e2e/suspension ./e2e/survival
 
 tasks:
@@ -144,6 +144,12 @@ tasks:
     cmds:
       - "{{.PLAIN}} go run ./e2e/world/run {{.VENV}}/bin/pytest -q -rs e2e/python {{.CLI_ARGS}}"
 
+  test:e2b:
+    desc: Run the tests with E2B's published clients. Suites, as e2e/e2b/run.py names them, go after --
+    deps: [base, needs:e2b, needs:testers]
+    cmds:
+      - "{{.PLAIN}} go run ./e2e/world/run python3 e2e/e2b/run.py {{.CLI_ARGS}}"
+
   test:previews:
     desc: Run the browser's tests of previews, also over https on a domain of their own. Flags for pytest go after --
     deps: [base, needs:python, needs:browser]
@@ -212,7 +218,7 @@ tasks:
       - cd web && npm install --silent --no-package-lock --no-audit --no-fund && npx eslint .
       - task: needs:typescript
       - sdk/typescript/node_modules/.bin/tsc --project sdk/typescript --noEmit
-      - e2e/typescript/node_modules/.bin/eslint --config e2e/typescript/eslint.config.js sdk/typescript e2e/typescript e2e/mcp examples nodefleet/template/kernels
+      - e2e/typescript/node_modules/.bin/eslint --config e2e/typescript/eslint.config.js sdk/typescript e2e/typescript e2e/mcp e2e/e2b examples nodefleet/template/kernels
 
   generate:
     desc: Generate code from the .proto, .sql and .templ files, and the reference
@@ -293,6 +299,19 @@ tasks:
     cmds:
       - cd examples/typescript && npm install --silent --no-package-lock --no-audit --no-fund --ignore-scripts
       - cd e2e/mcp && npm install --silent --no-package-lock --no-audit --no-fund --ignore-scripts
+
+  needs:e2b:
+    desc: Install the oldest and the newest of E2B's clients that Hutch supports
+    deps: [needs:python]
+    sources: [e2e/e2b/clients/*/requirements.txt, e2e/e2b/clients/*/package.json]
+    generates: [.tools/e2b/oldest/bin/pytest]
+    cmds:
+      - scripts/apt-install npm=npm
+      - for: [newest, oldest]
+        cmd: |
+          python3 -m venv .tools/e2b/{{.ITEM}}
+          .tools/e2b/{{.ITEM}}/bin/pip install --quiet --requirement e2e/e2b/clients/{{.ITEM}}/requirements.txt
+          cd e2e/e2b/clients/{{.ITEM}} && npm install --silent --no-package-lock --no-audit --no-fund --ignore-scripts
 
   needs:typescript:
     desc: Build the TypeScript SDK, and install what tests and lints it

@@ -63,7 +63,11 @@ type Actor struct {
 }
 
 // sandboxPass is what a sandbox token adds to its maker.
-type sandboxPass struct{ id, sandbox string }
+type sandboxPass struct {
+	id, sandbox string
+	// use is empty unless it is a lasting pass.
+	use PassUse
+}
 
 // principal returns the kind and the id of what acts.
 func (a Actor) principal() (kind, id string) {

@@ -88,6 +88,24 @@ type actorCache struct {
 	refused map[[2]string]time.Time
 	// renewing has those who would look up a credential again.
 	renewing keyed.Turns[[2]string]
+	// marks have the digests that tokens name by a mark, which never changes.
+	marks map[string]string
+}
+
+func (c *actorCache) marked(mark string) (digest string, ok bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	digest, ok = c.marks[mark]
+	return digest, ok
+}
+
+func (c *actorCache) mark(mark, digest string) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.marks == nil || len(c.marks) >= maxCached {
+		c.marks = map[string]string{}
+	}
+	c.marks[mark] = digest
 }
 
 func (c *actorCache) get(digest, project string) (Actor, bool) {

@@ -23,8 +23,12 @@ const DefaultTemplate = "base"
 
 // CreateSandbox returns once the sandbox takes commands.
 func (p *Plane) CreateSandbox(ctx context.Context, who Actor, req *hutchv1.CreateSandboxRequest) (*hutchv1.Sandbox, error) {
+	return sandboxMessage(p.createFrom(ctx, who, req, nil))
+}
+
+func (p *Plane) createFrom(ctx context.Context, who Actor, req *hutchv1.CreateSandboxRequest, extras *Extras) (db.Sandbox, error) {
 	from, invalidOrigin := parseOrigin(req)
-	if req.Image != "" {
+	if from.extras = extras; req.Image != "" {
 		ctx = p.prepay(ctx, who)
 	}
 	row, err := p.create(ctx, who, req, from, invalidOrigin)
@@ -32,7 +36,7 @@ func (p *Plane) CreateSandbox(ctx context.Context, who Actor, req *hutchv1.Creat
 		// What is known to be damaged is pulled again.
 		row, err = p.create(ctx, who, req, from, nil)
 	}
-	return sandboxMessage(row, err)
+	return row, err
 }
 
 func (p *Plane) create(ctx context.Context, who Actor, req *hutchv1.CreateSandboxRequest, from origin, invalidOrigin error) (db.Sandbox, error) {
@@ -88,7 +92,7 @@ func (p *Plane) create(ctx context.Context, who Actor, req *hutchv1.CreateSandbo
 			}
 			return c.planEgress(ctx, who, rules, req.Secrets)
 		},
-		resolve: func(a *action) { c.describe(a, req, rules) },
+		resolve: func(a *action) { c.describe(a, who, req, rules) },
 		limits:  func(ctx context.Context) error { return c.checkPlan(ctx, who, asked) },
 		totals:  c.foresee, intend: c.reserve, act: c.start,
 	}
@@ -115,7 +119,7 @@ func (p *Plane) create(ctx context.Context, who Actor, req *hutchv1.CreateSandbo
 }
 
 // describe puts in the action what the sandbox gets from its template or its snapshot.
-func (c *creation) describe(a *action, req *hutchv1.CreateSandboxRequest, rules *netpolicy.Layer) {
+func (c *creation) describe(a *action, who Actor, req *hutchv1.CreateSandboxRequest, rules *netpolicy.Layer) {
 	p := c.params
 	a.inputs["vcpu"], a.inputs["memory_mib"], a.inputs["disk_mib"], a.inputs["image"], a.inputs["workspace"] = p.Vcpu, p.MemoryMib, p.DiskMib, p.Image, p.Workspace
 	if s := c.origin.snapshot; s != nil {
@@ -126,6 +130,9 @@ func (c *creation) describe(a *action, req *hutchv1.CreateSandboxRequest, rules 
 	a.subject = &sandboxFacts{template: p.Template, metadata: req.Metadata}
 	for _, l := range c.bundle.Loans {
 		a.also = append(a.also, policy.Action{Name: "secret.lend", Attributes: details{"name": l.Name}})
+	}
+	if c.origin.extras != nil {
+		a.also = append(a.also, policy.Action{Name: "sandbox.token", Attributes: lastingPassInputs(who)})
 	}
 	// A build's were judged with the build.
 	if rules != nil && c.origin.build == nil {
@@ -161,12 +168,15 @@ func (p *Plane) planSandbox(who Actor, req *hutchv1.CreateSandboxRequest, from *
 	if req.ForkBudget > 0 {
 		params.ForkRoot = params.ID
 	}
+	if from.extras != nil {
+		params.Extras = from.extras.encode()
+	}
 	if req.IdempotencyKey != "" {
 		// A repeat may wait for what is left of its time.
 		same := proto.CloneOf(req)
 		same.WaitSeconds = 0
 		encoded, _ := proto.MarshalOptions{Deterministic: true}.Marshal(same)
-		params.IdempotencyKey, params.RequestDigest = &req.IdempotencyKey, p.config.Keys.Digest("request", encoded)
+		params.IdempotencyKey, params.RequestDigest = &req.IdempotencyKey, p.config.Keys.Digest("request", append(encoded, forkExtras(params.Extras)...))
 	}
 	return params, cmp.Or(
 		checkSize(params.Vcpu, params.MemoryMib, params.DiskMib),

@@ -188,7 +188,7 @@ func (f *forking) insert(ctx context.Context, q *db.Queries, params db.InsertSna
 			Metadata: labels(metadata), Network: parent.Network, Volumes: parent.Volumes,
 			OnTimeout: cmp.Or(f.req.OnTimeout, parent.OnTimeout), IdleSeconds: parent.IdleSeconds, RetentionSeconds: parent.RetentionSeconds,
 			ParentID: parent.ID, ForkIndex: i, ForkRoot: parent.ForkRoot, ForkBudget: budget, InheritSecrets: parent.InheritSecrets,
-			Lineage: extend(parent.Lineage, f.who), StaysPaused: parent.StaysPaused,
+			Lineage: extend(parent.Lineage, f.who), StaysPaused: parent.StaysPaused, Extras: forkExtras(parent.Extras),
 		}
 		f.setTime(&child, parent)
 		if inherit(&child, parent, snapshot); f.req.OnTimeout == onTimeoutTerminate {

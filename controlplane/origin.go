@@ -29,6 +29,8 @@ type origin struct {
 	of       db.Sandbox
 	// build is nil unless the sandbox is a build's.
 	build *buildSandbox
+	// extras are nil unless another protocol asks.
+	extras *Extras
 }
 
 // buildSandbox is what a build decides, in place of a request.

@@ -61,7 +61,10 @@ func (d PreviewDomain) Label(host string) (label string, ok bool) {
 	return label, d.Name != "" && ok && (dotted || before == "")
 }
 
-func (d PreviewDomain) String() string { return d.start + strings.TrimPrefix(d.end, ".") }
+// Host is the name, with the port if it has one.
+func (d PreviewDomain) Host() string { return strings.TrimPrefix(d.end, ".") }
+
+func (d PreviewDomain) String() string { return d.start + d.Host() }
 
 func (d PreviewDomain) check() error {
 	if d.Name == "" {

@@ -23,7 +23,19 @@ func (p planned) Query(ctx context.Context, sql string, args ...any) (pgx.Rows, 
 
 // ListSandboxes returns a page of the project's sandboxes.
 func (p *Plane) ListSandboxes(ctx context.Context, who Actor, req *hutchv1.ListSandboxesRequest) (*hutchv1.ListSandboxesResponse, error) {
+	return p.listSandboxes(ctx, who, req, nil)
+}
+
+// ListSandboxesSince is ListSandboxes from a time on, the oldest first. It takes no id_prefix or parent_id.
+func (p *Plane) ListSandboxesSince(ctx context.Context, who Actor, req *hutchv1.ListSandboxesRequest, since time.Time) (*hutchv1.ListSandboxesResponse, error) {
+	return p.listSandboxes(ctx, who, req, &since)
+}
+
+func (p *Plane) listSandboxes(ctx context.Context, who Actor, req *hutchv1.ListSandboxesRequest, since *time.Time) (*hutchv1.ListSandboxesResponse, error) {
 	page, invalidPage := parsePage(req.PageSize, req.PageToken)
+	if since != nil && req.PageToken == "" {
+		page.beforeTime = *since
+	}
 	states, invalidState := States, error(nil)
 	if len(req.States) > 0 {
 		states = intersect(States, req.States)
@@ -40,12 +52,18 @@ func (p *Plane) ListSandboxes(ctx context.Context, who Actor, req *hutchv1.ListS
 		act: func(ctx context.Context, _ details) (err error) {
 			ctx, cancel := detached(ctx)
 			defer cancel()
-			if q := db.New(planned{p.pool}); prefix+parent == "" && (len(req.Metadata) == 0 || len(states) < len(States) || req.Template != "") {
+			switch q := db.New(planned{p.pool}); {
+			case since != nil:
+				rows, err = q.ListOldestSandboxes(ctx, db.ListOldestSandboxesParams{
+					OrgID: who.orgID, Project: who.project, States: states, Template: req.Template, Metadata: labels(req.Metadata),
+					AfterTime: page.beforeTime, AfterID: page.beforeID, PageSize: page.size + 1,
+				})
+			case prefix+parent == "" && (len(req.Metadata) == 0 || len(states) < len(States) || req.Template != ""):
 				rows, err = q.ListSandboxes(ctx, db.ListSandboxesParams{
 					OrgID: who.orgID, Project: who.project, States: states, Template: req.Template, Metadata: labels(req.Metadata),
 					BeforeTime: page.beforeTime, BeforeID: page.beforeID, PageSize: page.size + 1,
 				})
-			} else {
+			default:
 				rows, err = q.SearchSandboxes(ctx, db.SearchSandboxesParams{
 					OrgID: who.orgID, Project: who.project, States: states, Template: req.Template, Metadata: labels(req.Metadata), IDPrefix: prefix, ParentID: parent,
 					BeforeTime: page.beforeTime, BeforeID: page.beforeID, PageSize: page.size + 1,

@@ -32,11 +32,13 @@ const (
 // passClaims have the sandbox as their subject.
 type passClaims struct {
 	jwt.RegisteredClaims
-	Scopes     []Permission `json:"scopes"`
+	Scopes     []Permission `json:"scopes,omitempty"`
 	Org        string       `json:"org"`
 	Credential string       `json:"credential"`
 	// Secret tells which of a rotated credential's secrets made it, so that it ends with that one.
 	Secret string `json:"secret"`
+	// Builtin is a lasting pass's, as in Bearer.
+	Builtin bool `json:"builtin,omitempty"`
 }
 
 func (p *Plane) passKey() []byte { return p.config.Keys.Digest("sandbox token", nil) }
@@ -75,29 +77,40 @@ func (p *Plane) CreateSandboxToken(ctx context.Context, who Actor, req *hutchv1.
 
 // bearerOf returns the token's maker, as they are now, confined to it.
 func (p *Plane) bearerOf(ctx context.Context, token secret.String) (Actor, error) {
-	var claims passClaims
-	_, err := jwt.ParseWithClaims(token.Reveal(), &claims, func(*jwt.Token) (any, error) { return p.passKey(), nil },
-		jwt.WithValidMethods([]string{jwt.SigningMethodHS256.Name}), jwt.WithAudience(passAudience), jwt.WithExpirationRequired())
-	if err != nil {
-		return Actor{}, unauthenticated()
+	who, claims, err := p.makerOf(ctx, token, jwt.WithAudience(passAudience), jwt.WithExpirationRequired())
+	if err == nil {
+		who.confine(claims, "")
+		who.expireBy(&claims.ExpiresAt.Time)
 	}
-	maker, err := p.queries.GetCredential(lanes.With(ctx, lanes.Lane{Party: claims.Org}), db.GetCredentialParams{OrgID: claims.Org, ID: claims.Credential})
-	if err != nil {
-		return Actor{}, whenAbsent(err, unauthenticated())
+	return who, err
+}
+
+func (a *Actor) confine(claims passClaims, use PassUse) {
+	a.pass, a.inOrg = &sandboxPass{id: claims.ID, sandbox: claims.Subject, use: use}, nil
+	a.permissions = append(intersect(a.permissions, intersect(SandboxTokenPermissions, claims.Scopes)), OrgRead)
+}
+
+// makerOf checks a token, and returns its maker with all that they may do.
+func (p *Plane) makerOf(ctx context.Context, token secret.String, checks ...jwt.ParserOption) (who Actor, claims passClaims, err error) {
+	checks = append(checks, jwt.WithValidMethods([]string{jwt.SigningMethodHS256.Name}))
+	if _, err := jwt.ParseWithClaims(token.Reveal(), &claims, func(*jwt.Token) (any, error) { return p.passKey(), nil }, checks...); err != nil {
+		return who, claims, unauthenticated()
 	}
-	for _, digest := range [][]byte{maker.Digest, maker.OldDigest} {
-		if digest != nil && p.secretMark(digest) == claims.Secret {
-			who, err := p.actor(ctx, string(digest), "")
-			if err != nil {
-				return Actor{}, err
-			}
-			who.pass, who.inOrg = &sandboxPass{id: claims.ID, sandbox: claims.Subject}, nil
-			who.permissions = append(intersect(who.permissions, intersect(SandboxTokenPermissions, claims.Scopes)), OrgRead)
-			who.expireBy(&claims.ExpiresAt.Time)
-			return who, nil
+	digest, ok := p.actors.marked(claims.Secret)
+	if !ok {
+		maker, err := p.queries.GetCredential(lanes.With(ctx, lanes.Lane{Party: claims.Org}), db.GetCredentialParams{OrgID: claims.Org, ID: claims.Credential})
+		digests := [][]byte{maker.Digest, maker.OldDigest}
+		i := slices.IndexFunc(digests, func(digest []byte) bool { return digest != nil && p.secretMark(digest) == claims.Secret })
+		if err != nil || i < 0 {
+			return who, claims, cmp.Or(whenAbsent(err, nil), unauthenticated())
 		}
+		digest = string(digests[i])
+		p.actors.mark(claims.Secret, digest)
 	}
-	return Actor{}, unauthenticated()
+	if who, err = p.actor(ctx, digest, ""); err != nil || who.id != claims.Credential {
+		return Actor{}, claims, cmp.Or(err, unauthenticated())
+	}
+	return who, claims, nil
 }
 
 // passActions are what a sandbox token is for, as names or categories. A resume is only the waking by another call.
@@ -107,6 +120,9 @@ func (pass *sandboxPass) admits(a action) error {
 	category, _, _ := strings.Cut(a.name, ".")
 	switch {
 	case a.name == "approval.get": // It finds only the token's own.
+	case pass.use == PassTraffic && !slices.Contains(trafficActions, a.name):
+		return fault.New(fault.PermissionDenied, "a traffic token can't do %s", a.name).
+			Because("It is for one sandbox's ports and contexts.").Remedy("Use its access token.")
 	case !slices.Contains(passActions, category) && !slices.Contains(passActions, a.name):
 		return fault.New(fault.PermissionDenied, "a sandbox token can't do %s", a.name).
 			Because("It is for the commands and files of one sandbox.").Remedy("Use an API key.")

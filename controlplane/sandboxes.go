@@ -89,10 +89,13 @@ func getSandbox(who Actor, id string) func(context.Context, *db.Queries) (db.San
 
 // GetSandbox returns a sandbox, ended or not.
 func (p *Plane) GetSandbox(ctx context.Context, who Actor, req *hutchv1.GetSandboxRequest) (*hutchv1.Sandbox, error) {
-	var row db.Sandbox
-	a := action{name: "sandbox.get", needs: SandboxRead, sandbox: req.SandboxId}
-	err := p.perform(ctx, who, p.repeatable(ctx, onSandbox(a, &row, getSandbox(who, req.SandboxId))))
-	return sandboxMessage(row, err)
+	return sandboxMessage(p.loadSandbox(ctx, who, req.SandboxId))
+}
+
+func (p *Plane) loadSandbox(ctx context.Context, who Actor, id string) (row db.Sandbox, err error) {
+	a := action{name: "sandbox.get", needs: SandboxRead, sandbox: id}
+	err = p.perform(ctx, who, p.repeatable(ctx, onSandbox(a, &row, getSandbox(who, id))))
+	return row, err
 }
 
 func checkTimeout(seconds int32) error {

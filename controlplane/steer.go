@@ -99,7 +99,7 @@ func (p *Plane) attend(ctx context.Context, row db.Sandbox) (stop func()) {
 func (p *Plane) whileAwake(ctx context.Context, who Actor, why string, row *db.Sandbox, use func(*fleet.Node) (refused bool, err error)) error {
 	for range rivals {
 		if row.State != stateRunning && row.State != stateStarting {
-			if letsSleep(ctx) {
+			if letsSleep(ctx) || staysAsleep(who, *row) {
 				return asleep(*row)
 			}
 			a := action{name: "sandbox.resume", needs: OrgRead, sandbox: row.ID, inputs: details{"woken_by": why}, totals: p.foreseeResume(who, row.ID)}

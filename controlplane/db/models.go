@@ -354,6 +354,7 @@ type Sandbox struct {
 	EndingAt         *time.Time
 	RunBeganAt       time.Time
 	RunEndsAt        *time.Time
+	Extras           []byte
 }
 
 type Secret struct {

@@ -24,7 +24,7 @@ var (
 	notSecret = regexp.MustCompile(`^hutch_secret_|\.\.|^([a-z]+[-/]){3,}[a-z]+$`)
 	// Each keeps its first group, and hides its second.
 	guesses = []*regexp.Regexp{
-		regexp.MustCompile(`\b(hutch_(?:live|user|session|setup)_|gh[pousr]_|github_pat_|glpat-|sk-|[sr]k_(?:live|test)_|xox[abprs]-|AKIA)([A-Za-z0-9_-]{16,})`),
+		regexp.MustCompile(`\b(hutch_(?:live|user|session|setup)_|e2b_|gh[pousr]_|github_pat_|glpat-|sk-|[sr]k_(?:live|test)_|xox[abprs]-|AKIA)([A-Za-z0-9_-]{16,})`),
 		regexp.MustCompile(`(?i)(authorization["']?[:=] *["']?(?:bearer|basic|token) +)(` + word + `{8,})`),
 		regexp.MustCompile(`(?i)((?:token|secret|passw(?:or)?d|api[_-]?key|access[_-]?key|private[_-]?key)["']?(?:=|: *)["']?)([A-Za-z0-9_+=-]` + word + `{7,})`),
 		regexp.MustCompile(`(://[A-Za-z0-9_.~%-]*:)([A-Za-z0-9_.+=~%-]+)@`),

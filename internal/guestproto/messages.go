@@ -46,7 +46,7 @@ const (
 	OpStart     Op = "start"     // Reply.Process.
 	OpAttach    Op = "attach"    // As OpStream.
 	OpJoin      Op = "join"      // As Request.Joins, but it starts nothing.
-	OpProcesses Op = "processes" // Reply.Process for each.
+	OpProcesses Op = "processes" // Reply.Process for each. With Request.Thorough, a running one has its Launch.
 	OpSignal    Op = "signal"    // Nothing.
 	OpStdin     Op = "stdin"     // Reply.Offset.
 	OpResize    Op = "resize"    // Nothing.
@@ -167,8 +167,30 @@ type Process struct {
 	// Foreground means that a caller has asked to wait for it.
 	Foreground bool `json:"foreground,omitempty"`
 	// StdoutBytes and StderrBytes are how much it has written there so far. An older agent leaves them out.
-	StdoutBytes *int64 `json:"stdout_bytes,omitempty"`
-	StderrBytes *int64 `json:"stderr_bytes,omitempty"`
+	StdoutBytes *int64  `json:"stdout_bytes,omitempty"`
+	StderrBytes *int64  `json:"stderr_bytes,omitempty"`
+	Launch      *Launch `json:"launch,omitempty"`
+}
+
+// Launch is what a command was started with.
+type Launch struct {
+	Shell string            `json:"shell,omitempty"`
+	Argv  []string          `json:"argv,omitempty"`
+	Env   map[string]string `json:"env,omitempty"`
+	Cwd   string            `json:"cwd,omitempty"`
+}
+
+// Size is about what it takes in memory.
+func (l *Launch) Size() int {
+	const header = 16
+	size := len(l.Shell) + len(l.Cwd)
+	for _, arg := range l.Argv {
+		size += len(arg) + header
+	}
+	for name, value := range l.Env {
+		size += len(name) + len(value) + 2*header
+	}
+	return size
 }
 
 // Exit says how a command ended.

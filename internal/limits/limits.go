@@ -153,7 +153,7 @@ const (
 const (
 	DefaultIdleSeconds      = 600
 	DefaultRetentionSeconds = 30 * 24 * 3600
-	MaxRetentionSeconds     = 365 * 24 * 3600
+	MaxRetentionSeconds     = 50 * 365 * 24 * 3600
 	// Forks bounds one call's children, and ForkBudget those that a family makes from inside.
 	Forks      = 100
 	ForkBudget = 10_000

@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"hutch.dev/hutch/controlplane"
+	"hutch.dev/hutch/internal/e2benv"
 	"hutch.dev/hutch/internal/fault"
 	"hutch.dev/hutch/internal/safefile"
 	"hutch.dev/hutch/internal/secret"
@@ -56,7 +57,7 @@ func (d *dev) writeEnvFiles(ctx context.Context, r *replica) error {
 	for _, file := range [][2]string{
 		{starterFile, string(saved)},
 		{adminEnv, fmt.Sprintf("HUTCH_URL=%s\nHUTCH_ORG=%s\nHUTCH_TOKEN=%s\n", r.publicURL, operator.Describe().OrgId, s.Token)},
-		{devEnv, fmt.Sprintf("HUTCH_URL=%s\nHUTCH_API_KEY=%s\n", r.publicURL, s.Key)},
+		{devEnv, fmt.Sprintf("HUTCH_URL=%s\nHUTCH_API_KEY=%s\n%s", r.publicURL, s.Key, e2benv.Lines(r.publicURL, r.plane.PreviewDomain().Host(), s.Key))},
 	} {
 		if err := safefile.Write(d.path(file[0]), []byte(file[1])); err != nil {
 			return err

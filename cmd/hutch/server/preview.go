@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"hutch.dev/hutch/controlplane"
+	"hutch.dev/hutch/gateway/e2b"
 	"hutch.dev/hutch/gateway/preview"
 	"hutch.dev/hutch/internal/limits"
 )
@@ -56,7 +57,7 @@ func (f *previewFlags) apply(config *controlplane.Config, dev bool) error {
 func (r *replica) withPreviews(ctx context.Context, next http.Handler) http.Handler {
 	if slices.Contains(r.parts, "gateway") {
 		r.previews.Plane, r.previews.Log = r.plane, log
-		return preview.Before(ctx, r.previews.Config, next)
+		return e2b.Before(r.plane, log, preview.Before(ctx, r.previews.Config, next))
 	}
 	return http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
 		if _, ok := r.plane.PreviewDomain().Label(req.Host); ok {

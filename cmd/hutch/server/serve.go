@@ -18,6 +18,7 @@ import (
 	"hutch.dev/hutch/controlplane"
 	"hutch.dev/hutch/controlplane/keyring"
 	"hutch.dev/hutch/gateway"
+	"hutch.dev/hutch/gateway/e2b"
 	"hutch.dev/hutch/internal/tier"
 )
 
@@ -131,6 +132,7 @@ func (r *replica) run(ctx context.Context, listener net.Listener, ready func() e
 	router.Get("/healthz", gateway.Health(r.plane, log))
 	if slices.Contains(r.parts, "gateway") {
 		gateway.Mount(router, r.plane, log)
+		e2b.Mount(router, r.plane, log)
 	}
 	if slices.Contains(r.parts, "console") {
 		warnOfMissingLibraries()

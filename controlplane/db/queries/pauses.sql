@@ -2,7 +2,8 @@
 
 -- name: BeginPause :one
 UPDATE sandboxes SET state = 'pausing', epoch = epoch + 1, attended_at = now(),
-    pause_id = @pause_id, pause_reason = @reason, pause_stored = false, want_memory = sqlc.narg(memory), want_stored = @want_stored,
+    pause_id = @pause_id, pause_reason = @reason, pause_stored = false, want_stored = @want_stored,
+    want_memory = CASE WHEN @reason = 'timeout' AND extras @> '{"files_on_timeout": true}' THEN false ELSE sqlc.narg(memory)::boolean END,
     seconds_left = coalesce(seconds_left, extract(epoch FROM expires_at - now())), expires_at = '9999-01-01Z'
 WHERE org_id = @org_id AND id = @id AND epoch = @epoch AND state = 'running' AND (@reason::text <> 'timeout' OR expires_at <= now())
   AND (@reason::text <> 'suspended' OR suspended_at IS NOT NULL)

@@ -101,7 +101,7 @@ func (c *command) send(in *call.Call, r *reader) error {
 
 // List answers OpProcesses.
 func (t *Table) List(in *call.Call) error {
-	for _, p := range t.list() {
+	for _, p := range t.list(in.Thorough) {
 		in.Reply(guestproto.Reply{Process: p})
 	}
 	return nil

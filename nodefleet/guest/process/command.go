@@ -25,8 +25,9 @@ type command struct {
 	table      *Table
 	changed    sync.Cond
 	info       guestproto.Process
-	pid        atomic.Int32 // Zero until the fork.
-	request    uint64       // A hash, to tell a repeated request from another with the same id.
+	given      *guestproto.Launch // Nil once it has ended, or if it is large.
+	pid        atomic.Int32       // Zero until the fork.
+	request    uint64             // A hash, to tell a repeated request from another with the same id.
 	mark       uint64
 	background bool
 	before     gauge.Reading
@@ -178,7 +179,7 @@ func (c *command) settle() {
 	}
 	exit.Limit = c.table.Gauge.Since(c.before, exit.Code != 0 && (c.outputs[0].endsWithNoSpace() || c.outputs[1].endsWithNoSpace()))
 	exit.EndedAt = time.Now().UnixNano()
-	c.info.Exit = exit
+	c.info.Exit, c.given = exit, nil
 	if !c.info.Terminal && c.input.file != nil {
 		// Not under the mutex: Close waits for a write that is under way.
 		go c.input.file.Close()

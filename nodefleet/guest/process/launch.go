@@ -140,6 +140,9 @@ func (t *Table) newCommand(req *guestproto.Request, user string) *command {
 		},
 	}
 	c.changed.L = &t.mu
+	if given := (&guestproto.Launch{Shell: req.Shell, Argv: req.Argv, Env: req.Env, Cwd: req.Cwd}); given.Size() <= limits.ListedLaunch {
+		c.given = given
+	}
 	kept := output{tailMax: limits.Replay, grant: t.grant}
 	if req.Op == guestproto.OpExec {
 		kept.headMax = req.MaxOutput / 2

@@ -123,12 +123,16 @@ func (t *Table) find(id string) (*command, error) {
 	return nil, fault.New(fault.ProcessNotFound, "the sandbox has no process %q", id)
 }
 
-func (t *Table) list() []*guestproto.Process {
+func (t *Table) list(whole bool) []*guestproto.Process {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	var all []*guestproto.Process
 	for _, c := range slices.SortedFunc(maps.Values(t.byID), func(a, b *command) int { return int(a.mark - b.mark) }) {
-		all = append(all, c.snapshot())
+		p := c.snapshot()
+		if whole {
+			p.Launch = c.given
+		}
+		all = append(all, p)
 	}
 	return all
 }

@@ -1,0 +1,4 @@
+package controlplane
+
+// AllPorts are the terms on which every port of a sandbox is a preview.
+type AllPorts struct{}

@@ -1,0 +1,64 @@
+"""Runs the tests with E2B's published clients against one `hutch dev`, in e2e/world.
+
+Usage: run.py [SUITE]... [-- ARGUMENT...]. A suite is python-newest, python-oldest, javascript-newest or
+javascript-oldest, and the default is all. The arguments go to pytest, or to `node --test`.
+"""
+
+import os
+import subprocess
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+HERE = Path(__file__).resolve().parent
+sys.path.insert(0, str(HERE.parent / "python"))
+
+from hutch_dev import REPO, running  # noqa: E402
+
+TOOLS = REPO / ".tools/e2b"
+SUITES = ["python-newest", "javascript-newest", "python-oldest", "javascript-oldest"]
+
+
+def environment(dev):
+    """Has no E2B variable but those of dev.env."""
+    env = {name: value for name, value in os.environ.items() if not name.startswith(("E2B_", "HUTCH_TOKEN"))}
+    env = {name: value for name, value in env.items() if not name.lower().endswith("_proxy")}
+    env |= dict(line.split("=", 1) for line in (dev.data / "dev.env").read_text().split())
+    return env | {"HUTCH_TEST_TOKEN": dev.token, "HUTCH_TEST_DATA": str(dev.data)}
+
+
+def run(suite, arguments, env):
+    language, version = suite.split("-")
+    if language == "python":
+        command = [TOOLS / version / "bin/python", "-m", "pytest", "-q", "-rs", "-p", "no:cacheprovider", *arguments]
+    else:
+        command = [
+            "node",
+            "--test",
+            "--test-concurrency=3",
+            "--test-timeout=600000",
+            "--test-reporter=spec",
+            *arguments,
+        ]
+    env = env | {"HUTCH_TEST_E2B": version, "HUTCH_TEST_WHOLE": "" if arguments else "1"}
+    began = time.monotonic()
+    done = subprocess.run(command, cwd=HERE / language, env=env, stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
+    verdict = "FAIL" if done.returncode else "ok"
+    print(f"{done.stdout.decode(errors='replace')}{verdict} e2b {suite} {time.monotonic() - began:.0f}s", flush=True)
+    return done.returncode
+
+
+def main(words):
+    if "HUTCH_TEST_FLAGS" not in os.environ:
+        sys.exit("NOTHING TESTED: these tests run in a network of their own. Run `./task test:e2b`.")
+    cut = words.index("--") if "--" in words else len(words)
+    suites, arguments = words[:cut] or SUITES, words[cut + 1 :]
+    if not set(suites) <= set(SUITES):
+        sys.exit(__doc__)
+    with running() as dev, ThreadPoolExecutor(len(suites)) as threads:
+        return max(threads.map(lambda suite: abs(run(suite, arguments, environment(dev))), suites))
+
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1:]))

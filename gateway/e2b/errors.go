@@ -1,0 +1,97 @@
+package e2b
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"strconv"
+	"time"
+
+	"hutch.dev/hutch/controlplane"
+	"hutch.dev/hutch/internal/fault"
+)
+
+// refusal is an error as the clients read it. They choose an exception by its code, and by words of its message.
+type refusal struct {
+	Code      int        `json:"code"`
+	Message   string     `json:"message"`
+	ErrorCode fault.Code `json:"error_code"`
+	SandboxID string     `json:"sandboxId,omitempty"`
+
+	fault *fault.Error
+}
+
+// A 409 means "already paused" or "exists" to a client, so other conflicts are a 400.
+var (
+	statusOfKind = map[string]int{
+		"unauthenticated": http.StatusUnauthorized, "permission_denied": http.StatusForbidden, "not_found": http.StatusNotFound,
+		"already_exists": http.StatusConflict, "resource_exhausted": http.StatusTooManyRequests,
+		"unavailable": http.StatusServiceUnavailable, "internal": http.StatusInternalServerError,
+	}
+	statusOfCode = map[fault.Code]int{
+		fault.SandboxNotRunning: http.StatusNotFound, fault.SandboxPaused: http.StatusConflict, fault.SandboxBusy: http.StatusServiceUnavailable,
+		fault.InUse: http.StatusConflict, fault.IdempotencyConflict: http.StatusConflict,
+		fault.LimitExceeded: http.StatusBadRequest, fault.OutOfDisk: http.StatusInsufficientStorage, fault.UserNotFound: http.StatusUnauthorized,
+		fault.OutOfMemory: http.StatusInternalServerError, fault.OutOfProcesses: http.StatusInternalServerError,
+	}
+)
+
+// statusError is an error with the status that a client expects at that place.
+type statusError struct {
+	error
+	status int
+}
+
+func (e statusError) Unwrap() error { return e.error }
+
+func withStatus(status int, err error) error { return statusError{err, status} }
+
+// explain returns what the caller may know of err, and logs the rest.
+func (c *call) explain(err error) refusal {
+	e, id := fault.From(err), controlplane.RequestID(c.ctx)
+	if errors.Is(c.r.Context().Err(), context.Canceled) {
+		e = fault.New(fault.Canceled, "the call was cut short")
+	} else if e.Code.Describe().Retryable() {
+		c.log.Error(e.Message, "request", id, "code", e.Code, "error", e.Unwrap())
+	}
+	r := refusal{
+		Code:    cmp.Or(statusOfCode[e.Code], statusOfKind[e.Code.Describe().Status], http.StatusBadRequest),
+		Message: fmt.Sprintf("%s. %s %s (%s, request %s)", e.Message, e.Cause, e.Remediation, e.Code, id), ErrorCode: e.Code, fault: e,
+	}
+	if chosen, ok := errors.AsType[statusError](err); ok {
+		r.Code = chosen.status
+	} else if c.sandbox != "" && (e.Code == fault.SandboxNotFound || e.Code == fault.SandboxNotRunning || e.Code == fault.SandboxPaused) {
+		r.Code, r.SandboxID, r.Message = http.StatusBadGateway, c.sandbox, "The sandbox was not found: "+r.Message
+	}
+	return r
+}
+
+func (c *call) refuseAsJSON(err error) {
+	r := c.explain(err)
+	c.sendRefusal(r, r)
+}
+
+// linger is how long the rest of a refused request is read. Closing on unread data resets the connection, and the reset can overtake the refusal.
+const linger = 2 * time.Second
+
+func (c *call) sendRefusal(r refusal, body any) {
+	if wait := r.fault.RetryAfterSeconds; wait > 0 {
+		c.w.Header().Set("Retry-After", strconv.Itoa(int(wait)))
+	} else if r.Code == http.StatusTooManyRequests {
+		c.w.Header().Set("Should-Retry", "false")
+	}
+	control := http.NewResponseController(c.w)
+	unread := c.r.ContentLength != 0 && c.r.ProtoMajor == 1
+	if unread {
+		_ = control.EnableFullDuplex()
+		c.w.Header().Set("Connection", "close")
+	}
+	if _ = c.reply(r.Code, body); unread {
+		_ = control.Flush()
+		_ = control.SetReadDeadline(time.Now().Add(linger))
+		_, _ = io.Copy(io.Discard, c.r.Body)
+	}
+}

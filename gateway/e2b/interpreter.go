@@ -1,0 +1,5 @@
+package e2b
+
+import "github.com/go-chi/chi/v5"
+
+func (d *door) mountInterpreter(chi.Router) {}
