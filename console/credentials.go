@@ -47,7 +47,7 @@ func (p credentialPages) show(v *visit, page web.Credentials) error {
 	}
 	v.frame.Path, page.PageToken = p.path, v.FormValue("page")
 	page.Noun, page.List, page.NextURL, page.APIURL = p.kind, list, v.nextURL(list.NextPageToken), p.PublicURL
-	page.Suspended = v.who.KeySuspended
+	page.Suspended, page.PreviewHost = v.who.KeySuspended, p.Plane.PreviewDomain().Host()
 	page.RotatesAny = v.who.CanEverywhere(controlplane.SecretsManage)
 	if page.Scopes = v.who.Grantable(controlplane.KindKey); v.who.Can(p.manage) {
 		page.Grantable = v.who.Grantable(p.kind)

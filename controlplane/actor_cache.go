@@ -56,7 +56,7 @@ func (p *Plane) whileValid(ctx context.Context, who Actor, a action, needed ...P
 			fresh, err := p.actor(check, who.digest, who.asked)
 			if lost := without(needed, fresh.permissions); err == nil && len(lost) > 0 {
 				err = lacks("going on", lost[0])
-			} else if err == nil && who.pass != nil && time.Now().After(who.expiresAt) {
+			} else if err == nil && who.pass != nil && who.expired() {
 				err = unauthenticated()
 			} else if err == nil {
 				err = p.checkSuspensions(check, who, a, fresh.suspensions)

@@ -121,7 +121,7 @@ func (a Actor) expired() bool { return !a.expiresAt.IsZero() && time.Now().After
 
 // expireBy moves the actor's expiry forward.
 func (a *Actor) expireBy(t *time.Time) {
-	if t != nil && (a.expiresAt.IsZero() || t.Before(a.expiresAt)) {
+	if t != nil && !t.IsZero() && (a.expiresAt.IsZero() || t.Before(a.expiresAt)) {
 		a.expiresAt = *t
 	}
 }

@@ -16,6 +16,8 @@ type Extras struct {
 	Version int `json:"version"`
 	// FilesOnTimeout means that the pause at its timeout keeps no memory.
 	FilesOnTimeout bool `json:"files_on_timeout,omitempty"`
+	// LeastTimeout, if set, gives each run after a pause a whole timeout, of these seconds at least.
+	LeastTimeout int32 `json:"least_timeout,omitempty"`
 	// Ports, if set, opens every port without an Expose.
 	Ports *AllPorts `json:"ports,omitempty"`
 	// Said is what the door gives back when it describes the sandbox. Nothing is decided by it, and it has no secret.

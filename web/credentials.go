@@ -2,8 +2,10 @@ package web
 
 import (
 	"slices"
+	"strings"
 	"time"
 
+	"hutch.dev/hutch/internal/e2benv"
 	hutchv1 "hutch.dev/hutch/proto/hutch/v1"
 )
 
@@ -25,8 +27,8 @@ type Credentials struct {
 	// Suspended reports whether a key has a suspension of its own.
 	Suspended func(id string) bool
 	// Secret is that of a credential that has just been made.
-	Secret string
-	APIURL string
+	Secret              string
+	APIURL, PreviewHost string
 }
 
 // ExpiryChoices are the lifetimes, in days, that the form offers. The first is for ever.
@@ -73,4 +75,9 @@ func (c Credentials) exports() string {
 		variable = "HUTCH_TOKEN"
 	}
 	return "export HUTCH_URL=" + c.APIURL + "\nexport " + variable + "=" + c.Secret
+}
+
+func (c Credentials) e2bExports() string {
+	lines := strings.TrimSpace(e2benv.Lines(c.APIURL, c.PreviewHost, c.Secret))
+	return "export " + strings.ReplaceAll(lines, "\n", "\nexport ")
 }

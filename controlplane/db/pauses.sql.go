@@ -387,7 +387,8 @@ func (q *Queries) EndRetention(ctx context.Context, arg EndRetentionParams) (San
 const finishPause = `-- name: FinishPause :one
 UPDATE sandboxes SET state = 'paused', pause_kept = $1, paused_at = now(), noticed_at = NULL,
     delete_at = now() + make_interval(secs => retention_seconds),
-    seconds_left = CASE WHEN seconds_left < 1 THEN coalesce(timeout_seconds, 3600) ELSE seconds_left END
+    seconds_left = CASE WHEN extras ? 'least_timeout' THEN greatest(timeout_seconds, (extras->>'least_timeout')::integer)
+        WHEN seconds_left < 1 THEN coalesce(timeout_seconds, 3600) ELSE seconds_left END
 WHERE org_id = $2 AND id = $3 AND epoch = $4 AND state = 'pausing'
 RETURNING id, org_id, project, created_by, node, state, end_reason, template, template_digest, runtime, tier, vcpu, memory_mib, disk_mib, metadata, idempotency_key, request_digest, restarts, created_at, expires_at, ended_at, capabilities, network, loans, network_version, created_epoch, image, template_object, build, timeout_seconds, attended_at, on_timeout, idle_seconds, retention_seconds, node_labels, epoch, want_memory, want_stored, target_id, pause_id, pause_reason, pause_kept, pause_stored, paused_at, seconds_left, delete_at, noticed_at, restored, restored_note, origin_id, parent_id, fork_key, fork_index, fork_root, fork_budget, inherit_secrets, workspace_id, workspace, revision_id, left_out, filled, moves_head, output, push, push_error, volumes, discard, saving_at, save_error, lineage, stays_paused, suspended_at, ending_at, run_began_at, run_ends_at, extras
 `
@@ -399,7 +400,7 @@ type FinishPauseParams struct {
 	Epoch int64
 }
 
-// Its next run gets a whole timeout if next to nothing is left.
+// Its next run gets a whole timeout if next to nothing is left, or its extras say so.
 func (q *Queries) FinishPause(ctx context.Context, arg FinishPauseParams) (Sandbox, error) {
 	row := q.db.QueryRow(ctx, finishPause,
 		arg.Kept,

@@ -7,9 +7,12 @@ javascript-oldest, and the default is all. The arguments go to pytest, or to `no
 import os
 import subprocess
 import sys
+import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+
+import unused
 
 HERE = Path(__file__).resolve().parent
 sys.path.insert(0, str(HERE.parent / "python"))
@@ -41,12 +44,16 @@ def run(suite, arguments, env):
             "--test-reporter=spec",
             *arguments,
         ]
-    env = env | {"HUTCH_TEST_E2B": version, "HUTCH_TEST_WHOLE": "" if arguments else "1"}
-    began = time.monotonic()
-    done = subprocess.run(command, cwd=HERE / language, env=env, stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
-    verdict = "FAIL" if done.returncode else "ok"
-    print(f"{done.stdout.decode(errors='replace')}{verdict} e2b {suite} {time.monotonic() - began:.0f}s", flush=True)
-    return done.returncode
+    env, began = env | {"HUTCH_TEST_E2B": version}, time.monotonic()
+    with tempfile.TemporaryDirectory() as calls:
+        if not arguments:
+            env["HUTCH_TEST_METHODS" if language == "python" else "NODE_V8_COVERAGE"] = calls
+        done = subprocess.run(command, cwd=HERE / language, env=env, stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
+        untested = [] if arguments else getattr(unused, "in_" + language)(calls)
+    failed = bool(done.returncode or untested)
+    report = done.stdout.decode(errors="replace") + "".join(f"NO TEST CALLS {method}\n" for method in untested)
+    print(f"{report}{'FAIL' if failed else 'ok'} e2b {suite} {time.monotonic() - began:.0f}s", flush=True)
+    return int(failed)
 
 
 def main(words):

@@ -38,6 +38,9 @@ def test_from_the_printed_link_to_a_sandbox(dev, page, python, tmp_path):
     page.get_by_label("Name", exact=True).fill("my laptop")
     page.get_by_role("button", name="Create key").click()
     exports, key = page.locator("#exports").inner_text(), page.locator("#secret").inner_text()
+    for_e2b = page.locator("#e2b-exports").inner_text().replace("export ", "").split()
+    assert for_e2b[0] == "E2B_API_KEY=" + key.replace("hutch_live_", "e2b_")
+    assert for_e2b[1:] == (dev.data / "dev.env").read_text().split()[3:]
 
     def run_example():
         (tmp_path / "example.py").write_text(blocks("README.md", "python")[0])

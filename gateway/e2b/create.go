@@ -84,7 +84,7 @@ func createSandbox(c *call) error {
 
 func (n *creation) planLifecycle() error {
 	a := n.asked
-	n.extras.FilesOnTimeout = !valueOr(a.AutoPauseMemory, true)
+	n.extras.FilesOnTimeout, n.extras.LeastTimeout = !valueOr(a.AutoPauseMemory, true), defaultTimeout
 	switch {
 	case a.MCP != nil:
 		return unsupported("mcp").Because("It needs E2B's MCP gateway and its catalogue of servers.")

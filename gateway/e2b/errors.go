@@ -83,15 +83,20 @@ func (c *call) sendRefusal(r refusal, body any) {
 	} else if r.Code == http.StatusTooManyRequests {
 		c.w.Header().Set("Should-Retry", "false")
 	}
+	c.beforeTheRest(func() { _ = c.reply(r.Code, body) })
+}
+
+// beforeTheRest answers a request whose body may still be coming.
+func (c *call) beforeTheRest(answer func()) {
+	if c.r.ContentLength == 0 || c.r.ProtoMajor > 1 {
+		answer()
+		return
+	}
 	control := http.NewResponseController(c.w)
-	unread := c.r.ContentLength != 0 && c.r.ProtoMajor == 1
-	if unread {
-		_ = control.EnableFullDuplex()
-		c.w.Header().Set("Connection", "close")
-	}
-	if _ = c.reply(r.Code, body); unread {
-		_ = control.Flush()
-		_ = control.SetReadDeadline(time.Now().Add(linger))
-		_, _ = io.Copy(io.Discard, c.r.Body)
-	}
+	_ = control.EnableFullDuplex()
+	c.w.Header().Set("Connection", "close")
+	answer()
+	_ = control.Flush()
+	_ = control.SetReadDeadline(time.Now().Add(linger))
+	_, _ = io.Copy(io.Discard, c.r.Body)
 }

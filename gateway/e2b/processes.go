@@ -3,6 +3,7 @@ package e2b
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"net/http"
 	"slices"
 	"strings"
@@ -44,6 +45,11 @@ func (t *terminal) size() *hutchv1.TerminalSize {
 // loginShell is how clients run a command's text. Policies and approvers see that text alone, as they do a native command's.
 var loginShell = []string{"/bin/bash", "-l", "-c"}
 
+// markers are the variables by which a program knows where it runs.
+func markers(sandboxID string) map[string]string {
+	return map[string]string{"E2B_SANDBOX": "true", "E2B_SANDBOX_ID": sandboxID}
+}
+
 type startRequest struct {
 	Process processConfig
 	Pty     *terminal
@@ -51,9 +57,10 @@ type startRequest struct {
 }
 
 func startProcess(s *stream, asked *startRequest) error {
-	p := asked.Process
+	p, env := asked.Process, markers(s.sandbox)
+	maps.Copy(env, p.Envs)
 	command := &hutchv1.Command{
-		Argv: append([]string{p.Cmd}, p.Args...), Env: p.Envs, Cwd: p.Cwd, User: s.user(),
+		Argv: append([]string{p.Cmd}, p.Args...), Env: env, Cwd: p.Cwd, User: s.user(),
 		Pty: asked.Pty.size(), StdinOpen: valueOr(asked.Stdin, true), TimeoutSeconds: s.timeout().Seconds(),
 	}
 	if last := len(p.Args); slices.Equal(command.Argv[:last], loginShell) && command.Argv[last] != "" {
@@ -171,8 +178,9 @@ type processInfo struct {
 
 func listProcesses(c *call, _ *empty) (map[string][]processInfo, error) {
 	launches, err := do(c, c.plane.ListLaunches, &hutchv1.ListProcessesRequest{SandboxId: c.sandbox})
-	all := []processInfo{}
+	all, own := []processInfo{}, markers(c.sandbox)
 	for _, l := range launches {
+		maps.DeleteFunc(l.Given.Env, func(name, value string) bool { return value != "" && own[name] == value })
 		argv := l.Given.Argv
 		if len(argv) == 0 {
 			argv = append(slices.Clone(loginShell), l.Given.Shell)

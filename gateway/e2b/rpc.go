@@ -25,6 +25,9 @@ const streamType = "application/connect+json"
 // endFlag marks a stream's last frame.
 const endFlag = 2
 
+// headSize is that of a frame's flag and length.
+const headSize = 5
+
 type empty struct{}
 
 type rpcError struct {
@@ -101,6 +104,8 @@ type stream struct {
 	*call
 	mu    sync.Mutex
 	begun bool
+	// received means that the request has been read to its end.
+	received bool
 }
 
 // streaming serves a procedure of a sandbox whose requests or answers are a stream.
@@ -141,14 +146,23 @@ func (s *stream) fail(err error) {
 		s.sendRefusal(r, r)
 		return
 	}
-	_ = http.NewResponseController(s.w).EnableFullDuplex() // A client that streams may be sending still.
-	_ = s.frame(endFlag, map[string]rpcError{"error": r.rpc()})
+	end := map[string]rpcError{"error": r.rpc()}
+	if s.received {
+		_ = s.frame(endFlag, end)
+		return
+	}
+	s.beforeTheRest(func() {
+		data, _ := json.Marshal(end)
+		s.w.Header().Set("Content-Length", strconv.Itoa(headSize+len(data))) // So it is whole while the client still sends.
+		_ = s.frame(endFlag, end)
+	})
 }
 
 // receive reports whether there was another message.
 func (s *stream) receive(into any) (bool, error) {
-	var head [5]byte
+	var head [headSize]byte
 	if _, err := io.ReadFull(s.r.Body, head[:]); errors.Is(err, io.EOF) {
+		s.received = true
 		return false, nil
 	} else if err != nil {
 		return false, invalid("the request broke off")

@@ -9,11 +9,12 @@ WHERE org_id = @org_id AND id = @id AND epoch = @epoch AND state = 'running' AND
   AND (@reason::text <> 'suspended' OR suspended_at IS NOT NULL)
 RETURNING *;
 
--- Its next run gets a whole timeout if next to nothing is left.
+-- Its next run gets a whole timeout if next to nothing is left, or its extras say so.
 -- name: FinishPause :one
 UPDATE sandboxes SET state = 'paused', pause_kept = @kept, paused_at = now(), noticed_at = NULL,
     delete_at = now() + make_interval(secs => retention_seconds),
-    seconds_left = CASE WHEN seconds_left < 1 THEN coalesce(timeout_seconds, 3600) ELSE seconds_left END
+    seconds_left = CASE WHEN extras ? 'least_timeout' THEN greatest(timeout_seconds, (extras->>'least_timeout')::integer)
+        WHEN seconds_left < 1 THEN coalesce(timeout_seconds, 3600) ELSE seconds_left END
 WHERE org_id = @org_id AND id = @id AND epoch = @epoch AND state = 'pausing'
 RETURNING *;
 

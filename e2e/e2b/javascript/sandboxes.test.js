@@ -40,7 +40,7 @@ test("a create is refused as clients expect", async (t) => {
   const sb = await open(t, project.key);
   assert.equal(sb.getMcpUrl(), `https://${sb.getHost(50005)}/mcp`);
   await assert.rejects(sb.getMcpToken(), e2b.FileNotFoundError);
-  await project.call("QuotaService/SetCaps", { level: "project", caps: { sandboxes: 1 } });
+  await project.call("QuotaService/SetCaps", { limits: { sandboxes: "1" } });
   await assert.rejects(Sandbox.create({ ...project.key, retries: 0 }), e2b.RateLimitError);
 });
 

@@ -2,12 +2,15 @@
 
 import os
 
+import methods
 import pytest
 from flavours import Async, Sync
 from native import Project
 
 if "HUTCH_TEST_E2B" not in os.environ:
     pytest.exit("NOTHING TESTED: without run.py, the clients might reach E2B. Run `./task test:e2b`.")
+if "HUTCH_TEST_METHODS" in os.environ:
+    methods.watch()
 
 
 @pytest.fixture(params=[Sync, Async], ids=["sync", "async"])

@@ -1,4 +1,4 @@
-"""Notes which of the clients' public methods the tests use, for ../run.py to compare with all that there are."""
+"""Notes which of the clients' public methods the tests use, for ../unused.py to compare with all that there are."""
 
 import atexit
 import inspect
@@ -24,7 +24,7 @@ class Noted:
         lines.add(f"has {name}\n")
 
     def __get__(self, instance, owner=None):
-        lines.add(f"used {self.name}\n")
+        lines.add(f"use {self.name}\n")
         return self.method.__get__(instance, owner)
 
 
@@ -32,7 +32,10 @@ def watch():
     modules = [m for m in list(sys.modules.values()) if m.__name__.startswith((e2b.__name__, "e2b_code"))]
     classes = {c for m in modules for c in vars(m).values() if inspect.isclass(c) and SURFACE.match(c.__name__)}
     for cls in classes:
-        if cls.__module__.startswith((e2b.__name__, e2b_code_interpreter.__name__)) and ".client." not in cls.__module__:
+        if (
+            cls.__module__.startswith((e2b.__name__, e2b_code_interpreter.__name__))
+            and ".client." not in cls.__module__
+        ):
             for name, method in list(vars(cls).items()):
                 if not name.startswith("_") and hasattr(method, "__get__") and not isinstance(method, property):
                     setattr(cls, name, Noted(f"{cls.__module__}.{cls.__name__}.{name}", method))

@@ -39,8 +39,12 @@ def test_each_failure_raises_its_exception(e2b, sb):
 
 def test_variables_come_from_the_sandbox_and_the_command(e2b):
     with e2b.Sandbox.create(envs={"A": "1", "B": "2"}) as sb:
-        assert sb.commands.run("echo $A $B $PATH", envs={"B": "'$x", "PATH": "/bin"}).stdout == "1 '$x /bin\n"
+        assert sb.commands.run("echo $A $B ${PATH%%:*}", envs={"B": "'$x", "PATH": "/x"}).stdout == "1 '$x /x\n"
         assert sb.commands.run("echo $B").stdout == "2\n"
+
+
+def test_a_command_may_take_longer_than_a_credential_is_believed(sb):
+    assert sb.commands.run("sleep 1; echo done").stdout == "done\n"
 
 
 def test_callbacks_get_the_output(sb):
@@ -150,8 +154,10 @@ def test_policy_sees_the_commands_text(e2b, project):
         project.policy("{name: no-deploys, action: process.exec, when: 'command == \"echo deploy\"', tier: blocked}")
         with pytest.raises(e2b.SandboxException, match="no-deploys"):
             sb.commands.run("echo deploy")
-        records = eventually(lambda: project.records(sb.sandbox_id, "process.exec", "policy_blocked"))
-        assert f"key:{project.key_id}" in records[0]
+        search = {"filter": {"sandboxId": sb.sandbox_id, "action": "process.exec", "outcome": "policy_blocked"}}
+        [entry] = eventually(lambda: project.call("AuditService/SearchAudit", **search)["entries"])
+        assert "echo deploy" in entry["record"]
+        assert f"key:{project.key_id}" in entry["record"]
 
 
 def test_a_command_waits_for_its_approval(e2b, project):

@@ -54,7 +54,7 @@ def test_a_create_is_refused_as_clients_expect(e2b, project):
         assert sb.get_mcp_url().endswith(f"50005-{sb.sandbox_id}.{sb.sandbox_domain}/mcp")
         with pytest.raises(e2b.FileNotFoundException):
             sb.get_mcp_token()
-        project.call("QuotaService/SetCaps", level="project", caps={"sandboxes": 1})
+        project.call("QuotaService/SetCaps", limits={"sandboxes": "1"})
         with pytest.raises(e2b.RateLimitException, match="quota_exceeded"):
             e2b.Sandbox.create(**project.key)
 
