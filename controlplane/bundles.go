@@ -67,7 +67,7 @@ func (b *bundler) bundle(row db.Sandbox, state sandboxEgress) (*nodev1.Bundle, e
 	}
 	policy := slices.Concat(b.policy.ceilings(row.Project), b.policy.boundsOn(row.Project, row.CreatedBy).egressCeiling(own), netpolicy.Policy{own})
 	for _, l := range policy {
-		bundle.Layers = append(bundle.Layers, &nodev1.Layer{Owner: l.Owner, Rules: rulesMessage(l.Rules)})
+		bundle.Layers = append(bundle.Layers, &nodev1.Layer{Owner: l.Owner, Rules: rulesMessage(l.Rules), Note: l.Rules.Note})
 	}
 	domains := append(policy.HTTPDomains(), opened...)
 	for _, l := range state.loans {

@@ -78,7 +78,7 @@ func (p *Plane) create(ctx context.Context, who Actor, req *hutchv1.CreateSandbo
 		prepare: func(ctx context.Context) (err error) {
 			if req.Snapshot != "" {
 				inherited, err := c.findSnapshot(ctx, who, req)
-				if rules = cmp.Or(rules, inherited); err != nil {
+				if rules, c.inherited = cmp.Or(rules, inherited), inherited; err != nil {
 					return err
 				}
 			} else if err = c.findOwnTemplate(ctx); err == nil && req.RunEntrypoint {
@@ -133,6 +133,9 @@ func (c *creation) describe(a *action, who Actor, req *hutchv1.CreateSandboxRequ
 	}
 	if c.origin.extras != nil {
 		a.also = append(a.also, policy.Action{Name: "sandbox.token", Attributes: lastingPassInputs(who)})
+	}
+	if c.laidOver != nil {
+		a.inputs["network"], rules = c.laidOver.rules, c.laidOver.judged
 	}
 	// A build's were judged with the build.
 	if rules != nil && c.origin.build == nil {
@@ -200,6 +203,9 @@ type creation struct {
 	// bundle is made from the org's policy as it was at epoch.
 	bundle *nodev1.Bundle
 	epoch  int64
+	// inherited are its snapshot's rules. laidOver is set if the request's own only add to a default.
+	inherited *netpolicy.Layer
+	laidOver  *overlay
 
 	// memory is what the request wants of its snapshot's.
 	memory *bool
@@ -237,7 +243,12 @@ func (c *creation) planEgress(ctx context.Context, who Actor, rules *netpolicy.L
 		return err
 	}
 	egress := sandboxEgress{rules: policy.defaultRules(who.project, c.params.Template)}
-	if rules != nil {
+	if c.origin.egress().OverDefault {
+		if c.laidOver, err = c.layOver(ctx, who, policy, rules); err != nil {
+			return err
+		}
+		egress.rules = c.laidOver.rules
+	} else if rules != nil {
 		// A build has had its own rules admitted, and gets as much of the package registries as the ceilings leave.
 		if err := policy.ceilings(who.project).Admit(rules, nil); err != nil && c.origin.build == nil {
 			return err

@@ -20,6 +20,8 @@ type Extras struct {
 	LeastTimeout int32 `json:"least_timeout,omitempty"`
 	// Ports, if set, opens every port without an Expose.
 	Ports *AllPorts `json:"ports,omitempty"`
+	// Egress is only for the create: the sandbox's rules and loans keep what comes of it.
+	Egress Egress `json:"-"`
 	// Said is what the door gives back when it describes the sandbox. Nothing is decided by it, and it has no secret.
 	Said json.RawMessage `json:"said,omitempty"`
 	// Holders have been given its lasting passes, the latest last.

@@ -55,6 +55,11 @@ func (e sandboxEgress) encode() (network, loans []byte) {
 
 // changeEgress completes an action that changes a running sandbox's rules or loans, and has its node apply them.
 func (p *Plane) changeEgress(ctx context.Context, who Actor, a action, change func(*sandboxEgress) error) error {
+	return p.changeEgressAnd(ctx, who, a, change, nil)
+}
+
+// changeEgressAnd also makes another change to the row, in the same transaction.
+func (p *Plane) changeEgressAnd(ctx context.Context, who Actor, a action, change func(*sandboxEgress) error, also func(context.Context, *db.Queries, *db.Sandbox) error) error {
 	var row db.Sandbox
 	a = onSandbox(a, &row, func(ctx context.Context, q *db.Queries) (db.Sandbox, error) {
 		row, err := q.LockSandbox(ctx, db.LockSandboxParams{OrgID: who.orgID, Project: who.project, ID: a.sandbox})
@@ -69,6 +74,9 @@ func (p *Plane) changeEgress(ctx context.Context, who Actor, a action, change fu
 		}
 		if err == nil {
 			err = change(&egress)
+		}
+		if err == nil && also != nil {
+			err = also(ctx, q, &row)
 		}
 		if err != nil {
 			return row, err

@@ -56,8 +56,13 @@ func (o *orgPolicy) ceilings(project string) netpolicy.Policy {
 	return slices.DeleteFunc(both, func(l *netpolicy.Layer) bool { return l == nil })
 }
 
+// defaultLayer returns nil if no default has been set.
+func (o *orgPolicy) defaultLayer(project, template string) *netpolicy.Layer {
+	return cmp.Or(o.layers[policyKey{project, DefaultRules, template}], o.layers[policyKey{project, DefaultRules, ""}])
+}
+
 func (o *orgPolicy) defaultRules(project, template string) netpolicy.Rules {
-	if l := cmp.Or(o.layers[policyKey{project, DefaultRules, template}], o.layers[policyKey{project, DefaultRules, ""}]); l != nil {
+	if l := o.defaultLayer(project, template); l != nil {
 		return l.Rules
 	}
 	return netpolicy.Rules{Mode: netpolicy.Allowlist}

@@ -374,6 +374,7 @@ type Secret struct {
 	ConnectExpires *time.Time
 	CreatedAt      time.Time
 	UpdatedAt      time.Time
+	Extras         []byte
 }
 
 type Session struct {

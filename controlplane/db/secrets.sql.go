@@ -7,12 +7,13 @@ package db
 
 import (
 	"context"
+	"time"
 )
 
 const beginConnect = `-- name: BeginConnect :one
 UPDATE secrets SET connect_digest = $4, connect_expires = now() + interval '10 minutes'
 WHERE org_id = $1 AND project = $2 AND name = $3 AND oauth IS NOT NULL
-RETURNING id, org_id, project, name, version, sealed, policy, oauth, oauth_sealed, problem, generation, refresh_at, connect_digest, connect_expires, created_at, updated_at
+RETURNING id, org_id, project, name, version, sealed, policy, oauth, oauth_sealed, problem, generation, refresh_at, connect_digest, connect_expires, created_at, updated_at, extras
 `
 
 type BeginConnectParams struct {
@@ -47,13 +48,14 @@ func (q *Queries) BeginConnect(ctx context.Context, arg BeginConnectParams) (Sec
 		&i.ConnectExpires,
 		&i.CreatedAt,
 		&i.UpdatedAt,
+		&i.Extras,
 	)
 	return i, err
 }
 
 const claimRefresh = `-- name: ClaimRefresh :one
 UPDATE secrets SET refresh_at = now() + interval '2 minutes' WHERE org_id = $1 AND id = $2 AND refresh_at <= now()
-RETURNING id, org_id, project, name, version, sealed, policy, oauth, oauth_sealed, problem, generation, refresh_at, connect_digest, connect_expires, created_at, updated_at
+RETURNING id, org_id, project, name, version, sealed, policy, oauth, oauth_sealed, problem, generation, refresh_at, connect_digest, connect_expires, created_at, updated_at, extras
 `
 
 type ClaimRefreshParams struct {
@@ -82,6 +84,7 @@ func (q *Queries) ClaimRefresh(ctx context.Context, arg ClaimRefreshParams) (Sec
 		&i.ConnectExpires,
 		&i.CreatedAt,
 		&i.UpdatedAt,
+		&i.Extras,
 	)
 	return i, err
 }
@@ -111,8 +114,67 @@ func (q *Queries) DeleteSecret(ctx context.Context, arg DeleteSecretParams) erro
 	return err
 }
 
+const findSecrets = `-- name: FindSecrets :many
+SELECT id, org_id, project, name, version, sealed, policy, oauth, oauth_sealed, problem, generation, refresh_at, connect_digest, connect_expires, created_at, updated_at, extras FROM secrets WHERE org_id = $1 AND project IN ('', $2::text)
+  AND (lower(name) = ANY ($3::text[]) OR id = ANY ($4::text[]) OR extras->>'alias' = ANY ($5::text[]))
+ORDER BY project DESC, name
+`
+
+type FindSecretsParams struct {
+	OrgID   string
+	Project string
+	Names   []string
+	Ids     []string
+	Aliases []string
+}
+
+// The names are in lower case, and match in any. The project's come before the org's.
+func (q *Queries) FindSecrets(ctx context.Context, arg FindSecretsParams) ([]Secret, error) {
+	rows, err := q.db.Query(ctx, findSecrets,
+		arg.OrgID,
+		arg.Project,
+		arg.Names,
+		arg.Ids,
+		arg.Aliases,
+	)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	var items []Secret
+	for rows.Next() {
+		var i Secret
+		if err := rows.Scan(
+			&i.ID,
+			&i.OrgID,
+			&i.Project,
+			&i.Name,
+			&i.Version,
+			&i.Sealed,
+			&i.Policy,
+			&i.Oauth,
+			&i.OauthSealed,
+			&i.Problem,
+			&i.Generation,
+			&i.RefreshAt,
+			&i.ConnectDigest,
+			&i.ConnectExpires,
+			&i.CreatedAt,
+			&i.UpdatedAt,
+			&i.Extras,
+		); err != nil {
+			return nil, err
+		}
+		items = append(items, i)
+	}
+	if err := rows.Err(); err != nil {
+		return nil, err
+	}
+	return items, nil
+}
+
 const getSecret = `-- name: GetSecret :one
-SELECT id, org_id, project, name, version, sealed, policy, oauth, oauth_sealed, problem, generation, refresh_at, connect_digest, connect_expires, created_at, updated_at FROM secrets WHERE org_id = $1 AND project = $2 AND name = $3 FOR NO KEY UPDATE
+SELECT id, org_id, project, name, version, sealed, policy, oauth, oauth_sealed, problem, generation, refresh_at, connect_digest, connect_expires, created_at, updated_at, extras FROM secrets WHERE org_id = $1 AND project = $2 AND name = $3 FOR NO KEY UPDATE
 `
 
 type GetSecretParams struct {
@@ -141,6 +203,7 @@ func (q *Queries) GetSecret(ctx context.Context, arg GetSecretParams) (Secret, e
 		&i.ConnectExpires,
 		&i.CreatedAt,
 		&i.UpdatedAt,
+		&i.Extras,
 	)
 	return i, err
 }
@@ -176,7 +239,7 @@ func (q *Queries) ListDueRefreshes(ctx context.Context) ([]ListDueRefreshesRow, 
 }
 
 const listSecretValues = `-- name: ListSecretValues :many
-SELECT id, org_id, project, name, version, sealed, policy, oauth, oauth_sealed, problem, generation, refresh_at, connect_digest, connect_expires, created_at, updated_at FROM secrets WHERE org_id = $1 AND sealed IS NOT NULL
+SELECT id, org_id, project, name, version, sealed, policy, oauth, oauth_sealed, problem, generation, refresh_at, connect_digest, connect_expires, created_at, updated_at, extras FROM secrets WHERE org_id = $1 AND sealed IS NOT NULL
 `
 
 func (q *Queries) ListSecretValues(ctx context.Context, orgID string) ([]Secret, error) {
@@ -205,6 +268,7 @@ func (q *Queries) ListSecretValues(ctx context.Context, orgID string) ([]Secret,
 			&i.ConnectExpires,
 			&i.CreatedAt,
 			&i.UpdatedAt,
+			&i.Extras,
 		); err != nil {
 			return nil, err
 		}
@@ -217,7 +281,7 @@ func (q *Queries) ListSecretValues(ctx context.Context, orgID string) ([]Secret,
 }
 
 const listSecrets = `-- name: ListSecrets :many
-SELECT id, org_id, project, name, version, sealed, policy, oauth, oauth_sealed, problem, generation, refresh_at, connect_digest, connect_expires, created_at, updated_at FROM secrets WHERE org_id = $1 AND project IN ('', $2::text)
+SELECT id, org_id, project, name, version, sealed, policy, oauth, oauth_sealed, problem, generation, refresh_at, connect_digest, connect_expires, created_at, updated_at, extras FROM secrets WHERE org_id = $1 AND project IN ('', $2::text)
   AND ($3::text[] IS NULL OR name = ANY ($3::text[]))
 ORDER BY name, project DESC
 `
@@ -255,6 +319,7 @@ func (q *Queries) ListSecrets(ctx context.Context, arg ListSecretsParams) ([]Sec
 			&i.ConnectExpires,
 			&i.CreatedAt,
 			&i.UpdatedAt,
+			&i.Extras,
 		); err != nil {
 			return nil, err
 		}
@@ -267,7 +332,7 @@ func (q *Queries) ListSecrets(ctx context.Context, arg ListSecretsParams) ([]Sec
 }
 
 const listSecretsByID = `-- name: ListSecretsByID :many
-SELECT id, org_id, project, name, version, sealed, policy, oauth, oauth_sealed, problem, generation, refresh_at, connect_digest, connect_expires, created_at, updated_at FROM secrets WHERE org_id = $1 AND id = ANY ($2::text[])
+SELECT id, org_id, project, name, version, sealed, policy, oauth, oauth_sealed, problem, generation, refresh_at, connect_digest, connect_expires, created_at, updated_at, extras FROM secrets WHERE org_id = $1 AND id = ANY ($2::text[])
 `
 
 type ListSecretsByIDParams struct {
@@ -301,6 +366,7 @@ func (q *Queries) ListSecretsByID(ctx context.Context, arg ListSecretsByIDParams
 			&i.ConnectExpires,
 			&i.CreatedAt,
 			&i.UpdatedAt,
+			&i.Extras,
 		); err != nil {
 			return nil, err
 		}
@@ -346,12 +412,73 @@ func (q *Queries) NoteOAuthProblem(ctx context.Context, arg NoteOAuthProblemPara
 	return err
 }
 
+const pageSecrets = `-- name: PageSecrets :many
+SELECT id, org_id, project, name, version, sealed, policy, oauth, oauth_sealed, problem, generation, refresh_at, connect_digest, connect_expires, created_at, updated_at, extras FROM secrets s WHERE s.org_id = $1 AND (s.created_at, s.id) < ($2::timestamptz, $3::text)
+  AND (s.project = $4::text OR s.project = '' AND NOT EXISTS (
+    SELECT FROM secrets own WHERE own.org_id = s.org_id AND own.project = $4::text AND lower(own.name) = lower(s.name)))
+ORDER BY s.created_at DESC, s.id DESC LIMIT $5
+`
+
+type PageSecretsParams struct {
+	OrgID      string
+	BeforeTime time.Time
+	BeforeID   string
+	Project    string
+	Most       int32
+}
+
+// The newest first, without those of the org that the project's own hide.
+func (q *Queries) PageSecrets(ctx context.Context, arg PageSecretsParams) ([]Secret, error) {
+	rows, err := q.db.Query(ctx, pageSecrets,
+		arg.OrgID,
+		arg.BeforeTime,
+		arg.BeforeID,
+		arg.Project,
+		arg.Most,
+	)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	var items []Secret
+	for rows.Next() {
+		var i Secret
+		if err := rows.Scan(
+			&i.ID,
+			&i.OrgID,
+			&i.Project,
+			&i.Name,
+			&i.Version,
+			&i.Sealed,
+			&i.Policy,
+			&i.Oauth,
+			&i.OauthSealed,
+			&i.Problem,
+			&i.Generation,
+			&i.RefreshAt,
+			&i.ConnectDigest,
+			&i.ConnectExpires,
+			&i.CreatedAt,
+			&i.UpdatedAt,
+			&i.Extras,
+		); err != nil {
+			return nil, err
+		}
+		items = append(items, i)
+	}
+	if err := rows.Err(); err != nil {
+		return nil, err
+	}
+	return items, nil
+}
+
 const putSecret = `-- name: PutSecret :one
-INSERT INTO secrets (id, org_id, project, name, version, sealed, policy, oauth, oauth_sealed, problem, generation, connect_digest)
-VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12)
+INSERT INTO secrets (id, org_id, project, name, version, sealed, policy, oauth, oauth_sealed, problem, generation, connect_digest, extras)
+VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13)
 ON CONFLICT (id) DO UPDATE SET version = excluded.version, sealed = excluded.sealed, policy = excluded.policy, oauth = excluded.oauth,
-    oauth_sealed = excluded.oauth_sealed, problem = excluded.problem, generation = excluded.generation, connect_digest = excluded.connect_digest, updated_at = now()
-RETURNING id, org_id, project, name, version, sealed, policy, oauth, oauth_sealed, problem, generation, refresh_at, connect_digest, connect_expires, created_at, updated_at
+    oauth_sealed = excluded.oauth_sealed, problem = excluded.problem, generation = excluded.generation, connect_digest = excluded.connect_digest,
+    extras = excluded.extras, updated_at = now()
+RETURNING id, org_id, project, name, version, sealed, policy, oauth, oauth_sealed, problem, generation, refresh_at, connect_digest, connect_expires, created_at, updated_at, extras
 `
 
 type PutSecretParams struct {
@@ -367,6 +494,7 @@ type PutSecretParams struct {
 	Problem       string
 	Generation    int64
 	ConnectDigest []byte
+	Extras        []byte
 }
 
 func (q *Queries) PutSecret(ctx context.Context, arg PutSecretParams) (Secret, error) {
@@ -383,6 +511,7 @@ func (q *Queries) PutSecret(ctx context.Context, arg PutSecretParams) (Secret, e
 		arg.Problem,
 		arg.Generation,
 		arg.ConnectDigest,
+		arg.Extras,
 	)
 	var i Secret
 	err := row.Scan(
@@ -402,6 +531,7 @@ func (q *Queries) PutSecret(ctx context.Context, arg PutSecretParams) (Secret, e
 		&i.ConnectExpires,
 		&i.CreatedAt,
 		&i.UpdatedAt,
+		&i.Extras,
 	)
 	return i, err
 }
@@ -409,7 +539,7 @@ func (q *Queries) PutSecret(ctx context.Context, arg PutSecretParams) (Secret, e
 const stopOAuth = `-- name: StopOAuth :one
 UPDATE secrets SET sealed = NULL, refresh_at = NULL, connect_digest = NULL, generation = generation + 1, updated_at = now()
 WHERE org_id = $1 AND id = $2
-RETURNING id, org_id, project, name, version, sealed, policy, oauth, oauth_sealed, problem, generation, refresh_at, connect_digest, connect_expires, created_at, updated_at
+RETURNING id, org_id, project, name, version, sealed, policy, oauth, oauth_sealed, problem, generation, refresh_at, connect_digest, connect_expires, created_at, updated_at, extras
 `
 
 type StopOAuthParams struct {
@@ -438,6 +568,7 @@ func (q *Queries) StopOAuth(ctx context.Context, arg StopOAuthParams) (Secret, e
 		&i.ConnectExpires,
 		&i.CreatedAt,
 		&i.UpdatedAt,
+		&i.Extras,
 	)
 	return i, err
 }
@@ -446,7 +577,7 @@ const storeTokens = `-- name: StoreTokens :one
 UPDATE secrets SET sealed = $1, oauth_sealed = $2, problem = '', generation = generation + 1, updated_at = now(),
     version = version + ($1::bytea IS NOT NULL)::integer, refresh_at = now() + make_interval(secs => $3::float8)
 WHERE org_id = $4 AND id = $5 AND generation = $6
-RETURNING id, org_id, project, name, version, sealed, policy, oauth, oauth_sealed, problem, generation, refresh_at, connect_digest, connect_expires, created_at, updated_at
+RETURNING id, org_id, project, name, version, sealed, policy, oauth, oauth_sealed, problem, generation, refresh_at, connect_digest, connect_expires, created_at, updated_at, extras
 `
 
 type StoreTokensParams struct {
@@ -485,13 +616,14 @@ func (q *Queries) StoreTokens(ctx context.Context, arg StoreTokensParams) (Secre
 		&i.ConnectExpires,
 		&i.CreatedAt,
 		&i.UpdatedAt,
+		&i.Extras,
 	)
 	return i, err
 }
 
 const takeConnect = `-- name: TakeConnect :one
 UPDATE secrets SET connect_digest = NULL WHERE org_id = $1 AND connect_digest = $2 AND connect_expires > now()
-RETURNING id, org_id, project, name, version, sealed, policy, oauth, oauth_sealed, problem, generation, refresh_at, connect_digest, connect_expires, created_at, updated_at
+RETURNING id, org_id, project, name, version, sealed, policy, oauth, oauth_sealed, problem, generation, refresh_at, connect_digest, connect_expires, created_at, updated_at, extras
 `
 
 type TakeConnectParams struct {
@@ -519,6 +651,7 @@ func (q *Queries) TakeConnect(ctx context.Context, arg TakeConnectParams) (Secre
 		&i.ConnectExpires,
 		&i.CreatedAt,
 		&i.UpdatedAt,
+		&i.Extras,
 	)
 	return i, err
 }

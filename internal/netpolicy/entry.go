@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/netip"
 	"net/url"
+	"slices"
 	"strings"
 )
 
@@ -186,6 +187,11 @@ func (e Entry) coversHost(other Entry) bool {
 		return below(other.name, e.name) || other.wildcard && other.name == e.name
 	}
 	return !other.wildcard && other.name == e.name
+}
+
+// Among reports whether one of the entries names all of e's hosts, on any port.
+func (e Entry) Among(entries []Entry) bool {
+	return slices.ContainsFunc(entries, func(other Entry) bool { return other.coversHost(e) })
 }
 
 // Covered reports whether the allow entries together name all that e does.

@@ -38,6 +38,9 @@ func (p Policy) Judge(t Target) Verdict {
 	verdict := Denied("the sandbox has no rules", "Try again shortly.")
 	for _, l := range p {
 		if verdict = l.judge(t); !verdict.Allowed {
+			if l.Rules.Note != "" {
+				verdict.Rule += " (" + l.Rules.Note + ")"
+			}
 			break
 		}
 	}

@@ -31,6 +31,8 @@ type Rules struct {
 	Allow []string `json:"allow,omitempty"`
 	Deny  []string `json:"deny,omitempty"`
 	HTTP  []string `json:"http,omitempty"`
+	// Note says why rules that nobody asked for are as they are. A denial repeats it, and a change drops it.
+	Note string `json:"note,omitempty"`
 }
 
 // Layer is rules made ready to judge by.
@@ -51,7 +53,7 @@ type rule struct {
 // Compile checks rules. One malformed entry refuses them all.
 // Without a mode they are an allowlist, unless they are a ceiling that allows nothing by name.
 func Compile(owner string, rules Rules) (*Layer, error) {
-	l := &Layer{Owner: owner, Rules: Rules{Mode: strings.ToLower(trim(rules.Mode))}}
+	l := &Layer{Owner: owner, Rules: Rules{Mode: strings.ToLower(trim(rules.Mode)), Note: rules.Note}}
 	if l.Rules.Mode == "" && owner != Sandbox && len(rules.Allow) == 0 {
 		l.Rules.Mode = Open
 	}
@@ -185,4 +187,15 @@ func ParseBareHosts(text string) ([]Entry, error) {
 		return nil, fmt.Errorf("the host %.300q is malformed: %w", withoutPassword(text), err)
 	}
 	return entries(rules), nil
+}
+
+// Reachable returns what the allow entries and the HTTP rules name, a preset as its hosts, less all that a deny entry has whole.
+func (l *Layer) Reachable() (texts []string) {
+	for _, r := range l.allow {
+		denied := slices.ContainsFunc(l.deny, func(d rule) bool { return (r.udp || !d.udp) && d.coversHost(r.Entry) && d.ports.cover(r.ports) })
+		if text := r.String(); !denied && !slices.Contains(texts, text) {
+			texts = append(texts, text)
+		}
+	}
+	return texts
 }

@@ -42,7 +42,9 @@ func parseBundle(message *nodev1.Bundle) (_ *bundle, err error) {
 	b := &bundle{version: message.Version, partial: message.Partial}
 	for _, layer := range message.Layers {
 		rules := layer.GetRules()
-		compiled, err := netpolicy.Compile(layer.Owner, netpolicy.Rules{Mode: rules.GetMode(), Allow: rules.GetAllow(), Deny: rules.GetDeny(), HTTP: rules.GetHttp()})
+		compiled, err := netpolicy.Compile(layer.Owner, netpolicy.Rules{
+			Mode: rules.GetMode(), Allow: rules.GetAllow(), Deny: rules.GetDeny(), HTTP: rules.GetHttp(), Note: layer.Note,
+		})
 		if err != nil {
 			return nil, err
 		}

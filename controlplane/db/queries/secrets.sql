@@ -14,14 +14,28 @@ SELECT * FROM secrets WHERE org_id = @org_id AND project IN ('', @project::text)
   AND (sqlc.narg(names)::text[] IS NULL OR name = ANY (sqlc.narg(names)::text[]))
 ORDER BY name, project DESC;
 
+-- The names are in lower case, and match in any. The project's come before the org's.
+-- name: FindSecrets :many
+SELECT * FROM secrets WHERE org_id = @org_id AND project IN ('', @project::text)
+  AND (lower(name) = ANY (@names::text[]) OR id = ANY (@ids::text[]) OR extras->>'alias' = ANY (@aliases::text[]))
+ORDER BY project DESC, name;
+
+-- The newest first, without those of the org that the project's own hide.
+-- name: PageSecrets :many
+SELECT * FROM secrets s WHERE s.org_id = @org_id AND (s.created_at, s.id) < (@before_time::timestamptz, @before_id::text)
+  AND (s.project = @project::text OR s.project = '' AND NOT EXISTS (
+    SELECT FROM secrets own WHERE own.org_id = s.org_id AND own.project = @project::text AND lower(own.name) = lower(s.name)))
+ORDER BY s.created_at DESC, s.id DESC LIMIT @most;
+
 -- name: ListSecretsByID :many
 SELECT * FROM secrets WHERE org_id = @org_id AND id = ANY (@ids::text[]);
 
 -- name: PutSecret :one
-INSERT INTO secrets (id, org_id, project, name, version, sealed, policy, oauth, oauth_sealed, problem, generation, connect_digest)
-VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12)
+INSERT INTO secrets (id, org_id, project, name, version, sealed, policy, oauth, oauth_sealed, problem, generation, connect_digest, extras)
+VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13)
 ON CONFLICT (id) DO UPDATE SET version = excluded.version, sealed = excluded.sealed, policy = excluded.policy, oauth = excluded.oauth,
-    oauth_sealed = excluded.oauth_sealed, problem = excluded.problem, generation = excluded.generation, connect_digest = excluded.connect_digest, updated_at = now()
+    oauth_sealed = excluded.oauth_sealed, problem = excluded.problem, generation = excluded.generation, connect_digest = excluded.connect_digest,
+    extras = excluded.extras, updated_at = now()
 RETURNING *;
 
 -- name: DeleteSecret :exec

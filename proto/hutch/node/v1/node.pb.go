@@ -2093,7 +2093,8 @@ type Bundle struct {
 	// The policies that the sandbox is under, the highest first.
 	Policies []*PolicyLayer `protobuf:"bytes,7,rep,name=policies,proto3" json:"policies,omitempty"`
 	// As JSON: policy.Circumstances. Set if there are policies.
-	Circumstances []byte `protobuf:"bytes,8,opt,name=circumstances,proto3" json:"circumstances,omitempty"`
+	Circumstances []byte       `protobuf:"bytes,8,opt,name=circumstances,proto3" json:"circumstances,omitempty"`
+	Injections    []*Injection `protobuf:"bytes,9,rep,name=injections,proto3" json:"injections,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2180,6 +2181,13 @@ func (x *Bundle) GetPolicies() []*PolicyLayer {
 func (x *Bundle) GetCircumstances() []byte {
 	if x != nil {
 		return x.Circumstances
+	}
+	return nil
+}
+
+func (x *Bundle) GetInjections() []*Injection {
+	if x != nil {
+		return x.Injections
 	}
 	return nil
 }
@@ -2571,9 +2579,11 @@ func (*AnswerPetitionResponse) Descriptor() ([]byte, []int) {
 }
 
 type Layer struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Owner         string                 `protobuf:"bytes,1,opt,name=owner,proto3" json:"owner,omitempty"`
-	Rules         *v1.NetworkRules       `protobuf:"bytes,2,opt,name=rules,proto3" json:"rules,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Owner string                 `protobuf:"bytes,1,opt,name=owner,proto3" json:"owner,omitempty"`
+	Rules *v1.NetworkRules       `protobuf:"bytes,2,opt,name=rules,proto3" json:"rules,omitempty"`
+	// Why the rules are as they are, which a denial repeats.
+	Note          string `protobuf:"bytes,3,opt,name=note,proto3" json:"note,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2622,16 +2632,25 @@ func (x *Layer) GetRules() *v1.NetworkRules {
 	return nil
 }
 
+func (x *Layer) GetNote() string {
+	if x != nil {
+		return x.Note
+	}
+	return ""
+}
+
 // Loan is a secret that a sandbox has. A revoked one has only its name and its placeholder.
 type Loan struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
-	Placeholder   string                 `protobuf:"bytes,2,opt,name=placeholder,proto3" json:"placeholder,omitempty"`
-	Value         string                 `protobuf:"bytes,3,opt,name=value,proto3" json:"value,omitempty"`
-	Delivered     bool                   `protobuf:"varint,4,opt,name=delivered,proto3" json:"delivered,omitempty"`
-	Hosts         []string               `protobuf:"bytes,5,rep,name=hosts,proto3" json:"hosts,omitempty"`
-	Headers       []string               `protobuf:"bytes,6,rep,name=headers,proto3" json:"headers,omitempty"`
-	Query         []string               `protobuf:"bytes,7,rep,name=query,proto3" json:"query,omitempty"`
+	state       protoimpl.MessageState `protogen:"open.v1"`
+	Name        string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	Placeholder string                 `protobuf:"bytes,2,opt,name=placeholder,proto3" json:"placeholder,omitempty"`
+	Value       string                 `protobuf:"bytes,3,opt,name=value,proto3" json:"value,omitempty"`
+	Delivered   bool                   `protobuf:"varint,4,opt,name=delivered,proto3" json:"delivered,omitempty"`
+	Hosts       []string               `protobuf:"bytes,5,rep,name=hosts,proto3" json:"hosts,omitempty"`
+	Headers     []string               `protobuf:"bytes,6,rep,name=headers,proto3" json:"headers,omitempty"`
+	Query       []string               `protobuf:"bytes,7,rep,name=query,proto3" json:"query,omitempty"`
+	// It has no variable and no placeholder, and goes only where an injection puts it.
+	Injected      bool `protobuf:"varint,8,opt,name=injected,proto3" json:"injected,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2715,6 +2734,94 @@ func (x *Loan) GetQuery() []string {
 	return nil
 }
 
+func (x *Loan) GetInjected() bool {
+	if x != nil {
+		return x.Injected
+	}
+	return false
+}
+
+// Injection is a header that is set in requests to a host. Of the hosts that match, only the narrowest's are.
+type Injection struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// A name, or *.domain.
+	Host string `protobuf:"bytes,1,opt,name=host,proto3" json:"host,omitempty"`
+	// Empty for a host that has none.
+	Header string `protobuf:"bytes,2,opt,name=header,proto3" json:"header,omitempty"`
+	// The value is these, with that of a loan between each two.
+	Texts []string `protobuf:"bytes,3,rep,name=texts,proto3" json:"texts,omitempty"`
+	Loans []string `protobuf:"bytes,4,rep,name=loans,proto3" json:"loans,omitempty"`
+	// If set, a request must have the header with just this value. From any other it is removed.
+	OnlyFor       string `protobuf:"bytes,5,opt,name=only_for,json=onlyFor,proto3" json:"only_for,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Injection) Reset() {
+	*x = Injection{}
+	mi := &file_hutch_node_v1_node_proto_msgTypes[41]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Injection) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Injection) ProtoMessage() {}
+
+func (x *Injection) ProtoReflect() protoreflect.Message {
+	mi := &file_hutch_node_v1_node_proto_msgTypes[41]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Injection.ProtoReflect.Descriptor instead.
+func (*Injection) Descriptor() ([]byte, []int) {
+	return file_hutch_node_v1_node_proto_rawDescGZIP(), []int{41}
+}
+
+func (x *Injection) GetHost() string {
+	if x != nil {
+		return x.Host
+	}
+	return ""
+}
+
+func (x *Injection) GetHeader() string {
+	if x != nil {
+		return x.Header
+	}
+	return ""
+}
+
+func (x *Injection) GetTexts() []string {
+	if x != nil {
+		return x.Texts
+	}
+	return nil
+}
+
+func (x *Injection) GetLoans() []string {
+	if x != nil {
+		return x.Loans
+	}
+	return nil
+}
+
+func (x *Injection) GetOnlyFor() string {
+	if x != nil {
+		return x.OnlyFor
+	}
+	return ""
+}
+
 // Issuer is a short-lived certificate under the org's CA, which can sign only for the hosts whose TLS is opened.
 type Issuer struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -2728,7 +2835,7 @@ type Issuer struct {
 
 func (x *Issuer) Reset() {
 	*x = Issuer{}
-	mi := &file_hutch_node_v1_node_proto_msgTypes[41]
+	mi := &file_hutch_node_v1_node_proto_msgTypes[42]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2740,7 +2847,7 @@ func (x *Issuer) String() string {
 func (*Issuer) ProtoMessage() {}
 
 func (x *Issuer) ProtoReflect() protoreflect.Message {
-	mi := &file_hutch_node_v1_node_proto_msgTypes[41]
+	mi := &file_hutch_node_v1_node_proto_msgTypes[42]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2753,7 +2860,7 @@ func (x *Issuer) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Issuer.ProtoReflect.Descriptor instead.
 func (*Issuer) Descriptor() ([]byte, []int) {
-	return file_hutch_node_v1_node_proto_rawDescGZIP(), []int{41}
+	return file_hutch_node_v1_node_proto_rawDescGZIP(), []int{42}
 }
 
 func (x *Issuer) GetRoot() []byte {
@@ -2787,7 +2894,7 @@ type SetEgressRequest struct {
 
 func (x *SetEgressRequest) Reset() {
 	*x = SetEgressRequest{}
-	mi := &file_hutch_node_v1_node_proto_msgTypes[42]
+	mi := &file_hutch_node_v1_node_proto_msgTypes[43]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2799,7 +2906,7 @@ func (x *SetEgressRequest) String() string {
 func (*SetEgressRequest) ProtoMessage() {}
 
 func (x *SetEgressRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_hutch_node_v1_node_proto_msgTypes[42]
+	mi := &file_hutch_node_v1_node_proto_msgTypes[43]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2812,7 +2919,7 @@ func (x *SetEgressRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetEgressRequest.ProtoReflect.Descriptor instead.
 func (*SetEgressRequest) Descriptor() ([]byte, []int) {
-	return file_hutch_node_v1_node_proto_rawDescGZIP(), []int{42}
+	return file_hutch_node_v1_node_proto_rawDescGZIP(), []int{43}
 }
 
 func (x *SetEgressRequest) GetBundles() map[string]*Bundle {
@@ -2830,7 +2937,7 @@ type SetEgressResponse struct {
 
 func (x *SetEgressResponse) Reset() {
 	*x = SetEgressResponse{}
-	mi := &file_hutch_node_v1_node_proto_msgTypes[43]
+	mi := &file_hutch_node_v1_node_proto_msgTypes[44]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2842,7 +2949,7 @@ func (x *SetEgressResponse) String() string {
 func (*SetEgressResponse) ProtoMessage() {}
 
 func (x *SetEgressResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_hutch_node_v1_node_proto_msgTypes[43]
+	mi := &file_hutch_node_v1_node_proto_msgTypes[44]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2855,7 +2962,7 @@ func (x *SetEgressResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetEgressResponse.ProtoReflect.Descriptor instead.
 func (*SetEgressResponse) Descriptor() ([]byte, []int) {
-	return file_hutch_node_v1_node_proto_rawDescGZIP(), []int{43}
+	return file_hutch_node_v1_node_proto_rawDescGZIP(), []int{44}
 }
 
 type SyncEgressRequest struct {
@@ -2868,7 +2975,7 @@ type SyncEgressRequest struct {
 
 func (x *SyncEgressRequest) Reset() {
 	*x = SyncEgressRequest{}
-	mi := &file_hutch_node_v1_node_proto_msgTypes[44]
+	mi := &file_hutch_node_v1_node_proto_msgTypes[45]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2880,7 +2987,7 @@ func (x *SyncEgressRequest) String() string {
 func (*SyncEgressRequest) ProtoMessage() {}
 
 func (x *SyncEgressRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_hutch_node_v1_node_proto_msgTypes[44]
+	mi := &file_hutch_node_v1_node_proto_msgTypes[45]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2893,7 +3000,7 @@ func (x *SyncEgressRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SyncEgressRequest.ProtoReflect.Descriptor instead.
 func (*SyncEgressRequest) Descriptor() ([]byte, []int) {
-	return file_hutch_node_v1_node_proto_rawDescGZIP(), []int{44}
+	return file_hutch_node_v1_node_proto_rawDescGZIP(), []int{45}
 }
 
 func (x *SyncEgressRequest) GetNodeAddresses() []string {
@@ -2916,7 +3023,7 @@ type SyncEgressResponse struct {
 
 func (x *SyncEgressResponse) Reset() {
 	*x = SyncEgressResponse{}
-	mi := &file_hutch_node_v1_node_proto_msgTypes[45]
+	mi := &file_hutch_node_v1_node_proto_msgTypes[46]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2928,7 +3035,7 @@ func (x *SyncEgressResponse) String() string {
 func (*SyncEgressResponse) ProtoMessage() {}
 
 func (x *SyncEgressResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_hutch_node_v1_node_proto_msgTypes[45]
+	mi := &file_hutch_node_v1_node_proto_msgTypes[46]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2941,7 +3048,7 @@ func (x *SyncEgressResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SyncEgressResponse.ProtoReflect.Descriptor instead.
 func (*SyncEgressResponse) Descriptor() ([]byte, []int) {
-	return file_hutch_node_v1_node_proto_rawDescGZIP(), []int{45}
+	return file_hutch_node_v1_node_proto_rawDescGZIP(), []int{46}
 }
 
 func (x *SyncEgressResponse) GetVersions() map[string]int64 {
@@ -2977,7 +3084,7 @@ type SetSuspendedRequest struct {
 
 func (x *SetSuspendedRequest) Reset() {
 	*x = SetSuspendedRequest{}
-	mi := &file_hutch_node_v1_node_proto_msgTypes[46]
+	mi := &file_hutch_node_v1_node_proto_msgTypes[47]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2989,7 +3096,7 @@ func (x *SetSuspendedRequest) String() string {
 func (*SetSuspendedRequest) ProtoMessage() {}
 
 func (x *SetSuspendedRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_hutch_node_v1_node_proto_msgTypes[46]
+	mi := &file_hutch_node_v1_node_proto_msgTypes[47]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3002,7 +3109,7 @@ func (x *SetSuspendedRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetSuspendedRequest.ProtoReflect.Descriptor instead.
 func (*SetSuspendedRequest) Descriptor() ([]byte, []int) {
-	return file_hutch_node_v1_node_proto_rawDescGZIP(), []int{46}
+	return file_hutch_node_v1_node_proto_rawDescGZIP(), []int{47}
 }
 
 func (x *SetSuspendedRequest) GetVersion() int64 {
@@ -3027,7 +3134,7 @@ type SetSuspendedResponse struct {
 
 func (x *SetSuspendedResponse) Reset() {
 	*x = SetSuspendedResponse{}
-	mi := &file_hutch_node_v1_node_proto_msgTypes[47]
+	mi := &file_hutch_node_v1_node_proto_msgTypes[48]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3039,7 +3146,7 @@ func (x *SetSuspendedResponse) String() string {
 func (*SetSuspendedResponse) ProtoMessage() {}
 
 func (x *SetSuspendedResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_hutch_node_v1_node_proto_msgTypes[47]
+	mi := &file_hutch_node_v1_node_proto_msgTypes[48]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3052,7 +3159,7 @@ func (x *SetSuspendedResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetSuspendedResponse.ProtoReflect.Descriptor instead.
 func (*SetSuspendedResponse) Descriptor() ([]byte, []int) {
-	return file_hutch_node_v1_node_proto_rawDescGZIP(), []int{47}
+	return file_hutch_node_v1_node_proto_rawDescGZIP(), []int{48}
 }
 
 type ReadSpoolRequest struct {
@@ -3065,7 +3172,7 @@ type ReadSpoolRequest struct {
 
 func (x *ReadSpoolRequest) Reset() {
 	*x = ReadSpoolRequest{}
-	mi := &file_hutch_node_v1_node_proto_msgTypes[48]
+	mi := &file_hutch_node_v1_node_proto_msgTypes[49]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3077,7 +3184,7 @@ func (x *ReadSpoolRequest) String() string {
 func (*ReadSpoolRequest) ProtoMessage() {}
 
 func (x *ReadSpoolRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_hutch_node_v1_node_proto_msgTypes[48]
+	mi := &file_hutch_node_v1_node_proto_msgTypes[49]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3090,7 +3197,7 @@ func (x *ReadSpoolRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadSpoolRequest.ProtoReflect.Descriptor instead.
 func (*ReadSpoolRequest) Descriptor() ([]byte, []int) {
-	return file_hutch_node_v1_node_proto_rawDescGZIP(), []int{48}
+	return file_hutch_node_v1_node_proto_rawDescGZIP(), []int{49}
 }
 
 func (x *ReadSpoolRequest) GetAcknowledged() int64 {
@@ -3111,7 +3218,7 @@ type ReadSpoolResponse struct {
 
 func (x *ReadSpoolResponse) Reset() {
 	*x = ReadSpoolResponse{}
-	mi := &file_hutch_node_v1_node_proto_msgTypes[49]
+	mi := &file_hutch_node_v1_node_proto_msgTypes[50]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3123,7 +3230,7 @@ func (x *ReadSpoolResponse) String() string {
 func (*ReadSpoolResponse) ProtoMessage() {}
 
 func (x *ReadSpoolResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_hutch_node_v1_node_proto_msgTypes[49]
+	mi := &file_hutch_node_v1_node_proto_msgTypes[50]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3136,7 +3243,7 @@ func (x *ReadSpoolResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadSpoolResponse.ProtoReflect.Descriptor instead.
 func (*ReadSpoolResponse) Descriptor() ([]byte, []int) {
-	return file_hutch_node_v1_node_proto_rawDescGZIP(), []int{49}
+	return file_hutch_node_v1_node_proto_rawDescGZIP(), []int{50}
 }
 
 func (x *ReadSpoolResponse) GetRecords() []byte {
@@ -3164,7 +3271,7 @@ type ListDenialsRequest struct {
 
 func (x *ListDenialsRequest) Reset() {
 	*x = ListDenialsRequest{}
-	mi := &file_hutch_node_v1_node_proto_msgTypes[50]
+	mi := &file_hutch_node_v1_node_proto_msgTypes[51]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3176,7 +3283,7 @@ func (x *ListDenialsRequest) String() string {
 func (*ListDenialsRequest) ProtoMessage() {}
 
 func (x *ListDenialsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_hutch_node_v1_node_proto_msgTypes[50]
+	mi := &file_hutch_node_v1_node_proto_msgTypes[51]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3189,7 +3296,7 @@ func (x *ListDenialsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListDenialsRequest.ProtoReflect.Descriptor instead.
 func (*ListDenialsRequest) Descriptor() ([]byte, []int) {
-	return file_hutch_node_v1_node_proto_rawDescGZIP(), []int{50}
+	return file_hutch_node_v1_node_proto_rawDescGZIP(), []int{51}
 }
 
 func (x *ListDenialsRequest) GetSandboxId() string {
@@ -3222,7 +3329,7 @@ type ListDenialsResponse struct {
 
 func (x *ListDenialsResponse) Reset() {
 	*x = ListDenialsResponse{}
-	mi := &file_hutch_node_v1_node_proto_msgTypes[51]
+	mi := &file_hutch_node_v1_node_proto_msgTypes[52]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3234,7 +3341,7 @@ func (x *ListDenialsResponse) String() string {
 func (*ListDenialsResponse) ProtoMessage() {}
 
 func (x *ListDenialsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_hutch_node_v1_node_proto_msgTypes[51]
+	mi := &file_hutch_node_v1_node_proto_msgTypes[52]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3247,7 +3354,7 @@ func (x *ListDenialsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListDenialsResponse.ProtoReflect.Descriptor instead.
 func (*ListDenialsResponse) Descriptor() ([]byte, []int) {
-	return file_hutch_node_v1_node_proto_rawDescGZIP(), []int{51}
+	return file_hutch_node_v1_node_proto_rawDescGZIP(), []int{52}
 }
 
 func (x *ListDenialsResponse) GetDenials() []*v1.Denial {
@@ -3433,7 +3540,7 @@ const file_hutch_node_v1_node_proto_rawDesc = "" +
 	"\x05epoch\x18\x04 \x01(\x03R\x05epoch\x12\x12\n" +
 	"\x04held\x18\x05 \x01(\bR\x04held\x12\x12\n" +
 	"\x04idle\x18\x06 \x01(\bR\x04idle\x12:\n" +
-	"\x05start\x18\a \x01(\v2$.hutch.node.v1.CreateSandboxResponseR\x05start\"\xba\x02\n" +
+	"\x05start\x18\a \x01(\v2$.hutch.node.v1.CreateSandboxResponseR\x05start\"\xf4\x02\n" +
 	"\x06Bundle\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\x03R\aversion\x12,\n" +
 	"\x06layers\x18\x02 \x03(\v2\x14.hutch.node.v1.LayerR\x06layers\x12\x16\n" +
@@ -3442,7 +3549,10 @@ const file_hutch_node_v1_node_proto_rawDesc = "" +
 	"\x06issuer\x18\x05 \x01(\v2\x15.hutch.node.v1.IssuerR\x06issuer\x12\x18\n" +
 	"\apartial\x18\x06 \x01(\bR\apartial\x126\n" +
 	"\bpolicies\x18\a \x03(\v2\x1a.hutch.node.v1.PolicyLayerR\bpolicies\x12$\n" +
-	"\rcircumstances\x18\b \x01(\fR\rcircumstances\"o\n" +
+	"\rcircumstances\x18\b \x01(\fR\rcircumstances\x128\n" +
+	"\n" +
+	"injections\x18\t \x03(\v2\x18.hutch.node.v1.InjectionR\n" +
+	"injections\"o\n" +
 	"\vPolicyLayer\x12\x14\n" +
 	"\x05level\x18\x01 \x01(\tR\x05level\x12\x18\n" +
 	"\asubject\x18\x02 \x01(\tR\asubject\x12\x18\n" +
@@ -3479,10 +3589,11 @@ const file_hutch_node_v1_node_proto_rawDesc = "" +
 	"\x0eVERDICT_DENIED\x10\x02\x12\x13\n" +
 	"\x0fVERDICT_PENDING\x10\x03\x12\x11\n" +
 	"\rVERDICT_AGAIN\x10\x04\"\x18\n" +
-	"\x16AnswerPetitionResponse\"K\n" +
+	"\x16AnswerPetitionResponse\"_\n" +
 	"\x05Layer\x12\x14\n" +
 	"\x05owner\x18\x01 \x01(\tR\x05owner\x12,\n" +
-	"\x05rules\x18\x02 \x01(\v2\x16.hutch.v1.NetworkRulesR\x05rules\"\xbb\x01\n" +
+	"\x05rules\x18\x02 \x01(\v2\x16.hutch.v1.NetworkRulesR\x05rules\x12\x12\n" +
+	"\x04note\x18\x03 \x01(\tR\x04note\"\xd7\x01\n" +
 	"\x04Loan\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12 \n" +
 	"\vplaceholder\x18\x02 \x01(\tR\vplaceholder\x12\x19\n" +
@@ -3490,7 +3601,14 @@ const file_hutch_node_v1_node_proto_rawDesc = "" +
 	"\tdelivered\x18\x04 \x01(\bR\tdelivered\x12\x14\n" +
 	"\x05hosts\x18\x05 \x03(\tR\x05hosts\x12\x18\n" +
 	"\aheaders\x18\x06 \x03(\tR\aheaders\x12\x14\n" +
-	"\x05query\x18\a \x03(\tR\x05query\"U\n" +
+	"\x05query\x18\a \x03(\tR\x05query\x12\x1a\n" +
+	"\binjected\x18\b \x01(\bR\binjected\"\x88\x01\n" +
+	"\tInjection\x12\x12\n" +
+	"\x04host\x18\x01 \x01(\tR\x04host\x12\x16\n" +
+	"\x06header\x18\x02 \x01(\tR\x06header\x12\x19\n" +
+	"\x05texts\x18\x03 \x03(\tB\x03\x80\x01\x01R\x05texts\x12\x14\n" +
+	"\x05loans\x18\x04 \x03(\tR\x05loans\x12\x1e\n" +
+	"\bonly_for\x18\x05 \x01(\tB\x03\x80\x01\x01R\aonlyFor\"U\n" +
 	"\x06Issuer\x12\x12\n" +
 	"\x04root\x18\x01 \x01(\fR\x04root\x12 \n" +
 	"\vcertificate\x18\x02 \x01(\fR\vcertificate\x12\x15\n" +
@@ -3573,7 +3691,7 @@ func file_hutch_node_v1_node_proto_rawDescGZIP() []byte {
 }
 
 var file_hutch_node_v1_node_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_hutch_node_v1_node_proto_msgTypes = make([]protoimpl.MessageInfo, 61)
+var file_hutch_node_v1_node_proto_msgTypes = make([]protoimpl.MessageInfo, 62)
 var file_hutch_node_v1_node_proto_goTypes = []any{
 	(Memory)(0),                        // 0: hutch.node.v1.Memory
 	(AnswerPetitionRequest_Verdict)(0), // 1: hutch.node.v1.AnswerPetitionRequest.Verdict
@@ -3618,37 +3736,38 @@ var file_hutch_node_v1_node_proto_goTypes = []any{
 	(*AnswerPetitionResponse)(nil),     // 40: hutch.node.v1.AnswerPetitionResponse
 	(*Layer)(nil),                      // 41: hutch.node.v1.Layer
 	(*Loan)(nil),                       // 42: hutch.node.v1.Loan
-	(*Issuer)(nil),                     // 43: hutch.node.v1.Issuer
-	(*SetEgressRequest)(nil),           // 44: hutch.node.v1.SetEgressRequest
-	(*SetEgressResponse)(nil),          // 45: hutch.node.v1.SetEgressResponse
-	(*SyncEgressRequest)(nil),          // 46: hutch.node.v1.SyncEgressRequest
-	(*SyncEgressResponse)(nil),         // 47: hutch.node.v1.SyncEgressResponse
-	(*SetSuspendedRequest)(nil),        // 48: hutch.node.v1.SetSuspendedRequest
-	(*SetSuspendedResponse)(nil),       // 49: hutch.node.v1.SetSuspendedResponse
-	(*ReadSpoolRequest)(nil),           // 50: hutch.node.v1.ReadSpoolRequest
-	(*ReadSpoolResponse)(nil),          // 51: hutch.node.v1.ReadSpoolResponse
-	(*ListDenialsRequest)(nil),         // 52: hutch.node.v1.ListDenialsRequest
-	(*ListDenialsResponse)(nil),        // 53: hutch.node.v1.ListDenialsResponse
-	nil,                                // 54: hutch.node.v1.CreateSandboxRequest.EnvEntry
-	nil,                                // 55: hutch.node.v1.LimitPoolsRequest.RoomsEntry
-	nil,                                // 56: hutch.node.v1.GetStatusResponse.TemplatesEntry
-	nil,                                // 57: hutch.node.v1.GetStatusResponse.SandboxesEntry
-	nil,                                // 58: hutch.node.v1.GetStatusResponse.SnapshotsEntry
-	nil,                                // 59: hutch.node.v1.GetStatusResponse.PooledEntry
-	nil,                                // 60: hutch.node.v1.ListPetitionsResponse.WaitingEntry
-	nil,                                // 61: hutch.node.v1.SetEgressRequest.BundlesEntry
-	nil,                                // 62: hutch.node.v1.SyncEgressResponse.VersionsEntry
-	(*v1.ApprovalDetail)(nil),          // 63: hutch.v1.ApprovalDetail
-	(*v1.NetworkRules)(nil),            // 64: hutch.v1.NetworkRules
-	(*timestamppb.Timestamp)(nil),      // 65: google.protobuf.Timestamp
-	(*v1.Denial)(nil),                  // 66: hutch.v1.Denial
-	(*ReadUsageRequest)(nil),           // 67: hutch.node.v1.ReadUsageRequest
-	(*v1.GetMetricsRequest)(nil),       // 68: hutch.v1.GetMetricsRequest
-	(*UsageReport)(nil),                // 69: hutch.node.v1.UsageReport
-	(*v1.Metrics)(nil),                 // 70: hutch.v1.Metrics
+	(*Injection)(nil),                  // 43: hutch.node.v1.Injection
+	(*Issuer)(nil),                     // 44: hutch.node.v1.Issuer
+	(*SetEgressRequest)(nil),           // 45: hutch.node.v1.SetEgressRequest
+	(*SetEgressResponse)(nil),          // 46: hutch.node.v1.SetEgressResponse
+	(*SyncEgressRequest)(nil),          // 47: hutch.node.v1.SyncEgressRequest
+	(*SyncEgressResponse)(nil),         // 48: hutch.node.v1.SyncEgressResponse
+	(*SetSuspendedRequest)(nil),        // 49: hutch.node.v1.SetSuspendedRequest
+	(*SetSuspendedResponse)(nil),       // 50: hutch.node.v1.SetSuspendedResponse
+	(*ReadSpoolRequest)(nil),           // 51: hutch.node.v1.ReadSpoolRequest
+	(*ReadSpoolResponse)(nil),          // 52: hutch.node.v1.ReadSpoolResponse
+	(*ListDenialsRequest)(nil),         // 53: hutch.node.v1.ListDenialsRequest
+	(*ListDenialsResponse)(nil),        // 54: hutch.node.v1.ListDenialsResponse
+	nil,                                // 55: hutch.node.v1.CreateSandboxRequest.EnvEntry
+	nil,                                // 56: hutch.node.v1.LimitPoolsRequest.RoomsEntry
+	nil,                                // 57: hutch.node.v1.GetStatusResponse.TemplatesEntry
+	nil,                                // 58: hutch.node.v1.GetStatusResponse.SandboxesEntry
+	nil,                                // 59: hutch.node.v1.GetStatusResponse.SnapshotsEntry
+	nil,                                // 60: hutch.node.v1.GetStatusResponse.PooledEntry
+	nil,                                // 61: hutch.node.v1.ListPetitionsResponse.WaitingEntry
+	nil,                                // 62: hutch.node.v1.SetEgressRequest.BundlesEntry
+	nil,                                // 63: hutch.node.v1.SyncEgressResponse.VersionsEntry
+	(*v1.ApprovalDetail)(nil),          // 64: hutch.v1.ApprovalDetail
+	(*v1.NetworkRules)(nil),            // 65: hutch.v1.NetworkRules
+	(*timestamppb.Timestamp)(nil),      // 66: google.protobuf.Timestamp
+	(*v1.Denial)(nil),                  // 67: hutch.v1.Denial
+	(*ReadUsageRequest)(nil),           // 68: hutch.node.v1.ReadUsageRequest
+	(*v1.GetMetricsRequest)(nil),       // 69: hutch.v1.GetMetricsRequest
+	(*UsageReport)(nil),                // 70: hutch.node.v1.UsageReport
+	(*v1.Metrics)(nil),                 // 71: hutch.v1.Metrics
 }
 var file_hutch_node_v1_node_proto_depIdxs = []int32{
-	54, // 0: hutch.node.v1.CreateSandboxRequest.env:type_name -> hutch.node.v1.CreateSandboxRequest.EnvEntry
+	55, // 0: hutch.node.v1.CreateSandboxRequest.env:type_name -> hutch.node.v1.CreateSandboxRequest.EnvEntry
 	34, // 1: hutch.node.v1.CreateSandboxRequest.bundle:type_name -> hutch.node.v1.Bundle
 	19, // 2: hutch.node.v1.CreateSandboxRequest.template:type_name -> hutch.node.v1.Template
 	0,  // 3: hutch.node.v1.CreateSandboxRequest.memory:type_name -> hutch.node.v1.Memory
@@ -3657,79 +3776,80 @@ var file_hutch_node_v1_node_proto_depIdxs = []int32{
 	16, // 6: hutch.node.v1.AnswerQuestionRequest.question:type_name -> hutch.node.v1.Question
 	20, // 7: hutch.node.v1.Template.layers:type_name -> hutch.node.v1.ImageLayer
 	19, // 8: hutch.node.v1.CheckLayersRequest.template:type_name -> hutch.node.v1.Template
-	55, // 9: hutch.node.v1.LimitPoolsRequest.rooms:type_name -> hutch.node.v1.LimitPoolsRequest.RoomsEntry
-	56, // 10: hutch.node.v1.GetStatusResponse.templates:type_name -> hutch.node.v1.GetStatusResponse.TemplatesEntry
-	57, // 11: hutch.node.v1.GetStatusResponse.sandboxes:type_name -> hutch.node.v1.GetStatusResponse.SandboxesEntry
-	58, // 12: hutch.node.v1.GetStatusResponse.snapshots:type_name -> hutch.node.v1.GetStatusResponse.SnapshotsEntry
-	59, // 13: hutch.node.v1.GetStatusResponse.pooled:type_name -> hutch.node.v1.GetStatusResponse.PooledEntry
+	56, // 9: hutch.node.v1.LimitPoolsRequest.rooms:type_name -> hutch.node.v1.LimitPoolsRequest.RoomsEntry
+	57, // 10: hutch.node.v1.GetStatusResponse.templates:type_name -> hutch.node.v1.GetStatusResponse.TemplatesEntry
+	58, // 11: hutch.node.v1.GetStatusResponse.sandboxes:type_name -> hutch.node.v1.GetStatusResponse.SandboxesEntry
+	59, // 12: hutch.node.v1.GetStatusResponse.snapshots:type_name -> hutch.node.v1.GetStatusResponse.SnapshotsEntry
+	60, // 13: hutch.node.v1.GetStatusResponse.pooled:type_name -> hutch.node.v1.GetStatusResponse.PooledEntry
 	28, // 14: hutch.node.v1.SandboxStatus.start:type_name -> hutch.node.v1.CreateSandboxResponse
 	41, // 15: hutch.node.v1.Bundle.layers:type_name -> hutch.node.v1.Layer
 	42, // 16: hutch.node.v1.Bundle.loans:type_name -> hutch.node.v1.Loan
-	43, // 17: hutch.node.v1.Bundle.issuer:type_name -> hutch.node.v1.Issuer
+	44, // 17: hutch.node.v1.Bundle.issuer:type_name -> hutch.node.v1.Issuer
 	35, // 18: hutch.node.v1.Bundle.policies:type_name -> hutch.node.v1.PolicyLayer
-	63, // 19: hutch.node.v1.Petition.details:type_name -> hutch.v1.ApprovalDetail
-	36, // 20: hutch.node.v1.ListPetitionsResponse.fresh:type_name -> hutch.node.v1.Petition
-	60, // 21: hutch.node.v1.ListPetitionsResponse.waiting:type_name -> hutch.node.v1.ListPetitionsResponse.WaitingEntry
-	1,  // 22: hutch.node.v1.AnswerPetitionRequest.verdict:type_name -> hutch.node.v1.AnswerPetitionRequest.Verdict
-	64, // 23: hutch.node.v1.Layer.rules:type_name -> hutch.v1.NetworkRules
-	61, // 24: hutch.node.v1.SetEgressRequest.bundles:type_name -> hutch.node.v1.SetEgressRequest.BundlesEntry
-	62, // 25: hutch.node.v1.SyncEgressResponse.versions:type_name -> hutch.node.v1.SyncEgressResponse.VersionsEntry
-	16, // 26: hutch.node.v1.SyncEgressResponse.questions:type_name -> hutch.node.v1.Question
-	65, // 27: hutch.node.v1.ListDenialsRequest.since:type_name -> google.protobuf.Timestamp
-	65, // 28: hutch.node.v1.ListDenialsRequest.until:type_name -> google.protobuf.Timestamp
-	66, // 29: hutch.node.v1.ListDenialsResponse.denials:type_name -> hutch.v1.Denial
-	25, // 30: hutch.node.v1.LimitPoolsRequest.RoomsEntry.value:type_name -> hutch.node.v1.PoolRoom
-	33, // 31: hutch.node.v1.GetStatusResponse.SandboxesEntry.value:type_name -> hutch.node.v1.SandboxStatus
-	34, // 32: hutch.node.v1.SetEgressRequest.BundlesEntry.value:type_name -> hutch.node.v1.Bundle
-	2,  // 33: hutch.node.v1.NodeService.CreateSandbox:input_type -> hutch.node.v1.CreateSandboxRequest
-	29, // 34: hutch.node.v1.NodeService.DestroySandbox:input_type -> hutch.node.v1.DestroySandboxRequest
-	4,  // 35: hutch.node.v1.NodeService.SaveSandbox:input_type -> hutch.node.v1.SaveSandboxRequest
-	6,  // 36: hutch.node.v1.NodeService.ReleaseSandbox:input_type -> hutch.node.v1.ReleaseSandboxRequest
-	8,  // 37: hutch.node.v1.NodeService.RetireSandbox:input_type -> hutch.node.v1.RetireSandboxRequest
-	10, // 38: hutch.node.v1.NodeService.SaveVolume:input_type -> hutch.node.v1.SaveVolumeRequest
-	12, // 39: hutch.node.v1.NodeService.CheckSnapshot:input_type -> hutch.node.v1.CheckSnapshotRequest
-	14, // 40: hutch.node.v1.NodeService.DropSnapshot:input_type -> hutch.node.v1.DropSnapshotRequest
-	17, // 41: hutch.node.v1.NodeService.AnswerQuestion:input_type -> hutch.node.v1.AnswerQuestionRequest
-	31, // 42: hutch.node.v1.NodeService.GetStatus:input_type -> hutch.node.v1.GetStatusRequest
-	44, // 43: hutch.node.v1.NodeService.SetEgress:input_type -> hutch.node.v1.SetEgressRequest
-	46, // 44: hutch.node.v1.NodeService.SyncEgress:input_type -> hutch.node.v1.SyncEgressRequest
-	48, // 45: hutch.node.v1.NodeService.SetSuspended:input_type -> hutch.node.v1.SetSuspendedRequest
-	50, // 46: hutch.node.v1.NodeService.ReadSpool:input_type -> hutch.node.v1.ReadSpoolRequest
-	67, // 47: hutch.node.v1.NodeService.ReadUsage:input_type -> hutch.node.v1.ReadUsageRequest
-	37, // 48: hutch.node.v1.NodeService.ListPetitions:input_type -> hutch.node.v1.ListPetitionsRequest
-	39, // 49: hutch.node.v1.NodeService.AnswerPetition:input_type -> hutch.node.v1.AnswerPetitionRequest
-	52, // 50: hutch.node.v1.NodeService.ListDenials:input_type -> hutch.node.v1.ListDenialsRequest
-	68, // 51: hutch.node.v1.NodeService.GetMetrics:input_type -> hutch.v1.GetMetricsRequest
-	21, // 52: hutch.node.v1.NodeService.CheckLayers:input_type -> hutch.node.v1.CheckLayersRequest
-	23, // 53: hutch.node.v1.NodeService.DropScope:input_type -> hutch.node.v1.DropScopeRequest
-	26, // 54: hutch.node.v1.NodeService.LimitPools:input_type -> hutch.node.v1.LimitPoolsRequest
-	28, // 55: hutch.node.v1.NodeService.CreateSandbox:output_type -> hutch.node.v1.CreateSandboxResponse
-	30, // 56: hutch.node.v1.NodeService.DestroySandbox:output_type -> hutch.node.v1.DestroySandboxResponse
-	5,  // 57: hutch.node.v1.NodeService.SaveSandbox:output_type -> hutch.node.v1.SaveSandboxResponse
-	7,  // 58: hutch.node.v1.NodeService.ReleaseSandbox:output_type -> hutch.node.v1.ReleaseSandboxResponse
-	9,  // 59: hutch.node.v1.NodeService.RetireSandbox:output_type -> hutch.node.v1.RetireSandboxResponse
-	11, // 60: hutch.node.v1.NodeService.SaveVolume:output_type -> hutch.node.v1.SaveVolumeResponse
-	13, // 61: hutch.node.v1.NodeService.CheckSnapshot:output_type -> hutch.node.v1.CheckSnapshotResponse
-	15, // 62: hutch.node.v1.NodeService.DropSnapshot:output_type -> hutch.node.v1.DropSnapshotResponse
-	18, // 63: hutch.node.v1.NodeService.AnswerQuestion:output_type -> hutch.node.v1.AnswerQuestionResponse
-	32, // 64: hutch.node.v1.NodeService.GetStatus:output_type -> hutch.node.v1.GetStatusResponse
-	45, // 65: hutch.node.v1.NodeService.SetEgress:output_type -> hutch.node.v1.SetEgressResponse
-	47, // 66: hutch.node.v1.NodeService.SyncEgress:output_type -> hutch.node.v1.SyncEgressResponse
-	49, // 67: hutch.node.v1.NodeService.SetSuspended:output_type -> hutch.node.v1.SetSuspendedResponse
-	51, // 68: hutch.node.v1.NodeService.ReadSpool:output_type -> hutch.node.v1.ReadSpoolResponse
-	69, // 69: hutch.node.v1.NodeService.ReadUsage:output_type -> hutch.node.v1.UsageReport
-	38, // 70: hutch.node.v1.NodeService.ListPetitions:output_type -> hutch.node.v1.ListPetitionsResponse
-	40, // 71: hutch.node.v1.NodeService.AnswerPetition:output_type -> hutch.node.v1.AnswerPetitionResponse
-	53, // 72: hutch.node.v1.NodeService.ListDenials:output_type -> hutch.node.v1.ListDenialsResponse
-	70, // 73: hutch.node.v1.NodeService.GetMetrics:output_type -> hutch.v1.Metrics
-	22, // 74: hutch.node.v1.NodeService.CheckLayers:output_type -> hutch.node.v1.CheckLayersResponse
-	24, // 75: hutch.node.v1.NodeService.DropScope:output_type -> hutch.node.v1.DropScopeResponse
-	27, // 76: hutch.node.v1.NodeService.LimitPools:output_type -> hutch.node.v1.LimitPoolsResponse
-	55, // [55:77] is the sub-list for method output_type
-	33, // [33:55] is the sub-list for method input_type
-	33, // [33:33] is the sub-list for extension type_name
-	33, // [33:33] is the sub-list for extension extendee
-	0,  // [0:33] is the sub-list for field type_name
+	43, // 19: hutch.node.v1.Bundle.injections:type_name -> hutch.node.v1.Injection
+	64, // 20: hutch.node.v1.Petition.details:type_name -> hutch.v1.ApprovalDetail
+	36, // 21: hutch.node.v1.ListPetitionsResponse.fresh:type_name -> hutch.node.v1.Petition
+	61, // 22: hutch.node.v1.ListPetitionsResponse.waiting:type_name -> hutch.node.v1.ListPetitionsResponse.WaitingEntry
+	1,  // 23: hutch.node.v1.AnswerPetitionRequest.verdict:type_name -> hutch.node.v1.AnswerPetitionRequest.Verdict
+	65, // 24: hutch.node.v1.Layer.rules:type_name -> hutch.v1.NetworkRules
+	62, // 25: hutch.node.v1.SetEgressRequest.bundles:type_name -> hutch.node.v1.SetEgressRequest.BundlesEntry
+	63, // 26: hutch.node.v1.SyncEgressResponse.versions:type_name -> hutch.node.v1.SyncEgressResponse.VersionsEntry
+	16, // 27: hutch.node.v1.SyncEgressResponse.questions:type_name -> hutch.node.v1.Question
+	66, // 28: hutch.node.v1.ListDenialsRequest.since:type_name -> google.protobuf.Timestamp
+	66, // 29: hutch.node.v1.ListDenialsRequest.until:type_name -> google.protobuf.Timestamp
+	67, // 30: hutch.node.v1.ListDenialsResponse.denials:type_name -> hutch.v1.Denial
+	25, // 31: hutch.node.v1.LimitPoolsRequest.RoomsEntry.value:type_name -> hutch.node.v1.PoolRoom
+	33, // 32: hutch.node.v1.GetStatusResponse.SandboxesEntry.value:type_name -> hutch.node.v1.SandboxStatus
+	34, // 33: hutch.node.v1.SetEgressRequest.BundlesEntry.value:type_name -> hutch.node.v1.Bundle
+	2,  // 34: hutch.node.v1.NodeService.CreateSandbox:input_type -> hutch.node.v1.CreateSandboxRequest
+	29, // 35: hutch.node.v1.NodeService.DestroySandbox:input_type -> hutch.node.v1.DestroySandboxRequest
+	4,  // 36: hutch.node.v1.NodeService.SaveSandbox:input_type -> hutch.node.v1.SaveSandboxRequest
+	6,  // 37: hutch.node.v1.NodeService.ReleaseSandbox:input_type -> hutch.node.v1.ReleaseSandboxRequest
+	8,  // 38: hutch.node.v1.NodeService.RetireSandbox:input_type -> hutch.node.v1.RetireSandboxRequest
+	10, // 39: hutch.node.v1.NodeService.SaveVolume:input_type -> hutch.node.v1.SaveVolumeRequest
+	12, // 40: hutch.node.v1.NodeService.CheckSnapshot:input_type -> hutch.node.v1.CheckSnapshotRequest
+	14, // 41: hutch.node.v1.NodeService.DropSnapshot:input_type -> hutch.node.v1.DropSnapshotRequest
+	17, // 42: hutch.node.v1.NodeService.AnswerQuestion:input_type -> hutch.node.v1.AnswerQuestionRequest
+	31, // 43: hutch.node.v1.NodeService.GetStatus:input_type -> hutch.node.v1.GetStatusRequest
+	45, // 44: hutch.node.v1.NodeService.SetEgress:input_type -> hutch.node.v1.SetEgressRequest
+	47, // 45: hutch.node.v1.NodeService.SyncEgress:input_type -> hutch.node.v1.SyncEgressRequest
+	49, // 46: hutch.node.v1.NodeService.SetSuspended:input_type -> hutch.node.v1.SetSuspendedRequest
+	51, // 47: hutch.node.v1.NodeService.ReadSpool:input_type -> hutch.node.v1.ReadSpoolRequest
+	68, // 48: hutch.node.v1.NodeService.ReadUsage:input_type -> hutch.node.v1.ReadUsageRequest
+	37, // 49: hutch.node.v1.NodeService.ListPetitions:input_type -> hutch.node.v1.ListPetitionsRequest
+	39, // 50: hutch.node.v1.NodeService.AnswerPetition:input_type -> hutch.node.v1.AnswerPetitionRequest
+	53, // 51: hutch.node.v1.NodeService.ListDenials:input_type -> hutch.node.v1.ListDenialsRequest
+	69, // 52: hutch.node.v1.NodeService.GetMetrics:input_type -> hutch.v1.GetMetricsRequest
+	21, // 53: hutch.node.v1.NodeService.CheckLayers:input_type -> hutch.node.v1.CheckLayersRequest
+	23, // 54: hutch.node.v1.NodeService.DropScope:input_type -> hutch.node.v1.DropScopeRequest
+	26, // 55: hutch.node.v1.NodeService.LimitPools:input_type -> hutch.node.v1.LimitPoolsRequest
+	28, // 56: hutch.node.v1.NodeService.CreateSandbox:output_type -> hutch.node.v1.CreateSandboxResponse
+	30, // 57: hutch.node.v1.NodeService.DestroySandbox:output_type -> hutch.node.v1.DestroySandboxResponse
+	5,  // 58: hutch.node.v1.NodeService.SaveSandbox:output_type -> hutch.node.v1.SaveSandboxResponse
+	7,  // 59: hutch.node.v1.NodeService.ReleaseSandbox:output_type -> hutch.node.v1.ReleaseSandboxResponse
+	9,  // 60: hutch.node.v1.NodeService.RetireSandbox:output_type -> hutch.node.v1.RetireSandboxResponse
+	11, // 61: hutch.node.v1.NodeService.SaveVolume:output_type -> hutch.node.v1.SaveVolumeResponse
+	13, // 62: hutch.node.v1.NodeService.CheckSnapshot:output_type -> hutch.node.v1.CheckSnapshotResponse
+	15, // 63: hutch.node.v1.NodeService.DropSnapshot:output_type -> hutch.node.v1.DropSnapshotResponse
+	18, // 64: hutch.node.v1.NodeService.AnswerQuestion:output_type -> hutch.node.v1.AnswerQuestionResponse
+	32, // 65: hutch.node.v1.NodeService.GetStatus:output_type -> hutch.node.v1.GetStatusResponse
+	46, // 66: hutch.node.v1.NodeService.SetEgress:output_type -> hutch.node.v1.SetEgressResponse
+	48, // 67: hutch.node.v1.NodeService.SyncEgress:output_type -> hutch.node.v1.SyncEgressResponse
+	50, // 68: hutch.node.v1.NodeService.SetSuspended:output_type -> hutch.node.v1.SetSuspendedResponse
+	52, // 69: hutch.node.v1.NodeService.ReadSpool:output_type -> hutch.node.v1.ReadSpoolResponse
+	70, // 70: hutch.node.v1.NodeService.ReadUsage:output_type -> hutch.node.v1.UsageReport
+	38, // 71: hutch.node.v1.NodeService.ListPetitions:output_type -> hutch.node.v1.ListPetitionsResponse
+	40, // 72: hutch.node.v1.NodeService.AnswerPetition:output_type -> hutch.node.v1.AnswerPetitionResponse
+	54, // 73: hutch.node.v1.NodeService.ListDenials:output_type -> hutch.node.v1.ListDenialsResponse
+	71, // 74: hutch.node.v1.NodeService.GetMetrics:output_type -> hutch.v1.Metrics
+	22, // 75: hutch.node.v1.NodeService.CheckLayers:output_type -> hutch.node.v1.CheckLayersResponse
+	24, // 76: hutch.node.v1.NodeService.DropScope:output_type -> hutch.node.v1.DropScopeResponse
+	27, // 77: hutch.node.v1.NodeService.LimitPools:output_type -> hutch.node.v1.LimitPoolsResponse
+	56, // [56:78] is the sub-list for method output_type
+	34, // [34:56] is the sub-list for method input_type
+	34, // [34:34] is the sub-list for extension type_name
+	34, // [34:34] is the sub-list for extension extendee
+	0,  // [0:34] is the sub-list for field type_name
 }
 
 func init() { file_hutch_node_v1_node_proto_init() }
@@ -3745,7 +3865,7 @@ func file_hutch_node_v1_node_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_hutch_node_v1_node_proto_rawDesc), len(file_hutch_node_v1_node_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   61,
+			NumMessages:   62,
 			NumExtensions: 0,
 			NumServices:   1,
 		},
