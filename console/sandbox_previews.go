@@ -99,6 +99,8 @@ func (c *console) unexpose(v *visit) error {
 	}
 	if err != nil {
 		return c.backTo(v, "previews", err)
+	} else if port == controlplane.EveryPort {
+		return v.done(v.tabURL("previews"), "Only the ports that you expose have a URL now.")
 	}
 	return v.done(v.tabURL("previews"), "Port %d is no longer exposed.", port)
 }

@@ -3,6 +3,7 @@ package controlplane
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"encoding/json"
 	"net/netip"
 	"net/url"
@@ -103,6 +104,14 @@ func (p *Plane) TraceReport(ctx context.Context, who Actor, req *hutchv1.TraceRe
 
 func (p *Plane) tracePreview(ctx context.Context, params db.TracePreviewParams) (found []*hutchv1.Sighting, err error) {
 	rows, err := p.queries.TracePreview(ctx, params)
+	if port, id, ok := ParseLabel(params.Label); ok && err == nil && len(rows) == 0 {
+		label := params.Label
+		params.Label = fmt.Sprint(EveryPort, "-", id)
+		rows, err = p.queries.TracePreview(ctx, params)
+		for i := range rows {
+			rows[i].Exposure.Label, rows[i].Exposure.Port = label, port
+		}
+	}
 	for _, row := range rows {
 		e := row.Exposure
 		found = append(found, &hutchv1.Sighting{

@@ -87,6 +87,9 @@ func (p *Plane) create(ctx context.Context, who Actor, req *hutchv1.CreateSandbo
 			if err == nil && req.Output != nil {
 				err = c.planOutput(ctx, who, req.Output)
 			}
+			if err == nil {
+				err = c.planPorts(ctx, who, req.Metadata)
+			}
 			if err != nil {
 				return err
 			}
@@ -137,6 +140,7 @@ func (c *creation) describe(a *action, who Actor, req *hutchv1.CreateSandboxRequ
 	if c.laidOver != nil {
 		a.inputs["network"], rules = c.laidOver.rules, c.laidOver.judged
 	}
+	c.describePorts(a)
 	// A build's were judged with the build.
 	if rules != nil && c.origin.build == nil {
 		a.also = append(a.also, widening(rulesMessage(rules.Rules))...)

@@ -49,7 +49,9 @@ func forkExtras(column []byte) []byte {
 	if column == nil || err != nil {
 		return column
 	}
-	e.Holders = nil
+	if e.Holders = nil; e.Ports != nil {
+		e.Ports.Insist, e.Ports.Passed = false, nil
+	}
 	return e.encode()
 }
 

@@ -128,9 +128,15 @@ func (p *Plane) admitAnew(ctx context.Context, r *Route, v Visitor) (*Admission,
 		a.Linked = r.originsOf(s.link.Ports)
 	}
 	refusal := r.judge(s)
+	if r.AmongAllPorts() {
+		refusal = p.judgeAmongAll(ctx, r, s)
+	}
 	// Those who have shown nothing could fill the trail.
 	if refusal == nil || s.accountID != "" && fault.Is(refusal, fault.VisitorDenied) {
 		refusal = p.note(ctx, a, s, v.Address, refusal)
+	}
+	if refusal == nil {
+		refusal = p.noticePublic(ctx, a)
 	}
 	if refusal != nil {
 		return nil, s.until, refusal
@@ -171,8 +177,12 @@ func (p *Plane) note(ctx context.Context, a *Admission, s standing, address neti
 	if s.link != nil {
 		inputs["link"], outcome = s.link.ID, s.link.ID+outcome
 	}
+	target := r.Target
+	if r.AmongAllPorts() { // Or anyone could leave a record for each port.
+		target, inputs["all_ports"] = r.SandboxID, true
+	}
 	_, id := a.who.principal()
-	_, err := p.previews.noted.get(ctx, [3]string{r.Target, id + s.accountID + s.email, r.Share + outcome}, func(ctx context.Context) (struct{}, time.Time, error) {
+	_, err := p.previews.noted.get(ctx, [3]string{target, id + s.accountID + s.email, r.Share + outcome}, func(ctx context.Context) (struct{}, time.Time, error) {
 		ctx, _ = WithRequestID(ctx)
 		err := p.perform(ctx, a.who, action{name: "preview.open", needs: OrgRead, sandbox: r.SandboxID, inputs: inputs, prepare: func(context.Context) error { return refusal }})
 		if err != nil && !errors.Is(err, refusal) {

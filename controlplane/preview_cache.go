@@ -20,6 +20,7 @@ const keepStale = 2 * time.Second
 type previewState struct {
 	domain     PreviewDomain
 	routes     recent[string, *Route]
+	opened     recent[string, *openSandbox]
 	admissions recent[admissionKey, *Admission]
 	linked     recent[[2]string, []string]
 	// noted are the visits that have a record.
@@ -31,6 +32,7 @@ type previewState struct {
 // changed makes a change hold at once on this replica, unless it has failed.
 func (s *previewState) changed(err error) error {
 	if err == nil {
+		s.opened.clear()
 		s.routes.clear()
 		s.admissions.clear()
 		s.linked.clear()

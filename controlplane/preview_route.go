@@ -11,6 +11,7 @@ import (
 
 	"hutch.dev/hutch/controlplane/db"
 	"hutch.dev/hutch/internal/fault"
+	"hutch.dev/hutch/internal/policy"
 )
 
 // Route is where a label leads, and on what terms. It doesn't change.
@@ -20,6 +21,9 @@ type Route struct {
 	// Share is private where the org has forbidden the preview's own.
 	Share                           string
 	KeepHost, HTTP2, ServiceWorkers bool
+	// Host, if set, is what the app sees as that. TLS means that it speaks it.
+	Host string
+	TLS  bool
 	// Local is the app's own name for itself, and Target tells it from any other's.
 	Local, Target string
 	// FrameOrigins are the org's.
@@ -34,6 +38,11 @@ type Route struct {
 	linkable map[int32]string
 	orgName  string
 	until    time.Time
+
+	// among is set if no Expose has made the route. Then notPublic is the rule that has made it private, and notice one that notifies.
+	among     *openSandbox
+	notPublic error
+	notice    policy.Ruling
 }
 
 // Guarded reports whether anyone at all is kept out.
@@ -65,7 +74,7 @@ func noPreview() error {
 // KnowsPreview reports whether a label has just been found in use.
 func (p *Plane) KnowsPreview(label string) bool { return p.previews.routes.last(label) != nil }
 
-// FindPreview returns a label's route. One that isn't in use costs a query of one index, at most.
+// FindPreview returns a label's route. One that isn't in use costs two queries of an index, at most.
 func (p *Plane) FindPreview(ctx context.Context, label string) (*Route, error) {
 	if len(label) > 63 {
 		return nil, noPreview()
@@ -74,6 +83,10 @@ func (p *Plane) FindPreview(ctx context.Context, label string) (*Route, error) {
 		until := time.Now().Add(previewTrust)
 		if !dnsLabel.MatchString(label) {
 			return nil, until, noPreview()
+		} else if r, err := p.findAmongAllPorts(ctx, label); err != nil {
+			return nil, until, err
+		} else if r != nil {
+			return r, r.until, nil
 		}
 		row, err := p.queries.FindPreview(ctx, label)
 		if err != nil || !live(row.Sandbox) {
@@ -100,6 +113,7 @@ func (r *Route) describe(preview db.Preview, domain PreviewDomain) {
 	r.preview, r.Label, r.Origin, r.Share = preview, preview.Label, domain.Origin(preview.Label), preview.Share
 	r.SandboxID, r.Port, r.Local, r.Target = preview.SandboxID, uint16(preview.Port), "localhost"+port, preview.SandboxID+port
 	r.KeepHost, r.HTTP2, r.FrameOrigins, r.AuthCookies = preview.KeepHost, preview.Http2, r.settings.FrameOrigins, r.settings.AuthCookies
+	r.TLS = speaksTLS(r.sandbox, preview.Port)
 	if r.ServiceWorkers = preview.ServiceWorkers; r.settings.AuthUrl != "" {
 		r.AuthHeaders = append([]string{r.settings.AuthEmailHeader}, r.settings.AuthHeaders...)
 	}

@@ -63,6 +63,11 @@ func (p *Plane) show(ctx context.Context, r *Route, s *standing, pass string) er
 	}
 	s.triedKey = true
 	who, err := p.Authenticate(ctx, secret.New(pass), KindKey, KindToken, KindSandboxToken)
+	if fault.Is(err, fault.Unauthenticated) && strings.HasPrefix(pass, jwtPrefix) {
+		var b Bearer
+		b, err = p.BearerOfPass(ctx, secret.New(pass), PassTraffic)
+		who = b.Who
+	}
 	if err != nil || who.pass != nil && who.pass.sandbox != r.SandboxID {
 		return unlessRefused(err)
 	}

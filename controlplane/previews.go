@@ -9,6 +9,7 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"hutch.dev/hutch/controlplane/db"
+	"hutch.dev/hutch/internal/e2benv"
 	"hutch.dev/hutch/internal/fault"
 	"hutch.dev/hutch/internal/ids"
 	"hutch.dev/hutch/internal/limits"
@@ -110,7 +111,9 @@ func (p *Plane) Expose(ctx context.Context, who Actor, req *hutchv1.ExposeReques
 		if !exposed && len(s.previews) >= limits.Previews {
 			return fault.New(fault.LimitExceeded, "the sandbox has %d ports exposed, which is the limit", limits.Previews)
 		}
-		if label = cmp.Or(label, before.Label, usual); label != before.Label && label != usual {
+		if label = cmp.Or(label, before.Label, usual); label == usual && e2benv.IsOwnPort(req.Port) {
+			return invalid("the default label of port %d is reserved", req.Port).Because("E2B's clients look for Hutch there.").Remedy("Choose a label.").On("the label")
+		} else if label != before.Label && label != usual {
 			if err := s.claim(ctx, label); err != nil {
 				return err
 			}
@@ -162,19 +165,27 @@ func (s *sharing) claim(ctx context.Context, label string) error {
 func (p *Plane) ListPreviews(ctx context.Context, who Actor, req *hutchv1.ListPreviewsRequest) (*hutchv1.ListPreviewsResponse, error) {
 	res := &hutchv1.ListPreviewsResponse{}
 	return answer(res, p.lookAtSharing(ctx, who, req.SandboxId, func(_ context.Context, s *sharing) error {
-		for _, preview := range s.previews {
+		all, err := s.allPorts()
+		for _, preview := range append(all, s.previews...) {
 			res.Previews = append(res.Previews, p.previewMessage(preview, s.settings))
 		}
-		return nil
+		return err
 	}))
 }
 
-// Unexpose takes a port's URL away.
+// Unexpose takes a port's URL away. In a sandbox with AllPorts, EveryPort stands for all that no Expose has opened.
 func (p *Plane) Unexpose(ctx context.Context, who Actor, req *hutchv1.UnexposeRequest) (*hutchv1.UnexposeResponse, error) {
-	a := action{name: "preview.unshare", sandbox: req.SandboxId, inputs: details{"port": req.Port}, invalid: checkPort(req.Port)}
+	a := action{name: "preview.unshare", sandbox: req.SandboxId, inputs: details{"port": req.Port}}
+	if req.Port != EveryPort {
+		a.invalid = checkPort(req.Port)
+	}
 	return answer(&hutchv1.UnexposeResponse{}, p.changeSharing(ctx, who, a, func(ctx context.Context, s *sharing) error {
-		if _, err := s.DeletePreview(ctx, db.DeletePreviewParams{OrgID: who.orgID, SandboxID: req.SandboxId, Port: req.Port}); err != nil {
-			return whenAbsent(err, notExposed(req.Port))
+		// Also one that was exposed, or it would fall back to the terms of all.
+		closed, err := s.closePort(ctx, req.Port)
+		if _, exposed := s.at(req.Port); err != nil || closed && !exposed {
+			return err
+		} else if _, err := s.DeletePreview(ctx, db.DeletePreviewParams{OrgID: who.orgID, SandboxID: req.SandboxId, Port: req.Port}); err != nil {
+			return whenAbsent(err, cmp.Or(checkPort(req.Port), notExposed(req.Port)))
 		}
 		return s.TakePortFromLinks(ctx, db.TakePortFromLinksParams{OrgID: who.orgID, SandboxID: req.SandboxId, Port: req.Port})
 	}))

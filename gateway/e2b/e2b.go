@@ -61,6 +61,7 @@ func (d *door) apiRoutes() chi.Router {
 
 func (d *door) sandboxRoutes() chi.Router {
 	r := d.newRouter()
+	r.Use(d.onlyOwnPorts)
 	r.Get("/health", d.inSandbox(health))
 	d.mountProcesses(r)
 	d.mountFiles(r)

@@ -12,7 +12,7 @@ import (
 // fetches reports whether a request has no body and may be repeated, as a dev server's page has them by the thousand.
 func (v *visit) fetches() bool {
 	r := v.in
-	return (r.Method == http.MethodGet || r.Method == http.MethodHead) && r.ContentLength == 0 && r.Header["Upgrade"] == nil && !v.needsHTTP2()
+	return (r.Method == http.MethodGet || r.Method == http.MethodHead) && r.ContentLength == 0 && r.Header["Upgrade"] == nil && !v.needsHTTP2() && !v.route.TLS
 }
 
 // fetch does for those what ReverseProxy does for the rest, with a fraction of the work. It returns an error only if nothing was answered.

@@ -128,7 +128,9 @@ func (v *visit) aim(out *http.Request, upgrades bool) {
 	delete(out.Header, "Expect")
 	out.Trailer = nil
 	// Dev servers refuse names that they don't know, against DNS rebinding.
-	if out.Host = v.route.Local; v.route.KeepHost {
+	if out.Host = v.route.Local; v.route.Host != "" {
+		out.Host = v.route.Host
+	} else if v.route.KeepHost {
 		out.Host = out.Header.Get("X-Forwarded-Host")
 	} else if (upgrades || out.Method != http.MethodGet) && out.Header.Get("Origin") == v.route.Origin {
 		// Against forgery, some compare Origin with Host, as Django does, and some with these, as Next.js does.

@@ -5,13 +5,15 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"hutch.dev/hutch/internal/e2benv"
 )
 
 // identityHeaders start the names of those by which proxies tell an app who its visitor is, and where.
 var identityHeaders = []string{
 	"Hutch-", "X-Forwarded-", "Forwarded", "X-Real-Ip", "X-Client-Ip", "True-Client-Ip", "X-Original-", "X-Rewrite-Url", "X-Auth-Request-", "X-Auth-User", "X-Auth-Email",
 	"Remote-", "X-Remote-", "X-Webauth-", "X-Authentik-", "X-Pomerium-", "Cf-Access-", "Cf-Connecting-Ip", "X-Goog-Authenticated-", "X-Goog-Iap-", "X-Amzn-Oidc-",
-	"X-Ms-Client-Principal", "Tailscale-User-",
+	"X-Ms-Client-Principal", "Tailscale-User-", e2benv.TrafficHeader,
 }
 
 // hyphenated is a name as CGI and its heirs read it.

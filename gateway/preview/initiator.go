@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"hutch.dev/hutch/internal/e2benv"
 	"hutch.dev/hutch/internal/fault"
 )
 
@@ -84,7 +85,7 @@ func (v *visit) answerPreflight() bool {
 	origin, headers, out := h.Get("Origin"), h.Get("Access-Control-Request-Headers"), v.w.Header()
 	if v.Plane.IsNeighbour(v.route, origin) {
 		out.Set("Access-Control-Allow-Credentials", "true")
-	} else if !strings.Contains(strings.ToLower(headers), strings.ToLower(TokenHeader)) {
+	} else if named := strings.ToLower(headers); !strings.Contains(named, strings.ToLower(TokenHeader)) && !strings.Contains(named, strings.ToLower(e2benv.TrafficHeader)) {
 		return false
 	}
 	out.Set("Access-Control-Allow-Origin", origin)

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"hutch.dev/hutch/controlplane"
+	"hutch.dev/hutch/internal/e2benv"
 )
 
 // TokenHeader is where a program sends a link's token, or its own credential.
@@ -49,7 +50,7 @@ func (v *visit) readPasses() {
 			*to = append(*to, pass)
 		}
 	}
-	for _, token := range v.in.Header[TokenHeader] {
+	for _, token := range slices.Concat(v.in.Header[TokenHeader], v.in.Header[e2benv.TrafficHeader]) {
 		add(&given, token)
 	}
 	for _, value := range v.in.Header["Authorization"] {

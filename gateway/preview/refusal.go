@@ -51,6 +51,10 @@ func (v *visit) refuse(err error) {
 		e = fault.New(e.Code, "this preview can't be reached just now").Because("Its sandbox doesn't answer, or could not be woken.").Remedy("Try again shortly.")
 	}
 	status = cmp.Or(status, http.StatusServiceUnavailable)
+	foreign := v.asForeign(e, status)
+	if foreign != nil {
+		status = foreign.Code
+	}
 	h := v.w.Header()
 	h.Set(ErrorHeader, string(e.Code))
 	h.Set("Hutch-Request-Id", id)
@@ -60,7 +64,11 @@ func (v *visit) refuse(err error) {
 		h.Set("Retry-After", "1")
 	}
 	if v.in.Header.Get("Sec-Fetch-Mode") != "navigate" && !v.navigates() {
-		_ = errorWriter.Write(withStatus{v.w, status}, v.in, rpcerr.Encode(e, id))
+		if foreign != nil {
+			foreign.write(v.w)
+		} else {
+			_ = errorWriter.Write(withStatus{v.w, status}, v.in, rpcerr.Encode(e, id))
+		}
 		return
 	}
 	h.Set("Content-Type", "text/html; charset=utf-8")

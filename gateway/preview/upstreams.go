@@ -60,7 +60,11 @@ func (c impatient) Write(p []byte) (int, error) {
 }
 
 func (v *visit) dial(ctx context.Context) (net.Conn, error) {
-	return v.Plane.DialPreview(ctx, v.admission)
+	conn, err := v.Plane.DialPreview(ctx, v.admission)
+	if err != nil || !v.route.TLS {
+		return conn, err
+	}
+	return v.secure(ctx, conn)
 }
 
 func (v *visit) needsHTTP2() bool {

@@ -18,4 +18,8 @@ const (
 	SecretMetadataKey   = 128
 	SecretMetadataValue = KiB
 	SecretMetadataBytes = 8 * KiB
+	// HostMask, TLSPorts and ClosedPorts bound the terms of a sandbox whose every port is a preview.
+	HostMask    = 255
+	TLSPorts    = 128
+	ClosedPorts = 128
 )

@@ -82,8 +82,14 @@ func terms(p *hutch.Preview) string {
 	return text
 }
 
+// allPorts is the word for port 0, which stands for every port of a sandbox that an E2B client has created.
+const allPorts = "all"
+
 func unexposeCommand(name string) *cobra.Command {
 	return eachOfSandbox(name+" ID PORT...", "Take ports' URLs away, and close their visitors' connections", func(sb *hutch.Sandbox, ctx context.Context, text string) error {
+		if text == allPorts {
+			return sb.Unexpose(ctx, 0)
+		}
 		port, err := previewPort(text)
 		if err != nil {
 			return err
@@ -104,7 +110,11 @@ func previewCommands() *cobra.Command {
 				if p.Forbidden {
 					share += " (forbidden, so private)"
 				}
-				return []any{p.Port, share, p.Url, strings.Join(p.Networks, ","), strings.Join(p.Audience, ",")}
+				var port any = p.Port
+				if p.Port == 0 {
+					port = allPorts
+				}
+				return []any{port, share, p.Url, strings.Join(p.Networks, ","), strings.Join(p.Audience, ",")}
 			}),
 		unexposeCommand("rm"),
 		linkCommand(),
