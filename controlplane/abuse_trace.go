@@ -3,8 +3,8 @@ package controlplane
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"encoding/json"
+	"fmt"
 	"net/netip"
 	"net/url"
 	"strconv"

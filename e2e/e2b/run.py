@@ -1,7 +1,10 @@
 """Runs the tests with E2B's published clients against one `hutch dev`, in e2e/world.
 
-Usage: run.py [SUITE]... [-- ARGUMENT...]. A suite is python-newest, python-oldest, javascript-newest or
+Usage: run.py [--tls] [SUITE]... [-- ARGUMENT...]. A suite is python-newest, python-oldest, javascript-newest or
 javascript-oldest, and the default is all. The arguments go to pytest, or to `node --test`.
+
+With --tls the clients have only a key and a domain, and find an installation by its wildcard hosts. Without arguments,
+a short test of that follows each suite, with or without the flag.
 """
 
 import os
@@ -18,9 +21,12 @@ HERE = Path(__file__).resolve().parent
 sys.path.insert(0, str(HERE.parent / "python"))
 
 from hutch_dev import REPO, running  # noqa: E402
+from wildcard import under_tls  # noqa: E402
 
 TOOLS = REPO / ".tools/e2b"
 SUITES = ["python-newest", "javascript-newest", "python-oldest", "javascript-oldest"]
+SHORT = {"python": ["under_tls.py"], "javascript": ["under-tls.js"]}
+URLS = {"E2B_API_URL", "E2B_SANDBOX_URL", "E2B_VOLUME_API_URL"}
 
 
 def environment(dev):
@@ -31,7 +37,7 @@ def environment(dev):
     return env | {"HUTCH_TEST_TOKEN": dev.token, "HUTCH_TEST_DATA": str(dev.data)}
 
 
-def run(suite, arguments, env):
+def run(suite, arguments, env, within=()):
     language, version = suite.split("-")
     if language == "python":
         command = [TOOLS / version / "bin/python", "-m", "pytest", "-q", "-rs", "-p", "no:cacheprovider", *arguments]
@@ -44,6 +50,7 @@ def run(suite, arguments, env):
             "--test-reporter=spec",
             *arguments,
         ]
+    command, suite = [*within, *command], suite + (" under TLS" if within else "")
     env, began = env | {"HUTCH_TEST_E2B": version}, time.monotonic()
     with tempfile.TemporaryDirectory() as calls:
         if not arguments:
@@ -56,15 +63,30 @@ def run(suite, arguments, env):
     return int(failed)
 
 
+def on_each(suites, job):
+    with ThreadPoolExecutor(len(suites)) as threads:
+        return max(threads.map(job, suites))
+
+
 def main(words):
     if "HUTCH_TEST_FLAGS" not in os.environ:
         sys.exit("NOTHING TESTED: these tests run in a network of their own. Run `./task test:e2b`.")
     cut = words.index("--") if "--" in words else len(words)
-    suites, arguments = words[:cut] or SUITES, words[cut + 1 :]
+    suites, arguments = [word for word in words[:cut] if word != "--tls"] or SUITES, words[cut + 1 :]
     if not set(suites) <= set(SUITES):
         sys.exit(__doc__)
-    with running() as dev, ThreadPoolExecutor(len(suites)) as threads:
-        return max(threads.map(lambda suite: abs(run(suite, arguments, environment(dev))), suites))
+    tls, failed = "--tls" in words[:cut], 0
+    if not tls:
+        with running() as dev:
+            failed = on_each(suites, lambda suite: run(suite, arguments, environment(dev)))
+    if tls or not arguments:
+        with under_tls() as (dev, trust, within):
+            env = {name: value for name, value in environment(dev).items() if name not in URLS} | trust
+            if tls:
+                failed = on_each(suites, lambda suite: run(suite, arguments, env, within))
+            if not arguments:
+                failed |= on_each(suites, lambda suite: run(suite, SHORT[suite.split("-")[0]], env, within))
+    return failed
 
 
 if __name__ == "__main__":

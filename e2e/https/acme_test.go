@@ -45,6 +45,8 @@ func TestReplicasShareAWildcard(t *testing.T) {
 		client := clientOf(t, address, ca.roots)
 		answers(t, client, "https://"+host+"/healthz", http.StatusOK)
 		answers(t, client, "https://nobody."+domain, http.StatusNotFound)
+		answers(t, client, "https://api."+domain+"/v2/sandboxes", http.StatusUnauthorized) // E2B's clients' hosts.
+		answers(t, client, "https://49983-a."+domain+"/health", http.StatusUnauthorized)
 	}
 	same(first)
 	same(second)
