@@ -15,8 +15,11 @@ import (
 	"hutch.dev/hutch/internal/policy"
 )
 
-// ErrAllPortsEnded is within the refusal of a label whose sandbox had AllPorts.
-var ErrAllPortsEnded = errors.New("the sandbox has ended")
+// These are within the refusal of a label whose sandbox was given AllPorts.
+var (
+	ErrAllPortsEnded = errors.New("the sandbox has ended")
+	ErrUnexposed     = errors.New("the port has been unexposed")
+)
 
 // ParseLabel splits a default label.
 func ParseLabel(label string) (port int32, sandboxID string, ok bool) {
@@ -77,7 +80,7 @@ func (p *Plane) findAmongAllPorts(ctx context.Context, label string) (*Route, er
 	if own, exposed := s.at(port); exposed && own.Label == label {
 		return nil, nil
 	} else if !s.opens(port) || e2benv.IsOwnPort(port) {
-		return nil, noPreview()
+		return nil, fault.From(noPreview()).Wrap(ErrUnexposed)
 	} else if exposed { // Under another label, to whose terms this one must be no back door.
 		own.Label = label
 		r.describe(own, p.previews.domain)

@@ -35,7 +35,7 @@ func (v *visit) asForeign(e *fault.Error, status int) *foreignRefusal {
 	if v.route != nil {
 		ok = v.route.AmongAllPorts()
 	} else if !errors.Is(e, controlplane.ErrAllPortsEnded) {
-		ok = ok && v.in.Header[e2benv.TrafficHeader] != nil
+		ok = ok && v.in.Header[e2benv.TrafficHeader] != nil && !errors.Is(e, controlplane.ErrUnexposed)
 	}
 	if !ok {
 		return nil

@@ -2,7 +2,7 @@
 import assert from "node:assert/strict";
 import { subscribe } from "node:diagnostics_channel";
 import { test } from "node:test";
-import { open } from "./clients.js";
+import { newest, open } from "./clients.js";
 import { serve } from "./visitor.js";
 
 test("every host", async (t) => {
@@ -22,5 +22,7 @@ test("every host", async (t) => {
   const answer = await fetch(`https://${sb.getHost(3000)}/a`, { method: "POST", body: "hello" });
   assert.equal((await answer.json()).body, "hello");
   assert.deepEqual([await sb.isRunning(), await sb.kill(), await sb.isRunning()], [true, true, false]);
-  assert(spoken.has(`h2 ${sb.getHost(49983).split(":")[0]}`), [...spoken].join());
+  // The newest client has HTTP/2 only from Node 22.19 on.
+  const old = process.versions.node.localeCompare("22.19", "en", { numeric: true }) < 0;
+  assert(spoken.has(`${newest && old ? "http/1.1" : "h2"} ${sb.getHost(49983).split(":")[0]}`), [...spoken].join());
 });

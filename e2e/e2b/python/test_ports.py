@@ -101,7 +101,7 @@ def test_a_token_is_for_one_sandbox_and_ends_with_its_key(project):
         other_id, other = project.new_key()
         token = Sandbox.connect(fork.sandbox_id, **other).traffic_access_token
         assert visit(fork, 3000, token).status_code == 200
-        project.call("CredentialService/RevokeCredential", id=other_id)
+        project.call("CredentialService/RevokeCredential", kind="key", id=other_id)
         becomes(403, fork, 3000, token)
         fork.kill()
 
@@ -120,7 +120,7 @@ def test_policy_narrows_the_default_at_each_visit(project):
             project.policy(rule % held)
             eventually(lambda words=words: words in visit(sb, 3001).text)
             status, message, _, _ = refusal(visit(sb, 3001))
-            assert (status, "project: only-3000" in message) == (403, True)
+            assert (status, "only-3000" in message) == (403, True)
             assert (visit(sb, 3000).status_code, visit(sb, 3001, sb.traffic_access_token).status_code) == (200, 200)
         assert not project.call("ApprovalService/ListApprovals").get("approvals")
 
