@@ -60,6 +60,12 @@ func (c *guestCall) setMode(mode *uint32) {
 	}
 }
 
+func (c *guestCall) setDestination(destination string) {
+	c.invalid = cmp.Or(c.invalid, checkRequired("destination", destination, limits.Path))
+	c.request.Destination, c.inputs["destination"] = destination, cleanPath(destination)
+	c.alsoDoes("files.write", destination)
+}
+
 // describeFile makes a call whose answer is one file's description.
 func (p *Plane) describeFile(ctx context.Context, who Actor, c guestCall) (*hutchv1.FileInfo, error) {
 	var info *hutchv1.FileInfo
@@ -90,9 +96,7 @@ func (p *Plane) MakeDir(ctx context.Context, who Actor, req *hutchv1.MakeDirRequ
 // MoveFile renames a file or a directory.
 func (p *Plane) MoveFile(ctx context.Context, who Actor, req *hutchv1.MoveFileRequest) (*hutchv1.FileInfo, error) {
 	c := fileCall(guestproto.OpMove, FilesWrite, req)
-	c.invalid = cmp.Or(c.invalid, checkRequired("destination", req.Destination, limits.Path))
-	c.request.Destination, c.inputs["destination"] = req.Destination, cleanPath(req.Destination)
-	c.alsoDoes("files.write", req.Destination)
+	c.setDestination(req.Destination)
 	return p.describeFile(ctx, who, c)
 }
 

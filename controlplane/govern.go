@@ -80,6 +80,11 @@ func (p *Plane) judge(ctx context.Context, who Actor, a action, epoch int64, r *
 		return err
 	}
 	decided := stack.Decide(m.circumstances, m.actions...)
+	if a.withoutRoot != nil {
+		if rule, ok := stricter(stack.Decide(m.circumstances, withRootsFaces(m.actions)...), decided); ok {
+			a.withoutRoot(rule)
+		}
+	}
 	if ruling, ok := outOfReach(stack, sandbox, a.name); ok {
 		decided = decided.Escalate(ruling)
 	}

@@ -33,6 +33,8 @@ type action struct {
 	inputs  details
 	// also are the other actions that a policy sees in it: a command on a terminal is terminal.open too.
 	also []policy.Action
+	// withoutRoot is set on an action that takes root's rights, unless a rule is stricter with root. Then it is told that rule.
+	withoutRoot func(rule string)
 	// content points to an upload, which is read first if an approver has to see it.
 	content *io.Reader
 	// subject stands in for a sandbox that the action is about to make, or outlives.

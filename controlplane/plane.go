@@ -110,6 +110,8 @@ type Plane struct {
 	steps keyed.Flights[string, db.Sandbox]
 	// forwards and sshConnections are by sandbox.
 	forwards, sshConnections keyed.Counts[string]
+	// signerSearch finds the sandbox of a signed URL.
+	signerSearch signerSearch
 	// spreadVersion is the last of the suspensions that this replica has passed on at once.
 	spreadVersion atomic.Int64
 	// running ends when Run does.

@@ -87,7 +87,7 @@ func (g *gateway) download(read func(*http.Request, controlplane.FileRef, *body)
 }
 
 func (g *gateway) readFile(r *http.Request, file controlplane.FileRef, out *body) error {
-	asked, err := parseRange(r.Header.Get("Range"))
+	asked, err := controlplane.ParseRange(r.Header.Get("Range"))
 	if err != nil {
 		return err
 	}
@@ -101,28 +101,6 @@ func (g *gateway) readFile(r *http.Request, file controlplane.FileRef, out *body
 		}
 		return out
 	})
-}
-
-// parseRange reads one range as RFC 9110 writes it.
-func parseRange(header string) (*controlplane.Span, error) {
-	if header == "" {
-		return nil, nil
-	}
-	spec, isBytes := strings.CutPrefix(strings.ToLower(strings.TrimSpace(header)), "bytes=")
-	from, to, isRange := strings.Cut(strings.TrimSpace(spec), "-")
-	first, firstErr := strconv.ParseUint(from, 10, 62)
-	last, lastErr := strconv.ParseUint(to, 10, 62)
-	switch {
-	case !isBytes || !isRange:
-	case firstErr == nil && lastErr == nil && first <= last:
-		return &controlplane.Span{Offset: int64(first), Length: int64(last - first + 1)}, nil
-	case firstErr == nil && to == "":
-		return &controlplane.Span{Offset: int64(first)}, nil
-	case from == "" && lastErr == nil && last > 0:
-		return &controlplane.Span{Offset: -int64(last)}, nil
-	}
-	return nil, fault.New(fault.InvalidArgument, "the Range header %.100q can't be used", header).
-		Remedy("Ask for one range: bytes=0-99, bytes=100- or bytes=-100.")
 }
 
 func (g *gateway) readRevisionFile(r *http.Request, file controlplane.FileRef, out *body) error {

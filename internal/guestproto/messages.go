@@ -104,6 +104,8 @@ type Request struct {
 	// Length bounds a read. Zero reads to the end.
 	Length int64 `json:"length,omitempty"`
 
+	Entry *EntryCall `json:"entry,omitempty"`
+
 	// Skip has the paths that OpChanges leaves out.
 	Skip []string `json:"skip,omitempty"`
 
@@ -221,12 +223,16 @@ type FileInfo struct {
 	GID        uint32 `json:"gid"`
 	ModifiedAt int64  `json:"modified_at"` // Unix nanoseconds.
 	Target     string `json:"target,omitempty"`
+
+	Details FileDetails `json:"details,omitzero"`
 }
 
 // FileEvent is a change under a watched path.
 type FileEvent struct {
 	Type string `json:"type"`
 	Path string `json:"path,omitempty"`
+	// File is set if EntryCall.Described is, and the file is still there.
+	File *FileInfo `json:"file,omitempty"`
 }
 
 // OnlyJoin keeps a request from starting its command. An agent that can't promise that refuses it.

@@ -109,6 +109,7 @@ func New(config process.Config, options ...Option) *Agent {
 		guestproto.OpWrite:     bounded(disk.Handler("write", files.Write)),
 		guestproto.OpReadTree:  bounded(disk.Handler("read", files.ReadTree)),
 		guestproto.OpWriteTree: bounded(disk.Handler("unpack into", files.WriteTree)),
+		guestproto.OpEntry:     bounded(disk.Entries()),
 
 		// A commit must get through however many calls are stuck. The control plane makes one at a time.
 		guestproto.OpScan:  trees.Scan,

@@ -101,13 +101,18 @@ func Write(in *call.Call, user *account.User, name string) error {
 	if in.Mode != nil {
 		mode = *in.Mode
 	}
+	if err := makeDirs(in, user, path.Dir(name)); err != nil {
+		return err
+	}
 	root, err := makeRoot(path.Dir(name))
 	if err != nil {
 		return err
 	}
 	defer root.Close()
 	err = replace(root, path.Base(name), in, make([]byte, guestproto.Chunk), func(f *os.File) error {
-		if old != nil {
+		if in.Entry != nil {
+			return finishEntry(in, user, f, mode)
+		} else if old != nil {
 			// Only root can keep another's ownership.
 			stat := old.Sys().(*syscall.Stat_t)
 			_ = f.Chown(int(stat.Uid), int(stat.Gid))
@@ -160,13 +165,17 @@ func makeRoot(name string) (*os.Root, error) {
 	return os.OpenRoot("/proc/self/fd/" + strconv.Itoa(int(dir.Fd())))
 }
 
-func tempBeside(name string) string {
-	return path.Join(path.Dir(name), tempPrefix+strconv.FormatUint(rand.Uint64(), 36)) //nolint:gosec // O_EXCL guards it.
+func tempBeside(root *os.Root, name string) string {
+	prefix := tempPrefix
+	if _, err := root.Lstat(name); err != nil {
+		prefix = newPrefix
+	}
+	return path.Join(path.Dir(name), prefix+strconv.FormatUint(rand.Uint64(), 36)) //nolint:gosec // O_EXCL guards it.
 }
 
 // replace puts content at name in one step, once all of it is written and finish has succeeded.
 func replace(root *os.Root, name string, content io.Reader, buf []byte, finish func(*os.File) error) error {
-	temp := tempBeside(name)
+	temp := tempBeside(root, name)
 	f, err := root.OpenFile(temp, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
 	if err != nil {
 		return err

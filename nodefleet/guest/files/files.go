@@ -41,7 +41,7 @@ func (s *Service) Handler(verb string, op Op) func(*call.Call) error {
 			return err
 		}
 		name := user.Abs(in.Path)
-		err = user.Do(func() error {
+		err = rights(in, user).Do(func() error {
 			if err := cmp.Or(outsideProc(name), outsideProc(user.Abs(in.Destination))); err != nil {
 				return err
 			}
@@ -132,6 +132,13 @@ func describe(name string, info fs.FileInfo) guestproto.FileInfo {
 
 // Stat answers OpStat.
 func Stat(in *call.Call, _ *account.User, name string) error {
+	if in.Entry != nil {
+		file, err := describeEntry(name, new(account.Names))
+		if err == nil {
+			in.Reply(guestproto.Reply{Files: []guestproto.FileInfo{file}})
+		}
+		return err
+	}
 	info, err := os.Lstat(name)
 	if err == nil {
 		in.Reply(guestproto.Reply{Files: []guestproto.FileInfo{describe(name, info)}})
@@ -142,22 +149,30 @@ func Stat(in *call.Call, _ *account.User, name string) error {
 // listBatch keeps a reply under the frame limit even when every byte of its paths is escaped.
 const listBatch = guestproto.MaxReply / 8
 
-// List answers OpList.
-func List(in *call.Call, _ *account.User, name string) error {
+func sortedNames(name string) ([]string, error) {
 	dir, err := open(name, unix.O_DIRECTORY)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	defer dir.Close()
 	names, err := dir.Readdirnames(limits.DirectoryEntries + 1)
 	if err != nil && !errors.Is(err, io.EOF) {
-		return err
+		return nil, err
 	}
 	if len(names) > limits.DirectoryEntries {
-		return fault.New(fault.LimitExceeded, "%s has over %d entries", name, limits.DirectoryEntries).
+		return nil, fault.New(fault.LimitExceeded, "%s has over %d entries", name, limits.DirectoryEntries).
 			Remedy("Stream the output of find, or download the tree.")
 	}
 	slices.Sort(names)
+	return names, nil
+}
+
+// List answers OpList.
+func List(in *call.Call, _ *account.User, name string) error {
+	names, err := sortedNames(name)
+	if err != nil {
+		return err
+	}
 	var batch []guestproto.FileInfo
 	size := 0
 	for _, entry := range names {
@@ -207,7 +222,7 @@ func Move(in *call.Call, user *account.User, name string) error {
 	if _, err := os.Lstat(name); err != nil {
 		return err
 	}
-	if err := os.MkdirAll(path.Dir(destination), 0o755); err != nil {
+	if err := makeDirs(in, user, path.Dir(destination)); err != nil {
 		return err
 	}
 	if err := os.Rename(name, destination); err != nil {
@@ -231,5 +246,8 @@ func Remove(in *call.Call, _ *account.User, name string) error {
 
 // tempPrefix starts the name of a file that is still being written.
 const tempPrefix = ".hutch-upload-"
+
+// newPrefix is for one that replaces no file, which a watch could not tell otherwise.
+const newPrefix = tempPrefix + "new-"
 
 func isTemp(name string) bool { return strings.HasPrefix(path.Base(name), tempPrefix) }

@@ -146,10 +146,10 @@ func (u *unpacker) unpack(header *tar.Header) error {
 		}
 		return errors.Join(u.root.MkdirAll(name, 0o700), u.root.Chmod(name, mode|0o700))
 	case tar.TypeSymlink:
-		temp := tempBeside(name)
+		temp := tempBeside(u.root, name)
 		return commit(u.root, temp, name, u.root.Symlink(header.Linkname, temp))
 	case tar.TypeLink:
-		temp := tempBeside(name)
+		temp := tempBeside(u.root, name)
 		return commit(u.root, temp, name, u.root.Link(header.Linkname, temp))
 	case tar.TypeReg, tar.TypeGNUSparse:
 		if err := replace(u.root, name, u.archive, u.buf, func(f *os.File) error { return f.Chmod(mode) }); err != nil {

@@ -1,0 +1,51 @@
+package controlplane
+
+import (
+	"context"
+	"encoding/json"
+
+	"hutch.dev/hutch/controlplane/db"
+	"hutch.dev/hutch/internal/fault"
+	"hutch.dev/hutch/internal/ids"
+	"hutch.dev/hutch/internal/secret"
+)
+
+// Signed reports, in constant time, whether a request's signature was made with a token.
+type Signed func(token secret.String) bool
+
+// BearerOfSignature returns the bearer of the access pass that has signed a request. Without a sandbox's id, it has to search.
+func (p *Plane) BearerOfSignature(ctx context.Context, sandboxID string, signed Signed) (_ Bearer, err error) {
+	if sandboxID == "" {
+		if sandboxID, err = p.searchSigner(ctx, signed); err != nil {
+			return Bearer{}, err
+		}
+	} else if !ids.Valid(sandboxID) {
+		return Bearer{}, badSignature()
+	}
+	reading, cancel := detached(ctx)
+	defer cancel()
+	row, err := p.queries.GetPassHolders(reading, sandboxID)
+	if err != nil {
+		return Bearer{}, whenAbsent(err, badSignature())
+	}
+	for _, token := range p.accessPasses(db.ListPassHoldersRow(row)) {
+		if signed(token) {
+			return p.BearerOfPass(ctx, token, PassAccess)
+		}
+	}
+	return Bearer{}, badSignature()
+}
+
+func (p *Plane) accessPasses(row db.ListPassHoldersRow) (tokens []secret.String) {
+	var holders []passHolder
+	_ = json.Unmarshal(row.Holders, &holders) // Without any, nothing is signed.
+	for _, h := range holders {
+		tokens = append(tokens, p.lastingPass(PassAccess, row.OrgID, row.ID, row.Builtin, h))
+	}
+	return tokens
+}
+
+func badSignature() *fault.Error {
+	return fault.New(fault.Unauthenticated, "the signature is not valid").
+		Because("The URL has been changed, or its sandbox or the key that made it has ended.").Remedy("Make a new one.")
+}
