@@ -69,9 +69,13 @@ func (b *bundler) bundle(row db.Sandbox, state sandboxEgress) (*nodev1.Bundle, e
 	for _, l := range policy {
 		bundle.Layers = append(bundle.Layers, &nodev1.Layer{Owner: l.Owner, Rules: rulesMessage(l.Rules), Note: l.Rules.Note})
 	}
-	domains := append(policy.HTTPDomains(), opened...)
+	injected, failure := b.addInjections(bundle, row.ID, state.loans)
+	domains := slices.Concat(policy.HTTPDomains(), opened, injected)
 	for _, l := range state.loans {
-		message, err := b.loan(row, l)
+		if l.Header != nil {
+			continue
+		}
+		message, err := b.loan(row, l, state.loans)
 		_, hosts, hostsErr := netpolicy.ParseHosts(message.Hosts)
 		for _, host := range hosts {
 			domains = append(domains, host.Domain())
@@ -92,8 +96,8 @@ func (b *bundler) bundle(row db.Sandbox, state sandboxEgress) (*nodev1.Bundle, e
 }
 
 // loan has no value if its secret is gone, or no longer for whoever borrowed it.
-func (b *bundler) loan(row db.Sandbox, l loan) (*nodev1.Loan, error) {
-	message := &nodev1.Loan{Name: l.Name, Placeholder: l.Placeholder}
+func (b *bundler) loan(row db.Sandbox, l loan, all []loan) (*nodev1.Loan, error) {
+	message := &nodev1.Loan{Name: l.Name, Placeholder: l.Placeholder, Injected: l.Injected}
 	policy, label, sealed := l.Inline, inlineLabel(row.ID, l.Name), l.Sealed
 	if l.SecretID != "" {
 		stored := b.secrets[l.SecretID]
@@ -101,8 +105,14 @@ func (b *bundler) loan(row db.Sandbox, l loan) (*nodev1.Loan, error) {
 			return message, nil
 		}
 		var err error
-		if policy, err = policyOf(stored); err != nil || !l.Manager && !policy.permits(l.By) {
+		if policy, err = policyOf(stored); err != nil || !l.Manager && !policy.permits(stored, l.By) {
 			return message, err
+		}
+		// Whoever may use a secret without hosts could have its value, and so may choose them.
+		if hosts, headers := placesOf(l.Name, all); l.Injected && len(policy.Hosts) == 0 {
+			if policy.Mode, policy.Hosts = brokered, hosts; len(policy.Headers) == 0 {
+				policy.Headers = headers
+			}
 		}
 		label, sealed = valueLabel(stored), stored.Sealed
 	}

@@ -3,6 +3,7 @@ package controlplane
 import (
 	"cmp"
 	"context"
+	"slices"
 	"time"
 
 	"google.golang.org/protobuf/proto"
@@ -49,7 +50,7 @@ func (p *Plane) create(ctx context.Context, who Actor, req *hutchv1.CreateSandbo
 	}
 	var invalidMounts error
 	c.mounts, invalidMounts = parseMounts(who, req.Volumes)
-	invalid = cmp.Or(invalidOrigin, invalid, invalidRules, checkLoans(req.Secrets, req.Env), invalidMounts,
+	invalid = cmp.Or(invalidOrigin, invalid, invalidRules, checkLoans(req.Secrets, req.Env), checkHeaderRules(from.egress().Headers), invalidMounts,
 		checkFromSnapshot(req), planWorkspace(who, req, &c.params), checkOutput(who, req.Output))
 	if req.RunEntrypoint && !who.Can(ProcessExec) {
 		invalid = who.lacks("run_entrypoint", ProcessExec)
@@ -132,8 +133,9 @@ func (c *creation) describe(a *action, who Actor, req *hutchv1.CreateSandboxRequ
 	}
 	a.subject = &sandboxFacts{template: p.Template, metadata: req.Metadata}
 	for _, l := range c.bundle.Loans {
-		a.also = append(a.also, policy.Action{Name: "secret.lend", Attributes: details{"name": l.Name}})
+		a.also = append(a.also, lending(l.Name))
 	}
+	describeHeaders(a, c.loans)
 	if c.origin.extras != nil {
 		a.also = append(a.also, policy.Action{Name: "sandbox.token", Attributes: lastingPassInputs(who)})
 	}
@@ -183,6 +185,7 @@ func (p *Plane) planSandbox(who Actor, req *hutchv1.CreateSandboxRequest, from *
 		same := proto.CloneOf(req)
 		same.WaitSeconds = 0
 		encoded, _ := proto.MarshalOptions{Deterministic: true}.Marshal(same)
+		encoded = append(encoded, headerBytes(from.egress().Headers)...)
 		params.IdempotencyKey, params.RequestDigest = &req.IdempotencyKey, p.config.Keys.Digest("request", append(encoded, forkExtras(params.Extras)...))
 	}
 	return params, cmp.Or(
@@ -210,6 +213,7 @@ type creation struct {
 	// inherited are its snapshot's rules. laidOver is set if the request's own only add to a default.
 	inherited *netpolicy.Layer
 	laidOver  *overlay
+	loans     []loan
 
 	// memory is what the request wants of its snapshot's.
 	memory *bool
@@ -264,7 +268,7 @@ func (c *creation) planEgress(ctx context.Context, who Actor, rules *netpolicy.L
 	}
 	if egress.loans, err = c.addInherited(ctx, egress.loans); err != nil {
 		return err
-	} else if err := checkRange("the number of secrets", len(egress.loans), 0, limits.LentSecrets); err != nil {
+	} else if err := checkLent(egress.loans); err != nil {
 		return err
 	}
 	for _, l := range egress.loans {
@@ -272,6 +276,14 @@ func (c *creation) planEgress(ctx context.Context, who Actor, rules *netpolicy.L
 			return err
 		}
 	}
+	if asked := c.origin.egress(); asked.ClearsHeaders {
+		own, err := c.borrowForHeaders(ctx, who, c.params.ID, asked.Headers)
+		if err != nil {
+			return err
+		}
+		egress.loans = append(slices.DeleteFunc(egress.loans, loan.ofHeaderRules), own...)
+	}
+	c.loans = egress.loans
 	c.params.Network, c.params.Loans = egress.encode()
 	first := db.Sandbox{
 		ID: c.params.ID, OrgID: who.orgID, Project: who.project, Network: c.params.Network, Loans: c.params.Loans, NetworkVersion: 1,

@@ -114,7 +114,7 @@ func (c *creation) insertWhileClaiming(ctx context.Context, q *db.Queries, param
 		c.claimed, _ = node.Create(ctx, req) // If this fails, start asks again.
 	}
 	var early sync.WaitGroup
-	private := len(c.env) > 0 || len(c.bundle.Loans) > 0 || c.bundle.Issuer != nil || c.origin.stored != nil
+	private := len(c.env) > 0 || len(c.loans) > 0 || c.bundle.Issuer != nil || c.origin.stored != nil
 	hopeful := false
 	if !private {
 		var done func()

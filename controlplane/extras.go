@@ -72,10 +72,12 @@ type Inspection struct {
 	Extras Extras
 	// Live is false once it has ended, or its timeout has ended it.
 	Live bool
+
+	loans []byte
 }
 
 func inspection(row db.Sandbox, err error) (*Inspection, error) {
-	s := &Inspection{Live: live(row)}
+	s := &Inspection{Live: live(row), loans: row.Loans}
 	if s.Sandbox, err = sandboxMessage(row, err); err == nil {
 		s.Extras, err = extrasOf(row.Extras)
 	}

@@ -100,7 +100,9 @@ func (c *creation) addInherited(ctx context.Context, own []loan) ([]loan, error)
 	inherited, err := c.inheritLoans(ctx, *c.origin.snapshot, c.params.ID)
 	for _, l := range inherited {
 		_, inEnv := c.env[l.Name]
-		if i := slices.IndexFunc(own, func(o loan) bool { return o.Name == l.Name }); i >= 0 {
+		if l.ofHeaderRules() {
+			own = append(own, l)
+		} else if i := slices.IndexFunc(own, l.sameVariable); i >= 0 {
 			own[i].Placeholder = l.Placeholder
 		} else if !inEnv {
 			own = append(own, l)

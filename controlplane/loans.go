@@ -23,8 +23,11 @@ type loan struct {
 	SecretID string `json:"secret_id,omitempty"`
 	By       string `json:"by,omitempty"`
 	Manager  bool   `json:"manager,omitempty"`
-	// These are an inline secret's.
+	// Injected means that it has no variable and no placeholder, and is only for header rules.
+	Injected bool `json:"injected,omitempty"`
+	// These are an inline secret's. A header rule is stored as one, with Header in place of a policy.
 	Inline *secretPolicy `json:"inline,omitempty"`
+	Header *HeaderRule   `json:"header,omitempty"`
 	Sealed []byte        `json:"sealed,omitempty"`
 
 	// value is an inline one's, during the call that passes it.
@@ -37,12 +40,19 @@ func (l loan) message() *hutchv1.LentSecret {
 
 // check is for an inline secret, once its policy is known.
 func (l loan) check() error {
-	if l.SecretID != "" {
+	if l.SecretID != "" || l.Header != nil {
 		return nil
 	} else if l.Inline == nil {
 		return errNoHosts()
 	}
 	return l.Inline.checkValue(l.Name, l.value.Reveal())
+}
+
+func (l loan) sameVariable(other loan) bool { return l.Name == other.Name && !other.ofHeaderRules() }
+
+// checkLent counts the loans that are variables.
+func checkLent(loans []loan) error {
+	return checkRange("the number of secrets", len(slices.DeleteFunc(slices.Clone(loans), loan.ofHeaderRules)), 0, limits.LentSecrets)
 }
 
 func inlineLabel(sandboxID, name string) string { return "inline " + sandboxID + " " + name }
@@ -122,12 +132,18 @@ func choose(who Actor, name string, stored []db.Secret) (string, error) {
 	i := slices.IndexFunc(stored, func(row db.Secret) bool { return row.Name == name })
 	if i < 0 {
 		return "", fault.New(fault.SecretNotFound, "there is no secret %s", name)
-	} else if err := checkUser(who, stored[i]); err != nil {
-		return "", err
-	} else if stored[i].Sealed == nil {
-		return "", fault.New(fault.SecretNotReady, "the secret %s is not connected", name)
+	} else if policy, err := policyOf(stored[i]); err == nil && policy.hostless() {
+		return "", fault.New(fault.SecretNotReady, "the secret %s has no hosts", name).
+			Because("Until it has, only the network rules of E2B's clients can send it.").Remedy("Have an owner or an admin name its hosts.")
 	}
-	return stored[i].ID, nil
+	return stored[i].ID, cmp.Or(checkUser(who, stored[i]), checkConnected(stored[i]))
+}
+
+func checkConnected(row db.Secret) error {
+	if row.Sealed == nil {
+		return fault.New(fault.SecretNotReady, "the secret %s is not connected", row.Name)
+	}
+	return nil
 }
 
 // manages reports whether the actor could widen a secret's policy, and so needs no place in it.
@@ -137,11 +153,15 @@ func (a Actor) manages(row db.Secret) bool {
 
 func checkUser(who Actor, row db.Secret) error {
 	policy, err := policyOf(row)
-	if err == nil && !who.manages(row) && !policy.permits(who.id) {
-		return fault.New(fault.SecretForbidden, "this credential is not among the keys that may use the secret %s", row.Name).
-			Because("Nor may it act in a sandbox that has the secret.").Remedy("Use a permitted key, or have an owner or an admin add this one.")
+	if err != nil || who.manages(row) || policy.permits(row, who.id) {
+		return err
+	} else if len(policy.Keys) == 0 {
+		return fault.New(fault.SecretForbidden, "the secret %s has no hosts, so it is only for the credential that supplied its value", row.Name).
+			Because("Another could send it anywhere, and so read it. Nor may another act in a sandbox that has it.").
+			Remedy("Use that credential, or have an owner or an admin give the secret hosts or keys.")
 	}
-	return err
+	return fault.New(fault.SecretForbidden, "this credential is not among the keys that may use the secret %s", row.Name).
+		Because("Nor may it act in a sandbox that has the secret.").Remedy("Use a permitted key, or have an owner or an admin add this one.")
 }
 
 // secretsOf returns the vault's secrets that loans are of, by id.
@@ -190,7 +210,7 @@ func (p *Plane) LendSecret(ctx context.Context, who Actor, req *hutchv1.LendSecr
 			return err
 		},
 	}, func(e *sandboxEgress) error {
-		i := slices.IndexFunc(e.loans, func(old loan) bool { return old.Name == l.Name })
+		i := slices.IndexFunc(e.loans, l.sameVariable)
 		if i < 0 {
 			i, e.loans = len(e.loans), append(e.loans, l)
 		} else if l.SecretID == "" {
@@ -198,7 +218,7 @@ func (p *Plane) LendSecret(ctx context.Context, who Actor, req *hutchv1.LendSecr
 		}
 		l.Placeholder = e.loans[i].Placeholder
 		e.loans[i] = l
-		return cmp.Or(l.check(), checkRange("the number of secrets", len(e.loans), 0, limits.LentSecrets))
+		return cmp.Or(l.check(), checkLent(e.loans))
 	})
 	return answer(l.message(), err)
 }
@@ -206,7 +226,7 @@ func (p *Plane) LendSecret(ctx context.Context, who Actor, req *hutchv1.LendSecr
 // WithdrawSecret takes a secret from a running sandbox.
 func (p *Plane) WithdrawSecret(ctx context.Context, who Actor, req *hutchv1.WithdrawSecretRequest) (*hutchv1.WithdrawSecretResponse, error) {
 	return answer(&hutchv1.WithdrawSecretResponse{}, p.changeEgress(ctx, who, action{
-		name: "secret.withdraw", needs: SandboxManage, sandbox: req.SandboxId, inputs: details{"name": req.Name}, invalid: checkSecretName(req.Name),
+		name: "secret.withdraw", needs: SandboxManage, sandbox: req.SandboxId, inputs: details{"name": req.Name}, invalid: p.checkStoredName(ctx, who, req.Name),
 	}, func(e *sandboxEgress) error {
 		had := len(e.loans)
 		if e.loans = slices.DeleteFunc(e.loans, func(l loan) bool { return l.Name == req.Name }); len(e.loans) == had {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"slices"
 
 	"hutch.dev/hutch/controlplane/db"
 	"hutch.dev/hutch/internal/netpolicy"
@@ -14,6 +15,9 @@ import (
 type Egress struct {
 	// OverDefault means that the rules have no mode, and only add entries to a default: all that the org allows unasked.
 	OverDefault bool
+	Headers     []HeaderRule
+	// ClearsHeaders means that a new sandbox has these Headers, and none of its snapshot's.
+	ClearsHeaders bool
 }
 
 func (o *origin) egress() Egress {
@@ -23,17 +27,22 @@ func (o *origin) egress() Egress {
 	return o.extras.Egress
 }
 
-// ReplaceEgress is UpdateNetwork with a replacement and no more. It has resay change what the sandbox's extras say of it.
+// ReplaceEgress replaces a sandbox's rules and its header rules. It has resay change what the sandbox's extras say of it.
 func (p *Plane) ReplaceEgress(ctx context.Context, who Actor, req *hutchv1.UpdateNetworkRequest, e Egress, resay func(json.RawMessage) json.RawMessage) error {
 	asked, invalidRules := netpolicy.Compile(netpolicy.Sandbox, rulesOf(req.Replace))
 	var org *orgPolicy
 	var after *overlay
+	var loans []loan
 	return p.changeEgressAnd(ctx, who, action{
-		name: "network.update", needs: SandboxManage, sandbox: req.SandboxId, inputs: details{"replace": req.Replace}, invalid: invalidRules,
+		name: "network.update", needs: SandboxManage, sandbox: req.SandboxId, inputs: details{"replace": req.Replace},
+		invalid: cmp.Or(invalidRules, checkHeaderRules(e.Headers)),
 		prepare: func(ctx context.Context) error {
 			sandbox, err := p.facts(ctx, who.orgID, who.project, req.SandboxId)
 			if err == nil {
 				org, err = p.orgPolicy(ctx, who.orgID, latest)
+			}
+			if err == nil {
+				loans, err = p.borrowForHeaders(ctx, who, req.SandboxId, e.Headers)
 			}
 			if after = (&overlay{asked.Rules, asked}); err == nil && e.OverDefault {
 				after, err = p.overDefault(ctx, who, org, sandbox, nil, asked.Rules)
@@ -43,6 +52,12 @@ func (p *Plane) ReplaceEgress(ctx context.Context, who Actor, req *hutchv1.Updat
 		resolve: func(a *action) {
 			a.inputs["replace"] = after.rules
 			a.inputs["mode"], a.inputs["allow"] = opening(rulesMessage(after.judged.Rules))
+			describeHeaders(a, loans)
+			for _, l := range loans {
+				if l.Injected {
+					a.also = append(a.also, lending(l.Name))
+				}
+			}
 		},
 	}, func(state *sandboxEgress) error {
 		// Without its mode, which may be a default that nothing has admitted.
@@ -50,7 +65,7 @@ func (p *Plane) ReplaceEgress(ctx context.Context, who Actor, req *hutchv1.Updat
 		if err != nil {
 			return err
 		}
-		state.rules = after.rules
+		state.rules, state.loans = after.rules, append(slices.DeleteFunc(state.loans, loan.ofHeaderRules), loans...)
 		both := append(org.capsOn(who.project, who.id), org.boundsOn(who.project, state.createdBy)...)
 		return cmp.Or(org.ceilings(who.project).Admit(asked, before), both.checkEgress(asked, before))
 	}, func(ctx context.Context, q *db.Queries, row *db.Sandbox) error {

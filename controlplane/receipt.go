@@ -55,7 +55,9 @@ func (p *Plane) receipt(ctx context.Context, row db.Sandbox) (*audit.Receipt, er
 		return nil, err
 	}
 	for _, loan := range loans {
-		l.addOnce(&l.SecretsLent, "lent secrets", loan.Name)
+		if loan.Header == nil {
+			l.addOnce(&l.SecretsLent, "lent secrets", loan.Name)
+		}
 	}
 	p.outcomes.flush(ctx)
 	end, err := p.trail.Checkpoint(ctx, row.OrgID)

@@ -54,7 +54,9 @@ func sandboxMessage(row db.Sandbox, err error) (*hutchv1.Sandbox, error) {
 	egress, err := egressOf(row)
 	s.Network = rulesMessage(egress.rules)
 	for _, l := range egress.loans {
-		s.Secrets = append(s.Secrets, l.message())
+		if l.Header == nil {
+			s.Secrets = append(s.Secrets, l.message())
+		}
 	}
 	return s, errors.Join(err, json.Unmarshal(row.Metadata, &s.Metadata))
 }

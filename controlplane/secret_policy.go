@@ -49,7 +49,11 @@ func checkSecretName(name string) error {
 }
 
 // parseSecretPolicy returns nil for one that is absent.
-func parseSecretPolicy(m *hutchv1.SecretPolicy) (_ *secretPolicy, err error) {
+func parseSecretPolicy(m *hutchv1.SecretPolicy) (*secretPolicy, error) {
+	return readSecretPolicy(m, true)
+}
+
+func readSecretPolicy(m *hutchv1.SecretPolicy, needsHosts bool) (_ *secretPolicy, err error) {
 	if m == nil {
 		return nil, nil
 	}
@@ -60,7 +64,7 @@ func parseSecretPolicy(m *hutchv1.SecretPolicy) (_ *secretPolicy, err error) {
 	switch {
 	case p.Mode != brokered && p.Mode != delivered:
 		return nil, invalid("there is no secret mode %.30q", m.Mode).Remedy("Use brokered or delivered.")
-	case p.Mode == brokered && len(m.Hosts) == 0:
+	case p.Mode == brokered && len(m.Hosts) == 0 && needsHosts:
 		return nil, errNoHosts()
 	case p.Mode == delivered && len(m.Hosts)+len(m.Headers)+len(m.Query) > 0:
 		return nil, invalid("a delivered secret has no hosts, headers or query parameters").
@@ -88,7 +92,7 @@ func parseSecretPolicy(m *hutchv1.SecretPolicy) (_ *secretPolicy, err error) {
 		return nil, invalid("a permitted key is named by its id, and not by its name or its secret").Remedy("Copy the id from the console's list of keys.").On("keys")
 	}
 	p.Keys = list(m.Keys, "", func(id string) (string, bool) { return id, true })
-	if p.Mode == brokered && len(p.Headers) == 0 {
+	if len(p.Hosts) > 0 && len(p.Headers) == 0 {
 		p.Headers = []string{"Authorization"}
 	}
 	return p, err
@@ -110,13 +114,20 @@ func (p *secretPolicy) message() *hutchv1.SecretPolicy {
 	return &hutchv1.SecretPolicy{Mode: p.Mode, Hosts: p.Hosts, Headers: p.Headers, Query: p.Query, Keys: p.Keys}
 }
 
-func (p *secretPolicy) permits(credentialID string) bool {
+// hostless is true of a secret that another protocol has made, until it is given hosts. Only header rules send it, and to any host.
+func (p *secretPolicy) hostless() bool { return p.Mode == brokered && len(p.Hosts) == 0 }
+
+func (p *secretPolicy) permits(row db.Secret, credentialID string) bool {
+	if p.hostless() && len(p.Keys) == 0 {
+		extras, err := secretExtrasOf(row)
+		return err == nil && credentialID != "" && extras.SuppliedBy == credentialID
+	}
 	return len(p.Keys) == 0 || slices.Contains(p.Keys, credentialID)
 }
 
 // checkValue never quotes it.
 func (p *secretPolicy) checkValue(name, value string) error {
-	if err := checkRequired("the value of "+name, value, limits.SecretValue); err != nil || p.Mode == delivered {
+	if err := checkRequired("the value of "+name, value, limits.SecretValue); err != nil || len(p.Hosts) == 0 {
 		return err
 	}
 	if len(value) < limits.MinBrokered {
@@ -137,7 +148,7 @@ func (p *secretPolicy) widens(old *secretPolicy) string {
 	_, hosts, _ := netpolicy.ParseHosts(p.Hosts)
 	_, oldHosts, _ := netpolicy.ParseHosts(old.Hosts)
 	switch {
-	case len(old.Keys) > 0 && (len(p.Keys) == 0 || beyond(p.Keys, old.Keys)):
+	case len(old.Keys) > 0 && len(p.Keys) == 0, (len(old.Keys) > 0 || old.hostless()) && beyond(p.Keys, old.Keys):
 		return "keys"
 	case old.Mode == delivered:
 		return ""
@@ -145,7 +156,7 @@ func (p *secretPolicy) widens(old *secretPolicy) string {
 		return "mode"
 	case slices.ContainsFunc(hosts, func(host netpolicy.Entry) bool { return !host.Covered(oldHosts) }):
 		return "hosts"
-	case beyond(p.Headers, old.Headers):
+	case beyond(p.Headers, old.Headers), len(p.Headers) == 0 && len(old.Headers) > 0:
 		return "headers"
 	case beyond(p.Query, old.Query):
 		return "query parameters"

@@ -55,32 +55,57 @@ type secretWrite struct {
 	value  secret.String
 	policy *secretPolicy
 	oauth  *hutchv1.OAuthClient
+	// adds lets a new secret do without hosts, and without a variable's name.
+	adds bool
+	// amend sees the row first, which it may refuse or add to, or find to need no write.
+	amend func(context.Context, *db.Queries, *db.Secret) (done bool, _ error)
+}
+
+// storedSecretAction is secretAction for one that may have been made through another protocol.
+func (p *Plane) storedSecretAction(ctx context.Context, who Actor, name, secretName, scope string) (action, db.GetSecretParams) {
+	a, place := secretAction(who, name, SecretsWrite, secretName, scope)
+	if a.invalid != nil && cmp.Or(scope, projectScope) == projectScope && who.Can(SecretsWrite) {
+		a.invalid = p.checkStoredName(ctx, who, secretName)
+	}
+	return a, place
 }
 
 // PutSecret creates a secret, rotates it or changes its policy.
 func (p *Plane) PutSecret(ctx context.Context, who Actor, req *hutchv1.PutSecretRequest) (*hutchv1.Secret, error) {
-	a, place := secretAction(who, "secret.put", SecretsWrite, req.Name, req.Scope)
-	policy, invalidPolicy := parseSecretPolicy(req.Policy)
-	w := secretWrite{who: who, value: secret.New(req.Value), policy: policy, oauth: req.Oauth}
+	a, place := p.storedSecretAction(ctx, who, "secret.put", req.Name, req.Scope)
+	policy, invalidPolicy := readSecretPolicy(req.Policy, req.Oauth != nil)
+	w := &secretWrite{who: who, value: secret.New(req.Value), policy: policy, oauth: req.Oauth}
 	a.invalid, a.inputs["policy"], a.inputs["new_value"] = cmp.Or(a.invalid, invalidPolicy), policy, req.Value != ""
 	if req.Oauth != nil {
 		a.needs, a.inputs["oauth"], a.invalid = SecretsManage, settingsOf(req.Oauth), cmp.Or(a.invalid, checkOAuth(req))
 	}
+	return secretMessage(p.writeSecret(ctx, a, &place, w))
+}
+
+// writeSecret completes an action, whose own prepare may yet say where the secret is.
+func (p *Plane) writeSecret(ctx context.Context, a action, place *db.GetSecretParams, w *secretWrite) (db.Secret, error) {
+	who, find := w.who, a.prepare
 	a.prepare = func(ctx context.Context) (err error) {
-		w.keys, err = p.vault.Org(ctx, who.orgID)
+		if w.keys, err = p.vault.Org(ctx, who.orgID); err == nil && find != nil {
+			err = find(ctx)
+		}
 		return err
 	}
 	var row db.Secret
 	var isNew bool
 	a.transact = func(ctx context.Context, q *db.Queries) (err error) {
-		if row, err = findOrPlanSecret(ctx, q, place); err == nil {
-			isNew = row.Policy == nil
-			err = w.apply(&row)
+		done := false
+		if row, err = findOrPlanSecret(ctx, q, *place); err == nil && w.amend != nil {
+			done, err = w.amend(ctx, q, &row)
 		}
-		if err == nil {
+		if isNew = row.Policy == nil; err != nil || done {
+			return err
+		}
+		if err = w.apply(&row); err == nil {
 			row, err = q.PutSecret(ctx, db.PutSecretParams{
 				ID: row.ID, OrgID: row.OrgID, Project: row.Project, Name: row.Name, Version: row.Version, Sealed: row.Sealed, Policy: row.Policy,
 				Oauth: row.Oauth, OauthSealed: row.OauthSealed, Problem: row.Problem, Generation: row.Generation, ConnectDigest: row.ConnectDigest,
+				Extras: row.Extras,
 			})
 		}
 		return err
@@ -94,7 +119,7 @@ func (p *Plane) PutSecret(ctx context.Context, who Actor, req *hutchv1.PutSecret
 		return p.announce(ctx, who.orgID)
 	}
 	err := p.perform(ctx, who, a)
-	return secretMessage(row, err)
+	return row, err
 }
 
 // findOrPlanSecret returns a row without a policy if the secret is new.
@@ -121,12 +146,19 @@ func (w *secretWrite) apply(row *db.Secret) (err error) {
 	}
 	policy := cmp.Or(w.policy, old)
 	switch {
+	case old == nil && !w.adds && checkSecretName(row.Name) != nil:
+		return checkSecretName(row.Name)
+	case policy != nil && policy.hostless() && !w.adds && (old == nil || !old.hostless()):
+		return errNoHosts()
 	case old == nil && !rotates && w.oauth == nil:
 		return invalid("%s is a new secret, and needs a value", row.Name).On("value")
 	case policy == nil:
 		return errNoHosts()
 	case rotates && row.Oauth != nil, w.oauth != nil && row.Sealed != nil && row.Oauth == nil:
 		return invalid("a secret can't change between a value and OAuth").Remedy("Delete %s first, or use another name.", row.Name)
+	case old != nil && policy.hostless() && !w.who.Can(SecretsManage) && policy.widens(old) == "keys":
+		return fault.New(fault.SecretForbidden, "the change widens the keys of %s, which has no hosts", row.Name).
+			Because("They could read each value that it is given later.").Remedy("Have an owner or an admin name them.")
 	case old != nil && !rotates && !w.who.Can(SecretsManage) && policy.widens(old) != "":
 		return fault.New(fault.SecretForbidden, "the change widens the %s of %s", policy.widens(old), row.Name).
 			Because("That would be a way to read it, so it takes a person with secrets.manage, or a new value.")
@@ -139,6 +171,9 @@ func (w *secretWrite) apply(row *db.Secret) (err error) {
 	if rotates {
 		row.Version++
 		row.Sealed = w.keys.Seal(valueLabel(*row), value)
+		if err := changeSecretExtras(row, func(e *secretExtras) { e.SuppliedBy = w.who.id }); err != nil {
+			return err
+		}
 	} else if row.Sealed == nil {
 		return nil
 	} else if value, err = w.keys.Open(valueLabel(*row), row.Sealed); err != nil {
@@ -163,11 +198,17 @@ func (p *Plane) ListSecrets(ctx context.Context, who Actor, _ *hutchv1.ListSecre
 
 // DeleteSecret revokes a secret in running sandboxes, and destroys it.
 func (p *Plane) DeleteSecret(ctx context.Context, who Actor, req *hutchv1.DeleteSecretRequest) (*hutchv1.DeleteSecretResponse, error) {
-	a, place := secretAction(who, "secret.delete", SecretsWrite, req.Name, req.Scope)
-	a.inputs["force"] = req.Force
+	a, place := p.storedSecretAction(ctx, who, "secret.delete", req.Name, req.Scope)
+	return answer(&hutchv1.DeleteSecretResponse{}, p.deleteSecret(ctx, who, a, req.Force, func(ctx context.Context, q *db.Queries) (db.Secret, error) {
+		return getSecret(ctx, q, place)
+	}))
+}
+
+func (p *Plane) deleteSecret(ctx context.Context, who Actor, a action, force bool, lock func(context.Context, *db.Queries) (db.Secret, error)) error {
+	a.inputs["force"] = force
 	var row db.Secret
 	a.transact = func(ctx context.Context, q *db.Queries) (err error) {
-		if row, err = getSecret(ctx, q, place); err != nil {
+		if row, err = lock(ctx, q); err != nil {
 			return err
 		} else if row.Oauth == nil {
 			return q.DeleteSecret(ctx, db.DeleteSecretParams{OrgID: row.OrgID, ID: row.ID})
@@ -183,12 +224,12 @@ func (p *Plane) DeleteSecret(ctx context.Context, who Actor, req *hutchv1.Delete
 			return unheard
 		}
 		_, err := p.revokeTokens(ctx, row)
-		if results["revoked"] = err == nil; err != nil && !req.Force {
+		if results["revoked"] = err == nil; err != nil && !force {
 			return err
 		}
 		return cmp.Or(p.queries.DeleteSecret(ctx, db.DeleteSecretParams{OrgID: row.OrgID, ID: row.ID}), unheard)
 	}
-	return answer(&hutchv1.DeleteSecretResponse{}, p.perform(ctx, who, a))
+	return p.perform(ctx, who, a)
 }
 
 // secretMessage converts a row, unless the action that loaded it failed.

@@ -14,6 +14,7 @@ import (
 // egressOptions are asked for and described. Of them, said has only the destinations.
 type egressOptions struct {
 	destinations
+	Rules       transforms       `json:"rules,omitempty"`
 	EgressProxy *json.RawMessage `json:"egressProxy,omitempty"`
 }
 
@@ -25,8 +26,10 @@ func (o egressOptions) native(internet *bool) (rules *hutchv1.NetworkRules, e co
 	if o.EgressProxy != nil {
 		return nil, e, unsupported("egressProxy").Because("A node dials each address itself, or through the operator's proxy, so that it can judge it.")
 	}
-	rules, err = o.translate(valueOr(internet, true))
-	e.OverDefault = rules.GetMode() == ""
+	if rules, err = o.translate(valueOr(internet, true)); err == nil {
+		e.OverDefault, e.ClearsHeaders = rules.Mode == "", o.Rules != nil
+		e.Headers, err = o.Rules.native()
+	}
 	return rules, e, err
 }
 
@@ -78,5 +81,9 @@ func (c *call) describeEgress(detail *sandboxDetail, s *controlplane.Inspection)
 			detail.AllowInternetAccess = new(false)
 		}
 	}
-	return nil
+	rules, err := c.plane.HeaderRulesOf(c.ctx, c.who, s)
+	if len(rules) > 0 {
+		detail.Network.Rules = transformsOf(rules)
+	}
+	return err
 }

@@ -21,8 +21,9 @@ type bundle struct {
 	grants  []netip.Prefix
 	loans   []*loan
 	// former are brokered values that have been replaced. A host may still echo them.
-	former []*loan
-	issuer *issuer
+	former     []*loan
+	injections []*injection
+	issuer     *issuer
 	governance
 }
 
@@ -33,9 +34,11 @@ type loan struct {
 	name, placeholder string
 	value             secret.String
 	delivered         bool
-	hosts             []netpolicy.Entry
-	headers, query    []string
-	needles           func() scrub.Needles
+	// injected means that it has no variable and no placeholder.
+	injected       bool
+	hosts          []netpolicy.Entry
+	headers, query []string
+	needles        func() scrub.Needles
 }
 
 func parseBundle(message *nodev1.Bundle) (_ *bundle, err error) {
@@ -60,15 +63,28 @@ func parseBundle(message *nodev1.Bundle) (_ *bundle, err error) {
 	for _, m := range message.Loans {
 		value := secret.New(m.Value)
 		l := &loan{
-			name: m.Name, placeholder: m.Placeholder, value: value, delivered: m.Delivered, headers: m.Headers, query: m.Query,
-			needles: sync.OnceValue(func() scrub.Needles { return scrub.Forms(value.Reveal()) }),
+			name: m.Name, placeholder: m.Placeholder, value: value, delivered: m.Delivered, injected: m.Injected, headers: m.Headers, query: m.Query,
+			needles: sync.OnceValue(func() scrub.Needles {
+				// Only an injected one can be this short. Ordinary text would be scrubbed along with it.
+				if len(value.Reveal()) < limits.MinBrokered {
+					return nil
+				}
+				return scrub.Forms(value.Reveal())
+			}),
 		}
 		if _, l.hosts, err = netpolicy.ParseHosts(m.Hosts); err != nil {
 			return nil, err
-		} else if l.placeholder == "" {
+		} else if l.placeholder == "" && !l.injected {
 			return nil, fmt.Errorf("the secret %s has no placeholder", l.name)
 		}
 		b.loans = append(b.loans, l)
+	}
+	for _, m := range message.Injections {
+		in, err := parseInjection(m, b.loans)
+		if err != nil {
+			return nil, err
+		}
+		b.injections = append(b.injections, in)
 	}
 	if b.governance, err = parseGovernance(message); err != nil {
 		return nil, err
@@ -96,7 +112,7 @@ func (l *loan) isFor(t netpolicy.Target) bool {
 }
 
 func (b *bundle) lendsTo(t netpolicy.Target) bool {
-	return slices.ContainsFunc(b.loans, func(l *loan) bool { return l.isFor(t) })
+	return slices.ContainsFunc(b.loans, func(l *loan) bool { return l.isFor(t) }) || len(b.injectionsFor(t)) > 0
 }
 
 // needlesFor returns what to scrub from t's responses.

@@ -247,6 +247,9 @@ func (d *Door) Furnishings(ctx context.Context, patience time.Duration) (Furnish
 		f.Trust = b.issuer.rootPEM + f.Trust
 	}
 	for _, l := range b.loans {
+		if l.injected {
+			continue
+		}
 		if f.Env[l.name] = l.placeholder; l.delivered {
 			f.Env[l.name], f.Delivers = l.value.Reveal(), true
 		}

@@ -22,6 +22,7 @@ type lending struct {
 
 	used     []string
 	withheld []withholding
+	injected bool
 	// needles are values as they were sent, where that is in a form of their own.
 	needles scrub.Needles
 }
@@ -29,16 +30,17 @@ type lending struct {
 // names returns those of the secrets that are used, each once.
 func (n *lending) names() []string { return slices.Compact(slices.Sorted(slices.Values(n.used))) }
 
+// withholding has no name if it is of a header without secrets.
 type withholding struct {
 	name string
 	why  netpolicy.Verdict
 }
 
-// lend puts values in place of placeholders, where their policies allow. Verified means that r will go over verified TLS.
+// lend puts values in place of placeholders, where their policies allow, and then sets headers. Verified means that r will go over verified TLS.
 func lend(b *bundle, target netpolicy.Target, verified bool, r *http.Request) *lending {
 	n := &lending{target: target, verified: verified}
 	for _, l := range b.loans {
-		if l.delivered {
+		if l.delivered || l.injected {
 			continue
 		}
 		if strings.Contains(r.URL.Path, l.placeholder) {
@@ -51,6 +53,9 @@ func lend(b *bundle, target netpolicy.Target, verified bool, r *http.Request) *l
 			}
 		}
 		r.URL.RawQuery = n.inQuery(l, r.URL.RawQuery)
+	}
+	for _, in := range b.injectionsFor(target) {
+		n.inject(in, r.Header)
 	}
 	return n
 }
@@ -106,8 +111,12 @@ func (n *lending) permits(l *loan, listed bool, place string) bool {
 		n.used = append(n.used, l.name)
 		return true
 	}
+	n.withhold(l, why, remedy)
+	return false
+}
+
+func (n *lending) withhold(l *loan, why, remedy string) {
 	if !slices.ContainsFunc(n.withheld, func(w withholding) bool { return w.name == l.name }) {
 		n.withheld = append(n.withheld, withholding{l.name, netpolicy.Denied("the secret "+l.name+" was withheld: "+why, remedy)})
 	}
-	return false
 }

@@ -60,7 +60,7 @@ func (x *exchange) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	b := f.bundle
 	out, lent := q.prepare(b)
 	used := lent.names()
-	recorded := b.reads(x.target.Name) || len(lent.used)+len(lent.withheld) > 0 || q.isPush()
+	recorded := b.reads(x.target.Name) || len(lent.used)+len(lent.withheld) > 0 || lent.injected || q.isPush()
 	if !recorded && len(b.stack) > 0 {
 		d := b.decide(q.actions(nil, nil)...)
 		recorded = d.Tier > policy.Autonomous || len(d.Rates) > 0
@@ -168,7 +168,9 @@ func (f *flow) recordLoans(lent *lending) bool {
 	f.door.mu.Lock()
 	f.record.Secrets = lent.used
 	for _, w := range lent.withheld {
-		f.record.Secrets, f.record.Verdict, f.record.Rule = append(f.record.Secrets, w.name), netrecord.Withheld, clip(w.why.Rule)
+		if f.record.Verdict, f.record.Rule = netrecord.Withheld, clip(w.why.Rule); w.name != "" {
+			f.record.Secrets = append(f.record.Secrets, w.name)
+		}
 		f.door.denials.add(f.record, w.why)
 	}
 	f.record.Secrets = slices.Compact(slices.Sorted(slices.Values(f.record.Secrets)))

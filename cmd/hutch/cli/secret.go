@@ -153,9 +153,12 @@ func printSecrets(secrets ...*hutch.Secret) error {
 	fmt.Fprintln(table, "NAME\tSCOPE\tVERSION\tMODE\tHOSTS\tHEADERS\tQUERY\tKEYS\tSTATE")
 	list := func(items []string, none string) string { return cmp.Or(strings.Join(items, " "), none) }
 	for _, s := range secrets {
-		p := s.Policy
+		p, keys := s.Policy, "all"
+		if p.Mode == "brokered" && len(p.Hosts) == 0 {
+			keys = "its supplier"
+		}
 		fmt.Fprintf(table, "%s\t%s\t%d\t%s\t%s\t%s\t%s\t%s\t%s\n", s.Name, s.Scope, s.Version, p.Mode,
-			list(p.Hosts, "-"), list(p.Headers, "-"), list(p.Query, "-"), list(p.Keys, "all"), plain(strings.TrimSuffix(s.State+": "+s.Problem, ": ")))
+			list(p.Hosts, "-"), list(p.Headers, "-"), list(p.Query, "-"), list(p.Keys, keys), plain(strings.TrimSuffix(s.State+": "+s.Problem, ": ")))
 	}
 	return table.Flush()
 }
