@@ -135,7 +135,7 @@ func (c *creation) describe(a *action, who Actor, req *hutchv1.CreateSandboxRequ
 	for _, l := range c.bundle.Loans {
 		a.also = append(a.also, lending(l.Name))
 	}
-	describeHeaders(a, c.loans)
+	c.describeHeaders(a, who, c.loans, c.origin.egress().Headers)
 	if c.origin.extras != nil {
 		a.also = append(a.also, policy.Action{Name: "sandbox.token", Attributes: lastingPassInputs(who)})
 	}

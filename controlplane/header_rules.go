@@ -3,6 +3,7 @@ package controlplane
 import (
 	"cmp"
 	"context"
+	"encoding/hex"
 	"encoding/json"
 	"fmt"
 	"net/http"
@@ -148,7 +149,8 @@ func (r HeaderRule) secret(who Actor, ref SecretRef, stored []db.Secret) (db.Sec
 func (l loan) ofHeaderRules() bool { return l.Injected || l.Header != nil }
 
 // describeHeaders puts the rules among the loans in an action, without their values.
-func describeHeaders(a *action, loans []loan) {
+// A digest binds an approval to those that were asked for. It is the credential's own, so that no other can test a guess by it.
+func (p *Plane) describeHeaders(a *action, who Actor, loans []loan, asked []HeaderRule) {
 	var headers []details
 	for _, l := range loans {
 		if l.Header != nil {
@@ -157,6 +159,9 @@ func describeHeaders(a *action, loans []loan) {
 	}
 	if headers != nil {
 		a.inputs["headers"] = headers
+	}
+	if len(asked) > 0 {
+		a.inputs["headers_digest"] = hex.EncodeToString(p.config.Keys.Digest("header rules", append([]byte(who.id), headerBytes(asked)...))[1:17])
 	}
 }
 
@@ -190,32 +195,41 @@ func placesOf(name string, loans []loan) (hosts, headers []string) {
 }
 
 // addInjections gives a bundle the rules among its sandbox's loans, and returns the domains whose TLS they open.
-func (b *bundler) addInjections(bundle *nodev1.Bundle, sandboxID string, loans []loan) (domains []string, _ error) {
+func (b *bundler) addInjections(bundle *nodev1.Bundle, sandboxID string, loans []loan) (domains []string, failure error) {
 	for i, l := range loans {
 		r := l.Header
-		if r == nil || l.Sealed == nil || slices.ContainsFunc(loans[i+1:], func(later loan) bool { return later.Header != nil && r.sameHeader(*later.Header) }) {
+		if r == nil || slices.ContainsFunc(loans[i+1:], func(later loan) bool { return later.Header != nil && r.sameHeader(*later.Header) }) {
 			continue
 		}
-		keys, err := b.keys()
-		if err != nil {
-			return nil, err
-		}
-		opened, err := keys.Open(inlineLabel(sandboxID, l.Name), l.Sealed)
-		if err != nil {
-			return nil, err
-		}
-		in, value, from := &nodev1.Injection{Host: r.Host, Header: r.Name, Loans: r.secretNames()}, opened.Reveal(), 0
-		for _, span := range r.Secrets {
-			in.Texts, from = append(in.Texts, value[from:span.From]), span.To
-		}
-		if in.Texts = append(in.Texts, value[from:]); r.OnRequest {
-			in.OnlyFor = value
-		}
-		if bundle.Injections = append(bundle.Injections, in); r.Name != "" {
+		in, err := b.injection(sandboxID, l)
+		if bundle.Injections, failure = append(bundle.Injections, in), cmp.Or(failure, err); r.Name != "" {
 			domains = append(domains, strings.TrimPrefix(r.Host, "*."))
 		}
 	}
-	return domains, nil
+	return domains, failure
+}
+
+// injection returns one even with an error. That names a loan that no sandbox has, so that the header is removed.
+func (b *bundler) injection(sandboxID string, l loan) (*nodev1.Injection, error) {
+	r := l.Header
+	in := &nodev1.Injection{Host: r.Host, Header: r.Name, Texts: []string{"", ""}, Loans: []string{l.Name}}
+	keys, err := b.keys()
+	if err != nil || l.Sealed == nil {
+		return in, err
+	}
+	opened, err := keys.Open(inlineLabel(sandboxID, l.Name), l.Sealed)
+	if err != nil {
+		return in, err
+	}
+	value, from := opened.Reveal(), 0
+	in.Texts, in.Loans = nil, r.secretNames()
+	for _, span := range r.Secrets {
+		in.Texts, from = append(in.Texts, value[from:span.From]), span.To
+	}
+	if in.Texts = append(in.Texts, value[from:]); r.OnRequest {
+		in.OnlyFor = value
+	}
+	return in, nil
 }
 
 // KnownHeaderRule is a rule of a sandbox. It has its Value only for the credential that gave it.

@@ -52,7 +52,7 @@ func (p *Plane) ReplaceEgress(ctx context.Context, who Actor, req *hutchv1.Updat
 		resolve: func(a *action) {
 			a.inputs["replace"] = after.rules
 			a.inputs["mode"], a.inputs["allow"] = opening(rulesMessage(after.judged.Rules))
-			describeHeaders(a, loans)
+			p.describeHeaders(a, who, loans, e.Headers)
 			for _, l := range loans {
 				if l.Injected {
 					a.also = append(a.also, lending(l.Name))

@@ -1,8 +1,7 @@
 from concurrent.futures import ThreadPoolExecutor
 
-import e2b as package
 import pytest
-from e2b import Sandbox, SandboxException
+from e2b import Sandbox, SandboxException, SandboxNotFoundException
 from flavours import NEWEST, needs_newest
 from native import call
 from outside import ALL, BOTH, OTHER, SERVER, authorize, connections, given, reached, trail
@@ -43,7 +42,7 @@ def test_headers_are_set_for_the_narrowest_host_and_only_over_tls(e2b):
     rules = authorize("exact") | authorize("wide", "*.test") | authorize("narrow", "*.b.test") | {"none.test": []}
     rules["two.test"] = [{}, *authorize("first")["api.test"], *authorize("second", header="authorization")["api.test"]]
     with e2b.Sandbox.create(network={"rules": rules}) as sb:
-        seen = [given(sb, host, "-H 'Authorization: own'") for host in [*("api.test", "c.test", "a.b.test"), "none.test"]]
+        seen = [given(sb, host, "-H 'Authorization: own'") for host in ("api.test", "c.test", "a.b.test", "none.test")]
         assert seen == ["exact", "wide", "narrow", "own"]
         assert given(sb, "two.test", "--http1.1 -H 'Connection: Authorization'") == "second"
         assert given(sb, scheme="http") == ""
@@ -164,13 +163,15 @@ def test_a_policy_narrows_the_default_and_a_denial_names_its_rule(project, terms
     project.policy(f"""{{name: stay-in, action: network.update, when: 'mode == "open"', {terms}}}""")
     with Sandbox.create(allow_internet_access=True, **project.key) as sb:
         assert reached(sb, "api.test") == []
-        assert "project: stay-in" in denial(project, sb)
+        assert f"project/{project.name}: stay-in" in denial(project, sb)
         assert sb.get_info().allow_internet_access is False
         sb.update_network({})
         assert reached(sb, "api.test") == []
+        if "rate" in terms:
+            sb.update_network({"allow_internet_access": True})
+            assert reached(sb, "api.test") == ["api.test"]
         with pytest.raises(SandboxException, match="stay-in"):
-            for _ in range(2):
-                sb.update_network({"allow_internet_access": True})
+            sb.update_network({"allow_internet_access": True})
 
 
 @once
@@ -191,7 +192,7 @@ def test_an_update_waits_for_its_approval_and_a_headers_value_is_only_its_setter
         assert hidden == {"rules": authorize("[hidden by Hutch]")}
         with pytest.raises(SandboxException, match="stands for a hidden one"):
             sb.update_network(hidden)
-        with pytest.raises(package.SandboxNotFoundException):
+        with pytest.raises(SandboxNotFoundException):
             Sandbox.update_network(sb.sandbox_id, {})
         with pytest.raises(SandboxException, match="sandbox.manage"):
             Sandbox.update_network(sb.sandbox_id, {}, **project.new_key(["sandbox.read"])[1])

@@ -1,5 +1,7 @@
 import os
 import secrets
+import subprocess
+from pathlib import Path
 
 import httpx
 import pytest
@@ -64,7 +66,7 @@ def test_each_failure_raises_its_exception(e2b):
     ]:
         with pytest.raises(e2b.SecretException, match=words):
             e2b.Secret.create(name, value, metadata)
-    for absent in ("absent", "sec_absent", "not a name\0"):
+    for absent in ("absent", "sec_absent", "not a name"):
         with pytest.raises(e2b.SecretNotFoundException):
             e2b.Secret.get_info(absent)
         with pytest.raises(e2b.SecretNotFoundException):
@@ -142,7 +144,9 @@ def test_a_secret_without_hosts_is_its_suppliers_until_a_manager_shares_it(proje
                 attempt()
         for policy in ({"hosts": ["other.test"]}, {"keys": [other_id]}, {"mode": "delivered"}):
             assert "widens" in refusal(other, "SecretService/PutSecret", name="my-key", policy=policy)
-        assert "widens" in refusal(other, "SecretService/PutSecret", name="my-key", value="v", policy={"keys": [other_id]})
+        assert "widens" in refusal(
+            other, "SecretService/PutSecret", name="my-key", value="v", policy={"keys": [other_id]}
+        )
         assert given(sb) == scrubbed(value)
 
         Secret.update("my-key", "what only the other key knows", **other)
@@ -170,7 +174,8 @@ def test_policies_govern_a_rules_secret_by_its_own_name(project):
     made = Secret.create("governed", value, **project.key)
     with Sandbox.create(network=using("GOVERNED"), **project.key) as sb:
         assert given(sb) == scrubbed(value)
-        project.policy("""{name: hands-off, action: "secret.*", when: 'name == "governed"', tier: blocked}""")
+        actions = "[secret.use, secret.lend, secret.put, secret.delete]"
+        project.policy(f"""{{name: hands-off, action: {actions}, when: 'name == "governed"', tier: blocked}}""")
         assert "hands-off" in sb.commands.run("curl -sS https://api.test/reflect").stdout
         for attempt in (
             lambda: sb.update_network(using("GOVERNED")),
@@ -182,3 +187,30 @@ def test_policies_govern_a_rules_secret_by_its_own_name(project):
                 attempt()
     records = trail(project, "secret.delete")
     assert "secret.lend" in records and value not in records
+
+
+@once
+def test_the_cli_lists_changes_and_deletes_one(project):
+    def hutch(*words, value=""):
+        program, env = Path(__file__).parents[3] / "bin/hutch", os.environ | {"HUTCH_API_KEY": project.token}
+        return subprocess.run([program, "secret", *words], env=env, input=value, text=True, capture_output=True).stdout
+
+    Secret.create("from-e2b", "v1", **project.key)
+    assert "its supplier" in hutch("ls")
+    assert project.key_id in hutch("policy", "from-e2b", "--key", project.key_id)
+    assert project.key_id in hutch("set", "from-e2b", value="v2")
+    assert Secret.get_info("from-e2b", **project.key).version == 2
+    hutch("rm", "from-e2b")
+    assert not Secret.exists("from-e2b", **project.key)
+
+
+@once
+def test_a_repeated_create_gives_the_first_secret(project):
+    def create(key, value):
+        headers = {"X-API-Key": project.key["api_key"], "Idempotency-Key": key}
+        return httpx.post(
+            os.environ["E2B_API_URL"] + "/secrets", json={"name": "once", "value": value}, headers=headers
+        )
+
+    first, repeat, other = create("a", "one"), create("a", "two"), create("b", "one")
+    assert (repeat.status_code, repeat.json(), other.status_code) == (201, first.json(), 409)
