@@ -185,7 +185,9 @@ def test_an_update_waits_for_its_approval_and_a_headers_value_is_only_its_setter
         assert given(sb) == value
         native = str(project.call("SandboxService/GetSandbox", sandbox_id=sb.sandbox_id))
         records = trail(project, "network.update")
-        assert "api.test" in shown and "Authorization" in records and "a-literal" not in shown + native + records
+        assert "api.test" in shown
+        assert "Authorization" in records
+        assert "a-literal" not in shown + native + records
 
         assert rules_of(sb.get_info()) == {"rules": authorize(value)}
         hidden = rules_of(Sandbox.get_info(sb.sandbox_id, **project.new_key()[1]))
@@ -194,5 +196,5 @@ def test_an_update_waits_for_its_approval_and_a_headers_value_is_only_its_setter
             sb.update_network(hidden)
         with pytest.raises(SandboxNotFoundException):
             Sandbox.update_network(sb.sandbox_id, {})
-        with pytest.raises(SandboxException, match="sandbox.manage"):
+        with pytest.raises(SandboxException, match=r"sandbox\.manage"):
             Sandbox.update_network(sb.sandbox_id, {}, **project.new_key(["sandbox.read"])[1])

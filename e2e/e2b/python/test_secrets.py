@@ -33,7 +33,8 @@ def test_a_secret_is_created_updated_listed_and_destroyed(e2b, project):
     key = project.key
     made = e2b.Secret.create("OpenAI-API-Key", "v1", {"team": "a"}, **key)
     assert (made.name, made.version, made.metadata) == ("openai-api-key", 1, {"team": "a"})
-    assert made.secret_id.startswith("sec_") and made.created_at == made.updated_at
+    assert made.secret_id.startswith("sec_")
+    assert made.created_at == made.updated_at
     assert e2b.Secret.fill(made.name) == "${e2b.secrets.openai-api-key}"
     assert e2b.Secret.iam_token(audience="a", token_type="JWT-SVID") == {"audience": "a", "token_type": "JWT-SVID"}
     kept = e2b.Secret.update(made.secret_id, "v2", **key)
@@ -50,8 +51,10 @@ def test_a_secret_is_created_updated_listed_and_destroyed(e2b, project):
     assert names == [["c", "b"], [made.name]]
 
     assert not e2b.Secret.exists(made.secret_id)  # In another project.
-    assert e2b.Secret.exists(made.name, **key) and e2b.Secret.destroy(made.secret_id, **key)
-    assert not e2b.Secret.exists(made.name, **key) and not e2b.Secret.destroy(made.name, **key)
+    assert e2b.Secret.exists(made.name, **key)
+    assert e2b.Secret.destroy(made.secret_id, **key)
+    assert not e2b.Secret.exists(made.name, **key)
+    assert not e2b.Secret.destroy(made.name, **key)
 
 
 def test_each_failure_raises_its_exception(e2b):
@@ -93,7 +96,8 @@ def test_a_rule_sends_the_current_value_and_the_sandbox_never_has_it(e2b):
 @needs_newest
 def test_a_randomized_placeholder_is_replaced_only_where_it_is_sent(e2b, project):
     made = e2b.Secret.create("random", "the real value", randomized_placeholder=True, **project.key)
-    assert made.randomized_placeholder and made.placeholder.startswith("${e2b.secrets.v2.")
+    assert made.randomized_placeholder
+    assert made.placeholder.startswith("${e2b.secrets.v2.")
     assert e2b.Secret.get_info("random", **project.key).placeholder == made.placeholder
     assert e2b.Secret.get_info("random", include_placeholder=False, **project.key).placeholder is None
     assert e2b.Secret.update("random", "the next value!", **project.key).placeholder is None
@@ -186,7 +190,8 @@ def test_policies_govern_a_rules_secret_by_its_own_name(project):
             with pytest.raises((SandboxException, SecretException), match="hands-off"):
                 attempt()
     records = trail(project, "secret.delete")
-    assert "secret.lend" in records and value not in records
+    assert "secret.lend" in records
+    assert value not in records
 
 
 @once
