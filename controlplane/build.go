@@ -18,7 +18,6 @@ import (
 	"hutch.dev/hutch/controlplane/store"
 	"hutch.dev/hutch/internal/fault"
 	"hutch.dev/hutch/internal/guestproto"
-	"hutch.dev/hutch/internal/ids"
 	"hutch.dev/hutch/internal/limits"
 	"hutch.dev/hutch/internal/plan"
 	"hutch.dev/hutch/internal/pulse"
@@ -33,6 +32,9 @@ type build struct {
 	who Actor
 	req *hutchv1.BuildTemplateRequest
 	org *store.Org
+	// recipe is nil unless the steps are data. It is then that of the pending build.
+	recipe  *Recipe
+	pending db.PendingBuild
 	// floor rises with those of the templates that it builds on.
 	floor floor
 	// These are the size of its sandboxes.
@@ -67,6 +69,9 @@ func (b *build) carry(ctx context.Context) error {
 	who, req := b.who, b.req
 	plan, invalidPlan := planBuild(req)
 	b.buildPlan, b.floor = plan, b.floorFor(who, plan.ref.name, req.MinTier)
+	if b.recipe != nil {
+		invalidPlan = cmp.Or(invalidPlan, b.recipe.check())
+	}
 	if !who.Can(SandboxCreate) {
 		invalidPlan = fault.New(fault.PermissionDenied, "a build starts sandboxes, so it also needs the permission %s", SandboxCreate)
 	}
@@ -186,7 +191,7 @@ func (b *build) run(ctx context.Context) (*hutchv1.Template, error) {
 	if err := b.setStartup(built); err != nil {
 		return nil, err
 	} else if err := b.admitStartup(ctx, built.Startup()); err != nil {
-		return nil, err
+		return nil, b.blameStart(err)
 	}
 	if err := built.Save(ctx, b.org); err != nil {
 		return nil, err
@@ -194,7 +199,7 @@ func (b *build) run(ctx context.Context) (*hutchv1.Template, error) {
 	version := templateRef{name: b.ref.name, digest: built.Digest}
 	if _, err := b.findTemplate(ctx, b.queries, b.who.orgID, version); fault.Is(err, fault.TemplateNotFound) {
 		if err := b.try(ctx, built); err != nil {
-			return nil, err
+			return nil, b.blameStart(err)
 		}
 	}
 	var published *hutchv1.Template
@@ -206,14 +211,15 @@ func (b *build) run(ctx context.Context) (*hutchv1.Template, error) {
 			}
 			if err == nil {
 				err = q.InsertTemplate(ctx, db.InsertTemplateParams{
-					ID: ids.New(), OrgID: b.who.orgID, Name: version.name, Digest: built.Digest, Scope: b.org.Scope, Object: built.Object, Size: built.Size(),
+					ID: b.row.ID, OrgID: b.who.orgID, Name: version.name, Digest: built.Digest, Scope: b.org.Scope, Object: built.Object, Size: built.Size(),
+					Shape: b.pending.Shape,
 				})
 			}
 			if err == nil {
 				err = noteSize(ctx, q, b.who.orgID, b.org, built)
 			}
 			if err == nil {
-				published, err = b.setTags(ctx, q, b.who.orgID, version, b.tags...)
+				published, err = b.setTags(ctx, q, b.who.orgID, version, b.row.ID, b.tags...)
 			}
 			return store.WhenCollected(err)
 		},
@@ -222,7 +228,9 @@ func (b *build) run(ctx context.Context) (*hutchv1.Template, error) {
 }
 
 func (b *build) make(ctx context.Context) (*image.Image, error) {
-	if b.req.Template != "" {
+	if b.recipe != nil {
+		return b.follow(ctx)
+	} else if b.req.Template != "" {
 		return b.parent(ctx, b.parentRef)
 	} else if b.req.Image != "" {
 		return b.pull(ctx, b.who, b.imageRef, b.req.RegistrySecrets, true, b.Note)
@@ -315,7 +323,7 @@ func (b *build) admitStartup(ctx context.Context, startup guestproto.Startup) er
 		if c.IsZero() {
 			continue
 		}
-		inputs := details{"command": c.Shell + strings.Join(c.Argv, " "), "starts_template": b.ref.name}
+		inputs := details{"command": b.textOf(c), "starts_template": b.ref.name}
 		if err := b.perform(ctx, b.worker(), action{name: "process.exec", needs: ProcessExec, inputs: inputs}); err != nil {
 			return err
 		}

@@ -1,6 +1,7 @@
 package controlplane
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -52,8 +53,12 @@ func whyStopped(state string) *stopped {
 
 // StartBuild begins a build that goes on without its caller, for as long as the credential works and this replica runs.
 func (p *Plane) StartBuild(ctx context.Context, who Actor, req *hutchv1.BuildTemplateRequest) (*hutchv1.TemplateBuild, error) {
+	return p.detach(ctx, &build{Plane: p, who: who, req: req})
+}
+
+func (p *Plane) detach(ctx context.Context, b *build) (*hutchv1.TemplateBuild, error) {
 	started, refused := make(chan *hutchv1.TemplateBuild), make(chan error, 1)
-	b := &build{Plane: p, who: who, req: req, send: func(*hutchv1.BuildEvent) error { return nil }}
+	b.send = func(*hutchv1.BuildEvent) error { return nil }
 	b.started = func() { started <- buildMessage(b.row) }
 	p.detachedBuilds.Go(func() {
 		ctx, cancel := context.WithCancelCause(context.WithoutCancel(ctx))
@@ -88,10 +93,15 @@ func (b *build) insert(ctx context.Context, q *db.Queries) (err error) {
 				Remedy("Wait for one, or cancel it with `hutch template cancel`.")
 		}
 	}
+	if b.recipe != nil {
+		if _, err := q.TakePendingBuild(ctx, db.TakePendingBuildParams{OrgID: b.who.orgID, Project: b.who.project, ID: b.pending.ID}); err != nil {
+			return whenAbsent(err, notPending("the build has been started already"))
+		}
+	}
 	kind, id := b.who.principal()
 	b.row, err = q.InsertBuild(ctx, db.InsertBuildParams{
-		ID: ids.New(), OrgID: b.who.orgID, Project: b.who.project, Name: b.ref.name, Tags: b.tags, Source: readable(b.source),
-		ActorKind: kind, ActorID: id, Kept: limits.KeptBuilds - 1,
+		ID: cmp.Or(b.pending.ID, ids.New()), OrgID: b.who.orgID, Project: b.who.project, Name: b.ref.name, Tags: b.tags, Source: readable(b.source),
+		ActorKind: kind, ActorID: id, Shape: b.pending.Shape, Kept: limits.KeptBuilds - 1,
 	})
 	return err
 }
@@ -136,6 +146,12 @@ func (b *build) explainStop(cause error) error {
 	return stopBuild(buildCanceled, "Its caller hung up.")
 }
 
+// buildError is a build's error as it is stored, with the field that an error's own JSON leaves out.
+type buildError struct {
+	fault.Error
+	At string `json:"at,omitempty"`
+}
+
 // end stores the outcome. If that fails, endLostBuilds does.
 func (b *build) end(ctx context.Context, failure error) {
 	ctx, cancel := detached(ctx)
@@ -150,7 +166,7 @@ func (b *build) end(ctx context.Context, failure error) {
 			b.config.Log.Error(e.Message, "build", b.row.ID, "request", RequestID(ctx), "error", e.Unwrap())
 		}
 		e.Message, e.Cause, e.Remediation = readable(b.masked(ctx, e.Message)), readable(b.masked(ctx, e.Cause)), readable(b.masked(ctx, e.Remediation))
-		params.Error, _ = json.Marshal(e)
+		params.Error, _ = json.Marshal(buildError{e, e.Field})
 	}
 	_, logErr := b.storeLog(ctx, true)
 	if err := errors.Join(whenAbsent(logErr, nil), b.queries.EndBuild(ctx, params)); err != nil {
@@ -173,5 +189,5 @@ func (p *Plane) endLostBuilds(ctx context.Context) error {
 	defer cancel()
 	reason, _ := json.Marshal(whyStopped(buildInterrupted).reason)
 	return errors.Join(p.queries.EndUnattendedBuilds(ctx, db.EndUnattendedBuildsParams{Error: reason, Seconds: buildPatience.Seconds()}),
-		p.queries.DropOldBuilds(ctx, limits.BuildDays))
+		p.queries.DropOldBuilds(ctx, limits.BuildDays), p.queries.DropOldPendingBuilds(ctx, limits.PendingBuildSeconds))
 }

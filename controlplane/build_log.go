@@ -27,9 +27,10 @@ type buildLog struct {
 	total       int
 	midLine     bool
 
-	// These are the storer's alone: what is masked, its offset, and when the database last answered.
+	// These are the storer's alone: what is masked, its offset in bytes and in lines, and when the database last answered.
 	unstored []byte
 	offset   int64
+	line     int32
 	attended time.Time
 }
 
@@ -94,8 +95,9 @@ func (b *build) storeLog(ctx context.Context, end bool) (state string, err error
 	if l.unstored = append(l.unstored, b.masked(ctx, l.take(end))...); len(l.unstored) == 0 && time.Since(l.attended) < attendEvery {
 		return buildBuilding, nil
 	}
-	state, err = b.queries.AttendBuild(ctx, db.AttendBuildParams{OrgID: b.who.orgID, ID: b.row.ID, Start: l.offset, Data: append([]byte{}, l.unstored...)})
+	state, err = b.queries.AttendBuild(ctx, db.AttendBuildParams{OrgID: b.who.orgID, ID: b.row.ID, Start: l.offset, Line: l.line, Data: append([]byte{}, l.unstored...)})
 	if err == nil {
+		l.line += int32(len(linesOf(l.unstored)))
 		l.unstored, l.offset, l.attended = nil, l.offset+int64(len(l.unstored)), time.Now()
 	}
 	return state, err

@@ -163,7 +163,7 @@ func (b *build) exec(ctx context.Context, row db.Sandbox, step builder.Step) err
 	if err != nil {
 		return err
 	}
-	placeholders, command := map[string]string{}, &hutchv1.Command{Argv: step.Argv, Env: map[string]string{}}
+	placeholders, command := map[string]string{}, &hutchv1.Command{Shell: step.Shell, Argv: step.Argv, Env: map[string]string{}}
 	for _, l := range egress.loans {
 		placeholders[l.Name] = l.Placeholder
 	}

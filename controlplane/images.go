@@ -199,8 +199,13 @@ func loginFor(ref image.Reference, logins []login) *login {
 
 // pull is an action of its own, so that each use of a registry, and of a secret there, has a record.
 // With insist, it is an error that none of the secrets is for the registry.
-func (p *Plane) pull(ctx context.Context, who Actor, ref image.Reference, secrets []string, insist bool, note func(string)) (found *image.Image, err error) {
-	want, inputs := image.Pull{Reference: ref, Note: note}, details{"image": ref.Name(), "secrets": secrets}
+func (p *Plane) pull(ctx context.Context, who Actor, ref image.Reference, secrets []string, insist bool, note func(string)) (*image.Image, error) {
+	return p.pullWith(ctx, who, image.Pull{Reference: ref, Note: note}, secrets, insist)
+}
+
+// pullWith is pull for a caller that may bring a login of its own.
+func (p *Plane) pullWith(ctx context.Context, who Actor, want image.Pull, secrets []string, insist bool) (found *image.Image, err error) {
+	ref, inputs := want.Reference, details{"image": want.Name(), "secrets": secrets}
 	err = p.perform(ctx, who, action{
 		name: "image.pull", needs: SandboxCreate, inputs: inputs, also: using(ref.Hosts()[0], secrets...), limits: p.addsToCaches(who),
 		act: func(ctx context.Context, results details) error {

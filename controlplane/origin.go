@@ -11,7 +11,6 @@ import (
 	"hutch.dev/hutch/controlplane/db"
 	"hutch.dev/hutch/controlplane/fleet"
 	"hutch.dev/hutch/controlplane/image"
-	"hutch.dev/hutch/internal/fault"
 	"hutch.dev/hutch/internal/limits"
 	"hutch.dev/hutch/internal/netpolicy"
 	hutchv1 "hutch.dev/hutch/proto/hutch/v1"
@@ -54,11 +53,8 @@ func parseOrigin(req *hutchv1.CreateSandboxRequest) (o origin, err error) {
 		if err := checkText("template", text, limits.ImageRef); err != nil {
 			return o, err
 		}
-		if o.template, err = parseTemplate(text); err != nil {
-			e := fault.From(err)
-			return o, fault.New(fault.TemplateNotFound, "there is no template %.100q", text).Because("It is not a template's name.").Remedy("%s", e.Remediation)
-		}
-		return o, nil
+		o.template, err = parseKnown(text)
+		return o, err
 	case req.RegistrySecret != "":
 		o.secrets = []string{req.RegistrySecret}
 	}

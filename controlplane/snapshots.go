@@ -65,16 +65,22 @@ func (p *Plane) usableSnapshot(ctx context.Context, who Actor, text string, inhe
 // CreateSnapshot returns once the snapshot is in the store. If that fails, there is none.
 func (p *Plane) CreateSnapshot(ctx context.Context, who Actor, req *hutchv1.CreateSnapshotRequest) (*hutchv1.Snapshot, error) {
 	name, invalidName := parseName("snapshot", req.Name)
+	return p.createSnapshot(ctx, who, action{inputs: details{"name": name, "memory": req.Memory}, invalid: invalidName}, req, ids.New(), name, nil)
+}
+
+// createSnapshot completes the action. Finish, if there is one, is a transaction without which the snapshot is not kept.
+func (p *Plane) createSnapshot(
+	ctx context.Context, who Actor, a action, req *hutchv1.CreateSnapshotRequest, id, name string, finish func(context.Context, *db.Queries) error,
+) (*hutchv1.Snapshot, error) {
 	var snapshot db.Snapshot
-	a := action{name: "snapshot.create", needs: SandboxManage, sandbox: req.SandboxId, inputs: details{"name": name, "memory": req.Memory}, invalid: invalidName}
-	a.limits = p.addsStorage(who)
+	a.name, a.needs, a.sandbox, a.limits = "snapshot.create", SandboxManage, req.SandboxId, p.addsStorage(who)
 	row, err := p.onOwnSandbox(ctx, who, a, func(ctx context.Context, row *db.Sandbox, results details) (err error) {
 		if err := cmp.Or(refuseBuild(*row), p.checkNewSnapshot(ctx, who, name), p.store.Probe(ctx)); err != nil {
 			return err
 		}
 		err = p.whileAwake(ctx, who, a.name, row, func(node *fleet.Node) (bool, error) {
 			snapshot, err = p.save(ctx, node, *row, db.InsertSnapshotParams{Kind: kindNamed, Name: &name},
-				&nodev1.SaveSandboxRequest{SnapshotId: ids.New(), Memory: memoryWish(req.Memory)})
+				&nodev1.SaveSandboxRequest{SnapshotId: id, Memory: memoryWish(req.Memory)})
 			if violation(err).ConstraintName == "snapshot_names" {
 				err = nameTaken("snapshot", name)
 			}
@@ -83,8 +89,10 @@ func (p *Plane) CreateSnapshot(ctx context.Context, who Actor, req *hutchv1.Crea
 		if err != nil {
 			return err
 		}
-		id := snapshot.ID
-		if snapshot, err = p.storeSnapshot(ctx, row.OrgID, id); err != nil {
+		if snapshot, err = p.storeSnapshot(ctx, row.OrgID, id); err == nil && finish != nil {
+			err = p.inTransaction(ctx, func(q *db.Queries) error { return finish(ctx, q) })
+		}
+		if err != nil {
 			p.dropSnapshot(ctx, row.OrgID, id)
 		}
 		results["snapshot"], results["kept"] = id, kept(snapshot.MemoryFit != "")

@@ -57,8 +57,7 @@ func (p *Plane) checkTemplate(ctx context.Context, who Actor, name string) error
 	if name == "" || slices.Contains(builtinTemplates, name) {
 		return nil
 	}
-	rows, err := p.queries.ListTemplates(ctx, db.ListTemplatesParams{OrgID: who.orgID, Name: name, BeforeTime: endOfTime, PageSize: 1})
-	if err != nil || len(rows) > 0 {
+	if there, err := hasTemplate(ctx, p.queries, who.orgID, name); err != nil || there {
 		return err
 	}
 	return fault.From(p.noTemplate(ctx, p.queries, who.orgID, name)).Remedy("Give a template's name without a tag: the setting holds for all its versions.")
@@ -114,8 +113,9 @@ func (p *Plane) ListTemplates(ctx context.Context, who Actor, req *hutchv1.ListT
 }
 
 // setTags points tags at a version, and returns it. The caller has locked the org's templates.
-func (p *Plane) setTags(ctx context.Context, q *db.Queries, orgID string, ref templateRef, tags ...string) (*hutchv1.Template, error) {
-	if err := q.SetTags(ctx, db.SetTagsParams{OrgID: orgID, Name: ref.name, Digest: ref.digest, Tags: slices.Compact(slices.Sorted(slices.Values(tags)))}); err != nil {
+func (p *Plane) setTags(ctx context.Context, q *db.Queries, orgID string, ref templateRef, build string, tags ...string) (*hutchv1.Template, error) {
+	tags = slices.Compact(slices.Sorted(slices.Values(tags)))
+	if err := q.SetTags(ctx, db.SetTagsParams{OrgID: orgID, Name: ref.name, Digest: ref.digest, BuildID: build, Tags: tags}); err != nil {
 		return nil, err
 	}
 	if count, err := q.CountTemplates(ctx, orgID); err != nil {
@@ -140,7 +140,7 @@ func (p *Plane) TagTemplate(ctx context.Context, who Actor, req *hutchv1.TagTemp
 			}
 			row, err := p.findTemplate(ctx, q, who.orgID, ref)
 			if err == nil {
-				res, err = p.setTags(ctx, q, who.orgID, templateRef{name: ref.name, digest: row.Template.Digest}, req.Tag)
+				res, err = p.setTags(ctx, q, who.orgID, templateRef{name: ref.name, digest: row.Template.Digest}, "", req.Tag)
 			}
 			return err
 		},
@@ -176,9 +176,14 @@ func (p *Plane) DeleteTemplate(ctx context.Context, who Actor, req *hutchv1.Dele
 }
 
 // Upload stores an archive for a build to name.
-func (p *Plane) Upload(ctx context.Context, who Actor, archive io.Reader) (res *hutchv1.Upload, err error) {
-	// In flight, as the client can't be asked to send it again.
-	err = p.perform(WithWaitingCall(ctx, nil, nil), who, action{name: "template.upload", needs: TemplatesWrite, limits: p.addsToCaches(who), act: func(ctx context.Context, results details) error {
+func (p *Plane) Upload(ctx context.Context, who Actor, archive io.Reader) (*hutchv1.Upload, error) {
+	return p.putUpload(ctx, who, action{}, archive, "")
+}
+
+// putUpload completes the action. With a memo, it keeps the upload under that.
+func (p *Plane) putUpload(ctx context.Context, who Actor, a action, archive io.Reader, memo string) (res *hutchv1.Upload, err error) {
+	a.name, a.needs, a.limits = "template.upload", TemplatesWrite, p.addsToCaches(who)
+	a.act = func(ctx context.Context, results details) error {
 		done, err := p.uploads.Take(ctx, who.orgID)
 		if err != nil {
 			return err
@@ -190,8 +195,13 @@ func (p *Plane) Upload(ctx context.Context, who Actor, archive io.Reader) (res *
 		}
 		upload, err := image.PutUpload(ctx, org, archive)
 		res, results["bytes"] = &hutchv1.Upload{Id: upload.Digest}, upload.Size
-		return err
-	}})
+		if err != nil || memo == "" {
+			return err
+		}
+		return org.Remember(ctx, memo, upload.Object(org))
+	}
+	// In flight, as the client can't be asked to send it again.
+	err = p.perform(WithWaitingCall(ctx, nil, nil), who, a)
 	return answer(res, err)
 }
 

@@ -19,8 +19,10 @@ import (
 // Step is one RUN.
 type Step struct {
 	// Image has its user, its directory and its variables. It is not saved.
-	Image   *image.Image
-	Argv    []string
+	Image *image.Image
+	Argv  []string
+	// Shell is text for the sandbox's shell, in place of Argv.
+	Shell   string
 	Offline bool
 	// SecretFiles and SecretEnv say where the placeholder of which secret is wanted.
 	SecretFiles, SecretEnv map[string]string
@@ -57,6 +59,11 @@ func (s *stage) run(ctx context.Context, c *instructions.RunCommand) error {
 	if step.Argv = s.inShell(line); len(step.Argv) == 0 {
 		return failure("there is no command")
 	}
+	return s.execute(ctx, step, mounts)
+}
+
+// execute adds what a step changes, which it runs as the stage's user and with its variables.
+func (s *stage) execute(ctx context.Context, step Step, mounts []mount) error {
 	// Neither a start command nor dockerd runs in a build.
 	step.Image = &image.Image{Layers: slices.Clone(s.Layers), Config: image.Config{User: s.Config.User, WorkingDir: s.Config.WorkingDir}}
 	vars := s.variables()
@@ -64,6 +71,9 @@ func (s *stage) run(ctx context.Context, c *instructions.RunCommand) error {
 		step.Image.Config.Env = append(step.Image.Config.Env, name+"="+vars[name])
 	}
 	inputs := []any{"RUN", step.Image.Config, step.Argv, step.Offline, step.SecretEnv, s.build.Host.Conditions()}
+	if step.Shell != "" {
+		inputs = append(inputs, step.Shell)
+	}
 	for _, m := range mounts {
 		if inputs = append(inputs, m.Mount); m.source != nil {
 			inputs = append(inputs, m.source.key)

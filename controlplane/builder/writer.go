@@ -27,6 +27,8 @@ type writer struct {
 	keepOwners bool
 	chmod      func(e *layer.Entry) uint32
 	exclude    *patternmatcher.PatternMatcher
+	// keepDirs leaves directories that exist as they are, and spareDirs keeps chmod from all.
+	keepDirs, spareDirs bool
 
 	// written has the kind at each path so far, and linked the path at which a file was first written.
 	written map[string]layer.Kind
@@ -94,7 +96,7 @@ func (w *writer) put(from *image.Files, n *layer.Node, at string) error {
 	}
 	if e.Kind == layer.Symlink {
 		e.Link = layer.Confine(at, e.Link)
-	} else if w.chmod != nil {
+	} else if w.chmod != nil && (e.Kind != layer.Dir || !w.spareDirs) {
 		e.Mode = w.chmod(&e)
 	}
 	if _, parent, _ := w.below.Resolve(path.Dir(at)); e.Kind != layer.Dir && (w.written[at] == layer.Dir || parent != nil && w.isDir("", parent.Children[path.Base(at)])) {
@@ -131,7 +133,7 @@ func (w *writer) putAll(from *image.Files, dir *layer.Node, at, relative string)
 		}
 		// A directory goes where a symlink of its name leads, as lib does to usr/lib, and leaves that as it is.
 		real, found, _ := w.below.Resolve(to)
-		if n.Kind == layer.Dir && real != to && found != nil && found.Kind == layer.Dir {
+		if n.Kind == layer.Dir && (real != to || w.keepDirs) && found != nil && found.Kind == layer.Dir {
 			to = real
 		} else if err := w.put(from, n, to); err != nil {
 			return err

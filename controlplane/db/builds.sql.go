@@ -15,7 +15,7 @@ WITH build AS (
     UPDATE template_builds b SET attended_at = now(), log_bytes = $1::bigint + length($2::bytea)
     WHERE b.org_id = $3 AND b.id = $4 AND b.ended_at IS NULL RETURNING b.id, b.state),
 added AS (
-    INSERT INTO template_build_logs (build_id, start, data) SELECT build.id, $1::bigint, $2::bytea FROM build
+    INSERT INTO template_build_logs (build_id, start, data, line) SELECT build.id, $1::bigint, $2::bytea, $5::integer FROM build
     WHERE length($2::bytea) > 0 ON CONFLICT (build_id, start) DO UPDATE SET data = excluded.data)
 SELECT state FROM build
 `
@@ -25,6 +25,7 @@ type AttendBuildParams struct {
 	Data  []byte
 	OrgID string
 	ID    string
+	Line  int32
 }
 
 // It can be repeated, with the same data or more. It finds no row once the build has ended.
@@ -34,6 +35,7 @@ func (q *Queries) AttendBuild(ctx context.Context, arg AttendBuildParams) (strin
 		arg.Data,
 		arg.OrgID,
 		arg.ID,
+		arg.Line,
 	)
 	var state string
 	err := row.Scan(&state)
@@ -42,7 +44,7 @@ func (q *Queries) AttendBuild(ctx context.Context, arg AttendBuildParams) (strin
 
 const cancelBuild = `-- name: CancelBuild :one
 UPDATE template_builds SET state = CASE WHEN state = 'building' AND digest = '' THEN 'canceling' ELSE state END
-WHERE org_id = $1 AND project = $2 AND id = $3 RETURNING id, org_id, project, name, tags, source, actor_kind, actor_id, state, digest, format, error, log_bytes, created_at, attended_at, ended_at
+WHERE org_id = $1 AND project = $2 AND id = $3 RETURNING id, org_id, project, name, tags, source, actor_kind, actor_id, state, digest, format, error, log_bytes, created_at, attended_at, ended_at, shape, forgotten
 `
 
 type CancelBuildParams struct {
@@ -72,6 +74,8 @@ func (q *Queries) CancelBuild(ctx context.Context, arg CancelBuildParams) (Templ
 		&i.CreatedAt,
 		&i.AttendedAt,
 		&i.EndedAt,
+		&i.Shape,
+		&i.Forgotten,
 	)
 	return i, err
 }
@@ -137,7 +141,7 @@ func (q *Queries) EndUnattendedBuilds(ctx context.Context, arg EndUnattendedBuil
 }
 
 const getBuild = `-- name: GetBuild :one
-SELECT id, org_id, project, name, tags, source, actor_kind, actor_id, state, digest, format, error, log_bytes, created_at, attended_at, ended_at FROM template_builds WHERE org_id = $1 AND project = $2 AND id = $3
+SELECT id, org_id, project, name, tags, source, actor_kind, actor_id, state, digest, format, error, log_bytes, created_at, attended_at, ended_at, shape, forgotten FROM template_builds WHERE org_id = $1 AND project = $2 AND id = $3
 `
 
 type GetBuildParams struct {
@@ -166,6 +170,8 @@ func (q *Queries) GetBuild(ctx context.Context, arg GetBuildParams) (TemplateBui
 		&i.CreatedAt,
 		&i.AttendedAt,
 		&i.EndedAt,
+		&i.Shape,
+		&i.Forgotten,
 	)
 	return i, err
 }
@@ -173,9 +179,9 @@ func (q *Queries) GetBuild(ctx context.Context, arg GetBuildParams) (TemplateBui
 const insertBuild = `-- name: InsertBuild :one
 WITH dropped AS (DELETE FROM template_builds WHERE id IN (
     SELECT b.id FROM template_builds b WHERE b.org_id = $2 AND b.project = $3 AND b.ended_at IS NOT NULL
-    ORDER BY b.created_at DESC OFFSET $9::integer FOR UPDATE SKIP LOCKED))
-INSERT INTO template_builds (id, org_id, project, name, tags, source, actor_kind, actor_id)
-VALUES ($1, $2, $3, $4, $5, $6, $7, $8) RETURNING id, org_id, project, name, tags, source, actor_kind, actor_id, state, digest, format, error, log_bytes, created_at, attended_at, ended_at
+    ORDER BY b.created_at DESC OFFSET $10::integer FOR UPDATE SKIP LOCKED))
+INSERT INTO template_builds (id, org_id, project, name, tags, source, actor_kind, actor_id, shape)
+VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9) RETURNING id, org_id, project, name, tags, source, actor_kind, actor_id, state, digest, format, error, log_bytes, created_at, attended_at, ended_at, shape, forgotten
 `
 
 type InsertBuildParams struct {
@@ -187,6 +193,7 @@ type InsertBuildParams struct {
 	Source    string
 	ActorKind string
 	ActorID   string
+	Shape     []byte
 	Kept      int32
 }
 
@@ -201,6 +208,7 @@ func (q *Queries) InsertBuild(ctx context.Context, arg InsertBuildParams) (Templ
 		arg.Source,
 		arg.ActorKind,
 		arg.ActorID,
+		arg.Shape,
 		arg.Kept,
 	)
 	var i TemplateBuild
@@ -221,12 +229,14 @@ func (q *Queries) InsertBuild(ctx context.Context, arg InsertBuildParams) (Templ
 		&i.CreatedAt,
 		&i.AttendedAt,
 		&i.EndedAt,
+		&i.Shape,
+		&i.Forgotten,
 	)
 	return i, err
 }
 
 const listBuilds = `-- name: ListBuilds :many
-SELECT id, org_id, project, name, tags, source, actor_kind, actor_id, state, digest, format, error, log_bytes, created_at, attended_at, ended_at FROM template_builds
+SELECT id, org_id, project, name, tags, source, actor_kind, actor_id, state, digest, format, error, log_bytes, created_at, attended_at, ended_at, shape, forgotten FROM template_builds
 WHERE org_id = $1 AND project = $2 AND $3::text IN ('', name) AND (created_at, id) < ($4::timestamptz, $5::text)
 ORDER BY created_at DESC, id DESC LIMIT $6
 `
@@ -273,6 +283,8 @@ func (q *Queries) ListBuilds(ctx context.Context, arg ListBuildsParams) ([]Templ
 			&i.CreatedAt,
 			&i.AttendedAt,
 			&i.EndedAt,
+			&i.Shape,
+			&i.Forgotten,
 		); err != nil {
 			return nil, err
 		}

@@ -62,7 +62,7 @@ func (q *Queries) DeleteTemplates(ctx context.Context, arg DeleteTemplatesParams
 }
 
 const getTemplate = `-- name: GetTemplate :one
-SELECT t.id, t.org_id, t.name, t.digest, t.scope, t.object, t.size, t.created_at, ARRAY(SELECT g.tag FROM template_tags g WHERE g.org_id = t.org_id AND g.name = t.name AND g.digest = t.digest ORDER BY g.tag)::text[] AS tags
+SELECT t.id, t.org_id, t.name, t.digest, t.scope, t.object, t.size, t.created_at, t.shape, ARRAY(SELECT g.tag FROM template_tags g WHERE g.org_id = t.org_id AND g.name = t.name AND g.digest = t.digest ORDER BY g.tag)::text[] AS tags
 FROM templates t
 WHERE t.org_id = $1 AND t.name = $2 AND t.digest = coalesce(nullif($3::text, ''),
     (SELECT g.digest FROM template_tags g WHERE g.org_id = $1 AND g.name = $2 AND g.tag = $4))
@@ -98,13 +98,14 @@ func (q *Queries) GetTemplate(ctx context.Context, arg GetTemplateParams) (GetTe
 		&i.Template.Object,
 		&i.Template.Size,
 		&i.Template.CreatedAt,
+		&i.Template.Shape,
 		&i.Tags,
 	)
 	return i, err
 }
 
 const insertTemplate = `-- name: InsertTemplate :exec
-INSERT INTO templates (id, org_id, name, digest, scope, object, size) VALUES ($1, $2, $3, $4, $5, $6, $7)
+INSERT INTO templates (id, org_id, name, digest, scope, object, size, shape) VALUES ($1, $2, $3, $4, $5, $6, $7, $8)
 ON CONFLICT (org_id, name, digest) DO NOTHING
 `
 
@@ -116,6 +117,7 @@ type InsertTemplateParams struct {
 	Scope  string
 	Object string
 	Size   int64
+	Shape  []byte
 }
 
 func (q *Queries) InsertTemplate(ctx context.Context, arg InsertTemplateParams) error {
@@ -127,6 +129,7 @@ func (q *Queries) InsertTemplate(ctx context.Context, arg InsertTemplateParams) 
 		arg.Scope,
 		arg.Object,
 		arg.Size,
+		arg.Shape,
 	)
 	return err
 }
@@ -161,7 +164,7 @@ func (q *Queries) ListTemplateNames(ctx context.Context, arg ListTemplateNamesPa
 }
 
 const listTemplates = `-- name: ListTemplates :many
-SELECT t.id, t.org_id, t.name, t.digest, t.scope, t.object, t.size, t.created_at, ARRAY(SELECT g.tag FROM template_tags g WHERE g.org_id = t.org_id AND g.name = t.name AND g.digest = t.digest ORDER BY g.tag)::text[] AS tags
+SELECT t.id, t.org_id, t.name, t.digest, t.scope, t.object, t.size, t.created_at, t.shape, ARRAY(SELECT g.tag FROM template_tags g WHERE g.org_id = t.org_id AND g.name = t.name AND g.digest = t.digest ORDER BY g.tag)::text[] AS tags
 FROM templates t
 WHERE t.org_id = $1 AND ($2::text = '' OR t.name = $2) AND (t.created_at, t.id) < ($3::timestamptz, $4::text)
 ORDER BY t.created_at DESC, t.id DESC LIMIT $5
@@ -204,6 +207,7 @@ func (q *Queries) ListTemplates(ctx context.Context, arg ListTemplatesParams) ([
 			&i.Template.Object,
 			&i.Template.Size,
 			&i.Template.CreatedAt,
+			&i.Template.Shape,
 			&i.Tags,
 		); err != nil {
 			return nil, err
@@ -248,15 +252,16 @@ func (q *Queries) NoteImageSize(ctx context.Context, arg NoteImageSizeParams) er
 }
 
 const setTags = `-- name: SetTags :exec
-INSERT INTO template_tags (org_id, name, tag, digest) SELECT $1, $2, unnest($3::text[]), $4
-ON CONFLICT (org_id, name, tag) DO UPDATE SET digest = excluded.digest
+INSERT INTO template_tags (org_id, name, tag, digest, build_id) SELECT $1, $2, unnest($3::text[]), $4, $5
+ON CONFLICT (org_id, name, tag) DO UPDATE SET digest = excluded.digest, build_id = excluded.build_id, assigned_at = now()
 `
 
 type SetTagsParams struct {
-	OrgID  string
-	Name   string
-	Tags   []string
-	Digest string
+	OrgID   string
+	Name    string
+	Tags    []string
+	Digest  string
+	BuildID string
 }
 
 func (q *Queries) SetTags(ctx context.Context, arg SetTagsParams) error {
@@ -265,6 +270,7 @@ func (q *Queries) SetTags(ctx context.Context, arg SetTagsParams) error {
 		arg.Name,
 		arg.Tags,
 		arg.Digest,
+		arg.BuildID,
 	)
 	return err
 }

@@ -15,7 +15,7 @@ func listSandboxes(c *call) error {
 	if err != nil {
 		return err
 	}
-	req, since, err := listRequest(query)
+	req, since, err := c.listRequest(query)
 	if err != nil {
 		return err
 	}
@@ -41,13 +41,15 @@ func listSandboxes(c *call) error {
 	return replyPage(c, items, page.NextPageToken)
 }
 
-func listRequest(query url.Values) (req *hutchv1.ListSandboxesRequest, since time.Time, err error) {
+func (c *call) listRequest(query url.Values) (req *hutchv1.ListSandboxesRequest, since time.Time, err error) {
 	size, err := number(query, "limit", 32)
 	if err != nil {
 		return nil, since, err
 	}
-	req = &hutchv1.ListSandboxesRequest{PageSize: int32(size), PageToken: query.Get("nextToken"), Template: templateFilter(query.Get("template"))}
-	if req.Metadata, err = metadataFilter(query.Get("metadata")); err != nil {
+	req = &hutchv1.ListSandboxesRequest{PageSize: int32(size), PageToken: query.Get("nextToken")}
+	if req.Template, err = c.templateFilter(query.Get("template")); err != nil {
+		return nil, since, err
+	} else if req.Metadata, err = metadataFilter(query.Get("metadata")); err != nil {
 		return nil, since, err
 	}
 	states := strings.Join(query["state"], ",")

@@ -15,7 +15,17 @@ var encoding = base32.NewEncoding(alphabet).WithPadding(base32.NoPadding)
 func New() string {
 	var bits [16]byte
 	rand.Read(bits[:])
-	return encoding.EncodeToString(bits[:])
+	return Of(bits)
+}
+
+// Of returns the id that has the given bits.
+func Of(bits [16]byte) string { return encoding.EncodeToString(bits[:]) }
+
+// Bits undoes Of.
+func Bits(id string) (bits [16]byte) {
+	decoded, _ := encoding.DecodeString(id)
+	copy(bits[:], decoded)
+	return bits
 }
 
 // Valid reports whether New could have returned id, which makes it safe in a path or a query.

@@ -104,7 +104,8 @@ var Catalogue = map[string]Spec{
 
 	"image.pull":     {Attributes: attributes{"image": Text}},
 	"template.build": template, "template.publish": template, "template.tag": template, "template.delete": template, "template.upload": {},
-	"template.cancel_build": template, "template.get": reads, "template.list": reads, "template.export": {Attributes: template.Attributes, Reads: true},
+	"template.prepare_build": template,
+	"template.cancel_build":  template, "template.get": reads, "template.list": reads, "template.export": {Attributes: template.Attributes, Reads: true},
 
 	"placement.set_min_tier": {}, "placement.get": reads, "quota.set_caps": {}, "quota.get": reads,
 	"key.create": named, "token.create": named, "key.list": reads, "token.list": reads, "key.rotate": {}, "token.rotate": {},

@@ -3,8 +3,8 @@
 WITH dropped AS (DELETE FROM template_builds WHERE id IN (
     SELECT b.id FROM template_builds b WHERE b.org_id = @org_id AND b.project = @project AND b.ended_at IS NOT NULL
     ORDER BY b.created_at DESC OFFSET sqlc.arg(kept)::integer FOR UPDATE SKIP LOCKED))
-INSERT INTO template_builds (id, org_id, project, name, tags, source, actor_kind, actor_id)
-VALUES (@id, @org_id, @project, @name, @tags, @source, @actor_kind, @actor_id) RETURNING *;
+INSERT INTO template_builds (id, org_id, project, name, tags, source, actor_kind, actor_id, shape)
+VALUES (@id, @org_id, @project, @name, @tags, @source, @actor_kind, @actor_id, @shape) RETURNING *;
 
 -- name: CountOpenBuilds :one
 SELECT count(*) FROM template_builds WHERE org_id = $1 AND ended_at IS NULL;
@@ -28,7 +28,7 @@ WITH build AS (
     UPDATE template_builds b SET attended_at = now(), log_bytes = sqlc.arg(start)::bigint + length(sqlc.arg(data)::bytea)
     WHERE b.org_id = @org_id AND b.id = @id AND b.ended_at IS NULL RETURNING b.id, b.state),
 added AS (
-    INSERT INTO template_build_logs (build_id, start, data) SELECT build.id, sqlc.arg(start)::bigint, sqlc.arg(data)::bytea FROM build
+    INSERT INTO template_build_logs (build_id, start, data, line) SELECT build.id, sqlc.arg(start)::bigint, sqlc.arg(data)::bytea, sqlc.arg(line)::integer FROM build
     WHERE length(sqlc.arg(data)::bytea) > 0 ON CONFLICT (build_id, start) DO UPDATE SET data = excluded.data)
 SELECT state FROM build;
 

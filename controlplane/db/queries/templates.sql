@@ -22,12 +22,12 @@ SELECT pg_advisory_xact_lock(hashtextextended('templates ' || @org_id::text, 0))
 SELECT (SELECT count(*) FROM templates t WHERE t.org_id = $1) AS versions, (SELECT count(*) FROM template_tags g WHERE g.org_id = $1) AS tags;
 
 -- name: InsertTemplate :exec
-INSERT INTO templates (id, org_id, name, digest, scope, object, size) VALUES ($1, $2, $3, $4, $5, $6, $7)
+INSERT INTO templates (id, org_id, name, digest, scope, object, size, shape) VALUES ($1, $2, $3, $4, $5, $6, $7, $8)
 ON CONFLICT (org_id, name, digest) DO NOTHING;
 
 -- name: SetTags :exec
-INSERT INTO template_tags (org_id, name, tag, digest) SELECT @org_id, @name, unnest(@tags::text[]), @digest
-ON CONFLICT (org_id, name, tag) DO UPDATE SET digest = excluded.digest;
+INSERT INTO template_tags (org_id, name, tag, digest, build_id) SELECT @org_id, @name, unnest(@tags::text[]), @digest, @build_id
+ON CONFLICT (org_id, name, tag) DO UPDATE SET digest = excluded.digest, build_id = excluded.build_id, assigned_at = now();
 
 -- name: DeleteTag :exec
 DELETE FROM template_tags WHERE org_id = $1 AND name = $2 AND tag = $3;
