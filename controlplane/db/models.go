@@ -180,6 +180,16 @@ type OrgKey struct {
 	CaCertificate []byte
 }
 
+type PendingBuild struct {
+	ID        string
+	OrgID     string
+	Project   string
+	Name      string
+	Tags      []string
+	Shape     []byte
+	CreatedAt time.Time
+}
+
 type Policy struct {
 	OrgID     string
 	Level     string
@@ -486,6 +496,7 @@ type Template struct {
 	Object    string
 	Size      int64
 	CreatedAt time.Time
+	Shape     []byte
 }
 
 type TemplateBuild struct {
@@ -505,6 +516,17 @@ type TemplateBuild struct {
 	CreatedAt  time.Time
 	AttendedAt time.Time
 	EndedAt    *time.Time
+	Shape      []byte
+	Forgotten  bool
+}
+
+type TemplateTag struct {
+	OrgID      string
+	Name       string
+	Tag        string
+	Digest     string
+	BuildID    string
+	AssignedAt time.Time
 }
 
 type Ticket struct {

@@ -21,6 +21,7 @@ HERE = Path(__file__).resolve().parent
 sys.path.insert(0, str(HERE.parent / "python"))
 
 from hutch_dev import REPO, running  # noqa: E402
+from registries import registries  # noqa: E402
 from wildcard import under_tls  # noqa: E402
 
 TOOLS = REPO / ".tools/e2b"
@@ -77,7 +78,7 @@ def main(words):
         sys.exit(__doc__)
     tls, failed = "--tls" in words[:cut], 0
     if not tls:
-        with running() as dev:
+        with registries() as flags, running(*flags) as dev:
             failed = on_each(suites, lambda suite: run(suite, arguments, environment(dev)))
     if tls or not arguments:
         with under_tls() as (dev, trust, within):
