@@ -81,7 +81,7 @@ func (b *build) carry(ctx context.Context) error {
 			"template": plan.ref.name, "tags": plan.tags, "source": plan.source, "build_args": names(req.BuildArgs),
 			"secrets": plan.secrets, "network": rulesDetails(plan.asked), "min_tier": b.floor.tier,
 		},
-		also: widening(req.Network), prepare: b.admit, limits: b.checkPlan, transact: b.insert,
+		also: widening(req.Network), prepare: b.admit, limits: b.checkPlan, transact: b.insert, resolve: b.describeRecipe,
 		act: func(ctx context.Context, results details) error {
 			built, err := b.attend(ctx)
 			if results["build"] = b.row.ID; err != nil {
@@ -110,6 +110,9 @@ func (b *build) admit(ctx context.Context) error {
 	policy, err := b.orgPolicy(ctx, b.who.orgID, latest)
 	if err == nil && b.asked != nil {
 		err = policy.ceilings(b.who.project).Admit(b.asked, nil)
+	}
+	if err == nil && b.recipe != nil {
+		err = b.openRules(ctx, policy)
 	}
 	if err == nil {
 		err = b.admitLogins(ctx)

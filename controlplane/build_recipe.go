@@ -11,6 +11,7 @@ import (
 	"hutch.dev/hutch/controlplane/image"
 	"hutch.dev/hutch/internal/guestproto"
 	"hutch.dev/hutch/internal/limits"
+	"hutch.dev/hutch/internal/netpolicy"
 	"hutch.dev/hutch/internal/secret"
 	hutchv1 "hutch.dev/hutch/proto/hutch/v1"
 )
@@ -89,6 +90,21 @@ func (p *Plane) StartRecipe(ctx context.Context, who Actor, template, id string,
 		req.ReadyTimeoutSeconds = new(int32(limits.RecipeReadySeconds))
 	}
 	return p.detach(ctx, &build{Plane: p, who: who, req: req, recipe: &r, pending: pending})
+}
+
+// openRules gives a recipe's steps the internet as far as the org's rules allow, on top of the package registries.
+func (b *build) openRules(ctx context.Context, org *orgPolicy) error {
+	o, err := b.overDefault(ctx, b.who, org, &sandboxFacts{template: b.ref.name}, nil, netpolicy.Rules{Allow: netpolicy.PackagePresets})
+	if err == nil {
+		b.rules, err = netpolicy.Compile(netpolicy.Sandbox, o.rules)
+	}
+	return err
+}
+
+func (b *build) describeRecipe(a *action) {
+	if b.recipe != nil {
+		a.inputs["network"], a.inputs["steps"] = rulesDetails(b.rules), len(b.recipe.Steps)
+	}
 }
 
 // follow is make for a recipe.

@@ -37,7 +37,7 @@ func createSnapshot(c *call) error {
 		return err
 	}
 	req := &hutchv1.CreateSnapshotRequest{SandboxId: c.param("id"), Name: v.Name, Memory: asked.Memory}
-	made, former, err := c.plane.CreateTaggedSnapshot(c.step(req), c.who, req, v.Tag)
+	made, former, err := c.plane.CreateTaggedSnapshot(controlplane.WithoutWaking(c.step(req)), c.who, req, v.Tag)
 	if err != nil {
 		return err
 	} else if former != "" {

@@ -11,6 +11,7 @@ import (
 
 	"hutch.dev/hutch/controlplane"
 	"hutch.dev/hutch/internal/fault"
+	"hutch.dev/hutch/internal/ids"
 	"hutch.dev/hutch/internal/limits"
 	hutchv1 "hutch.dev/hutch/proto/hutch/v1"
 )
@@ -235,6 +236,8 @@ func deleteTemplate(c *call) error {
 	req := &hutchv1.DeleteTemplateRequest{Template: v.String()}
 	switch {
 	case err != nil || deleted:
+	case ids.Valid(v.Name) && !c.who.Can(controlplane.TemplatesWrite): // A snapshot that is gone.
+		err = noTemplate(c.param("template"))
 	case v.Tag == "":
 		err = c.plane.ForgetTemplate(c.step(req), c.who, v.Name)
 	default:

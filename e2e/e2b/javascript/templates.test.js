@@ -6,7 +6,7 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { test } from "node:test";
 import { fileURLToPath } from "node:url";
-import { e2b, eventually, needsNewest, Sandbox } from "./clients.js";
+import { e2b, eventually, Sandbox } from "./clients.js";
 import { call, newProject } from "./native.js";
 
 const { Template, BuildError, TemplateError } = e2b;
@@ -143,7 +143,10 @@ test("a snapshot is taken, listed, used and deleted", async (t) => {
   await assert.rejects(Sandbox.createSnapshot("a".repeat(26)), e2b.SandboxNotFoundError);
 });
 
-test("a build on the interpreter's image keeps its kernels", needsNewest, async () => {
+// It copies that whole template into the org's store.
+const slow = { skip: !process.env.HUTCH_TEST_SLOW && "NOT TESTED: it needs HUTCH_TEST_SLOW=1" };
+
+test("a build on the interpreter's image starts with its own kernels", slow, async () => {
   const name = newName();
   const template = Template()
     .fromImage("e2bdev/code-interpreter:latest")

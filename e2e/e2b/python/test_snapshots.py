@@ -75,6 +75,6 @@ def test_names_and_tags_move_and_lists_have_filters_and_pages(e2b, project):
 @needs_newest
 def test_memory_that_is_asked_for_follows_the_runtime(e2b, sb):
     sb.commands.run("echo kept >note")
-    with pytest.raises(e2b.SandboxException, match="capability_unavailable"):
+    with pytest.raises(e2b.SandboxException, match="memory_unavailable"):
         sb.create_snapshot(mode="full")
     assert note_in(e2b, sb.create_snapshot(mode="filesystem").snapshot_id) == "user\nkept\n"

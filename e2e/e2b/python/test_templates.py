@@ -117,7 +117,7 @@ def test_steps_copy_files_and_keep_text_as_it_is(name, tmp_path):
             "./tree/moved.py user:user 644",
         ]
     again = build(template, name)
-    assert "Uploaded" not in again and again.count("(cached)") == 14
+    assert "Uploaded" not in again and again.count("(cached)") == 15
 
 
 def test_what_skips_the_cache_runs_again(name):
@@ -275,7 +275,12 @@ def test_a_build_is_under_policy_and_scopes(name, project):
         project.policy(f"{{name: not-that, {rule}, tier: blocked}}")
         with pytest.raises(BuildException, match="not-that"):
             build(template, name, **project.key)
+    lookup = small().skip_cache().run_cmd("busybox nslookup -type=a elsewhere.test")
+    project.policy("{name: stay-in, action: network.update, when: 'mode == \"open\"', tier: blocked}")
+    with pytest.raises(BuildException, match="denied elsewhere.test.*stay-in"):
+        build(lookup, name, **project.key)
     project.policy()
+    build(lookup, name, **project.key)
     _, key = project.new_key(["sandbox.create", "sandbox.read", "sandbox.manage", "process.exec"])
     assert output(name, "whoami", **key) == "user\n"
     with pytest.raises(BuildException, match="templates.write"):
@@ -320,3 +325,6 @@ def test_an_upload_url_is_for_one_hash_while_a_build_waits(name, project):
         assert [own.post("/v2" + route, json=steps).status_code for _ in range(2)] == [202, 404]
         assert put(url) == 404
         eventually(lambda: own.get(route + "/status").json()["status"] == "ready", 300)
+
+        waiting = [own.post("/v3/templates", json={"name": name}).json()["buildID"] for _ in range(201)]
+        assert [own.get(f"/templates/{name}/builds/{each}/status").status_code for each in waiting[:2]] == [404, 200]
