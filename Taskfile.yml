@@ -94,6 +94,8 @@ tasks:
     deps: [base, needs:s3, needs:testers]
     cmds:
       - "{{.PLAIN}} HUTCH_TEST_SLOW=1 go test {{.TEST}} -run \"^($(scripts/slow-tests))$\" ./e2e/..."
+      - task: needs:e2b
+      - "{{.PLAIN}} HUTCH_TEST_SLOW=1 go run ./e2e/world/run python3 e2e/e2b/run.py javascript-newest -- templates.test.js"
       - task: test:previews
       - task: test:browser-template
       - task: test:dist

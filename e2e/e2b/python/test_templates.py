@@ -292,7 +292,7 @@ def test_a_build_is_under_policy_and_scopes(name, project):
 @pytest.mark.skipif(not NEWEST, reason="once is enough")
 def test_an_upload_url_is_for_one_hash_while_a_build_waits(name, project):
     def client(key):
-        return httpx.Client(base_url=os.environ["E2B_API_URL"], headers={"X-API-Key": key}, timeout=120)
+        return httpx.Client(base_url=os.environ["HUTCH_URL"] + "/e2b", headers={"X-API-Key": key}, timeout=120)
 
     archive, digest = io.BytesIO(), hashlib.sha256(name.encode()).hexdigest()
     with tarfile.open(fileobj=archive, mode="w") as files:
@@ -303,7 +303,11 @@ def test_an_upload_url_is_for_one_hash_while_a_build_waits(name, project):
 
     key_id, key = project.new_key()
     offer = f"/templates/{name}/files/{digest}"
-    with client(project.key["api_key"]) as own, client(key["api_key"]) as brief, client(os.environ["E2B_API_KEY"]) as far:
+    with (
+        client(project.key["api_key"]) as own,
+        client(key["api_key"]) as brief,
+        client(os.environ["E2B_API_KEY"]) as far,
+    ):
         assert own.get(offer).status_code == 404
         route = f"/templates/{name}/builds/" + own.post("/v3/templates", json={"name": name}).json()["buildID"]
         assert own.get(route + "/status").json()["status"] == "waiting"
