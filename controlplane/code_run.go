@@ -3,6 +3,7 @@ package controlplane
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"fmt"
 	"maps"
 	"math"
@@ -24,9 +25,29 @@ var cellStatuses = map[int32]string{0: "ok", 1: "error", 124: "timed_out", 130: 
 
 // RunCode runs a cell and passes its events to send.
 func (p *Plane) RunCode(ctx context.Context, who Actor, req *hutchv1.RunCodeRequest, send func(*hutchv1.CodeEvent) error) error {
+	return p.runCell(ctx, who, "run", req, func(event *hutchv1.CodeEvent, _ MoreForms) error { return send(event) })
+}
+
+// MoreForms are those of a result that the API's message has no field for.
+type MoreForms struct {
+	PDF        []byte
+	JavaScript string
+	// These are JSON, if the guest is honest: a DataFrame's values by column, what a figure plots, and the other MIME types.
+	Columns, Chart, Extra string
+}
+
+// runWithMoreForms is an operation of its own, so that kernels which are too old for it say so.
+const runWithMoreForms = "run with more forms"
+
+// RunCodeWithMoreForms is RunCode for a caller who takes those, and no tables.
+func (p *Plane) RunCodeWithMoreForms(ctx context.Context, who Actor, req *hutchv1.RunCodeRequest, send func(*hutchv1.CodeEvent, MoreForms) error) error {
+	return p.runCell(ctx, who, runWithMoreForms, req, send)
+}
+
+func (p *Plane) runCell(ctx context.Context, who Actor, op string, req *hutchv1.RunCodeRequest, send func(*hutchv1.CodeEvent, MoreForms) error) error {
 	language, badLanguage := parseLanguage(req.Language)
 	asked := kernelRequest{
-		Op: "run", ID: cmp.Or(req.Id, ids.New()), Context: cmp.Or(req.ContextId, language, languages[0]), Language: language,
+		Op: op, ID: cmp.Or(req.Id, ids.New()), Context: cmp.Or(req.ContextId, language, languages[0]), Language: language,
 		Code: req.Code, Env: req.Env, Timeout: req.TimeoutSeconds, MaxOutput: cmp.Or(req.MaxOutputBytes, limits.DefaultOutput),
 	}
 	c := guestCall{request: asked.command(asked.ID), action: action{
@@ -58,7 +79,7 @@ func (p *Plane) RunCode(ctx context.Context, who Actor, req *hutchv1.RunCodeRequ
 // cellRun passes a cell's events on, in their order and within bounds.
 type cellRun struct {
 	kernelAnswer
-	send  func(*hutchv1.CodeEvent) error
+	send  func(*hutchv1.CodeEvent, MoreForms) error
 	asked kernelRequest
 
 	offset  int64
@@ -75,7 +96,13 @@ func (r *cellRun) hear(kind string, value []byte, offset int64) error {
 	} else if r.end != nil || (protojson.UnmarshalOptions{DiscardUnknown: true}).Unmarshal(value, event) != nil {
 		return errBadAnswer()
 	}
+	var further struct{ Result MoreForms }
+	if r.asked.Op == runWithMoreForms && event.GetResult() != nil && json.Unmarshal(value, &further) != nil {
+		return errBadAnswer()
+	}
+	more := further.Result
 	r.size += cmp.Or(len(event.GetStdout())+len(event.GetStderr()), proto.Size(event))
+	r.size += len(more.PDF) + len(more.JavaScript) + len(more.Columns) + len(more.Chart) + len(more.Extra)
 	if r.size > limits.MaxOutput+limits.CellReserve {
 		return errBadAnswer()
 	}
@@ -87,7 +114,7 @@ func (r *cellRun) hear(kind string, value []byte, offset int64) error {
 	} else if err := r.start(0); err != nil {
 		return err
 	}
-	return r.send(event)
+	return r.send(event, more)
 }
 
 // start also stands in for a start that was missed.
@@ -96,7 +123,7 @@ func (r *cellRun) start(offset int64) error {
 		return nil
 	}
 	r.started = true
-	return r.send(&hutchv1.CodeEvent{Offset: offset, Event: &hutchv1.CodeEvent_Started{Started: &hutchv1.CellStart{Id: r.asked.ID, ContextId: r.asked.Context}}})
+	return r.send(&hutchv1.CodeEvent{Offset: offset, Event: &hutchv1.CodeEvent_Started{Started: &hutchv1.CellStart{Id: r.asked.ID, ContextId: r.asked.Context}}}, MoreForms{})
 }
 
 func (r *cellRun) conclude(err error, results details) error {
@@ -133,5 +160,5 @@ func (r *cellRun) conclude(err error, results details) error {
 	if err := r.start(0); err != nil {
 		return err
 	}
-	return r.send(&hutchv1.CodeEvent{Offset: r.offset, Event: &hutchv1.CodeEvent_End{End: end}})
+	return r.send(&hutchv1.CodeEvent{Offset: r.offset, Event: &hutchv1.CodeEvent_End{End: end}}, MoreForms{})
 }

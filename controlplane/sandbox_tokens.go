@@ -120,6 +120,7 @@ func (pass *sandboxPass) admits(a action) error {
 	category, _, _ := strings.Cut(a.name, ".")
 	switch {
 	case a.name == "approval.get": // It finds only the token's own.
+	case pass.use == PassTraffic && a.name == "process.list" && a.inputs["of"] == "contexts":
 	case pass.use == PassTraffic && !slices.Contains(trafficActions, a.name):
 		return fault.New(fault.PermissionDenied, "a traffic token can't do %s", a.name).
 			Because("It is for one sandbox's ports and contexts.").Remedy("Use its access token.")

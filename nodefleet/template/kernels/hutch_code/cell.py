@@ -14,12 +14,13 @@ MESSAGE = 16 * 1024
 TRACEBACK = 64 * 1024
 
 _EXIT_CODES = {"ok": 0, "error": 1, "timed_out": 124, "interrupted": 130, "died": 137}
+_ADVICE = "Print less, write to a file, or raise max_output."
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 
 
 class Cell:
-    def __init__(self, caller: Caller) -> None:
-        self.caller = caller
+    def __init__(self, caller: Caller, more_forms: bool) -> None:
+        self.caller, self.more_forms = caller, more_forms
         self.id: str = caller.request["id"]
         self.code: str = caller.request["code"]
         self.env: dict[str, str] = caller.request.get("env") or {}
@@ -48,7 +49,7 @@ class Cell:
         if isinstance(dropped := bundle.get(forms.DROPPED), int):
             self._dropped += dropped
         result = {}
-        for field, value, size in forms.forms(bundle):
+        for field, value, size in forms.forms(bundle, self.more_forms):
             if size <= self._room:
                 result[field] = value
                 self._room -= size
@@ -65,7 +66,9 @@ class Cell:
     def fail(self, name: str, message: str, traceback: str) -> None:
         if not self.failed:
             self.failed = True
-            error = {"name": self._ends(name, 256), "message": self._ends(message, MESSAGE)}
+            # Frameworks return an agent's answer as an exception's message, which is no use unless it is whole.
+            whole = self.more_forms and len(encode(message)) <= self._room
+            error = {"name": self._ends(name, 256), "message": message if whole else self._ends(message, MESSAGE)}
             self.caller.send("event", {"error": {**error, "traceback": self._ends(traceback, TRACEBACK)}})
 
     def end(self, status: str, count: int, lost: str, note: str = "") -> int:
@@ -76,7 +79,7 @@ class Cell:
         if self._dropped:
             notes.append(
                 f"{self._dropped} bytes of output were left out, as the limit is {self._limit}. "
-                "Print less, write to a file, or raise max_output."
+                + ("Print less, or write to a file." if self.more_forms else _ADVICE)
             )
         end = {"status": status, "executionCount": count, "droppedBytes": self._dropped, "stateLost": bool(lost)}
         self.caller.send("event", {"end": {**end, "note": " ".join(notes)}})

@@ -118,7 +118,8 @@ class Kernel:
         self.count += 1
         self._earlier = self._members()
         content = {"code": cell.code, "silent": False, "allow_stdin": False, "stop_on_error": False}
-        self._request = self._send("execute_request", content, {"changes": changes, "override": cell.env})
+        metadata = {"changes": changes, "override": cell.env, "more_forms": cell.more_forms}
+        self._request = self._send("execute_request", content, metadata)
 
     def interrupt(self) -> None:
         """Signals the kernel, and then what this cell has started. A server of an earlier one is spared."""

@@ -16,6 +16,7 @@ from typing import Any, NoReturn
 from ipykernel.ipkernel import IPythonKernel
 from traitlets import Type
 
+from . import saved_images
 from .app import launch
 from .python_shell import Shell
 
@@ -59,6 +60,9 @@ class PythonKernel(IPythonKernel):
             _assign({name: new for name, (old, new) in metadata["changes"].items() if os.environ.get(name) == old})
             self._overridden = {name: os.environ.get(name) for name in metadata["override"]}
             _assign(metadata["override"])
+            self.shell.more_forms = metadata["more_forms"]
+            if self.shell.more_forms:
+                saved_images.show_when(lambda: self.shell.more_forms)
             self._reseed()
             importlib.invalidate_caches()
         super().pre_handler_hook()

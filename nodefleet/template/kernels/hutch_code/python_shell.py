@@ -12,13 +12,13 @@ from IPython.core.interactiveshell import InteractiveShell
 from traitlets import Type
 
 from .app import ACKS, LARGEST
-from .python_values import fit, more_forms
+from .python_values import fit, own_forms
 
 
 class Formatter(DisplayFormatter):
     def format(self, obj: Any, include: Any = None, exclude: Any = None) -> tuple[dict[str, Any], Any]:
         bundle, metadata = super().format(obj, include, exclude)
-        return fit(bundle and {**more_forms(obj), **bundle}, LARGEST), metadata
+        return fit(bundle and {**own_forms(obj, self.parent.more_forms), **bundle}, LARGEST), metadata
 
 
 class Publisher(ZMQDisplayPublisher):
@@ -37,6 +37,8 @@ class Shell(ZMQInteractiveShell):
     display_pub_class = Type(Publisher)
     # Not on a terminal, which would mix the two streams.
     system = InteractiveShell.system_raw
+    # The running cell has asked for them.
+    more_forms = False
 
     def __init__(self, **options: Any) -> None:
         # The exceptions that IPython has reported during this cell.

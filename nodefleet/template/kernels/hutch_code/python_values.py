@@ -1,4 +1,4 @@
-"""The forms that Python's values have beyond IPython's: JSON and tables."""
+"""The forms that Python's values have beyond IPython's: JSON, and tables or else columns and charts."""
 
 import contextlib
 import datetime
@@ -13,6 +13,7 @@ from . import forms
 
 JSON_VALUES = 100_000
 TABLE_ROWS = 1000
+COLUMN_VALUES = 1_000_000
 
 
 def _plain(value: Any, seen: Iterator[int]) -> Any:
@@ -43,13 +44,38 @@ def _table(frame: Any) -> dict[str, Any]:
     return {"columns": columns, "rows": rows, "total_rows": len(frame)}
 
 
-def more_forms(value: Any) -> dict[str, Any]:
+def _entry(value: Any) -> Any:
+    try:
+        return _plain(value, itertools.count())
+    except (TypeError, ValueError):
+        return str(value)
+
+
+def _columns(frame: Any) -> str:
+    if frame.size > COLUMN_VALUES:
+        raise ValueError
+    columns = {
+        str(name): [None if absent else _entry(value) for value, absent in zip(column, column.isna(), strict=True)]
+        for name, column in frame.items()
+    }
+    return json.dumps(columns, ensure_ascii=False)
+
+
+def own_forms(value: Any, more: bool) -> dict[str, Any]:
     # A value that has no such form still has its text.
     with contextlib.suppress(Exception):
         if isinstance(value, dict | list):
             return {forms.JSON: json.dumps(_plain(value, itertools.count()), ensure_ascii=False)}
         if (pandas := sys.modules.get("pandas")) and isinstance(value, pandas.DataFrame | pandas.Series):
-            return {forms.TABLE: _table(value)}
+            if not more:
+                return {forms.TABLE: _table(value)}
+            if value.ndim == 2:
+                return {forms.COLUMNS: _columns(value)}
+        if more and (figures := sys.modules.get("matplotlib.figure")) and isinstance(value, figures.Figure):
+            from .charts import chart_of  # It imports matplotlib.
+
+            if chart := chart_of(value):
+                return {forms.CHART: json.dumps(chart, ensure_ascii=False, allow_nan=False)}
     return {}
 
 

@@ -40,8 +40,8 @@ class Supervisor:
     async def _answer(self, caller: Caller) -> int:
         op, name, language = (caller.request.get(field, "") for field in ("op", "context", "language"))
         contexts = self._contexts
-        if op == "run":
-            return await contexts.get(name, language, caller.cwd).run(Cell(caller))
+        if op in ("run", "run with more forms"):
+            return await contexts.get(name, language, caller.cwd).run(Cell(caller, more_forms=op != "run"))
         try:
             if op == "ready":
                 await bell.until(lambda: not self._warm or self._warm.ready or self._warm.ended)
