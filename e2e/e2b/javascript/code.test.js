@@ -3,6 +3,8 @@ import { after, before, test } from "node:test";
 import { e2b, Interpreter, newest, open } from "./clients.js";
 
 const once = { skip: !newest && "it doesn't depend on the client's version" };
+// After a refusal, a client leaves its timer running, and that would hold this process for a minute.
+const untimed = { requestTimeoutMs: 0 };
 
 // Kernels take a while to start, so most tests have the same sandbox.
 let sb;
@@ -69,7 +71,7 @@ frame.plot.bar(x="who", title="Read", ylabel="Books (k)"); plt.show(); frame`);
 test("TypeScript runs, and R is refused", once, async () => {
   const run = await sb.runCode("const n: number = await Promise.resolve(5); console.log(n); ({ n })", { language: "ts" });
   assert.deepEqual([run.logs.stdout, run.results[0].json], [["5\n"], { n: 5 }]);
-  await assert.rejects(sb.runCode("1", { language: "r" }), (e) => e instanceof e2b.SandboxError && /no kernel for/.test(e.message));
+  await assert.rejects(sb.runCode("1", { language: "r", ...untimed }), (e) => e instanceof e2b.SandboxError && /no kernel for/.test(e.message));
 });
 
 test("contexts are made, listed, restarted and removed", async () => {
@@ -82,7 +84,7 @@ test("contexts are made, listed, restarted and removed", async () => {
   assert.equal((await sb.runCode("own", { context })).error.name, "ReferenceError");
   await sb.removeCodeContext(context.id);
   assert(!(await sb.listCodeContexts()).some(({ id }) => id === context.id));
-  await assert.rejects(sb.runCode("1", { context }), e2b.NotFoundError);
+  await assert.rejects(sb.runCode("1", { context, ...untimed }), e2b.NotFoundError);
   await assert.rejects(sb.restartCodeContext(context), e2b.NotFoundError);
   await assert.rejects(sb.removeCodeContext(context), e2b.NotFoundError);
 });
@@ -97,6 +99,6 @@ test("a sandbox that ends is a timeout", async (t) => {
   const own = await open(t, {}, Interpreter);
   const run = own.runCode("print(1); import time; time.sleep(3600)", { onStdout: () => void own.kill() });
   await assert.rejects(run, (e) => e instanceof e2b.TimeoutError && /killed/.test(e.message));
-  await assert.rejects(own.runCode("1"), e2b.TimeoutError);
+  await assert.rejects(own.runCode("1", untimed), e2b.TimeoutError);
   await assert.rejects(own.listCodeContexts(), e2b.TimeoutError);
 });

@@ -74,7 +74,7 @@ a.semilogy([1, 2, 3], [1, 10, 100])
 b.plot([datetime.date(2024, 1, day) for day in (1, 2, 3)], [1, 2, 4])
 c.plot(np.array(["2024-01-01", "2024-01-05"], dtype="datetime64[D]"), [1, 2])
 d.plot(["low", "mid", "high"], [1, 2, 4])
-pd.Series([1, 2, 4], pd.date_range("2024-01-01", periods=3)).plot(ax=e)""",
+pd.Series([1, 2, 4], pd.date_range("2024-01-01", periods=3, freq="MS")).plot(ax=e)""",
         5,
     ).elements
     assert (log.x_scale, log.y_scale, {1, 10, 100} <= {*log.y_ticks}) == ("linear", "log", True)

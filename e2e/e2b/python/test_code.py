@@ -70,11 +70,16 @@ def test_variables_are_the_sandboxes_and_one_cells(sb):
     assert sb.run_code(code).text == "('wide', None)"
 
 
-def test_cells_and_commands_share_a_home(sb):
+def test_cells_commands_and_files_share_a_home(sb):
     sb.commands.run("echo command > both")
     run = sb.run_code("!pwd; cat both; echo cell > both")
     assert run.logs.stdout == ["/home/user\ncommand\n"]
-    assert sb.commands.run("cat both && rm both").stdout == "cell\n"
+    assert sb.commands.run("cat both").stdout == "cell\n"
+    sb.files.write("written/a.txt", "1")
+    assert sb.run_code("n = open('written/a.txt').read(); open('written/a.txt', 'w').write(n + '2')").error is None
+    assert sb.files.read("written/a.txt") == "12"
+    sb.files.write("both", "file")
+    assert sb.run_code("open('both').read()").text == "file"
     assert sb.run_code("%%bash\necho $OF_SANDBOX").logs.stdout == ["wide\n"]
 
 
@@ -82,6 +87,7 @@ def test_cells_and_commands_share_a_home(sb):
 def test_other_languages(shared):
     assert shared.run_code("await Promise.resolve(process.env.A)", language="js", envs={"A": "b"}).text == "b"
     assert shared.run_code("echo $OF_SANDBOX", language="bash").logs.stdout == ["wide\n"]
+    assert shared.run_code("!pip --version").logs.stdout[0].startswith("pip ")
     for language in ("r", "java"):
         with pytest.raises(e2b_code_interpreter.SandboxException, match=f'no kernel for \\\\"{language}'):
             shared.run_code("1", language=language)

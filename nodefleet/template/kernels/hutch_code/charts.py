@@ -34,7 +34,7 @@ def chart_of(figure: Any) -> Chart | None:
 
 
 def _chart_or_unknown(axes: Any) -> Chart:
-    chart = {"type": "unknown", "title": axes.get_title() or None, "elements": []}
+    chart: Chart = {"type": "unknown", "title": axes.get_title() or None, "elements": []}
     # Axes can hold anything, and the others of a figure still count.
     with contextlib.suppress(Exception):
         chart |= _chart(axes)
@@ -47,7 +47,9 @@ def _chart(axes: Any) -> Chart:
         return {}
     if _only(drawn, Line2D, PathPatch) and (found := boxes_of(axes)):
         across, boxes = found
-        elements = [{"label": _label_at(_base(axes, across), place), **numbers} for place, numbers in boxes]
+        axis = _base(axes, across)
+        ticks = _chosen_ticks(axis)
+        elements = [{"label": _label_at(axis, ticks, place), **numbers} for place, numbers in boxes]
         return {"type": "box_and_whisker", **_names(axes, across), "elements": elements}
     if _only(drawn, Line2D):
         # A line that spans the axes, as axhline's does, has no points of the data's.
@@ -83,7 +85,7 @@ def _base(axes: Any, across: bool) -> Any:
 
 
 def _names(axes: Any, across: bool = False) -> Chart:
-    names = {}
+    names: Chart = {}
     for key, axis in (("x", _base(axes, across)), ("y", _base(axes, not across))):
         label = axis.get_label_text()
         unit = _UNIT.search(label)
@@ -115,29 +117,38 @@ def _points(kind: str, axes: Any, series: list[tuple[str, Any, Any]]) -> Chart:
     return {"type": kind, **_names(axes), **_ticks("x", axes.xaxis), **_ticks("y", axes.yaxis), "elements": elements}
 
 
+def _has_dates(axis: Any) -> bool:
+    return isinstance(axis.converter, dates.DateConverter | dates._SwitchableDateConverter)
+
+
+def _has_categories(axis: Any, ticks: list[float], labels: list[str]) -> bool:
+    """Counts ticks at 0, 1, 2 and so on too, if they have been given names."""
+    named = ticks and ticks == list(range(len(ticks))) and all(labels) and not {*labels} & {f"{t:g}" for t in ticks}
+    return bool(named) or isinstance(axis.get_major_locator(), StrCategoryLocator)
+
+
 def _ticks(key: str, axis: Any) -> Chart:
     labels = [label.get_text() for label in axis.get_majorticklabels()]
     ticks: list[Any] = [float(tick) for tick in axis.get_majorticklocs()]
     scale = axis.get_scale()
-    if isinstance(axis.converter, dates.DateConverter | dates._SwitchableDateConverter):
-        scale = "datetime"
-        ticks = [dates.num2date(tick).isoformat() for tick in ticks]
-    elif periods := getattr(axis.axes, "freq", None) if key == "x" else None:  # pandas counts a time series' periods.
+    if key == "x" and (period := getattr(axis.axes, "freq", None)):  # pandas counts a time series' periods.
         from pandas import Period
 
         scale = "datetime"
-        ticks = [Period(ordinal=int(tick), freq=periods).to_timestamp().isoformat() for tick in ticks]
-    elif scale == "linear" and ticks and ticks == list(range(len(ticks))):
-        if isinstance(axis.get_major_locator(), StrCategoryLocator) or not {*labels} & {f"{t:g}" for t in ticks}:
-            scale = "categorical"
+        ticks = [Period(ordinal=int(tick), freq=period).to_timestamp().isoformat() for tick in ticks]
+    elif _has_dates(axis):
+        scale = "datetime"
+        ticks = [dates.num2date(tick).isoformat() for tick in ticks]
+    elif scale == "linear" and _has_categories(axis, ticks, labels):
+        scale = "categorical"
     return {f"{key}_ticks": ticks, f"{key}_tick_labels": labels, f"{key}_scale": scale}
 
 
-def _label_at(axis: Any, place: float, ticks: list[tuple[float, str]] | None = None) -> str:
+def _label_at(axis: Any, ticks: list[tuple[float, str]], place: float) -> str:
     """Returns the label of the nearest tick if ticks were chosen, as the bars of a group stand around theirs."""
-    if ticks := _chosen_ticks(axis) if ticks is None else ticks:
+    if ticks:
         return min(ticks, key=lambda tick: abs(tick[0] - place))[1]
-    if isinstance(axis.converter, dates.DateConverter | dates._SwitchableDateConverter):
+    if _has_dates(axis):
         return str(dates.num2date(place).isoformat())
     return f"{round(place, 12):.12g}"
 
@@ -146,7 +157,7 @@ def _chosen_ticks(axis: Any) -> list[tuple[float, str]]:
     if not isinstance(axis.get_major_locator(), StrCategoryLocator | ticker.FixedLocator):
         return []
     places = axis.get_majorticklocs()
-    return list(zip(places, axis.get_major_formatter().format_ticks(places), strict=True))
+    return list(zip(places, map(str, axis.get_major_formatter().format_ticks(places)), strict=True))
 
 
 def _bars(axes: Any) -> Chart:
@@ -157,10 +168,11 @@ def _bars(axes: Any) -> Chart:
     for group in groups:
         for i, bar in enumerate(group):
             place = bar.get_y() + bar.get_height() / 2 if across else bar.get_x() + bar.get_width() / 2
+            # A group's bars may be shifted further than half way to the next tick.
             label = ticks[i][1] if len(ticks) == len(group) and not _is_on(ticks, place) else None
             elements.append(
                 {
-                    "label": _label_at(axis, place, ticks) if label is None else label,
+                    "label": _label_at(axis, ticks, place) if label is None else label,
                     "group": _named(group, "_container", "Group"),
                     "value": _value(bar.get_width() if across else bar.get_height()),
                 }

@@ -1,4 +1,4 @@
-"""Makes a result of each image that Pillow saves under a name, as E2B's programs expect. Pillow is imported no sooner."""
+"""Makes a result of each image that Pillow saves under a name, as E2B's programs expect."""
 
 import contextlib
 import functools
@@ -13,6 +13,8 @@ MODULE = "PIL.Image"
 
 
 class _Watch:
+    """Waits for a cell to import Pillow."""
+
     def __init__(self, wanted: Callable[[], bool]) -> None:
         self._wanted = wanted
 
