@@ -67,6 +67,8 @@ type sandboxPass struct {
 	id, sandbox string
 	// use is empty unless it is a lasting pass.
 	use PassUse
+	// volume is set instead of sandbox in a volume's.
+	volume string
 }
 
 // principal returns the kind and the id of what acts.

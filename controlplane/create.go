@@ -103,6 +103,9 @@ func (p *Plane) create(ctx context.Context, who Actor, req *hutchv1.CreateSandbo
 	if c.params.Starting = req.Snapshot != "" || req.Workspace != "" || len(req.Volumes) > 0; c.params.Starting {
 		a.intend, a.transact = nil, func(ctx context.Context, q *db.Queries) error { return c.reserveWithParts(ctx, q, req.Revision) }
 	}
+	if len(c.mounts) > 0 && (from.extras == nil || from.extras.HelperOf == "") {
+		a.makeWay = func(ctx context.Context) error { return p.vacate(ctx, who, c.mounts, from.extras != nil) }
+	}
 	if c.wait > 0 {
 		a = c.inLine(who, a, func(ctx context.Context, who Actor) error {
 			return cmp.Or(c.planEgress(ctx, who, rules, req.Secrets), c.checkPlan(ctx, who, asked))
@@ -136,7 +139,7 @@ func (c *creation) describe(a *action, who Actor, req *hutchv1.CreateSandboxRequ
 		a.also = append(a.also, lending(l.Name))
 	}
 	c.describeHeaders(a, who, c.loans, c.origin.egress().Headers)
-	if c.origin.extras != nil {
+	if c.origin.extras != nil && c.origin.extras.HelperOf == "" {
 		a.also = append(a.also, policy.Action{Name: "sandbox.token", Attributes: lastingPassInputs(who)})
 	}
 	if c.laidOver != nil {

@@ -82,6 +82,9 @@ func (c *creation) startOn(ctx, waiting context.Context, node *fleet.Node) (*nod
 	req := c.nodeRequest(row.ID, row.TemplateDigest, row.Tier)
 	req.SnapshotId, req.Memory, req.Volumes = row.OriginID, memoryWish(c.memory), startRequest(row).Volumes
 	res, err := c.launchWith(ctx, waiting, node, row.OrgID, c.origin.stored, req)
+	if err == nil && c.origin.extras != nil {
+		err = c.openNewVolumes(ctx, node)
+	}
 	if err == nil && row.WorkspaceID != "" && !row.Filled {
 		err = c.fill(waiting, node)
 	}

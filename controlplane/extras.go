@@ -24,6 +24,8 @@ type Extras struct {
 	Egress Egress `json:"-"`
 	// Said is what the door gives back when it describes the sandbox. Nothing is decided by it, and it has no secret.
 	Said json.RawMessage `json:"said,omitempty"`
+	// HelperOf is the id of the volume whose files it is there to reach.
+	HelperOf string `json:"helper_of,omitempty"`
 	// Holders have been given its lasting passes, the latest last.
 	Holders []passHolder `json:"holders,omitempty"`
 }

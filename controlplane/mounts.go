@@ -12,6 +12,7 @@ import (
 	"hutch.dev/hutch/controlplane/fleet"
 	"hutch.dev/hutch/controlplane/workspace"
 	"hutch.dev/hutch/internal/fault"
+	"hutch.dev/hutch/internal/guestproto"
 	"hutch.dev/hutch/internal/ids"
 	"hutch.dev/hutch/internal/limits"
 	hutchv1 "hutch.dev/hutch/proto/hutch/v1"
@@ -38,6 +39,8 @@ func mountsOf(row db.Sandbox) (mounts []mount) {
 
 func (m mount) writable() bool { return !m.ReadOnly }
 
+func usualPath(volume string) string { return "/mnt/" + volume }
+
 func within(name, dir string) bool { return name == dir || strings.HasPrefix(name, dir+"/") }
 
 // ownDirs are Hutch's in every sandbox.
@@ -54,7 +57,7 @@ func parseMounts(who Actor, wanted []*hutchv1.VolumeMount) (mounts []mount, err 
 		} else if err := checkText("a volume's path", w.Path, limits.KiB); err != nil {
 			return nil, err
 		}
-		switch m.Path = path.Clean(cmp.Or(w.Path, "/mnt/"+m.Name)); {
+		switch m.Path = path.Clean(cmp.Or(w.Path, usualPath(m.Name))); {
 		case !path.IsAbs(m.Path) || m.Path == "/" || slices.ContainsFunc(ownDirs, func(dir string) bool { return within(m.Path, dir) }):
 			return nil, invalid("a volume can't be at %.200q", w.Path).Remedy("Use an absolute path outside %s.", strings.Join(ownDirs, ", "))
 		case slices.ContainsFunc(mounts, func(o mount) bool { return o.Name == m.Name || within(o.Path, m.Path) || within(m.Path, o.Path) }):
@@ -95,6 +98,8 @@ func (c *creation) attachVolumes(ctx context.Context, q *db.Queries) error {
 		v := volumes[at]
 		if others := users[v.ID]; len(others) > 0 && (m.writable() || others[0].Writes) {
 			return volumeInUse(m.Name, others[0])
+		} else if err := c.checkWanted(ctx, q, v); err != nil {
+			return err
 		} else if err := c.room.bounds.checkVolume(v.SizeMib); err != nil && m.writable() {
 			return fault.From(err).Because("The volume %q is larger than a sandbox's disk may be.", m.Name).Remedy("Mount it read-only, and copy it to a smaller one.")
 		}
@@ -104,6 +109,19 @@ func (c *creation) attachVolumes(ctx context.Context, q *db.Queries) error {
 		return invalid("a virtual machine has written one of the volumes, and the snapshot is of the %s runtime", c.origin.of.Runtime)
 	}
 	c.params.Volumes, _ = json.Marshal(c.mounts)
+	return nil
+}
+
+// openNewVolumes lets every user write to them, as another protocol's clients expect whatever their later templates.
+func (c *creation) openNewVolumes(ctx context.Context, node *fleet.Node) error {
+	for _, m := range mountsOf(c.row) {
+		if m.Snapshot == "" && m.writable() {
+			req := &guestproto.Request{Op: guestproto.OpChange, Path: m.Path, Mode: new(uint32(0o777))}
+			if err := node.Call(ctx, c.row.ID, req, nil, guestproto.Handlers{}); err != nil {
+				return err
+			}
+		}
+	}
 	return nil
 }
 

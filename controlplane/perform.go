@@ -49,6 +49,8 @@ type action struct {
 	prepare func(ctx context.Context) error
 	// resolve then says what the request's names have turned out to mean, so that this is what is judged and approved.
 	resolve func(*action)
+	// makeWay, once the action is allowed, ends what Hutch itself has in its way, by actions of their own.
+	makeWay func(ctx context.Context) error
 	// limits refuses what the plan, or a cap, doesn't allow.
 	limits func(ctx context.Context) error
 	// totals foresees a refusal for size or totals that the intent, or the act, would give. It changes nothing.
@@ -111,6 +113,11 @@ func (p *Plane) perform(ctx context.Context, who Actor, a action) (err error) {
 	if refusal == nil && overRate == nil {
 		// That may have waited for an upload, or for a person.
 		refusal = cmp.Or(p.govern(ctx, who, a, &record), p.recheck(ctx, who, a))
+	}
+	if refusal == nil && overRate == nil && a.makeWay != nil {
+		if refusal = a.makeWay(ctx); refusal == nil {
+			refusal = p.recheck(ctx, who, a)
+		}
 	}
 	// A caller who hangs up doesn't interrupt the commit, so it is always known whether it happened.
 	storing, cancel := detached(ctx)

@@ -106,6 +106,8 @@ type Plane struct {
 	usageReports, usageExports keyed.Turns[string]
 	// reserving has the creates of orgs that have totals, by org.
 	reserving keyed.Turns[string]
+	// enteringVolume has, by volume, the calls that look for a sandbox to go through.
+	enteringVolume keyed.Turns[string]
 	// steps are pauses and resumes under way.
 	steps keyed.Flights[string, db.Sandbox]
 	// forwards and sshConnections are by sandbox.

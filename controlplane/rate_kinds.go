@@ -13,7 +13,7 @@ const otherPerMinute, stopsPerMinute = "other_per_minute", "stops_per_minute"
 // These are names of actions, or their categories. docs/rates.md lists them.
 var (
 	creating  = []string{"sandbox.create", "sandbox.fork", "template.build"}
-	inSandbox = []string{"process", "files", "terminal", "code", "ssh", "port"}
+	inSandbox = []string{"process", "files", "terminal", "code", "ssh", "port", "volume.read", "volume.write"}
 	managing  = []string{"key", "token", "placement"}
 	// stopping is how people end what goes wrong, or pay to go on.
 	stopping = []string{

@@ -56,17 +56,17 @@ func (p *Plane) listSandboxes(ctx context.Context, who Actor, req *hutchv1.ListS
 			case since != nil:
 				rows, err = q.ListOldestSandboxes(ctx, db.ListOldestSandboxesParams{
 					OrgID: who.orgID, Project: who.project, States: states, Template: req.Template, Metadata: labels(req.Metadata),
-					AfterTime: page.beforeTime, AfterID: page.beforeID, PageSize: page.size + 1,
+					AfterTime: page.beforeTime, AfterID: page.beforeID, PageSize: page.size + 1, NoHelpers: hidesHelpers(ctx),
 				})
 			case prefix+parent == "" && (len(req.Metadata) == 0 || len(states) < len(States) || req.Template != ""):
 				rows, err = q.ListSandboxes(ctx, db.ListSandboxesParams{
 					OrgID: who.orgID, Project: who.project, States: states, Template: req.Template, Metadata: labels(req.Metadata),
-					BeforeTime: page.beforeTime, BeforeID: page.beforeID, PageSize: page.size + 1,
+					BeforeTime: page.beforeTime, BeforeID: page.beforeID, PageSize: page.size + 1, NoHelpers: hidesHelpers(ctx),
 				})
 			default:
 				rows, err = q.SearchSandboxes(ctx, db.SearchSandboxesParams{
 					OrgID: who.orgID, Project: who.project, States: states, Template: req.Template, Metadata: labels(req.Metadata), IDPrefix: prefix, ParentID: parent,
-					BeforeTime: page.beforeTime, BeforeID: page.beforeID, PageSize: page.size + 1,
+					BeforeTime: page.beforeTime, BeforeID: page.beforeID, PageSize: page.size + 1, NoHelpers: hidesHelpers(ctx),
 				})
 			}
 			return err

@@ -119,6 +119,8 @@ var passActions = []string{"process", "code", "files", "sandbox.get", "sandbox.m
 func (pass *sandboxPass) admits(a action) error {
 	category, _, _ := strings.Cut(a.name, ".")
 	switch {
+	case pass.use == passVolume:
+		return admitsOnVolume(a)
 	case a.name == "approval.get": // It finds only the token's own.
 	case pass.use == PassTraffic && a.name == "process.list" && a.inputs["of"] == "contexts":
 	case pass.use == PassTraffic && !slices.Contains(trafficActions, a.name):

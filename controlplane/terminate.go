@@ -56,7 +56,7 @@ func mustSave(row db.Sandbox) bool {
 
 // finish frees a terminating sandbox. If that fails, it stays terminating for the reconciler.
 func (p *Plane) finish(ctx context.Context, row db.Sandbox) db.Sandbox {
-	if row.State != stateTerminating {
+	if row.State != stateTerminating || p.stillHelps(ctx, row) {
 		return row
 	}
 	if mustSave(row) {

@@ -21,11 +21,16 @@ func noVolume(name string) error {
 
 // CreateVolume makes an empty volume, which takes no room until it is written.
 func (p *Plane) CreateVolume(ctx context.Context, who Actor, req *hutchv1.CreateVolumeRequest) (*hutchv1.Volume, error) {
+	row, err := p.createVolume(ctx, who, req, nil)
+	return answer(volumeMessage(row, nil), err)
+}
+
+func (p *Plane) createVolume(ctx context.Context, who Actor, req *hutchv1.CreateVolumeRequest, resolve func(*action)) (db.Volume, error) {
 	name, invalidName := parseName("volume", req.Name)
 	size := valueOr(req.SizeMib, who.bounds().fit(limits.DefaultVolumeMiB, limits.MinDiskMiB, plan.SandboxDiskMiB))
 	var row db.Volume
 	err := p.perform(ctx, who, action{
-		name: "volume.create", needs: FilesWrite, inputs: details{"name": name, "size_mib": size},
+		name: "volume.create", needs: FilesWrite, inputs: details{"name": name, "size_mib": size}, resolve: resolve,
 		invalid: cmp.Or(invalidName, checkRange("size_mib", size, limits.MinDiskMiB, limits.MaxVolumeMiB)),
 		limits: func(ctx context.Context) error {
 			return cmp.Or(who.bounds().checkVolume(size), p.addsStorage(who)(ctx))
@@ -38,7 +43,7 @@ func (p *Plane) CreateVolume(ctx context.Context, who Actor, req *hutchv1.Create
 			return whenAbsent(err, fault.New(fault.LimitExceeded, "the project already has %d volumes", limits.Volumes))
 		},
 	})
-	return answer(volumeMessage(row, nil), err)
+	return row, err
 }
 
 // GetVolume returns a volume, and who has it.
@@ -102,22 +107,30 @@ func volumeInUse(name string, user db.ListVolumeUsersRow) error {
 // DeleteVolume deletes a volume that no sandbox has.
 func (p *Plane) DeleteVolume(ctx context.Context, who Actor, req *hutchv1.DeleteVolumeRequest) (*hutchv1.DeleteVolumeResponse, error) {
 	name, invalidName := parseName("volume", req.Volume)
-	return answer(&hutchv1.DeleteVolumeResponse{}, p.perform(ctx, who, action{
-		name: "volume.delete", needs: FilesWrite, inputs: details{"name": name}, invalid: invalidName,
+	a := p.volumeDeletion(who, &db.Volume{Name: name})
+	a.inputs, a.invalid = details{"name": name}, invalidName
+	return answer(&hutchv1.DeleteVolumeResponse{}, p.perform(ctx, who, a))
+}
+
+// volumeDeletion is of the volume with v's name, and with its id if it has one.
+func (p *Plane) volumeDeletion(who Actor, v *db.Volume) action {
+	return action{
+		name: "volume.delete", needs: FilesWrite,
+		makeWay: func(ctx context.Context) error { return p.vacate(ctx, who, []mount{{Name: v.Name}}, v.ID != "") },
 		transact: func(ctx context.Context, q *db.Queries) error {
-			rows, err := q.LockVolumes(ctx, db.LockVolumesParams{OrgID: who.orgID, Project: who.project, Names: []string{name}})
-			if err != nil || len(rows) == 0 {
-				return cmp.Or(err, noVolume(name))
+			rows, err := q.LockVolumes(ctx, db.LockVolumesParams{OrgID: who.orgID, Project: who.project, Names: []string{v.Name}})
+			if err != nil || len(rows) == 0 || v.ID != "" && rows[0].ID != v.ID {
+				return cmp.Or(err, noVolume(v.Name))
 			}
 			users, err := volumeUsers(ctx, q, who.orgID, rows)
 			if err != nil {
 				return err
 			} else if own := users[rows[0].ID]; len(own) > 0 {
-				return volumeInUse(name, own[0])
+				return volumeInUse(v.Name, own[0])
 			}
 			return q.DeleteVolume(ctx, db.DeleteVolumeParams{OrgID: who.orgID, ID: rows[0].ID})
 		},
-	}))
+	}
 }
 
 func volumeMessage(row db.Volume, users []db.ListVolumeUsersRow) *hutchv1.Volume {

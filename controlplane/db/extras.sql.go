@@ -16,9 +16,10 @@ SELECT id, org_id, project, created_by, node, state, end_reason, template, templ
         SELECT s.id, s.created_at FROM sandboxes s
         WHERE s.org_id = $2 AND s.project = $3 AND ($4::text = '' OR s.template = $4)
           AND ($5::jsonb = '{}' OR s.metadata <> '{}' AND s.metadata @> $5)
-          AND s.state = wanted.state AND (s.created_at, s.id) > ($6::timestamptz, $7::text)
-        ORDER BY s.created_at, s.id LIMIT $8) oldest
-    ORDER BY oldest.created_at, oldest.id LIMIT $8))
+          AND NOT ($6::boolean AND s.extras ->> 'helper_of' IS NOT NULL)
+          AND s.state = wanted.state AND (s.created_at, s.id) > ($7::timestamptz, $8::text)
+        ORDER BY s.created_at, s.id LIMIT $9) oldest
+    ORDER BY oldest.created_at, oldest.id LIMIT $9))
 ORDER BY created_at, id
 `
 
@@ -28,6 +29,7 @@ type ListOldestSandboxesParams struct {
 	Project   string
 	Template  string
 	Metadata  []byte
+	NoHelpers bool
 	AfterTime time.Time
 	AfterID   string
 	PageSize  int32
@@ -40,6 +42,7 @@ func (q *Queries) ListOldestSandboxes(ctx context.Context, arg ListOldestSandbox
 		arg.Project,
 		arg.Template,
 		arg.Metadata,
+		arg.NoHelpers,
 		arg.AfterTime,
 		arg.AfterID,
 		arg.PageSize,

@@ -316,9 +316,10 @@ SELECT id, org_id, project, created_by, node, state, end_reason, template, templ
         SELECT s.id, s.created_at FROM sandboxes s
         WHERE s.org_id = $2 AND s.project = $3 AND ($4::text = '' OR s.template = $4)
           AND ($5::jsonb = '{}' OR s.metadata <> '{}' AND s.metadata @> $5)
-          AND s.state >= wanted.state AND (s.state, s.created_at, s.id) < (wanted.state, $6::timestamptz, $7::text)
-        ORDER BY s.state DESC, s.created_at DESC, s.id DESC LIMIT $8) newest
-    ORDER BY newest.created_at DESC, newest.id DESC LIMIT $8))
+          AND NOT ($6::boolean AND s.extras ->> 'helper_of' IS NOT NULL)
+          AND s.state >= wanted.state AND (s.state, s.created_at, s.id) < (wanted.state, $7::timestamptz, $8::text)
+        ORDER BY s.state DESC, s.created_at DESC, s.id DESC LIMIT $9) newest
+    ORDER BY newest.created_at DESC, newest.id DESC LIMIT $9))
 ORDER BY created_at DESC, id DESC
 `
 
@@ -328,6 +329,7 @@ type ListSandboxesParams struct {
 	Project    string
 	Template   string
 	Metadata   []byte
+	NoHelpers  bool
 	BeforeTime time.Time
 	BeforeID   string
 	PageSize   int32
@@ -342,6 +344,7 @@ func (q *Queries) ListSandboxes(ctx context.Context, arg ListSandboxesParams) ([
 		arg.Project,
 		arg.Template,
 		arg.Metadata,
+		arg.NoHelpers,
 		arg.BeforeTime,
 		arg.BeforeID,
 		arg.PageSize,
@@ -446,10 +449,11 @@ SELECT id, org_id, project, created_by, node, state, end_reason, template, templ
 WHERE org_id = $1 AND project = $2 AND state = ANY ($3::text[])
   AND ($4::text = '' OR template = $4)
   AND ($5::jsonb = '{}' OR metadata <> '{}' AND metadata @> $5)
-  AND ($6::text = '' OR parent_id <> '' AND parent_id = $6)
-  AND ($7::text = '' OR id BETWEEN $7 AND rpad($7, 26, 'z') AND starts_with(id, $7))
-  AND (created_at, id) < ($8::timestamptz, $9::text)
-ORDER BY created_at DESC, id DESC LIMIT $10
+  AND NOT ($6::boolean AND extras ->> 'helper_of' IS NOT NULL)
+  AND ($7::text = '' OR parent_id <> '' AND parent_id = $7)
+  AND ($8::text = '' OR id BETWEEN $8 AND rpad($8, 26, 'z') AND starts_with(id, $8))
+  AND (created_at, id) < ($9::timestamptz, $10::text)
+ORDER BY created_at DESC, id DESC LIMIT $11
 `
 
 type SearchSandboxesParams struct {
@@ -458,6 +462,7 @@ type SearchSandboxesParams struct {
 	States     []string
 	Template   string
 	Metadata   []byte
+	NoHelpers  bool
 	ParentID   string
 	IDPrefix   string
 	BeforeTime time.Time
@@ -473,6 +478,7 @@ func (q *Queries) SearchSandboxes(ctx context.Context, arg SearchSandboxesParams
 		arg.States,
 		arg.Template,
 		arg.Metadata,
+		arg.NoHelpers,
 		arg.ParentID,
 		arg.IDPrefix,
 		arg.BeforeTime,

@@ -27,7 +27,7 @@ func (q *Queries) DeleteVolume(ctx context.Context, arg DeleteVolumeParams) erro
 const insertVolume = `-- name: InsertVolume :one
 INSERT INTO volumes (id, org_id, project, name, size_mib)
 SELECT $1, $2, $3, $4, $5 WHERE (SELECT count(*) FROM volumes v WHERE v.org_id = $2 AND v.project = $3) < $6::integer
-RETURNING id, org_id, project, name, size_mib, snapshot_id, vm_only, created_at, saved_at
+RETURNING id, org_id, project, name, size_mib, snapshot_id, vm_only, created_at, saved_at, wanted_until
 `
 
 type InsertVolumeParams struct {
@@ -60,6 +60,7 @@ func (q *Queries) InsertVolume(ctx context.Context, arg InsertVolumeParams) (Vol
 		&i.VmOnly,
 		&i.CreatedAt,
 		&i.SavedAt,
+		&i.WantedUntil,
 	)
 	return i, err
 }
@@ -105,7 +106,7 @@ func (q *Queries) ListVolumeUsers(ctx context.Context, arg ListVolumeUsersParams
 }
 
 const listVolumes = `-- name: ListVolumes :many
-SELECT id, org_id, project, name, size_mib, snapshot_id, vm_only, created_at, saved_at FROM volumes WHERE org_id = $1 AND project = $2 AND $3::text IN ('', name)
+SELECT id, org_id, project, name, size_mib, snapshot_id, vm_only, created_at, saved_at, wanted_until FROM volumes WHERE org_id = $1 AND project = $2 AND $3::text IN ('', name)
   AND (created_at, id) < ($4::timestamptz, $5::text)
 ORDER BY created_at DESC, id DESC LIMIT $6
 `
@@ -145,6 +146,7 @@ func (q *Queries) ListVolumes(ctx context.Context, arg ListVolumesParams) ([]Vol
 			&i.VmOnly,
 			&i.CreatedAt,
 			&i.SavedAt,
+			&i.WantedUntil,
 		); err != nil {
 			return nil, err
 		}
@@ -157,7 +159,7 @@ func (q *Queries) ListVolumes(ctx context.Context, arg ListVolumesParams) ([]Vol
 }
 
 const lockVolumes = `-- name: LockVolumes :many
-SELECT id, org_id, project, name, size_mib, snapshot_id, vm_only, created_at, saved_at FROM volumes WHERE org_id = $1 AND project = $2 AND name = ANY ($3::text[]) ORDER BY name FOR NO KEY UPDATE
+SELECT id, org_id, project, name, size_mib, snapshot_id, vm_only, created_at, saved_at, wanted_until FROM volumes WHERE org_id = $1 AND project = $2 AND name = ANY ($3::text[]) ORDER BY name FOR NO KEY UPDATE
 `
 
 type LockVolumesParams struct {
@@ -185,6 +187,7 @@ func (q *Queries) LockVolumes(ctx context.Context, arg LockVolumesParams) ([]Vol
 			&i.VmOnly,
 			&i.CreatedAt,
 			&i.SavedAt,
+			&i.WantedUntil,
 		); err != nil {
 			return nil, err
 		}

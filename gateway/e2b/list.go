@@ -5,6 +5,7 @@ import (
 	"strings"
 	"time"
 
+	"hutch.dev/hutch/controlplane"
 	hutchv1 "hutch.dev/hutch/proto/hutch/v1"
 )
 
@@ -19,6 +20,7 @@ func listSandboxes(c *call) error {
 	if err != nil {
 		return err
 	}
+	c.ctx = controlplane.WithoutHelpers(c.ctx)
 	var page *hutchv1.ListSandboxesResponse
 	switch order := query.Get("order"); order {
 	case "asc":

@@ -38,6 +38,9 @@ const (
 	// OpFill replaces all in that directory, for the template's user.
 	OpFill Op = "fill" // Takes entries and contents as Data. Nothing.
 
+	// OpVolume is a call about a file that reaches nothing outside Request.Volume.
+	OpVolume Op = "volume" // As that one's Op.
+
 	// OpConnect connects to Request.Port, at 127.0.0.1 or else ::1. It has no pings.
 	OpConnect Op = "connect" // An empty Reply, and then a Stream.
 
@@ -104,7 +107,8 @@ type Request struct {
 	// Length bounds a read. Zero reads to the end.
 	Length int64 `json:"length,omitempty"`
 
-	Entry *EntryCall `json:"entry,omitempty"`
+	Entry  *EntryCall  `json:"entry,omitempty"`
+	Volume *VolumeCall `json:"volume,omitempty"`
 
 	// Skip has the paths that OpChanges leaves out.
 	Skip []string `json:"skip,omitempty"`
@@ -225,6 +229,9 @@ type FileInfo struct {
 	Target     string `json:"target,omitempty"`
 
 	Details FileDetails `json:"details,omitzero"`
+	// AccessedAt and ChangedAt are only OpVolume's.
+	AccessedAt int64 `json:"accessed_at,omitempty"`
+	ChangedAt  int64 `json:"changed_at,omitempty"`
 }
 
 // FileEvent is a change under a watched path.

@@ -43,6 +43,7 @@ var (
 	readsNamed = Spec{Attributes: named.Attributes, Reads: true}
 	file       = Spec{Attributes: attributes{"path": Text, "user": Text}}
 	readsFile  = Spec{Attributes: file.Attributes, Reads: true}
+	inVolume   = Spec{Attributes: attributes{"name": Text, "path": Text, "operation": Text}}
 	template   = Spec{Attributes: attributes{"template": Text}}
 	snapshot   = Spec{Attributes: attributes{"snapshot": Text}}
 	workspace  = Spec{Attributes: attributes{"workspace": Text}}
@@ -89,7 +90,8 @@ var Catalogue = map[string]Spec{
 	"sandbox.token": {Attributes: attributes{"lifetime_seconds": Number, "scopes": Texts}},
 
 	"snapshot.create": named, "snapshot.delete": snapshot, "snapshot.get": reads, "snapshot.list": reads,
-	"volume.create": named, "volume.delete": named, "volume.get": readsNamed, "volume.list": reads,
+	"volume.create": named, "volume.delete": named, "volume.get": readsNamed, "volume.list": reads, "volume.token": named,
+	"volume.write": inVolume, "volume.read": {Attributes: inVolume.Attributes, Reads: true},
 
 	"workspace.create": named, "workspace.delete": named, "workspace.restore": workspace, "workspace.push": workspace,
 	"workspace.commit": {Attributes: attributes{"force": Flag}},

@@ -20,6 +20,7 @@ import (
 	"hutch.dev/hutch/nodefleet/guest/files"
 	"hutch.dev/hutch/nodefleet/guest/process"
 	"hutch.dev/hutch/nodefleet/guest/setup"
+	"hutch.dev/hutch/nodefleet/guest/volume"
 	"hutch.dev/hutch/nodefleet/guest/workspace"
 )
 
@@ -73,7 +74,7 @@ func accept(listener int) (int, error) {
 func New(config process.Config, options ...Option) *Agent {
 	table := process.NewTable(config)
 	disk := &files.Service{Users: config.Users, Gauge: config.Gauge}
-	trees := workspace.New(config.Users)
+	trees, volumes := workspace.New(config.Users), volume.New(config.Volumes)
 	bounded := bound(limits.OpenCalls)
 	a := &Agent{disk: disk, accept: accept, retired: func() error { return nil }}
 	a.handlers = map[guestproto.Op]handler{
@@ -97,6 +98,7 @@ func New(config process.Config, options ...Option) *Agent {
 		guestproto.OpStdin:  bounded(table.Stdin),
 
 		guestproto.OpConnect: bound(limits.Tunnels)(connect),
+		guestproto.OpVolume:  bounded(volumes.Handle),
 
 		guestproto.OpStat:      bounded(disk.Handler("stat", files.Stat)),
 		guestproto.OpList:      bounded(disk.Handler("list", files.List)),
@@ -125,6 +127,7 @@ func New(config process.Config, options ...Option) *Agent {
 	for _, option := range options {
 		option(a)
 	}
+	volumes.Sync = disk.Sync
 	if renew := a.handlers[guestproto.OpRenew]; renew != nil {
 		a.handlers[guestproto.OpRenew] = func(in *call.Call) error {
 			defer table.Restored() // Once the clock is right.

@@ -14,6 +14,7 @@ SELECT * FROM sandboxes WHERE id = ANY (ARRAY(
         SELECT s.id, s.created_at FROM sandboxes s
         WHERE s.org_id = @org_id AND s.project = @project AND (@template::text = '' OR s.template = @template)
           AND (@metadata::jsonb = '{}' OR s.metadata <> '{}' AND s.metadata @> @metadata)
+          AND NOT (@no_helpers::boolean AND s.extras ->> 'helper_of' IS NOT NULL)
           AND s.state = wanted.state AND (s.created_at, s.id) > (@after_time::timestamptz, @after_id::text)
         ORDER BY s.created_at, s.id LIMIT @page_size) oldest
     ORDER BY oldest.created_at, oldest.id LIMIT @page_size))

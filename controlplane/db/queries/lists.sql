@@ -7,6 +7,7 @@ SELECT * FROM sandboxes WHERE id = ANY (ARRAY(
         SELECT s.id, s.created_at FROM sandboxes s
         WHERE s.org_id = @org_id AND s.project = @project AND (@template::text = '' OR s.template = @template)
           AND (@metadata::jsonb = '{}' OR s.metadata <> '{}' AND s.metadata @> @metadata)
+          AND NOT (@no_helpers::boolean AND s.extras ->> 'helper_of' IS NOT NULL)
           AND s.state >= wanted.state AND (s.state, s.created_at, s.id) < (wanted.state, @before_time::timestamptz, @before_id::text)
         ORDER BY s.state DESC, s.created_at DESC, s.id DESC LIMIT @page_size) newest
     ORDER BY newest.created_at DESC, newest.id DESC LIMIT @page_size))
@@ -18,6 +19,7 @@ SELECT * FROM sandboxes
 WHERE org_id = @org_id AND project = @project AND state = ANY (@states::text[])
   AND (@template::text = '' OR template = @template)
   AND (@metadata::jsonb = '{}' OR metadata <> '{}' AND metadata @> @metadata)
+  AND NOT (@no_helpers::boolean AND extras ->> 'helper_of' IS NOT NULL)
   AND (@parent_id::text = '' OR parent_id <> '' AND parent_id = @parent_id)
   AND (@id_prefix::text = '' OR id BETWEEN @id_prefix AND rpad(@id_prefix, 26, 'z') AND starts_with(id, @id_prefix))
   AND (created_at, id) < (@before_time::timestamptz, @before_id::text)

@@ -29,6 +29,8 @@ type Config struct {
 	Users *account.Book
 	Gauge *gauge.Gauge
 	CPUs  unix.CPUSet
+	// Volumes are mounted by the time the agent is made.
+	Volumes []guestproto.Mount
 	// Commands start in Work, or in Rescue while Work has no processes left.
 	Work, Rescue spawn.Cgroup
 	// OwnOOMKiller means that the agent chooses what dies when memory runs out, and not the kernel.

@@ -12,7 +12,7 @@ import (
 
 // Config returns what every runtime's commands take from the boot message.
 func Config(boot *guestproto.Boot) process.Config {
-	config := process.Config{Image: boot.Image, Gauge: &gauge.Gauge{MemoryMiB: boot.MemoryMiB, DiskMiB: boot.DiskMiB}}
+	config := process.Config{Image: boot.Image, Volumes: boot.Volumes, Gauge: &gauge.Gauge{MemoryMiB: boot.MemoryMiB, DiskMiB: boot.DiskMiB}}
 	for _, cpu := range boot.CPUs {
 		config.CPUs.Set(cpu)
 	}

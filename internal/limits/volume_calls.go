@@ -1,0 +1,17 @@
+package limits
+
+import "time"
+
+// The limits of calls on a volume's files.
+const (
+	// HelperIdleSeconds is how long a helper sandbox is kept after a call.
+	HelperIdleSeconds = 15
+	// HelperMemoryMiB is a helper's, which runs only the agent.
+	HelperMemoryMiB = 256
+	// VolumeWait bounds the wait for a sandbox that is taking a volume, or giving it back.
+	VolumeWait = 30 * time.Second
+	// VolumeCall bounds one call, and so how long it can keep others from the volume.
+	VolumeCall = time.Hour
+	// OwnerID is the highest uid and gid that a sandbox has.
+	OwnerID = 65535
+)
