@@ -106,7 +106,9 @@ func (c *volumeCall) tryEntering(ctx context.Context) (h volumeHolder, done func
 	}
 	i := slices.IndexFunc(holders, func(h volumeHolder) bool { return h.helper || h.writable() })
 	if i < 0 {
-		return h, nil, c.startHelper(ctx, len(holders) > 0 || !c.who.Can(FilesWrite))
+		// A read starts one that later writes can use too, if the caller may have such a one.
+		mayWrite := len(holders) == 0 && c.who.Can(FilesWrite) && c.who.bounds().checkVolume(c.volume.SizeMib) == nil
+		return h, nil, c.startHelper(ctx, !writes && !mayWrite)
 	}
 	switch h = holders[i]; {
 	case h.row.State == stateStarting:

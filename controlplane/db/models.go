@@ -546,15 +546,16 @@ type Traffic struct {
 }
 
 type Volume struct {
-	ID         string
-	OrgID      string
-	Project    string
-	Name       string
-	SizeMib    int32
-	SnapshotID *string
-	VmOnly     bool
-	CreatedAt  time.Time
-	SavedAt    *time.Time
+	ID          string
+	OrgID       string
+	Project     string
+	Name        string
+	SizeMib     int32
+	SnapshotID  *string
+	VmOnly      bool
+	CreatedAt   time.Time
+	SavedAt     *time.Time
+	WantedUntil *time.Time
 }
 
 type Workspace struct {

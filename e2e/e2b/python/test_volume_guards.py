@@ -50,12 +50,12 @@ def test_a_token_is_for_one_volume_and_ends_with_its_key(project, vol):
 def test_a_token_can_do_no_more_than_its_key(project, vol):
     reader = Volume.connect(vol.volume_id, **project.new_key(["files.read", "sandbox.create"])[1])
     idle = Volume.connect(vol.volume_id, **project.new_key(["files.read"])[1])
-    with pytest.raises(e2b.VolumeException, match="needs the permission sandbox.create"):
+    with pytest.raises(e2b.VolumeException, match=r"needs the permission sandbox\.create"):
         idle.list("/")
     assert reader.list("/") == []
     vol.write_file("/f", "x")  # For which the reader's helper makes way.
     assert reader.read_file("/f") == "x"
-    with pytest.raises(e2b.VolumeException, match="needs the permission files.write"):
+    with pytest.raises(e2b.VolumeException, match=r"needs the permission files\.write"):
         reader.remove("/f")
 
 
