@@ -176,7 +176,7 @@ tasks:
       - pngquant --force --strip --ext .png docs/images/*.png
 
   bench:
-    desc: Measure Hutch beside bubblewrap, runc, runsc, Squid, tinyproxy and nginx, a Firecracker restore beside a boot, images and builds, forks, resumes and commits, cells of code, the SDKs, suspensions, the audit chain, and the console's pages
+    desc: Measure Hutch beside bubblewrap, runc, runsc, Squid, tinyproxy and nginx, a Firecracker restore beside a boot, images and builds, forks, resumes and commits, cells of code, the SDKs, E2B's clients, suspensions, the audit chain, and the console's pages
     cmds:
       - task: needs:host
       - scripts/apt-install bubblewrap=bwrap runc=runc squid=squid tinyproxy-bin=tinyproxy nginx=nginx wrk=wrk git=git docker-registry=docker-registry
@@ -184,6 +184,7 @@ tasks:
       - task: needs:testers
       - task: needs:python
       - task: needs:typescript
+      - task: needs:e2b
       - task: lab:prepare
       - CGO_ENABLED=0 go build -o {{.LAB}}/ ./e2e/bench
       # Both parts run, whatever the first finds.

@@ -28,7 +28,7 @@ var (
 	bin      = flag.String("bin", "bin", "the directory of hutch and hutch-guest")
 	runtimes = flag.String("runtimes", "kernel,gvisor,firecracker", "which to measure")
 	boots    = flag.Int("boots", 10, "how many times to measure a virtual machine's boot")
-	only     = flag.String("only", "", "measure only create, egress, preview, images, lifecycle, code, sdks, suspension, audit or console")
+	only     = flag.String("only", "", "measure only create, egress, preview, images, lifecycle, code, sdks, e2b, suspension, audit or console")
 	samples  = flag.Int("samples", 100, "how many times to measure each latency")
 )
 
@@ -57,8 +57,8 @@ func run(ctx context.Context) (err error) {
 	if *bin, err = filepath.Abs(*bin); err != nil {
 		return err
 	}
-	if !slices.Contains([]string{"", "create", "egress", "preview", "images", "lifecycle", "code", "sdks", "suspension", "audit", "console"}, *only) {
-		return errors.New("-only is create, egress, preview, images, lifecycle, code, sdks, suspension, audit or console")
+	if !slices.Contains([]string{"", "create", "egress", "preview", "images", "lifecycle", "code", "sdks", "e2b", "suspension", "audit", "console"}, *only) {
+		return errors.New("-only is create, egress, preview, images, lifecycle, code, sdks, e2b, suspension, audit or console")
 	}
 	if *samples < 1 || *boots < 1 {
 		return errors.New("-samples and -boots are at least 1")
@@ -109,6 +109,9 @@ func run(ctx context.Context) (err error) {
 		}
 		if err == nil && wanted("sdks") && b.runtime == box.Kernel {
 			err = b.with(ctx, "4", b.sdks)
+		}
+		if err == nil && wanted("e2b") && b.runtime == box.Kernel {
+			err = b.with(ctx, "4", b.e2b)
 		}
 		if err == nil && wanted("suspension") && b.runtime == box.Kernel {
 			err = b.with(ctx, "4", b.suspension)

@@ -67,10 +67,9 @@ func download(ctx context.Context, sb *hutch.Sandbox, path, local string) error 
 }
 
 // startWorker runs a program that takes a job on each line.
-func (in *installation) startWorker(ctx context.Context, name, program string, args ...string) (worker, error) {
-	env := in.Env("dev.env")
+func startWorker(ctx context.Context, name string, env []string, program string, args ...string) (worker, error) {
 	cmd := exec.CommandContext(ctx, program, args...)
-	cmd.Env, cmd.Stderr = append(os.Environ(), "HUTCH_URL="+env["HUTCH_URL"], "HUTCH_API_KEY="+env["HUTCH_API_KEY"], "no_proxy=*"), os.Stderr
+	cmd.Env, cmd.Stderr = append(append(os.Environ(), "no_proxy=*"), env...), os.Stderr
 	jobs, _ := cmd.StdinPipe()
 	out, _ := cmd.StdoutPipe()
 	answers := bufio.NewScanner(out)

@@ -19,13 +19,13 @@ const transferMiB = 256
 
 // sdks measures each SDK's create and transfers, and Python's import.
 func (b *bench) sdks(ctx context.Context, in *installation) (err error) {
-	workers := []worker{in.goWorker(ctx)}
+	workers, env := []worker{in.goWorker(ctx)}, in.Env("dev.env")
 	for _, w := range [][]string{
 		{"Python", python, "e2e/python/bench_worker.py", "Sandbox"},
 		{"async Python", python, "e2e/python/bench_worker.py", "AsyncSandbox"},
 		{"TypeScript", "node", "e2e/typescript/bench_worker.js"},
 	} {
-		started, failure := in.startWorker(ctx, w[0], w[1], w[2:]...)
+		started, failure := startWorker(ctx, w[0], []string{"HUTCH_URL=" + env["HUTCH_URL"], "HUTCH_API_KEY=" + env["HUTCH_API_KEY"]}, w[1], w[2:]...)
 		if failure != nil {
 			return failure
 		}

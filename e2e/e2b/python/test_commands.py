@@ -154,7 +154,7 @@ def test_policy_sees_the_commands_text(e2b, project):
         project.policy("{name: no-deploys, action: process.exec, when: 'command == \"echo deploy\"', tier: blocked}")
         with pytest.raises(e2b.SandboxException, match="no-deploys"):
             sb.commands.run("echo deploy")
-        search = {"filter": {"sandboxId": sb.sandbox_id, "action": "process.exec", "outcome": "policy_blocked"}}
+        search = {"filter": {"sandbox": sb.sandbox_id, "action": "process.exec", "outcome": "policy_blocked"}}
         [entry] = eventually(lambda: project.call("AuditService/SearchAudit", **search)["entries"])
         assert "echo deploy" in entry["record"]
         assert f"key:{project.key_id}" in entry["record"]
