@@ -50,18 +50,12 @@ tasks:
 
   test:
     desc: Install what is missing, and run every check and test
-    deps: [test:both, meanwhile]
+    deps: [test:first, test:go:second, meanwhile]
     cmds:
       - echo "NOT TESTED above - data races. Run ./task test:race." >&2
       - echo "NOT TESTED above - the slowest tests, previews in a browser over https, the browser template, and packages for other systems. Run ./task test:slow." >&2
       - echo "NOT TESTED above - on gVisor, egress, images, crashes and the longest tests. Run ./task test:gvisor." >&2
       - echo "NOT TESTED above, unless this host has Firecracker and hardware KVM - the firecracker runtime. Run ./task test:kvm." >&2
-
-  test:both:
-    internal: true
-    cmds:
-      - task: test:python
-      - task: test:go
 
   # These take the time that the other tests spend waiting.
   meanwhile:
@@ -72,6 +66,13 @@ tasks:
       - nice -n 19 task lint
 
   # Each of the two lanes uses the time that the other spends waiting.
+  test:first:
+    internal: true
+    cmds:
+      - task: test:python
+      - task: test:e2b
+      - task: test:go:first
+
   test:go:
     desc: Run the Go tests, on real PostgreSQL and real sandboxes
     deps: [test:go:first, test:go:second]
@@ -80,14 +81,13 @@ tasks:
     internal: true
     deps: [base, needs:s3, needs:gvisor, needs:testers]
     cmds:
-      - "{{.PLAIN}} go test {{.TEST}} ./e2e ./e2e/cli ./e2e/code ./e2e/images ./e2e/quotas ./e2e/ssh ./e2e/suspension"
       - "{{.PLAIN}} HUTCH_TEST_RUNTIME=gvisor go test {{.TEST}} -short ./e2e ./e2e/lifecycle"
 
   test:go:second:
     internal: true
     deps: [base, needs:s3, needs:gvisor, needs:testers]
     cmds:
-      - "{{.PLAIN}} go test {{.TEST}} $(go list ./... | grep -vE '/e2e(/(cli|code|images|quotas|ssh|suspension))?$')"
+      - "{{.PLAIN}} go test {{.TEST}} ./..."
 
   test:slow:
     desc: Run the tests that would take `./task test` past half an hour

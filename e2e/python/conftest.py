@@ -2,8 +2,6 @@
 
 import os
 import shutil
-import time
-from pathlib import Path
 
 import pytest
 from hutch_dev import running
@@ -13,29 +11,18 @@ from twins import sdk  # noqa: F401
 from hutch import Sandbox
 
 
-def kernel_state():
-    loops = {(path, path.read_text()) for path in Path("/sys/block").glob("loop*/loop/backing_file")}
-    cgroups = {root for root, _, _ in os.walk("/sys/fs/cgroup") if "/hutch-" in root}
-    return loops | cgroups | set(Path("/proc/self/mounts").read_text().splitlines())
-
-
 @pytest.fixture(scope="session")
 def dev():
     if os.geteuid() != 0:
         pytest.fail("NOTHING TESTED: real sandboxes need root. Run `./task test`.")
     if "HUTCH_TEST_FLAGS" not in os.environ:
         pytest.fail("NOTHING TESTED: these tests run in a network of their own. Run `./task test:python`.")
-    before = kernel_state()
     with running() as server, pytest.MonkeyPatch.context() as patch:
         patch.setenv("HUTCH_URL", server.url)
         patch.setenv("HUTCH_API_KEY", server.key)
         patch.setenv("no_proxy", "127.0.0.1")
         patch.delenv("HUTCH_TOKEN", raising=False)
         yield server
-    deadline = time.monotonic() + 10
-    while kernel_state() - before and time.monotonic() < deadline:
-        time.sleep(0.05)
-    assert not kernel_state() - before
 
 
 @pytest.fixture

@@ -34,7 +34,7 @@ class Dev:
 
 @contextmanager
 def running(*flags: str | Path, listen: str = "127.0.0.1:0", program: str | Path = REPO / "bin/hutch") -> Iterator[Dev]:
-    directory = Path(tempfile.mkdtemp(prefix="hutch-python-", dir="/var/tmp"))
+    directory = Path(tempfile.mkdtemp(prefix="hutch-python-", dir=os.environ["HUTCH_TEST_DIR"]))
     data, log = directory / "data", directory / "log"
     with log.open("w") as out:
         command = [program, "dev", "--data-dir", data, "--listen", listen, "--runtime", "kernel", *flags]

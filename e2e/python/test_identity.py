@@ -61,7 +61,7 @@ class Installation:
 
 @pytest.fixture(scope="module")
 def site():
-    directory = Path(tempfile.mkdtemp(prefix="hutch-python-", dir="/var/tmp"))
+    directory = Path(tempfile.mkdtemp(prefix="hutch-python-", dir=os.environ["HUTCH_TEST_DIR"]))
     site = Installation(directory)
     try:
         site.await_output("(Scripts can use)")

@@ -88,7 +88,7 @@ func Prepare() error {
 	return build.Run()
 }
 
-func run(m *testing.M, setup func() (func() error, error), lasting []goleak.Option) (err error) {
+func run(m *testing.M, setup func() (func() error, error), lasting []goleak.Option) error {
 	// Orphans come to this process, so that a leaked one is known for ours.
 	if err := unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0); err != nil {
 		return err
@@ -96,25 +96,32 @@ func run(m *testing.M, setup func() (func() error, error), lasting []goleak.Opti
 	if err := Prepare(); err != nil {
 		return err
 	}
+	err := Apart(func() error {
+		teardown, err := setup()
+		if err != nil {
+			return err
+		} else if m.Run() != 0 {
+			err = errors.New("tests have failed")
+		}
+		return errors.Join(err, teardown())
+	})
+	if err != nil {
+		return err
+	}
+	return goleak.Find(lasting...)
+}
+
+// Apart runs tests in a directory and cgroups of their own, and fails if they leave anything behind.
+func Apart(tests func() error) (err error) {
 	release, err := claim()
 	if err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, release()) }()
 	before := Snapshot()
-	teardown, err := setup()
-	if err != nil {
-		return err
-	}
-	code := m.Run()
-	if err := teardown(); err != nil {
-		return err
-	}
+	err = tests()
 	if leaks := before.Leaks(); len(leaks) > 0 {
-		return fmt.Errorf("the tests left behind:\n  %s", strings.Join(leaks, "\n  "))
+		return errors.Join(err, fmt.Errorf("the tests left behind:\n  %s", strings.Join(leaks, "\n  ")))
 	}
-	if code != 0 {
-		return errors.New("tests have failed")
-	}
-	return goleak.Find(lasting...)
+	return err
 }
