@@ -146,7 +146,10 @@ class Installer:
 
 @pytest.fixture(scope="module")
 def installer(dev):
-    with tempfile.TemporaryDirectory(prefix="hutch-dist-", dir=os.environ["HUTCH_TEST_DIR"]) as root, ThreadPoolExecutor(4) as pool:
+    with (
+        tempfile.TemporaryDirectory(prefix="hutch-dist-", dir=os.environ["HUTCH_TEST_DIR"]) as root,
+        ThreadPoolExecutor(4) as pool,
+    ):
         yield Installer(Path(root), pool)
 
 
