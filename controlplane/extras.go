@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"slices"
 
 	"hutch.dev/hutch/controlplane/db"
 	hutchv1 "hutch.dev/hutch/proto/hutch/v1"
@@ -16,7 +17,7 @@ type Extras struct {
 	Version int `json:"version"`
 	// FilesOnTimeout means that the pause at its timeout keeps no memory.
 	FilesOnTimeout bool `json:"files_on_timeout,omitempty"`
-	// LeastTimeout, if set, gives each run after a pause a whole timeout, of these seconds at least.
+	// LeastTimeout, if set, gives each run after a pause a whole timeout, of these seconds at least. It is dropped if its creator could not set that.
 	LeastTimeout int32 `json:"least_timeout,omitempty"`
 	// Ports, if set, opens every port without an Expose.
 	Ports *AllPorts `json:"ports,omitempty"`
@@ -93,7 +94,15 @@ func (p *Plane) InspectSandbox(ctx context.Context, who Actor, req *hutchv1.GetS
 
 // CreateSandboxWith is CreateSandbox with extras, and gives who its lasting passes.
 func (p *Plane) CreateSandboxWith(ctx context.Context, who Actor, req *hutchv1.CreateSandboxRequest, extras Extras) (*Passes, error) {
-	extras.Holders = []passHolder{p.holderOf(who)}
+	least, err := p.unlessHeldBack(ctx, who, &sandboxFacts{template: req.Template, metadata: req.Metadata}, who.FitTimeout(extras.LeastTimeout))
+	if err != nil {
+		return nil, err
+	}
+	extras.LeastTimeout, extras.Holders = least, []passHolder{p.holderOf(who)}
 	row, err := p.createFrom(ctx, who, req, &extras)
-	return p.passesOf(who, row, err)
+	made, err := p.passesOf(who, row, err)
+	if err == nil && made.Live && !slices.Contains(made.Extras.Holders, extras.Holders[0]) { // Another credential's request is repeated.
+		return p.IssuePasses(inFlight(ctx), who, &hutchv1.GetSandboxRequest{SandboxId: row.ID})
+	}
+	return made, err
 }

@@ -11,7 +11,6 @@ import (
 	"hutch.dev/hutch/controlplane/db"
 	"hutch.dev/hutch/internal/fault"
 	"hutch.dev/hutch/internal/ids"
-	"hutch.dev/hutch/internal/limits"
 	hutchv1 "hutch.dev/hutch/proto/hutch/v1"
 )
 
@@ -96,43 +95,6 @@ func (p *Plane) loadSandbox(ctx context.Context, who Actor, id string) (row db.S
 	a := action{name: "sandbox.get", needs: SandboxRead, sandbox: id}
 	err = p.perform(ctx, who, p.repeatable(ctx, onSandbox(a, &row, getSandbox(who, id))))
 	return row, err
-}
-
-func checkTimeout(seconds int32) error {
-	return checkRange("timeout_seconds", seconds, 1, limits.MaxTimeoutSeconds)
-}
-
-// What a timeout does.
-const (
-	onTimeoutPause     = "pause"
-	onTimeoutTerminate = "terminate"
-)
-
-// checkOnTimeout takes an empty one for the default.
-func checkOnTimeout(action string) error {
-	if action != "" && action != onTimeoutPause && action != onTimeoutTerminate {
-		return invalid("on_timeout is %.30q", action).Remedy("Use %q or %q.", onTimeoutPause, onTimeoutTerminate)
-	}
-	return nil
-}
-
-// SetTimeout sets a sandbox's timeout, counted from now or from its resume.
-func (p *Plane) SetTimeout(ctx context.Context, who Actor, req *hutchv1.SetTimeoutRequest) (*hutchv1.Sandbox, error) {
-	var row db.Sandbox
-	err := p.perform(ctx, who, onSandbox(action{
-		name: "sandbox.set_timeout", needs: SandboxManage, sandbox: req.SandboxId,
-		inputs: details{"timeout_seconds": req.TimeoutSeconds}, invalid: checkTimeout(req.TimeoutSeconds),
-		limits: func(ctx context.Context) error { return p.checkNewTimeout(ctx, who, req.SandboxId, req.TimeoutSeconds) },
-		act: func(context.Context, details) error {
-			if !live(row) {
-				return notRunning(row)
-			}
-			return nil
-		},
-	}, &row, func(ctx context.Context, q *db.Queries) (db.Sandbox, error) {
-		return q.SetSandboxTimeout(ctx, db.SetSandboxTimeoutParams{OrgID: who.orgID, Project: who.project, ID: req.SandboxId, TimeoutSeconds: req.TimeoutSeconds})
-	}))
-	return sandboxMessage(row, err)
 }
 
 // labels encodes metadata as a JSON object, even when there is none.

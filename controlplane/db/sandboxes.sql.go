@@ -1165,15 +1165,17 @@ func (q *Queries) SetSandboxState(ctx context.Context, arg SetSandboxStateParams
 }
 
 const setSandboxTimeout = `-- name: SetSandboxTimeout :one
-UPDATE sandboxes SET timeout_seconds = $1::integer,
-    seconds_left = CASE WHEN seconds_left IS NOT NULL THEN $1::integer END,
+UPDATE sandboxes SET timeout_seconds = CASE WHEN $1::boolean AND seconds_left IS NULL
+        THEN greatest(timeout_seconds, $2::integer) ELSE $2::integer END,
+    seconds_left = CASE WHEN seconds_left IS NOT NULL THEN $2::integer END,
     expires_at = CASE WHEN end_reason = '' AND seconds_left IS NULL AND (expires_at > now() OR on_timeout = 'pause')
-        THEN now() + make_interval(secs => $1::integer) ELSE expires_at END
-WHERE org_id = $2 AND project = $3 AND id = $4
+        THEN greatest(now() + make_interval(secs => $2::integer), CASE WHEN $1::boolean THEN expires_at END) ELSE expires_at END
+WHERE org_id = $3 AND project = $4 AND id = $5
 RETURNING id, org_id, project, created_by, node, state, end_reason, template, template_digest, runtime, tier, vcpu, memory_mib, disk_mib, metadata, idempotency_key, request_digest, restarts, created_at, expires_at, ended_at, capabilities, network, loans, network_version, created_epoch, image, template_object, build, timeout_seconds, attended_at, on_timeout, idle_seconds, retention_seconds, node_labels, epoch, want_memory, want_stored, target_id, pause_id, pause_reason, pause_kept, pause_stored, paused_at, seconds_left, delete_at, noticed_at, restored, restored_note, origin_id, parent_id, fork_key, fork_index, fork_root, fork_budget, inherit_secrets, workspace_id, workspace, revision_id, left_out, filled, moves_head, output, push, push_error, volumes, discard, saving_at, save_error, lineage, stays_paused, suspended_at, ending_at, run_began_at, run_ends_at, extras
 `
 
 type SetSandboxTimeoutParams struct {
+	OnlyLonger     bool
 	TimeoutSeconds int32
 	OrgID          string
 	Project        string
@@ -1183,6 +1185,7 @@ type SetSandboxTimeoutParams struct {
 // Leaves a sandbox that has ended, or is due to, as it is.
 func (q *Queries) SetSandboxTimeout(ctx context.Context, arg SetSandboxTimeoutParams) (Sandbox, error) {
 	row := q.db.QueryRow(ctx, setSandboxTimeout,
+		arg.OnlyLonger,
 		arg.TimeoutSeconds,
 		arg.OrgID,
 		arg.Project,

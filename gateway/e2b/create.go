@@ -15,7 +15,7 @@ import (
 )
 
 const (
-	defaultTimeout = 300
+	defaultTimeout, forkTimeout = 300, 15
 	// agentVersion has clients use every feature that they hold back from older sandboxes.
 	agentVersion = "0.6.13"
 	// forever stands for no retention, which is E2B's default.
@@ -94,7 +94,7 @@ func (n *creation) planLifecycle() error {
 		return invalid("autoResume needs a pause that keeps memory, and autoPauseMemory is false")
 	}
 	n.req = &hutchv1.CreateSandboxRequest{
-		TimeoutSeconds: new(valueOr(a.Timeout, defaultTimeout)), Vcpu: a.CPUCount, MemoryMib: a.MemoryMB, Metadata: a.Metadata, Env: a.EnvVars,
+		TimeoutSeconds: new(valueOr(n.unlessDefault(a.Timeout), n.who.FitTimeout(defaultTimeout))), Vcpu: a.CPUCount, MemoryMib: a.MemoryMB, Metadata: a.Metadata, Env: a.EnvVars,
 		OnTimeout: "terminate", IdleSeconds: new(int32(0)), AutoResume: &a.AutoResume.Enabled,
 		RetentionSeconds: new(valueOr(a.PausedRetentionSeconds, forever)), IdempotencyKey: shortKey(n.r.Header.Get("Idempotency-Key")),
 	}

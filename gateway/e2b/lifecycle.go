@@ -2,6 +2,7 @@ package e2b
 
 import (
 	"net/http"
+	"strings"
 	"time"
 
 	"github.com/go-chi/chi/v5"
@@ -76,29 +77,44 @@ func connectSandbox(c *call) error {
 	if err != nil {
 		return err
 	}
-	status, timeout := http.StatusOK, &hutchv1.SetTimeoutRequest{SandboxId: s.Id, TimeoutSeconds: valueOr(asked.Timeout, defaultTimeout)}
+	status := http.StatusOK
 	if isPaused(s.Sandbox) {
 		if status = http.StatusCreated; valueOr(asked.MemoryMB, s.MemoryMib) != s.MemoryMib || valueOr(asked.CPUCount, s.Vcpu) != s.Vcpu {
 			return unsupported("memoryMB or cpuCount on connect").Because("A sandbox keeps its size for life.")
 		}
 	}
-	// A running sandbox's time is only ever extended.
-	if s.ExpiresAt == nil || time.Until(s.ExpiresAt.AsTime()) < time.Duration(timeout.TimeoutSeconds)*time.Second {
-		_, err := do(c, c.plane.SetTimeout, timeout)
-		// The default, which older clients spell out, holds only as far as the org's rules allow.
-		notAllowed := fault.Is(err, fault.PlanForbids) || fault.Is(err, fault.PolicyBlocked) || fault.Is(err, fault.PermissionDenied)
-		if err != nil && (!notAllowed || timeout.TimeoutSeconds != defaultTimeout) {
-			return err
-		}
-	}
 	passes, err := do(c, c.plane.IssuePasses, &hutchv1.GetSandboxRequest{SandboxId: s.Id})
-	if err == nil && s.State != "running" {
+	if err == nil {
+		err = c.extend(passes.Sandbox, c.unlessDefault(asked.Timeout))
+	}
+	if err == nil && passes.State != "running" {
 		_, err = do(c, c.plane.ResumeSandbox, &hutchv1.ResumeSandboxRequest{SandboxId: s.Id, Memory: onlyIfFalse(asked.Memory)})
 	}
 	if err != nil {
 		return err
 	}
 	return c.reply(status, c.connection(passes))
+}
+
+// unlessDefault leaves out the timeout that older clients, on their routes, send unasked.
+func (c *call) unlessDefault(timeout *int32) *int32 {
+	if valueOr(timeout, 0) == defaultTimeout && !strings.Contains(c.r.URL.Path, "/v2/") {
+		return nil
+	}
+	return timeout
+}
+
+// extend gives a sandbox the default only as far as the org's rules allow.
+func (c *call) extend(s *hutchv1.Sandbox, asked *int32) (err error) {
+	seconds := valueOr(asked, 0)
+	if asked == nil {
+		seconds, err = c.plane.FreeTimeout(c.ctx, c.who, s.Id, defaultTimeout)
+	}
+	if err != nil || seconds == 0 || s.ExpiresAt != nil && seconds > 0 && time.Until(s.ExpiresAt.AsTime()) >= time.Duration(seconds)*time.Second {
+		return err
+	}
+	_, err = do(c, c.plane.ExtendTimeout, &hutchv1.SetTimeoutRequest{SandboxId: s.Id, TimeoutSeconds: seconds})
+	return err
 }
 
 func killSandbox(c *call) error {
@@ -185,7 +201,7 @@ func forkSandbox(c *call) error {
 	if err := c.read(&asked); err != nil {
 		return err
 	}
-	req := &hutchv1.ForkSandboxRequest{SandboxId: c.param("id"), Count: asked.Count, TimeoutSeconds: new(valueOr(asked.Timeout, defaultTimeout))}
+	req := &hutchv1.ForkSandboxRequest{SandboxId: c.param("id"), Count: asked.Count, TimeoutSeconds: new(valueOr(asked.Timeout, c.who.FitTimeout(forkTimeout)))}
 	forked, err := c.plane.ForkSandbox(controlplane.WithoutWaking(c.step(req)), c.who, req)
 	if err != nil {
 		return err

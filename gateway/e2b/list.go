@@ -37,8 +37,9 @@ func listSandboxes(c *call) error {
 	for _, s := range page.Sandboxes {
 		if s.CreatedAt.AsTime().Before(since) { // And so are all that follow.
 			return replyPage(c, items, "")
+		} else if s.OnTimeout == "pause" || s.ExpiresAt == nil || s.ExpiresAt.AsTime().After(time.Now()) { // Else it is about to be ended.
+			items = append(items, c.listed(s))
 		}
-		items = append(items, c.listed(s))
 	}
 	return replyPage(c, items, page.NextPageToken)
 }

@@ -20,7 +20,7 @@ import (
 // A sandbox's calls are Connect's, in JSON. They are framed here, as Connect's library could neither answer a stream with the 502
 // that says a sandbox is gone, nor leave a deadline to the command that it is meant for.
 
-const streamType = "application/connect+json"
+const streamType, timeoutHeader = "application/connect+json", "Connect-Timeout-Ms"
 
 // endFlag marks a stream's last frame.
 const endFlag = 2
@@ -49,8 +49,8 @@ func timedOut(what string) error {
 
 // timeout returns the call's, or zero.
 func (c *call) timeout() time.Duration {
-	ms, _ := strconv.ParseUint(c.r.Header.Get("Connect-Timeout-Ms"), 10, 40)
-	return time.Duration(ms) * time.Millisecond
+	timeout, _ := time.ParseDuration(c.r.Header.Get(timeoutHeader) + "ms") // JavaScript may send a fraction.
+	return timeout
 }
 
 // withinTimeout has the rest of the call end at its timeout.
@@ -66,9 +66,11 @@ func (c *call) withinTimeout(what string, rest func() error) error {
 	return timedOut(what)
 }
 
-func checkType(c *call, want string) error {
+func checkHeaders(c *call, want string) error {
 	if kind, _, _ := strings.Cut(c.r.Header.Get("Content-Type"), ";"); !strings.EqualFold(strings.TrimSpace(kind), want) {
 		return invalid("this call doesn't take the content type %.100q", kind).Remedy("Send `Content-Type: %s`.", want)
+	} else if ms := c.r.Header.Get(timeoutHeader); strings.Trim(ms, "0") != "" && c.timeout() <= 0 {
+		return invalid("the timeout %.30q is not a number of milliseconds", ms)
 	}
 	return nil
 }
@@ -86,7 +88,7 @@ func unary[Req, Res any](d *door, serve func(*call, *Req) (Res, error)) http.Han
 		return admitAccess(c)
 	}, func(c *call) error {
 		var req Req
-		if err := checkType(c, "application/json"); err != nil {
+		if err := checkHeaders(c, "application/json"); err != nil {
 			return err
 		} else if err := c.read(&req); err != nil {
 			return err
@@ -115,7 +117,7 @@ func streaming(d *door, serve func(*stream) error) http.HandlerFunc {
 		c.refuse = s.fail
 		if err := admitAccess(c); err != nil {
 			return c.plane.CountFailure(c.ctx, err)
-		} else if err := checkType(c, streamType); err != nil {
+		} else if err := checkHeaders(c, streamType); err != nil {
 			return err
 		} else if err := serve(s); err != nil {
 			return err

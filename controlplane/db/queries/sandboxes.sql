@@ -30,10 +30,11 @@ SELECT * FROM sandboxes WHERE org_id = $1 AND project = $2 AND idempotency_key =
 
 -- Leaves a sandbox that has ended, or is due to, as it is.
 -- name: SetSandboxTimeout :one
-UPDATE sandboxes SET timeout_seconds = @timeout_seconds::integer,
+UPDATE sandboxes SET timeout_seconds = CASE WHEN sqlc.arg(only_longer)::boolean AND seconds_left IS NULL
+        THEN greatest(timeout_seconds, @timeout_seconds::integer) ELSE @timeout_seconds::integer END,
     seconds_left = CASE WHEN seconds_left IS NOT NULL THEN @timeout_seconds::integer END,
     expires_at = CASE WHEN end_reason = '' AND seconds_left IS NULL AND (expires_at > now() OR on_timeout = 'pause')
-        THEN now() + make_interval(secs => @timeout_seconds::integer) ELSE expires_at END
+        THEN greatest(now() + make_interval(secs => @timeout_seconds::integer), CASE WHEN sqlc.arg(only_longer)::boolean THEN expires_at END) ELSE expires_at END
 WHERE org_id = @org_id AND project = @project AND id = @id
 RETURNING *;
 

@@ -19,7 +19,7 @@ test("each failure throws its error", async (t) => {
   await assert.rejects(sb.commands.run("exit 3"), (e) => e instanceof e2b.CommandExitError && e.exitCode === 3);
   await assert.rejects(sb.commands.run("true", { cwd: "/nowhere" }), e2b.InvalidArgumentError);
   await assert.rejects(sb.commands.run("true", { user: "nobody-here" }), e2b.AuthenticationError);
-  await assert.rejects(sb.commands.run("sleep 1000", { timeoutMs: 300 }), e2b.TimeoutError);
+  await assert.rejects(sb.commands.run("sleep 1000", { timeoutMs: 300.5 }), e2b.TimeoutError);
   await eventually(async () => (await pids(sb)).length === 0);
   await assert.rejects(sb.commands.connect(999999), e2b.NotFoundError);
   assert.equal(await sb.commands.kill(999999), false);

@@ -80,6 +80,22 @@ def test_a_connect_only_extends_the_timeout(e2b, sb):
     eventually(lambda: not sb.is_running())
 
 
+def test_default_timeouts_hold_only_as_far_as_the_rules_allow(e2b, project):
+    project.policy("{name: brief, action: sandbox.set_timeout, when: 'timeout_seconds > 100', tier: blocked}")
+    with e2b.Sandbox.create(timeout=100, **project.key) as sb:
+        sb.connect().pause()
+        assert seconds_left(sb.connect().get_info()) <= 100
+        with pytest.raises(e2b.SandboxException, match="brief"):
+            sb.connect(timeout=200)
+        project.policy()
+        assert seconds_left(sb.connect().get_info()) > 200
+    project.call("QuotaService/SetCaps", limits={"sandbox_seconds": "100"})
+    with e2b.Sandbox.create(**project.key) as sb:
+        assert seconds_left(sb.connect().get_info()) <= 100
+        with pytest.raises(e2b.SandboxException, match="sandbox_seconds"):
+            sb.connect(timeout=200)
+
+
 def test_a_pause_keeps_processes_and_only_a_connect_ends_it(e2b, sb):
     pid = sb.commands.run("echo kept >note; sleep 1000", background=True, timeout=0).pid
     assert sb.pause() is True
