@@ -60,7 +60,7 @@ def test_a_create_is_refused_as_clients_expect(e2b, project):
 
 
 def test_an_option_of_a_later_client_is_refused_by_name():
-    url, key = os.environ["E2B_API_URL"] + "/v2/sandboxes", {"X-API-Key": os.environ["E2B_API_KEY"]}
+    url, key = os.environ["HUTCH_URL"] + "/e2b/v2/sandboxes", {"X-API-Key": os.environ["E2B_API_KEY"]}
     for body in {"gpu": 1}, {"network": {"gpu": 1}}, {"autoResume": {"gpu": 1}}:
         answer = httpx.post(url, json={"templateID": "base"} | body, headers=key).json()
         assert answer["code"] == 400
