@@ -16,6 +16,7 @@ from urllib.request import ProxyHandler, Request, build_opener
 HUB, PRIVATE = "127.0.0.1:5901", "127.0.0.1:5902"
 FLAGS = ["--registry-mirror", f"docker.io=http://{HUB}"]
 ON_HUB = "debian:stable ubuntu:latest fedora:44 alpine:3.24 archlinux:latest python:3 node:lts busybox:latest"
+PROGRAMS = "sh cat echo env find grep id ln ls mkdir mv rm sleep sort stat touch whoami"
 # The passwords are "sesame", and "{}" as a service account's key.
 USERS = """\
 user:$2b$04$Xqls4nClv2vk82UbAm4Ax.Z/vDiUbrGpso5/o1ABxXgHjJI37odpa
@@ -40,7 +41,7 @@ def layer():
             entry = tarfile.TarInfo(name)
             entry.size, entry.mode = len(data), 0o755
             archive.addfile(entry, io.BytesIO(data))
-        for name in "sh cat echo env find grep id ln ls mkdir mv rm sleep sort stat touch whoami".split():
+        for name in PROGRAMS.split():
             entry = tarfile.TarInfo(f"bin/{name}")
             entry.type, entry.linkname = tarfile.SYMTYPE, "busybox"
             archive.addfile(entry)

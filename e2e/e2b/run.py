@@ -13,6 +13,7 @@ import sys
 import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 from pathlib import Path
 
 import unused
@@ -81,7 +82,7 @@ def main(words):
         with registries() as flags, running(*flags) as dev:
             failed = on_each(suites, lambda suite: run(suite, arguments, environment(dev)))
     if tls or not arguments:
-        with under_tls() as (dev, trust, within):
+        with registries() if tls else nullcontext([]) as flags, under_tls(*flags) as (dev, trust, within):
             env = {name: value for name, value in environment(dev).items() if name not in URLS} | trust
             if tls:
                 failed = on_each(suites, lambda suite: run(suite, arguments, env, within))

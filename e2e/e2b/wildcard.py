@@ -14,7 +14,7 @@ REQUEST = "openssl req -x509 -newkey rsa:2048 -nodes -days 365 -subj /CN=hutch-d
 
 
 @contextmanager
-def under_tls():
+def under_tls(*more_flags):
     """Yields it, the variables that make clients trust it, and the start of a command that resolves its names."""
     with tempfile.TemporaryDirectory() as directory:
         certificate, key, resolver = (str(Path(directory, name)) for name in ("dev.crt", "dev.key", "resolv.conf"))
@@ -26,5 +26,5 @@ def under_tls():
         resolving = ["unshare", "--mount", "--propagation", "private", "sh", "-c"]
         resolving += ['mount --bind "$0" /etc/resolv.conf && exec "$@"', resolver]
         flags = ["--tls-cert", certificate, "--tls-key", key, "--preview-url", f"https://{DOMAIN}:{PORT}"]
-        with running(*flags, listen=f"{ADDRESS}:{PORT}") as dev:
+        with running(*flags, *more_flags, listen=f"{ADDRESS}:{PORT}") as dev:
             yield dev, {"SSL_CERT_FILE": certificate, "NODE_EXTRA_CA_CERTS": certificate}, resolving

@@ -21,7 +21,8 @@ def test_a_snapshot_outlives_its_sandbox_until_it_is_deleted(e2b):
         sb.commands.run("echo first >note")
         snapshot = sb.create_snapshot()
         sb.commands.run("echo later >note")
-    assert snapshot.names == [] and snapshot.snapshot_id.endswith(":default")
+    assert snapshot.names == []
+    assert snapshot.snapshot_id.endswith(":default")
     assert note_in(e2b, snapshot.snapshot_id) == "user\nfirst\n"
     with pytest.raises(e2b.SandboxNotFoundException):
         e2b.Sandbox.create_snapshot(sb.sandbox_id)
@@ -57,11 +58,13 @@ def test_names_and_tags_move_and_lists_have_filters_and_pages(e2b, project):
             with pytest.raises(e2b.SandboxException, match=why):
                 sb.create_snapshot(refused)
 
-    assert e2b.Template.exists(name, **key) and not e2b.Template.exists(name)
-    assert ids(e2b.Sandbox.list_snapshots(name=name)) == [[]] and not e2b.Sandbox.delete_snapshot(native["id"])
+    assert e2b.Template.exists(name, **key)
+    assert not e2b.Template.exists(name)
+    assert ids(e2b.Sandbox.list_snapshots(name=name)) == [[]]
+    assert not e2b.Sandbox.delete_snapshot(native["id"])
     with pytest.raises(e2b.SandboxException, match="404"):
         e2b.Sandbox.create(native["id"])
-    with pytest.raises(e2b.BuildException, match="snapshot .* already"):
+    with pytest.raises(e2b.BuildException, match=r"snapshot .* already"):
         e2b.Template.build(e2b.Template().from_base_image(), "native", **key)
 
     project.policy("{name: keep-them, action: snapshot.delete, tier: blocked}")

@@ -117,7 +117,8 @@ def test_steps_copy_files_and_keep_text_as_it_is(name, tmp_path):
             "./tree/moved.py user:user 644",
         ]
     again = build(template, name)
-    assert "Uploaded" not in again and again.count("(cached)") == 15
+    assert "Uploaded" not in again
+    assert again.count("(cached)") == 15
 
 
 def test_what_skips_the_cache_runs_again(name):
@@ -147,7 +148,8 @@ def test_a_template_builds_on_a_dockerfile_or_on_another(name):
 def test_a_named_image_is_docker_hubs(name, system):
     build(getattr(Template(), f"from_{system}_image")(), name)
     image, *rest = output(name, 'echo "$IMAGE"; whoami; pwd').split()
-    assert system in image and rest == ["user", "/home/user"]
+    assert system in image
+    assert rest == ["user", "/home/user"]
 
 
 def test_a_private_image_needs_its_login_and_a_grant(name, project):
@@ -159,7 +161,7 @@ def test_a_private_image_needs_its_login_and_a_grant(name, project):
     program, org = Path(__file__).parents[3] / "bin/hutch", call("CredentialService/WhoAmI")["orgId"]
     where = ["--project", project.name, "--data-dir", os.environ["HUTCH_TEST_DATA"]]
     subprocess.run([program, "admin", "grant", org, "127.0.0.1", *where], check=True)
-    with pytest.raises(BuildException, match="denie|refuse"):
+    with pytest.raises(BuildException, match=r"denie|refuse"):
         build(login("wrong"), name, **project.key)
     assert "sesame" not in build(login("sesame"), name, **project.key)
     build(Template().from_gcp_registry(PRIVATE, {}), name, **project.key)
@@ -182,7 +184,8 @@ def test_a_failure_names_its_step(e2b, name):
         (small().set_envs({"A": "b"}).run_cmd(loud), "2", "exited with 3"),
     ]:
         status = ended(e2b, info := e2b.Template.build_in_background(template, name))
-        assert (status.status, status.reason.step) == ("error", step) and words in status.reason.message
+        assert (status.status, status.reason.step) == ("error", step)
+        assert words in status.reason.message
     assert (status.build_id, status.template_id, len(status.log_entries)) == (info.build_id, name, 100)
     assert e2b.Template.get_build_status(info, logs_offset=99).log_entries[0] == status.log_entries[99]
 
@@ -200,10 +203,13 @@ def test_tags_point_at_builds(e2b, name):
     def tags():
         return {tag.tag: tag.build_id for tag in e2b.Template.get_tags(name)}
 
-    assert e2b.Template.exists("base") and e2b.Template.exists("code-interpreter-v1")
-    assert not e2b.Template.alias_exists(name) and not e2b.Template.exists("not a name")
+    assert e2b.Template.exists("base")
+    assert e2b.Template.exists("code-interpreter-v1")
+    assert not e2b.Template.alias_exists(name)
+    assert not e2b.Template.exists("not a name")
     one = e2b.Template.build(small().run_cmd("echo one >note"), f"{name}:v1", tags=["stable"])
-    assert one.tags == ["v1", "stable"] and e2b.Template.exists(name)
+    assert one.tags == ["v1", "stable"]
+    assert e2b.Template.exists(name)
     with pytest.raises(e2b.SandboxException, match="404"):
         e2b.Sandbox.create(name)
     two = e2b.Template.build(small().run_cmd("echo two >note"), name)
@@ -253,7 +259,8 @@ def test_templates_and_builds_are_described_listed_and_deleted(e2b, name):
 
     running = e2b.Template.build_in_background(small().run_cmd("sleep 600"), name)
     assert e2b.Template.get_build_status(running).status == "building"
-    assert e2b.Template.delete(name) and not e2b.Template.delete(name)
+    assert e2b.Template.delete(name)
+    assert not e2b.Template.delete(name)
     assert "canceled" in ended(e2b, running).reason.message
     for absent in [lambda: e2b.Template.get_info(name), builds]:
         with pytest.raises(package.TemplateNotFoundException):
@@ -277,15 +284,15 @@ def test_a_build_is_under_policy_and_scopes(name, project):
             build(template, name, **project.key)
     lookup = small().skip_cache().run_cmd("busybox nslookup -type=a elsewhere.test")
     project.policy("{name: stay-in, action: network.update, when: 'mode == \"open\"', tier: blocked}")
-    with pytest.raises(BuildException, match="denied elsewhere.test.*stay-in"):
+    with pytest.raises(BuildException, match=r"denied elsewhere.test.*stay-in"):
         build(lookup, name, **project.key)
     project.policy()
     build(lookup, name, **project.key)
     _, key = project.new_key(["sandbox.create", "sandbox.read", "sandbox.manage", "process.exec"])
     assert output(name, "whoami", **key) == "user\n"
-    with pytest.raises(BuildException, match="templates.write"):
+    with pytest.raises(BuildException, match=r"templates.write"):
         build(template, name, **key)
-    with pytest.raises(TemplateException, match="templates.read"):
+    with pytest.raises(TemplateException, match=r"templates.read"):
         Template.exists(name, **key)
 
 
@@ -315,7 +322,8 @@ def test_an_upload_url_is_for_one_hash_while_a_build_waits(name, project):
         assert put(url.replace(url.split(".")[-1], "A" * 43)) == put(url.split("?")[0]) == 401
         assert httpx.put(url, content=b"no archive" * 99).status_code == 400
         assert not own.get(offer).json()["present"]
-        assert put(revoked) == 200 and own.get(offer).json()["present"]
+        assert put(revoked) == 200
+        assert own.get(offer).json()["present"]
         project.call("CredentialService/RevokeCredential", kind="key", id=key_id)
         eventually(lambda: put(revoked) == 401)
         assert httpx.get(far.base_url.join("v2/templates"), headers={"X-API-Key": url.split("=")[1]}).status_code == 401
