@@ -68,6 +68,7 @@ func (p *Plane) PrepareBuild(ctx context.Context, who Actor, order BuildOrder) (
 	var named buildPlan
 	id, s, usual := ids.New(), order.Asked, who.bounds().fitShape(order.Usual)
 	s.Version, s.VCPU, s.MemoryMiB = shapeVersion, cmp.Or(s.VCPU, usual.VCPU), cmp.Or(s.MemoryMiB, usual.MemoryMiB)
+	s.DiskMiB = cmp.Or(s.DiskMiB, usual.DiskMiB)
 	invalidOrder := cmp.Or(checkRange("the number of tags", len(order.Tags), 1, maxTags), checkSize(s.VCPU, s.MemoryMiB, cmp.Or(s.DiskMiB, limits.MinDiskMiB)),
 		checkRange("the most vcpu", cmp.Or(s.MaxVCPU, s.VCPU), s.VCPU, limits.MaxVCPU),
 		checkRange("the most memory_mib", cmp.Or(s.MaxMemoryMiB, s.MemoryMiB), s.MemoryMiB, limits.MaxMemoryMiB))
@@ -91,6 +92,18 @@ func (p *Plane) PrepareBuild(ctx context.Context, who Actor, order BuildOrder) (
 			return q.InsertPendingBuild(ctx, db.InsertPendingBuildParams{
 				ID: id, OrgID: who.orgID, Project: who.project, Name: named.ref.name, Tags: named.tags, Shape: shape, Kept: limits.PendingBuilds - 1,
 			})
+		},
+	})
+}
+
+// DropPendingBuild ends one whose steps were refused. It is no error if there is none.
+func (p *Plane) DropPendingBuild(ctx context.Context, who Actor, template, id string) error {
+	return p.perform(ctx, who, action{
+		name: "template.prepare_build", needs: TemplatesWrite, inputs: details{"template": clip(template), "build": id, "dropped": true},
+		invalid: cmp.Or(checkText("template", template, limits.Name), checkText("the build's id", id, limits.Name)),
+		intend: func(ctx context.Context, q *db.Queries) error {
+			_, err := q.TakePendingBuild(ctx, db.TakePendingBuildParams{OrgID: who.orgID, Project: who.project, ID: id})
+			return whenAbsent(err, nil)
 		},
 	})
 }

@@ -119,7 +119,7 @@ func (b *build) follow(ctx context.Context) (base *image.Image, err error) {
 	if err != nil {
 		return nil, builder.Blame(err, FromField, "")
 	}
-	built, exports, err := (&builder.Build{Org: b.org, Host: b, NoCache: r.NoCache}).Follow(ctx, builder.Recipe{
+	built, preamble, err := (&builder.Build{Org: b.org, Host: b, NoCache: r.NoCache}).Follow(ctx, builder.Recipe{
 		Base: base, Foreign: r.Image != "", Instructions: r.Steps, Upload: b.uploaded,
 	})
 	if err != nil {
@@ -127,7 +127,7 @@ func (b *build) follow(ctx context.Context) (base *image.Image, err error) {
 	}
 	for _, c := range []*hutchv1.TemplateCommand{b.req.Start, b.req.Ready} {
 		if c != nil {
-			c.Shell = exports + c.Shell
+			c.Shell = preamble + c.Shell
 		}
 	}
 	built.SetLabel(shapeLabel, string(b.pending.Shape))
@@ -137,7 +137,7 @@ func (b *build) follow(ctx context.Context) (base *image.Image, err error) {
 // textOf returns a start command or its check as a policy and a record have it.
 func (b *build) textOf(c guestproto.Command) string {
 	if b.recipe != nil {
-		c.Shell = builder.WithoutExports(c.Shell)
+		c.Shell = builder.WithoutPreamble(c.Shell)
 	}
 	return c.Shell + strings.Join(c.Argv, " ")
 }

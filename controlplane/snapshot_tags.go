@@ -35,7 +35,7 @@ var firstOnly = page{beforeTime: endOfTime}
 // taggedSnapshots returns one more than the page's size.
 func (p *Plane) taggedSnapshots(ctx context.Context, who Actor, f SnapshotFilter, page page) ([]db.ListTaggedSnapshotsRow, error) {
 	return p.queries.ListTaggedSnapshots(ctx, db.ListTaggedSnapshotsParams{
-		OrgID: who.orgID, Project: who.project, SandboxID: f.Sandbox, Name: f.Name, Tag: f.Tag, DefaultTag: defaultTag,
+		OrgID: who.orgID, Project: who.project, SandboxID: f.Sandbox, Name: f.Name, Tag: f.Tag, DefaultTag: defaultTag, Builtin: builtinTemplates,
 		BeforeTime: page.beforeTime, BeforeID: page.beforeID, PageSize: page.size + 1,
 	})
 }

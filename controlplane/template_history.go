@@ -133,7 +133,9 @@ func (p *Plane) ListTemplateHistories(ctx context.Context, who Actor, size int32
 	err = p.perform(ctx, who, action{
 		name: "template.list", needs: TemplatesRead, invalid: invalidPage,
 		act: func(ctx context.Context, _ details) error {
-			rows, err := p.queries.PageTemplateNames(ctx, db.PageTemplateNamesParams{OrgID: who.orgID, BeforeTime: page.beforeTime, BeforeID: page.beforeID, PageSize: page.size + 1})
+			rows, err := p.queries.PageTemplateNames(ctx, db.PageTemplateNamesParams{
+				OrgID: who.orgID, Project: who.project, BeforeTime: page.beforeTime, BeforeID: page.beforeID, PageSize: page.size + 1,
+			})
 			if err != nil {
 				return err
 			}

@@ -40,7 +40,7 @@ type Resolved struct {
 	Shape              Shape
 }
 
-// Resolve says what a sandbox of that name would start from: the project's snapshot goes before the org's template.
+// Resolve says what a sandbox of that name would start from: the org's template, or else the project's snapshot.
 // It is a part of a create or a build, which is judged and recorded, and which refuses a template that is not there.
 func (p *Plane) Resolve(ctx context.Context, who Actor, v Version) (res Resolved, err error) {
 	if res.Template = v.String(); (SnapshotFilter{Name: v.Name, Tag: v.Tag}).check() != nil {

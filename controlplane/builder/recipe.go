@@ -80,8 +80,8 @@ type following struct {
 	placed bool
 }
 
-// Follow returns the image, which it has not saved, and a line of shell that gives a command the recipe's variables.
-func (b *Build) Follow(ctx context.Context, r Recipe) (_ *image.Image, exports string, err error) {
+// Follow returns the image, which it has not saved, and a line of shell that gives a command the recipe's directory and variables.
+func (b *Build) Follow(ctx context.Context, r Recipe) (_ *image.Image, preamble string, err error) {
 	b.Dockerfile = &Dockerfile{escape: '\\'}
 	f := &following{stage: newStage(b, r.Base), Recipe: r, own: map[string]string{}}
 	if err := f.prepare(ctx); err != nil {
@@ -107,29 +107,30 @@ func (b *Build) Follow(ctx context.Context, r Recipe) (_ *image.Image, exports s
 		encoded, _ := json.Marshal(f.own)
 		f.SetLabel(variablesLabel, string(encoded))
 	}
-	return f.Image, exportsOf(f.own), nil
+	return f.Image, f.preamble(), nil
 }
+
+const quotedWord = `('[^']*'|\\')+`
 
 var (
-	shellName   = regexp.MustCompile(`^[A-Za-z_]\w*$`)
-	exportsLine = regexp.MustCompile(`^export( \w+=('[^']*'|\\')+)+\n`)
+	shellName    = regexp.MustCompile(`^[A-Za-z_]\w*$`)
+	preambleLine = regexp.MustCompile(`^cd ` + quotedWord + `(; export \w+=` + quotedWord + `)*\n`)
 )
 
-func exportsOf(vars map[string]string) string {
-	var line strings.Builder
-	for _, name := range slices.Sorted(maps.Keys(vars)) {
+// preamble is never empty, so WithoutPreamble never takes a line of the command's own for it.
+func (f *following) preamble() string {
+	quote := func(text string) string { return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'" }
+	parts := []string{"cd " + quote(f.abs("."))}
+	for _, name := range slices.Sorted(maps.Keys(f.own)) {
 		if shellName.MatchString(name) {
-			fmt.Fprintf(&line, " %s='%s'", name, strings.ReplaceAll(vars[name], "'", `'\''`))
+			parts = append(parts, "export "+name+"="+quote(f.own[name]))
 		}
 	}
-	if line.Len() == 0 {
-		return ""
-	}
-	return "export" + line.String() + "\n"
+	return strings.Join(parts, "; ") + "\n"
 }
 
-// WithoutExports returns a command without Follow's line, whose values no record may have.
-func WithoutExports(command string) string { return exportsLine.ReplaceAllString(command, "") }
+// WithoutPreamble returns a command without Follow's line, whose values no record may have.
+func WithoutPreamble(command string) string { return command[len(preambleLine.FindString(command)):] }
 
 // Blame says which part of a recipe an error is of.
 func Blame(err error, field, prefix string) error {

@@ -294,18 +294,21 @@ func (q *Queries) ListPendingBuilds(ctx context.Context, arg ListPendingBuildsPa
 }
 
 const listTaggedSnapshots = `-- name: ListTaggedSnapshots :many
-SELECT n.id, n.created_at, coalesce(g.name, nullif(n.name, n.id), '')::text AS name, coalesce(g.tag, $1::text)::text AS tag
+SELECT n.id, n.created_at, (CASE WHEN t.id IS NULL AND coalesce(g.name, n.name) <> ALL ($1::text[] || n.id) THEN coalesce(g.name, n.name) ELSE '' END)::text AS name,
+    coalesce(g.tag, $2::text)::text AS tag
 FROM snapshots n LEFT JOIN snapshot_tags g ON g.snapshot_id = n.id
-WHERE n.org_id = $2 AND n.project = $3 AND n.kind = 'named' AND n.scope IS NOT NULL AND $4::text IN ('', n.sandbox_id)
-  AND ($5::text = '' OR n.id = ANY (ARRAY(
-      SELECT f.snapshot_id FROM snapshot_tags f WHERE f.org_id = $2 AND f.project = $3 AND f.name = $5::text
-      UNION SELECT o.id FROM snapshots o WHERE o.org_id = $2 AND o.project = $3 AND (o.id = $5::text OR o.name = $5::text))))
-  AND $6::text IN ('', coalesce(g.tag, $1::text))
-  AND (n.created_at, n.id) < ($7::timestamptz, $8::text)
-ORDER BY n.created_at DESC, n.id DESC LIMIT $9
+LEFT JOIN templates t ON t.id = (SELECT s.id FROM templates s WHERE s.org_id = n.org_id AND s.name = coalesce(g.name, n.name) LIMIT 1)
+WHERE n.org_id = $3 AND n.project = $4 AND n.kind = 'named' AND n.scope IS NOT NULL AND $5::text IN ('', n.sandbox_id)
+  AND ($6::text = '' OR (n.id = $6::text OR t.id IS NULL AND $6::text <> ALL ($1::text[])) AND n.id = ANY (ARRAY(
+      SELECT f.snapshot_id FROM snapshot_tags f WHERE f.org_id = $3 AND f.project = $4 AND f.name = $6::text
+      UNION SELECT o.id FROM snapshots o WHERE o.org_id = $3 AND o.project = $4 AND (o.id = $6::text OR o.name = $6::text))))
+  AND $7::text IN ('', coalesce(g.tag, $2::text))
+  AND (n.created_at, n.id) < ($8::timestamptz, $9::text)
+ORDER BY n.created_at DESC, n.id DESC LIMIT $10
 `
 
 type ListTaggedSnapshotsParams struct {
+	Builtin    []string
 	DefaultTag string
 	OrgID      string
 	Project    string
@@ -325,8 +328,10 @@ type ListTaggedSnapshotsRow struct {
 }
 
 // A snapshot without a tag goes by its own name and by its id, under the default tag.
+// A name that a template has is the template's, or whoever may take a snapshot could replace that.
 func (q *Queries) ListTaggedSnapshots(ctx context.Context, arg ListTaggedSnapshotsParams) ([]ListTaggedSnapshotsRow, error) {
 	rows, err := q.db.Query(ctx, listTaggedSnapshots,
+		arg.Builtin,
 		arg.DefaultTag,
 		arg.OrgID,
 		arg.Project,
@@ -440,13 +445,17 @@ func (q *Queries) ListVersionsOf(ctx context.Context, arg ListVersionsOfParams) 
 }
 
 const pageTemplateNames = `-- name: PageTemplateNames :many
-SELECT name, min(created_at)::timestamptz AS created_at, min(id)::text AS id FROM templates WHERE org_id = $1 GROUP BY name
-HAVING (min(created_at), min(id)) < ($2::timestamptz, $3::text)
-ORDER BY 2 DESC, 3 DESC LIMIT $4
+SELECT known.name, min(known.created_at)::timestamptz AS created_at, min(known.id)::text AS id FROM (
+    SELECT t.name, t.created_at, t.id FROM templates t WHERE t.org_id = $1
+    UNION ALL SELECT b.name, b.created_at, b.id FROM template_builds b WHERE b.org_id = $1 AND b.project = $2 AND b.digest = '' AND NOT b.forgotten
+    UNION ALL SELECT p.name, p.created_at, p.id FROM pending_builds p WHERE p.org_id = $1 AND p.project = $2) known
+GROUP BY known.name HAVING (min(known.created_at), min(known.id)) < ($3::timestamptz, $4::text)
+ORDER BY 2 DESC, 3 DESC LIMIT $5
 `
 
 type PageTemplateNamesParams struct {
 	OrgID      string
+	Project    string
 	BeforeTime time.Time
 	BeforeID   string
 	PageSize   int32
@@ -461,6 +470,7 @@ type PageTemplateNamesRow struct {
 func (q *Queries) PageTemplateNames(ctx context.Context, arg PageTemplateNamesParams) ([]PageTemplateNamesRow, error) {
 	rows, err := q.db.Query(ctx, pageTemplateNames,
 		arg.OrgID,
+		arg.Project,
 		arg.BeforeTime,
 		arg.BeforeID,
 		arg.PageSize,

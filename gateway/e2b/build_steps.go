@@ -42,9 +42,24 @@ type registryLogin struct {
 }
 
 func startBuild(c *call) error {
-	var asked buildRequest
 	v, err := c.version(c.param("template"))
-	if err = cmp.Or(err, c.read(&asked)); err != nil {
+	if err != nil {
+		return err
+	}
+	id := nativeBuild(c.param("build"))
+	if err = c.startRecipe(v, id); err == nil {
+		return c.reply(http.StatusAccepted, nil)
+	}
+	// No client tries again, so it would be shown as waiting until it expires.
+	if e := fault.From(err); e.RetryAfterSeconds == 0 && !e.Code.Describe().Retryable() && c.who.Can(controlplane.TemplatesWrite) {
+		_ = c.plane.DropPendingBuild(controlplane.WithCall(c.step(nil), nil), c.who, v.Name, id)
+	}
+	return err
+}
+
+func (c *call) startRecipe(v controlplane.Version, id string) error {
+	var asked buildRequest
+	if err := c.read(&asked); err != nil {
 		return err
 	}
 	recipe := controlplane.Recipe{NoCache: asked.Force, Start: asked.StartCmd, Ready: asked.ReadyCmd}
@@ -67,10 +82,8 @@ func startBuild(c *call) error {
 		Name: v.Name, Image: recipe.Image, Template: recipe.Template, Dockerfile: shown.String(), NoCache: asked.Force,
 		Start: &hutchv1.TemplateCommand{Shell: asked.StartCmd}, Ready: &hutchv1.TemplateCommand{Shell: asked.ReadyCmd},
 	})
-	if _, err := c.plane.StartRecipe(ctx, c.who, v.Name, nativeBuild(c.param("build")), recipe); err != nil {
-		return err
-	}
-	return c.reply(http.StatusAccepted, nil)
+	_, err := c.plane.StartRecipe(ctx, c.who, v.Name, id, recipe)
+	return err
 }
 
 func (s buildStep) instruction() (in controlplane.Instruction, ok bool) {
@@ -96,9 +109,12 @@ func (s buildStep) instruction() (in controlplane.Instruction, ok bool) {
 var ownImage = regexp.MustCompile(`^(?:(?:index\.)?docker\.io/)?e2bdev/(base|code-interpreter)(?::latest)?$`)
 
 func (c *call) planBase(r *controlplane.Recipe, asked buildRequest) (err error) {
+	own := ownImage.FindStringSubmatch(asked.FromImage)
 	if (asked.FromImage == "") == (asked.FromTemplate == "") {
 		return invalid("a build needs exactly one of fromImage and fromTemplate")
-	} else if own := ownImage.FindStringSubmatch(asked.FromImage); own != nil {
+	} else if asked.FromImageRegistry != nil && (own != nil || asked.FromImage == "") {
+		return unsupported("fromImageRegistry for this base").Because("It is a template, and comes from no registry.")
+	} else if own != nil {
 		r.Template, r.Builtin = cmp.Or(builtinTemplates[own[1]], nativeInterpreter), true
 		return nil
 	} else if r.Image = asked.FromImage; r.Image != "" {
@@ -139,8 +155,11 @@ var (
 
 func planStartup(r *controlplane.Recipe) {
 	if r.Builtin && r.Template == nativeInterpreter && interpreterStart.MatchString(r.Start) {
-		r.Start, r.Ready = "", ""
-	} else if found := portCheck.FindStringSubmatch(r.Ready); found != nil {
+		if r.Start = ""; strings.Contains(r.Ready, ":"+interpreterPort) {
+			r.Ready = ""
+		}
+	}
+	if found := portCheck.FindStringSubmatch(r.Ready); found != nil {
 		port, _ := strconv.ParseInt(found[1], 10, 32)
 		r.Ready, r.ReadyPort = "", int32(port)
 	}

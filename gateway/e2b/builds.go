@@ -36,7 +36,7 @@ func (c *call) ownVersion(text string) (controlplane.Version, error) {
 	case err != nil:
 	case strings.Contains(v.Name, "/"):
 		err = invalid("the namespace of %.200q is not this key's project, %s", text, c.project()).Remedy("Leave the namespace out.")
-	case builtinTemplates[v.Name] != "":
+	case builtinTemplates[v.Name] != "" || v.Name == nativeInterpreter: // The org's own would replace the interpreter.
 		err = invalid("the name %s is a built-in template's", v.Name).Remedy("Choose another.")
 	case v.Build != "":
 		err = invalid("the tag of %.200q has the form of a build's id", text)
@@ -71,9 +71,9 @@ func requestBuild(c *call) error {
 	if n := valueOr(asked.MemoryMB, usualShape.MemoryMiB); n != usualShape.MemoryMiB {
 		order.Asked.MemoryMiB = n
 	}
-	// A sandbox's disk holds only what it writes, so all of it is free at first.
+	// A sandbox's disk holds only what it writes, so all of it is free at first. Clients promise only a best effort.
 	if free > limits.DefaultDiskMiB {
-		order.Asked.DiskMiB = free
+		order.Usual.DiskMiB = min(free, limits.MaxDiskMiB)
 	}
 	id, err := c.plane.PrepareBuild(c.step(nil), c.who, order)
 	if err != nil {

@@ -74,6 +74,9 @@ func createSandbox(c *call) error {
 	}
 	n.extras.Said, _ = json.Marshal(n.said)
 	made, err := c.plane.CreateSandboxWith(c.step(n.req), c.who, n.req, n.extras)
+	if former := n.req.Snapshot; fault.Is(err, fault.SnapshotNotFound) && n.planOrigin() == nil && n.req.Snapshot != former { // Its name has just moved on.
+		made, err = c.plane.CreateSandboxWith(c.step(n.req), c.who, n.req, n.extras)
+	}
 	if err != nil {
 		return err
 	} else if !made.Live { // The idempotency key's.

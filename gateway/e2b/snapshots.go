@@ -41,8 +41,9 @@ func createSnapshot(c *call) error {
 	if err != nil {
 		return err
 	} else if former != "" {
-		// If that is refused, it stays, and is listed by its id.
-		_, _ = c.plane.DeleteSnapshot(controlplane.WithCall(c.step(nil), nil), c.who, &hutchv1.DeleteSnapshotRequest{Snapshot: former})
+		if _, err := c.plane.DeleteSnapshot(controlplane.WithCall(c.step(nil), nil), c.who, &hutchv1.DeleteSnapshotRequest{Snapshot: former}); err != nil {
+			c.log.Info("a snapshot that has lost its name stays, under its id", "snapshot", former, "error", err)
+		}
 	}
 	return c.reply(http.StatusCreated, c.describeSnapshot(made))
 }

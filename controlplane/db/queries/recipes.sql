@@ -33,8 +33,11 @@ WHERE t.org_id = @org_id AND t.name = @name AND CASE @build_id::text WHEN '' THE
 LIMIT 1;
 
 -- name: PageTemplateNames :many
-SELECT name, min(created_at)::timestamptz AS created_at, min(id)::text AS id FROM templates WHERE org_id = @org_id GROUP BY name
-HAVING (min(created_at), min(id)) < (@before_time::timestamptz, @before_id::text)
+SELECT known.name, min(known.created_at)::timestamptz AS created_at, min(known.id)::text AS id FROM (
+    SELECT t.name, t.created_at, t.id FROM templates t WHERE t.org_id = @org_id
+    UNION ALL SELECT b.name, b.created_at, b.id FROM template_builds b WHERE b.org_id = @org_id AND b.project = @project AND b.digest = '' AND NOT b.forgotten
+    UNION ALL SELECT p.name, p.created_at, p.id FROM pending_builds p WHERE p.org_id = @org_id AND p.project = @project) known
+GROUP BY known.name HAVING (min(known.created_at), min(known.id)) < (@before_time::timestamptz, @before_id::text)
 ORDER BY 2 DESC, 3 DESC LIMIT @page_size;
 
 -- name: ListVersionsOf :many
@@ -62,11 +65,14 @@ SELECT ((SELECT count(*) FROM pending) + (SELECT count(*) FROM begun WHERE diges
 DELETE FROM template_tags WHERE org_id = @org_id AND name = @name AND tag = ANY (@tags::text[]);
 
 -- A snapshot without a tag goes by its own name and by its id, under the default tag.
+-- A name that a template has is the template's, or whoever may take a snapshot could replace that.
 -- name: ListTaggedSnapshots :many
-SELECT n.id, n.created_at, coalesce(g.name, nullif(n.name, n.id), '')::text AS name, coalesce(g.tag, @default_tag::text)::text AS tag
+SELECT n.id, n.created_at, (CASE WHEN t.id IS NULL AND coalesce(g.name, n.name) <> ALL (@builtin::text[] || n.id) THEN coalesce(g.name, n.name) ELSE '' END)::text AS name,
+    coalesce(g.tag, @default_tag::text)::text AS tag
 FROM snapshots n LEFT JOIN snapshot_tags g ON g.snapshot_id = n.id
+LEFT JOIN templates t ON t.id = (SELECT s.id FROM templates s WHERE s.org_id = n.org_id AND s.name = coalesce(g.name, n.name) LIMIT 1)
 WHERE n.org_id = @org_id AND n.project = @project AND n.kind = 'named' AND n.scope IS NOT NULL AND @sandbox_id::text IN ('', n.sandbox_id)
-  AND (@name::text = '' OR n.id = ANY (ARRAY(
+  AND (@name::text = '' OR (n.id = @name::text OR t.id IS NULL AND @name::text <> ALL (@builtin::text[])) AND n.id = ANY (ARRAY(
       SELECT f.snapshot_id FROM snapshot_tags f WHERE f.org_id = @org_id AND f.project = @project AND f.name = @name::text
       UNION SELECT o.id FROM snapshots o WHERE o.org_id = @org_id AND o.project = @project AND (o.id = @name::text OR o.name = @name::text))))
   AND @tag::text IN ('', coalesce(g.tag, @default_tag::text))

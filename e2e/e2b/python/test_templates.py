@@ -143,6 +143,25 @@ def test_a_template_builds_on_a_dockerfile_or_on_another(name):
     assert json.loads(Template.to_json(Template().skip_cache().from_base_image()))["force"]
 
 
+def test_an_inherited_start_command_keeps_its_directory(name):
+    build(small().set_workdir("/app").set_start_cmd("touch up", package.wait_for_file("up")), f"{name}:parent")
+    build(Template().from_template(f"{name}:parent").set_workdir("/work"), name)
+    assert output(name, "pwd; ls /app") == "/work\nup\n"
+
+
+def test_a_snapshot_does_not_take_a_templates_name(name, project):
+    build(small(), name, **project.key)
+    with Sandbox.create(**project.key) as sb:
+        snapshot = project.call("SnapshotService/CreateSnapshot", sandboxId=sb.sandbox_id, name=name)["id"]
+        with pytest.raises(package.SandboxException, match="409"):
+            sb.create_snapshot(name)
+        assert [s.snapshot_id for s in sb.list_snapshots().next_items()] == [f"{snapshot}:default"]
+    build(small(), name, **project.key)
+    assert output(name, 'echo "$IMAGE"', **project.key) == "library/busybox:latest\n"
+    assert Sandbox.delete_snapshot(name, **project.key)  # The same route deletes templates.
+    assert output(name, 'echo "$IMAGE"', **project.key) == "\n"
+
+
 @needs_newest
 @pytest.mark.parametrize("system", ["debian", "ubuntu", "fedora", "alpine", "arch", "python", "node", "bun"])
 def test_a_named_image_is_docker_hubs(name, system):
@@ -194,7 +213,13 @@ def test_a_failure_names_its_step(e2b, name):
         e2b.Template.build(template, name, on_build_logs=lambda entry: log.append(entry.message))
     assert [line for line in log if line.startswith("n ")] == [f"n {i}" for i in range(250)]
     assert not e2b.Template.exists(name)
-    for options in [{"name": "base"}, {"name": "a b"}, {"name": name, "cpu_count": 0}, {"name": name, "tags": [":"]}]:
+    for options in [
+        {"name": "base"},
+        {"name": "python"},
+        {"name": "a b"},
+        {"name": name, "cpu_count": 0},
+        {"name": name, "tags": [":"]},
+    ]:
         with pytest.raises(BuildException, match="400"):
             e2b.Template.build(small(), **options)
 
@@ -242,6 +267,9 @@ def test_templates_and_builds_are_described_listed_and_deleted(e2b, name):
     def builds(**filters):
         return [[b.build_id for b in page] for page in pages(e2b.Template.list_builds(name, **filters))]
 
+    ended(e2b, e2b.Template.build_in_background(small().run_cmd("exit 1"), name))
+    assert [t.build_status for page in pages(e2b.Template.list()) for t in page if t.template_id == name] == ["error"]
+    assert e2b.Template.delete(name)
     first = e2b.Template.build(small(), name, tags=["default", "v1"], max_cpu_count=4)
     same = e2b.Template.build(small(), name, max_cpu_count=4)
     failed = e2b.Template.build_in_background(small().run_cmd("exit 1"), name)
@@ -286,6 +314,9 @@ def test_a_build_is_under_policy_and_scopes(name, project):
     project.policy("{name: stay-in, action: network.update, when: 'mode == \"open\"', tier: blocked}")
     with pytest.raises(BuildException, match=r"denied elsewhere.test.*stay-in"):
         build(lookup, name, **project.key)
+    project.policy("{name: no-curl, action: process.exec, when: 'command.contains(\"curl\")', tier: blocked}")
+    with pytest.raises(BuildException, match="no-curl"):
+        build(small().set_start_cmd("cd '/'; export C='curl'\n$C", "true"), name, **project.key)
     project.policy()
     build(lookup, name, **project.key)
     _, key = project.new_key(["sandbox.create", "sandbox.read", "sandbox.manage", "process.exec"])
@@ -332,7 +363,9 @@ def test_an_upload_url_is_for_one_hash_while_a_build_waits(name, project):
         far.post("/v3/templates", json={"name": name})
         assert not far.get(offer).json()["present"]
         assert far.get(route + "/status").status_code == far.post("/v2" + route, json=steps).status_code == 404
-        assert "ADD" in own.post("/v2" + route, json={"fromImage": "a", "steps": [{"type": "ADD"}]}).json()["message"]
+        other = f"/templates/{name}/builds/" + own.post("/v3/templates", json={"name": name}).json()["buildID"]
+        assert "ADD" in own.post("/v2" + other, json={"fromImage": "a", "steps": [{"type": "ADD"}]}).json()["message"]
+        assert own.get(other + "/status").status_code == 404
         assert put(url) == 200
         assert [own.post("/v2" + route, json=steps).status_code for _ in range(2)] == [202, 404]
         assert put(url) == 404
