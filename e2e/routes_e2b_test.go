@@ -55,17 +55,17 @@ var e2bRoutes = []e2bRoute{
 
 	{name: "POST /e2b/sandbox/execute", needs: "process.exec", body: `{"code": "1"}`, refusal: "kernel_unavailable"},
 	{name: "POST /e2b/sandbox/contexts", needs: "process.exec", body: `{}`, refusal: "kernel_unavailable"},
-	{name: "GET /e2b/sandbox/contexts", needs: "process.exec", refusal: "kernel_unavailable"},
+	{name: "GET /e2b/sandbox/contexts", needs: "process.read", refusal: "kernel_unavailable"},
 	{name: "POST /e2b/sandbox/contexts/{id}/restart", needs: "process.exec", refusal: "kernel_unavailable"},
 	{name: "DELETE /e2b/sandbox/contexts/{id}", needs: "process.exec", refusal: "kernel_unavailable"},
 
 	{name: "POST /e2b/secrets", needs: "secrets.write", body: `{"name": "new", "value": "a value"}`, anyones: true},
 	{name: "GET /e2b/secrets", needs: "secrets.read", anyones: true},
 	{name: "GET /e2b/secrets/{secret}", needs: "secrets.read"},
-	{name: "POST /e2b/secrets/{secret}", needs: "secrets.write", body: `{"value": "another"}`},
+	{name: "POST /e2b/secrets/{secret}", needs: "secrets.write", body: `{"value": "another value"}`},
 	{name: "DELETE /e2b/secrets/{secret}", needs: "secrets.write"},
 
-	{name: "POST /e2b/v3/templates", needs: "templates.write", body: `{"name": "new"}`, anyones: true},
+	{name: "POST /e2b/v3/templates", needs: "templates.write", body: `{"name": "another"}`, anyones: true},
 	{name: "GET /e2b/v2/templates", needs: "templates.read", anyones: true, ofOrg: true},
 	{name: "GET /e2b/v2/templates/{template}", needs: "templates.read", ofOrg: true},
 	{name: "GET /e2b/templates/aliases/{template}", needs: "templates.read", ofOrg: true},

@@ -25,24 +25,26 @@ func TestEveryRouteForE2BIsListed(t *testing.T) {
 	e2b.Mount(router, nil, nil)
 	var served, listed []string
 	OK(t, chi.Walk(router, func(method, path string, _ http.Handler, _ ...func(http.Handler) http.Handler) error {
-		served = append(served, method+" "+path)
+		if method != http.MethodOptions { // Which only lets a browser go on.
+			served = append(served, method+" "+path)
+		}
 		return nil
 	}))
 	for _, r := range e2bRoutes {
 		listed = append(listed, r.name)
 	}
-	Equal(t, "routes", slices.Sorted(slices.Values(served)), slices.Sorted(slices.Values(listed)))
+	serve, list := strings.Join(served, "\n"), strings.Join(listed, "\n")
+	Equal(t, "routes that are only served, or only listed", slices.Concat(linesOnlyIn(serve, list), linesOnlyIn(list, serve)), nil)
 }
 
 // e2bCaller shows all that it has to every route: a key, and the tokens that the key got for a sandbox and a volume.
 type e2bCaller struct {
-	key             string
-	Sandbox         string `json:"sandboxID"`
-	Access          string `json:"envdAccessToken"`
-	Traffic         string `json:"trafficAccessToken"`
-	Volume          string `json:"volumeID"`
-	Token           string `json:"token"`
-	upload, watcher string
+	key     string
+	Sandbox string `json:"sandboxID"`
+	Access  string `json:"envdAccessToken"`
+	Traffic string `json:"trafficAccessToken"`
+	Volume  string `json:"volumeID"`
+	Token   string `json:"token"`
 }
 
 var e2bStreams = regexp.MustCompile(`/(Start|Connect|StreamInput|WatchDir)$`)
@@ -52,7 +54,7 @@ func (c e2bCaller) send(t *testing.T, method, path, body, sandbox string) respon
 	kind := "application/json"
 	if e2bStreams.MatchString(path) {
 		kind, body = "application/connect+json", string(binary.BigEndian.AppendUint32([]byte{0}, uint32(len(body))))+body
-	} else if strings.Contains(path, "/file") {
+	} else if strings.Contains(path, "?path=") && method != "PATCH" {
 		kind = "application/octet-stream"
 	}
 	req := Must(http.NewRequestWithContext(t.Context(), method, baseURL+path, strings.NewReader(body)))
@@ -82,6 +84,8 @@ var e2bCode = regexp.MustCompile(`\((\w+), request \w+\)`)
 func e2bOutcome(res response) string {
 	if code := e2bCode.FindStringSubmatch(res.body); code != nil {
 		return outcomeOf(code[1])
+	} else if res.status == http.StatusUnauthorized {
+		return "signed out"
 	} else if res.status >= 300 {
 		return res.body
 	}
@@ -116,10 +120,11 @@ func TestEveryRouteForE2BKeepsToItsOrgProjectAndScopes(t *testing.T) {
 	var made struct{ URL, WatcherID string }
 	owner.ask(t, "GET", "/e2b/templates/tpl/files/"+strings.Repeat("a", 64), "", &made)
 	owner.ask(t, "POST", "/e2b/sandbox/filesystem.Filesystem/CreateWatcher", `{"path": "/tmp"}`, &made)
+	processes := Must(v.sandbox.Processes(t.Context()))
 	upload, _, _ := strings.Cut(strings.TrimPrefix(made.URL, baseURL), "token=")
 	fill := strings.NewReplacer("/volumes/{id}", "/volumes/"+owner.Volume, "$VOLUME", owner.Volume, "{id}", v.sandbox.ID, "{secret}", "KEY", "{template}", "tpl",
 		"{build}", pending.BuildID, "{hash}", strings.Repeat("b", 64), "$OWN", v.own, "$WATCHER", made.WatcherID,
-		"$PID", fmt.Sprint(Must(v.sandbox.Processes(t.Context()))[0].Pid), "$UPLOAD", upload+"token=$TOKEN").Replace
+		"$PID", fmt.Sprint(processes[slices.IndexFunc(processes, func(p *hutch.ProcessInfo) bool { return p.Id == "p" })].Pid), "$UPLOAD", upload+"token=$TOKEN").Replace
 	neighbour, outsider := strangerWith(t, m.callers[len(m.callers)-2].credential), strangerWith(t, m.callers[len(m.callers)-1].credential)
 
 	// A key gets its tokens, and then loses a scope.
@@ -130,7 +135,9 @@ func TestEveryRouteForE2BKeepsToItsOrgProjectAndScopes(t *testing.T) {
 			OK(t, err)
 			lacking[r.needs] = join(key)
 			Must(m.conn.Exec(t.Context(), `UPDATE credentials SET scopes = array_remove(scopes, $2) WHERE id = $1`, credential.Id, r.needs))
-			Eventually(t, "the scope is gone", func() bool { return !slices.Contains(Must(clientWith(t, key).WhoAmI(t.Context())).Permissions, r.needs) })
+			Eventually(t, "the scope is gone", func() bool {
+				return !slices.Contains(Must(clientWith(t, key).WhoAmI(t.Context())).Permissions, r.needs)
+			})
 		}
 	}
 
@@ -153,6 +160,9 @@ func TestEveryRouteForE2BKeepsToItsOrgProjectAndScopes(t *testing.T) {
 				continue
 			}
 			res := aim(t, r, c)
+			if c == neighbour { // Templates are the org's.
+				res.body = strings.ReplaceAll(res.body, "tpl:"+privateText, "")
+			}
 			if got := e2bOutcome(res); r.anyones != (got == "") || got != "" && got != "absent" && got != "signed out" || v.leaksIn(res.body, route{path: r.path, body: r.body}) {
 				t.Errorf("%s: a stranger got %d %.600s", r.name, res.status, res.body)
 			}
