@@ -49,6 +49,7 @@ def test_the_traffic_token_and_a_masked_host(e2b):
         assert sb.traffic_access_token not in str(headers)
         assert echo_by_websocket(sb, 3000, "hello") == "hello"
         assert e2b.Sandbox.connect(sb.sandbox_id).traffic_access_token == sb.traffic_access_token
+        sb.update_network({"allow_internet_access": False})
         assert sb.get_info().network.items() >= network.items()
 
 
