@@ -2,7 +2,7 @@
 import assert from "node:assert/strict";
 import { subscribe } from "node:diagnostics_channel";
 import { test } from "node:test";
-import { newest, open } from "./clients.js";
+import { Interpreter, newest, open } from "./clients.js";
 import { serve } from "./visitor.js";
 
 test("every host", async (t) => {
@@ -11,13 +11,15 @@ test("every host", async (t) => {
   const spoken = new Set();
   subscribe("undici:client:connected", ({ socket }) => spoken.add(`${socket.alpnProtocol} ${socket.servername}`));
 
-  const sb = await open(t);
+  const sb = await open(t, {}, Interpreter);
   const cat = await sb.commands.run("head -1", { background: true, stdin: true });
   await sb.commands.sendStdin(cat.pid, "hello\n");
   assert.equal((await cat.wait()).stdout, "hello\n");
   const big = "x".repeat(3_000_000);
   await sb.files.write("big", big);
   assert((await sb.files.read("big")) === big);
+  assert((await (await fetch(await sb.downloadUrl("big"))).text()) === big);
+  assert.equal((await sb.runCode("6 * 7")).text, "42");
   await serve(sb, 3000);
   const answer = await fetch(`https://${sb.getHost(3000)}/a`, { method: "POST", body: "hello" });
   assert.equal((await answer.json()).body, "hello");

@@ -166,7 +166,7 @@ def test_a_timeout_interrupts_the_cell_and_keeps_the_state(e2b, sb):
 
 @once
 def test_a_silent_cell_is_kept_alive(shared):
-    url, headers = os.environ["E2B_SANDBOX_URL"] + "/execute", {"X-Access-Token": shared._envd_access_token}
+    url, headers = os.environ["HUTCH_URL"] + "/e2b/sandbox/execute", {"X-Access-Token": shared._envd_access_token}
     with httpx.stream("POST", url, json={"code": "sleep 3600", "language": "bash"}, headers=headers, timeout=60) as run:
         lines = run.iter_lines()
         assert [json.loads(next(lines)) for _ in range(2)] == [{"type": "keepalive"}] * 2
@@ -206,7 +206,7 @@ def test_a_template_without_kernels_says_so():
 @once
 def test_a_traffic_token_runs_nothing(shared):
     def status(path, body, header, token, **more):
-        url = os.environ["E2B_SANDBOX_URL"] + path
+        url = os.environ["HUTCH_URL"] + "/e2b/sandbox" + path
         headers = {header: token, **more}
         return httpx.request("GET" if body is None else "POST", url, json=body, headers=headers, timeout=60).status_code
 

@@ -214,7 +214,7 @@ def test_a_repeated_create_gives_the_first_secret(project):
     def create(key, value):
         headers = {"X-API-Key": project.key["api_key"], "Idempotency-Key": key}
         return httpx.post(
-            os.environ["E2B_API_URL"] + "/secrets", json={"name": "once", "value": value}, headers=headers
+            os.environ["HUTCH_URL"] + "/e2b/secrets", json={"name": "once", "value": value}, headers=headers
         )
 
     first, repeat, other = create("a", "one"), create("a", "two"), create("b", "one")

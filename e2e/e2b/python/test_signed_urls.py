@@ -54,7 +54,8 @@ def test_a_signature_covers_all_of_its_url(shared, http):
 
     with e2b.Sandbox.create() as other:
         assert http.get(url, headers={"E2b-Sandbox-Id": shared.sandbox_id}).text == "mine"
-        assert http.get(url, headers={"E2b-Sandbox-Id": other.sandbox_id}).json() == INVALID
+        elsewhere = str(url).replace(shared.sandbox_id, other.sandbox_id)  # A wildcard host names it too.
+        assert http.get(elsewhere, headers={"E2b-Sandbox-Id": other.sandbox_id}).json() == INVALID
     two = http.post(shared.upload_url("one"), files=[("file", ("p", b"1")), ("file", ("q", b"2"))])
     assert two.status_code == 400 and not shared.files.exists("q")
     with ThreadPoolExecutor(8) as threads:  # More than an address may fail with in a minute.
