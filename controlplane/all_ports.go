@@ -30,7 +30,7 @@ type AllPorts struct {
 	Host string `json:"host,omitempty"`
 	// TLS are the ports whose servers speak it.
 	TLS []int32 `json:"tls,omitempty"`
-	// Passed are the rules whose approval the create has had, or whose rate it has counted toward. A fork has passed none.
+	// Passed are the rules that have approved, counted or notified of the create. A fork has passed none.
 	Passed []string `json:"passed,omitempty"`
 	// Closed have been unexposed.
 	Closed []int32 `json:"closed,omitempty"`
@@ -99,6 +99,9 @@ func (c *creation) planPublic(ctx context.Context, who Actor, metadata map[strin
 	stack, err := c.stack(ctx, org, placesOver(who.project, c.params.Lineage))
 	kind, id := who.principal()
 	d := stack.Decide(circumstances(kind, id, who.project, &sandboxFacts{template: c.params.Template, metadata: metadata}), sharingOf(EveryPort, SharePublic))
+	if d.Tier == policy.Notify {
+		passed = append(passed, d.Rule)
+	}
 	for _, rate := range d.Rates {
 		passed = append(passed, rate.Counter)
 	}
@@ -114,6 +117,26 @@ func (c *creation) describePorts(a *action) {
 	if a.inputs["all_ports"] = all.share(); all.Insist {
 		a.also = append(a.also, sharingOf(EveryPort, SharePublic))
 	}
+}
+
+// extrasForForks closes the ports that the parent has put under stricter terms, as a fork has none of its previews.
+func extrasForForks(ctx context.Context, q *db.Queries, parent db.Sandbox) ([]byte, error) {
+	column := forkExtras(parent.Extras)
+	e, err := extrasOf(column)
+	if err != nil || !e.Ports.opens(EveryPort) {
+		return column, err
+	}
+	previews, err := q.ListPreviews(ctx, db.ListPreviewsParams{OrgID: parent.OrgID, SandboxID: parent.ID})
+	for _, own := range previews {
+		stricter := len(own.Networks)+len(own.Audience) > 0 || e.Ports.Public && own.Share != SharePublic
+		if stricter && e.Ports.opens(own.Port) {
+			e.Ports.Closed = append(e.Ports.Closed, own.Port)
+		}
+	}
+	if len(e.Ports.Closed) > limits.ClosedPorts {
+		e.Ports.Closed = []int32{EveryPort}
+	}
+	return e.encode(), err
 }
 
 // preview is the row that a port would have.

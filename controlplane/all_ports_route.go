@@ -114,7 +114,7 @@ func (s *openSandbox) judgePublic(port int32) (notice policy.Ruling, _ error) {
 		d := s.stack.Decide(circumstances(kind, id, s.sandbox.Project, s.facts), sharingOf(port, SharePublic))
 		if err := holdsBack(d, s.Passed); err != nil {
 			return policy.Ruling{}, err
-		} else if d.Tier == policy.Notify && !s.Insist { // Else the create has notified.
+		} else if d.Tier == policy.Notify && !slices.Contains(s.Passed, d.Rule) {
 			notice = d.Ruling
 		}
 	}
@@ -140,8 +140,9 @@ func holdsBack(d policy.Decision, passed []string) error {
 }
 
 // judgeAmongAll is judge for such a route. Its users get in if they could have reached the port by a private preview, or by a forward.
-func (p *Plane) judgeAmongAll(ctx context.Context, r *Route, s standing) error {
-	if r.Share == SharePublic {
+func (p *Plane) judgeAmongAll(ctx context.Context, a *Admission, s standing) error {
+	r := a.Route
+	if a.notice = r.notice; r.Share == SharePublic {
 		return nil
 	} else if !s.user {
 		return r.needsToken(s.triedKey)
@@ -153,8 +154,12 @@ func (p *Plane) judgeAmongAll(ctx context.Context, r *Route, s standing) error {
 	}
 	kind, id := s.who.principal()
 	c, port := circumstances(kind, id, r.sandbox.Project, open.facts), r.preview.Port
-	held := holdsBack(stack.Decide(c, sharingOf(port, SharePrivate)), nil)
-	if held == nil || holdsBack(stack.Decide(c, policy.Action{Name: "port.forward", Attributes: details{"port": port}}), nil) == nil {
+	d := stack.Decide(c, sharingOf(port, SharePrivate))
+	held := holdsBack(d, nil)
+	if held != nil {
+		d = stack.Decide(c, policy.Action{Name: "port.forward", Attributes: details{"port": port}})
+	}
+	if a.notice = d.Ruling; holdsBack(d, nil) == nil {
 		return nil
 	}
 	return fault.New(fault.VisitorDenied, "this port is closed: %s", fault.From(held).Message).
@@ -173,21 +178,20 @@ func (r *Route) needsToken(tried bool) error {
 	return e.Remedy("Send it as the header %s, or sign in if the sandbox is yours.", e2benv.TrafficHeader)
 }
 
-// noticeEvery is how often a replica notifies of one sandbox's public ports.
+// noticeEvery is how often a replica notifies of one sandbox's ports, for each rule.
 const noticeEvery = 24 * time.Hour
 
-// noticePublic records the share that a rule wants to be told of, once it has been used.
-func (p *Plane) noticePublic(ctx context.Context, a *Admission) error {
+// notifyOfUse records the share that a rule wants to be told of, once it has been used.
+func (p *Plane) notifyOfUse(ctx context.Context, a *Admission) error {
 	r := a.Route
-	if r.notice.Tier != policy.Notify {
+	if a.notice.Tier != policy.Notify {
 		return nil
 	}
-	_, err := p.previews.noted.get(ctx, [3]string{r.SandboxID, r.notice.Rule}, func(ctx context.Context) (struct{}, time.Time, error) {
+	_, err := p.previews.noted.get(ctx, [3]string{r.SandboxID, a.notice.Rule, r.Share}, func(ctx context.Context) (struct{}, time.Time, error) {
 		ctx, _ = WithRequestID(ctx)
-		face := sharingOf(r.preview.Port, SharePublic)
-		share := action{name: face.Name, sandbox: r.SandboxID, inputs: face.Attributes}
+		share := action{name: a.notice.Action, sandbox: r.SandboxID, inputs: details{"port": r.preview.Port, "share": r.Share}}
 		record := newRecord(ctx, a.who, share)
-		record.Tier, record.Rule, record.Policies, record.Details = r.notice.Tier.String(), r.notice.Rule, versions(r.among.stack), p.redacted(ctx, a.who, share)
+		record.Tier, record.Rule, record.Policies, record.Details = a.notice.Tier.String(), a.notice.Rule, versions(r.among.stack), p.redacted(ctx, a.who, share)
 		store := &recordingStore{pool: p.pool, record: record.InsertRecordParams}
 		err := store.ensureRecorded(ctx)
 		if err == nil {

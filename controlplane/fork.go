@@ -181,6 +181,10 @@ func (f *forking) insert(ctx context.Context, q *db.Queries, params db.InsertSna
 	if err := checkMetadata(metadata); err != nil {
 		return err
 	}
+	extras, err := extrasForForks(ctx, q, parent)
+	if err != nil {
+		return err
+	}
 	for i := range f.count {
 		child := db.InsertSandboxParams{
 			ID: ids.New(), OrgID: parent.OrgID, Project: parent.Project, CreatedBy: f.who.id, Starting: true, RequestDigest: f.digest,
@@ -188,7 +192,7 @@ func (f *forking) insert(ctx context.Context, q *db.Queries, params db.InsertSna
 			Metadata: labels(metadata), Network: parent.Network, Volumes: parent.Volumes,
 			OnTimeout: cmp.Or(f.req.OnTimeout, parent.OnTimeout), IdleSeconds: parent.IdleSeconds, RetentionSeconds: parent.RetentionSeconds,
 			ParentID: parent.ID, ForkIndex: i, ForkRoot: parent.ForkRoot, ForkBudget: budget, InheritSecrets: parent.InheritSecrets,
-			Lineage: extend(parent.Lineage, f.who), StaysPaused: parent.StaysPaused, Extras: forkExtras(parent.Extras),
+			Lineage: extend(parent.Lineage, f.who), StaysPaused: parent.StaysPaused, Extras: extras,
 		}
 		f.setTime(&child, parent)
 		if inherit(&child, parent, snapshot); f.req.OnTimeout == onTimeoutTerminate {

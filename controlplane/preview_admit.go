@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"hutch.dev/hutch/internal/fault"
+	"hutch.dev/hutch/internal/policy"
 )
 
 // kindVisitor is the actor of someone who is let into a preview, but may not use its sandbox.
@@ -38,6 +39,8 @@ type Admission struct {
 
 	who   Actor
 	until time.Time
+	// notice is the ruling that has let the visitor into a port among AllPorts.
+	notice policy.Ruling
 }
 
 type admissionKey struct {
@@ -129,14 +132,14 @@ func (p *Plane) admitAnew(ctx context.Context, r *Route, v Visitor) (*Admission,
 	}
 	refusal := r.judge(s)
 	if r.AmongAllPorts() {
-		refusal = p.judgeAmongAll(ctx, r, s)
+		refusal = p.judgeAmongAll(ctx, a, s)
 	}
 	// Those who have shown nothing could fill the trail.
 	if refusal == nil || s.accountID != "" && fault.Is(refusal, fault.VisitorDenied) {
 		refusal = p.note(ctx, a, s, v.Address, refusal)
 	}
 	if refusal == nil {
-		refusal = p.noticePublic(ctx, a)
+		refusal = p.notifyOfUse(ctx, a)
 	}
 	if refusal != nil {
 		return nil, s.until, refusal
@@ -178,7 +181,7 @@ func (p *Plane) note(ctx context.Context, a *Admission, s standing, address neti
 		inputs["link"], outcome = s.link.ID, s.link.ID+outcome
 	}
 	target := r.Target
-	if r.AmongAllPorts() { // Or anyone could leave a record for each port.
+	if r.AmongAllPorts() && !s.user { // Or anyone could leave a record for each port.
 		target, inputs["all_ports"] = r.SandboxID, true
 	}
 	_, id := a.who.principal()

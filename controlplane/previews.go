@@ -112,7 +112,7 @@ func (p *Plane) Expose(ctx context.Context, who Actor, req *hutchv1.ExposeReques
 			return fault.New(fault.LimitExceeded, "the sandbox has %d ports exposed, which is the limit", limits.Previews)
 		}
 		if label = cmp.Or(label, before.Label, usual); label == usual && e2benv.IsOwnPort(req.Port) {
-			return invalid("the default label of port %d is reserved", req.Port).Because("E2B's clients look for Hutch there.").Remedy("Choose a label.").On("the label")
+			label = "0" + usual // E2B's clients look for Hutch at the usual one.
 		} else if label != before.Label && label != usual {
 			if err := s.claim(ctx, label); err != nil {
 				return err

@@ -53,13 +53,10 @@ func TestAllPortsAreUnderTheOrgsSettings(t *testing.T) {
 	Contains(t, owner.createByE2B(insisting).Message, "the org forbids the share", "share_forbidden")
 	Equal(t, "a default is marked", Must(owner.Sandbox(owner.createByE2B(`{}`).SandboxID).Previews(ctx))[0].Forbidden, true)
 
-	Refused(t, Err(sb.Expose(ctx, 49983, hutch.ExposeOptions{})), "invalid_argument")
-	Must(sb.Expose(ctx, 49983, hutch.ExposeOptions{Label: "own-" + sb.ID}))
 	Refused(t, shared.Unexpose(ctx, 0), "invalid_argument")
 	never := strings.Replace(p.Url, sb.ID, strings.Repeat("a", len(sb.ID)), 1)
 	nobody(t).gets("a sandbox that never was", never, absent)
 	bearer.gets("the same, for an E2B program", never, gone)
-	bearer.gets("a native sandbox's port", strings.Replace(p.Url, fmt.Sprint(firstPort, "-", sb.ID), "1-"+shared.ID, 1), gone)
 
 	tab := dev.URL + "/sandboxes/" + sb.ID
 	Contains(t, Page(owner.browser.Get(tab+"/previews")), "Every port")

@@ -8,6 +8,7 @@ import (
 	"hutch.dev/hutch/controlplane"
 	"hutch.dev/hutch/internal/e2benv"
 	"hutch.dev/hutch/internal/fault"
+	"hutch.dev/hutch/internal/secret"
 )
 
 // The ports that no Expose has opened are those of E2B's programs, which know a refusal by that protocol's statuses and words.
@@ -35,7 +36,7 @@ func (v *visit) asForeign(e *fault.Error, status int) *foreignRefusal {
 	if v.route != nil {
 		ok = v.route.AmongAllPorts()
 	} else if !errors.Is(e, controlplane.ErrAllPortsEnded) {
-		ok = ok && v.in.Header[e2benv.TrafficHeader] != nil && !errors.Is(e, controlplane.ErrUnexposed)
+		ok = ok && e.Code == fault.PreviewNotFound && !errors.Is(e, controlplane.ErrUnexposed) && v.seeksAbsent(id)
 	}
 	if !ok {
 		return nil
@@ -45,6 +46,13 @@ func (v *visit) asForeign(e *fault.Error, status int) *foreignRefusal {
 		r.Code, r.Message = http.StatusBadGateway, message
 	}
 	return r
+}
+
+// seeksAbsent reports whether the request has a traffic token, and not that of a native sandbox with this id, which may well be running.
+func (v *visit) seeksAbsent(id string) bool {
+	token := v.in.Header.Get(e2benv.TrafficHeader)
+	bearer, _ := v.Plane.BearerOfPass(v.in.Context(), secret.New(token), controlplane.PassTraffic)
+	return token != "" && bearer.Sandbox != id
 }
 
 func (r *foreignRefusal) write(w http.ResponseWriter) {

@@ -181,6 +181,10 @@ def test_an_owner_sees_the_ports_and_closes_them(project):
         project.call("PreviewService/Expose", sandboxId=sb.sandbox_id, port=3001, label=project.name)
         assert [visit(sb, port).status_code for port in (3000, 3001, 3002)] == [401, 401, 200]
         assert visit(sb, 3001, sb.traffic_access_token).status_code == 200
+        [fork] = sb.fork()
+        assert [visit(fork, port).status_code for port in (3000, 3001)] == [404, 404]
+        assert visit(fork, 3004).status_code == 502
+        fork.kill()
         for port in 3000, 3002:
             project.call("PreviewService/Unexpose", sandboxId=sb.sandbox_id, port=port)
         assert [visit(sb, port).status_code for port in (3000, 3002, 3003)] == [404, 404, 200]
@@ -190,6 +194,29 @@ def test_an_owner_sees_the_ports_and_closes_them(project):
             p["port"] for p in project.call("PreviewService/ListPreviews", sandboxId=sb.sandbox_id)["previews"]
         ] == [3001]
         assert sb.commands.run("echo on").stdout == "on\n"
+
+
+@once
+def test_each_port_that_a_token_opens_is_on_record(project):
+    project.policy("{name: tell-me, action: preview.share, when: 'port == 3001', tier: notify}")
+    with Sandbox.create(network=PRIVATE, **project.key) as sb, Sandbox.create(network=PUBLIC, **project.key) as public:
+        assert [visit(sb, port, sb.traffic_access_token).status_code for port in (3000, 3001)] == [502, 502]
+        assert visit(public, 3001).status_code == 502
+        for sandbox in sb, public:
+            [notice] = eventually(lambda sandbox=sandbox: records(project, sandbox, "preview.share"))
+            assert notice["details"]["port"] == 3001
+        assert sorted(record["details"]["port"] for record in records(project, sb, "preview.open")) == [3000, 3001]
+
+
+@once
+def test_a_native_sandbox_serves_only_what_is_exposed(project):
+    with Sandbox.connect(project.call("SandboxService/CreateSandbox")["id"], **project.key) as sb:
+        assert visit(sb, 3000, sb.traffic_access_token).status_code == 404
+        project.call("PreviewService/Expose", sandboxId=sb.sandbox_id, port=3000)
+        assert visit(sb, 3000, sb.traffic_access_token).headers["Hutch-Preview-Error"] == "port_closed"
+        own = project.call("PreviewService/Expose", sandboxId=sb.sandbox_id, port=49999, share="public")
+        assert own["label"] == f"049999-{sb.sandbox_id}"
+        assert visit(sb, "049999").headers["Hutch-Preview-Error"] == "port_closed"
 
 
 @once
