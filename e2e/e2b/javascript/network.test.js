@@ -38,16 +38,16 @@ test("an allow entry wins, and an update replaces all", async (t) => {
 
 test("a secret is created, sent by a rule, updated, listed and destroyed", async (t) => {
   const { key } = await newProject();
-  const made = await Secret.create("OpenAI-API-Key", "the first value", { metadata: { team: "a" }, ...key });
+  const made = await Secret.create("OpenAI-API-Key", "the first value, which is long", { metadata: { team: "a" }, ...key });
   assert.deepEqual([made.name, made.version, made.metadata], ["openai-api-key", 1, { team: "a" }]);
   assert(made.secretId.startsWith("sec_") && made.createdAt <= new Date());
   await assert.rejects(Secret.create(made.name, "v", key), e2b.SecretError);
   assert.deepEqual(Secret.iamToken({ audience: "a", tokenType: "JWT-SVID" }), { audience: "a", tokenType: "JWT-SVID" });
 
   const sb = await open(t, { network: { rules: authorize(`Bearer ${Secret.fill(made.name)}`) }, ...key });
-  assert.equal(await given(sb), `Bearer ${"*".repeat(15)}`);
-  assert.equal((await Secret.update(made.secretId, "the next value", key)).version, 2);
-  assert.equal(await given(sb), `Bearer ${"*".repeat(14)}`);
+  assert.equal(await given(sb), `Bearer ${"*".repeat(30)}`);
+  assert.equal((await Secret.update(made.secretId, "the next value, shorter", key)).version, 2);
+  assert.equal(await given(sb), `Bearer ${"*".repeat(23)}`);
   assert.deepEqual((await Secret.getInfo(made.name, key)).metadata, { team: "a" });
 
   await Secret.create("second", "v", key);
