@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/http"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -115,7 +116,7 @@ func (p *Plane) borrowForHeaders(ctx context.Context, who Actor, sandboxID strin
 				return nil, invalid("the rules have both the project's secret %s and the org's", row.Name)
 			}
 		}
-		l := loan{Name: fmt.Sprint("header ", i), By: who.id, Header: &r}
+		l := loan{Name: fmt.Sprint("header ", i), By: who.id, Header: &r, Inline: &secretPolicy{Mode: brokered}}
 		l.Sealed = keys.Seal(inlineLabel(sandboxID, l.Name), r.Value)
 		sealed = append(sealed, l)
 	}
@@ -147,6 +148,19 @@ func (r HeaderRule) secret(who Actor, ref SecretRef, stored []db.Secret) (db.Sec
 }
 
 func (l loan) ofHeaderRules() bool { return l.Injected || l.Header != nil }
+
+var credentialHeader = regexp.MustCompile(`(?i)auth|token|key|secret|cookie|password|credential|signature`)
+
+// masked returns what of an opened loan is kept out of records. Of a header, that is only a credential, with its scheme and without.
+func (l loan) masked() []secret.String {
+	if l.Header == nil {
+		return []secret.String{l.value}
+	} else if !credentialHeader.MatchString(l.Header.Name) || len(l.Header.Secrets) > 0 {
+		return nil
+	}
+	_, token, _ := strings.Cut(l.value.Reveal(), " ")
+	return []secret.String{l.value, secret.New(token)}
+}
 
 // describeHeaders puts the rules among the loans in an action, without their values.
 // A digest binds an approval to those that were asked for. It is the credential's own, so that no other can test a guess by it.

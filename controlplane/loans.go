@@ -25,7 +25,7 @@ type loan struct {
 	Manager  bool   `json:"manager,omitempty"`
 	// Injected means that it has no variable and no placeholder, and is only for header rules.
 	Injected bool `json:"injected,omitempty"`
-	// These are an inline secret's. A header rule is stored as one, with Header in place of a policy.
+	// These are an inline secret's. A header rule is stored as one, whose policy has no hosts.
 	Inline *secretPolicy `json:"inline,omitempty"`
 	Header *HeaderRule   `json:"header,omitempty"`
 	Sealed []byte        `json:"sealed,omitempty"`

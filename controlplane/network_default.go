@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 
+	"hutch.dev/hutch/internal/fault"
 	"hutch.dev/hutch/internal/netpolicy"
 	"hutch.dev/hutch/internal/policy"
 )
@@ -14,7 +15,7 @@ import (
 // overlay is a request's entries on top of a default.
 type overlay struct {
 	rules netpolicy.Rules
-	// judged is the part that a policy is to see. As ever, that is not a default that the project has set.
+	// judged is the part that a policy is to see. At a create, that is not a default that the project has set.
 	judged *netpolicy.Layer
 }
 
@@ -33,12 +34,17 @@ func (p *Plane) overDefault(ctx context.Context, who Actor, org *orgPolicy, sand
 	}
 	base.Allow, base.Deny = slices.Concat(base.Allow, entries.Allow), slices.Concat(base.Deny, entries.Deny)
 	judged := netpolicy.Rules{Mode: netpolicy.Allowlist, Allow: entries.Allow}
-	if set == nil {
+	if set == nil || sandbox.id != "" {
+		narrow := netpolicy.Rules{Mode: netpolicy.Allowlist, Allow: entries.Allow, Deny: base.Deny}
 		rule, err := p.holdsBack(ctx, who, org, sandbox, widening(rulesMessage(base)))
 		if err != nil {
 			return nil, err
 		} else if rule != "" {
-			base = netpolicy.Rules{Mode: netpolicy.Allowlist, Allow: entries.Allow, Deny: base.Deny, Note: fmt.Sprintf("the rule %q holds back a wider default", rule)}
+			base = narrow
+			base.Note = fmt.Sprintf("the rule %q holds back a wider default", rule)
+		} else if by, beyond := beyondCallersCap(org, who, sandbox, base); beyond {
+			base = narrow
+			base.Note = by.whose() + " holds back a wider default"
 		}
 		judged = base
 	}
@@ -48,6 +54,29 @@ func (p *Plane) overDefault(ctx context.Context, who Actor, org *orgPolicy, sand
 	}
 	part, err := netpolicy.Compile(netpolicy.Sandbox, judged)
 	return &overlay{whole.Rules, part}, err
+}
+
+// beyondCallersCap is for a sandbox that another credential made, as its bundles have only that one's cap.
+func beyondCallersCap(org *orgPolicy, who Actor, sandbox *sandboxFacts, rules netpolicy.Rules) (by bound, beyond bool) {
+	by = slices.DeleteFunc(org.capsOn(who.project, who.id), func(b bound) bool { return b.key == "" }).widest()
+	layer, err := netpolicy.Compile(netpolicy.Sandbox, rules)
+	return by, sandbox.id != "" && sandbox.createdBy != who.id && err == nil && layer.Beyond(by.Egress, nil) != ""
+}
+
+// checkEntries refuses an address that the request allows and the default denies, as that would win.
+func (o *overlay) checkEntries(entries netpolicy.Rules) error {
+	layer, err := netpolicy.Compile(netpolicy.Sandbox, netpolicy.Rules{Allow: entries.Allow, Deny: o.rules.Deny})
+	if err != nil {
+		return err
+	}
+	reachable := layer.Reachable()
+	for _, entry := range entries.Allow {
+		if !slices.Contains(reachable, entry) {
+			return fault.New(fault.NetworkForbidden, "%s is denied by the project's default rules", entry).
+				Because("The request only adds to those.").Remedy("Deny all traffic, and allow what the sandbox needs.")
+		}
+	}
+	return nil
 }
 
 // holdsBack names the rule that would refuse an action or have it wait, now or once its rate is reached, or returns "".
@@ -88,7 +117,13 @@ func (c *creation) layOver(ctx context.Context, who Actor, org *orgPolicy, rules
 		}
 	}
 	sandbox := &sandboxFacts{template: c.params.Template}
-	unreadable := json.Unmarshal(c.params.Metadata, &sandbox.metadata)
-	o, err := c.overDefault(ctx, who, org, sandbox, c.inherited, entries)
-	return o, cmp.Or(unreadable, err)
+	unreadable, kept := json.Unmarshal(c.params.Metadata, &sandbox.metadata), c.inherited
+	if c.origin.egress().ClearsRules {
+		kept = nil
+	}
+	o, err := c.overDefault(ctx, who, org, sandbox, kept, entries)
+	if err = cmp.Or(unreadable, err); err != nil {
+		return nil, err
+	}
+	return o, o.checkEntries(entries)
 }

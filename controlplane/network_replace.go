@@ -16,8 +16,8 @@ type Egress struct {
 	// OverDefault means that the rules have no mode, and only add entries to a default: all that the org allows unasked.
 	OverDefault bool
 	Headers     []HeaderRule
-	// ClearsHeaders means that a new sandbox has these Headers, and none of its snapshot's.
-	ClearsHeaders bool
+	// These mean that a new sandbox doesn't have its snapshot's rules as its default, or its snapshot's header rules.
+	ClearsRules, ClearsHeaders bool
 }
 
 func (o *origin) egress() Egress {
@@ -45,7 +45,9 @@ func (p *Plane) ReplaceEgress(ctx context.Context, who Actor, req *hutchv1.Updat
 				loans, err = p.borrowForHeaders(ctx, who, req.SandboxId, e.Headers)
 			}
 			if after = (&overlay{asked.Rules, asked}); err == nil && e.OverDefault {
-				after, err = p.overDefault(ctx, who, org, sandbox, nil, asked.Rules)
+				if after, err = p.overDefault(ctx, who, org, sandbox, nil, asked.Rules); err == nil {
+					err = after.checkEntries(asked.Rules)
+				}
 			}
 			return err
 		},

@@ -84,7 +84,7 @@ func (l *life) add(r *audit.Record) {
 		l.addAttach(r)
 	case r.Action == policy.Exec || policy.Catalogue[r.Action].RunsCommands && r.Action != "process.stdin":
 		l.addCommand(r)
-	case r.Action == "sandbox.create" || r.Action == "secret.lend" || r.Action == "secret.withdraw":
+	case r.Action == "sandbox.create" || r.Action == "secret.lend" || r.Action == "secret.withdraw" || r.Action == "network.update":
 		l.addLending(r)
 	case r.Kind == audit.Intent && r.ApprovalID != "" && slices.Contains([]string{"approval.request", "approval.decide", "approval.expire"}, r.Action):
 		l.addApproval(r)

@@ -64,7 +64,7 @@ func (p *Plane) maskerIn(ctx context.Context, org *orgPolicy, sandboxID string) 
 	loans, err := p.inheritLoans(ctx, db.Snapshot{OrgID: org.orgID, SandboxID: sandboxID, Loans: stored}, sandboxID)
 	var values []secret.String
 	for _, l := range loans {
-		values = append(values, l.value)
+		values = append(values, l.masked()...)
 	}
 	return masker.With(values), err
 }

@@ -3,6 +3,7 @@ package e2b
 import (
 	"encoding/json"
 	"net/http"
+	"strings"
 
 	"github.com/go-chi/chi/v5"
 
@@ -33,10 +34,13 @@ func (o egressOptions) native(internet *bool) (rules *hutchv1.NetworkRules, e co
 	return rules, e, err
 }
 
-// planEgress takes allow_internet_access: true for the default, as older clients send it unasked.
+// planEgress takes allow_internet_access: true for the default, as older clients and frameworks send it unasked.
+// Only on the newer route does it say enough to undo a snapshot's rules.
 func (n *creation) planEgress() (err error) {
 	n.said.AllowInternetAccess, n.said.Network.destinations = n.asked.AllowInternetAccess, n.asked.Network.destinations
 	n.req.Network, n.extras.Egress, err = n.asked.Network.native(n.asked.AllowInternetAccess)
+	n.extras.Egress.ClearsRules = n.asked.Network.AllowOut != nil || n.asked.Network.DenyOut != nil ||
+		n.asked.AllowInternetAccess != nil && strings.HasSuffix(n.r.URL.Path, "/v2/sandboxes")
 	return err
 }
 

@@ -38,11 +38,12 @@ func (d destinations) translate(internet bool) (*hutchv1.NetworkRules, error) {
 	if err != nil {
 		return nil, err
 	}
-	closed, rules := coverAll(denied), &hutchv1.NetworkRules{}
+	// The clients document domains without any denyOut as the only ones that are allowed.
+	closed, rules := coverAll(denied) || len(names) > 0 && len(denied) == 0, &hutchv1.NetworkRules{}
 	switch {
 	case len(names) > 0 && !closed:
 		return nil, invalid("allowOut has a domain, so denyOut must have ALL_TRAFFIC (%s)", allTraffic).
-			Because("By itself, allowOut denies nothing.").Remedy("Deny all traffic, and allowOut's entries are the exceptions.")
+			Because("A domain can't be an exception to some ranges.").Remedy("Deny all traffic, and allowOut's entries are the exceptions.")
 	case coverAll(allowed):
 		rules.Mode, rules.Deny = netpolicy.Open, texts(netpolicy.Subtract(denied, allowed))
 	case closed && len(names)+len(allowed) == 0:
@@ -52,8 +53,8 @@ func (d destinations) translate(internet bool) (*hutchv1.NetworkRules, error) {
 	default:
 		rules.Allow, rules.Deny = texts(allowed), texts(netpolicy.Subtract(denied, allowed))
 	}
-	if n := len(rules.Allow) + len(rules.Deny); n > limits.NetworkRules {
-		return nil, fault.New(fault.LimitExceeded, "denyOut without what allowOut has makes %d network rules; the limit is %d", n, limits.NetworkRules).
+	if len(rules.Allow)+len(rules.Deny) > limits.NetworkRules {
+		return nil, fault.New(fault.LimitExceeded, "denyOut without what allowOut has makes more than %d network rules", limits.NetworkRules).
 			Remedy("Make fewer exceptions within denied ranges, or deny all traffic.")
 	}
 	return rules, nil

@@ -26,6 +26,7 @@ def test_an_allow_entry_wins_and_an_update_replaces_all(e2b):
             ({"allow_out": ["API.test", "*.wild.test", OTHER], "deny_out": [ALL]}, [*hosts[:2], OTHER]),
             ({"allow_out": [OTHER], "deny_out": [BOTH]}, [OTHER]),
             ({"allow_out": [OTHER]}, hosts),
+            ({"allow_out": ["api.test"]}, ["api.test"]),
             ({"deny_out": [OTHER]}, hosts[:-1]),
             ({}, hosts),
         ]:
@@ -61,7 +62,8 @@ def test_headers_are_set_for_the_narrowest_host_and_only_over_tls(e2b):
 def test_bad_rules_are_refused_and_change_nothing(e2b, sb):
     for network, words in [
         ({"deny_out": ["api.test"]}, "invalid denied CIDR"),
-        ({"allow_out": ["api.test"]}, "ALL_TRAFFIC"),
+        ({"allow_out": ["api.test"], "deny_out": [OTHER]}, "ALL_TRAFFIC"),
+        ({"allow_out": [f"2001:db8:{i:x}::1" for i in range(256)], "deny_out": ["::/0"] * 256}, "more than 512"),
         ({"allow_out": ["api.test:443"], "deny_out": [ALL]}, "invalid allowed"),
         ({"egress_proxy": {"address": "proxy.test:1080"}}, "egressProxy"),
         ({"rules": authorize("v", "*")}, "invalid domain"),
@@ -103,6 +105,9 @@ def test_forks_snapshots_and_pauses_keep_the_rules():
         snapshot = sb.create_snapshot().snapshot_id
         with Sandbox.create(snapshot) as copy:
             check(copy)
+        for own in ({"allow_internet_access": True}, {"network": {"deny_out": [OTHER]}}):
+            with Sandbox.create(snapshot, **own) as copy:
+                assert reached(copy, SERVER) == [SERVER]
         Sandbox.delete_snapshot(snapshot)
         sb.pause()
         with pytest.raises(SandboxException, match="409"):
@@ -158,6 +163,24 @@ def test_the_projects_default_comes_before_the_internet(project):
 
 
 @once
+def test_an_update_opens_the_projects_default_only_as_far_as_its_caller_may(project):
+    project.call("NetworkService/SetNetworkPolicy", kind="default", rules={"mode": "open", "deny": [OTHER]})
+    capped_id, capped = project.new_key()
+    call("QuotaService/SetCaps", project=project.name, key_id=capped_id, limits={"egress": "allowlist"})
+    with Sandbox.create(allow_internet_access=False, **project.key) as sb:
+        Sandbox.update_network(sb.sandbox_id, {}, **capped)
+        assert reached(sb, SERVER) == []
+        assert capped_id in denial(project, sb)
+        sb.update_network({})
+        assert reached(sb, SERVER) == [SERVER]
+        with pytest.raises(SandboxException, match="denied by the project's default"):
+            sb.update_network({"allow_out": [OTHER]})
+        project.policy("""{name: stay-in, action: network.update, when: 'mode == "open"', tier: blocked}""")
+        sb.update_network({})
+        assert reached(sb, SERVER) == []
+
+
+@once
 @pytest.mark.parametrize("terms", ["tier: blocked", "rate: {max: 1, window: 1h, per: key, then: blocked}"])
 def test_a_policy_narrows_the_default_and_a_denial_names_its_rule(project, terms):
     project.policy(f"""{{name: stay-in, action: network.update, when: 'mode == "open"', {terms}}}""")
@@ -183,6 +206,7 @@ def test_an_update_waits_for_its_approval_and_a_headers_value_is_only_its_setter
         shown = str(project.decide("approve"))
         update.result()
         assert given(sb) == value
+        sb.commands.run("echo " + value.removeprefix("Bearer "))
         native = str(project.call("SandboxService/GetSandbox", sandbox_id=sb.sandbox_id))
         records = trail(project, "network.update")
         assert "api.test" in shown

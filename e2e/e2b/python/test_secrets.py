@@ -176,7 +176,11 @@ def test_a_secret_without_hosts_is_its_suppliers_until_a_manager_shares_it(proje
 def test_policies_govern_a_rules_secret_by_its_own_name(project):
     value = "never in a record at all"
     made = Secret.create("governed", value, **project.key)
-    with Sandbox.create(network=using("GOVERNED"), **project.key) as sb:
+    with Sandbox.create(**project.key) as sb:
+        sb.update_network(using("GOVERNED"))
+        sb.update_network({})
+        assert "governed" in project.call("AuditService/GetReceipt", sandbox_id=sb.sandbox_id)["receipt"]
+        sb.update_network(using("GOVERNED"))
         assert given(sb) == scrubbed(value)
         actions = "[secret.use, secret.lend, secret.put, secret.delete]"
         project.policy(f"""{{name: hands-off, action: {actions}, when: 'name == "governed"', tier: blocked}}""")
