@@ -15,6 +15,7 @@ from flavours import NEWEST, eventually, needs_newest
 from native import call
 
 PRIVATE = "127.0.0.1:5902/private"
+once = pytest.mark.skipif(not NEWEST, reason="once is enough")
 
 
 @pytest.fixture
@@ -162,7 +163,7 @@ def test_a_snapshot_does_not_take_a_templates_name(name, project):
     assert output(name, 'echo "$IMAGE"', **project.key) == "\n"
 
 
-@needs_newest
+@once
 @pytest.mark.parametrize("system", ["debian", "ubuntu", "fedora", "alpine", "arch", "python", "node", "bun"])
 def test_a_named_image_is_docker_hubs(name, system):
     build(getattr(Template(), f"from_{system}_image")(), name)
@@ -297,7 +298,7 @@ def test_templates_and_builds_are_described_listed_and_deleted(e2b, name):
         e2b.Template.delete("base")
 
 
-@pytest.mark.skipif(not NEWEST, reason="once is enough")
+@once
 def test_a_build_is_under_policy_and_scopes(name, project):
     template = small().skip_cache().set_envs({"TOKEN": "t"}).run_cmd("echo deploy").set_start_cmd("echo up", "true")
     build(template, name, **project.key)
@@ -327,7 +328,7 @@ def test_a_build_is_under_policy_and_scopes(name, project):
         Template.exists(name, **key)
 
 
-@pytest.mark.skipif(not NEWEST, reason="once is enough")
+@once
 def test_an_upload_url_is_for_one_hash_while_a_build_waits(name, project):
     def client(key):
         return httpx.Client(base_url=os.environ["HUTCH_URL"] + "/e2b", headers={"X-API-Key": key}, timeout=120)
