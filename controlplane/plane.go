@@ -171,6 +171,7 @@ func Open(ctx context.Context, config Config) (*Plane, error) {
 	p.vault = vault.New(p.queries, append(slices.Clone(config.Wrappers), vault.FromKeyring(config.Keys)))
 	p.store, p.puller = store.New(config.Store, pool, p.vault), image.NewPuller(config.Outbound, config.Mirrors)
 	p.builds.Width, p.uploads.Width, p.governance.reading.Width, p.governance.admitting.Width = limits.Builds, limits.Uploads, limits.Uploads, 2
+	p.signerSearch.turns.Width = searchesAtOnce
 	p.running, p.stop = context.WithCancel(context.WithoutCancel(ctx))
 	p.outcomes, p.letters = newOutcomeWriter(pool, config.Log), make(chan letter, limits.PendingMail)
 	return p, nil

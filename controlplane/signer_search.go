@@ -22,6 +22,8 @@ const (
 	// searchRest is the least time between two readings, and searchRestFactor how many times as long as the last it is otherwise.
 	searchRest       = 50 * time.Millisecond
 	searchRestFactor = 9
+	// searchesAtOnce are those of one address that are past its rate, and share a reading.
+	searchesAtOnce = 8
 )
 
 type signerSearch struct {

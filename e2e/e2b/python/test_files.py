@@ -1,5 +1,6 @@
 import io
 import random
+from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
 
 import e2b
@@ -123,7 +124,7 @@ def test_metadata_is_kept_as_extended_attributes(e2b, sb):
     both = sb.files.write_files([{"path": p, "data": "y"} for p in ("m/b", "m/c")], metadata={"k" * 246: "v" * 3000})
     assert [w.metadata for w in both] == [{"k" * 246: "v" * 3000}] * 2
     for metadata in {"k" * 247: "v"}, {"k": "v" * 4087}:
-        with pytest.raises(e2b.InvalidArgumentException, match="246|4096"):
+        with pytest.raises(e2b.InvalidArgumentException, match=r"246|4096"):
             sb.files.write("m/b", "z", metadata=metadata)
     assert sb.files.read("m/b") == "y"
     sb.files.write("m/b", "z")
@@ -160,3 +161,14 @@ def test_policy_judges_each_file_of_an_upload(project):
             with pytest.raises(e2b.SandboxException, match="no-keys"):
                 call()
         assert [sb.files.exists(file["path"]) for file in files] == [True, False]
+
+
+@needs_newest
+def test_an_upload_waits_for_its_approval(project):
+    with e2b.Sandbox.create(**project.key) as sb, ThreadPoolExecutor() as threads:
+        project.policy("{name: ask, action: files.write, tier: approval_required}")
+        writing = threads.submit(sb.files.write, "/etc/motd", "good morning", gzip=True)
+        shown = project.decide("approve")
+        assert "good morning" in str(shown)
+        assert "as_root" in str(shown)
+        assert sb.files.read(writing.result().path) == "good morning"

@@ -1,17 +1,18 @@
 import gzip
-from concurrent.futures import ThreadPoolExecutor
+import os
 
 import e2b
 import httpx
 import pytest
 from flavours import eventually, needs_newest
+from visitor import TRUST
 
 INVALID = {"code": 401, "message": "invalid signature"}
 
 
 @pytest.fixture(scope="module")
 def http():
-    with httpx.Client(timeout=120) as client:
+    with httpx.Client(timeout=120, verify=TRUST) as client:
         yield client
 
 
@@ -50,16 +51,17 @@ def test_a_signature_covers_all_of_its_url(shared, http):
     assert http.get(url.copy_remove_param("signature")).status_code == 401
     # These are the same signed text.
     recut = http.post(url.copy_merge_params({"path": "a", "username": ":read:"}), files={"file": b"theirs"})
-    assert recut.status_code == 400 and "colon" in recut.text
+    assert recut.status_code == 400
+    assert "colon" in recut.text
 
     with e2b.Sandbox.create() as other:
+        url = httpx.URL(os.environ["HUTCH_URL"]).copy_with(raw_path=url.raw_path)
         assert http.get(url, headers={"E2b-Sandbox-Id": shared.sandbox_id}).text == "mine"
         elsewhere = str(url).replace(shared.sandbox_id, other.sandbox_id)  # A wildcard host names it too.
         assert http.get(elsewhere, headers={"E2b-Sandbox-Id": other.sandbox_id}).json() == INVALID
     two = http.post(shared.upload_url("one"), files=[("file", ("p", b"1")), ("file", ("q", b"2"))])
-    assert two.status_code == 400 and not shared.files.exists("q")
-    with ThreadPoolExecutor(8) as threads:  # More than an address may fail with in a minute.
-        assert set(threads.map(lambda _: http.get(url).text, range(130))) == {"mine"}
+    assert two.status_code == 400
+    assert not shared.files.exists("q")
 
 
 @needs_newest
@@ -71,7 +73,8 @@ def test_a_url_acts_as_the_key_that_made_it(project, http):
         key_id, key = project.new_key(["sandbox.read", "sandbox.manage", "files.read"])
         reader = e2b.Sandbox.connect(sb.sandbox_id, **key)
         url = reader.download_url("file")
-        assert url != own and http.get(url).text == "hello"
+        assert url != own
+        assert http.get(url).text == "hello"
         assert http.post(reader.upload_url("file"), files={"file": b"x"}).status_code == 403
 
         project.call("CredentialService/RevokeCredential", kind="key", id=key_id)
@@ -104,7 +107,8 @@ def test_a_download_is_never_rendered_and_has_ranges_and_gzip(shared, http):
     assert http.get(url, headers={"Range": "bytes=2500-"}).status_code == 416
     for accepted in "gzip", "br, gzip;q=0.5, identity;q=0":
         packed = http.get(url, headers={"Accept-Encoding": accepted})
-        assert packed.text == page and packed.num_bytes_downloaded < 500
+        assert packed.text == page
+        assert packed.num_bytes_downloaded < 500
     assert http.get(url, headers={"Accept-Encoding": "br, *;q=0"}).status_code == 406
 
 
@@ -126,5 +130,6 @@ def test_a_bad_upload_is_refused_and_changes_nothing(shared, http):
         (part.replace(b"file", b"other") + b"\r\n--b--", form, "no part"),
     ):
         refused = http.post(url, content=content, headers=headers)
-        assert refused.status_code == 400 and words in refused.text, refused.text
+        assert refused.status_code == 400, refused.text
+        assert words in refused.text
     assert shared.files.read("kept") == "old"

@@ -65,9 +65,12 @@ def test_a_recursive_watch_follows_new_directories_and_describes_entries(e2b, sb
 
 
 def test_a_stream_ends_at_its_timeout():
-    with Async() as flavour, flavour.Sandbox.create() as sb, pytest.raises(e2b.TimeoutException):
-        watch = Watch(flavour, sb, "/tmp", timeout=0.3)  # That may pass before it has begun.
-        raise eventually(lambda: watch.ends)[0]
+    with Async() as flavour, flavour.Sandbox.create() as sb:
+        try:
+            ends = Watch(flavour, sb, "/tmp", timeout=0.3).ends
+        except e2b.SandboxException as error:  # It may pass before the watch has begun.
+            ends = [error]
+        assert isinstance(eventually(lambda: ends)[0], e2b.TimeoutException)
 
 
 @needs_newest
