@@ -3,7 +3,7 @@ package controlplane
 import (
 	"context"
 
-	"hutch.dev/hutch/internal/fault"
+	"hutch.dev/hutch/controlplane/db"
 	"hutch.dev/hutch/internal/guestproto"
 	"hutch.dev/hutch/internal/ids"
 	"hutch.dev/hutch/internal/limits"
@@ -80,16 +80,16 @@ func (p *Plane) StopWatcher(ctx context.Context, who Actor, sandboxID, watcher s
 	return p.callWatcher(ctx, who, sandboxID, watcher, guestproto.OpEndWatch, nil)
 }
 
-// callWatcher goes on with a watch that was judged and recorded when it began, as a stream does. Waking the sandbox is an action again.
+// callWatcher goes on with a watch that was judged and recorded when it began, as a stream does. Waking the sandbox is an action of its own.
 func (p *Plane) callWatcher(ctx context.Context, who Actor, sandboxID, watcher string, op guestproto.Op, take func(*guestproto.Reply) error) error {
-	c := guestCall{
-		action:  action{name: "files.watch", needs: FilesRead, sandbox: sandboxID, invalid: checkRequired("watcher", watcher, limits.Name), polls: true},
-		request: guestproto.Request{Op: guestproto.OpEntry, Entry: &guestproto.EntryCall{Op: op, Watcher: watcher}},
+	var row db.Sandbox
+	a := action{name: "files.watch", needs: FilesRead, sandbox: sandboxID, invalid: checkRequired("watcher", watcher, limits.Name)}
+	a.act = func(ctx context.Context, _ details) error {
+		if err := p.checkEntry(ctx, who, row); err != nil {
+			return err
+		}
+		req := &guestproto.Request{Op: guestproto.OpEntry, Entry: &guestproto.EntryCall{Op: op, Watcher: watcher}}
+		return p.callAwake(ctx, who, a.name, &row, req, nil, guestproto.Handlers{Reply: take})
 	}
-	c.Reply, c.inputs = take, details{"path": "", "user": ""}
-	err := p.callGuest(AsRefresh(ctx), who, c)
-	if c.polls = false; fault.Is(err, fault.SandboxPaused) {
-		return p.callGuest(ctx, who, c)
-	}
-	return err
+	return p.perform(ctx, who, p.repeatable(AsRefresh(ctx), onSandbox(a, &row, getSandbox(who, sandboxID))))
 }

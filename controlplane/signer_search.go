@@ -7,15 +7,13 @@ import (
 	"time"
 
 	"hutch.dev/hutch/controlplane/lanes"
-	"hutch.dev/hutch/controlplane/rates"
-	"hutch.dev/hutch/internal/clientaddr"
 	"hutch.dev/hutch/internal/fault"
 	"hutch.dev/hutch/internal/keyed"
 	"hutch.dev/hutch/internal/limits"
 	"hutch.dev/hutch/internal/secret"
 )
 
-// A signature that names no sandbox is tried against the passes of the newest ones. Anyone can ask for that, so a replica
+// A signature that names no sandbox is tried against the passes of a bounded list of them. Anyone can ask for that, so a replica
 // tries one signature at a time, addresses take turns, and the database is read for a tenth of the time at most.
 
 const (
@@ -35,7 +33,7 @@ type signerSearch struct {
 	reading, trying keyed.Turns[struct{}]
 }
 
-// signers are one reading of the sandboxes, the newest first. It only suggests where to look.
+// signers are one reading of the sandboxes. It only suggests where to look.
 type signers struct {
 	began, next time.Time
 	all         []*signer
@@ -50,31 +48,12 @@ type signer struct {
 }
 
 // searchSigner returns the sandbox of the pass that has signed.
-func (p *Plane) searchSigner(ctx context.Context, signed Signed) (string, error) {
-	s, arrived, address := &p.signerSearch, time.Now(), clientaddr.Bucket(clientOf(ctx).address)
-	leave, ok := s.waiting.Take(address, limits.WaitingSearches)
-	if !ok {
-		return "", fault.New(fault.RateLimited, "your address has %d signed URLs waiting to be checked", limits.WaitingSearches).At("waiting_signed_urls", time.Second)
-	}
-	defer leave()
-	done, err := s.turns.Take(ctx, address)
-	if err != nil {
-		return "", err
-	}
-	defer done()
-	failures := rate{rates.Bucket{Limit: addressPrefix + "failed_signatures_per_minute", Subject: address, PerMinute: limits.FailedSearchesPerMinute, Local: true}, "your address"}
-	if wait, err := p.rates.Take(ctx, failures.Bucket, 1); err != nil {
-		return "", err
-	} else if wait > 0 {
-		return "", failures.exceeded(wait).Because("There have been too many signed URLs that are not valid.")
-	}
+func (p *Plane) searchSigner(ctx context.Context, signed Signed) (_ string, err error) {
+	s, arrived := &p.signerSearch, time.Now()
 	var tried time.Time
 	for known := s.known.Load(); ; {
 		if known != nil {
 			if id, err := s.try(ctx, known, tried, signed); id != "" || err != nil {
-				if id != "" {
-					p.rates.Return(failures.Bucket, 1)
-				}
 				return id, err
 			} else if tried = known.began; tried.After(arrived) {
 				return "", known.missing()
@@ -107,8 +86,8 @@ func (s *signers) missing() error {
 	} else if len(s.all) < limits.SearchedSandboxes {
 		return badSignature()
 	}
-	return fault.New(fault.LimitExceeded, "the signature is not that of any of the installation's newest %d sandboxes", limits.SearchedSandboxes).
-		Because("The URL names no sandbox, and older ones are not searched.").Remedy("Unset E2B_SANDBOX_URL, so that URLs have the sandbox's own host.")
+	return fault.New(fault.Unauthenticated, "invalid signature, or its sandbox is beyond the %d that are searched", limits.SearchedSandboxes).At("searched_sandboxes", 0).
+		Because("The URL names no sandbox.").Remedy("Unset E2B_SANDBOX_URL, so that URLs have the sandbox's own host.")
 }
 
 // signersAfter returns a reading that began after a time. All who wait share the next.

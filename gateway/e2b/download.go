@@ -22,10 +22,10 @@ func download(c *call) error {
 	if err != nil {
 		return err
 	}
-	asked, err := controlplane.ParseRange(c.r.Header.Get("Range"))
-	if err != nil {
-		return err
-	} else if c.r.Header.Get("If-Range") != "" { // Whether the file is still the same is known too late, and the whole is always right.
+	// The whole file answers a Range that can't be used, and an If-Range, whose truth is known too late.
+	asked, _ := controlplane.ParseRange(c.r.Header.Get("Range"))
+	head := c.r.Method == http.MethodHead
+	if head || c.r.Header.Get("If-Range") != "" {
 		asked = nil
 	}
 	compress, err := wantsGzip(c.r.Header.Get("Accept-Encoding"))
@@ -38,10 +38,12 @@ func download(c *call) error {
 		"Cache-Control": {"no-store"}, "Accept-Ranges": {"bytes"}, "Vary": {"Accept-Encoding"},
 	}}
 	var packer *gzip.Writer
-	err = c.plane.ReadEntry(c.step(file), c.who, file, asked, func(info *hutchv1.FileInfo, span controlplane.Span) io.Writer {
+	begin := func(info *hutchv1.FileInfo, span controlplane.Span) io.Writer {
 		out.header.Set("Content-Disposition", mime.FormatMediaType("attachment", map[string]string{"filename": fmt.Sprintf("%.255s", info.Name)}))
 		out.header.Set("Last-Modified", info.ModifiedAt.AsTime().Format(http.TimeFormat))
-		if asked != nil {
+		if head {
+			span.Length = info.Size
+		} else if asked != nil {
 			out.status = http.StatusPartialContent
 			out.header.Set("Content-Range", fmt.Sprintf("bytes %d-%d/%d", span.Offset, span.Offset+span.Length-1, info.Size))
 		} else if compress && span.Length > 0 {
@@ -51,7 +53,13 @@ func download(c *call) error {
 		}
 		out.header.Set("Content-Length", strconv.FormatInt(span.Length, 10))
 		return out
-	})
+	}
+	if head { // The first byte stands for all, unless there is none.
+		err = c.plane.ReadEntry(c.step(file), c.who, file, &controlplane.Span{Length: 1}, begin)
+	}
+	if !head || fault.Is(err, fault.RangeInvalid) {
+		err = c.plane.ReadEntry(c.step(file), c.who, file, asked, begin)
+	}
 	switch {
 	case fault.Is(err, fault.RangeInvalid):
 		return withStatus(http.StatusRequestedRangeNotSatisfiable, err)

@@ -30,6 +30,7 @@ func (d *door) mountSignedURLs(router chi.Router) {
 
 func (d *door) mountTransfers(r chi.Router) {
 	r.Get("/files", d.handle(admitTransfer("read"), download))
+	r.Head("/files", d.handle(admitTransfer("read"), download))
 	r.Post("/files", d.handle(admitTransfer("write"), upload))
 }
 
@@ -69,7 +70,7 @@ func admitTransfer(operation string) handler {
 			return err
 		}
 		b, err := c.plane.BearerOfSignature(c.ctx, c.r.Header.Get(sandboxHeader), signed)
-		if fault.Is(err, fault.Unauthenticated) {
+		if fault.Is(err, fault.Unauthenticated) && fault.From(err).Limit == "" {
 			return badSignature("invalid signature")
 		} else if err != nil {
 			return err

@@ -3,6 +3,7 @@ package e2b
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"io"
 	"mime"
 	"mime/multipart"
@@ -10,6 +11,7 @@ import (
 	"path"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/klauspost/compress/gzip"
@@ -32,6 +34,9 @@ type fileUpload struct {
 	named    *hutchv1.StatFileRequest
 	metadata map[string]string
 	written  []writtenFile
+	// skipped is how much has been read since the last file.
+	skipped atomic.Int64
+	inFile  atomic.Bool
 
 	// mu guards the two below from the goroutine that sends the body on, which may outlast the call.
 	mu   sync.Mutex
@@ -76,10 +81,21 @@ func (u *fileUpload) writeAll() (err error) {
 	case "application/octet-stream":
 		return u.write(u.named.Path, body)
 	case "multipart/form-data":
-		return u.writeForm(multipart.NewReader(body, about["boundary"]))
+		return u.writeForm(multipart.NewReader(u.sparing(body), about["boundary"]))
 	default:
 		return invalid("an upload can't have the content type %.100q", kind).Remedy("Send application/octet-stream, or multipart/form-data.")
 	}
+}
+
+// sparing bounds what is read of a form between its files, as no action covers that.
+func (u *fileUpload) sparing(body io.Reader) io.Reader {
+	return readFunc(func(p []byte) (int, error) {
+		n, err := body.Read(p)
+		if !u.inFile.Load() && u.skipped.Add(int64(n)) > limits.FormFields {
+			return 0, fmt.Errorf("over %d bytes of the form are no file's", limits.FormFields)
+		}
+		return n, err
+	})
 }
 
 // writeForm writes the parts that are named "file". A path in the query, which a signature covers, is the only one then.
@@ -111,6 +127,9 @@ func (u *fileUpload) writeForm(form *multipart.Reader) error {
 
 func (u *fileUpload) write(name string, content io.Reader) error {
 	file := &hutchv1.StatFileRequest{SandboxId: u.sandbox, Path: name, User: u.named.User}
+	u.skipped.Store(0)
+	u.inFile.Store(true)
+	defer u.inFile.Store(false)
 	entry, err := u.plane.WriteEntry(u.step(file), u.who, file, u.metadata, readFunc(func(p []byte) (int, error) {
 		n, err := content.Read(p)
 		if err != nil && !errors.Is(err, io.EOF) {

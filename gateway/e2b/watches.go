@@ -65,7 +65,7 @@ func createWatcher(c *call, asked *watchRequest) (watcherRef, error) {
 }
 
 func getWatcherEvents(c *call, asked *watcherRef) (map[string][]fileEvent, error) {
-	taken, err := c.plane.TakeEvents(c.step(c.file("")), c.who, c.sandbox, asked.WatcherID)
+	taken, err := c.plane.TakeEvents(c.ctx, c.who, c.sandbox, asked.WatcherID)
 	events := make([]fileEvent, len(taken))
 	for i := 0; i < len(taken) && err == nil; i++ {
 		events[i], err = eventOf(&taken[i])
@@ -74,5 +74,5 @@ func getWatcherEvents(c *call, asked *watcherRef) (map[string][]fileEvent, error
 }
 
 func removeWatcher(c *call, asked *watcherRef) (empty, error) {
-	return empty{}, c.plane.StopWatcher(c.step(c.file("")), c.who, c.sandbox, asked.WatcherID)
+	return empty{}, c.plane.StopWatcher(c.ctx, c.who, c.sandbox, asked.WatcherID)
 }

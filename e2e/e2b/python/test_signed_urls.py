@@ -104,6 +104,9 @@ def test_a_download_is_never_rendered_and_has_ranges_and_gzip(shared, http):
     part = http.get(url, headers={"Range": "bytes=1-6", "Accept-Encoding": "gzip"})
     assert (part.status_code, part.text, part.headers["Content-Range"]) == (206, "script", "bytes 1-6/2500")
     assert http.get(url, headers={"Range": "bytes=1-6", "If-Range": '"older"'}).text == page
+    assert http.get(url, headers={"Range": "bytes=1-2,4-5"}).text == page
+    shared.files.write("empty", "")
+    assert [http.head(u).headers["Content-Length"] for u in (url, shared.download_url("empty"))] == ["2500", "0"]
     assert http.get(url, headers={"Range": "bytes=2500-"}).status_code == 416
     for accepted in "gzip", "br, gzip;q=0.5, identity;q=0":
         packed = http.get(url, headers={"Accept-Encoding": accepted})
@@ -126,6 +129,11 @@ def test_a_bad_upload_is_refused_and_changes_nothing(shared, http):
         (b"new", raw | {"Content-Encoding": "br"}, "Content-Encoding"),
         (b"new", {"Content-Type": "text/plain"}, "content type"),
         (b"new", raw | {"X-Metadata-K": "é".encode()}, "ASCII"),
+        (
+            gzip.compress(b"filler\r\n" * 200_000 + part + b"er\r\n--b--"),
+            form | {"Content-Encoding": "gzip"},
+            "no file's",
+        ),
         (part + b" and cut short", form, "can't be read"),
         (part.replace(b"file", b"other") + b"\r\n--b--", form, "no part"),
     ):

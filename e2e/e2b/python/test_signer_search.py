@@ -30,13 +30,14 @@ def test_the_search_is_bounded_and_a_named_sandbox_needs_none():
             return set(threads.map(lambda _: http.get(url).status_code, range(times)))
 
         assert statuses(url, 130) == {200}
-        assert statuses(wrong, 100) == {401}
+        assert statuses(wrong, 16) == {401}
         eventually(lambda: 429 in statuses(wrong, 32))
         assert http.get(url, headers=named).status_code == 200
 
         dev.sql(CROWD)
-        eventually(lambda: http.get(wrong).status_code == 400)
-        beyond = eventually(lambda: (answer := http.get(url)).status_code != 429 and answer.text)
-        assert "newest 10000 sandboxes" in beyond
-        assert "E2B_SANDBOX_URL" in beyond
-        assert http.get(url, headers=named).status_code == 200
+        beyond = eventually(
+            lambda: (answer := http.get(wrong)).status_code == 401 and "10000" in answer.text and answer
+        )
+        assert "E2B_SANDBOX_URL" in beyond.text
+        eventually(lambda: http.get(url).status_code == 200)  # It runs, so it comes before them.
+        dev.sql(f"DELETE FROM sandboxes WHERE id <> '{sb.sandbox_id}'")

@@ -105,3 +105,13 @@ def test_a_watcher_is_judged_when_it_begins_and_stays_in_its_sandbox(project):
         with pytest.raises(e2b.SandboxException, match="no-watches"):
             sb.files.watch_dir("/tmp")
         assert handle.get_new_events() == []
+
+
+@needs_newest
+def test_a_poll_wakes_its_sandbox_under_a_rule_on_paths(project):
+    with e2b.Sandbox.create(lifecycle={"on_timeout": "pause", "auto_resume": True}, **project.key) as sb:
+        project.policy("{name: only-tmp, action: files.watch, when: 'path != \"/tmp\"', tier: blocked}")
+        handle = sb.files.watch_dir("/tmp")
+        sb.pause()
+        with pytest.raises(e2b.NotFoundException, match="started again"):  # This runtime keeps no memory.
+            handle.get_new_events()

@@ -3,6 +3,7 @@ package files
 import (
 	"errors"
 	"sync"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -22,6 +23,8 @@ type watchers struct {
 // keptWatch is its watcher's audience.
 type keptWatch struct {
 	rights *account.User
+	// polled is under the lock of its watchers.
+	polled time.Time
 
 	mu     sync.Mutex
 	w      *watcher
@@ -35,20 +38,37 @@ type keptWatch struct {
 
 // start answers OpKeepWatch.
 func (all *watchers) start(in *call.Call, user *account.User, name string) error {
-	k := &keptWatch{rights: rights(in, user)}
+	k := &keptWatch{rights: rights(in, user), polled: time.Now()}
 	var err error
 	if k.w, err = newWatcher(in, name, k); err != nil {
 		return err
 	}
 	all.mu.Lock()
 	defer all.mu.Unlock()
-	if len(all.byID) >= limits.Watchers {
+	if len(all.byID) >= limits.Watchers && !all.dropIdlest() {
 		k.w.events.Close()
-		return fault.New(fault.LimitExceeded, "the sandbox already has %d watchers", limits.Watchers).Remedy("Stop those that are no longer needed.")
+		return fault.New(fault.LimitExceeded, "the sandbox already has %d watchers", limits.Watchers).
+			Remedy("Stop one, or wait until one has not been polled for a minute.")
 	}
 	all.byID[in.Entry.Watcher] = k
 	go k.follow()
 	return nil
+}
+
+// dropIdlest makes room at the cost of a watcher whose program may have ended without stopping it.
+func (all *watchers) dropIdlest() bool {
+	idlest, since := "", time.Now().Add(-limits.WatcherIdle)
+	for id, k := range all.byID {
+		if k.polled.Before(since) {
+			idlest, since = id, k.polled
+		}
+	}
+	k := all.byID[idlest]
+	if k != nil {
+		delete(all.byID, idlest)
+		go k.stop() // It may be in the middle of a large tree.
+	}
+	return k != nil
 }
 
 func (all *watchers) find(id string, remove bool) (*keptWatch, error) {
@@ -57,10 +77,11 @@ func (all *watchers) find(id string, remove bool) (*keptWatch, error) {
 	k := all.byID[id]
 	if k == nil {
 		return nil, fault.New(fault.FileNotFound, "the sandbox has no such watcher").
-			Because("It was stopped, or the sandbox has started again from its files.").Remedy("Watch the directory again.")
+			Because("It was stopped, it was idle and gave way to another, or the sandbox has started again from its files.").Remedy("Watch the directory again.")
 	} else if remove {
 		delete(all.byID, id)
 	}
+	k.polled = time.Now()
 	return k, nil
 }
 
@@ -86,14 +107,17 @@ func (all *watchers) take(in *call.Call) error {
 // end answers OpEndWatch.
 func (all *watchers) end(in *call.Call) error {
 	k, err := all.find(in.Entry.Watcher, true)
-	if err != nil {
-		return err
+	if err == nil {
+		k.stop()
 	}
+	return err
+}
+
+func (k *keptWatch) stop() {
 	k.mu.Lock()
 	k.w.gone = true // The descriptor's number is about to be another's.
 	k.mu.Unlock()
 	_ = k.w.events.Close()
-	return nil
 }
 
 // follow takes events as they come, so that a new directory is watched, and a file described, in time.
