@@ -113,5 +113,7 @@ def test_a_poll_wakes_its_sandbox_under_a_rule_on_paths(project):
         project.policy("{name: only-tmp, action: files.watch, when: 'path != \"/tmp\"', tier: blocked}")
         handle = sb.files.watch_dir("/tmp")
         sb.pause()
-        with pytest.raises(e2b.NotFoundException, match="started again"):  # This runtime keeps no memory.
-            handle.get_new_events()
+        assert handle.get_new_events() == []
+        assert sb.get_info().state == e2b.SandboxState.RUNNING
+        sb.files.make_dir("/tmp/later")
+        assert "later" in [event.name for event in handle.get_new_events()]
