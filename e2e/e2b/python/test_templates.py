@@ -45,7 +45,6 @@ def ended(e2b, info):
     return eventually(lambda: (s := e2b.Template.get_build_status(info)).status in ("ready", "error") and s, 300)
 
 
-@needs_newest
 def test_a_build_on_base_has_a_user_packages_and_the_internet(name):
     template = (
         Template()
@@ -57,7 +56,7 @@ def test_a_build_on_base_has_a_user_packages_and_the_internet(name):
         .set_envs({"WORD": "it's $HOME"})
         .set_start_cmd('echo "$WORD" >word; python -m http.server 8000', package.wait_for_port(8000))
     )
-    build(template, name, cpu_count=1, memory_mb=512, max_memory_mb=1024, min_free_disk_mb=5000)
+    build(template, name, cpu_count=1, memory_mb=512)
     with Sandbox.create(name) as sb:
         script = """whoami; pwd; cat who repo/file; curl -s localhost:8000/word; echo "[$WORD]"
             python -c 'import cowsay; print(cowsay.WORD)'; node -p 'require("greet")'"""
@@ -65,6 +64,12 @@ def test_a_build_on_base_has_a_user_packages_and_the_internet(name):
         assert sb.commands.run(script).stdout == said
         info = sb.get_info()
         assert (info.template_id, info.name, info.cpu_count, info.memory_mb) == (name, name, 1, 512)
+
+
+@needs_newest
+def test_a_template_has_a_disk_and_a_maximum(name):
+    build(small(), name, memory_mb=512, max_memory_mb=1024, min_free_disk_mb=5000)
+    with Sandbox.create(name, memory_mb=1024) as sb:
         listed = Sandbox.list(package.SandboxQuery(template=f"default/{name}")).next_items()
         assert [s.sandbox_id for s in listed] == [sb.sandbox_id]
     assert Template.get_info(name).default_build.disk_size_mb == 5000
@@ -163,7 +168,6 @@ def test_a_snapshot_does_not_take_a_templates_name(name, project):
     assert output(name, 'echo "$IMAGE"', **project.key) == "\n"
 
 
-@once
 @pytest.mark.parametrize("system", ["debian", "ubuntu", "fedora", "alpine", "arch", "python", "node", "bun"])
 def test_a_named_image_is_docker_hubs(name, system):
     build(getattr(Template(), f"from_{system}_image")(), name)
