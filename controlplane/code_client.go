@@ -59,11 +59,13 @@ type kernelRequest struct {
 	Env       map[string]string `json:"env,omitempty"`
 	Timeout   float64           `json:"timeout,omitempty"`
 	MaxOutput int32             `json:"max_output,omitempty"`
+	// first is what the command does before it becomes the client.
+	first string
 }
 
 func (r kernelRequest) command(processID string) guestproto.Request {
 	stdin, _ := json.Marshal(r)
-	return guestproto.Request{Op: guestproto.OpStream, ProcessID: processID, Shell: "exec " + guestproto.CodeClient, Stdin: stdin}
+	return guestproto.Request{Op: guestproto.OpStream, ProcessID: processID, Shell: r.first + "exec " + guestproto.CodeClient, Stdin: stdin}
 }
 
 // kernelAnswer reads the client's output, which is the guest's and so may be anything.

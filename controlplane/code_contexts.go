@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"path"
 	"slices"
 
 	"hutch.dev/hutch/controlplane/db"
@@ -35,7 +36,9 @@ func (p *Plane) changeContext(ctx context.Context, who Actor, sandboxID, cwd str
 		inputs: details{"operation": asked.Op, "id": asked.Context, "language": language, "cwd": cwd},
 		also:   []policy.Action{{Name: runCode, Attributes: details{"language": language}}},
 	}}
-	c.request.Cwd = cwd
+	if asked.first == "" {
+		c.request.Cwd = cwd
+	}
 	said := &kernelAnswer{heard: func(kind string, value []byte, _ int64) error {
 		var listed listedContext
 		if kind != "context" {
@@ -59,9 +62,21 @@ func (p *Plane) changeContext(ctx context.Context, who Actor, sandboxID, cwd str
 
 // CreateContext starts a kernel with a state of its own.
 func (p *Plane) CreateContext(ctx context.Context, who Actor, req *hutchv1.CreateContextRequest) (*hutchv1.CodeContext, error) {
+	return p.createContext(ctx, who, req, "")
+}
+
+// CreateContextAnywhere is CreateContext for a caller who takes kernels for root's. If it names /root, the sandbox's user opens that to itself with sudo.
+func (p *Plane) CreateContextAnywhere(ctx context.Context, who Actor, req *hutchv1.CreateContextRequest) (*hutchv1.CodeContext, error) {
+	if path.Clean(req.Cwd) != "/root" {
+		return p.CreateContext(ctx, who, req)
+	}
+	return p.createContext(ctx, who, req, `sudo -n sh -c 'chgrp "$SUDO_GID" /root && chmod g+rwx /root' </dev/null && cd /root && `)
+}
+
+func (p *Plane) createContext(ctx context.Context, who Actor, req *hutchv1.CreateContextRequest, first string) (*hutchv1.CodeContext, error) {
 	language, badLanguage := parseLanguage(req.Language)
 	own := ownLanguage(req.Id)
-	asked := kernelRequest{Op: "create", Context: cmp.Or(req.Id, ids.New()), Language: cmp.Or(language, own, languages[0])}
+	asked := kernelRequest{Op: "create", Context: cmp.Or(req.Id, ids.New()), Language: cmp.Or(language, own, languages[0]), first: first}
 	bad := cmp.Or(badLanguage, checkContext("id", asked.Context), checkText("cwd", req.Cwd, limits.Path))
 	if bad == nil && own != "" && own != asked.Language {
 		bad = invalid("the id %s is that language's own context", own).Remedy("Choose another id.")

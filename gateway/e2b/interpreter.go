@@ -2,14 +2,17 @@ package e2b
 
 import (
 	"context"
+	"maps"
 	"net/http"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/go-chi/chi/v5"
 	"google.golang.org/protobuf/proto"
 
 	"hutch.dev/hutch/controlplane"
+	"hutch.dev/hutch/internal/fault"
 	"hutch.dev/hutch/internal/ids"
 	"hutch.dev/hutch/internal/limits"
 	hutchv1 "hutch.dev/hutch/proto/hutch/v1"
@@ -41,16 +44,18 @@ func execute(c *call) error {
 		return err
 	}
 	req := &hutchv1.RunCodeRequest{
-		SandboxId: c.sandbox, Code: asked.Code, Language: asked.Language, ContextId: asked.ContextID, Env: asked.EnvVars, MaxOutputBytes: limits.MaxOutput,
+		SandboxId: c.sandbox, Code: asked.Code, Language: asked.Language, ContextId: asked.ContextID, Env: markers(c.sandbox), MaxOutputBytes: limits.MaxOutput,
 	}
+	maps.Copy(req.Env, asked.EnvVars)
 	// An approval is for the code, whatever id the cell gets.
-	ctx := c.step(proto.CloneOf(req))
+	var held atomic.Bool
+	ctx := controlplane.WithWaitingCall(c.step(req), proto.CloneOf(req), func(*fault.Error) { held.Store(true) })
 	req.Id = ids.New()
 	out := &execution{call: c}
 	stop := every(tick, out.tick)
 	err := c.plane.RunCodeWithMoreForms(ctx, c.who, req, out.relay)
 	stop()
-	if err != nil && c.r.Context().Err() != nil {
+	if err != nil && c.r.Context().Err() != nil && (out.begun || !held.Load()) {
 		c.interrupt(req.Id)
 	}
 	if err == nil || !out.begun {
@@ -66,7 +71,7 @@ const interruptPatience = 30 * time.Second
 // interrupt stops a cell whose caller has hung up, which is how these clients time one out.
 func (c *call) interrupt(cell string) {
 	var cancel func()
-	c.ctx, cancel = context.WithTimeout(context.WithoutCancel(c.ctx), interruptPatience)
+	c.ctx, cancel = context.WithTimeout(controlplane.WithoutWaking(context.WithoutCancel(c.ctx)), interruptPatience)
 	defer cancel()
 	_, _ = do(c, c.plane.InterruptContext, &hutchv1.InterruptContextRequest{SandboxId: c.sandbox, CellId: cell})
 }
@@ -82,23 +87,29 @@ func createContext(c *call) error {
 	if err := c.read(&asked); err != nil {
 		return err
 	}
-	made, err := do(c, c.plane.CreateContext, &hutchv1.CreateContextRequest{SandboxId: c.sandbox, Language: asked.Language, Cwd: asked.Cwd})
+	create := c.plane.CreateContext
+	if c.defaultUser != "" { // A tenant's template keeps the permissions that it was given.
+		create = c.plane.CreateContextAnywhere
+	}
+	made, err := do(c, create, &hutchv1.CreateContextRequest{SandboxId: c.sandbox, Language: asked.Language, Cwd: asked.Cwd})
 	if err != nil {
 		return err
 	}
 	return c.reply(http.StatusOK, codeContext{made.Id, made.Language, made.Cwd})
 }
 
-// listContexts begins with the two that E2B's sandboxes start with. Here, a language's own is made when it is first named.
+// listContexts begins, on the built-in template, with the two that E2B's starts with. Here, a language's own is made when it is first named.
 func listContexts(c *call) error {
 	list, err := do(c, c.plane.ListContexts, &hutchv1.ListContextsRequest{SandboxId: c.sandbox})
 	if err != nil {
 		return err
 	}
-	const home = "/home/" + builtinUser
-	all := []codeContext{{"python", "python", home}, {"javascript", "javascript", home}}
+	all := []codeContext{}
+	if home := "/home/" + builtinUser; c.defaultUser != "" {
+		all = append(all, codeContext{"python", "python", home}, codeContext{"javascript", "javascript", home})
+	}
 	for _, listed := range list.Contexts {
-		if i := slices.IndexFunc(all[:2], func(own codeContext) bool { return own.ID == listed.Id }); i >= 0 {
+		if i := slices.IndexFunc(all, func(own codeContext) bool { return own.ID == listed.Id }); i >= 0 {
 			all[i].Cwd = listed.Cwd
 		} else {
 			all = append(all, codeContext{listed.Id, listed.Language, listed.Cwd})

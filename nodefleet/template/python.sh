@@ -18,9 +18,6 @@ mkdir "$root/var/lib/hutch-code"
 echo '{"version": 1, "contexts": []}' >"$root/var/lib/hutch-code/contexts.json"
 chmod 666 "$root/var/lib/hutch-code/contexts.json"
 
-# E2B's programs take /root for a place to work in. The user has sudo, so this gives nothing away.
-chroot "$root" sh -c 'chgrp user /root && chmod 770 /root'
-
 sed -i '/^backend *:/d' "$root/etc/matplotlibrc"
 chroot "$root" setpriv --reuid user --regid user --clear-groups --reset-env python3 -c 'import matplotlib.font_manager'
 

@@ -9,6 +9,7 @@ import httpx
 import pytest
 from flavours import NEWEST, Async, Sync, eventually, needs_newest
 
+SANDBOXES = os.environ["HUTCH_URL"] + "/e2b/sandbox"
 once = pytest.mark.skipif(not NEWEST, reason="it doesn't depend on the client's version")
 
 
@@ -68,6 +69,7 @@ def test_variables_are_the_sandboxes_and_one_cells(sb):
     code = "import os; os.environ['OF_SANDBOX'], os.getenv('OF_CELL')"
     assert sb.run_code(code, envs={"OF_SANDBOX": "narrow", "OF_CELL": "it's"}).text == "('narrow', \"it's\")"
     assert sb.run_code(code).text == "('wide', None)"
+    assert sb.run_code("os.environ['E2B_SANDBOX_ID']").text == sb.sandbox_id
 
 
 def test_cells_commands_and_files_share_a_home(sb):
@@ -132,6 +134,9 @@ pd.DataFrame({"n": [1, 2], "x": [0.5, None], "day": pd.to_datetime(["2024-01-02"
     assert [(base64.b64decode(r.png)[:4], r.is_main_result) for r in results] == [
         (b"\x89PNG", main) for main in (False, False, True)
     ]
+    code = "from multiprocessing.pool import ThreadPool; ThreadPool(2).map(image.save, ['b.png', 'c.png']);"
+    in_workers = shared.run_code(code)
+    assert (in_workers.results, in_workers.error, shared.files.exists("c.png")) == ([], None, True)
 
 
 def test_contexts(e2b, sb):
@@ -141,7 +146,7 @@ def test_contexts(e2b, sb):
     assert [(c.language, c.cwd) for c in listed[:2]] == [("python", "/home/user"), ("javascript", "/home/user")]
     assert listed[-1] == context
 
-    assert sb.run_code("import os; own = os.getcwd(); own", context=context).text == "/root"
+    assert sb.run_code("import os; own = os.getcwd(); open('mine', 'w').close(); own", context=context).text == "/root"
     assert sb.run_code("own").error.name == "NameError"
     if NEWEST and not e2b.is_async:
         sb.restart_code_context(context)
@@ -166,7 +171,7 @@ def test_a_timeout_interrupts_the_cell_and_keeps_the_state(e2b, sb):
 
 @once
 def test_a_silent_cell_is_kept_alive(shared):
-    url, headers = os.environ["HUTCH_URL"] + "/e2b/sandbox/execute", {"X-Access-Token": shared._envd_access_token}
+    url, headers = SANDBOXES + "/execute", {"X-Access-Token": shared._envd_access_token}
     with httpx.stream("POST", url, json={"code": "sleep 3600", "language": "bash"}, headers=headers, timeout=60) as run:
         lines = run.iter_lines()
         assert [json.loads(next(lines)) for _ in range(2)] == [{"type": "keepalive"}] * 2
@@ -206,7 +211,7 @@ def test_a_template_without_kernels_says_so():
 @once
 def test_a_traffic_token_runs_nothing(shared):
     def status(path, body, header, token, **more):
-        url = os.environ["HUTCH_URL"] + "/e2b/sandbox" + path
+        url = SANDBOXES + path
         headers = {header: token, **more}
         return httpx.request("GET" if body is None else "POST", url, json=body, headers=headers, timeout=60).status_code
 
@@ -224,7 +229,7 @@ def test_a_traffic_token_runs_nothing(shared):
 @needs_newest
 def test_a_bound_client_runs_code(project):
     with e2b_code_interpreter.E2B(**project.key).Sandbox.create() as sb:
-        assert sb.run_code("1 + 1").text == "2"
+        assert sb.run_code("import os; os.access('/root', os.X_OK)").text == "False"  # No context has asked for it.
         project.policy("{name: no-code, action: code.run, tier: blocked}")
         for call in (lambda: sb.run_code("1 + 1"), sb.create_code_context):
             with pytest.raises(e2b_code_interpreter.SandboxException, match="no-code"):

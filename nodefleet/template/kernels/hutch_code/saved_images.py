@@ -2,7 +2,9 @@
 
 import contextlib
 import functools
+import os
 import sys
+import threading
 from collections.abc import Callable
 from importlib.machinery import ModuleSpec, PathFinder
 from typing import Any
@@ -17,6 +19,8 @@ class _Watch:
 
     def __init__(self, wanted: Callable[[], bool]) -> None:
         self._wanted = wanted
+        # Displays are acknowledged on one pipe, for which workers would compete.
+        self._own = os.getpid(), threading.get_ident()
 
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
         spec = PathFinder.find_spec(name, path, target) if name == MODULE else None
@@ -36,7 +40,7 @@ class _Watch:
         @functools.wraps(save)
         def save_and_show(image: Any, fp: Any, *args: Any, **options: Any) -> None:
             save(image, fp, *args, **options)
-            if isinstance(fp, str) and self._wanted():
+            if isinstance(fp, str) and self._wanted() and self._own == (os.getpid(), threading.get_ident()):
                 # Not every image can be a PNG, and it has been saved all the same.
                 with contextlib.suppress(Exception):
                     display({"text/plain": repr(image), "image/png": image._repr_png_()}, raw=True)
