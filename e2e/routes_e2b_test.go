@@ -40,8 +40,10 @@ var e2bRoutes = []e2bRoute{
 	{name: "POST /e2b/sandbox/process.Process/SendSignal", needs: "process.exec", body: byPID + `, "signal": "SIGNAL_SIGWINCH"}`},
 
 	{name: "GET /e2b/sandbox/files", needs: "files.read", path: "/e2b/sandbox/files?path=/tmp/dir/file"},
+	{name: "HEAD /e2b/sandbox/files", needs: "files.read", path: "/e2b/sandbox/files?path=/tmp/dir/file"},
 	{name: "POST /e2b/sandbox/files", needs: "files.write", path: "/e2b/sandbox/files?path=new"},
 	{name: "GET /files", needs: "files.read", path: "/files?path=/tmp/dir/file"},
+	{name: "HEAD /files", needs: "files.read", path: "/files?path=/tmp/dir/file"},
 	{name: "POST /files", needs: "files.write", path: "/files?path=new"},
 	{name: "POST /e2b/sandbox/filesystem.Filesystem/Stat", needs: "files.read", body: aFile},
 	{name: "POST /e2b/sandbox/filesystem.Filesystem/ListDir", needs: "files.read", body: `{"path": "/tmp/dir"}`},

@@ -86,8 +86,10 @@ func e2bOutcome(res response) string {
 		return outcomeOf(code[1])
 	} else if res.status == http.StatusUnauthorized {
 		return "signed out"
+	} else if res.status == http.StatusForbidden && res.body == "" { // A HEAD's.
+		return outcomeOf("permission_denied")
 	} else if res.status >= 300 {
-		return res.body
+		return cmp.Or(res.body, http.StatusText(res.status))
 	}
 	return ""
 }
