@@ -113,7 +113,7 @@ func complete(r *audit.Record, account string) {
 		r.Kind, r.Outcome = r.Outcome, ""
 	}
 	switch r.Actor.Kind {
-	case "key", "sandbox":
+	case "key", "sandbox", "sandbox_token", "agent_token":
 		r.Actor.Type = "agent"
 	case "system":
 		r.Actor.Type = "system"

@@ -1,3 +1,4 @@
+import json
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -157,7 +158,9 @@ def test_policy_sees_the_commands_text(e2b, project):
         search = {"filter": {"sandbox": sb.sandbox_id, "action": "process.exec", "outcome": "policy_blocked"}}
         [entry] = eventually(lambda: project.call("AuditService/SearchAudit", **search)["entries"])
         assert "echo deploy" in entry["record"]
-        assert f"key:{project.key_id}" in entry["record"]
+        actor = json.loads(entry["record"])["actor"]
+        assert (actor["type"], actor["kind"]) == ("agent", "sandbox_token")
+        assert f"key:{project.key_id}" in actor["delegation"]
 
 
 def test_a_command_waits_for_its_approval(e2b, project):
