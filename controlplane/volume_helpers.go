@@ -64,11 +64,13 @@ func (p *Plane) holdersOf(ctx context.Context, orgID, volumeID string) (holders 
 // enter returns a sandbox that the call can go through. A helper is kept until done.
 func (c *volumeCall) enter(ctx context.Context) (h volumeHolder, done func(), err error) {
 	// So that a burst of first calls starts one helper. Between replicas, the volume's lock decides.
+	began := time.Now()
 	turn, err := c.enteringVolume.Take(ctx, c.id)
 	if err != nil {
 		return h, nil, err
 	}
 	defer turn()
+	c.wait += volumeWait(time.Since(began))
 	for {
 		if h, done, err = c.tryEntering(ctx); done != nil || err != nil {
 			return h, done, err
@@ -106,9 +108,7 @@ func (c *volumeCall) tryEntering(ctx context.Context) (h volumeHolder, done func
 	}
 	i := slices.IndexFunc(holders, func(h volumeHolder) bool { return h.helper || h.writable() })
 	if i < 0 {
-		// A read starts one that later writes can use too, if the caller may have such a one.
-		mayWrite := len(holders) == 0 && c.who.Can(FilesWrite) && c.who.bounds().checkVolume(c.volume.SizeMib) == nil
-		return h, nil, c.startHelper(ctx, !writes && !mayWrite)
+		return h, nil, c.startHelper(ctx, !writes)
 	}
 	switch h = holders[i]; {
 	case h.row.State == stateStarting:
@@ -117,6 +117,8 @@ func (c *volumeCall) tryEntering(ctx context.Context) (h volumeHolder, done func
 		return h, nil, c.hasten(ctx, h)
 	case h.helper && (h.row.State != stateRunning || h.row.SuspendedAt != nil || h.ReadOnly && writes):
 		return h, nil, c.dismiss(ctx, h)
+	case h.helper && h.writable() && time.Since(h.row.CreatedAt) > limits.HelperAge && !c.stillHelps(ctx, h.row):
+		return h, nil, c.dismiss(ctx, h) // Or a trickle of calls would keep its writes on one node.
 	case h.helper:
 		done, err = c.openHelperCall(ctx, h.row)
 		return h, done, err
@@ -192,7 +194,7 @@ func (p *Plane) openHelperCall(ctx context.Context, helper db.Sandbox) (done fun
 	}, nil
 }
 
-// stillHelps reports whether a terminating sandbox is a helper that may have calls open.
+// stillHelps reports whether a sandbox is a helper that may have calls open.
 func (p *Plane) stillHelps(ctx context.Context, row db.Sandbox) bool {
 	if row.Discard || len(mountsOf(row)) == 0 || !isHelper(row) {
 		return false

@@ -6,6 +6,8 @@ import "time"
 const (
 	// HelperIdleSeconds is how long a helper sandbox is kept after a call.
 	HelperIdleSeconds = 15
+	// HelperAge is when one that writes is saved and replaced, at the first call that finds no other open.
+	HelperAge = 5 * time.Minute
 	// HelperMemoryMiB is a helper's, which runs only the agent.
 	HelperMemoryMiB = 256
 	// VolumeWait bounds the wait for a sandbox that is taking a volume, or giving it back.
