@@ -166,3 +166,15 @@ def test_a_helper_is_saved_at_its_timeout(project, vol):
     eventually(lambda: natively(project, "terminating", "terminated"))
     assert vol.read_file("/f") == "x"
     assert [ended["endReason"] for ended in natively(project, "terminated")] == ["timeout"]
+
+
+def test_a_read_changes_nothing(project):
+    project.call("VolumeService/CreateVolume", name="data", sizeMib=64)
+    [listed] = Volume.list(**project.key)
+    vol = Volume.connect(listed.volume_id, **project.key)
+    assert vol.list("/") == []
+    assert vol.get_info("/").mode != 0o777
+    about = project.call("VolumeService/GetVolume", volume="data")
+    assert (about.get("readers"), about.get("writer", "")) == (1, "")
+    vol.write_file("/f", "x")
+    assert vol.get_info("/").mode == 0o777
