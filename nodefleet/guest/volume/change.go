@@ -60,10 +60,41 @@ func (r *request) change() error {
 func (r *request) remove() error {
 	if r.name == "." {
 		return fault.New(fault.InvalidArgument, "the volume's top directory can't be removed").Remedy("Remove what is in it, or delete the volume.")
-	} else if _, err := r.root.Lstat(r.name); err != nil {
+	} else if err := r.ownAll(r.root, r.name); err != nil {
 		return err
 	}
 	return r.root.RemoveAll(r.name)
+}
+
+// ownAll refuses a tree that has a mount point in it.
+func (r *request) ownAll(parent *os.Root, name string) error {
+	info, err := parent.Lstat(name)
+	if err = r.own(info, err); err != nil || !info.IsDir() {
+		return err
+	}
+	dir, err := parent.OpenRoot(name + "/.")
+	if err != nil {
+		return err
+	}
+	defer dir.Close()
+	f, err := dir.Open(".")
+	if err != nil {
+		return err
+	}
+	defer f.Close()
+	for {
+		names, err := f.Readdirnames(1024)
+		if errors.Is(err, io.EOF) {
+			return nil
+		} else if err != nil {
+			return err
+		}
+		for _, name := range names {
+			if err := r.ownAll(dir, name); err != nil && !errors.Is(err, fs.ErrNotExist) {
+				return err
+			}
+		}
+	}
 }
 
 func (r *request) makeDir() error {
@@ -74,10 +105,16 @@ func (r *request) makeDir() error {
 }
 
 func (r *request) makeOne(name string, as rights) error {
-	err := r.root.Mkdir(name, 0o755)
+	mkdir := func() error {
+		if err := r.own(r.root.Stat(path.Dir(name))); err != nil {
+			return err
+		}
+		return r.root.Mkdir(name, 0o755)
+	}
+	err := mkdir()
 	if errors.Is(err, fs.ErrNotExist) && r.Volume.Force && name != "." {
 		if err = r.makeParent(name); err == nil {
-			err = r.root.Mkdir(name, 0o755)
+			err = mkdir()
 		}
 	}
 	if errors.Is(err, fs.ErrExist) && r.Volume.Force {
@@ -120,22 +157,35 @@ func (r *request) write() error {
 		usual.mode &^= unix.S_ISUID | unix.S_ISGID
 	}
 	dir, _ := path.Split(name)
-	temp := dir + tempPrefix + strconv.FormatUint(rand.Uint64(), 36) //nolint:gosec // O_EXCL guards it.
-	f, err := r.root.OpenFile(temp, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
-	if err != nil {
-		return err
+	return r.withFile(dir+".", func(parent *os.File, _ fs.FileInfo) error { return r.receive(parent, name, r.wanted(usual)) })
+}
+
+// receive gives the file no name until it is whole, so that the sandbox's end leaves nothing. gVisor can't do that.
+func (r *request) receive(parent *os.File, name string, as rights) error {
+	at, base := int(parent.Fd()), path.Base(name)
+	temp := tempPrefix + strconv.FormatUint(rand.Uint64(), 36) //nolint:gosec // O_EXCL guards it.
+	fd, err := unix.Openat(at, ".", unix.O_WRONLY|unix.O_TMPFILE|unix.O_CLOEXEC, 0o600)
+	unnamed := err == nil
+	if !unnamed {
+		if fd, err = unix.Openat(at, temp, unix.O_WRONLY|unix.O_CREAT|unix.O_EXCL|unix.O_CLOEXEC, 0o600); err != nil {
+			return err
+		}
 	}
+	f := os.NewFile(uintptr(fd), name)
 	defer f.Close()
 	// The wrapper hides ReadFrom, which would ignore the buffer.
 	if _, err = io.CopyBuffer(struct{ io.Writer }{f}, r.Call, make([]byte, guestproto.Chunk)); err == nil {
-		err = r.wanted(usual).give(f)
+		err = as.give(f)
+	}
+	if err == nil && unnamed {
+		err = unix.Linkat(unix.AT_FDCWD, "/proc/self/fd/"+strconv.Itoa(fd), at, temp, unix.AT_SYMLINK_FOLLOW)
 	}
 	if err == nil && r.Volume.Force {
-		err = r.root.Rename(temp, name)
+		err = unix.Renameat(at, temp, at, base)
 	} else if err == nil {
-		err = r.root.Link(temp, name) // Which fails if another has come first.
+		err = unix.Linkat(at, temp, at, base, 0) // Which fails if another has come first.
 	}
-	if _ = r.root.Remove(temp); err != nil {
+	if _ = unix.Unlinkat(at, temp, 0); err != nil {
 		return err
 	}
 	return r.answer(f.Stat())

@@ -7,7 +7,6 @@ import (
 	"os"
 	"path"
 	"slices"
-	"strings"
 
 	"golang.org/x/sys/unix"
 
@@ -34,7 +33,7 @@ func (r *request) read() error {
 // listBatch keeps a reply under the frame limit even when every byte of its paths is escaped.
 const listBatch = guestproto.MaxReply / 8
 
-// listing is a directory's entries in order, each directory before its contents. It follows no symlink below the first.
+// listing is a directory's entries in order, each directory before its contents. It follows no symlink below the first, and leaves out mount points.
 type listing struct {
 	*request
 	batch       []guestproto.FileInfo
@@ -42,14 +41,14 @@ type listing struct {
 }
 
 func (r *request) list() error {
-	if info, err := r.root.Stat(r.name); err != nil {
+	info, err := r.root.Stat(r.name)
+	if err = r.own(info, err); err != nil {
 		return err
 	} else if !info.IsDir() {
 		return errors.New("not a directory")
 	}
 	l := &listing{request: r}
-	err := l.add(r.name, r.Volume.Depth)
-	if err == nil {
+	if err = l.add(r.name, r.Volume.Depth); err == nil {
 		r.Reply(guestproto.Reply{Files: l.batch})
 	}
 	return err
@@ -70,7 +69,7 @@ func (l *listing) add(name string, depth int32) error {
 	}
 	for _, entry := range entries {
 		info, err := dir.Lstat(entry)
-		if entry = path.Join(name, entry); err == nil && !madeByMkfs(entry, info) {
+		if entry = path.Join(name, entry); err == nil && !madeByMkfs(entry, info) && l.own(info, nil) == nil {
 			if err = l.send(l.describe(entry, info)); err == nil && info.IsDir() && depth > 1 {
 				err = l.add(entry, depth-1)
 			}
@@ -101,7 +100,7 @@ func (l *listing) names(dir *os.Root) ([]string, error) {
 		return nil, fault.New(fault.LimitExceeded, "the listing has over %d entries", limits.DirectoryEntries).Remedy("List a directory below it, or less deeply.")
 	}
 	slices.Sort(names)
-	return slices.DeleteFunc(names, func(name string) bool { return strings.HasPrefix(name, tempPrefix) }), nil
+	return names, nil
 }
 
 func (l *listing) send(file guestproto.FileInfo) error {

@@ -1,7 +1,7 @@
 // Package volume answers OpVolume: calls about the files of one volume, with root's rights, that reach nothing outside it.
 //
 // The workload may move files and plant links during a call. So each path is resolved by os.Root, from a directory
-// that is known to be on the volume's device.
+// that is known to be on the volume's device. That crosses mount points, so what it finds must be on the device too.
 package volume
 
 import (
@@ -137,10 +137,18 @@ func (r *request) withFile(name string, use func(*os.File, fs.FileInfo) error) e
 	}
 	defer f.Close()
 	info, err := f.Stat()
-	if err != nil {
+	if err = r.own(info, err); err != nil {
 		return err
 	}
 	return use(f, info)
+}
+
+// own refuses a file of something that is mounted below the volume, unless it could not be looked at.
+func (r *request) own(info fs.FileInfo, err error) error {
+	if err == nil && statOf(info).Dev != r.top.Dev {
+		return fault.New(fault.FileDenied, "can't reach %s: a mount point leads out of the volume", path.Join("/", r.name)).Remedy("Unmount it in the sandbox.")
+	}
+	return err
 }
 
 func (r *request) describe(name string, info fs.FileInfo) guestproto.FileInfo {
@@ -163,7 +171,7 @@ func (r *request) describe(name string, info fs.FileInfo) guestproto.FileInfo {
 
 // answer describes the call's file, unless it could not be looked at.
 func (r *request) answer(info fs.FileInfo, err error) error {
-	if err == nil {
+	if err = r.own(info, err); err == nil {
 		r.Reply(guestproto.Reply{Files: []guestproto.FileInfo{r.describe(r.name, info)}})
 	}
 	return err
