@@ -104,7 +104,10 @@ func (p *Plane) create(ctx context.Context, who Actor, req *hutchv1.CreateSandbo
 		a.intend, a.transact = nil, func(ctx context.Context, q *db.Queries) error { return c.reserveWithParts(ctx, q, req.Revision) }
 	}
 	if len(c.mounts) > 0 && (from.extras == nil || from.extras.HelperOf == "") {
-		a.makeWay = func(ctx context.Context) error { return p.vacate(ctx, who, c.mounts, from.extras != nil) }
+		a.makeWay = func(ctx context.Context) error {
+			_, err := p.vacate(ctx, who, c.mounts, func(h volumeHolder) bool { return h.helper || from.extras != nil && h.leaving() })
+			return err
+		}
 	}
 	if c.wait > 0 {
 		a = c.inLine(who, a, func(ctx context.Context, who Actor) error {

@@ -37,6 +37,8 @@ type volumeCall struct {
 
 	volume db.Volume
 	wait   volumeWait
+	// cutOff ends the call with an error.
+	cutOff context.CancelCauseFunc
 	// judged means that the policy has seen the call as one on a helper's files.
 	judged bool
 }
@@ -100,7 +102,13 @@ func (c *volumeCall) run(ctx context.Context) error {
 	a.act = func(ctx context.Context, results details) error {
 		ctx, cancel := context.WithTimeout(ctx, limits.VolumeCall)
 		defer cancel()
-		return c.reach(ctx, results)
+		ctx, c.cutOff = context.WithCancelCause(ctx)
+		defer c.cutOff(nil)
+		err := c.reach(ctx, results)
+		if cause := context.Cause(ctx); err != nil && fault.Is(cause, fault.SandboxBusy) {
+			return cause
+		}
+		return err
 	}
 	return c.perform(ctx, c.who, a)
 }

@@ -17,7 +17,7 @@ import (
 
 // Only an agent reads or writes a volume. While no sandbox writes one, calls on its files share a helper: a sandbox like
 // any other, which has no network and runs no command. Each call restarts its timeout. Once it is terminating it takes
-// no new call, and is saved when the open ones have ended.
+// no new call, and is saved when the open ones have ended or been cut off.
 
 const (
 	// helperCallLease is how long a call whose replica has died keeps its helper from being saved.
@@ -120,7 +120,7 @@ func (c *volumeCall) tryEntering(ctx context.Context) (h volumeHolder, done func
 	case h.helper && h.writable() && time.Since(h.row.CreatedAt) > limits.HelperAge && !c.stillHelps(ctx, h.row):
 		return h, nil, c.dismiss(ctx, h) // Or a trickle of calls would keep its writes on one node.
 	case h.helper:
-		done, err = c.openHelperCall(ctx, h.row)
+		done, err = c.openHelperCall(ctx, h)
 		return h, done, err
 	case h.row.StaysPaused && (h.row.State == statePaused || h.row.State == statePausing):
 		return h, nil, fault.New(fault.InUse, "sandbox %s has the volume %q, and is paused", h.row.ID, h.Name).
@@ -165,8 +165,8 @@ func (c *creation) checkWanted(ctx context.Context, q *db.Queries, v db.Volume) 
 }
 
 // openHelperCall returns no done if the helper has begun to end.
-func (p *Plane) openHelperCall(ctx context.Context, helper db.Sandbox) (done func(), err error) {
-	id := ids.New()
+func (c *volumeCall) openHelperCall(ctx context.Context, h volumeHolder) (done func(), err error) {
+	id, helper := ids.New(), h.row
 	store := func(statement func(context.Context) error) error {
 		ctx, cancel := detached(ctx)
 		defer cancel()
@@ -174,23 +174,31 @@ func (p *Plane) openHelperCall(ctx context.Context, helper db.Sandbox) (done fun
 	}
 	var opened int64
 	err = store(func(ctx context.Context) (err error) {
-		opened, err = p.queries.OpenHelperCall(ctx, db.OpenHelperCallParams{ID: id, OrgID: helper.OrgID, SandboxID: helper.ID, Seconds: helperCallLease.Seconds()})
+		opened, err = c.queries.OpenHelperCall(ctx, db.OpenHelperCallParams{ID: id, OrgID: helper.OrgID, SandboxID: helper.ID, Seconds: helperCallLease.Seconds()})
 		return err
 	})
 	if opened == 0 {
 		return nil, err
 	}
+	release := func(ctx context.Context) error {
+		return c.queries.CloseHelperCall(ctx, db.CloseHelperCallParams{OrgID: helper.OrgID, ID: id})
+	}
+	var endingSince time.Time
 	stop := pulse.Every(helperCallLease/5, func() {
 		_ = store(func(ctx context.Context) error {
-			return p.queries.RenewHelperCall(ctx, db.RenewHelperCallParams{OrgID: helper.OrgID, ID: id, Seconds: helperCallLease.Seconds()})
+			if now := helper; endingSince.IsZero() && h.writable() && c.reread(ctx, &now) == nil && !live(now) {
+				endingSince = time.Now()
+			}
+			if endingSince.IsZero() || time.Since(endingSince) < limits.HelperGrace {
+				return c.queries.RenewHelperCall(ctx, db.RenewHelperCallParams{OrgID: helper.OrgID, ID: id, Seconds: helperCallLease.Seconds()})
+			}
+			c.cutOff(fault.New(fault.SandboxBusy, "the call was cut off, as the volume %q is changing hands", h.Name).Because("A change may have been made, or not."))
+			return release(ctx) // Now, as a call that is blocked on its client is slow to return.
 		})
 	})
 	return func() {
 		stop()
-		// Else it lapses.
-		_ = store(func(ctx context.Context) error {
-			return p.queries.CloseHelperCall(ctx, db.CloseHelperCallParams{OrgID: helper.OrgID, ID: id})
-		})
+		_ = store(release) // Else it lapses.
 	}, nil
 }
 
@@ -223,9 +231,12 @@ func (p *Plane) hasten(ctx context.Context, h volumeHolder) error {
 	return nil
 }
 
-// vacate has the volumes' helpers saved and ended, and keeps new ones away for a moment. With ending, it also waits
-// for a writer that is on its way out. Any other sandbox is left for the caller to find.
-func (p *Plane) vacate(ctx context.Context, who Actor, mounts []mount, ending bool) error {
+// leaving is true of a sandbox that is on its way out, unless it is a helper.
+func (h volumeHolder) leaving() bool { return !h.helper && !live(h.row) }
+
+// vacate keeps new helpers from the volumes for a moment, and returns them once no holder is in the way. Of those that
+// are, it has a helper saved and ended, and waits for any other. The rest are left for the caller to find.
+func (p *Plane) vacate(ctx context.Context, who Actor, mounts []mount, inTheWay func(volumeHolder) bool) ([]db.WantVolumesRow, error) {
 	params := db.WantVolumesParams{OrgID: who.orgID, Project: who.project, Seconds: wantLease.Seconds()}
 	for _, m := range mounts {
 		params.Names = append(params.Names, m.Name)
@@ -237,7 +248,7 @@ func (p *Plane) vacate(ctx context.Context, who Actor, mounts []mount, ending bo
 	}
 	volumes, err := want()
 	if err != nil {
-		return err
+		return nil, err
 	}
 	defer pulse.Every(wantLease/3, func() { _, _ = want() })()
 	var wait volumeWait
@@ -245,9 +256,9 @@ func (p *Plane) vacate(ctx context.Context, who Actor, mounts []mount, ending bo
 		shares := slices.ContainsFunc(mounts, func(m mount) bool { return m.Name == v.Name && m.ReadOnly })
 		for {
 			holders, err := p.holdersOf(ctx, who.orgID, v.ID)
-			i := slices.IndexFunc(holders, func(h volumeHolder) bool { return (h.helper || ending && !live(h.row)) && (h.writable() || !shares) })
+			i := slices.IndexFunc(holders, func(h volumeHolder) bool { return inTheWay(h) && (h.writable() || !shares) })
 			if err != nil {
-				return err
+				return nil, err
 			} else if i < 0 {
 				break
 			}
@@ -261,9 +272,21 @@ func (p *Plane) vacate(ctx context.Context, who Actor, mounts []mount, ending bo
 				err = wait.pause(ctx, v.Name)
 			}
 			if err != nil {
-				return err
+				return nil, err
 			}
 		}
 	}
-	return nil
+	return volumes, nil
+}
+
+// discardHelpers begins the end of a volume's helpers, with nothing saved and no call waited for.
+func discardHelpers(ctx context.Context, q *db.Queries, orgID, volumeID string) (helpers []db.Sandbox, err error) {
+	rows, err := q.ListVolumeHolders(ctx, db.ListVolumeHoldersParams{OrgID: orgID, ID: volumeID})
+	for _, row := range rows {
+		if err == nil && isHelper(row) {
+			row, err = q.MarkSandboxTerminating(ctx, db.MarkSandboxTerminatingParams{OrgID: orgID, Project: row.Project, ID: row.ID, Reason: endRequested, Discard: true})
+			helpers = append(helpers, row)
+		}
+	}
+	return helpers, err
 }

@@ -108,5 +108,5 @@ func (p *Plane) ListVolumeRefs(ctx context.Context, who Actor) (refs []VolumeRef
 // DeleteVolumeByID is DeleteVolume of one that is known by its id.
 func (p *Plane) DeleteVolumeByID(ctx context.Context, who Actor, id string) error {
 	var row db.Volume
-	return p.perform(ctx, who, p.onVolume(who, p.volumeDeletion(who, &row), id, &row))
+	return p.deleteVolume(ctx, who, p.onVolume(who, action{name: "volume.delete", needs: FilesWrite}, id, &row), &row)
 }

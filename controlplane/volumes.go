@@ -107,30 +107,45 @@ func volumeInUse(name string, user db.ListVolumeUsersRow) error {
 // DeleteVolume deletes a volume that no sandbox has.
 func (p *Plane) DeleteVolume(ctx context.Context, who Actor, req *hutchv1.DeleteVolumeRequest) (*hutchv1.DeleteVolumeResponse, error) {
 	name, invalidName := parseName("volume", req.Volume)
-	a := p.volumeDeletion(who, &db.Volume{Name: name})
-	a.inputs, a.invalid = details{"name": name}, invalidName
-	return answer(&hutchv1.DeleteVolumeResponse{}, p.perform(ctx, who, a))
+	a := action{name: "volume.delete", needs: FilesWrite, inputs: details{"name": name}, invalid: invalidName}
+	return answer(&hutchv1.DeleteVolumeResponse{}, p.deleteVolume(ctx, who, a, &db.Volume{Name: name}))
 }
 
-// volumeDeletion is of the volume with v's name, and with its id if it has one.
-func (p *Plane) volumeDeletion(who Actor, v *db.Volume) action {
-	return action{
-		name: "volume.delete", needs: FilesWrite,
-		makeWay: func(ctx context.Context) error { return p.vacate(ctx, who, []mount{{Name: v.Name}}, v.ID != "") },
-		transact: func(ctx context.Context, q *db.Queries) error {
-			rows, err := q.LockVolumes(ctx, db.LockVolumesParams{OrgID: who.orgID, Project: who.project, Names: []string{v.Name}})
-			if err != nil || len(rows) == 0 || v.ID != "" && rows[0].ID != v.ID {
-				return cmp.Or(err, noVolume(v.Name))
-			}
-			users, err := volumeUsers(ctx, q, who.orgID, rows)
-			if err != nil {
-				return err
-			} else if own := users[rows[0].ID]; len(own) > 0 {
-				return volumeInUse(v.Name, own[0])
-			}
-			return q.DeleteVolume(ctx, db.DeleteVolumeParams{OrgID: who.orgID, ID: rows[0].ID})
-		},
+// deleteVolume performs a as the deletion of the volume with v's name, and with its id if it has one.
+func (p *Plane) deleteVolume(ctx context.Context, who Actor, a action, v *db.Volume) error {
+	var found []db.WantVolumesRow
+	var helpers []db.Sandbox
+	a.makeWay = func(ctx context.Context) (err error) {
+		found, err = p.vacate(ctx, who, []mount{{Name: v.Name}}, func(h volumeHolder) bool { return v.ID != "" && h.leaving() })
+		return err
 	}
+	a.transact = func(ctx context.Context, q *db.Queries) (err error) {
+		if len(found) == 0 || v.ID != "" && found[0].ID != v.ID {
+			return noVolume(v.Name)
+		}
+		// Here, so that a refusal loses no write. Before the volume's lock, which is the order that a save takes them in.
+		if helpers, err = discardHelpers(ctx, q, who.orgID, found[0].ID); err != nil {
+			return err
+		}
+		rows, err := q.LockVolumes(ctx, db.LockVolumesParams{OrgID: who.orgID, Project: who.project, Names: []string{v.Name}})
+		if err != nil || len(rows) == 0 || rows[0].ID != found[0].ID {
+			return cmp.Or(err, noVolume(v.Name))
+		}
+		users, err := volumeUsers(ctx, q, who.orgID, rows)
+		if err != nil {
+			return err
+		} else if own := users[rows[0].ID]; len(own) > 0 {
+			return volumeInUse(v.Name, own[0])
+		}
+		return q.DeleteVolume(ctx, db.DeleteVolumeParams{OrgID: who.orgID, ID: rows[0].ID})
+	}
+	if err := p.perform(ctx, who, a); err != nil {
+		return err
+	}
+	for _, row := range helpers {
+		_ = p.dismiss(ctx, volumeHolder{row: row}) // Else the reconciler frees it.
+	}
+	return nil
 }
 
 func volumeMessage(row db.Volume, users []db.ListVolumeUsersRow) *hutchv1.Volume {

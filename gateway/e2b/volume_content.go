@@ -12,6 +12,7 @@ import (
 
 	"hutch.dev/hutch/controlplane"
 	"hutch.dev/hutch/internal/fault"
+	"hutch.dev/hutch/internal/limits"
 	"hutch.dev/hutch/internal/secret"
 )
 
@@ -150,7 +151,12 @@ func writeInVolume(c *call, at controlplane.VolumePath, query url.Values) error 
 	} else if encoding := c.r.Header.Get("Content-Encoding"); encoding != "" && encoding != "identity" {
 		return unsupported("Content-Encoding")
 	}
-	return c.replyVolumeEntry(http.StatusCreated)(c.plane.WriteInVolume(c.step(nil), c.who, at, rights, force, c.r.Body))
+	u := &fileUpload{call: c}
+	entry, err := c.plane.WriteInVolume(c.step(nil), c.who, at, rights, force, readFunc(u.readBody))
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	u.over = true
+	return c.replyVolumeEntry(http.StatusCreated)(entry, err)
 }
 
 func readInVolume(c *call, at controlplane.VolumePath, _ url.Values) error {
@@ -162,6 +168,16 @@ func readInVolume(c *call, at controlplane.VolumePath, _ url.Values) error {
 		c.w.WriteHeader(http.StatusOK)
 		// The client learns of a failure from a body that is too short.
 		c.refuse = func(err error) { c.explain(err) }
-		return c.w
+		return steadyWriter{c.w}
 	})
+}
+
+// steadyWriter gives up on a receiver that has stalled, as a context's end frees no write.
+type steadyWriter struct{ http.ResponseWriter }
+
+func (w steadyWriter) Write(p []byte) (int, error) {
+	control := http.NewResponseController(w.ResponseWriter)
+	_ = control.SetWriteDeadline(time.Now().Add(limits.UploadSilence))
+	defer func() { _ = control.SetWriteDeadline(time.Time{}) }()
+	return w.ResponseWriter.Write(p)
 }

@@ -12,7 +12,9 @@ const (
 	HelperMemoryMiB = 256
 	// VolumeWait bounds the wait for a sandbox that is taking a volume, or giving it back.
 	VolumeWait = 30 * time.Second
-	// VolumeCall bounds one call, and so how long it can keep others from the volume.
+	// HelperGrace is how long open calls may keep a helper that is ending from being saved. It is well within VolumeWait.
+	HelperGrace = 10 * time.Second
+	// VolumeCall bounds one call.
 	VolumeCall = time.Hour
 	// OwnerID is the highest uid and gid that a sandbox has.
 	OwnerID = 65535

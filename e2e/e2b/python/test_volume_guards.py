@@ -2,6 +2,7 @@
 
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 
 import e2b
 import pytest
@@ -20,6 +21,32 @@ def vol(project):
 
 def natively(project, *states):
     return project.call("SandboxService/ListSandboxes", states=states).get("sandboxes", [])
+
+
+class Slow:
+    def __init__(self):
+        self.go_on, self.parts = threading.Event(), [b"first ", b"last"]
+
+    def read(self, size=-1):
+        assert len(self.parts) == 2 or self.go_on.wait(120)
+        return self.parts.pop(0) if self.parts else b""
+
+    def __iter__(self):
+        return iter(self.read, b"")
+
+
+@contextmanager
+def stalled_upload(vol):
+    """Of /in/slow, which has reached the agent, and goes on at the block's end."""
+    slow = Slow()
+    vol.make_dir("/", force=True)  # So that the looking below starts no helper.
+    with ThreadPoolExecutor() as threads:
+        try:
+            written = threads.submit(vol.write_file, "/in/slow", slow)
+            eventually(lambda: vol.exists("/in"))
+            yield written
+        finally:
+            slow.go_on.set()
 
 
 def test_a_token_is_for_one_volume_and_ends_with_its_key(project, vol):
@@ -113,27 +140,32 @@ def test_calls_share_a_helper_which_makes_way_once_they_are_done(project, vol):
         assert (helper["metadata"], helper["network"]["mode"]) == ({"hutch.volume": "data"}, "none")
         assert Sandbox.list(**project.key).next_items() == []
 
-        class Slow:
-            go_on, parts = threading.Event(), [b"first ", b"last"]
-
-            def read(self, size=-1):
-                assert len(self.parts) == 2 or self.go_on.wait(120)
-                return self.parts.pop(0) if self.parts else b""
-
-            def __iter__(self):
-                return iter(self.read, b"")
-
-        written = threads.submit(vol.write_file, "/slow", Slow())
-        try:
-            listing = {"sandboxId": helper["id"], "path": "/mnt/data"}
-            eventually(lambda: ".hutch-upload" in str(project.call("FileService/ListFiles", **listing)))
+        with stalled_upload(vol) as written:
             created = threads.submit(project.call, "SandboxService/CreateSandbox", volumes=[{"volume": "data"}])
             eventually(lambda: natively(project, "terminating"))
-        finally:
-            Slow.go_on.set()
         assert written.result().size == 10
         with Sandbox.connect(created.result()["id"], **project.key) as native:
-            assert native.commands.run("cat /mnt/data/*").stdout == "01234567first last"
+            assert native.commands.run("cat /mnt/data/? /mnt/data/in/*").stdout == "01234567first last"
+
+
+def test_a_stalled_upload_is_cut_off_for_a_create_and_leaves_nothing(project, vol):
+    vol.write_file("/f", "x")
+    with stalled_upload(vol) as written, Sandbox.create(volume_mounts={"/data": vol}, **project.key) as sb:
+        assert sb.commands.run("cat /data/f; ls -A /data/in").stdout == "x"
+    assert written.exception()
+
+
+def test_a_destroy_discards_the_helper_whatever_is_open(project, vol):
+    with stalled_upload(vol) as written:
+        assert Volume.destroy(vol.volume_id, **project.key)
+        assert len(natively(project, "terminated")) == 1
+    with pytest.raises(e2b.VolumeException, match="ended during the call"):  # Not cut off for a save.
+        written.result()
+
+
+def test_a_listing_hides_no_leftover(vol):
+    vol.write_file("/.hutch-upload-left", "x")
+    assert [entry.name for entry in vol.list("/")] == [".hutch-upload-left"]
 
 
 def test_a_reader_allows_reads_and_no_writes(project, vol):
