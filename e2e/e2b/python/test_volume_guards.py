@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
 import e2b
+import httpx
 import pytest
 from e2b import Sandbox, Volume
 from flavours import NEWEST, eventually
@@ -148,22 +149,30 @@ def test_calls_share_a_helper_which_makes_way_once_they_are_done(project, vol):
             assert native.commands.run("cat /mnt/data/? /mnt/data/in/*").stdout == "01234567first last"
 
 
-def test_a_stalled_upload_is_cut_off_for_a_create_and_leaves_nothing(project, vol):
+def test_stalled_transfers_are_cut_off_for_a_create(project, vol):
     vol.write_file("/f", "x")
+    vol.write_file("/big", bytes(64 << 20))  # More than the buffers on the way hold.
+    download = iter(vol.read_file("/big", format="stream"))
+    next(download)
     with stalled_upload(vol) as written, Sandbox.create(volume_mounts={"/data": vol}, **project.key) as sb:
         assert sb.commands.run("cat /data/f; ls -A /data/in").stdout == "x"
     assert written.exception()
+    with pytest.raises(httpx.RemoteProtocolError):
+        list(download)
 
 
 def test_a_destroy_discards_the_helper_whatever_is_open(project, vol):
     with stalled_upload(vol) as written:
         assert Volume.destroy(vol.volume_id, **project.key)
         assert len(natively(project, "terminated")) == 1
-    with pytest.raises(e2b.VolumeException, match="ended during the call"):  # Not cut off for a save.
+    with pytest.raises(e2b.ServiceBusyException, match="ended during the call"):  # Not cut off for a save.
         written.result()
 
 
-def test_a_listing_hides_no_leftover(vol):
+def test_an_unfinished_upload_has_no_name_and_a_listing_hides_none(vol):
+    with stalled_upload(vol):
+        assert vol.list("/in") == []
+    vol.remove("/in")
     vol.write_file("/.hutch-upload-left", "x")
     assert [entry.name for entry in vol.list("/")] == [".hutch-upload-left"]
 
