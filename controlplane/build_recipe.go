@@ -29,7 +29,11 @@ const (
 )
 
 // The field of a failed recipe's error says where it failed. StepField is followed by the step's number, from 1.
-const FromField, StepField, StartField = builder.FromField, builder.StepField, "start"
+const (
+	FromField  = builder.FromField
+	StepField  = builder.StepField
+	StartField = "start"
+)
 
 // Recipe is a build whose steps are data, in place of a Dockerfile.
 type Recipe struct {

@@ -22,9 +22,9 @@ type PassUse string
 
 const (
 	// PassAccess is for a sandbox's commands, files and cells.
-	PassAccess PassUse = "hutch-access-1" //nolint:gosec // A name, not a credential.
+	PassAccess PassUse = "hutch-access-1"
 	// PassTraffic is for its ports, and for making and removing contexts. It runs no code.
-	PassTraffic PassUse = "hutch-traffic-1" //nolint:gosec // A name, not a credential.
+	PassTraffic PassUse = "hutch-traffic-1"
 )
 
 // trafficActions are what PassTraffic is for.

@@ -16,7 +16,7 @@ import (
 )
 
 // passVolume is a lasting pass for one volume's files. Its subject is the volume's id, which no later one of that name has.
-const passVolume PassUse = "hutch-volume-1" //nolint:gosec // A name, not a credential.
+const passVolume PassUse = "hutch-volume-1"
 
 var (
 	// volumeActions are a call on a volume's files, and what it takes to reach them.

@@ -65,7 +65,10 @@ type Recipe struct {
 }
 
 // The field of a recipe's error is FromField, or StepField and the number of its instruction, from 1.
-const FromField, StepField = "from", "steps."
+const (
+	FromField = "from"
+	StepField = "steps."
+)
 
 // variablesLabel passes a recipe's variables on to those that build on its result.
 const variablesLabel = "dev.hutch.build-env.v1"

@@ -103,9 +103,9 @@ func (u *fileUpload) writeForm(form *multipart.Reader) error {
 	for range limits.FormParts + 1 {
 		part, err := form.NextPart()
 		switch {
-		case err == io.EOF && len(u.written) == 0: //nolint:errorlint // A form that is cut short wraps it.
+		case err == io.EOF && len(u.written) == 0:
 			return invalid(`the form has no part that is named "file"`)
-		case err == io.EOF: //nolint:errorlint // The same.
+		case err == io.EOF:
 			return nil
 		case err != nil:
 			return u.note(err)

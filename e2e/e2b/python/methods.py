@@ -13,6 +13,7 @@ import e2b_code_interpreter
 SURFACE = re.compile(
     r"(Async)?(Sandbox|Commands|Pty|Filesystem|Git|Volume|Secret|Template\w*|\w*Handle|\w*Paginator\w*|Sandbox(Api|Base))$"
 )
+GENERATED = re.compile(r"\.(client|envd)\.")
 lines = set()
 
 
@@ -32,9 +33,8 @@ def watch():
     modules = [m for m in list(sys.modules.values()) if m.__name__.startswith((e2b.__name__, "e2b_code"))]
     classes = {c for m in modules for c in vars(m).values() if inspect.isclass(c) and SURFACE.match(c.__name__)}
     for cls in classes:
-        if (
-            cls.__module__.startswith((e2b.__name__, e2b_code_interpreter.__name__))
-            and ".client." not in cls.__module__
+        if cls.__module__.startswith((e2b.__name__, e2b_code_interpreter.__name__)) and not GENERATED.search(
+            cls.__module__
         ):
             for name, method in list(vars(cls).items()):
                 if not name.startswith("_") and hasattr(method, "__get__") and not isinstance(method, property):
