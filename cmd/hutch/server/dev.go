@@ -121,6 +121,9 @@ func (d *dev) run(ctx context.Context) (err error) {
 	if err := keyring.Create(d.path("keys.json")); err != nil && !errors.Is(err, os.ErrExist) {
 		return err
 	}
+	if err := preparePython(ctx, template.DefaultCache); err != nil {
+		return err
+	}
 	n, why, err := d.openBest(ctx, d.path("node"))
 	if err != nil {
 		return err
@@ -168,4 +171,21 @@ func (d *dev) ready(ctx context.Context, r *replica, runtime string) error {
 	}
 	fmt.Printf("%s\nScripts can use the key in %s. Ctrl-C stops Hutch, and keeps sandboxes' files.\n", runtime, d.path(devEnv))
 	return d.writeEnvFiles(ctx, r)
+}
+
+// preparePython builds that template at a host's first start, which has a network, and when an upgrade has outdated it.
+// Clients don't wait as long as a create would take that had to.
+func preparePython(ctx context.Context, cache template.Cache) error {
+	_, noBase := cache.Find(template.Base)
+	if _, noPython := cache.Find(template.Python); noBase == nil && noPython != nil {
+		return nil
+	} else if noBase != nil {
+		if _, err := cache.EnsureBase(ctx, os.Stderr); err != nil {
+			return err
+		}
+	}
+	if _, err := cache.Ensure(ctx, template.Python, os.Stderr); err != nil && ctx.Err() == nil {
+		log.Warn("the python template is not up to date: run `sudo hutch admin build-base python`", "error", err)
+	}
+	return ctx.Err()
 }
