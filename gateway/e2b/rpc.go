@@ -144,7 +144,9 @@ func serverStream[Req any](d *door, serve func(*stream, *Req) error) http.Handle
 
 func (s *stream) fail(err error) {
 	r := s.explain(err)
-	if r.SandboxID != "" && !s.begun {
+	if r.SandboxID != "" && s.begun { // Only a cut connection makes a client ask whether the sandbox is gone, and say so.
+		panic(http.ErrAbortHandler)
+	} else if r.SandboxID != "" {
 		s.sendRefusal(r, r)
 		return
 	}

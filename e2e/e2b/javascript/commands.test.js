@@ -26,7 +26,7 @@ test("each failure throws its error", async (t) => {
 
   const handle = await sb.commands.run("sleep 1000", { background: true });
   await sb.kill();
-  await assert.rejects(handle.wait(), e2b.TimeoutError);
+  await assert.rejects(handle.wait(), (e) => e instanceof e2b.TimeoutError && /was killed/.test(e.message));
   await assert.rejects(sb.commands.run("true"), newest ? e2b.SandboxNotRunningError : e2b.SandboxNotFoundError);
 });
 

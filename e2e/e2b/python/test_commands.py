@@ -144,7 +144,9 @@ def test_a_sandbox_that_ends_under_a_command_is_a_timeout(e2b, sb):
     handle = sb.commands.run("sleep 1000", background=True)
     sb.kill()
     gone = e2b.SandboxNotRunningException if NEWEST else e2b.TimeoutException
-    for call in handle.wait, sb.commands.list, lambda: sb.commands.run("true"):
+    with pytest.raises(gone, match="was killed" if NEWEST else None):
+        handle.wait()
+    for call in sb.commands.list, lambda: sb.commands.run("true"):
         with pytest.raises(gone):
             call()
 
