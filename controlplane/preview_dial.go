@@ -84,7 +84,9 @@ func (p *Plane) attemptWake(ctx context.Context, who Actor, row db.Sandbox) (wak
 		defer cancel()
 		err = p.whileAwake(ctx, who, "preview.open", &row, func(*fleet.Node) (bool, error) { return true, nil })
 	}
-	if err != nil && !fault.Is(err, fault.SandboxPaused) {
+	if fault.Is(err, fault.SandboxPaused) { // Not remembered: whoever resumes it comes back at once.
+		return waking{row, err}, time.Now(), nil
+	} else if err != nil {
 		return waking{row, err}, time.Now().Add(wakeAgain), nil
 	}
 	return waking{row, err}, time.Now().Add(previewTrust), nil

@@ -39,6 +39,16 @@ var (
 	}
 )
 
+// remedies are in the clients' terms, where Hutch's own would name what they lack.
+var remedies = map[fault.Code]string{
+	fault.Unauthenticated:   "Check E2B_API_KEY, and connect to the sandbox again if that has changed.",
+	fault.StdinClosed:       "Start the command with stdin set to true to write to it later.",
+	fault.FileNotFound:      "Check the path. In a sandbox, a relative one starts at the user's home.",
+	fault.SandboxPaused:     "Connect to it, which resumes it, or create sandboxes with autoResume.",
+	fault.TemplateNotFound:  "Check its name and tag, and that a build of it has finished.",
+	fault.KernelUnavailable: "Use the template code-interpreter-v1 or one that is built from it, with at least 256 MiB of memory.",
+}
+
 // statusError is an error with the status that a client expects at that place.
 type statusError struct {
 	error
@@ -57,9 +67,13 @@ func (c *call) explain(err error) refusal {
 	} else if e.Code.Describe().Retryable() {
 		c.log.Error(e.Message, "request", id, "code", e.Code, "error", e.Unwrap())
 	}
+	remedy := e.Remediation
+	if e.Limit == "" {
+		remedy = cmp.Or(remedies[e.Code], remedy)
+	}
 	r := refusal{
 		Code:    cmp.Or(statusOfCode[e.Code], statusOfKind[e.Code.Describe().Status], http.StatusBadRequest),
-		Message: fmt.Sprintf("%s. %s %s (%s, request %s)", e.Message, e.Cause, e.Remediation, e.Code, id), ErrorCode: e.Code, fault: e,
+		Message: fmt.Sprintf("%s. %s %s (%s, request %s)", e.Message, e.Cause, remedy, e.Code, id), ErrorCode: e.Code, fault: e,
 	}
 	if chosen, ok := errors.AsType[statusError](err); ok {
 		r.Code = chosen.status

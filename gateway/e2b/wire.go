@@ -47,7 +47,7 @@ func decode(data []byte, into any) error {
 	} else if err == nil {
 		return invalid("the request has more than one JSON value")
 	} else if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
-		return invalid("%.100q can't be the %.100s", wrong.Field, wrong.Value)
+		return invalid("%.100q has a %.100s where it takes a value of the type %s", wrong.Field, wrong.Value, wrong.Type.Kind())
 	} else if name, ok := strings.CutPrefix(err.Error(), "json: unknown field "); ok {
 		return unsupported(strings.ToValidUTF8(name[:min(len(name), limits.Name)], ""))
 	}

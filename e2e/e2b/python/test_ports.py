@@ -81,14 +81,14 @@ def test_only_a_visitor_who_is_let_in_wakes_a_sandbox():
     with Sandbox.create(network=PRIVATE, lifecycle={"on_timeout": "pause", "auto_resume": True}) as sb:
         sb.pause()
         assert (visit(sb, 3000).status_code, sb.get_info().state) == (403, "paused")
-        # This runtime keeps no memory, and so no server.
         assert "port is not open" in visit(sb, 3000, sb.traffic_access_token).text
         assert sb.get_info().state == "running"
     with Sandbox.create() as sb:
         sb.pause()
         assert refusal(visit(sb, 3000)) == (502, "The sandbox was not found", sb.sandbox_id, 3000)
         assert sb.get_info().state == "paused"
-        serve(sb.connect(), 3000)
+        assert "port is not open" in visit(sb.connect(), 3000).text
+        serve(sb, 3000)
         becomes(200, sb, 3000)
 
 
