@@ -63,15 +63,20 @@ tasks:
     deps: [build, needs:python]
     cmds:
       - task: needs:gvisor
+      - task: needs:e2b
       - nice -n 19 task lint
 
-  # Each of the two lanes uses the time that the other spends waiting.
+  # This and test:go:second each use the time that the other spends waiting.
   test:first:
     internal: true
     cmds:
       - task: test:python
-      - task: test:e2b
-      - task: test:go:first
+      - task: test:rest
+
+  # By now the other lane's tests mostly wait.
+  test:rest:
+    internal: true
+    deps: [test:e2b, test:go:first]
 
   test:go:
     desc: Run the Go tests, on real PostgreSQL and real sandboxes

@@ -359,7 +359,7 @@ headers["webhook-signature"] = standardwebhooks.Webhook(secret).sign("a", now, b
     ),
     NotRun("docs/tls.md", "sh", "", SERVER + ". e2e/https has both ways"),
     Elsewhere("docs/e2b.md", "python", "from e2b", "e2e/e2b/python/test_manual.py::test_the_manuals_program"),
-    Elsewhere("docs/e2b.md", "yaml", "version: 1", "e2e/e2b/python/test_smolagents.py::def test_"),
+    Elsewhere("docs/e2b.md", "yaml", "version: 1", "e2e/e2b/python/test_smolagents.py::test_the_same_agent"),
     Elsewhere("docs/tools.md", "python", "import os", TOOLS, 'manual_block("python")'),
     Elsewhere("docs/tools.md", "ts", "import Anthropic", TOOLS, "manual.js"),
     Elsewhere("docs/typescript.md", "ts", "", "e2e/typescript/manual.test.js::the manual's examples"),

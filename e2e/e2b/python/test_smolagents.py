@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 from contextlib import contextmanager
@@ -44,10 +45,8 @@ def test_an_agent_runs_unchanged(project):
 
 
 def test_the_same_agent_gains_a_policy_an_approval_and_a_record(project):
-    project.policy(
-        "{name: keep-files, action: code.run, when: 'command.contains(\"rmtree\")', tier: blocked}",
-        "{name: ask-to-pay, action: code.run, when: 'command.contains(\"send_payment\")', tier: approval_required}",
-    )
+    [policy] = re.findall(r"```yaml\n(.*?)```", (Path(__file__).parents[3] / "docs/e2b.md").read_text(), re.DOTALL)
+    project.call("PolicyService/ApplyPolicy", level="project", source=policy)
     with agent(project) as outcome:
         approval = project.decide("approve")
         done = outcome()
