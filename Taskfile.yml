@@ -50,11 +50,11 @@ tasks:
 
   test:
     desc: Install what is missing, and run every check and test
-    deps: [test:first, test:go:second, meanwhile]
+    deps: [test:first, test:go, meanwhile]
     cmds:
       - echo "NOT TESTED above - data races. Run ./task test:race." >&2
-      - echo "NOT TESTED above - the slowest tests, previews in a browser over https, the browser template, and packages for other systems. Run ./task test:slow." >&2
-      - echo "NOT TESTED above - on gVisor, egress, images, crashes and the longest tests. Run ./task test:gvisor." >&2
+      - echo "NOT TESTED above - the slowest tests, E2B's oldest clients, previews in a browser over https, the browser template, and packages for other systems. Run ./task test:slow." >&2
+      - echo "NOT TESTED above - on gVisor, pauses, forks, egress, images, crashes and the longest tests. Run ./task test:gvisor." >&2
       - echo "NOT TESTED above, unless this host has Firecracker and hardware KVM - the firecracker runtime. Run ./task test:kvm." >&2
 
   # These take the time that the other tests spend waiting.
@@ -66,33 +66,20 @@ tasks:
       - task: needs:e2b
       - nice -n 19 task lint
 
-  # This and test:go:second each use the time that the other spends waiting.
+  # This and test:go each use the time that the other spends waiting.
   test:first:
     internal: true
     cmds:
       - task: test:python
-      - task: test:rest
-
-  # By now the other lane's tests mostly wait.
-  test:rest:
-    internal: true
-    deps: [test:e2b, test:go:first]
+      - task: test:e2b
+        vars: {CLI_ARGS: python-newest javascript-newest}
 
   test:go:
     desc: Run the Go tests, on real PostgreSQL and real sandboxes
-    deps: [test:go:first, test:go:second]
-
-  test:go:first:
-    internal: true
-    deps: [base, needs:s3, needs:gvisor, needs:testers]
-    cmds:
-      - "{{.PLAIN}} HUTCH_TEST_RUNTIME=gvisor go test {{.TEST}} -short ./e2e ./e2e/lifecycle"
-
-  test:go:second:
-    internal: true
     deps: [base, needs:s3, needs:gvisor, needs:testers]
     cmds:
       - "{{.PLAIN}} go test {{.TEST}} ./..."
+      - "{{.PLAIN}} HUTCH_TEST_RUNTIME=gvisor go test {{.TEST}} -short ./e2e"
 
   test:slow:
     desc: Run the tests that would take `./task test` past half an hour
@@ -100,7 +87,9 @@ tasks:
     cmds:
       - "{{.PLAIN}} HUTCH_TEST_SLOW=1 go test {{.TEST}} -run \"^($(scripts/slow-tests))$\" ./e2e/..."
       - task: needs:e2b
-      - "{{.PLAIN}} HUTCH_TEST_SLOW=1 go run ./e2e/world/run python3 e2e/e2b/run.py javascript-newest -- templates.test.js"
+      - "{{.PLAIN}} HUTCH_TEST_SLOW=1 go run ./e2e/world/run python3 e2e/e2b/run.py"
+      - task: needs:browser
+      - "{{.PLAIN}} HUTCH_TEST_SLOW=1 go run ./e2e/world/run {{.VENV}}/bin/pytest -q -rs e2e/python/test_every_page.py"
       - task: test:previews
       - task: test:browser-template
       - task: test:dist

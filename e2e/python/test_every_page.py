@@ -82,7 +82,12 @@ def crawl(dev, page, start):
                 waiting.append(link)
 
 
-@pytest.mark.parametrize("role", ["owner", "admin", "member", "viewer", "billing"])
+slow = pytest.mark.skipif("HUTCH_TEST_SLOW" not in os.environ, reason="NOT TESTED: `./task test:slow` runs this role.")
+
+
+@pytest.mark.parametrize(
+    "role", ["owner", "viewer", *(pytest.param(r, marks=slow) for r in ("admin", "member", "billing"))]
+)
 def test_every_page(dev, org, page, role):
     if role != "owner":
         api(dev, org.person.token, "OrgService/SetMember", {"member": org.email, "role": role})
