@@ -16,6 +16,7 @@ import (
 	"hutch.dev/hutch/internal/pki"
 	"hutch.dev/hutch/nodefleet/box"
 	"hutch.dev/hutch/nodefleet/egress"
+	"hutch.dev/hutch/nodefleet/kernel/cgroup"
 	"hutch.dev/hutch/nodefleet/node"
 )
 
@@ -68,6 +69,7 @@ func nodeCommand() *cobra.Command {
 	cmd.Flags().StringVar(&address, "listen", "127.0.0.1:8443", "the address that replicas reach this node on")
 	cmd.Flags().StringVar(&identityPath, "identity", "", "the file that 'hutch admin add-node' wrote")
 	cmd.Flags().BoolVar(&halt, "halt-on-exit", false, "on exit, stop sandboxes and keep their files, instead of leaving them running")
+	cmd.Flags().BoolVar(&cgroup.AtTop, "top-cgroups", false, "on cgroup v1, make sandboxes' cgroups at the top as on v2, so that they outlive this node's container")
 	cmd.Flags().DurationVar(&flags.lease, "lease", egress.DefaultLease, "how long sandboxes keep their network while no replica is heard from")
 	_ = cmd.MarkFlagRequired("identity")
 	return cmd

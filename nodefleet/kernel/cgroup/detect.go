@@ -40,7 +40,9 @@ func find() (Driver, error) {
 	}
 	parents := v1Parents(mounts, string(own))
 	lackV1 := missing(slices.Collect(maps.Keys(parents)), v1Controllers)
-	if lackV1 == "" {
+	if lackV1 == "" && AtTop {
+		return newV1AtTop(mounts), nil
+	} else if lackV1 == "" {
 		return v1{parents}, nil
 	}
 	lackV2 := "its mount"
