@@ -130,6 +130,7 @@ func (p *Plane) nodes(ctx context.Context) ([]*fleet.Node, error) {
 	var nodes []*fleet.Node
 	for _, row := range rows {
 		settings := fleet.Settings{Address: row.Address, OrgID: valueOr(row.OrgID, "")}
+		settings.Trust = fleet.Trust{MaxTier: row.MaxTier, Enrolment: row.Enrolment, Advertised: !row.AddressFixed, Unproven: row.AddressUnproven, Revoked: row.Revoked}
 		if err := json.Unmarshal(row.Labels, &settings.Labels); err != nil {
 			return nil, fmt.Errorf("the labels of node %s: %w", row.Name, err)
 		}

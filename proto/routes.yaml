@@ -13,6 +13,8 @@ permissions:
     RollBackSandbox: "`sandbox.manage` and `process.exec`"
   OperatorService:
     ListAllOrgs InspectOrg ListAllPlans AssignPlan OverrideLimits ListSignUps AdmitSignUp RemoveSignUp: "`installation.operate`"
+  JoinService:
+    CreateJoinToken ListJoinTokens WithdrawJoinToken RevokeNode RemoveNode: "`installation.operate`"
   SnapshotService:
     CreateSnapshot DeleteSnapshot: "`sandbox.manage`"
     GetSnapshot ListSnapshots: "`sandbox.read`"

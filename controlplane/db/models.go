@@ -159,6 +159,23 @@ type Invitation struct {
 	ExpiresAt  time.Time
 }
 
+type JoinToken struct {
+	ID          string
+	Digest      []byte
+	MaxTier     string
+	Name        string
+	Address     string
+	Replaces    bool
+	Labels      []byte
+	OrgID       *string
+	CreatedAt   time.Time
+	ExpiresAt   time.Time
+	WithdrawnAt *time.Time
+	UsedAt      *time.Time
+	UsedBy      string
+	UsedKey     []byte
+}
+
 type Login struct {
 	Digest     []byte
 	CodeDigest []byte

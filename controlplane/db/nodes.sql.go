@@ -22,16 +22,24 @@ func (q *Queries) CountSandboxesOnSharedNodes(ctx context.Context, orgID string)
 }
 
 const listNodes = `-- name: ListNodes :many
-SELECT name, address, labels, org_id FROM nodes ORDER BY name
+SELECT name, address, labels, org_id,
+    max_tier, enrolment, address_fixed, address_unproven, (revoked_at IS NOT NULL)::boolean AS revoked
+FROM nodes n WHERE removed_at IS NULL OR EXISTS (SELECT FROM sandboxes s WHERE s.node = n.name AND s.ended_at IS NULL) ORDER BY name
 `
 
 type ListNodesRow struct {
-	Name    string
-	Address string
-	Labels  []byte
-	OrgID   *string
+	Name            string
+	Address         string
+	Labels          []byte
+	OrgID           *string
+	MaxTier         string
+	Enrolment       string
+	AddressFixed    bool
+	AddressUnproven bool
+	Revoked         bool
 }
 
+// A removed node is watched until the sandboxes that were paused there have ended or moved.
 func (q *Queries) ListNodes(ctx context.Context) ([]ListNodesRow, error) {
 	rows, err := q.db.Query(ctx, listNodes)
 	if err != nil {
@@ -46,6 +54,11 @@ func (q *Queries) ListNodes(ctx context.Context) ([]ListNodesRow, error) {
 			&i.Address,
 			&i.Labels,
 			&i.OrgID,
+			&i.MaxTier,
+			&i.Enrolment,
+			&i.AddressFixed,
+			&i.AddressUnproven,
+			&i.Revoked,
 		); err != nil {
 			return nil, err
 		}

@@ -30,6 +30,7 @@ type Settings struct {
 	Labels  map[string]string
 	// OrgID is the org that it is dedicated to, if any.
 	OrgID string
+	Trust
 }
 
 // Add is Set for a shared node without labels.

@@ -135,6 +135,9 @@ const (
 	OutOfProcesses   Code = "out_of_processes"
 	AgentUnsupported Code = "agent_unsupported"
 
+	NodeNotFound Code = "node_not_found"
+	JoinRefused  Code = "join_refused"
+
 	NoCapacity         Code = "no_capacity"
 	NodeUnavailable    Code = "node_unavailable"
 	SandboxUnreachable Code = "sandbox_unreachable"
@@ -354,6 +357,10 @@ var catalogue = map[Code]Entry{
 	OutOfProcesses: {"resource_exhausted", "The sandbox has as many processes and threads as it may.",
 		"Kill the command that started them, or run fewer at once.", true},
 	AgentUnsupported: {"unimplemented", "The sandbox was started by an older Hutch.", "Create a new sandbox.", true},
+
+	NodeNotFound: {"not_found", "No node has that name.", "`hutch admin ls-nodes` lists them.", false},
+	JoinRefused: {"permission_denied", "The join token is unknown, used, withdrawn or expired, or the node has been revoked.",
+		"Have the operator make a new token with `hutch admin join-token`.", false},
 
 	NoCapacity:         {"unavailable", "Every node that could run the sandbox is full.", "Terminate unused sandboxes, or try again later.", false},
 	NodeUnavailable:    {"unavailable", "The node does not answer.", retry, false},

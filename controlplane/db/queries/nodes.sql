@@ -10,8 +10,11 @@ UPDATE nodes SET labels = (labels - @unlabel::text[]) || @labels::jsonb, org_id 
 WHERE name = @name
 RETURNING name;
 
+-- A removed node is watched until the sandboxes that were paused there have ended or moved.
 -- name: ListNodes :many
-SELECT name, address, labels, org_id FROM nodes ORDER BY name;
+SELECT name, address, labels, org_id,
+    max_tier, enrolment, address_fixed, address_unproven, (revoked_at IS NOT NULL)::boolean AS revoked
+FROM nodes n WHERE removed_at IS NULL OR EXISTS (SELECT FROM sandboxes s WHERE s.node = n.name AND s.ended_at IS NULL) ORDER BY name;
 
 -- name: CountSandboxesOnSharedNodes :one
 SELECT count(*) FROM sandboxes s JOIN nodes n ON n.name = s.node
