@@ -10,7 +10,7 @@ permissions:
     ListTimeline: "`sandbox.read`. It has commands with `process.read`, and approvals with `approvals.read`"
     SetTimeout PauseSandbox TerminateSandbox PauseSandboxes TerminateSandboxes: "`sandbox.manage`"
     ResumeSandbox: "`sandbox.manage`. Another call that wakes a sandbox needs only its own"
-    RollBackSandbox: "`sandbox.manage` and `process.exec`"
+    RollBackSandbox RestoreSandbox: "`sandbox.manage` and `process.exec`"
   OperatorService:
     ListAllOrgs InspectOrg ListAllPlans AssignPlan OverrideLimits ListSignUps AdmitSignUp RemoveSignUp: "`installation.operate`"
   JoinService:

@@ -142,18 +142,21 @@ type StorageWindow struct {
 }
 
 type UsageWindow struct {
-	OrgID       string    `json:"org_id"`
-	StartedAt   time.Time `json:"started_at"`
-	SandboxID   string    `json:"sandbox_id"`
-	Project     string    `json:"project"`
-	KeyID       string    `json:"key_id"`
-	Vcpu        int32     `json:"vcpu"`
-	MemoryMib   int32     `json:"memory_mib"`
-	Billable    bool      `json:"billable"`
-	Prices      []int64   `json:"prices"`
-	Costs       []int64   `json:"costs"`
-	EndedAt     time.Time `json:"ended_at"`
-	RunningMs   int64     `json:"running_ms"`
-	CpuMs       int64     `json:"cpu_ms"`
-	EgressBytes int64     `json:"egress_bytes"`
+	OrgID           string    `json:"org_id"`
+	StartedAt       time.Time `json:"started_at"`
+	SandboxID       string    `json:"sandbox_id"`
+	Project         string    `json:"project"`
+	KeyID           string    `json:"key_id"`
+	Vcpu            int32     `json:"vcpu"`
+	MemoryMib       int32     `json:"memory_mib"`
+	Billable        bool      `json:"billable"`
+	Prices          []int64   `json:"prices"`
+	Costs           []int64   `json:"costs"`
+	EndedAt         time.Time `json:"ended_at"`
+	RunningMs       int64     `json:"running_ms"`
+	CpuMs           int64     `json:"cpu_ms"`
+	EgressBytes     int64     `json:"egress_bytes"`
+	LostMs          *int64    `json:"lost_ms"`
+	LostCpuMs       *int64    `json:"lost_cpu_ms"`
+	LostEgressBytes *int64    `json:"lost_egress_bytes"`
 }

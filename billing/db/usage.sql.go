@@ -25,7 +25,8 @@ func (q *Queries) AddUsage(ctx context.Context, days []byte) error {
 }
 
 const dropOldWindows = `-- name: DropOldWindows :exec
-WITH stored AS (DELETE FROM storage_windows w USING usage_totals t WHERE w.org_id = t.org_id AND w.started_at < $1)
+WITH stored AS (DELETE FROM storage_windows w USING usage_totals t WHERE w.org_id = t.org_id AND w.started_at < $1),
+    past AS (DELETE FROM outages WHERE ended_at < $1)
 DELETE FROM usage_windows w USING usage_totals t WHERE w.org_id = t.org_id AND w.started_at < $1
 `
 
@@ -76,7 +77,7 @@ func (q *Queries) ListFormerPlans(ctx context.Context, arg ListFormerPlansParams
 
 const listMeteredSandboxes = `-- name: ListMeteredSandboxes :many
 SELECT s.id, s.org_id, s.project, s.created_by, s.vcpu, s.memory_mib, o.plan, (SELECT payments_since FROM installation) AS payments_since,
-    coalesce(least(s.ending_at, CASE WHEN s.node <> $1 THEN f.left_at END), '9999-01-01Z')::timestamptz AS until
+    coalesce(least(s.ending_at, CASE WHEN s.node <> $1 THEN f.left_at END), '9999-01-01Z')::timestamptz AS until, f.left_at
 FROM sandboxes s JOIN orgs o ON o.id = s.org_id LEFT JOIN former_nodes f ON f.sandbox_id = s.id AND f.node = $1
 WHERE s.id = ANY ($2::text[]) AND (s.node = $1 OR f.node IS NOT NULL)
 `
@@ -96,6 +97,7 @@ type ListMeteredSandboxesRow struct {
 	Plan          string     `json:"plan"`
 	PaymentsSince *time.Time `json:"payments_since"`
 	Until         time.Time  `json:"until"`
+	LeftAt        *time.Time `json:"left_at"`
 }
 
 // Of those that the node has, or had. Until is when it should have stopped running each.
@@ -118,6 +120,7 @@ func (q *Queries) ListMeteredSandboxes(ctx context.Context, arg ListMeteredSandb
 			&i.Plan,
 			&i.PaymentsSince,
 			&i.Until,
+			&i.LeftAt,
 		); err != nil {
 			return nil, err
 		}
@@ -148,6 +151,40 @@ func (q *Queries) ListOrgsToWeigh(ctx context.Context, before time.Time) ([]stri
 			return nil, err
 		}
 		items = append(items, id)
+	}
+	if err := rows.Err(); err != nil {
+		return nil, err
+	}
+	return items, nil
+}
+
+const listOutages = `-- name: ListOutages :many
+SELECT began_at, coalesce(ended_at, '9999-01-01Z')::timestamptz AS ended_at FROM outages WHERE node = $1 AND (ended_at IS NULL OR ended_at > $2::timestamptz)
+`
+
+type ListOutagesParams struct {
+	Node  string    `json:"node"`
+	Since time.Time `json:"since"`
+}
+
+type ListOutagesRow struct {
+	BeganAt time.Time `json:"began_at"`
+	EndedAt time.Time `json:"ended_at"`
+}
+
+func (q *Queries) ListOutages(ctx context.Context, arg ListOutagesParams) ([]ListOutagesRow, error) {
+	rows, err := q.db.Query(ctx, listOutages, arg.Node, arg.Since)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	var items []ListOutagesRow
+	for rows.Next() {
+		var i ListOutagesRow
+		if err := rows.Scan(&i.BeganAt, &i.EndedAt); err != nil {
+			return nil, err
+		}
+		items = append(items, i)
 	}
 	if err := rows.Err(); err != nil {
 		return nil, err
@@ -236,7 +273,7 @@ func (q *Queries) ListStoredItems(ctx context.Context, orgID string) ([]ListStor
 }
 
 const listUsageWindows = `-- name: ListUsageWindows :many
-SELECT w.org_id, w.started_at, w.sandbox_id, w.project, w.key_id, w.vcpu, w.memory_mib, w.billable, w.prices, w.costs, w.ended_at, w.running_ms, w.cpu_ms, w.egress_bytes FROM usage_windows w JOIN (SELECT unnest($1::text[]) AS id, unnest($2::timestamptz[]) AS start) wanted
+SELECT w.org_id, w.started_at, w.sandbox_id, w.project, w.key_id, w.vcpu, w.memory_mib, w.billable, w.prices, w.costs, w.ended_at, w.running_ms, w.cpu_ms, w.egress_bytes, w.lost_ms, w.lost_cpu_ms, w.lost_egress_bytes FROM usage_windows w JOIN (SELECT unnest($1::text[]) AS id, unnest($2::timestamptz[]) AS start) wanted
     ON w.sandbox_id = wanted.id AND w.started_at = wanted.start
 `
 
@@ -269,6 +306,9 @@ func (q *Queries) ListUsageWindows(ctx context.Context, arg ListUsageWindowsPara
 			&i.RunningMs,
 			&i.CpuMs,
 			&i.EgressBytes,
+			&i.LostMs,
+			&i.LostCpuMs,
+			&i.LostEgressBytes,
 		); err != nil {
 			return nil, err
 		}
@@ -367,7 +407,8 @@ func (q *Queries) PutStorageWindows(ctx context.Context, arg PutStorageWindowsPa
 const putUsageWindows = `-- name: PutUsageWindows :exec
 INSERT INTO usage_windows SELECT (r).* FROM json_populate_recordset(NULL::usage_windows, $1::json) r
 ON CONFLICT (org_id, started_at, sandbox_id) DO UPDATE
-SET costs = excluded.costs, ended_at = excluded.ended_at, running_ms = excluded.running_ms, cpu_ms = excluded.cpu_ms, egress_bytes = excluded.egress_bytes
+SET costs = excluded.costs, ended_at = excluded.ended_at, running_ms = excluded.running_ms, cpu_ms = excluded.cpu_ms, egress_bytes = excluded.egress_bytes,
+    lost_ms = excluded.lost_ms, lost_cpu_ms = excluded.lost_cpu_ms, lost_egress_bytes = excluded.lost_egress_bytes
 `
 
 func (q *Queries) PutUsageWindows(ctx context.Context, windows []byte) error {

@@ -127,7 +127,7 @@ func (q *Queries) InsertGrant(ctx context.Context, arg InsertGrantParams) (netip
 
 const listBundleVersions = `-- name: ListBundleVersions :many
 SELECT s.id, s.org_id, (s.network_version + o.policy_epoch)::bigint AS version
-FROM sandboxes s JOIN orgs o ON o.id = s.org_id WHERE s.node = $1 AND s.ended_at IS NULL AND s.state <> 'paused'
+FROM sandboxes s JOIN orgs o ON o.id = s.org_id WHERE s.node = $1 AND s.ended_at IS NULL AND s.state <> 'paused' AND NOT s.missing
 `
 
 type ListBundleVersionsRow struct {
@@ -157,7 +157,7 @@ func (q *Queries) ListBundleVersions(ctx context.Context, node string) ([]ListBu
 }
 
 const listEgressSandboxes = `-- name: ListEgressSandboxes :many
-SELECT id, org_id, project, created_by, node, state, end_reason, template, template_digest, runtime, tier, vcpu, memory_mib, disk_mib, metadata, idempotency_key, request_digest, restarts, created_at, expires_at, ended_at, capabilities, network, loans, network_version, created_epoch, image, template_object, build, timeout_seconds, attended_at, on_timeout, idle_seconds, retention_seconds, node_labels, epoch, want_memory, want_stored, target_id, pause_id, pause_reason, pause_kept, pause_stored, paused_at, seconds_left, delete_at, noticed_at, restored, restored_note, origin_id, parent_id, fork_key, fork_index, fork_root, fork_budget, inherit_secrets, workspace_id, workspace, revision_id, left_out, filled, moves_head, output, push, push_error, volumes, discard, saving_at, save_error, lineage, stays_paused, suspended_at, ending_at, run_began_at, run_ends_at, extras FROM sandboxes WHERE org_id = $1 AND ended_at IS NULL AND state <> 'paused' AND ($2::text[] IS NULL OR id = ANY ($2::text[]))
+SELECT id, org_id, project, created_by, node, state, end_reason, template, template_digest, runtime, tier, vcpu, memory_mib, disk_mib, metadata, idempotency_key, request_digest, restarts, created_at, expires_at, ended_at, capabilities, network, loans, network_version, created_epoch, image, template_object, build, timeout_seconds, attended_at, on_timeout, idle_seconds, retention_seconds, node_labels, epoch, want_memory, want_stored, target_id, pause_id, pause_reason, pause_kept, pause_stored, paused_at, seconds_left, delete_at, noticed_at, restored, restored_note, origin_id, parent_id, fork_key, fork_index, fork_root, fork_budget, inherit_secrets, workspace_id, workspace, revision_id, left_out, filled, moves_head, output, push, push_error, volumes, discard, saving_at, save_error, lineage, stays_paused, suspended_at, ending_at, run_began_at, run_ends_at, extras, lost_at, restorable_at, missing, source_id, source_kind, source_at, fenced_epoch, restored_at, checkpoint_seconds, checkpoint_id, checkpoint_at, checkpoint_error FROM sandboxes WHERE org_id = $1 AND ended_at IS NULL AND state <> 'paused' AND NOT missing AND ($2::text[] IS NULL OR id = ANY ($2::text[]))
 `
 
 type ListEgressSandboxesParams struct {
@@ -252,6 +252,18 @@ func (q *Queries) ListEgressSandboxes(ctx context.Context, arg ListEgressSandbox
 			&i.RunBeganAt,
 			&i.RunEndsAt,
 			&i.Extras,
+			&i.LostAt,
+			&i.RestorableAt,
+			&i.Missing,
+			&i.SourceID,
+			&i.SourceKind,
+			&i.SourceAt,
+			&i.FencedEpoch,
+			&i.RestoredAt,
+			&i.CheckpointSeconds,
+			&i.CheckpointID,
+			&i.CheckpointAt,
+			&i.CheckpointError,
 		); err != nil {
 			return nil, err
 		}
@@ -288,7 +300,7 @@ func (q *Queries) ListGrants(ctx context.Context) ([]PrivateGrant, error) {
 }
 
 const lockSandbox = `-- name: LockSandbox :one
-SELECT id, org_id, project, created_by, node, state, end_reason, template, template_digest, runtime, tier, vcpu, memory_mib, disk_mib, metadata, idempotency_key, request_digest, restarts, created_at, expires_at, ended_at, capabilities, network, loans, network_version, created_epoch, image, template_object, build, timeout_seconds, attended_at, on_timeout, idle_seconds, retention_seconds, node_labels, epoch, want_memory, want_stored, target_id, pause_id, pause_reason, pause_kept, pause_stored, paused_at, seconds_left, delete_at, noticed_at, restored, restored_note, origin_id, parent_id, fork_key, fork_index, fork_root, fork_budget, inherit_secrets, workspace_id, workspace, revision_id, left_out, filled, moves_head, output, push, push_error, volumes, discard, saving_at, save_error, lineage, stays_paused, suspended_at, ending_at, run_began_at, run_ends_at, extras FROM sandboxes WHERE org_id = $1 AND project = $2 AND id = $3 FOR NO KEY UPDATE
+SELECT id, org_id, project, created_by, node, state, end_reason, template, template_digest, runtime, tier, vcpu, memory_mib, disk_mib, metadata, idempotency_key, request_digest, restarts, created_at, expires_at, ended_at, capabilities, network, loans, network_version, created_epoch, image, template_object, build, timeout_seconds, attended_at, on_timeout, idle_seconds, retention_seconds, node_labels, epoch, want_memory, want_stored, target_id, pause_id, pause_reason, pause_kept, pause_stored, paused_at, seconds_left, delete_at, noticed_at, restored, restored_note, origin_id, parent_id, fork_key, fork_index, fork_root, fork_budget, inherit_secrets, workspace_id, workspace, revision_id, left_out, filled, moves_head, output, push, push_error, volumes, discard, saving_at, save_error, lineage, stays_paused, suspended_at, ending_at, run_began_at, run_ends_at, extras, lost_at, restorable_at, missing, source_id, source_kind, source_at, fenced_epoch, restored_at, checkpoint_seconds, checkpoint_id, checkpoint_at, checkpoint_error FROM sandboxes WHERE org_id = $1 AND project = $2 AND id = $3 FOR NO KEY UPDATE
 `
 
 type LockSandboxParams struct {
@@ -377,6 +389,18 @@ func (q *Queries) LockSandbox(ctx context.Context, arg LockSandboxParams) (Sandb
 		&i.RunBeganAt,
 		&i.RunEndsAt,
 		&i.Extras,
+		&i.LostAt,
+		&i.RestorableAt,
+		&i.Missing,
+		&i.SourceID,
+		&i.SourceKind,
+		&i.SourceAt,
+		&i.FencedEpoch,
+		&i.RestoredAt,
+		&i.CheckpointSeconds,
+		&i.CheckpointID,
+		&i.CheckpointAt,
+		&i.CheckpointError,
 	)
 	return i, err
 }
@@ -416,7 +440,7 @@ func (q *Queries) SetNetworkPolicy(ctx context.Context, arg SetNetworkPolicyPara
 
 const setSandboxEgress = `-- name: SetSandboxEgress :one
 UPDATE sandboxes SET network = $3, loans = $4, network_version = network_version + 1 WHERE org_id = $1 AND id = $2
-RETURNING id, org_id, project, created_by, node, state, end_reason, template, template_digest, runtime, tier, vcpu, memory_mib, disk_mib, metadata, idempotency_key, request_digest, restarts, created_at, expires_at, ended_at, capabilities, network, loans, network_version, created_epoch, image, template_object, build, timeout_seconds, attended_at, on_timeout, idle_seconds, retention_seconds, node_labels, epoch, want_memory, want_stored, target_id, pause_id, pause_reason, pause_kept, pause_stored, paused_at, seconds_left, delete_at, noticed_at, restored, restored_note, origin_id, parent_id, fork_key, fork_index, fork_root, fork_budget, inherit_secrets, workspace_id, workspace, revision_id, left_out, filled, moves_head, output, push, push_error, volumes, discard, saving_at, save_error, lineage, stays_paused, suspended_at, ending_at, run_began_at, run_ends_at, extras
+RETURNING id, org_id, project, created_by, node, state, end_reason, template, template_digest, runtime, tier, vcpu, memory_mib, disk_mib, metadata, idempotency_key, request_digest, restarts, created_at, expires_at, ended_at, capabilities, network, loans, network_version, created_epoch, image, template_object, build, timeout_seconds, attended_at, on_timeout, idle_seconds, retention_seconds, node_labels, epoch, want_memory, want_stored, target_id, pause_id, pause_reason, pause_kept, pause_stored, paused_at, seconds_left, delete_at, noticed_at, restored, restored_note, origin_id, parent_id, fork_key, fork_index, fork_root, fork_budget, inherit_secrets, workspace_id, workspace, revision_id, left_out, filled, moves_head, output, push, push_error, volumes, discard, saving_at, save_error, lineage, stays_paused, suspended_at, ending_at, run_began_at, run_ends_at, extras, lost_at, restorable_at, missing, source_id, source_kind, source_at, fenced_epoch, restored_at, checkpoint_seconds, checkpoint_id, checkpoint_at, checkpoint_error
 `
 
 type SetSandboxEgressParams struct {
@@ -511,6 +535,18 @@ func (q *Queries) SetSandboxEgress(ctx context.Context, arg SetSandboxEgressPara
 		&i.RunBeganAt,
 		&i.RunEndsAt,
 		&i.Extras,
+		&i.LostAt,
+		&i.RestorableAt,
+		&i.Missing,
+		&i.SourceID,
+		&i.SourceKind,
+		&i.SourceAt,
+		&i.FencedEpoch,
+		&i.RestoredAt,
+		&i.CheckpointSeconds,
+		&i.CheckpointID,
+		&i.CheckpointAt,
+		&i.CheckpointError,
 	)
 	return i, err
 }

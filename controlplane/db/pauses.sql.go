@@ -48,7 +48,7 @@ UPDATE sandboxes SET state = 'pausing', epoch = epoch + 1, attended_at = now(),
     seconds_left = coalesce(seconds_left, extract(epoch FROM expires_at - now())), expires_at = '9999-01-01Z'
 WHERE org_id = $5 AND id = $6 AND epoch = $7 AND state = 'running' AND ($2::text <> 'timeout' OR expires_at <= now())
   AND ($2::text <> 'suspended' OR suspended_at IS NOT NULL)
-RETURNING id, org_id, project, created_by, node, state, end_reason, template, template_digest, runtime, tier, vcpu, memory_mib, disk_mib, metadata, idempotency_key, request_digest, restarts, created_at, expires_at, ended_at, capabilities, network, loans, network_version, created_epoch, image, template_object, build, timeout_seconds, attended_at, on_timeout, idle_seconds, retention_seconds, node_labels, epoch, want_memory, want_stored, target_id, pause_id, pause_reason, pause_kept, pause_stored, paused_at, seconds_left, delete_at, noticed_at, restored, restored_note, origin_id, parent_id, fork_key, fork_index, fork_root, fork_budget, inherit_secrets, workspace_id, workspace, revision_id, left_out, filled, moves_head, output, push, push_error, volumes, discard, saving_at, save_error, lineage, stays_paused, suspended_at, ending_at, run_began_at, run_ends_at, extras
+RETURNING id, org_id, project, created_by, node, state, end_reason, template, template_digest, runtime, tier, vcpu, memory_mib, disk_mib, metadata, idempotency_key, request_digest, restarts, created_at, expires_at, ended_at, capabilities, network, loans, network_version, created_epoch, image, template_object, build, timeout_seconds, attended_at, on_timeout, idle_seconds, retention_seconds, node_labels, epoch, want_memory, want_stored, target_id, pause_id, pause_reason, pause_kept, pause_stored, paused_at, seconds_left, delete_at, noticed_at, restored, restored_note, origin_id, parent_id, fork_key, fork_index, fork_root, fork_budget, inherit_secrets, workspace_id, workspace, revision_id, left_out, filled, moves_head, output, push, push_error, volumes, discard, saving_at, save_error, lineage, stays_paused, suspended_at, ending_at, run_began_at, run_ends_at, extras, lost_at, restorable_at, missing, source_id, source_kind, source_at, fenced_epoch, restored_at, checkpoint_seconds, checkpoint_id, checkpoint_at, checkpoint_error
 `
 
 type BeginPauseParams struct {
@@ -150,6 +150,18 @@ func (q *Queries) BeginPause(ctx context.Context, arg BeginPauseParams) (Sandbox
 		&i.RunBeganAt,
 		&i.RunEndsAt,
 		&i.Extras,
+		&i.LostAt,
+		&i.RestorableAt,
+		&i.Missing,
+		&i.SourceID,
+		&i.SourceKind,
+		&i.SourceAt,
+		&i.FencedEpoch,
+		&i.RestoredAt,
+		&i.CheckpointSeconds,
+		&i.CheckpointID,
+		&i.CheckpointAt,
+		&i.CheckpointError,
 	)
 	return i, err
 }
@@ -158,7 +170,7 @@ const beginResume = `-- name: BeginResume :one
 UPDATE sandboxes SET state = 'resuming', epoch = epoch + 1, attended_at = now(), target_id = $1, want_memory = $2,
     seconds_left = coalesce(seconds_left, extract(epoch FROM expires_at - now())), expires_at = '9999-01-01Z'
 WHERE org_id = $3 AND id = $4 AND epoch = $5 AND state IN ('running', 'paused')
-RETURNING id, org_id, project, created_by, node, state, end_reason, template, template_digest, runtime, tier, vcpu, memory_mib, disk_mib, metadata, idempotency_key, request_digest, restarts, created_at, expires_at, ended_at, capabilities, network, loans, network_version, created_epoch, image, template_object, build, timeout_seconds, attended_at, on_timeout, idle_seconds, retention_seconds, node_labels, epoch, want_memory, want_stored, target_id, pause_id, pause_reason, pause_kept, pause_stored, paused_at, seconds_left, delete_at, noticed_at, restored, restored_note, origin_id, parent_id, fork_key, fork_index, fork_root, fork_budget, inherit_secrets, workspace_id, workspace, revision_id, left_out, filled, moves_head, output, push, push_error, volumes, discard, saving_at, save_error, lineage, stays_paused, suspended_at, ending_at, run_began_at, run_ends_at, extras
+RETURNING id, org_id, project, created_by, node, state, end_reason, template, template_digest, runtime, tier, vcpu, memory_mib, disk_mib, metadata, idempotency_key, request_digest, restarts, created_at, expires_at, ended_at, capabilities, network, loans, network_version, created_epoch, image, template_object, build, timeout_seconds, attended_at, on_timeout, idle_seconds, retention_seconds, node_labels, epoch, want_memory, want_stored, target_id, pause_id, pause_reason, pause_kept, pause_stored, paused_at, seconds_left, delete_at, noticed_at, restored, restored_note, origin_id, parent_id, fork_key, fork_index, fork_root, fork_budget, inherit_secrets, workspace_id, workspace, revision_id, left_out, filled, moves_head, output, push, push_error, volumes, discard, saving_at, save_error, lineage, stays_paused, suspended_at, ending_at, run_began_at, run_ends_at, extras, lost_at, restorable_at, missing, source_id, source_kind, source_at, fenced_epoch, restored_at, checkpoint_seconds, checkpoint_id, checkpoint_at, checkpoint_error
 `
 
 type BeginResumeParams struct {
@@ -256,6 +268,18 @@ func (q *Queries) BeginResume(ctx context.Context, arg BeginResumeParams) (Sandb
 		&i.RunBeganAt,
 		&i.RunEndsAt,
 		&i.Extras,
+		&i.LostAt,
+		&i.RestorableAt,
+		&i.Missing,
+		&i.SourceID,
+		&i.SourceKind,
+		&i.SourceAt,
+		&i.FencedEpoch,
+		&i.RestoredAt,
+		&i.CheckpointSeconds,
+		&i.CheckpointID,
+		&i.CheckpointAt,
+		&i.CheckpointError,
 	)
 	return i, err
 }
@@ -292,7 +316,7 @@ func (q *Queries) DropFrozenMemory(ctx context.Context, node string) (string, er
 const endRetention = `-- name: EndRetention :one
 UPDATE sandboxes SET state = 'terminating', end_reason = 'retention'
 WHERE org_id = $1 AND id = $2 AND state = 'paused' AND noticed_at IS NOT NULL AND delete_at <= now()
-RETURNING id, org_id, project, created_by, node, state, end_reason, template, template_digest, runtime, tier, vcpu, memory_mib, disk_mib, metadata, idempotency_key, request_digest, restarts, created_at, expires_at, ended_at, capabilities, network, loans, network_version, created_epoch, image, template_object, build, timeout_seconds, attended_at, on_timeout, idle_seconds, retention_seconds, node_labels, epoch, want_memory, want_stored, target_id, pause_id, pause_reason, pause_kept, pause_stored, paused_at, seconds_left, delete_at, noticed_at, restored, restored_note, origin_id, parent_id, fork_key, fork_index, fork_root, fork_budget, inherit_secrets, workspace_id, workspace, revision_id, left_out, filled, moves_head, output, push, push_error, volumes, discard, saving_at, save_error, lineage, stays_paused, suspended_at, ending_at, run_began_at, run_ends_at, extras
+RETURNING id, org_id, project, created_by, node, state, end_reason, template, template_digest, runtime, tier, vcpu, memory_mib, disk_mib, metadata, idempotency_key, request_digest, restarts, created_at, expires_at, ended_at, capabilities, network, loans, network_version, created_epoch, image, template_object, build, timeout_seconds, attended_at, on_timeout, idle_seconds, retention_seconds, node_labels, epoch, want_memory, want_stored, target_id, pause_id, pause_reason, pause_kept, pause_stored, paused_at, seconds_left, delete_at, noticed_at, restored, restored_note, origin_id, parent_id, fork_key, fork_index, fork_root, fork_budget, inherit_secrets, workspace_id, workspace, revision_id, left_out, filled, moves_head, output, push, push_error, volumes, discard, saving_at, save_error, lineage, stays_paused, suspended_at, ending_at, run_began_at, run_ends_at, extras, lost_at, restorable_at, missing, source_id, source_kind, source_at, fenced_epoch, restored_at, checkpoint_seconds, checkpoint_id, checkpoint_at, checkpoint_error
 `
 
 type EndRetentionParams struct {
@@ -380,6 +404,18 @@ func (q *Queries) EndRetention(ctx context.Context, arg EndRetentionParams) (San
 		&i.RunBeganAt,
 		&i.RunEndsAt,
 		&i.Extras,
+		&i.LostAt,
+		&i.RestorableAt,
+		&i.Missing,
+		&i.SourceID,
+		&i.SourceKind,
+		&i.SourceAt,
+		&i.FencedEpoch,
+		&i.RestoredAt,
+		&i.CheckpointSeconds,
+		&i.CheckpointID,
+		&i.CheckpointAt,
+		&i.CheckpointError,
 	)
 	return i, err
 }
@@ -390,7 +426,7 @@ UPDATE sandboxes SET state = 'paused', pause_kept = $1, paused_at = now(), notic
     seconds_left = CASE WHEN extras ? 'least_timeout' THEN greatest(timeout_seconds, (extras->>'least_timeout')::integer)
         WHEN seconds_left < 1 THEN coalesce(timeout_seconds, 3600) ELSE seconds_left END
 WHERE org_id = $2 AND id = $3 AND epoch = $4 AND state = 'pausing'
-RETURNING id, org_id, project, created_by, node, state, end_reason, template, template_digest, runtime, tier, vcpu, memory_mib, disk_mib, metadata, idempotency_key, request_digest, restarts, created_at, expires_at, ended_at, capabilities, network, loans, network_version, created_epoch, image, template_object, build, timeout_seconds, attended_at, on_timeout, idle_seconds, retention_seconds, node_labels, epoch, want_memory, want_stored, target_id, pause_id, pause_reason, pause_kept, pause_stored, paused_at, seconds_left, delete_at, noticed_at, restored, restored_note, origin_id, parent_id, fork_key, fork_index, fork_root, fork_budget, inherit_secrets, workspace_id, workspace, revision_id, left_out, filled, moves_head, output, push, push_error, volumes, discard, saving_at, save_error, lineage, stays_paused, suspended_at, ending_at, run_began_at, run_ends_at, extras
+RETURNING id, org_id, project, created_by, node, state, end_reason, template, template_digest, runtime, tier, vcpu, memory_mib, disk_mib, metadata, idempotency_key, request_digest, restarts, created_at, expires_at, ended_at, capabilities, network, loans, network_version, created_epoch, image, template_object, build, timeout_seconds, attended_at, on_timeout, idle_seconds, retention_seconds, node_labels, epoch, want_memory, want_stored, target_id, pause_id, pause_reason, pause_kept, pause_stored, paused_at, seconds_left, delete_at, noticed_at, restored, restored_note, origin_id, parent_id, fork_key, fork_index, fork_root, fork_budget, inherit_secrets, workspace_id, workspace, revision_id, left_out, filled, moves_head, output, push, push_error, volumes, discard, saving_at, save_error, lineage, stays_paused, suspended_at, ending_at, run_began_at, run_ends_at, extras, lost_at, restorable_at, missing, source_id, source_kind, source_at, fenced_epoch, restored_at, checkpoint_seconds, checkpoint_id, checkpoint_at, checkpoint_error
 `
 
 type FinishPauseParams struct {
@@ -486,6 +522,18 @@ func (q *Queries) FinishPause(ctx context.Context, arg FinishPauseParams) (Sandb
 		&i.RunBeganAt,
 		&i.RunEndsAt,
 		&i.Extras,
+		&i.LostAt,
+		&i.RestorableAt,
+		&i.Missing,
+		&i.SourceID,
+		&i.SourceKind,
+		&i.SourceAt,
+		&i.FencedEpoch,
+		&i.RestoredAt,
+		&i.CheckpointSeconds,
+		&i.CheckpointID,
+		&i.CheckpointAt,
+		&i.CheckpointError,
 	)
 	return i, err
 }
@@ -508,7 +556,7 @@ func (q *Queries) ForgetForkKey(ctx context.Context, arg ForgetForkKeyParams) er
 const giveUpResume = `-- name: GiveUpResume :one
 UPDATE sandboxes SET state = 'paused', epoch = epoch + 1, target_id = ''
 WHERE org_id = $1 AND id = $2 AND epoch = $3 AND state = 'resuming'
-RETURNING id, org_id, project, created_by, node, state, end_reason, template, template_digest, runtime, tier, vcpu, memory_mib, disk_mib, metadata, idempotency_key, request_digest, restarts, created_at, expires_at, ended_at, capabilities, network, loans, network_version, created_epoch, image, template_object, build, timeout_seconds, attended_at, on_timeout, idle_seconds, retention_seconds, node_labels, epoch, want_memory, want_stored, target_id, pause_id, pause_reason, pause_kept, pause_stored, paused_at, seconds_left, delete_at, noticed_at, restored, restored_note, origin_id, parent_id, fork_key, fork_index, fork_root, fork_budget, inherit_secrets, workspace_id, workspace, revision_id, left_out, filled, moves_head, output, push, push_error, volumes, discard, saving_at, save_error, lineage, stays_paused, suspended_at, ending_at, run_began_at, run_ends_at, extras
+RETURNING id, org_id, project, created_by, node, state, end_reason, template, template_digest, runtime, tier, vcpu, memory_mib, disk_mib, metadata, idempotency_key, request_digest, restarts, created_at, expires_at, ended_at, capabilities, network, loans, network_version, created_epoch, image, template_object, build, timeout_seconds, attended_at, on_timeout, idle_seconds, retention_seconds, node_labels, epoch, want_memory, want_stored, target_id, pause_id, pause_reason, pause_kept, pause_stored, paused_at, seconds_left, delete_at, noticed_at, restored, restored_note, origin_id, parent_id, fork_key, fork_index, fork_root, fork_budget, inherit_secrets, workspace_id, workspace, revision_id, left_out, filled, moves_head, output, push, push_error, volumes, discard, saving_at, save_error, lineage, stays_paused, suspended_at, ending_at, run_began_at, run_ends_at, extras, lost_at, restorable_at, missing, source_id, source_kind, source_at, fenced_epoch, restored_at, checkpoint_seconds, checkpoint_id, checkpoint_at, checkpoint_error
 `
 
 type GiveUpResumeParams struct {
@@ -597,12 +645,24 @@ func (q *Queries) GiveUpResume(ctx context.Context, arg GiveUpResumeParams) (San
 		&i.RunBeganAt,
 		&i.RunEndsAt,
 		&i.Extras,
+		&i.LostAt,
+		&i.RestorableAt,
+		&i.Missing,
+		&i.SourceID,
+		&i.SourceKind,
+		&i.SourceAt,
+		&i.FencedEpoch,
+		&i.RestoredAt,
+		&i.CheckpointSeconds,
+		&i.CheckpointID,
+		&i.CheckpointAt,
+		&i.CheckpointError,
 	)
 	return i, err
 }
 
 const listForks = `-- name: ListForks :many
-SELECT id, org_id, project, created_by, node, state, end_reason, template, template_digest, runtime, tier, vcpu, memory_mib, disk_mib, metadata, idempotency_key, request_digest, restarts, created_at, expires_at, ended_at, capabilities, network, loans, network_version, created_epoch, image, template_object, build, timeout_seconds, attended_at, on_timeout, idle_seconds, retention_seconds, node_labels, epoch, want_memory, want_stored, target_id, pause_id, pause_reason, pause_kept, pause_stored, paused_at, seconds_left, delete_at, noticed_at, restored, restored_note, origin_id, parent_id, fork_key, fork_index, fork_root, fork_budget, inherit_secrets, workspace_id, workspace, revision_id, left_out, filled, moves_head, output, push, push_error, volumes, discard, saving_at, save_error, lineage, stays_paused, suspended_at, ending_at, run_began_at, run_ends_at, extras FROM sandboxes WHERE org_id = $1 AND parent_id = $2 AND fork_key = $3 ORDER BY fork_index
+SELECT id, org_id, project, created_by, node, state, end_reason, template, template_digest, runtime, tier, vcpu, memory_mib, disk_mib, metadata, idempotency_key, request_digest, restarts, created_at, expires_at, ended_at, capabilities, network, loans, network_version, created_epoch, image, template_object, build, timeout_seconds, attended_at, on_timeout, idle_seconds, retention_seconds, node_labels, epoch, want_memory, want_stored, target_id, pause_id, pause_reason, pause_kept, pause_stored, paused_at, seconds_left, delete_at, noticed_at, restored, restored_note, origin_id, parent_id, fork_key, fork_index, fork_root, fork_budget, inherit_secrets, workspace_id, workspace, revision_id, left_out, filled, moves_head, output, push, push_error, volumes, discard, saving_at, save_error, lineage, stays_paused, suspended_at, ending_at, run_began_at, run_ends_at, extras, lost_at, restorable_at, missing, source_id, source_kind, source_at, fenced_epoch, restored_at, checkpoint_seconds, checkpoint_id, checkpoint_at, checkpoint_error FROM sandboxes WHERE org_id = $1 AND parent_id = $2 AND fork_key = $3 ORDER BY fork_index
 `
 
 type ListForksParams struct {
@@ -697,6 +757,18 @@ func (q *Queries) ListForks(ctx context.Context, arg ListForksParams) ([]Sandbox
 			&i.RunBeganAt,
 			&i.RunEndsAt,
 			&i.Extras,
+			&i.LostAt,
+			&i.RestorableAt,
+			&i.Missing,
+			&i.SourceID,
+			&i.SourceKind,
+			&i.SourceAt,
+			&i.FencedEpoch,
+			&i.RestoredAt,
+			&i.CheckpointSeconds,
+			&i.CheckpointID,
+			&i.CheckpointAt,
+			&i.CheckpointError,
 		); err != nil {
 			return nil, err
 		}
@@ -766,7 +838,7 @@ func (q *Queries) LockForkBudget(ctx context.Context, arg LockForkBudgetParams) 
 }
 
 const lockForks = `-- name: LockForks :many
-SELECT id, org_id, project, created_by, node, state, end_reason, template, template_digest, runtime, tier, vcpu, memory_mib, disk_mib, metadata, idempotency_key, request_digest, restarts, created_at, expires_at, ended_at, capabilities, network, loans, network_version, created_epoch, image, template_object, build, timeout_seconds, attended_at, on_timeout, idle_seconds, retention_seconds, node_labels, epoch, want_memory, want_stored, target_id, pause_id, pause_reason, pause_kept, pause_stored, paused_at, seconds_left, delete_at, noticed_at, restored, restored_note, origin_id, parent_id, fork_key, fork_index, fork_root, fork_budget, inherit_secrets, workspace_id, workspace, revision_id, left_out, filled, moves_head, output, push, push_error, volumes, discard, saving_at, save_error, lineage, stays_paused, suspended_at, ending_at, run_began_at, run_ends_at, extras FROM sandboxes WHERE org_id = $1 AND origin_id = $2 AND origin_id <> '' AND parent_id <> '' AND ended_at IS NULL
+SELECT id, org_id, project, created_by, node, state, end_reason, template, template_digest, runtime, tier, vcpu, memory_mib, disk_mib, metadata, idempotency_key, request_digest, restarts, created_at, expires_at, ended_at, capabilities, network, loans, network_version, created_epoch, image, template_object, build, timeout_seconds, attended_at, on_timeout, idle_seconds, retention_seconds, node_labels, epoch, want_memory, want_stored, target_id, pause_id, pause_reason, pause_kept, pause_stored, paused_at, seconds_left, delete_at, noticed_at, restored, restored_note, origin_id, parent_id, fork_key, fork_index, fork_root, fork_budget, inherit_secrets, workspace_id, workspace, revision_id, left_out, filled, moves_head, output, push, push_error, volumes, discard, saving_at, save_error, lineage, stays_paused, suspended_at, ending_at, run_began_at, run_ends_at, extras, lost_at, restorable_at, missing, source_id, source_kind, source_at, fenced_epoch, restored_at, checkpoint_seconds, checkpoint_id, checkpoint_at, checkpoint_error FROM sandboxes WHERE org_id = $1 AND origin_id = $2 AND origin_id <> '' AND parent_id <> '' AND ended_at IS NULL
 ORDER BY fork_index FOR NO KEY UPDATE
 `
 
@@ -862,6 +934,18 @@ func (q *Queries) LockForks(ctx context.Context, arg LockForksParams) ([]Sandbox
 			&i.RunBeganAt,
 			&i.RunEndsAt,
 			&i.Extras,
+			&i.LostAt,
+			&i.RestorableAt,
+			&i.Missing,
+			&i.SourceID,
+			&i.SourceKind,
+			&i.SourceAt,
+			&i.FencedEpoch,
+			&i.RestoredAt,
+			&i.CheckpointSeconds,
+			&i.CheckpointID,
+			&i.CheckpointAt,
+			&i.CheckpointError,
 		); err != nil {
 			return nil, err
 		}
@@ -875,7 +959,7 @@ func (q *Queries) LockForks(ctx context.Context, arg LockForksParams) ([]Sandbox
 
 const moveSandbox = `-- name: MoveSandbox :one
 UPDATE sandboxes SET node = $1, tier = $2 WHERE org_id = $3 AND id = $4
-RETURNING id, org_id, project, created_by, node, state, end_reason, template, template_digest, runtime, tier, vcpu, memory_mib, disk_mib, metadata, idempotency_key, request_digest, restarts, created_at, expires_at, ended_at, capabilities, network, loans, network_version, created_epoch, image, template_object, build, timeout_seconds, attended_at, on_timeout, idle_seconds, retention_seconds, node_labels, epoch, want_memory, want_stored, target_id, pause_id, pause_reason, pause_kept, pause_stored, paused_at, seconds_left, delete_at, noticed_at, restored, restored_note, origin_id, parent_id, fork_key, fork_index, fork_root, fork_budget, inherit_secrets, workspace_id, workspace, revision_id, left_out, filled, moves_head, output, push, push_error, volumes, discard, saving_at, save_error, lineage, stays_paused, suspended_at, ending_at, run_began_at, run_ends_at, extras
+RETURNING id, org_id, project, created_by, node, state, end_reason, template, template_digest, runtime, tier, vcpu, memory_mib, disk_mib, metadata, idempotency_key, request_digest, restarts, created_at, expires_at, ended_at, capabilities, network, loans, network_version, created_epoch, image, template_object, build, timeout_seconds, attended_at, on_timeout, idle_seconds, retention_seconds, node_labels, epoch, want_memory, want_stored, target_id, pause_id, pause_reason, pause_kept, pause_stored, paused_at, seconds_left, delete_at, noticed_at, restored, restored_note, origin_id, parent_id, fork_key, fork_index, fork_root, fork_budget, inherit_secrets, workspace_id, workspace, revision_id, left_out, filled, moves_head, output, push, push_error, volumes, discard, saving_at, save_error, lineage, stays_paused, suspended_at, ending_at, run_began_at, run_ends_at, extras, lost_at, restorable_at, missing, source_id, source_kind, source_at, fenced_epoch, restored_at, checkpoint_seconds, checkpoint_id, checkpoint_at, checkpoint_error
 `
 
 type MoveSandboxParams struct {
@@ -970,6 +1054,18 @@ func (q *Queries) MoveSandbox(ctx context.Context, arg MoveSandboxParams) (Sandb
 		&i.RunBeganAt,
 		&i.RunEndsAt,
 		&i.Extras,
+		&i.LostAt,
+		&i.RestorableAt,
+		&i.Missing,
+		&i.SourceID,
+		&i.SourceKind,
+		&i.SourceAt,
+		&i.FencedEpoch,
+		&i.RestoredAt,
+		&i.CheckpointSeconds,
+		&i.CheckpointID,
+		&i.CheckpointAt,
+		&i.CheckpointError,
 	)
 	return i, err
 }
@@ -978,7 +1074,7 @@ const noticeDeletion = `-- name: NoticeDeletion :one
 UPDATE sandboxes SET noticed_at = now(), delete_at = now() + least(interval '3 days', make_interval(secs => retention_seconds / 2.0))
 WHERE org_id = $1 AND id = $2 AND state = 'paused' AND noticed_at IS NULL
   AND delete_at <= now() + least(interval '3 days', make_interval(secs => retention_seconds / 2.0))
-RETURNING id, org_id, project, created_by, node, state, end_reason, template, template_digest, runtime, tier, vcpu, memory_mib, disk_mib, metadata, idempotency_key, request_digest, restarts, created_at, expires_at, ended_at, capabilities, network, loans, network_version, created_epoch, image, template_object, build, timeout_seconds, attended_at, on_timeout, idle_seconds, retention_seconds, node_labels, epoch, want_memory, want_stored, target_id, pause_id, pause_reason, pause_kept, pause_stored, paused_at, seconds_left, delete_at, noticed_at, restored, restored_note, origin_id, parent_id, fork_key, fork_index, fork_root, fork_budget, inherit_secrets, workspace_id, workspace, revision_id, left_out, filled, moves_head, output, push, push_error, volumes, discard, saving_at, save_error, lineage, stays_paused, suspended_at, ending_at, run_began_at, run_ends_at, extras
+RETURNING id, org_id, project, created_by, node, state, end_reason, template, template_digest, runtime, tier, vcpu, memory_mib, disk_mib, metadata, idempotency_key, request_digest, restarts, created_at, expires_at, ended_at, capabilities, network, loans, network_version, created_epoch, image, template_object, build, timeout_seconds, attended_at, on_timeout, idle_seconds, retention_seconds, node_labels, epoch, want_memory, want_stored, target_id, pause_id, pause_reason, pause_kept, pause_stored, paused_at, seconds_left, delete_at, noticed_at, restored, restored_note, origin_id, parent_id, fork_key, fork_index, fork_root, fork_budget, inherit_secrets, workspace_id, workspace, revision_id, left_out, filled, moves_head, output, push, push_error, volumes, discard, saving_at, save_error, lineage, stays_paused, suspended_at, ending_at, run_began_at, run_ends_at, extras, lost_at, restorable_at, missing, source_id, source_kind, source_at, fenced_epoch, restored_at, checkpoint_seconds, checkpoint_id, checkpoint_at, checkpoint_error
 `
 
 type NoticeDeletionParams struct {
@@ -1067,6 +1163,18 @@ func (q *Queries) NoticeDeletion(ctx context.Context, arg NoticeDeletionParams) 
 		&i.RunBeganAt,
 		&i.RunEndsAt,
 		&i.Extras,
+		&i.LostAt,
+		&i.RestorableAt,
+		&i.Missing,
+		&i.SourceID,
+		&i.SourceKind,
+		&i.SourceAt,
+		&i.FencedEpoch,
+		&i.RestoredAt,
+		&i.CheckpointSeconds,
+		&i.CheckpointID,
+		&i.CheckpointAt,
+		&i.CheckpointError,
 	)
 	return i, err
 }
@@ -1079,7 +1187,7 @@ UPDATE sandboxes SET state = 'running', epoch = epoch + CASE WHEN $1::text IS NU
     pause_id = '', target_id = '', paused_at = NULL, delete_at = NULL, noticed_at = NULL,
     expires_at = now() + make_interval(secs => seconds_left), seconds_left = NULL
 WHERE sandboxes.org_id = $3 AND sandboxes.id = $4 AND epoch = $5 AND state IN ('pausing', 'resuming')
-RETURNING id, org_id, project, created_by, node, state, end_reason, template, template_digest, runtime, tier, vcpu, memory_mib, disk_mib, metadata, idempotency_key, request_digest, restarts, created_at, expires_at, ended_at, capabilities, network, loans, network_version, created_epoch, image, template_object, build, timeout_seconds, attended_at, on_timeout, idle_seconds, retention_seconds, node_labels, epoch, want_memory, want_stored, target_id, pause_id, pause_reason, pause_kept, pause_stored, paused_at, seconds_left, delete_at, noticed_at, restored, restored_note, origin_id, parent_id, fork_key, fork_index, fork_root, fork_budget, inherit_secrets, workspace_id, workspace, revision_id, left_out, filled, moves_head, output, push, push_error, volumes, discard, saving_at, save_error, lineage, stays_paused, suspended_at, ending_at, run_began_at, run_ends_at, extras
+RETURNING id, org_id, project, created_by, node, state, end_reason, template, template_digest, runtime, tier, vcpu, memory_mib, disk_mib, metadata, idempotency_key, request_digest, restarts, created_at, expires_at, ended_at, capabilities, network, loans, network_version, created_epoch, image, template_object, build, timeout_seconds, attended_at, on_timeout, idle_seconds, retention_seconds, node_labels, epoch, want_memory, want_stored, target_id, pause_id, pause_reason, pause_kept, pause_stored, paused_at, seconds_left, delete_at, noticed_at, restored, restored_note, origin_id, parent_id, fork_key, fork_index, fork_root, fork_budget, inherit_secrets, workspace_id, workspace, revision_id, left_out, filled, moves_head, output, push, push_error, volumes, discard, saving_at, save_error, lineage, stays_paused, suspended_at, ending_at, run_began_at, run_ends_at, extras, lost_at, restorable_at, missing, source_id, source_kind, source_at, fenced_epoch, restored_at, checkpoint_seconds, checkpoint_id, checkpoint_at, checkpoint_error
 `
 
 type RunSandboxParams struct {
@@ -1178,6 +1286,18 @@ func (q *Queries) RunSandbox(ctx context.Context, arg RunSandboxParams) (Sandbox
 		&i.RunBeganAt,
 		&i.RunEndsAt,
 		&i.Extras,
+		&i.LostAt,
+		&i.RestorableAt,
+		&i.Missing,
+		&i.SourceID,
+		&i.SourceKind,
+		&i.SourceAt,
+		&i.FencedEpoch,
+		&i.RestoredAt,
+		&i.CheckpointSeconds,
+		&i.CheckpointID,
+		&i.CheckpointAt,
+		&i.CheckpointError,
 	)
 	return i, err
 }
@@ -1185,7 +1305,7 @@ func (q *Queries) RunSandbox(ctx context.Context, arg RunSandboxParams) (Sandbox
 const setSaveOutcome = `-- name: SetSaveOutcome :one
 UPDATE sandboxes SET save_error = CASE WHEN discard THEN save_error ELSE $1 END, discard = discard OR $2::boolean
 WHERE org_id = $3 AND id = $4
-RETURNING id, org_id, project, created_by, node, state, end_reason, template, template_digest, runtime, tier, vcpu, memory_mib, disk_mib, metadata, idempotency_key, request_digest, restarts, created_at, expires_at, ended_at, capabilities, network, loans, network_version, created_epoch, image, template_object, build, timeout_seconds, attended_at, on_timeout, idle_seconds, retention_seconds, node_labels, epoch, want_memory, want_stored, target_id, pause_id, pause_reason, pause_kept, pause_stored, paused_at, seconds_left, delete_at, noticed_at, restored, restored_note, origin_id, parent_id, fork_key, fork_index, fork_root, fork_budget, inherit_secrets, workspace_id, workspace, revision_id, left_out, filled, moves_head, output, push, push_error, volumes, discard, saving_at, save_error, lineage, stays_paused, suspended_at, ending_at, run_began_at, run_ends_at, extras
+RETURNING id, org_id, project, created_by, node, state, end_reason, template, template_digest, runtime, tier, vcpu, memory_mib, disk_mib, metadata, idempotency_key, request_digest, restarts, created_at, expires_at, ended_at, capabilities, network, loans, network_version, created_epoch, image, template_object, build, timeout_seconds, attended_at, on_timeout, idle_seconds, retention_seconds, node_labels, epoch, want_memory, want_stored, target_id, pause_id, pause_reason, pause_kept, pause_stored, paused_at, seconds_left, delete_at, noticed_at, restored, restored_note, origin_id, parent_id, fork_key, fork_index, fork_root, fork_budget, inherit_secrets, workspace_id, workspace, revision_id, left_out, filled, moves_head, output, push, push_error, volumes, discard, saving_at, save_error, lineage, stays_paused, suspended_at, ending_at, run_began_at, run_ends_at, extras, lost_at, restorable_at, missing, source_id, source_kind, source_at, fenced_epoch, restored_at, checkpoint_seconds, checkpoint_id, checkpoint_at, checkpoint_error
 `
 
 type SetSaveOutcomeParams struct {
@@ -1281,6 +1401,18 @@ func (q *Queries) SetSaveOutcome(ctx context.Context, arg SetSaveOutcomeParams) 
 		&i.RunBeganAt,
 		&i.RunEndsAt,
 		&i.Extras,
+		&i.LostAt,
+		&i.RestorableAt,
+		&i.Missing,
+		&i.SourceID,
+		&i.SourceKind,
+		&i.SourceAt,
+		&i.FencedEpoch,
+		&i.RestoredAt,
+		&i.CheckpointSeconds,
+		&i.CheckpointID,
+		&i.CheckpointAt,
+		&i.CheckpointError,
 	)
 	return i, err
 }
@@ -1288,7 +1420,7 @@ func (q *Queries) SetSaveOutcome(ctx context.Context, arg SetSaveOutcomeParams) 
 const takeSaving = `-- name: TakeSaving :one
 UPDATE sandboxes SET saving_at = now()
 WHERE org_id = $1 AND id = $2 AND state = 'terminating' AND ($3::boolean OR saving_at IS NULL OR saving_at < now() - interval '5 seconds')
-RETURNING id, org_id, project, created_by, node, state, end_reason, template, template_digest, runtime, tier, vcpu, memory_mib, disk_mib, metadata, idempotency_key, request_digest, restarts, created_at, expires_at, ended_at, capabilities, network, loans, network_version, created_epoch, image, template_object, build, timeout_seconds, attended_at, on_timeout, idle_seconds, retention_seconds, node_labels, epoch, want_memory, want_stored, target_id, pause_id, pause_reason, pause_kept, pause_stored, paused_at, seconds_left, delete_at, noticed_at, restored, restored_note, origin_id, parent_id, fork_key, fork_index, fork_root, fork_budget, inherit_secrets, workspace_id, workspace, revision_id, left_out, filled, moves_head, output, push, push_error, volumes, discard, saving_at, save_error, lineage, stays_paused, suspended_at, ending_at, run_began_at, run_ends_at, extras
+RETURNING id, org_id, project, created_by, node, state, end_reason, template, template_digest, runtime, tier, vcpu, memory_mib, disk_mib, metadata, idempotency_key, request_digest, restarts, created_at, expires_at, ended_at, capabilities, network, loans, network_version, created_epoch, image, template_object, build, timeout_seconds, attended_at, on_timeout, idle_seconds, retention_seconds, node_labels, epoch, want_memory, want_stored, target_id, pause_id, pause_reason, pause_kept, pause_stored, paused_at, seconds_left, delete_at, noticed_at, restored, restored_note, origin_id, parent_id, fork_key, fork_index, fork_root, fork_budget, inherit_secrets, workspace_id, workspace, revision_id, left_out, filled, moves_head, output, push, push_error, volumes, discard, saving_at, save_error, lineage, stays_paused, suspended_at, ending_at, run_began_at, run_ends_at, extras, lost_at, restorable_at, missing, source_id, source_kind, source_at, fenced_epoch, restored_at, checkpoint_seconds, checkpoint_id, checkpoint_at, checkpoint_error
 `
 
 type TakeSavingParams struct {
@@ -1378,6 +1510,18 @@ func (q *Queries) TakeSaving(ctx context.Context, arg TakeSavingParams) (Sandbox
 		&i.RunBeganAt,
 		&i.RunEndsAt,
 		&i.Extras,
+		&i.LostAt,
+		&i.RestorableAt,
+		&i.Missing,
+		&i.SourceID,
+		&i.SourceKind,
+		&i.SourceAt,
+		&i.FencedEpoch,
+		&i.RestoredAt,
+		&i.CheckpointSeconds,
+		&i.CheckpointID,
+		&i.CheckpointAt,
+		&i.CheckpointError,
 	)
 	return i, err
 }

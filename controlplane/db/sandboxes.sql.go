@@ -13,7 +13,7 @@ import (
 const abandonSandbox = `-- name: AbandonSandbox :one
 UPDATE sandboxes SET state = 'terminating', end_reason = $1
 WHERE org_id = $2 AND id = $3 AND state = $4 AND epoch = $5 AND end_reason = ''
-RETURNING id, org_id, project, created_by, node, state, end_reason, template, template_digest, runtime, tier, vcpu, memory_mib, disk_mib, metadata, idempotency_key, request_digest, restarts, created_at, expires_at, ended_at, capabilities, network, loans, network_version, created_epoch, image, template_object, build, timeout_seconds, attended_at, on_timeout, idle_seconds, retention_seconds, node_labels, epoch, want_memory, want_stored, target_id, pause_id, pause_reason, pause_kept, pause_stored, paused_at, seconds_left, delete_at, noticed_at, restored, restored_note, origin_id, parent_id, fork_key, fork_index, fork_root, fork_budget, inherit_secrets, workspace_id, workspace, revision_id, left_out, filled, moves_head, output, push, push_error, volumes, discard, saving_at, save_error, lineage, stays_paused, suspended_at, ending_at, run_began_at, run_ends_at, extras
+RETURNING id, org_id, project, created_by, node, state, end_reason, template, template_digest, runtime, tier, vcpu, memory_mib, disk_mib, metadata, idempotency_key, request_digest, restarts, created_at, expires_at, ended_at, capabilities, network, loans, network_version, created_epoch, image, template_object, build, timeout_seconds, attended_at, on_timeout, idle_seconds, retention_seconds, node_labels, epoch, want_memory, want_stored, target_id, pause_id, pause_reason, pause_kept, pause_stored, paused_at, seconds_left, delete_at, noticed_at, restored, restored_note, origin_id, parent_id, fork_key, fork_index, fork_root, fork_budget, inherit_secrets, workspace_id, workspace, revision_id, left_out, filled, moves_head, output, push, push_error, volumes, discard, saving_at, save_error, lineage, stays_paused, suspended_at, ending_at, run_began_at, run_ends_at, extras, lost_at, restorable_at, missing, source_id, source_kind, source_at, fenced_epoch, restored_at, checkpoint_seconds, checkpoint_id, checkpoint_at, checkpoint_error
 `
 
 type AbandonSandboxParams struct {
@@ -111,6 +111,18 @@ func (q *Queries) AbandonSandbox(ctx context.Context, arg AbandonSandboxParams) 
 		&i.RunBeganAt,
 		&i.RunEndsAt,
 		&i.Extras,
+		&i.LostAt,
+		&i.RestorableAt,
+		&i.Missing,
+		&i.SourceID,
+		&i.SourceKind,
+		&i.SourceAt,
+		&i.FencedEpoch,
+		&i.RestoredAt,
+		&i.CheckpointSeconds,
+		&i.CheckpointID,
+		&i.CheckpointAt,
+		&i.CheckpointError,
 	)
 	return i, err
 }
@@ -132,7 +144,7 @@ func (q *Queries) AttendSandbox(ctx context.Context, arg AttendSandboxParams) er
 const expireSandbox = `-- name: ExpireSandbox :one
 UPDATE sandboxes SET state = 'terminating', end_reason = 'timeout'
 WHERE org_id = $1 AND id = $2 AND end_reason = '' AND expires_at <= now()
-RETURNING id, org_id, project, created_by, node, state, end_reason, template, template_digest, runtime, tier, vcpu, memory_mib, disk_mib, metadata, idempotency_key, request_digest, restarts, created_at, expires_at, ended_at, capabilities, network, loans, network_version, created_epoch, image, template_object, build, timeout_seconds, attended_at, on_timeout, idle_seconds, retention_seconds, node_labels, epoch, want_memory, want_stored, target_id, pause_id, pause_reason, pause_kept, pause_stored, paused_at, seconds_left, delete_at, noticed_at, restored, restored_note, origin_id, parent_id, fork_key, fork_index, fork_root, fork_budget, inherit_secrets, workspace_id, workspace, revision_id, left_out, filled, moves_head, output, push, push_error, volumes, discard, saving_at, save_error, lineage, stays_paused, suspended_at, ending_at, run_began_at, run_ends_at, extras
+RETURNING id, org_id, project, created_by, node, state, end_reason, template, template_digest, runtime, tier, vcpu, memory_mib, disk_mib, metadata, idempotency_key, request_digest, restarts, created_at, expires_at, ended_at, capabilities, network, loans, network_version, created_epoch, image, template_object, build, timeout_seconds, attended_at, on_timeout, idle_seconds, retention_seconds, node_labels, epoch, want_memory, want_stored, target_id, pause_id, pause_reason, pause_kept, pause_stored, paused_at, seconds_left, delete_at, noticed_at, restored, restored_note, origin_id, parent_id, fork_key, fork_index, fork_root, fork_budget, inherit_secrets, workspace_id, workspace, revision_id, left_out, filled, moves_head, output, push, push_error, volumes, discard, saving_at, save_error, lineage, stays_paused, suspended_at, ending_at, run_began_at, run_ends_at, extras, lost_at, restorable_at, missing, source_id, source_kind, source_at, fenced_epoch, restored_at, checkpoint_seconds, checkpoint_id, checkpoint_at, checkpoint_error
 `
 
 type ExpireSandboxParams struct {
@@ -220,6 +232,18 @@ func (q *Queries) ExpireSandbox(ctx context.Context, arg ExpireSandboxParams) (S
 		&i.RunBeganAt,
 		&i.RunEndsAt,
 		&i.Extras,
+		&i.LostAt,
+		&i.RestorableAt,
+		&i.Missing,
+		&i.SourceID,
+		&i.SourceKind,
+		&i.SourceAt,
+		&i.FencedEpoch,
+		&i.RestoredAt,
+		&i.CheckpointSeconds,
+		&i.CheckpointID,
+		&i.CheckpointAt,
+		&i.CheckpointError,
 	)
 	return i, err
 }
@@ -261,7 +285,7 @@ func (q *Queries) FilterLiveSandboxes(ctx context.Context, arg FilterLiveSandbox
 }
 
 const getSandbox = `-- name: GetSandbox :one
-SELECT id, org_id, project, created_by, node, state, end_reason, template, template_digest, runtime, tier, vcpu, memory_mib, disk_mib, metadata, idempotency_key, request_digest, restarts, created_at, expires_at, ended_at, capabilities, network, loans, network_version, created_epoch, image, template_object, build, timeout_seconds, attended_at, on_timeout, idle_seconds, retention_seconds, node_labels, epoch, want_memory, want_stored, target_id, pause_id, pause_reason, pause_kept, pause_stored, paused_at, seconds_left, delete_at, noticed_at, restored, restored_note, origin_id, parent_id, fork_key, fork_index, fork_root, fork_budget, inherit_secrets, workspace_id, workspace, revision_id, left_out, filled, moves_head, output, push, push_error, volumes, discard, saving_at, save_error, lineage, stays_paused, suspended_at, ending_at, run_began_at, run_ends_at, extras FROM sandboxes WHERE org_id = $1 AND project = $2 AND id = $3
+SELECT id, org_id, project, created_by, node, state, end_reason, template, template_digest, runtime, tier, vcpu, memory_mib, disk_mib, metadata, idempotency_key, request_digest, restarts, created_at, expires_at, ended_at, capabilities, network, loans, network_version, created_epoch, image, template_object, build, timeout_seconds, attended_at, on_timeout, idle_seconds, retention_seconds, node_labels, epoch, want_memory, want_stored, target_id, pause_id, pause_reason, pause_kept, pause_stored, paused_at, seconds_left, delete_at, noticed_at, restored, restored_note, origin_id, parent_id, fork_key, fork_index, fork_root, fork_budget, inherit_secrets, workspace_id, workspace, revision_id, left_out, filled, moves_head, output, push, push_error, volumes, discard, saving_at, save_error, lineage, stays_paused, suspended_at, ending_at, run_began_at, run_ends_at, extras, lost_at, restorable_at, missing, source_id, source_kind, source_at, fenced_epoch, restored_at, checkpoint_seconds, checkpoint_id, checkpoint_at, checkpoint_error FROM sandboxes WHERE org_id = $1 AND project = $2 AND id = $3
 `
 
 type GetSandboxParams struct {
@@ -350,12 +374,24 @@ func (q *Queries) GetSandbox(ctx context.Context, arg GetSandboxParams) (Sandbox
 		&i.RunBeganAt,
 		&i.RunEndsAt,
 		&i.Extras,
+		&i.LostAt,
+		&i.RestorableAt,
+		&i.Missing,
+		&i.SourceID,
+		&i.SourceKind,
+		&i.SourceAt,
+		&i.FencedEpoch,
+		&i.RestoredAt,
+		&i.CheckpointSeconds,
+		&i.CheckpointID,
+		&i.CheckpointAt,
+		&i.CheckpointError,
 	)
 	return i, err
 }
 
 const getSandboxByIdempotencyKey = `-- name: GetSandboxByIdempotencyKey :one
-SELECT id, org_id, project, created_by, node, state, end_reason, template, template_digest, runtime, tier, vcpu, memory_mib, disk_mib, metadata, idempotency_key, request_digest, restarts, created_at, expires_at, ended_at, capabilities, network, loans, network_version, created_epoch, image, template_object, build, timeout_seconds, attended_at, on_timeout, idle_seconds, retention_seconds, node_labels, epoch, want_memory, want_stored, target_id, pause_id, pause_reason, pause_kept, pause_stored, paused_at, seconds_left, delete_at, noticed_at, restored, restored_note, origin_id, parent_id, fork_key, fork_index, fork_root, fork_budget, inherit_secrets, workspace_id, workspace, revision_id, left_out, filled, moves_head, output, push, push_error, volumes, discard, saving_at, save_error, lineage, stays_paused, suspended_at, ending_at, run_began_at, run_ends_at, extras FROM sandboxes WHERE org_id = $1 AND project = $2 AND idempotency_key = $3
+SELECT id, org_id, project, created_by, node, state, end_reason, template, template_digest, runtime, tier, vcpu, memory_mib, disk_mib, metadata, idempotency_key, request_digest, restarts, created_at, expires_at, ended_at, capabilities, network, loans, network_version, created_epoch, image, template_object, build, timeout_seconds, attended_at, on_timeout, idle_seconds, retention_seconds, node_labels, epoch, want_memory, want_stored, target_id, pause_id, pause_reason, pause_kept, pause_stored, paused_at, seconds_left, delete_at, noticed_at, restored, restored_note, origin_id, parent_id, fork_key, fork_index, fork_root, fork_budget, inherit_secrets, workspace_id, workspace, revision_id, left_out, filled, moves_head, output, push, push_error, volumes, discard, saving_at, save_error, lineage, stays_paused, suspended_at, ending_at, run_began_at, run_ends_at, extras, lost_at, restorable_at, missing, source_id, source_kind, source_at, fenced_epoch, restored_at, checkpoint_seconds, checkpoint_id, checkpoint_at, checkpoint_error FROM sandboxes WHERE org_id = $1 AND project = $2 AND idempotency_key = $3
 `
 
 type GetSandboxByIdempotencyKeyParams struct {
@@ -444,12 +480,24 @@ func (q *Queries) GetSandboxByIdempotencyKey(ctx context.Context, arg GetSandbox
 		&i.RunBeganAt,
 		&i.RunEndsAt,
 		&i.Extras,
+		&i.LostAt,
+		&i.RestorableAt,
+		&i.Missing,
+		&i.SourceID,
+		&i.SourceKind,
+		&i.SourceAt,
+		&i.FencedEpoch,
+		&i.RestoredAt,
+		&i.CheckpointSeconds,
+		&i.CheckpointID,
+		&i.CheckpointAt,
+		&i.CheckpointError,
 	)
 	return i, err
 }
 
 const getSandboxOnNode = `-- name: GetSandboxOnNode :one
-SELECT id, org_id, project, created_by, node, state, end_reason, template, template_digest, runtime, tier, vcpu, memory_mib, disk_mib, metadata, idempotency_key, request_digest, restarts, created_at, expires_at, ended_at, capabilities, network, loans, network_version, created_epoch, image, template_object, build, timeout_seconds, attended_at, on_timeout, idle_seconds, retention_seconds, node_labels, epoch, want_memory, want_stored, target_id, pause_id, pause_reason, pause_kept, pause_stored, paused_at, seconds_left, delete_at, noticed_at, restored, restored_note, origin_id, parent_id, fork_key, fork_index, fork_root, fork_budget, inherit_secrets, workspace_id, workspace, revision_id, left_out, filled, moves_head, output, push, push_error, volumes, discard, saving_at, save_error, lineage, stays_paused, suspended_at, ending_at, run_began_at, run_ends_at, extras FROM sandboxes WHERE id = $1 AND node = $2 AND ended_at IS NULL
+SELECT id, org_id, project, created_by, node, state, end_reason, template, template_digest, runtime, tier, vcpu, memory_mib, disk_mib, metadata, idempotency_key, request_digest, restarts, created_at, expires_at, ended_at, capabilities, network, loans, network_version, created_epoch, image, template_object, build, timeout_seconds, attended_at, on_timeout, idle_seconds, retention_seconds, node_labels, epoch, want_memory, want_stored, target_id, pause_id, pause_reason, pause_kept, pause_stored, paused_at, seconds_left, delete_at, noticed_at, restored, restored_note, origin_id, parent_id, fork_key, fork_index, fork_root, fork_budget, inherit_secrets, workspace_id, workspace, revision_id, left_out, filled, moves_head, output, push, push_error, volumes, discard, saving_at, save_error, lineage, stays_paused, suspended_at, ending_at, run_began_at, run_ends_at, extras, lost_at, restorable_at, missing, source_id, source_kind, source_at, fenced_epoch, restored_at, checkpoint_seconds, checkpoint_id, checkpoint_at, checkpoint_error FROM sandboxes WHERE id = $1 AND node = $2 AND ended_at IS NULL
 `
 
 type GetSandboxOnNodeParams struct {
@@ -538,6 +586,18 @@ func (q *Queries) GetSandboxOnNode(ctx context.Context, arg GetSandboxOnNodePara
 		&i.RunBeganAt,
 		&i.RunEndsAt,
 		&i.Extras,
+		&i.LostAt,
+		&i.RestorableAt,
+		&i.Missing,
+		&i.SourceID,
+		&i.SourceKind,
+		&i.SourceAt,
+		&i.FencedEpoch,
+		&i.RestoredAt,
+		&i.CheckpointSeconds,
+		&i.CheckpointID,
+		&i.CheckpointAt,
+		&i.CheckpointError,
 	)
 	return i, err
 }
@@ -547,68 +607,69 @@ INSERT INTO sandboxes (id, org_id, project, created_by, node, state, template, t
     vcpu, memory_mib, disk_mib, metadata, idempotency_key, request_digest, network, loans, created_epoch,
     image, template_object, build, timeout_seconds, expires_at, on_timeout, idle_seconds, retention_seconds, node_labels,
     origin_id, parent_id, fork_key, fork_index, fork_root, fork_budget, inherit_secrets,
-    workspace_id, workspace, revision_id, filled, moves_head, output, volumes, lineage, stays_paused, extras, run_began_at, run_ends_at)
+    workspace_id, workspace, revision_id, filled, moves_head, output, volumes, lineage, stays_paused, extras, checkpoint_seconds, run_began_at, run_ends_at)
 SELECT $1, $2, $3, $4, $5, CASE WHEN $6::boolean THEN 'starting' ELSE 'running' END, $7, $8, $9, $10, $11,
     $12, $13, $14, $15, $16, $17,
     coalesce($18::jsonb, '{"mode": "allowlist"}'), coalesce($19::jsonb, '[]'), (SELECT o.policy_epoch FROM orgs o WHERE o.id = $2),
     $20, $21, $22, $23::integer, now() + make_interval(secs => $23::integer + CASE WHEN $6::boolean THEN 6 * 3600 ELSE 0 END),
     $24, $25, $26, $27, $28, $29, $30, $31, $32, $33, $34,
-    $35, $36, $37, $38, $39, $40, coalesce($41::jsonb, '[]'), coalesce($42::text[], '{}'), $43, $44::jsonb,
-    coalesce($45::timestamptz, now()), coalesce($45::timestamptz, now()) + make_interval(secs => $46::bigint)
-WHERE take_room($2, $47::jsonb) IS NOT FALSE
+    $35, $36, $37, $38, $39, $40, coalesce($41::jsonb, '[]'), coalesce($42::text[], '{}'), $43, $44::jsonb, $45,
+    coalesce($46::timestamptz, now()), coalesce($46::timestamptz, now()) + make_interval(secs => $47::bigint)
+WHERE take_room($2, $48::jsonb) IS NOT FALSE
 ON CONFLICT (org_id, project, idempotency_key) WHERE idempotency_key IS NOT NULL
 DO UPDATE SET restarts = sandboxes.restarts
-RETURNING id, org_id, project, created_by, node, state, end_reason, template, template_digest, runtime, tier, vcpu, memory_mib, disk_mib, metadata, idempotency_key, request_digest, restarts, created_at, expires_at, ended_at, capabilities, network, loans, network_version, created_epoch, image, template_object, build, timeout_seconds, attended_at, on_timeout, idle_seconds, retention_seconds, node_labels, epoch, want_memory, want_stored, target_id, pause_id, pause_reason, pause_kept, pause_stored, paused_at, seconds_left, delete_at, noticed_at, restored, restored_note, origin_id, parent_id, fork_key, fork_index, fork_root, fork_budget, inherit_secrets, workspace_id, workspace, revision_id, left_out, filled, moves_head, output, push, push_error, volumes, discard, saving_at, save_error, lineage, stays_paused, suspended_at, ending_at, run_began_at, run_ends_at, extras
+RETURNING id, org_id, project, created_by, node, state, end_reason, template, template_digest, runtime, tier, vcpu, memory_mib, disk_mib, metadata, idempotency_key, request_digest, restarts, created_at, expires_at, ended_at, capabilities, network, loans, network_version, created_epoch, image, template_object, build, timeout_seconds, attended_at, on_timeout, idle_seconds, retention_seconds, node_labels, epoch, want_memory, want_stored, target_id, pause_id, pause_reason, pause_kept, pause_stored, paused_at, seconds_left, delete_at, noticed_at, restored, restored_note, origin_id, parent_id, fork_key, fork_index, fork_root, fork_budget, inherit_secrets, workspace_id, workspace, revision_id, left_out, filled, moves_head, output, push, push_error, volumes, discard, saving_at, save_error, lineage, stays_paused, suspended_at, ending_at, run_began_at, run_ends_at, extras, lost_at, restorable_at, missing, source_id, source_kind, source_at, fenced_epoch, restored_at, checkpoint_seconds, checkpoint_id, checkpoint_at, checkpoint_error
 `
 
 type InsertSandboxParams struct {
-	ID               string
-	OrgID            string
-	Project          string
-	CreatedBy        string
-	Node             string
-	Starting         bool
-	Template         string
-	TemplateDigest   string
-	Runtime          string
-	Tier             string
-	Capabilities     []string
-	Vcpu             int32
-	MemoryMib        int32
-	DiskMib          int32
-	Metadata         []byte
-	IdempotencyKey   *string
-	RequestDigest    []byte
-	Network          []byte
-	Loans            []byte
-	Image            string
-	TemplateObject   string
-	Build            bool
-	TimeoutSeconds   int32
-	OnTimeout        string
-	IdleSeconds      int32
-	RetentionSeconds int32
-	NodeLabels       []byte
-	OriginID         string
-	ParentID         string
-	ForkKey          *string
-	ForkIndex        int32
-	ForkRoot         string
-	ForkBudget       int32
-	InheritSecrets   bool
-	WorkspaceID      string
-	Workspace        string
-	RevisionID       string
-	Filled           bool
-	MovesHead        bool
-	Output           []byte
-	Volumes          []byte
-	Lineage          []string
-	StaysPaused      bool
-	Extras           []byte
-	RunBeganAt       *time.Time
-	RunSeconds       *int64
-	Claim            []byte
+	ID                string
+	OrgID             string
+	Project           string
+	CreatedBy         string
+	Node              string
+	Starting          bool
+	Template          string
+	TemplateDigest    string
+	Runtime           string
+	Tier              string
+	Capabilities      []string
+	Vcpu              int32
+	MemoryMib         int32
+	DiskMib           int32
+	Metadata          []byte
+	IdempotencyKey    *string
+	RequestDigest     []byte
+	Network           []byte
+	Loans             []byte
+	Image             string
+	TemplateObject    string
+	Build             bool
+	TimeoutSeconds    int32
+	OnTimeout         string
+	IdleSeconds       int32
+	RetentionSeconds  int32
+	NodeLabels        []byte
+	OriginID          string
+	ParentID          string
+	ForkKey           *string
+	ForkIndex         int32
+	ForkRoot          string
+	ForkBudget        int32
+	InheritSecrets    bool
+	WorkspaceID       string
+	Workspace         string
+	RevisionID        string
+	Filled            bool
+	MovesHead         bool
+	Output            []byte
+	Volumes           []byte
+	Lineage           []string
+	StaysPaused       bool
+	Extras            []byte
+	CheckpointSeconds int32
+	RunBeganAt        *time.Time
+	RunSeconds        *int64
+	Claim             []byte
 }
 
 // As running, in the hope of a pooled box, unless it is starting. With an idempotency key that is taken, returns the earlier sandbox.
@@ -659,6 +720,7 @@ func (q *Queries) InsertSandbox(ctx context.Context, arg InsertSandboxParams) (S
 		arg.Lineage,
 		arg.StaysPaused,
 		arg.Extras,
+		arg.CheckpointSeconds,
 		arg.RunBeganAt,
 		arg.RunSeconds,
 		arg.Claim,
@@ -741,6 +803,18 @@ func (q *Queries) InsertSandbox(ctx context.Context, arg InsertSandboxParams) (S
 		&i.RunBeganAt,
 		&i.RunEndsAt,
 		&i.Extras,
+		&i.LostAt,
+		&i.RestorableAt,
+		&i.Missing,
+		&i.SourceID,
+		&i.SourceKind,
+		&i.SourceAt,
+		&i.FencedEpoch,
+		&i.RestoredAt,
+		&i.CheckpointSeconds,
+		&i.CheckpointID,
+		&i.CheckpointAt,
+		&i.CheckpointError,
 	)
 	return i, err
 }
@@ -784,7 +858,7 @@ func (q *Queries) ListExpiredSandboxes(ctx context.Context, node string) ([]List
 }
 
 const listNodeSandboxes = `-- name: ListNodeSandboxes :many
-SELECT id, org_id, project, state, restarts, epoch, parent_id, (workspace_id <> '' AND NOT filled)::boolean AS unfilled,
+SELECT id, org_id, project, state, restarts, epoch, parent_id, missing, (workspace_id <> '' AND NOT filled)::boolean AS unfilled,
     (extract(epoch FROM now() - coalesce(attended_at, created_at)))::float8 AS age_seconds
 FROM sandboxes WHERE node = $1 AND ended_at IS NULL AND state <> 'paused'
 `
@@ -797,6 +871,7 @@ type ListNodeSandboxesRow struct {
 	Restarts   int32
 	Epoch      int64
 	ParentID   string
+	Missing    bool
 	Unfilled   bool
 	AgeSeconds float64
 }
@@ -818,6 +893,7 @@ func (q *Queries) ListNodeSandboxes(ctx context.Context, node string) ([]ListNod
 			&i.Restarts,
 			&i.Epoch,
 			&i.ParentID,
+			&i.Missing,
 			&i.Unfilled,
 			&i.AgeSeconds,
 		); err != nil {
@@ -837,7 +913,7 @@ UPDATE sandboxes SET state = 'terminated', ended_at = coalesce(ended_at, now()),
     idempotency_key = CASE end_reason WHEN 'start_failed' THEN NULL ELSE idempotency_key END,
     fork_key = CASE end_reason WHEN 'start_failed' THEN NULL ELSE fork_key END
 WHERE org_id = $1 AND id = $2
-RETURNING id, org_id, project, created_by, node, state, end_reason, template, template_digest, runtime, tier, vcpu, memory_mib, disk_mib, metadata, idempotency_key, request_digest, restarts, created_at, expires_at, ended_at, capabilities, network, loans, network_version, created_epoch, image, template_object, build, timeout_seconds, attended_at, on_timeout, idle_seconds, retention_seconds, node_labels, epoch, want_memory, want_stored, target_id, pause_id, pause_reason, pause_kept, pause_stored, paused_at, seconds_left, delete_at, noticed_at, restored, restored_note, origin_id, parent_id, fork_key, fork_index, fork_root, fork_budget, inherit_secrets, workspace_id, workspace, revision_id, left_out, filled, moves_head, output, push, push_error, volumes, discard, saving_at, save_error, lineage, stays_paused, suspended_at, ending_at, run_began_at, run_ends_at, extras
+RETURNING id, org_id, project, created_by, node, state, end_reason, template, template_digest, runtime, tier, vcpu, memory_mib, disk_mib, metadata, idempotency_key, request_digest, restarts, created_at, expires_at, ended_at, capabilities, network, loans, network_version, created_epoch, image, template_object, build, timeout_seconds, attended_at, on_timeout, idle_seconds, retention_seconds, node_labels, epoch, want_memory, want_stored, target_id, pause_id, pause_reason, pause_kept, pause_stored, paused_at, seconds_left, delete_at, noticed_at, restored, restored_note, origin_id, parent_id, fork_key, fork_index, fork_root, fork_budget, inherit_secrets, workspace_id, workspace, revision_id, left_out, filled, moves_head, output, push, push_error, volumes, discard, saving_at, save_error, lineage, stays_paused, suspended_at, ending_at, run_began_at, run_ends_at, extras, lost_at, restorable_at, missing, source_id, source_kind, source_at, fenced_epoch, restored_at, checkpoint_seconds, checkpoint_id, checkpoint_at, checkpoint_error
 `
 
 type MarkSandboxTerminatedParams struct {
@@ -926,6 +1002,18 @@ func (q *Queries) MarkSandboxTerminated(ctx context.Context, arg MarkSandboxTerm
 		&i.RunBeganAt,
 		&i.RunEndsAt,
 		&i.Extras,
+		&i.LostAt,
+		&i.RestorableAt,
+		&i.Missing,
+		&i.SourceID,
+		&i.SourceKind,
+		&i.SourceAt,
+		&i.FencedEpoch,
+		&i.RestoredAt,
+		&i.CheckpointSeconds,
+		&i.CheckpointID,
+		&i.CheckpointAt,
+		&i.CheckpointError,
 	)
 	return i, err
 }
@@ -937,7 +1025,7 @@ UPDATE sandboxes SET
     save_error = CASE WHEN $2::boolean AND NOT discard THEN '' ELSE save_error END,
     discard = discard OR $2::boolean
 WHERE org_id = $3 AND project = $4 AND id = $5
-RETURNING id, org_id, project, created_by, node, state, end_reason, template, template_digest, runtime, tier, vcpu, memory_mib, disk_mib, metadata, idempotency_key, request_digest, restarts, created_at, expires_at, ended_at, capabilities, network, loans, network_version, created_epoch, image, template_object, build, timeout_seconds, attended_at, on_timeout, idle_seconds, retention_seconds, node_labels, epoch, want_memory, want_stored, target_id, pause_id, pause_reason, pause_kept, pause_stored, paused_at, seconds_left, delete_at, noticed_at, restored, restored_note, origin_id, parent_id, fork_key, fork_index, fork_root, fork_budget, inherit_secrets, workspace_id, workspace, revision_id, left_out, filled, moves_head, output, push, push_error, volumes, discard, saving_at, save_error, lineage, stays_paused, suspended_at, ending_at, run_began_at, run_ends_at, extras
+RETURNING id, org_id, project, created_by, node, state, end_reason, template, template_digest, runtime, tier, vcpu, memory_mib, disk_mib, metadata, idempotency_key, request_digest, restarts, created_at, expires_at, ended_at, capabilities, network, loans, network_version, created_epoch, image, template_object, build, timeout_seconds, attended_at, on_timeout, idle_seconds, retention_seconds, node_labels, epoch, want_memory, want_stored, target_id, pause_id, pause_reason, pause_kept, pause_stored, paused_at, seconds_left, delete_at, noticed_at, restored, restored_note, origin_id, parent_id, fork_key, fork_index, fork_root, fork_budget, inherit_secrets, workspace_id, workspace, revision_id, left_out, filled, moves_head, output, push, push_error, volumes, discard, saving_at, save_error, lineage, stays_paused, suspended_at, ending_at, run_began_at, run_ends_at, extras, lost_at, restorable_at, missing, source_id, source_kind, source_at, fenced_epoch, restored_at, checkpoint_seconds, checkpoint_id, checkpoint_at, checkpoint_error
 `
 
 type MarkSandboxTerminatingParams struct {
@@ -1035,6 +1123,18 @@ func (q *Queries) MarkSandboxTerminating(ctx context.Context, arg MarkSandboxTer
 		&i.RunBeganAt,
 		&i.RunEndsAt,
 		&i.Extras,
+		&i.LostAt,
+		&i.RestorableAt,
+		&i.Missing,
+		&i.SourceID,
+		&i.SourceKind,
+		&i.SourceAt,
+		&i.FencedEpoch,
+		&i.RestoredAt,
+		&i.CheckpointSeconds,
+		&i.CheckpointID,
+		&i.CheckpointAt,
+		&i.CheckpointError,
 	)
 	return i, err
 }
@@ -1061,7 +1161,7 @@ UPDATE sandboxes SET state = CASE WHEN end_reason = '' AND epoch = 0 THEN $1::te
     expires_at = CASE WHEN end_reason <> '' OR epoch > 0 OR state = $1 OR timeout_seconds IS NULL THEN expires_at
         ELSE now() + make_interval(secs => timeout_seconds + CASE $1 WHEN 'starting' THEN 6 * 3600 ELSE 0 END) END
 WHERE org_id = $4 AND id = $5 AND set_config('synchronous_commit', 'off', true) IS NOT NULL
-RETURNING id, org_id, project, created_by, node, state, end_reason, template, template_digest, runtime, tier, vcpu, memory_mib, disk_mib, metadata, idempotency_key, request_digest, restarts, created_at, expires_at, ended_at, capabilities, network, loans, network_version, created_epoch, image, template_object, build, timeout_seconds, attended_at, on_timeout, idle_seconds, retention_seconds, node_labels, epoch, want_memory, want_stored, target_id, pause_id, pause_reason, pause_kept, pause_stored, paused_at, seconds_left, delete_at, noticed_at, restored, restored_note, origin_id, parent_id, fork_key, fork_index, fork_root, fork_budget, inherit_secrets, workspace_id, workspace, revision_id, left_out, filled, moves_head, output, push, push_error, volumes, discard, saving_at, save_error, lineage, stays_paused, suspended_at, ending_at, run_began_at, run_ends_at, extras
+RETURNING id, org_id, project, created_by, node, state, end_reason, template, template_digest, runtime, tier, vcpu, memory_mib, disk_mib, metadata, idempotency_key, request_digest, restarts, created_at, expires_at, ended_at, capabilities, network, loans, network_version, created_epoch, image, template_object, build, timeout_seconds, attended_at, on_timeout, idle_seconds, retention_seconds, node_labels, epoch, want_memory, want_stored, target_id, pause_id, pause_reason, pause_kept, pause_stored, paused_at, seconds_left, delete_at, noticed_at, restored, restored_note, origin_id, parent_id, fork_key, fork_index, fork_root, fork_budget, inherit_secrets, workspace_id, workspace, revision_id, left_out, filled, moves_head, output, push, push_error, volumes, discard, saving_at, save_error, lineage, stays_paused, suspended_at, ending_at, run_began_at, run_ends_at, extras, lost_at, restorable_at, missing, source_id, source_kind, source_at, fenced_epoch, restored_at, checkpoint_seconds, checkpoint_id, checkpoint_at, checkpoint_error
 `
 
 type SetSandboxStateParams struct {
@@ -1160,6 +1260,18 @@ func (q *Queries) SetSandboxState(ctx context.Context, arg SetSandboxStateParams
 		&i.RunBeganAt,
 		&i.RunEndsAt,
 		&i.Extras,
+		&i.LostAt,
+		&i.RestorableAt,
+		&i.Missing,
+		&i.SourceID,
+		&i.SourceKind,
+		&i.SourceAt,
+		&i.FencedEpoch,
+		&i.RestoredAt,
+		&i.CheckpointSeconds,
+		&i.CheckpointID,
+		&i.CheckpointAt,
+		&i.CheckpointError,
 	)
 	return i, err
 }
@@ -1171,7 +1283,7 @@ UPDATE sandboxes SET timeout_seconds = CASE WHEN $1::boolean AND seconds_left IS
     expires_at = CASE WHEN end_reason = '' AND seconds_left IS NULL AND (expires_at > now() OR on_timeout = 'pause')
         THEN greatest(now() + make_interval(secs => $2::integer), CASE WHEN $1::boolean THEN expires_at END) ELSE expires_at END
 WHERE org_id = $3 AND project = $4 AND id = $5
-RETURNING id, org_id, project, created_by, node, state, end_reason, template, template_digest, runtime, tier, vcpu, memory_mib, disk_mib, metadata, idempotency_key, request_digest, restarts, created_at, expires_at, ended_at, capabilities, network, loans, network_version, created_epoch, image, template_object, build, timeout_seconds, attended_at, on_timeout, idle_seconds, retention_seconds, node_labels, epoch, want_memory, want_stored, target_id, pause_id, pause_reason, pause_kept, pause_stored, paused_at, seconds_left, delete_at, noticed_at, restored, restored_note, origin_id, parent_id, fork_key, fork_index, fork_root, fork_budget, inherit_secrets, workspace_id, workspace, revision_id, left_out, filled, moves_head, output, push, push_error, volumes, discard, saving_at, save_error, lineage, stays_paused, suspended_at, ending_at, run_began_at, run_ends_at, extras
+RETURNING id, org_id, project, created_by, node, state, end_reason, template, template_digest, runtime, tier, vcpu, memory_mib, disk_mib, metadata, idempotency_key, request_digest, restarts, created_at, expires_at, ended_at, capabilities, network, loans, network_version, created_epoch, image, template_object, build, timeout_seconds, attended_at, on_timeout, idle_seconds, retention_seconds, node_labels, epoch, want_memory, want_stored, target_id, pause_id, pause_reason, pause_kept, pause_stored, paused_at, seconds_left, delete_at, noticed_at, restored, restored_note, origin_id, parent_id, fork_key, fork_index, fork_root, fork_budget, inherit_secrets, workspace_id, workspace, revision_id, left_out, filled, moves_head, output, push, push_error, volumes, discard, saving_at, save_error, lineage, stays_paused, suspended_at, ending_at, run_began_at, run_ends_at, extras, lost_at, restorable_at, missing, source_id, source_kind, source_at, fenced_epoch, restored_at, checkpoint_seconds, checkpoint_id, checkpoint_at, checkpoint_error
 `
 
 type SetSandboxTimeoutParams struct {
@@ -1269,6 +1381,18 @@ func (q *Queries) SetSandboxTimeout(ctx context.Context, arg SetSandboxTimeoutPa
 		&i.RunBeganAt,
 		&i.RunEndsAt,
 		&i.Extras,
+		&i.LostAt,
+		&i.RestorableAt,
+		&i.Missing,
+		&i.SourceID,
+		&i.SourceKind,
+		&i.SourceAt,
+		&i.FencedEpoch,
+		&i.RestoredAt,
+		&i.CheckpointSeconds,
+		&i.CheckpointID,
+		&i.CheckpointAt,
+		&i.CheckpointError,
 	)
 	return i, err
 }

@@ -60,6 +60,8 @@ const (
 
 	SandboxPaused       Code = "sandbox_paused"
 	SandboxBusy         Code = "sandbox_busy"
+	SandboxLost         Code = "sandbox_lost"
+	LeaseHolds          Code = "lease_holds"
 	MemoryUnavailable   Code = "memory_unavailable"
 	SecretsNotInherited Code = "secrets_not_inherited"
 	SaveFailed          Code = "save_failed"
@@ -250,6 +252,10 @@ var catalogue = map[Code]Entry{
 	SandboxPaused: {"failed_precondition", "The sandbox was paused or rolled back while the call was open.",
 		"Any new call wakes it. A command that was kept goes on, and can be attached to by its id.", false},
 	SandboxBusy: {"unavailable", "The sandbox keeps being paused, resumed or rolled back by other calls.", retry, false},
+	SandboxLost: {"failed_precondition", "No replica hears from the sandbox's node, or that no longer has it.",
+		"Wait for the node, restore the sandbox from its last snapshot or checkpoint, or terminate it. Its `loss` says from when.", false},
+	LeaseHolds: {"failed_precondition", "The sandbox may still be running, with its network, on a node that doesn't answer.",
+		"Restore it after the time that the message names, unless the node is back by then.", false},
 	MemoryUnavailable: {"failed_precondition", "The request insists on memory, which can't be kept or restored here. Nothing has changed.",
 		"Leave memory out, to get the most that can be had.", false},
 	SecretsNotInherited: {"failed_precondition", "The sandbox was handed a secret's value, which a copy of it could read.",

@@ -154,6 +154,9 @@ const (
 	DefaultIdleSeconds      = 600
 	DefaultRetentionSeconds = 30 * 24 * 3600
 	MaxRetentionSeconds     = 50 * 365 * 24 * 3600
+	MinCheckpointSeconds    = 5
+	// Checkpoints bounds those that one replica takes at once. One org has a quarter.
+	Checkpoints = 16
 	// Forks bounds one call's children, and ForkBudget those that a family makes from inside.
 	Forks      = 100
 	ForkBudget = 10_000

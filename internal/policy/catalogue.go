@@ -78,10 +78,11 @@ var Catalogue = map[string]Spec{
 
 	"sandbox.create": {Attributes: attributes{
 		"template": Text, "image": Text, "snapshot": Text, "workspace": Text, "vcpu": Number, "memory_mib": Number, "disk_mib": Number,
-		"timeout_seconds": Number, "min_tier": Text, "env": Texts, "inherit_secrets": Flag, "fork_budget": Number,
+		"timeout_seconds": Number, "min_tier": Text, "env": Texts, "inherit_secrets": Flag, "fork_budget": Number, "checkpoint_seconds": Number,
 	}},
 	"sandbox.fork":          {Attributes: attributes{"count": Number, "inherit_secrets": Flag, "from_inside": Flag}},
 	"sandbox.roll_back":     {Attributes: attributes{"snapshot": Text, "inherit_secrets": Flag}},
+	"sandbox.restore":       {Attributes: attributes{"inherit_secrets": Flag}},
 	"sandbox.set_timeout":   {Attributes: attributes{"timeout_seconds": Number}},
 	"sandbox.set_retention": {Attributes: attributes{"retention_seconds": Number}},
 	"sandbox.terminate":     {Attributes: attributes{"discard": Flag}},

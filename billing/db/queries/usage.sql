@@ -1,9 +1,12 @@
 -- Of those that the node has, or had. Until is when it should have stopped running each.
 -- name: ListMeteredSandboxes :many
 SELECT s.id, s.org_id, s.project, s.created_by, s.vcpu, s.memory_mib, o.plan, (SELECT payments_since FROM installation) AS payments_since,
-    coalesce(least(s.ending_at, CASE WHEN s.node <> @node THEN f.left_at END), '9999-01-01Z')::timestamptz AS until
+    coalesce(least(s.ending_at, CASE WHEN s.node <> @node THEN f.left_at END), '9999-01-01Z')::timestamptz AS until, f.left_at
 FROM sandboxes s JOIN orgs o ON o.id = s.org_id LEFT JOIN former_nodes f ON f.sandbox_id = s.id AND f.node = @node
 WHERE s.id = ANY (@ids::text[]) AND (s.node = @node OR f.node IS NOT NULL);
+
+-- name: ListOutages :many
+SELECT began_at, coalesce(ended_at, '9999-01-01Z')::timestamptz AS ended_at FROM outages WHERE node = @node AND (ended_at IS NULL OR ended_at > @since::timestamptz);
 
 -- name: ListFormerPlans :many
 SELECT * FROM former_plans WHERE org_id = ANY (@org_ids::text[]) AND until > @since ORDER BY until;
@@ -21,7 +24,8 @@ SELECT w.* FROM usage_windows w JOIN (SELECT unnest(@sandbox_ids::text[]) AS id,
 -- name: PutUsageWindows :exec
 INSERT INTO usage_windows SELECT (r).* FROM json_populate_recordset(NULL::usage_windows, @windows::json) r
 ON CONFLICT (org_id, started_at, sandbox_id) DO UPDATE
-SET costs = excluded.costs, ended_at = excluded.ended_at, running_ms = excluded.running_ms, cpu_ms = excluded.cpu_ms, egress_bytes = excluded.egress_bytes;
+SET costs = excluded.costs, ended_at = excluded.ended_at, running_ms = excluded.running_ms, cpu_ms = excluded.cpu_ms, egress_bytes = excluded.egress_bytes,
+    lost_ms = excluded.lost_ms, lost_cpu_ms = excluded.lost_cpu_ms, lost_egress_bytes = excluded.lost_egress_bytes;
 
 -- name: AddUsage :exec
 WITH days AS (
@@ -50,7 +54,8 @@ INSERT INTO storage_windows SELECT (r).* FROM json_populate_recordset(NULL::stor
 ON CONFLICT (org_id, started_at, project, sandbox_id) DO UPDATE SET kib_seconds = excluded.kib_seconds, cost = excluded.cost;
 
 -- name: DropOldWindows :exec
-WITH stored AS (DELETE FROM storage_windows w USING usage_totals t WHERE w.org_id = t.org_id AND w.started_at < @before)
+WITH stored AS (DELETE FROM storage_windows w USING usage_totals t WHERE w.org_id = t.org_id AND w.started_at < @before),
+    past AS (DELETE FROM outages WHERE ended_at < @before)
 DELETE FROM usage_windows w USING usage_totals t WHERE w.org_id = t.org_id AND w.started_at < @before;
 
 -- name: NameKeys :many

@@ -42,11 +42,11 @@ RETURNING *;
 
 -- name: ListBundleVersions :many
 SELECT s.id, s.org_id, (s.network_version + o.policy_epoch)::bigint AS version
-FROM sandboxes s JOIN orgs o ON o.id = s.org_id WHERE s.node = $1 AND s.ended_at IS NULL AND s.state <> 'paused';
+FROM sandboxes s JOIN orgs o ON o.id = s.org_id WHERE s.node = $1 AND s.ended_at IS NULL AND s.state <> 'paused' AND NOT s.missing;
 
 -- Of the given ids, or else all of the org's that have not ended. A paused one gets its bundle when it resumes.
 -- name: ListEgressSandboxes :many
-SELECT * FROM sandboxes WHERE org_id = @org_id AND ended_at IS NULL AND state <> 'paused' AND (sqlc.narg(ids)::text[] IS NULL OR id = ANY (sqlc.narg(ids)::text[]));
+SELECT * FROM sandboxes WHERE org_id = @org_id AND ended_at IS NULL AND state <> 'paused' AND NOT missing AND (sqlc.narg(ids)::text[] IS NULL OR id = ANY (sqlc.narg(ids)::text[]));
 
 -- name: GetLoans :one
 SELECT loans FROM sandboxes WHERE org_id = $1 AND id = $2;

@@ -5,13 +5,13 @@ INSERT INTO sandboxes (id, org_id, project, created_by, node, state, template, t
     vcpu, memory_mib, disk_mib, metadata, idempotency_key, request_digest, network, loans, created_epoch,
     image, template_object, build, timeout_seconds, expires_at, on_timeout, idle_seconds, retention_seconds, node_labels,
     origin_id, parent_id, fork_key, fork_index, fork_root, fork_budget, inherit_secrets,
-    workspace_id, workspace, revision_id, filled, moves_head, output, volumes, lineage, stays_paused, extras, run_began_at, run_ends_at)
+    workspace_id, workspace, revision_id, filled, moves_head, output, volumes, lineage, stays_paused, extras, checkpoint_seconds, run_began_at, run_ends_at)
 SELECT @id, @org_id, @project, @created_by, @node, CASE WHEN sqlc.arg(starting)::boolean THEN 'starting' ELSE 'running' END, @template, @template_digest, @runtime, @tier, @capabilities,
     @vcpu, @memory_mib, @disk_mib, @metadata, @idempotency_key, @request_digest,
     coalesce(sqlc.narg(network)::jsonb, '{"mode": "allowlist"}'), coalesce(sqlc.narg(loans)::jsonb, '[]'), (SELECT o.policy_epoch FROM orgs o WHERE o.id = @org_id),
     @image, @template_object, @build, @timeout_seconds::integer, now() + make_interval(secs => sqlc.arg(timeout_seconds)::integer + CASE WHEN sqlc.arg(starting)::boolean THEN 6 * 3600 ELSE 0 END),
     @on_timeout, @idle_seconds, @retention_seconds, @node_labels, @origin_id, @parent_id, @fork_key, @fork_index, @fork_root, @fork_budget, @inherit_secrets,
-    @workspace_id, @workspace, @revision_id, @filled, @moves_head, @output, coalesce(sqlc.narg(volumes)::jsonb, '[]'), coalesce(sqlc.narg(lineage)::text[], '{}'), @stays_paused, sqlc.narg(extras)::jsonb,
+    @workspace_id, @workspace, @revision_id, @filled, @moves_head, @output, coalesce(sqlc.narg(volumes)::jsonb, '[]'), coalesce(sqlc.narg(lineage)::text[], '{}'), @stays_paused, sqlc.narg(extras)::jsonb, @checkpoint_seconds,
     coalesce(sqlc.narg(run_began_at)::timestamptz, now()), coalesce(sqlc.narg(run_began_at)::timestamptz, now()) + make_interval(secs => sqlc.narg(run_seconds)::bigint)
 WHERE take_room(@org_id, sqlc.narg(claim)::jsonb) IS NOT FALSE
 ON CONFLICT (org_id, project, idempotency_key) WHERE idempotency_key IS NOT NULL
@@ -86,7 +86,7 @@ RETURNING *;
 UPDATE sandboxes SET restarts = $3 WHERE org_id = $1 AND id = $2;
 
 -- name: ListNodeSandboxes :many
-SELECT id, org_id, project, state, restarts, epoch, parent_id, (workspace_id <> '' AND NOT filled)::boolean AS unfilled,
+SELECT id, org_id, project, state, restarts, epoch, parent_id, missing, (workspace_id <> '' AND NOT filled)::boolean AS unfilled,
     (extract(epoch FROM now() - coalesce(attended_at, created_at)))::float8 AS age_seconds
 FROM sandboxes WHERE node = $1 AND ended_at IS NULL AND state <> 'paused';
 

@@ -3,7 +3,7 @@
 INSERT INTO snapshots (id, org_id, project, sandbox_id, kind, name, node, memory_fit, frozen, has_secrets, template_object, network, loans, revision_id)
 SELECT @id, s.org_id, s.project, s.id, @kind, sqlc.narg(name), s.node, @memory_fit, @frozen, @has_secrets,
     CASE @kind::text WHEN 'volume' THEN '' ELSE s.template_object END, s.network,
-    CASE WHEN @kind::text IN ('named', 'fork') THEN s.loans ELSE '[]' END, s.revision_id
+    CASE WHEN @kind::text IN ('named', 'fork', 'checkpoint') THEN s.loans ELSE '[]' END, s.revision_id
 FROM sandboxes s WHERE s.org_id = @org_id AND s.id = @sandbox_id
 ON CONFLICT (id) DO UPDATE SET used_at = now()
 RETURNING *;
@@ -59,4 +59,6 @@ DELETE FROM snapshots WHERE id IN (SELECT n.id FROM snapshots n WHERE CASE n.kin
     WHEN 'pause' THEN NOT EXISTS (SELECT FROM sandboxes s WHERE s.pause_id = n.id AND s.pause_id <> '' AND s.ended_at IS NULL)
     WHEN 'fork' THEN NOT EXISTS (SELECT FROM sandboxes s WHERE s.origin_id = n.id AND s.origin_id <> '' AND s.ended_at IS NULL)
     WHEN 'volume' THEN coalesce(n.storing_at, n.created_at) < now() - interval '1 minute' AND NOT EXISTS (SELECT FROM volumes v WHERE v.snapshot_id = n.id)
+    WHEN 'checkpoint' THEN NOT EXISTS (SELECT FROM sandboxes s WHERE s.id = n.sandbox_id AND s.ended_at IS NULL
+        AND (s.checkpoint_id = n.id OR coalesce(n.storing_at, n.created_at) > now() - interval '1 minute'))
     END FOR UPDATE SKIP LOCKED);

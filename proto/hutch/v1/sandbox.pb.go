@@ -79,9 +79,19 @@ type Sandbox struct {
 	// Whether a preview's visitor wakes it.
 	AutoResume bool `protobuf:"varint,33,opt,name=auto_resume,json=autoResume,proto3" json:"auto_resume,omitempty"`
 	// Set while it is suspended. If its state is "running", it is frozen, and expires_at is unset.
-	SuspendedAt   *timestamppb.Timestamp `protobuf:"bytes,34,opt,name=suspended_at,json=suspendedAt,proto3" json:"suspended_at,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	SuspendedAt *timestamppb.Timestamp `protobuf:"bytes,34,opt,name=suspended_at,json=suspendedAt,proto3" json:"suspended_at,omitempty"`
+	// Set while it is lost. Its state stays what it was, and calls into it fail with sandbox_lost.
+	Loss *Loss `protobuf:"bytes,40,opt,name=loss,proto3" json:"loss,omitempty"`
+	// When it was last restored after a loss.
+	RestoredAt *timestamppb.Timestamp `protobuf:"bytes,41,opt,name=restored_at,json=restoredAt,proto3" json:"restored_at,omitempty"`
+	// Zero if it has no checkpoints.
+	CheckpointSeconds int32 `protobuf:"varint,42,opt,name=checkpoint_seconds,json=checkpointSeconds,proto3" json:"checkpoint_seconds,omitempty"`
+	// Its files as they were then are in the store.
+	CheckpointAt *timestamppb.Timestamp `protobuf:"bytes,43,opt,name=checkpoint_at,json=checkpointAt,proto3" json:"checkpoint_at,omitempty"`
+	// Why the last try failed. The checkpoint before it is kept.
+	CheckpointError string `protobuf:"bytes,44,opt,name=checkpoint_error,json=checkpointError,proto3" json:"checkpoint_error,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
 }
 
 func (x *Sandbox) Reset() {
@@ -352,9 +362,142 @@ func (x *Sandbox) GetSuspendedAt() *timestamppb.Timestamp {
 	return nil
 }
 
+func (x *Sandbox) GetLoss() *Loss {
+	if x != nil {
+		return x.Loss
+	}
+	return nil
+}
+
+func (x *Sandbox) GetRestoredAt() *timestamppb.Timestamp {
+	if x != nil {
+		return x.RestoredAt
+	}
+	return nil
+}
+
+func (x *Sandbox) GetCheckpointSeconds() int32 {
+	if x != nil {
+		return x.CheckpointSeconds
+	}
+	return 0
+}
+
+func (x *Sandbox) GetCheckpointAt() *timestamppb.Timestamp {
+	if x != nil {
+		return x.CheckpointAt
+	}
+	return nil
+}
+
+func (x *Sandbox) GetCheckpointError() string {
+	if x != nil {
+		return x.CheckpointError
+	}
+	return ""
+}
+
+type Loss struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// "unreachable" while no replica hears from its node, or "missing" if that answers and doesn't have it.
+	Reason string                 `protobuf:"bytes,1,opt,name=reason,proto3" json:"reason,omitempty"`
+	Since  *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=since,proto3" json:"since,omitempty"`
+	// When its node's lease is out. From then it can be restored, and a terminate completes.
+	RestorableAt *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=restorable_at,json=restorableAt,proto3" json:"restorable_at,omitempty"`
+	// What it would be restored from: "checkpoint", "snapshot", "pause" or "fork". Empty if there is nothing.
+	Source   string `protobuf:"bytes,4,opt,name=source,proto3" json:"source,omitempty"`
+	SourceId string `protobuf:"bytes,5,opt,name=source_id,json=sourceId,proto3" json:"source_id,omitempty"`
+	// When that was taken.
+	SourceAt *timestamppb.Timestamp `protobuf:"bytes,6,opt,name=source_at,json=sourceAt,proto3" json:"source_at,omitempty"`
+	// When it is terminated, unless it is restored or back by then.
+	DeleteAt      *timestamppb.Timestamp `protobuf:"bytes,7,opt,name=delete_at,json=deleteAt,proto3" json:"delete_at,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Loss) Reset() {
+	*x = Loss{}
+	mi := &file_hutch_v1_sandbox_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Loss) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Loss) ProtoMessage() {}
+
+func (x *Loss) ProtoReflect() protoreflect.Message {
+	mi := &file_hutch_v1_sandbox_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Loss.ProtoReflect.Descriptor instead.
+func (*Loss) Descriptor() ([]byte, []int) {
+	return file_hutch_v1_sandbox_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *Loss) GetReason() string {
+	if x != nil {
+		return x.Reason
+	}
+	return ""
+}
+
+func (x *Loss) GetSince() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Since
+	}
+	return nil
+}
+
+func (x *Loss) GetRestorableAt() *timestamppb.Timestamp {
+	if x != nil {
+		return x.RestorableAt
+	}
+	return nil
+}
+
+func (x *Loss) GetSource() string {
+	if x != nil {
+		return x.Source
+	}
+	return ""
+}
+
+func (x *Loss) GetSourceId() string {
+	if x != nil {
+		return x.SourceId
+	}
+	return ""
+}
+
+func (x *Loss) GetSourceAt() *timestamppb.Timestamp {
+	if x != nil {
+		return x.SourceAt
+	}
+	return nil
+}
+
+func (x *Loss) GetDeleteAt() *timestamppb.Timestamp {
+	if x != nil {
+		return x.DeleteAt
+	}
+	return nil
+}
+
 type Pause struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// "requested", "timeout", "idle", "suspended", or "not_resumed" if it could not be when its suspension was lifted.
+	// "requested", "timeout", "idle", "suspended", "not_resumed" if it could not be when its suspension was lifted,
+	// or "restored" if it was lost, and its restore has not started it.
 	Reason string `protobuf:"bytes,1,opt,name=reason,proto3" json:"reason,omitempty"`
 	// "memory", which includes processes and files, or "files".
 	Kept     string                 `protobuf:"bytes,2,opt,name=kept,proto3" json:"kept,omitempty"`
@@ -371,7 +514,7 @@ type Pause struct {
 
 func (x *Pause) Reset() {
 	*x = Pause{}
-	mi := &file_hutch_v1_sandbox_proto_msgTypes[1]
+	mi := &file_hutch_v1_sandbox_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -383,7 +526,7 @@ func (x *Pause) String() string {
 func (*Pause) ProtoMessage() {}
 
 func (x *Pause) ProtoReflect() protoreflect.Message {
-	mi := &file_hutch_v1_sandbox_proto_msgTypes[1]
+	mi := &file_hutch_v1_sandbox_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -396,7 +539,7 @@ func (x *Pause) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Pause.ProtoReflect.Descriptor instead.
 func (*Pause) Descriptor() ([]byte, []int) {
-	return file_hutch_v1_sandbox_proto_rawDescGZIP(), []int{1}
+	return file_hutch_v1_sandbox_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *Pause) GetReason() string {
@@ -499,14 +642,16 @@ type CreateSandboxRequest struct {
 	// Whether a visitor whom one of its previews lets in wakes it from a pause. Default true. Its forks have the same.
 	AutoResume *bool `protobuf:"varint,27,opt,name=auto_resume,json=autoResume,proto3,oneof" json:"auto_resume,omitempty"`
 	// How long to wait in line for quota, or for room on a node. Default: it is refused at once. At most 3600.
-	WaitSeconds   int32 `protobuf:"varint,28,opt,name=wait_seconds,json=waitSeconds,proto3" json:"wait_seconds,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	WaitSeconds int32 `protobuf:"varint,28,opt,name=wait_seconds,json=waitSeconds,proto3" json:"wait_seconds,omitempty"`
+	// How often its files are stored, so that it can be restored if its node is lost. Default: never. At least 5. Its forks have the same.
+	CheckpointSeconds int32 `protobuf:"varint,40,opt,name=checkpoint_seconds,json=checkpointSeconds,proto3" json:"checkpoint_seconds,omitempty"`
+	unknownFields     protoimpl.UnknownFields
+	sizeCache         protoimpl.SizeCache
 }
 
 func (x *CreateSandboxRequest) Reset() {
 	*x = CreateSandboxRequest{}
-	mi := &file_hutch_v1_sandbox_proto_msgTypes[2]
+	mi := &file_hutch_v1_sandbox_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -518,7 +663,7 @@ func (x *CreateSandboxRequest) String() string {
 func (*CreateSandboxRequest) ProtoMessage() {}
 
 func (x *CreateSandboxRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_hutch_v1_sandbox_proto_msgTypes[2]
+	mi := &file_hutch_v1_sandbox_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -531,7 +676,7 @@ func (x *CreateSandboxRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateSandboxRequest.ProtoReflect.Descriptor instead.
 func (*CreateSandboxRequest) Descriptor() ([]byte, []int) {
-	return file_hutch_v1_sandbox_proto_rawDescGZIP(), []int{2}
+	return file_hutch_v1_sandbox_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *CreateSandboxRequest) GetTemplate() string {
@@ -730,6 +875,13 @@ func (x *CreateSandboxRequest) GetWaitSeconds() int32 {
 	return 0
 }
 
+func (x *CreateSandboxRequest) GetCheckpointSeconds() int32 {
+	if x != nil {
+		return x.CheckpointSeconds
+	}
+	return 0
+}
+
 type GetSandboxRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	SandboxId     string                 `protobuf:"bytes,1,opt,name=sandbox_id,json=sandboxId,proto3" json:"sandbox_id,omitempty"`
@@ -739,7 +891,7 @@ type GetSandboxRequest struct {
 
 func (x *GetSandboxRequest) Reset() {
 	*x = GetSandboxRequest{}
-	mi := &file_hutch_v1_sandbox_proto_msgTypes[3]
+	mi := &file_hutch_v1_sandbox_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -751,7 +903,7 @@ func (x *GetSandboxRequest) String() string {
 func (*GetSandboxRequest) ProtoMessage() {}
 
 func (x *GetSandboxRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_hutch_v1_sandbox_proto_msgTypes[3]
+	mi := &file_hutch_v1_sandbox_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -764,7 +916,7 @@ func (x *GetSandboxRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetSandboxRequest.ProtoReflect.Descriptor instead.
 func (*GetSandboxRequest) Descriptor() ([]byte, []int) {
-	return file_hutch_v1_sandbox_proto_rawDescGZIP(), []int{3}
+	return file_hutch_v1_sandbox_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *GetSandboxRequest) GetSandboxId() string {
@@ -794,7 +946,7 @@ type ListSandboxesRequest struct {
 
 func (x *ListSandboxesRequest) Reset() {
 	*x = ListSandboxesRequest{}
-	mi := &file_hutch_v1_sandbox_proto_msgTypes[4]
+	mi := &file_hutch_v1_sandbox_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -806,7 +958,7 @@ func (x *ListSandboxesRequest) String() string {
 func (*ListSandboxesRequest) ProtoMessage() {}
 
 func (x *ListSandboxesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_hutch_v1_sandbox_proto_msgTypes[4]
+	mi := &file_hutch_v1_sandbox_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -819,7 +971,7 @@ func (x *ListSandboxesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListSandboxesRequest.ProtoReflect.Descriptor instead.
 func (*ListSandboxesRequest) Descriptor() ([]byte, []int) {
-	return file_hutch_v1_sandbox_proto_rawDescGZIP(), []int{4}
+	return file_hutch_v1_sandbox_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *ListSandboxesRequest) GetStates() []string {
@@ -882,7 +1034,7 @@ type ListSandboxesResponse struct {
 
 func (x *ListSandboxesResponse) Reset() {
 	*x = ListSandboxesResponse{}
-	mi := &file_hutch_v1_sandbox_proto_msgTypes[5]
+	mi := &file_hutch_v1_sandbox_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -894,7 +1046,7 @@ func (x *ListSandboxesResponse) String() string {
 func (*ListSandboxesResponse) ProtoMessage() {}
 
 func (x *ListSandboxesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_hutch_v1_sandbox_proto_msgTypes[5]
+	mi := &file_hutch_v1_sandbox_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -907,7 +1059,7 @@ func (x *ListSandboxesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListSandboxesResponse.ProtoReflect.Descriptor instead.
 func (*ListSandboxesResponse) Descriptor() ([]byte, []int) {
-	return file_hutch_v1_sandbox_proto_rawDescGZIP(), []int{5}
+	return file_hutch_v1_sandbox_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *ListSandboxesResponse) GetSandboxes() []*Sandbox {
@@ -935,7 +1087,7 @@ type SetTimeoutRequest struct {
 
 func (x *SetTimeoutRequest) Reset() {
 	*x = SetTimeoutRequest{}
-	mi := &file_hutch_v1_sandbox_proto_msgTypes[6]
+	mi := &file_hutch_v1_sandbox_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -947,7 +1099,7 @@ func (x *SetTimeoutRequest) String() string {
 func (*SetTimeoutRequest) ProtoMessage() {}
 
 func (x *SetTimeoutRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_hutch_v1_sandbox_proto_msgTypes[6]
+	mi := &file_hutch_v1_sandbox_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -960,7 +1112,7 @@ func (x *SetTimeoutRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetTimeoutRequest.ProtoReflect.Descriptor instead.
 func (*SetTimeoutRequest) Descriptor() ([]byte, []int) {
-	return file_hutch_v1_sandbox_proto_rawDescGZIP(), []int{6}
+	return file_hutch_v1_sandbox_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *SetTimeoutRequest) GetSandboxId() string {
@@ -990,7 +1142,7 @@ type PauseSandboxRequest struct {
 
 func (x *PauseSandboxRequest) Reset() {
 	*x = PauseSandboxRequest{}
-	mi := &file_hutch_v1_sandbox_proto_msgTypes[7]
+	mi := &file_hutch_v1_sandbox_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1002,7 +1154,7 @@ func (x *PauseSandboxRequest) String() string {
 func (*PauseSandboxRequest) ProtoMessage() {}
 
 func (x *PauseSandboxRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_hutch_v1_sandbox_proto_msgTypes[7]
+	mi := &file_hutch_v1_sandbox_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1015,7 +1167,7 @@ func (x *PauseSandboxRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PauseSandboxRequest.ProtoReflect.Descriptor instead.
 func (*PauseSandboxRequest) Descriptor() ([]byte, []int) {
-	return file_hutch_v1_sandbox_proto_rawDescGZIP(), []int{7}
+	return file_hutch_v1_sandbox_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *PauseSandboxRequest) GetSandboxId() string {
@@ -1050,7 +1202,7 @@ type ResumeSandboxRequest struct {
 
 func (x *ResumeSandboxRequest) Reset() {
 	*x = ResumeSandboxRequest{}
-	mi := &file_hutch_v1_sandbox_proto_msgTypes[8]
+	mi := &file_hutch_v1_sandbox_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1062,7 +1214,7 @@ func (x *ResumeSandboxRequest) String() string {
 func (*ResumeSandboxRequest) ProtoMessage() {}
 
 func (x *ResumeSandboxRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_hutch_v1_sandbox_proto_msgTypes[8]
+	mi := &file_hutch_v1_sandbox_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1075,7 +1227,7 @@ func (x *ResumeSandboxRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ResumeSandboxRequest.ProtoReflect.Descriptor instead.
 func (*ResumeSandboxRequest) Descriptor() ([]byte, []int) {
-	return file_hutch_v1_sandbox_proto_rawDescGZIP(), []int{8}
+	return file_hutch_v1_sandbox_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *ResumeSandboxRequest) GetSandboxId() string {
@@ -1114,7 +1266,7 @@ type ForkSandboxRequest struct {
 
 func (x *ForkSandboxRequest) Reset() {
 	*x = ForkSandboxRequest{}
-	mi := &file_hutch_v1_sandbox_proto_msgTypes[9]
+	mi := &file_hutch_v1_sandbox_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1126,7 +1278,7 @@ func (x *ForkSandboxRequest) String() string {
 func (*ForkSandboxRequest) ProtoMessage() {}
 
 func (x *ForkSandboxRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_hutch_v1_sandbox_proto_msgTypes[9]
+	mi := &file_hutch_v1_sandbox_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1139,7 +1291,7 @@ func (x *ForkSandboxRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ForkSandboxRequest.ProtoReflect.Descriptor instead.
 func (*ForkSandboxRequest) Descriptor() ([]byte, []int) {
-	return file_hutch_v1_sandbox_proto_rawDescGZIP(), []int{9}
+	return file_hutch_v1_sandbox_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *ForkSandboxRequest) GetSandboxId() string {
@@ -1208,7 +1360,7 @@ type ForkSandboxResponse struct {
 
 func (x *ForkSandboxResponse) Reset() {
 	*x = ForkSandboxResponse{}
-	mi := &file_hutch_v1_sandbox_proto_msgTypes[10]
+	mi := &file_hutch_v1_sandbox_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1220,7 +1372,7 @@ func (x *ForkSandboxResponse) String() string {
 func (*ForkSandboxResponse) ProtoMessage() {}
 
 func (x *ForkSandboxResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_hutch_v1_sandbox_proto_msgTypes[10]
+	mi := &file_hutch_v1_sandbox_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1233,7 +1385,7 @@ func (x *ForkSandboxResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ForkSandboxResponse.ProtoReflect.Descriptor instead.
 func (*ForkSandboxResponse) Descriptor() ([]byte, []int) {
-	return file_hutch_v1_sandbox_proto_rawDescGZIP(), []int{10}
+	return file_hutch_v1_sandbox_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *ForkSandboxResponse) GetSandboxes() []*Sandbox {
@@ -1257,7 +1409,7 @@ type RollBackSandboxRequest struct {
 
 func (x *RollBackSandboxRequest) Reset() {
 	*x = RollBackSandboxRequest{}
-	mi := &file_hutch_v1_sandbox_proto_msgTypes[11]
+	mi := &file_hutch_v1_sandbox_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1269,7 +1421,7 @@ func (x *RollBackSandboxRequest) String() string {
 func (*RollBackSandboxRequest) ProtoMessage() {}
 
 func (x *RollBackSandboxRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_hutch_v1_sandbox_proto_msgTypes[11]
+	mi := &file_hutch_v1_sandbox_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1282,7 +1434,7 @@ func (x *RollBackSandboxRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RollBackSandboxRequest.ProtoReflect.Descriptor instead.
 func (*RollBackSandboxRequest) Descriptor() ([]byte, []int) {
-	return file_hutch_v1_sandbox_proto_rawDescGZIP(), []int{11}
+	return file_hutch_v1_sandbox_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *RollBackSandboxRequest) GetSandboxId() string {
@@ -1313,6 +1465,68 @@ func (x *RollBackSandboxRequest) GetInheritSecrets() bool {
 	return false
 }
 
+type RestoreSandboxRequest struct {
+	state     protoimpl.MessageState `protogen:"open.v1"`
+	SandboxId string                 `protobuf:"bytes,1,opt,name=sandbox_id,json=sandboxId,proto3" json:"sandbox_id,omitempty"`
+	// As for a resume.
+	Memory *bool `protobuf:"varint,2,opt,name=memory,proto3,oneof" json:"memory,omitempty"`
+	// Needed if it had been handed a secret's value by the time of that snapshot or checkpoint.
+	InheritSecrets bool `protobuf:"varint,3,opt,name=inherit_secrets,json=inheritSecrets,proto3" json:"inherit_secrets,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
+}
+
+func (x *RestoreSandboxRequest) Reset() {
+	*x = RestoreSandboxRequest{}
+	mi := &file_hutch_v1_sandbox_proto_msgTypes[13]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RestoreSandboxRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RestoreSandboxRequest) ProtoMessage() {}
+
+func (x *RestoreSandboxRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_hutch_v1_sandbox_proto_msgTypes[13]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RestoreSandboxRequest.ProtoReflect.Descriptor instead.
+func (*RestoreSandboxRequest) Descriptor() ([]byte, []int) {
+	return file_hutch_v1_sandbox_proto_rawDescGZIP(), []int{13}
+}
+
+func (x *RestoreSandboxRequest) GetSandboxId() string {
+	if x != nil {
+		return x.SandboxId
+	}
+	return ""
+}
+
+func (x *RestoreSandboxRequest) GetMemory() bool {
+	if x != nil && x.Memory != nil {
+		return *x.Memory
+	}
+	return false
+}
+
+func (x *RestoreSandboxRequest) GetInheritSecrets() bool {
+	if x != nil {
+		return x.InheritSecrets
+	}
+	return false
+}
+
 type TerminateSandboxRequest struct {
 	state     protoimpl.MessageState `protogen:"open.v1"`
 	SandboxId string                 `protobuf:"bytes,1,opt,name=sandbox_id,json=sandboxId,proto3" json:"sandbox_id,omitempty"`
@@ -1324,7 +1538,7 @@ type TerminateSandboxRequest struct {
 
 func (x *TerminateSandboxRequest) Reset() {
 	*x = TerminateSandboxRequest{}
-	mi := &file_hutch_v1_sandbox_proto_msgTypes[12]
+	mi := &file_hutch_v1_sandbox_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1336,7 +1550,7 @@ func (x *TerminateSandboxRequest) String() string {
 func (*TerminateSandboxRequest) ProtoMessage() {}
 
 func (x *TerminateSandboxRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_hutch_v1_sandbox_proto_msgTypes[12]
+	mi := &file_hutch_v1_sandbox_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1349,7 +1563,7 @@ func (x *TerminateSandboxRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TerminateSandboxRequest.ProtoReflect.Descriptor instead.
 func (*TerminateSandboxRequest) Descriptor() ([]byte, []int) {
-	return file_hutch_v1_sandbox_proto_rawDescGZIP(), []int{12}
+	return file_hutch_v1_sandbox_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *TerminateSandboxRequest) GetSandboxId() string {
@@ -1380,7 +1594,7 @@ type TerminateSandboxesRequest struct {
 
 func (x *TerminateSandboxesRequest) Reset() {
 	*x = TerminateSandboxesRequest{}
-	mi := &file_hutch_v1_sandbox_proto_msgTypes[13]
+	mi := &file_hutch_v1_sandbox_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1392,7 +1606,7 @@ func (x *TerminateSandboxesRequest) String() string {
 func (*TerminateSandboxesRequest) ProtoMessage() {}
 
 func (x *TerminateSandboxesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_hutch_v1_sandbox_proto_msgTypes[13]
+	mi := &file_hutch_v1_sandbox_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1405,7 +1619,7 @@ func (x *TerminateSandboxesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TerminateSandboxesRequest.ProtoReflect.Descriptor instead.
 func (*TerminateSandboxesRequest) Descriptor() ([]byte, []int) {
-	return file_hutch_v1_sandbox_proto_rawDescGZIP(), []int{13}
+	return file_hutch_v1_sandbox_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *TerminateSandboxesRequest) GetMetadata() map[string]string {
@@ -1451,7 +1665,7 @@ type PauseSandboxesRequest struct {
 
 func (x *PauseSandboxesRequest) Reset() {
 	*x = PauseSandboxesRequest{}
-	mi := &file_hutch_v1_sandbox_proto_msgTypes[14]
+	mi := &file_hutch_v1_sandbox_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1463,7 +1677,7 @@ func (x *PauseSandboxesRequest) String() string {
 func (*PauseSandboxesRequest) ProtoMessage() {}
 
 func (x *PauseSandboxesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_hutch_v1_sandbox_proto_msgTypes[14]
+	mi := &file_hutch_v1_sandbox_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1476,7 +1690,7 @@ func (x *PauseSandboxesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PauseSandboxesRequest.ProtoReflect.Descriptor instead.
 func (*PauseSandboxesRequest) Descriptor() ([]byte, []int) {
-	return file_hutch_v1_sandbox_proto_rawDescGZIP(), []int{14}
+	return file_hutch_v1_sandbox_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *PauseSandboxesRequest) GetMetadata() map[string]string {
@@ -1526,7 +1740,7 @@ type SandboxOutcomes struct {
 
 func (x *SandboxOutcomes) Reset() {
 	*x = SandboxOutcomes{}
-	mi := &file_hutch_v1_sandbox_proto_msgTypes[15]
+	mi := &file_hutch_v1_sandbox_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1538,7 +1752,7 @@ func (x *SandboxOutcomes) String() string {
 func (*SandboxOutcomes) ProtoMessage() {}
 
 func (x *SandboxOutcomes) ProtoReflect() protoreflect.Message {
-	mi := &file_hutch_v1_sandbox_proto_msgTypes[15]
+	mi := &file_hutch_v1_sandbox_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1551,7 +1765,7 @@ func (x *SandboxOutcomes) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SandboxOutcomes.ProtoReflect.Descriptor instead.
 func (*SandboxOutcomes) Descriptor() ([]byte, []int) {
-	return file_hutch_v1_sandbox_proto_rawDescGZIP(), []int{15}
+	return file_hutch_v1_sandbox_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *SandboxOutcomes) GetOutcomes() []*SandboxOutcome {
@@ -1580,7 +1794,7 @@ type SandboxOutcome struct {
 
 func (x *SandboxOutcome) Reset() {
 	*x = SandboxOutcome{}
-	mi := &file_hutch_v1_sandbox_proto_msgTypes[16]
+	mi := &file_hutch_v1_sandbox_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1592,7 +1806,7 @@ func (x *SandboxOutcome) String() string {
 func (*SandboxOutcome) ProtoMessage() {}
 
 func (x *SandboxOutcome) ProtoReflect() protoreflect.Message {
-	mi := &file_hutch_v1_sandbox_proto_msgTypes[16]
+	mi := &file_hutch_v1_sandbox_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1605,7 +1819,7 @@ func (x *SandboxOutcome) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SandboxOutcome.ProtoReflect.Descriptor instead.
 func (*SandboxOutcome) Descriptor() ([]byte, []int) {
-	return file_hutch_v1_sandbox_proto_rawDescGZIP(), []int{16}
+	return file_hutch_v1_sandbox_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *SandboxOutcome) GetSandboxId() string {
@@ -1633,8 +1847,7 @@ var File_hutch_v1_sandbox_proto protoreflect.FileDescriptor
 
 const file_hutch_v1_sandbox_proto_rawDesc = "" +
 	"\n" +
-	"\x16hutch/v1/sandbox.proto\x12\bhutch.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x17hutch/v1/activity.proto\x1a\x14hutch/v1/error.proto\x1a\x16hutch/v1/network.proto\x1a\x15hutch/v1/secret.proto\x1a\x15hutch/v1/volume.proto\x1a\x18hutch/v1/workspace.proto\"\xa9\n" +
-	"\n" +
+	"\x16hutch/v1/sandbox.proto\x12\bhutch.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x17hutch/v1/activity.proto\x1a\x14hutch/v1/error.proto\x1a\x16hutch/v1/network.proto\x1a\x15hutch/v1/secret.proto\x1a\x15hutch/v1/volume.proto\x1a\x18hutch/v1/workspace.proto\"\xa5\f\n" +
 	"\aSandbox\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x18\n" +
 	"\aproject\x18\x02 \x01(\tR\aproject\x12\x14\n" +
@@ -1679,10 +1892,24 @@ const file_hutch_v1_sandbox_proto_rawDesc = "" +
 	"save_error\x18  \x01(\tR\tsaveError\x12\x1f\n" +
 	"\vauto_resume\x18! \x01(\bR\n" +
 	"autoResume\x12=\n" +
-	"\fsuspended_at\x18\" \x01(\v2\x1a.google.protobuf.TimestampR\vsuspendedAt\x1a;\n" +
+	"\fsuspended_at\x18\" \x01(\v2\x1a.google.protobuf.TimestampR\vsuspendedAt\x12\"\n" +
+	"\x04loss\x18( \x01(\v2\x0e.hutch.v1.LossR\x04loss\x12;\n" +
+	"\vrestored_at\x18) \x01(\v2\x1a.google.protobuf.TimestampR\n" +
+	"restoredAt\x12-\n" +
+	"\x12checkpoint_seconds\x18* \x01(\x05R\x11checkpointSeconds\x12?\n" +
+	"\rcheckpoint_at\x18+ \x01(\v2\x1a.google.protobuf.TimestampR\fcheckpointAt\x12)\n" +
+	"\x10checkpoint_error\x18, \x01(\tR\x0fcheckpointError\x1a;\n" +
 	"\rMetadataEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xf8\x01\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xb8\x02\n" +
+	"\x04Loss\x12\x16\n" +
+	"\x06reason\x18\x01 \x01(\tR\x06reason\x120\n" +
+	"\x05since\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x05since\x12?\n" +
+	"\rrestorable_at\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\frestorableAt\x12\x16\n" +
+	"\x06source\x18\x04 \x01(\tR\x06source\x12\x1b\n" +
+	"\tsource_id\x18\x05 \x01(\tR\bsourceId\x127\n" +
+	"\tsource_at\x18\x06 \x01(\v2\x1a.google.protobuf.TimestampR\bsourceAt\x127\n" +
+	"\tdelete_at\x18\a \x01(\v2\x1a.google.protobuf.TimestampR\bdeleteAt\"\xf8\x01\n" +
 	"\x05Pause\x12\x16\n" +
 	"\x06reason\x18\x01 \x01(\tR\x06reason\x12\x12\n" +
 	"\x04kept\x18\x02 \x01(\tR\x04kept\x127\n" +
@@ -1690,7 +1917,7 @@ const file_hutch_v1_sandbox_proto_rawDesc = "" +
 	"\x06stored\x18\x04 \x01(\bR\x06stored\x127\n" +
 	"\tdelete_at\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\bdeleteAt\x129\n" +
 	"\n" +
-	"noticed_at\x18\x06 \x01(\v2\x1a.google.protobuf.TimestampR\tnoticedAt\"\xab\v\n" +
+	"noticed_at\x18\x06 \x01(\v2\x1a.google.protobuf.TimestampR\tnoticedAt\"\xda\v\n" +
 	"\x14CreateSandboxRequest\x12\x1a\n" +
 	"\btemplate\x18\x01 \x01(\tR\btemplate\x12\x17\n" +
 	"\x04vcpu\x18\x02 \x01(\x05H\x00R\x04vcpu\x88\x01\x01\x12\"\n" +
@@ -1725,7 +1952,8 @@ const file_hutch_v1_sandbox_proto_rawDesc = "" +
 	"forkBudget\x12$\n" +
 	"\vauto_resume\x18\x1b \x01(\bH\aR\n" +
 	"autoResume\x88\x01\x01\x12!\n" +
-	"\fwait_seconds\x18\x1c \x01(\x05R\vwaitSeconds\x1a6\n" +
+	"\fwait_seconds\x18\x1c \x01(\x05R\vwaitSeconds\x12-\n" +
+	"\x12checkpoint_seconds\x18( \x01(\x05R\x11checkpointSeconds\x1a6\n" +
 	"\bEnvEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1a;\n" +
@@ -1802,6 +2030,12 @@ const file_hutch_v1_sandbox_proto_rawDesc = "" +
 	"\bsnapshot\x18\x02 \x01(\tR\bsnapshot\x12\x1b\n" +
 	"\x06memory\x18\x03 \x01(\bH\x00R\x06memory\x88\x01\x01\x12'\n" +
 	"\x0finherit_secrets\x18\x04 \x01(\bR\x0einheritSecretsB\t\n" +
+	"\a_memory\"\x87\x01\n" +
+	"\x15RestoreSandboxRequest\x12\x1d\n" +
+	"\n" +
+	"sandbox_id\x18\x01 \x01(\tR\tsandboxId\x12\x1b\n" +
+	"\x06memory\x18\x02 \x01(\bH\x00R\x06memory\x88\x01\x01\x12'\n" +
+	"\x0finherit_secrets\x18\x03 \x01(\bR\x0einheritSecretsB\t\n" +
 	"\a_memory\"R\n" +
 	"\x17TerminateSandboxRequest\x12\x1d\n" +
 	"\n" +
@@ -1835,7 +2069,7 @@ const file_hutch_v1_sandbox_proto_rawDesc = "" +
 	"\n" +
 	"sandbox_id\x18\x01 \x01(\tR\tsandboxId\x12+\n" +
 	"\asandbox\x18\x02 \x01(\v2\x11.hutch.v1.SandboxR\asandbox\x12)\n" +
-	"\x05error\x18\x03 \x01(\v2\x13.hutch.v1.ErrorInfoR\x05error2\xf3\a\n" +
+	"\x05error\x18\x03 \x01(\v2\x13.hutch.v1.ErrorInfoR\x05error2\xbe\b\n" +
 	"\x0eSandboxService\x12G\n" +
 	"\rCreateSandbox\x12\x1e.hutch.v1.CreateSandboxRequest\x1a\x11.hutch.v1.Sandbox\"\x03\x90\x02\x02\x12A\n" +
 	"\n" +
@@ -1846,7 +2080,8 @@ const file_hutch_v1_sandbox_proto_rawDesc = "" +
 	"\fPauseSandbox\x12\x1d.hutch.v1.PauseSandboxRequest\x1a\x11.hutch.v1.Sandbox\"\x03\x90\x02\x02\x12G\n" +
 	"\rResumeSandbox\x12\x1e.hutch.v1.ResumeSandboxRequest\x1a\x11.hutch.v1.Sandbox\"\x03\x90\x02\x02\x12O\n" +
 	"\vForkSandbox\x12\x1c.hutch.v1.ForkSandboxRequest\x1a\x1d.hutch.v1.ForkSandboxResponse\"\x03\x90\x02\x02\x12F\n" +
-	"\x0fRollBackSandbox\x12 .hutch.v1.RollBackSandboxRequest\x1a\x11.hutch.v1.Sandbox\x12M\n" +
+	"\x0fRollBackSandbox\x12 .hutch.v1.RollBackSandboxRequest\x1a\x11.hutch.v1.Sandbox\x12I\n" +
+	"\x0eRestoreSandbox\x12\x1f.hutch.v1.RestoreSandboxRequest\x1a\x11.hutch.v1.Sandbox\"\x03\x90\x02\x02\x12M\n" +
 	"\x10TerminateSandbox\x12!.hutch.v1.TerminateSandboxRequest\x1a\x11.hutch.v1.Sandbox\"\x03\x90\x02\x02\x12Y\n" +
 	"\x12TerminateSandboxes\x12#.hutch.v1.TerminateSandboxesRequest\x1a\x19.hutch.v1.SandboxOutcomes\"\x03\x90\x02\x02\x12Q\n" +
 	"\x0ePauseSandboxes\x12\x1f.hutch.v1.PauseSandboxesRequest\x1a\x19.hutch.v1.SandboxOutcomes\"\x03\x90\x02\x02\x12A\n" +
@@ -1867,107 +2102,118 @@ func file_hutch_v1_sandbox_proto_rawDescGZIP() []byte {
 	return file_hutch_v1_sandbox_proto_rawDescData
 }
 
-var file_hutch_v1_sandbox_proto_msgTypes = make([]protoimpl.MessageInfo, 25)
+var file_hutch_v1_sandbox_proto_msgTypes = make([]protoimpl.MessageInfo, 27)
 var file_hutch_v1_sandbox_proto_goTypes = []any{
 	(*Sandbox)(nil),                   // 0: hutch.v1.Sandbox
-	(*Pause)(nil),                     // 1: hutch.v1.Pause
-	(*CreateSandboxRequest)(nil),      // 2: hutch.v1.CreateSandboxRequest
-	(*GetSandboxRequest)(nil),         // 3: hutch.v1.GetSandboxRequest
-	(*ListSandboxesRequest)(nil),      // 4: hutch.v1.ListSandboxesRequest
-	(*ListSandboxesResponse)(nil),     // 5: hutch.v1.ListSandboxesResponse
-	(*SetTimeoutRequest)(nil),         // 6: hutch.v1.SetTimeoutRequest
-	(*PauseSandboxRequest)(nil),       // 7: hutch.v1.PauseSandboxRequest
-	(*ResumeSandboxRequest)(nil),      // 8: hutch.v1.ResumeSandboxRequest
-	(*ForkSandboxRequest)(nil),        // 9: hutch.v1.ForkSandboxRequest
-	(*ForkSandboxResponse)(nil),       // 10: hutch.v1.ForkSandboxResponse
-	(*RollBackSandboxRequest)(nil),    // 11: hutch.v1.RollBackSandboxRequest
-	(*TerminateSandboxRequest)(nil),   // 12: hutch.v1.TerminateSandboxRequest
-	(*TerminateSandboxesRequest)(nil), // 13: hutch.v1.TerminateSandboxesRequest
-	(*PauseSandboxesRequest)(nil),     // 14: hutch.v1.PauseSandboxesRequest
-	(*SandboxOutcomes)(nil),           // 15: hutch.v1.SandboxOutcomes
-	(*SandboxOutcome)(nil),            // 16: hutch.v1.SandboxOutcome
-	nil,                               // 17: hutch.v1.Sandbox.MetadataEntry
-	nil,                               // 18: hutch.v1.CreateSandboxRequest.EnvEntry
-	nil,                               // 19: hutch.v1.CreateSandboxRequest.MetadataEntry
-	nil,                               // 20: hutch.v1.CreateSandboxRequest.NodeLabelsEntry
-	nil,                               // 21: hutch.v1.ListSandboxesRequest.MetadataEntry
-	nil,                               // 22: hutch.v1.ForkSandboxRequest.MetadataEntry
-	nil,                               // 23: hutch.v1.TerminateSandboxesRequest.MetadataEntry
-	nil,                               // 24: hutch.v1.PauseSandboxesRequest.MetadataEntry
-	(*timestamppb.Timestamp)(nil),     // 25: google.protobuf.Timestamp
-	(*NetworkRules)(nil),              // 26: hutch.v1.NetworkRules
-	(*LentSecret)(nil),                // 27: hutch.v1.LentSecret
-	(*AttachedWorkspace)(nil),         // 28: hutch.v1.AttachedWorkspace
-	(*VolumeMount)(nil),               // 29: hutch.v1.VolumeMount
-	(*SecretLoan)(nil),                // 30: hutch.v1.SecretLoan
-	(*GitOutput)(nil),                 // 31: hutch.v1.GitOutput
-	(*ErrorInfo)(nil),                 // 32: hutch.v1.ErrorInfo
-	(*GetMetricsRequest)(nil),         // 33: hutch.v1.GetMetricsRequest
-	(*ListTimelineRequest)(nil),       // 34: hutch.v1.ListTimelineRequest
-	(*Metrics)(nil),                   // 35: hutch.v1.Metrics
-	(*ListTimelineResponse)(nil),      // 36: hutch.v1.ListTimelineResponse
+	(*Loss)(nil),                      // 1: hutch.v1.Loss
+	(*Pause)(nil),                     // 2: hutch.v1.Pause
+	(*CreateSandboxRequest)(nil),      // 3: hutch.v1.CreateSandboxRequest
+	(*GetSandboxRequest)(nil),         // 4: hutch.v1.GetSandboxRequest
+	(*ListSandboxesRequest)(nil),      // 5: hutch.v1.ListSandboxesRequest
+	(*ListSandboxesResponse)(nil),     // 6: hutch.v1.ListSandboxesResponse
+	(*SetTimeoutRequest)(nil),         // 7: hutch.v1.SetTimeoutRequest
+	(*PauseSandboxRequest)(nil),       // 8: hutch.v1.PauseSandboxRequest
+	(*ResumeSandboxRequest)(nil),      // 9: hutch.v1.ResumeSandboxRequest
+	(*ForkSandboxRequest)(nil),        // 10: hutch.v1.ForkSandboxRequest
+	(*ForkSandboxResponse)(nil),       // 11: hutch.v1.ForkSandboxResponse
+	(*RollBackSandboxRequest)(nil),    // 12: hutch.v1.RollBackSandboxRequest
+	(*RestoreSandboxRequest)(nil),     // 13: hutch.v1.RestoreSandboxRequest
+	(*TerminateSandboxRequest)(nil),   // 14: hutch.v1.TerminateSandboxRequest
+	(*TerminateSandboxesRequest)(nil), // 15: hutch.v1.TerminateSandboxesRequest
+	(*PauseSandboxesRequest)(nil),     // 16: hutch.v1.PauseSandboxesRequest
+	(*SandboxOutcomes)(nil),           // 17: hutch.v1.SandboxOutcomes
+	(*SandboxOutcome)(nil),            // 18: hutch.v1.SandboxOutcome
+	nil,                               // 19: hutch.v1.Sandbox.MetadataEntry
+	nil,                               // 20: hutch.v1.CreateSandboxRequest.EnvEntry
+	nil,                               // 21: hutch.v1.CreateSandboxRequest.MetadataEntry
+	nil,                               // 22: hutch.v1.CreateSandboxRequest.NodeLabelsEntry
+	nil,                               // 23: hutch.v1.ListSandboxesRequest.MetadataEntry
+	nil,                               // 24: hutch.v1.ForkSandboxRequest.MetadataEntry
+	nil,                               // 25: hutch.v1.TerminateSandboxesRequest.MetadataEntry
+	nil,                               // 26: hutch.v1.PauseSandboxesRequest.MetadataEntry
+	(*timestamppb.Timestamp)(nil),     // 27: google.protobuf.Timestamp
+	(*NetworkRules)(nil),              // 28: hutch.v1.NetworkRules
+	(*LentSecret)(nil),                // 29: hutch.v1.LentSecret
+	(*AttachedWorkspace)(nil),         // 30: hutch.v1.AttachedWorkspace
+	(*VolumeMount)(nil),               // 31: hutch.v1.VolumeMount
+	(*SecretLoan)(nil),                // 32: hutch.v1.SecretLoan
+	(*GitOutput)(nil),                 // 33: hutch.v1.GitOutput
+	(*ErrorInfo)(nil),                 // 34: hutch.v1.ErrorInfo
+	(*GetMetricsRequest)(nil),         // 35: hutch.v1.GetMetricsRequest
+	(*ListTimelineRequest)(nil),       // 36: hutch.v1.ListTimelineRequest
+	(*Metrics)(nil),                   // 37: hutch.v1.Metrics
+	(*ListTimelineResponse)(nil),      // 38: hutch.v1.ListTimelineResponse
 }
 var file_hutch_v1_sandbox_proto_depIdxs = []int32{
-	17, // 0: hutch.v1.Sandbox.metadata:type_name -> hutch.v1.Sandbox.MetadataEntry
-	25, // 1: hutch.v1.Sandbox.created_at:type_name -> google.protobuf.Timestamp
-	25, // 2: hutch.v1.Sandbox.expires_at:type_name -> google.protobuf.Timestamp
-	25, // 3: hutch.v1.Sandbox.ended_at:type_name -> google.protobuf.Timestamp
-	26, // 4: hutch.v1.Sandbox.network:type_name -> hutch.v1.NetworkRules
-	27, // 5: hutch.v1.Sandbox.secrets:type_name -> hutch.v1.LentSecret
-	1,  // 6: hutch.v1.Sandbox.pause:type_name -> hutch.v1.Pause
-	28, // 7: hutch.v1.Sandbox.workspace:type_name -> hutch.v1.AttachedWorkspace
-	29, // 8: hutch.v1.Sandbox.volumes:type_name -> hutch.v1.VolumeMount
-	25, // 9: hutch.v1.Sandbox.suspended_at:type_name -> google.protobuf.Timestamp
-	25, // 10: hutch.v1.Pause.paused_at:type_name -> google.protobuf.Timestamp
-	25, // 11: hutch.v1.Pause.delete_at:type_name -> google.protobuf.Timestamp
-	25, // 12: hutch.v1.Pause.noticed_at:type_name -> google.protobuf.Timestamp
-	18, // 13: hutch.v1.CreateSandboxRequest.env:type_name -> hutch.v1.CreateSandboxRequest.EnvEntry
-	19, // 14: hutch.v1.CreateSandboxRequest.metadata:type_name -> hutch.v1.CreateSandboxRequest.MetadataEntry
-	20, // 15: hutch.v1.CreateSandboxRequest.node_labels:type_name -> hutch.v1.CreateSandboxRequest.NodeLabelsEntry
-	26, // 16: hutch.v1.CreateSandboxRequest.network:type_name -> hutch.v1.NetworkRules
-	30, // 17: hutch.v1.CreateSandboxRequest.secrets:type_name -> hutch.v1.SecretLoan
-	31, // 18: hutch.v1.CreateSandboxRequest.output:type_name -> hutch.v1.GitOutput
-	29, // 19: hutch.v1.CreateSandboxRequest.volumes:type_name -> hutch.v1.VolumeMount
-	21, // 20: hutch.v1.ListSandboxesRequest.metadata:type_name -> hutch.v1.ListSandboxesRequest.MetadataEntry
-	0,  // 21: hutch.v1.ListSandboxesResponse.sandboxes:type_name -> hutch.v1.Sandbox
-	22, // 22: hutch.v1.ForkSandboxRequest.metadata:type_name -> hutch.v1.ForkSandboxRequest.MetadataEntry
-	0,  // 23: hutch.v1.ForkSandboxResponse.sandboxes:type_name -> hutch.v1.Sandbox
-	23, // 24: hutch.v1.TerminateSandboxesRequest.metadata:type_name -> hutch.v1.TerminateSandboxesRequest.MetadataEntry
-	24, // 25: hutch.v1.PauseSandboxesRequest.metadata:type_name -> hutch.v1.PauseSandboxesRequest.MetadataEntry
-	16, // 26: hutch.v1.SandboxOutcomes.outcomes:type_name -> hutch.v1.SandboxOutcome
-	0,  // 27: hutch.v1.SandboxOutcome.sandbox:type_name -> hutch.v1.Sandbox
-	32, // 28: hutch.v1.SandboxOutcome.error:type_name -> hutch.v1.ErrorInfo
-	2,  // 29: hutch.v1.SandboxService.CreateSandbox:input_type -> hutch.v1.CreateSandboxRequest
-	3,  // 30: hutch.v1.SandboxService.GetSandbox:input_type -> hutch.v1.GetSandboxRequest
-	4,  // 31: hutch.v1.SandboxService.ListSandboxes:input_type -> hutch.v1.ListSandboxesRequest
-	6,  // 32: hutch.v1.SandboxService.SetTimeout:input_type -> hutch.v1.SetTimeoutRequest
-	7,  // 33: hutch.v1.SandboxService.PauseSandbox:input_type -> hutch.v1.PauseSandboxRequest
-	8,  // 34: hutch.v1.SandboxService.ResumeSandbox:input_type -> hutch.v1.ResumeSandboxRequest
-	9,  // 35: hutch.v1.SandboxService.ForkSandbox:input_type -> hutch.v1.ForkSandboxRequest
-	11, // 36: hutch.v1.SandboxService.RollBackSandbox:input_type -> hutch.v1.RollBackSandboxRequest
-	12, // 37: hutch.v1.SandboxService.TerminateSandbox:input_type -> hutch.v1.TerminateSandboxRequest
-	13, // 38: hutch.v1.SandboxService.TerminateSandboxes:input_type -> hutch.v1.TerminateSandboxesRequest
-	14, // 39: hutch.v1.SandboxService.PauseSandboxes:input_type -> hutch.v1.PauseSandboxesRequest
-	33, // 40: hutch.v1.SandboxService.GetMetrics:input_type -> hutch.v1.GetMetricsRequest
-	34, // 41: hutch.v1.SandboxService.ListTimeline:input_type -> hutch.v1.ListTimelineRequest
-	0,  // 42: hutch.v1.SandboxService.CreateSandbox:output_type -> hutch.v1.Sandbox
-	0,  // 43: hutch.v1.SandboxService.GetSandbox:output_type -> hutch.v1.Sandbox
-	5,  // 44: hutch.v1.SandboxService.ListSandboxes:output_type -> hutch.v1.ListSandboxesResponse
-	0,  // 45: hutch.v1.SandboxService.SetTimeout:output_type -> hutch.v1.Sandbox
-	0,  // 46: hutch.v1.SandboxService.PauseSandbox:output_type -> hutch.v1.Sandbox
-	0,  // 47: hutch.v1.SandboxService.ResumeSandbox:output_type -> hutch.v1.Sandbox
-	10, // 48: hutch.v1.SandboxService.ForkSandbox:output_type -> hutch.v1.ForkSandboxResponse
-	0,  // 49: hutch.v1.SandboxService.RollBackSandbox:output_type -> hutch.v1.Sandbox
-	0,  // 50: hutch.v1.SandboxService.TerminateSandbox:output_type -> hutch.v1.Sandbox
-	15, // 51: hutch.v1.SandboxService.TerminateSandboxes:output_type -> hutch.v1.SandboxOutcomes
-	15, // 52: hutch.v1.SandboxService.PauseSandboxes:output_type -> hutch.v1.SandboxOutcomes
-	35, // 53: hutch.v1.SandboxService.GetMetrics:output_type -> hutch.v1.Metrics
-	36, // 54: hutch.v1.SandboxService.ListTimeline:output_type -> hutch.v1.ListTimelineResponse
-	42, // [42:55] is the sub-list for method output_type
-	29, // [29:42] is the sub-list for method input_type
-	29, // [29:29] is the sub-list for extension type_name
-	29, // [29:29] is the sub-list for extension extendee
-	0,  // [0:29] is the sub-list for field type_name
+	19, // 0: hutch.v1.Sandbox.metadata:type_name -> hutch.v1.Sandbox.MetadataEntry
+	27, // 1: hutch.v1.Sandbox.created_at:type_name -> google.protobuf.Timestamp
+	27, // 2: hutch.v1.Sandbox.expires_at:type_name -> google.protobuf.Timestamp
+	27, // 3: hutch.v1.Sandbox.ended_at:type_name -> google.protobuf.Timestamp
+	28, // 4: hutch.v1.Sandbox.network:type_name -> hutch.v1.NetworkRules
+	29, // 5: hutch.v1.Sandbox.secrets:type_name -> hutch.v1.LentSecret
+	2,  // 6: hutch.v1.Sandbox.pause:type_name -> hutch.v1.Pause
+	30, // 7: hutch.v1.Sandbox.workspace:type_name -> hutch.v1.AttachedWorkspace
+	31, // 8: hutch.v1.Sandbox.volumes:type_name -> hutch.v1.VolumeMount
+	27, // 9: hutch.v1.Sandbox.suspended_at:type_name -> google.protobuf.Timestamp
+	1,  // 10: hutch.v1.Sandbox.loss:type_name -> hutch.v1.Loss
+	27, // 11: hutch.v1.Sandbox.restored_at:type_name -> google.protobuf.Timestamp
+	27, // 12: hutch.v1.Sandbox.checkpoint_at:type_name -> google.protobuf.Timestamp
+	27, // 13: hutch.v1.Loss.since:type_name -> google.protobuf.Timestamp
+	27, // 14: hutch.v1.Loss.restorable_at:type_name -> google.protobuf.Timestamp
+	27, // 15: hutch.v1.Loss.source_at:type_name -> google.protobuf.Timestamp
+	27, // 16: hutch.v1.Loss.delete_at:type_name -> google.protobuf.Timestamp
+	27, // 17: hutch.v1.Pause.paused_at:type_name -> google.protobuf.Timestamp
+	27, // 18: hutch.v1.Pause.delete_at:type_name -> google.protobuf.Timestamp
+	27, // 19: hutch.v1.Pause.noticed_at:type_name -> google.protobuf.Timestamp
+	20, // 20: hutch.v1.CreateSandboxRequest.env:type_name -> hutch.v1.CreateSandboxRequest.EnvEntry
+	21, // 21: hutch.v1.CreateSandboxRequest.metadata:type_name -> hutch.v1.CreateSandboxRequest.MetadataEntry
+	22, // 22: hutch.v1.CreateSandboxRequest.node_labels:type_name -> hutch.v1.CreateSandboxRequest.NodeLabelsEntry
+	28, // 23: hutch.v1.CreateSandboxRequest.network:type_name -> hutch.v1.NetworkRules
+	32, // 24: hutch.v1.CreateSandboxRequest.secrets:type_name -> hutch.v1.SecretLoan
+	33, // 25: hutch.v1.CreateSandboxRequest.output:type_name -> hutch.v1.GitOutput
+	31, // 26: hutch.v1.CreateSandboxRequest.volumes:type_name -> hutch.v1.VolumeMount
+	23, // 27: hutch.v1.ListSandboxesRequest.metadata:type_name -> hutch.v1.ListSandboxesRequest.MetadataEntry
+	0,  // 28: hutch.v1.ListSandboxesResponse.sandboxes:type_name -> hutch.v1.Sandbox
+	24, // 29: hutch.v1.ForkSandboxRequest.metadata:type_name -> hutch.v1.ForkSandboxRequest.MetadataEntry
+	0,  // 30: hutch.v1.ForkSandboxResponse.sandboxes:type_name -> hutch.v1.Sandbox
+	25, // 31: hutch.v1.TerminateSandboxesRequest.metadata:type_name -> hutch.v1.TerminateSandboxesRequest.MetadataEntry
+	26, // 32: hutch.v1.PauseSandboxesRequest.metadata:type_name -> hutch.v1.PauseSandboxesRequest.MetadataEntry
+	18, // 33: hutch.v1.SandboxOutcomes.outcomes:type_name -> hutch.v1.SandboxOutcome
+	0,  // 34: hutch.v1.SandboxOutcome.sandbox:type_name -> hutch.v1.Sandbox
+	34, // 35: hutch.v1.SandboxOutcome.error:type_name -> hutch.v1.ErrorInfo
+	3,  // 36: hutch.v1.SandboxService.CreateSandbox:input_type -> hutch.v1.CreateSandboxRequest
+	4,  // 37: hutch.v1.SandboxService.GetSandbox:input_type -> hutch.v1.GetSandboxRequest
+	5,  // 38: hutch.v1.SandboxService.ListSandboxes:input_type -> hutch.v1.ListSandboxesRequest
+	7,  // 39: hutch.v1.SandboxService.SetTimeout:input_type -> hutch.v1.SetTimeoutRequest
+	8,  // 40: hutch.v1.SandboxService.PauseSandbox:input_type -> hutch.v1.PauseSandboxRequest
+	9,  // 41: hutch.v1.SandboxService.ResumeSandbox:input_type -> hutch.v1.ResumeSandboxRequest
+	10, // 42: hutch.v1.SandboxService.ForkSandbox:input_type -> hutch.v1.ForkSandboxRequest
+	12, // 43: hutch.v1.SandboxService.RollBackSandbox:input_type -> hutch.v1.RollBackSandboxRequest
+	13, // 44: hutch.v1.SandboxService.RestoreSandbox:input_type -> hutch.v1.RestoreSandboxRequest
+	14, // 45: hutch.v1.SandboxService.TerminateSandbox:input_type -> hutch.v1.TerminateSandboxRequest
+	15, // 46: hutch.v1.SandboxService.TerminateSandboxes:input_type -> hutch.v1.TerminateSandboxesRequest
+	16, // 47: hutch.v1.SandboxService.PauseSandboxes:input_type -> hutch.v1.PauseSandboxesRequest
+	35, // 48: hutch.v1.SandboxService.GetMetrics:input_type -> hutch.v1.GetMetricsRequest
+	36, // 49: hutch.v1.SandboxService.ListTimeline:input_type -> hutch.v1.ListTimelineRequest
+	0,  // 50: hutch.v1.SandboxService.CreateSandbox:output_type -> hutch.v1.Sandbox
+	0,  // 51: hutch.v1.SandboxService.GetSandbox:output_type -> hutch.v1.Sandbox
+	6,  // 52: hutch.v1.SandboxService.ListSandboxes:output_type -> hutch.v1.ListSandboxesResponse
+	0,  // 53: hutch.v1.SandboxService.SetTimeout:output_type -> hutch.v1.Sandbox
+	0,  // 54: hutch.v1.SandboxService.PauseSandbox:output_type -> hutch.v1.Sandbox
+	0,  // 55: hutch.v1.SandboxService.ResumeSandbox:output_type -> hutch.v1.Sandbox
+	11, // 56: hutch.v1.SandboxService.ForkSandbox:output_type -> hutch.v1.ForkSandboxResponse
+	0,  // 57: hutch.v1.SandboxService.RollBackSandbox:output_type -> hutch.v1.Sandbox
+	0,  // 58: hutch.v1.SandboxService.RestoreSandbox:output_type -> hutch.v1.Sandbox
+	0,  // 59: hutch.v1.SandboxService.TerminateSandbox:output_type -> hutch.v1.Sandbox
+	17, // 60: hutch.v1.SandboxService.TerminateSandboxes:output_type -> hutch.v1.SandboxOutcomes
+	17, // 61: hutch.v1.SandboxService.PauseSandboxes:output_type -> hutch.v1.SandboxOutcomes
+	37, // 62: hutch.v1.SandboxService.GetMetrics:output_type -> hutch.v1.Metrics
+	38, // 63: hutch.v1.SandboxService.ListTimeline:output_type -> hutch.v1.ListTimelineResponse
+	50, // [50:64] is the sub-list for method output_type
+	36, // [36:50] is the sub-list for method input_type
+	36, // [36:36] is the sub-list for extension type_name
+	36, // [36:36] is the sub-list for extension extendee
+	0,  // [0:36] is the sub-list for field type_name
 }
 
 func init() { file_hutch_v1_sandbox_proto_init() }
@@ -1981,19 +2227,20 @@ func file_hutch_v1_sandbox_proto_init() {
 	file_hutch_v1_secret_proto_init()
 	file_hutch_v1_volume_proto_init()
 	file_hutch_v1_workspace_proto_init()
-	file_hutch_v1_sandbox_proto_msgTypes[2].OneofWrappers = []any{}
-	file_hutch_v1_sandbox_proto_msgTypes[7].OneofWrappers = []any{}
+	file_hutch_v1_sandbox_proto_msgTypes[3].OneofWrappers = []any{}
 	file_hutch_v1_sandbox_proto_msgTypes[8].OneofWrappers = []any{}
 	file_hutch_v1_sandbox_proto_msgTypes[9].OneofWrappers = []any{}
-	file_hutch_v1_sandbox_proto_msgTypes[11].OneofWrappers = []any{}
-	file_hutch_v1_sandbox_proto_msgTypes[14].OneofWrappers = []any{}
+	file_hutch_v1_sandbox_proto_msgTypes[10].OneofWrappers = []any{}
+	file_hutch_v1_sandbox_proto_msgTypes[12].OneofWrappers = []any{}
+	file_hutch_v1_sandbox_proto_msgTypes[13].OneofWrappers = []any{}
+	file_hutch_v1_sandbox_proto_msgTypes[16].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_hutch_v1_sandbox_proto_rawDesc), len(file_hutch_v1_sandbox_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   25,
+			NumMessages:   27,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

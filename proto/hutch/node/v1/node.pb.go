@@ -156,9 +156,11 @@ type CreateSandboxRequest struct {
 	// It starts as RetireSandbox leaves it.
 	Retired bool `protobuf:"varint,16,opt,name=retired,proto3" json:"retired,omitempty"`
 	// The template's org has totals, so its pools hold only what LimitPools allows.
-	PoolsLimited  bool `protobuf:"varint,30,opt,name=pools_limited,json=poolsLimited,proto3" json:"pools_limited,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	PoolsLimited bool `protobuf:"varint,30,opt,name=pools_limited,json=poolsLimited,proto3" json:"pools_limited,omitempty"`
+	// A writable volume that the snapshot lacks starts as it was attached. Otherwise that is an error after the first epoch.
+	VolumesAsAttached bool `protobuf:"varint,60,opt,name=volumes_as_attached,json=volumesAsAttached,proto3" json:"volumes_as_attached,omitempty"`
+	unknownFields     protoimpl.UnknownFields
+	sizeCache         protoimpl.SizeCache
 }
 
 func (x *CreateSandboxRequest) Reset() {
@@ -310,6 +312,13 @@ func (x *CreateSandboxRequest) GetPoolsLimited() bool {
 	return false
 }
 
+func (x *CreateSandboxRequest) GetVolumesAsAttached() bool {
+	if x != nil {
+		return x.VolumesAsAttached
+	}
+	return false
+}
+
 type Volume struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
 	Path     string                 `protobuf:"bytes,1,opt,name=path,proto3" json:"path,omitempty"`
@@ -393,7 +402,11 @@ type SaveSandboxRequest struct {
 	// It needn't survive a crash of the host.
 	Passing bool `protobuf:"varint,7,opt,name=passing,proto3" json:"passing,omitempty"`
 	// Keep the disk as it is if the agent won't write out its cache, so that a guest can't refuse its timeout.
-	Insist        bool `protobuf:"varint,8,opt,name=insist,proto3" json:"insist,omitempty"`
+	Insist bool `protobuf:"varint,8,opt,name=insist,proto3" json:"insist,omitempty"`
+	// It holds the writable volumes too, as a pause does, and the answer has a mark.
+	Checkpoint bool `protobuf:"varint,60,opt,name=checkpoint,proto3" json:"checkpoint,omitempty"`
+	// No snapshot is written if the files are still those of this mark.
+	UnlessMark    string `protobuf:"bytes,61,opt,name=unless_mark,json=unlessMark,proto3" json:"unless_mark,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -484,6 +497,20 @@ func (x *SaveSandboxRequest) GetInsist() bool {
 	return false
 }
 
+func (x *SaveSandboxRequest) GetCheckpoint() bool {
+	if x != nil {
+		return x.Checkpoint
+	}
+	return false
+}
+
+func (x *SaveSandboxRequest) GetUnlessMark() string {
+	if x != nil {
+		return x.UnlessMark
+	}
+	return ""
+}
+
 type SaveSandboxResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Set if the snapshot has a memory part.
@@ -492,7 +519,10 @@ type SaveSandboxResponse struct {
 	Frozen     bool `protobuf:"varint,2,opt,name=frozen,proto3" json:"frozen,omitempty"`
 	HasSecrets bool `protobuf:"varint,3,opt,name=has_secrets,json=hasSecrets,proto3" json:"has_secrets,omitempty"`
 	// Why its memory was not kept.
-	Note          string `protobuf:"bytes,4,opt,name=note,proto3" json:"note,omitempty"`
+	Note string `protobuf:"bytes,4,opt,name=note,proto3" json:"note,omitempty"`
+	// Stands for a checkpoint's files.
+	Mark          string `protobuf:"bytes,60,opt,name=mark,proto3" json:"mark,omitempty"`
+	Unchanged     bool   `protobuf:"varint,61,opt,name=unchanged,proto3" json:"unchanged,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -553,6 +583,20 @@ func (x *SaveSandboxResponse) GetNote() string {
 		return x.Note
 	}
 	return ""
+}
+
+func (x *SaveSandboxResponse) GetMark() string {
+	if x != nil {
+		return x.Mark
+	}
+	return ""
+}
+
+func (x *SaveSandboxResponse) GetUnchanged() bool {
+	if x != nil {
+		return x.Unchanged
+	}
+	return false
 }
 
 type ReleaseSandboxRequest struct {
@@ -1842,7 +1886,9 @@ type GetStatusResponse struct {
 	// Under a tenth of its host's is available.
 	ShortOfMemory bool `protobuf:"varint,14,opt,name=short_of_memory,json=shortOfMemory,proto3" json:"short_of_memory,omitempty"`
 	// The boxes that are ready, for each scope that has or wants any.
-	Pooled        map[string]int32 `protobuf:"bytes,30,rep,name=pooled,proto3" json:"pooled,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
+	Pooled map[string]int32 `protobuf:"bytes,30,rep,name=pooled,proto3" json:"pooled,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
+	// Its --lease. Zero from an older Hutch, whose lease any SyncEgress renews.
+	LeaseMs       int64 `protobuf:"varint,60,opt,name=lease_ms,json=leaseMs,proto3" json:"lease_ms,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1980,6 +2026,13 @@ func (x *GetStatusResponse) GetPooled() map[string]int32 {
 		return x.Pooled
 	}
 	return nil
+}
+
+func (x *GetStatusResponse) GetLeaseMs() int64 {
+	if x != nil {
+		return x.LeaseMs
+	}
+	return 0
 }
 
 type SandboxStatus struct {
@@ -2969,6 +3022,12 @@ type SyncEgressRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Of all nodes, which no sandbox may reach.
 	NodeAddresses []string `protobuf:"bytes,1,rep,name=node_addresses,json=nodeAddresses,proto3" json:"node_addresses,omitempty"`
+	// False from an older Hutch, whose calls renew the lease as they come until the node has had a grant.
+	Grants bool `protobuf:"varint,60,opt,name=grants,proto3" json:"grants,omitempty"`
+	// A response's stamp, once the database has the lease that it asks for.
+	Grant *LeaseStamp `protobuf:"bytes,61,opt,name=grant,proto3" json:"grant,omitempty"`
+	// With a grant: the sandboxes that have been given up here. A copy of an epoch below the number is cut off for good before the lease is renewed.
+	Stale         map[string]int64 `protobuf:"bytes,62,rep,name=stale,proto3" json:"stale,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -3010,20 +3069,107 @@ func (x *SyncEgressRequest) GetNodeAddresses() []string {
 	return nil
 }
 
+func (x *SyncEgressRequest) GetGrants() bool {
+	if x != nil {
+		return x.Grants
+	}
+	return false
+}
+
+func (x *SyncEgressRequest) GetGrant() *LeaseStamp {
+	if x != nil {
+		return x.Grant
+	}
+	return nil
+}
+
+func (x *SyncEgressRequest) GetStale() map[string]int64 {
+	if x != nil {
+		return x.Stale
+	}
+	return nil
+}
+
+// LeaseStamp is a moment by a node's own clock. A lease counts from it, however late its grant arrives.
+type LeaseStamp struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Tells this node process from any other.
+	Process       string `protobuf:"bytes,1,opt,name=process,proto3" json:"process,omitempty"`
+	ClockNs       int64  `protobuf:"varint,2,opt,name=clock_ns,json=clockNs,proto3" json:"clock_ns,omitempty"`
+	LeaseMs       int64  `protobuf:"varint,3,opt,name=lease_ms,json=leaseMs,proto3" json:"lease_ms,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *LeaseStamp) Reset() {
+	*x = LeaseStamp{}
+	mi := &file_hutch_node_v1_node_proto_msgTypes[46]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *LeaseStamp) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*LeaseStamp) ProtoMessage() {}
+
+func (x *LeaseStamp) ProtoReflect() protoreflect.Message {
+	mi := &file_hutch_node_v1_node_proto_msgTypes[46]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use LeaseStamp.ProtoReflect.Descriptor instead.
+func (*LeaseStamp) Descriptor() ([]byte, []int) {
+	return file_hutch_node_v1_node_proto_rawDescGZIP(), []int{46}
+}
+
+func (x *LeaseStamp) GetProcess() string {
+	if x != nil {
+		return x.Process
+	}
+	return ""
+}
+
+func (x *LeaseStamp) GetClockNs() int64 {
+	if x != nil {
+		return x.ClockNs
+	}
+	return 0
+}
+
+func (x *LeaseStamp) GetLeaseMs() int64 {
+	if x != nil {
+		return x.LeaseMs
+	}
+	return 0
+}
+
 type SyncEgressResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// By sandbox. Zero if it has no bundle, or its issuer is due for renewal.
 	Versions map[string]int64 `protobuf:"bytes,1,rep,name=versions,proto3" json:"versions,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
 	// Whether ReadSpool has anything.
-	Spooled       bool        `protobuf:"varint,2,opt,name=spooled,proto3" json:"spooled,omitempty"`
-	Questions     []*Question `protobuf:"bytes,3,rep,name=questions,proto3" json:"questions,omitempty"`
+	Spooled   bool        `protobuf:"varint,2,opt,name=spooled,proto3" json:"spooled,omitempty"`
+	Questions []*Question `protobuf:"bytes,3,rep,name=questions,proto3" json:"questions,omitempty"`
+	// Set if a quarter of the lease has gone.
+	Stamp *LeaseStamp `protobuf:"bytes,60,opt,name=stamp,proto3" json:"stamp,omitempty"`
+	// Those of the request's stale ones that it has no such copy of.
+	RidOf         []string `protobuf:"bytes,61,rep,name=rid_of,json=ridOf,proto3" json:"rid_of,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *SyncEgressResponse) Reset() {
 	*x = SyncEgressResponse{}
-	mi := &file_hutch_node_v1_node_proto_msgTypes[46]
+	mi := &file_hutch_node_v1_node_proto_msgTypes[47]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3035,7 +3181,7 @@ func (x *SyncEgressResponse) String() string {
 func (*SyncEgressResponse) ProtoMessage() {}
 
 func (x *SyncEgressResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_hutch_node_v1_node_proto_msgTypes[46]
+	mi := &file_hutch_node_v1_node_proto_msgTypes[47]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3048,7 +3194,7 @@ func (x *SyncEgressResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SyncEgressResponse.ProtoReflect.Descriptor instead.
 func (*SyncEgressResponse) Descriptor() ([]byte, []int) {
-	return file_hutch_node_v1_node_proto_rawDescGZIP(), []int{46}
+	return file_hutch_node_v1_node_proto_rawDescGZIP(), []int{47}
 }
 
 func (x *SyncEgressResponse) GetVersions() map[string]int64 {
@@ -3072,6 +3218,20 @@ func (x *SyncEgressResponse) GetQuestions() []*Question {
 	return nil
 }
 
+func (x *SyncEgressResponse) GetStamp() *LeaseStamp {
+	if x != nil {
+		return x.Stamp
+	}
+	return nil
+}
+
+func (x *SyncEgressResponse) GetRidOf() []string {
+	if x != nil {
+		return x.RidOf
+	}
+	return nil
+}
+
 type SetSuspendedRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// It grows with each suspension and each lift. A lower one than the node has is ignored.
@@ -3084,7 +3244,7 @@ type SetSuspendedRequest struct {
 
 func (x *SetSuspendedRequest) Reset() {
 	*x = SetSuspendedRequest{}
-	mi := &file_hutch_node_v1_node_proto_msgTypes[47]
+	mi := &file_hutch_node_v1_node_proto_msgTypes[48]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3096,7 +3256,7 @@ func (x *SetSuspendedRequest) String() string {
 func (*SetSuspendedRequest) ProtoMessage() {}
 
 func (x *SetSuspendedRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_hutch_node_v1_node_proto_msgTypes[47]
+	mi := &file_hutch_node_v1_node_proto_msgTypes[48]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3109,7 +3269,7 @@ func (x *SetSuspendedRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetSuspendedRequest.ProtoReflect.Descriptor instead.
 func (*SetSuspendedRequest) Descriptor() ([]byte, []int) {
-	return file_hutch_node_v1_node_proto_rawDescGZIP(), []int{47}
+	return file_hutch_node_v1_node_proto_rawDescGZIP(), []int{48}
 }
 
 func (x *SetSuspendedRequest) GetVersion() int64 {
@@ -3134,7 +3294,7 @@ type SetSuspendedResponse struct {
 
 func (x *SetSuspendedResponse) Reset() {
 	*x = SetSuspendedResponse{}
-	mi := &file_hutch_node_v1_node_proto_msgTypes[48]
+	mi := &file_hutch_node_v1_node_proto_msgTypes[49]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3146,7 +3306,7 @@ func (x *SetSuspendedResponse) String() string {
 func (*SetSuspendedResponse) ProtoMessage() {}
 
 func (x *SetSuspendedResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_hutch_node_v1_node_proto_msgTypes[48]
+	mi := &file_hutch_node_v1_node_proto_msgTypes[49]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3159,7 +3319,7 @@ func (x *SetSuspendedResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetSuspendedResponse.ProtoReflect.Descriptor instead.
 func (*SetSuspendedResponse) Descriptor() ([]byte, []int) {
-	return file_hutch_node_v1_node_proto_rawDescGZIP(), []int{48}
+	return file_hutch_node_v1_node_proto_rawDescGZIP(), []int{49}
 }
 
 type ReadSpoolRequest struct {
@@ -3172,7 +3332,7 @@ type ReadSpoolRequest struct {
 
 func (x *ReadSpoolRequest) Reset() {
 	*x = ReadSpoolRequest{}
-	mi := &file_hutch_node_v1_node_proto_msgTypes[49]
+	mi := &file_hutch_node_v1_node_proto_msgTypes[50]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3184,7 +3344,7 @@ func (x *ReadSpoolRequest) String() string {
 func (*ReadSpoolRequest) ProtoMessage() {}
 
 func (x *ReadSpoolRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_hutch_node_v1_node_proto_msgTypes[49]
+	mi := &file_hutch_node_v1_node_proto_msgTypes[50]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3197,7 +3357,7 @@ func (x *ReadSpoolRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadSpoolRequest.ProtoReflect.Descriptor instead.
 func (*ReadSpoolRequest) Descriptor() ([]byte, []int) {
-	return file_hutch_node_v1_node_proto_rawDescGZIP(), []int{49}
+	return file_hutch_node_v1_node_proto_rawDescGZIP(), []int{50}
 }
 
 func (x *ReadSpoolRequest) GetAcknowledged() int64 {
@@ -3218,7 +3378,7 @@ type ReadSpoolResponse struct {
 
 func (x *ReadSpoolResponse) Reset() {
 	*x = ReadSpoolResponse{}
-	mi := &file_hutch_node_v1_node_proto_msgTypes[50]
+	mi := &file_hutch_node_v1_node_proto_msgTypes[51]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3230,7 +3390,7 @@ func (x *ReadSpoolResponse) String() string {
 func (*ReadSpoolResponse) ProtoMessage() {}
 
 func (x *ReadSpoolResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_hutch_node_v1_node_proto_msgTypes[50]
+	mi := &file_hutch_node_v1_node_proto_msgTypes[51]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3243,7 +3403,7 @@ func (x *ReadSpoolResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadSpoolResponse.ProtoReflect.Descriptor instead.
 func (*ReadSpoolResponse) Descriptor() ([]byte, []int) {
-	return file_hutch_node_v1_node_proto_rawDescGZIP(), []int{50}
+	return file_hutch_node_v1_node_proto_rawDescGZIP(), []int{51}
 }
 
 func (x *ReadSpoolResponse) GetRecords() []byte {
@@ -3271,7 +3431,7 @@ type ListDenialsRequest struct {
 
 func (x *ListDenialsRequest) Reset() {
 	*x = ListDenialsRequest{}
-	mi := &file_hutch_node_v1_node_proto_msgTypes[51]
+	mi := &file_hutch_node_v1_node_proto_msgTypes[52]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3283,7 +3443,7 @@ func (x *ListDenialsRequest) String() string {
 func (*ListDenialsRequest) ProtoMessage() {}
 
 func (x *ListDenialsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_hutch_node_v1_node_proto_msgTypes[51]
+	mi := &file_hutch_node_v1_node_proto_msgTypes[52]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3296,7 +3456,7 @@ func (x *ListDenialsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListDenialsRequest.ProtoReflect.Descriptor instead.
 func (*ListDenialsRequest) Descriptor() ([]byte, []int) {
-	return file_hutch_node_v1_node_proto_rawDescGZIP(), []int{51}
+	return file_hutch_node_v1_node_proto_rawDescGZIP(), []int{52}
 }
 
 func (x *ListDenialsRequest) GetSandboxId() string {
@@ -3329,7 +3489,7 @@ type ListDenialsResponse struct {
 
 func (x *ListDenialsResponse) Reset() {
 	*x = ListDenialsResponse{}
-	mi := &file_hutch_node_v1_node_proto_msgTypes[52]
+	mi := &file_hutch_node_v1_node_proto_msgTypes[53]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3341,7 +3501,7 @@ func (x *ListDenialsResponse) String() string {
 func (*ListDenialsResponse) ProtoMessage() {}
 
 func (x *ListDenialsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_hutch_node_v1_node_proto_msgTypes[52]
+	mi := &file_hutch_node_v1_node_proto_msgTypes[53]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3354,7 +3514,7 @@ func (x *ListDenialsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListDenialsResponse.ProtoReflect.Descriptor instead.
 func (*ListDenialsResponse) Descriptor() ([]byte, []int) {
-	return file_hutch_node_v1_node_proto_rawDescGZIP(), []int{52}
+	return file_hutch_node_v1_node_proto_rawDescGZIP(), []int{53}
 }
 
 func (x *ListDenialsResponse) GetDenials() []*v1.Denial {
@@ -3368,7 +3528,7 @@ var File_hutch_node_v1_node_proto protoreflect.FileDescriptor
 
 const file_hutch_node_v1_node_proto_rawDesc = "" +
 	"\n" +
-	"\x18hutch/node/v1/node.proto\x12\rhutch.node.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x19hutch/node/v1/usage.proto\x1a\x17hutch/v1/activity.proto\x1a\x17hutch/v1/approval.proto\x1a\x16hutch/v1/network.proto\"\xbb\x05\n" +
+	"\x18hutch/node/v1/node.proto\x12\rhutch.node.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x19hutch/node/v1/usage.proto\x1a\x17hutch/v1/activity.proto\x1a\x17hutch/v1/approval.proto\x1a\x16hutch/v1/network.proto\"\xeb\x05\n" +
 	"\x14CreateSandboxRequest\x12\x1d\n" +
 	"\n" +
 	"sandbox_id\x18\x01 \x01(\tR\tsandboxId\x12'\n" +
@@ -3390,7 +3550,8 @@ const file_hutch_node_v1_node_proto_rawDesc = "" +
 	"\x06memory\x18\x0e \x01(\x0e2\x15.hutch.node.v1.MemoryR\x06memory\x12/\n" +
 	"\avolumes\x18\x0f \x03(\v2\x15.hutch.node.v1.VolumeR\avolumes\x12\x18\n" +
 	"\aretired\x18\x10 \x01(\bR\aretired\x12#\n" +
-	"\rpools_limited\x18\x1e \x01(\bR\fpoolsLimited\x1a6\n" +
+	"\rpools_limited\x18\x1e \x01(\bR\fpoolsLimited\x12.\n" +
+	"\x13volumes_as_attached\x18< \x01(\bR\x11volumesAsAttached\x1a6\n" +
 	"\bEnvEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"u\n" +
@@ -3399,7 +3560,7 @@ const file_hutch_node_v1_node_proto_rawDesc = "" +
 	"\tread_only\x18\x02 \x01(\bR\breadOnly\x12\x19\n" +
 	"\bsize_mib\x18\x03 \x01(\x05R\asizeMib\x12\x1f\n" +
 	"\vsnapshot_id\x18\x04 \x01(\tR\n" +
-	"snapshotId\"\x9d\x02\n" +
+	"snapshotId\"\xde\x02\n" +
 	"\x12SaveSandboxRequest\x12\x1d\n" +
 	"\n" +
 	"sandbox_id\x18\x01 \x01(\tR\tsandboxId\x12\x1f\n" +
@@ -3412,14 +3573,21 @@ const file_hutch_node_v1_node_proto_rawDesc = "" +
 	"onlyIfIdle\x12%\n" +
 	"\x0erefuse_secrets\x18\x06 \x01(\bR\rrefuseSecrets\x12\x18\n" +
 	"\apassing\x18\a \x01(\bR\apassing\x12\x16\n" +
-	"\x06insist\x18\b \x01(\bR\x06insist\"\x81\x01\n" +
+	"\x06insist\x18\b \x01(\bR\x06insist\x12\x1e\n" +
+	"\n" +
+	"checkpoint\x18< \x01(\bR\n" +
+	"checkpoint\x12\x1f\n" +
+	"\vunless_mark\x18= \x01(\tR\n" +
+	"unlessMark\"\xb3\x01\n" +
 	"\x13SaveSandboxResponse\x12\x1d\n" +
 	"\n" +
 	"memory_fit\x18\x01 \x01(\tR\tmemoryFit\x12\x16\n" +
 	"\x06frozen\x18\x02 \x01(\bR\x06frozen\x12\x1f\n" +
 	"\vhas_secrets\x18\x03 \x01(\bR\n" +
 	"hasSecrets\x12\x12\n" +
-	"\x04note\x18\x04 \x01(\tR\x04note\"L\n" +
+	"\x04note\x18\x04 \x01(\tR\x04note\x12\x12\n" +
+	"\x04mark\x18< \x01(\tR\x04mark\x12\x1c\n" +
+	"\tunchanged\x18= \x01(\bR\tunchanged\"L\n" +
 	"\x15ReleaseSandboxRequest\x12\x1d\n" +
 	"\n" +
 	"sandbox_id\x18\x01 \x01(\tR\tsandboxId\x12\x14\n" +
@@ -3500,7 +3668,7 @@ const file_hutch_node_v1_node_proto_rawDesc = "" +
 	"\x05epoch\x18\x02 \x01(\x03H\x00R\x05epoch\x88\x01\x01B\b\n" +
 	"\x06_epoch\"\x18\n" +
 	"\x16DestroySandboxResponse\"\x12\n" +
-	"\x10GetStatusRequest\"\xb1\a\n" +
+	"\x10GetStatusRequest\"\xcc\a\n" +
 	"\x11GetStatusResponse\x12\x18\n" +
 	"\aruntime\x18\x01 \x01(\tR\aruntime\x12\x12\n" +
 	"\x04tier\x18\x02 \x01(\tR\x04tier\x12\x12\n" +
@@ -3519,7 +3687,8 @@ const file_hutch_node_v1_node_proto_rawDesc = "" +
 	"\rshort_of_room\x18\f \x01(\bR\vshortOfRoom\x12)\n" +
 	"\x10template_digests\x18\r \x03(\tR\x0ftemplateDigests\x12&\n" +
 	"\x0fshort_of_memory\x18\x0e \x01(\bR\rshortOfMemory\x12D\n" +
-	"\x06pooled\x18\x1e \x03(\v2,.hutch.node.v1.GetStatusResponse.PooledEntryR\x06pooled\x1a<\n" +
+	"\x06pooled\x18\x1e \x03(\v2,.hutch.node.v1.GetStatusResponse.PooledEntryR\x06pooled\x12\x19\n" +
+	"\blease_ms\x18< \x01(\x03R\aleaseMs\x1a<\n" +
 	"\x0eTemplatesEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1aZ\n" +
@@ -3618,13 +3787,27 @@ const file_hutch_node_v1_node_proto_rawDesc = "" +
 	"\fBundlesEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12+\n" +
 	"\x05value\x18\x02 \x01(\v2\x15.hutch.node.v1.BundleR\x05value:\x028\x01\"\x13\n" +
-	"\x11SetEgressResponse\":\n" +
+	"\x11SetEgressResponse\"\x80\x02\n" +
 	"\x11SyncEgressRequest\x12%\n" +
-	"\x0enode_addresses\x18\x01 \x03(\tR\rnodeAddresses\"\xef\x01\n" +
+	"\x0enode_addresses\x18\x01 \x03(\tR\rnodeAddresses\x12\x16\n" +
+	"\x06grants\x18< \x01(\bR\x06grants\x12/\n" +
+	"\x05grant\x18= \x01(\v2\x19.hutch.node.v1.LeaseStampR\x05grant\x12A\n" +
+	"\x05stale\x18> \x03(\v2+.hutch.node.v1.SyncEgressRequest.StaleEntryR\x05stale\x1a8\n" +
+	"\n" +
+	"StaleEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\x03R\x05value:\x028\x01\"\\\n" +
+	"\n" +
+	"LeaseStamp\x12\x18\n" +
+	"\aprocess\x18\x01 \x01(\tR\aprocess\x12\x19\n" +
+	"\bclock_ns\x18\x02 \x01(\x03R\aclockNs\x12\x19\n" +
+	"\blease_ms\x18\x03 \x01(\x03R\aleaseMs\"\xb7\x02\n" +
 	"\x12SyncEgressResponse\x12K\n" +
 	"\bversions\x18\x01 \x03(\v2/.hutch.node.v1.SyncEgressResponse.VersionsEntryR\bversions\x12\x18\n" +
 	"\aspooled\x18\x02 \x01(\bR\aspooled\x125\n" +
-	"\tquestions\x18\x03 \x03(\v2\x17.hutch.node.v1.QuestionR\tquestions\x1a;\n" +
+	"\tquestions\x18\x03 \x03(\v2\x17.hutch.node.v1.QuestionR\tquestions\x12/\n" +
+	"\x05stamp\x18< \x01(\v2\x19.hutch.node.v1.LeaseStampR\x05stamp\x12\x15\n" +
+	"\x06rid_of\x18= \x03(\tR\x05ridOf\x1a;\n" +
 	"\rVersionsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\x03R\x05value:\x028\x01\"P\n" +
@@ -3691,7 +3874,7 @@ func file_hutch_node_v1_node_proto_rawDescGZIP() []byte {
 }
 
 var file_hutch_node_v1_node_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_hutch_node_v1_node_proto_msgTypes = make([]protoimpl.MessageInfo, 62)
+var file_hutch_node_v1_node_proto_msgTypes = make([]protoimpl.MessageInfo, 64)
 var file_hutch_node_v1_node_proto_goTypes = []any{
 	(Memory)(0),                        // 0: hutch.node.v1.Memory
 	(AnswerPetitionRequest_Verdict)(0), // 1: hutch.node.v1.AnswerPetitionRequest.Verdict
@@ -3741,33 +3924,35 @@ var file_hutch_node_v1_node_proto_goTypes = []any{
 	(*SetEgressRequest)(nil),           // 45: hutch.node.v1.SetEgressRequest
 	(*SetEgressResponse)(nil),          // 46: hutch.node.v1.SetEgressResponse
 	(*SyncEgressRequest)(nil),          // 47: hutch.node.v1.SyncEgressRequest
-	(*SyncEgressResponse)(nil),         // 48: hutch.node.v1.SyncEgressResponse
-	(*SetSuspendedRequest)(nil),        // 49: hutch.node.v1.SetSuspendedRequest
-	(*SetSuspendedResponse)(nil),       // 50: hutch.node.v1.SetSuspendedResponse
-	(*ReadSpoolRequest)(nil),           // 51: hutch.node.v1.ReadSpoolRequest
-	(*ReadSpoolResponse)(nil),          // 52: hutch.node.v1.ReadSpoolResponse
-	(*ListDenialsRequest)(nil),         // 53: hutch.node.v1.ListDenialsRequest
-	(*ListDenialsResponse)(nil),        // 54: hutch.node.v1.ListDenialsResponse
-	nil,                                // 55: hutch.node.v1.CreateSandboxRequest.EnvEntry
-	nil,                                // 56: hutch.node.v1.LimitPoolsRequest.RoomsEntry
-	nil,                                // 57: hutch.node.v1.GetStatusResponse.TemplatesEntry
-	nil,                                // 58: hutch.node.v1.GetStatusResponse.SandboxesEntry
-	nil,                                // 59: hutch.node.v1.GetStatusResponse.SnapshotsEntry
-	nil,                                // 60: hutch.node.v1.GetStatusResponse.PooledEntry
-	nil,                                // 61: hutch.node.v1.ListPetitionsResponse.WaitingEntry
-	nil,                                // 62: hutch.node.v1.SetEgressRequest.BundlesEntry
-	nil,                                // 63: hutch.node.v1.SyncEgressResponse.VersionsEntry
-	(*v1.ApprovalDetail)(nil),          // 64: hutch.v1.ApprovalDetail
-	(*v1.NetworkRules)(nil),            // 65: hutch.v1.NetworkRules
-	(*timestamppb.Timestamp)(nil),      // 66: google.protobuf.Timestamp
-	(*v1.Denial)(nil),                  // 67: hutch.v1.Denial
-	(*ReadUsageRequest)(nil),           // 68: hutch.node.v1.ReadUsageRequest
-	(*v1.GetMetricsRequest)(nil),       // 69: hutch.v1.GetMetricsRequest
-	(*UsageReport)(nil),                // 70: hutch.node.v1.UsageReport
-	(*v1.Metrics)(nil),                 // 71: hutch.v1.Metrics
+	(*LeaseStamp)(nil),                 // 48: hutch.node.v1.LeaseStamp
+	(*SyncEgressResponse)(nil),         // 49: hutch.node.v1.SyncEgressResponse
+	(*SetSuspendedRequest)(nil),        // 50: hutch.node.v1.SetSuspendedRequest
+	(*SetSuspendedResponse)(nil),       // 51: hutch.node.v1.SetSuspendedResponse
+	(*ReadSpoolRequest)(nil),           // 52: hutch.node.v1.ReadSpoolRequest
+	(*ReadSpoolResponse)(nil),          // 53: hutch.node.v1.ReadSpoolResponse
+	(*ListDenialsRequest)(nil),         // 54: hutch.node.v1.ListDenialsRequest
+	(*ListDenialsResponse)(nil),        // 55: hutch.node.v1.ListDenialsResponse
+	nil,                                // 56: hutch.node.v1.CreateSandboxRequest.EnvEntry
+	nil,                                // 57: hutch.node.v1.LimitPoolsRequest.RoomsEntry
+	nil,                                // 58: hutch.node.v1.GetStatusResponse.TemplatesEntry
+	nil,                                // 59: hutch.node.v1.GetStatusResponse.SandboxesEntry
+	nil,                                // 60: hutch.node.v1.GetStatusResponse.SnapshotsEntry
+	nil,                                // 61: hutch.node.v1.GetStatusResponse.PooledEntry
+	nil,                                // 62: hutch.node.v1.ListPetitionsResponse.WaitingEntry
+	nil,                                // 63: hutch.node.v1.SetEgressRequest.BundlesEntry
+	nil,                                // 64: hutch.node.v1.SyncEgressRequest.StaleEntry
+	nil,                                // 65: hutch.node.v1.SyncEgressResponse.VersionsEntry
+	(*v1.ApprovalDetail)(nil),          // 66: hutch.v1.ApprovalDetail
+	(*v1.NetworkRules)(nil),            // 67: hutch.v1.NetworkRules
+	(*timestamppb.Timestamp)(nil),      // 68: google.protobuf.Timestamp
+	(*v1.Denial)(nil),                  // 69: hutch.v1.Denial
+	(*ReadUsageRequest)(nil),           // 70: hutch.node.v1.ReadUsageRequest
+	(*v1.GetMetricsRequest)(nil),       // 71: hutch.v1.GetMetricsRequest
+	(*UsageReport)(nil),                // 72: hutch.node.v1.UsageReport
+	(*v1.Metrics)(nil),                 // 73: hutch.v1.Metrics
 }
 var file_hutch_node_v1_node_proto_depIdxs = []int32{
-	55, // 0: hutch.node.v1.CreateSandboxRequest.env:type_name -> hutch.node.v1.CreateSandboxRequest.EnvEntry
+	56, // 0: hutch.node.v1.CreateSandboxRequest.env:type_name -> hutch.node.v1.CreateSandboxRequest.EnvEntry
 	34, // 1: hutch.node.v1.CreateSandboxRequest.bundle:type_name -> hutch.node.v1.Bundle
 	19, // 2: hutch.node.v1.CreateSandboxRequest.template:type_name -> hutch.node.v1.Template
 	0,  // 3: hutch.node.v1.CreateSandboxRequest.memory:type_name -> hutch.node.v1.Memory
@@ -3776,80 +3961,83 @@ var file_hutch_node_v1_node_proto_depIdxs = []int32{
 	16, // 6: hutch.node.v1.AnswerQuestionRequest.question:type_name -> hutch.node.v1.Question
 	20, // 7: hutch.node.v1.Template.layers:type_name -> hutch.node.v1.ImageLayer
 	19, // 8: hutch.node.v1.CheckLayersRequest.template:type_name -> hutch.node.v1.Template
-	56, // 9: hutch.node.v1.LimitPoolsRequest.rooms:type_name -> hutch.node.v1.LimitPoolsRequest.RoomsEntry
-	57, // 10: hutch.node.v1.GetStatusResponse.templates:type_name -> hutch.node.v1.GetStatusResponse.TemplatesEntry
-	58, // 11: hutch.node.v1.GetStatusResponse.sandboxes:type_name -> hutch.node.v1.GetStatusResponse.SandboxesEntry
-	59, // 12: hutch.node.v1.GetStatusResponse.snapshots:type_name -> hutch.node.v1.GetStatusResponse.SnapshotsEntry
-	60, // 13: hutch.node.v1.GetStatusResponse.pooled:type_name -> hutch.node.v1.GetStatusResponse.PooledEntry
+	57, // 9: hutch.node.v1.LimitPoolsRequest.rooms:type_name -> hutch.node.v1.LimitPoolsRequest.RoomsEntry
+	58, // 10: hutch.node.v1.GetStatusResponse.templates:type_name -> hutch.node.v1.GetStatusResponse.TemplatesEntry
+	59, // 11: hutch.node.v1.GetStatusResponse.sandboxes:type_name -> hutch.node.v1.GetStatusResponse.SandboxesEntry
+	60, // 12: hutch.node.v1.GetStatusResponse.snapshots:type_name -> hutch.node.v1.GetStatusResponse.SnapshotsEntry
+	61, // 13: hutch.node.v1.GetStatusResponse.pooled:type_name -> hutch.node.v1.GetStatusResponse.PooledEntry
 	28, // 14: hutch.node.v1.SandboxStatus.start:type_name -> hutch.node.v1.CreateSandboxResponse
 	41, // 15: hutch.node.v1.Bundle.layers:type_name -> hutch.node.v1.Layer
 	42, // 16: hutch.node.v1.Bundle.loans:type_name -> hutch.node.v1.Loan
 	44, // 17: hutch.node.v1.Bundle.issuer:type_name -> hutch.node.v1.Issuer
 	35, // 18: hutch.node.v1.Bundle.policies:type_name -> hutch.node.v1.PolicyLayer
 	43, // 19: hutch.node.v1.Bundle.injections:type_name -> hutch.node.v1.Injection
-	64, // 20: hutch.node.v1.Petition.details:type_name -> hutch.v1.ApprovalDetail
+	66, // 20: hutch.node.v1.Petition.details:type_name -> hutch.v1.ApprovalDetail
 	36, // 21: hutch.node.v1.ListPetitionsResponse.fresh:type_name -> hutch.node.v1.Petition
-	61, // 22: hutch.node.v1.ListPetitionsResponse.waiting:type_name -> hutch.node.v1.ListPetitionsResponse.WaitingEntry
+	62, // 22: hutch.node.v1.ListPetitionsResponse.waiting:type_name -> hutch.node.v1.ListPetitionsResponse.WaitingEntry
 	1,  // 23: hutch.node.v1.AnswerPetitionRequest.verdict:type_name -> hutch.node.v1.AnswerPetitionRequest.Verdict
-	65, // 24: hutch.node.v1.Layer.rules:type_name -> hutch.v1.NetworkRules
-	62, // 25: hutch.node.v1.SetEgressRequest.bundles:type_name -> hutch.node.v1.SetEgressRequest.BundlesEntry
-	63, // 26: hutch.node.v1.SyncEgressResponse.versions:type_name -> hutch.node.v1.SyncEgressResponse.VersionsEntry
-	16, // 27: hutch.node.v1.SyncEgressResponse.questions:type_name -> hutch.node.v1.Question
-	66, // 28: hutch.node.v1.ListDenialsRequest.since:type_name -> google.protobuf.Timestamp
-	66, // 29: hutch.node.v1.ListDenialsRequest.until:type_name -> google.protobuf.Timestamp
-	67, // 30: hutch.node.v1.ListDenialsResponse.denials:type_name -> hutch.v1.Denial
-	25, // 31: hutch.node.v1.LimitPoolsRequest.RoomsEntry.value:type_name -> hutch.node.v1.PoolRoom
-	33, // 32: hutch.node.v1.GetStatusResponse.SandboxesEntry.value:type_name -> hutch.node.v1.SandboxStatus
-	34, // 33: hutch.node.v1.SetEgressRequest.BundlesEntry.value:type_name -> hutch.node.v1.Bundle
-	2,  // 34: hutch.node.v1.NodeService.CreateSandbox:input_type -> hutch.node.v1.CreateSandboxRequest
-	29, // 35: hutch.node.v1.NodeService.DestroySandbox:input_type -> hutch.node.v1.DestroySandboxRequest
-	4,  // 36: hutch.node.v1.NodeService.SaveSandbox:input_type -> hutch.node.v1.SaveSandboxRequest
-	6,  // 37: hutch.node.v1.NodeService.ReleaseSandbox:input_type -> hutch.node.v1.ReleaseSandboxRequest
-	8,  // 38: hutch.node.v1.NodeService.RetireSandbox:input_type -> hutch.node.v1.RetireSandboxRequest
-	10, // 39: hutch.node.v1.NodeService.SaveVolume:input_type -> hutch.node.v1.SaveVolumeRequest
-	12, // 40: hutch.node.v1.NodeService.CheckSnapshot:input_type -> hutch.node.v1.CheckSnapshotRequest
-	14, // 41: hutch.node.v1.NodeService.DropSnapshot:input_type -> hutch.node.v1.DropSnapshotRequest
-	17, // 42: hutch.node.v1.NodeService.AnswerQuestion:input_type -> hutch.node.v1.AnswerQuestionRequest
-	31, // 43: hutch.node.v1.NodeService.GetStatus:input_type -> hutch.node.v1.GetStatusRequest
-	45, // 44: hutch.node.v1.NodeService.SetEgress:input_type -> hutch.node.v1.SetEgressRequest
-	47, // 45: hutch.node.v1.NodeService.SyncEgress:input_type -> hutch.node.v1.SyncEgressRequest
-	49, // 46: hutch.node.v1.NodeService.SetSuspended:input_type -> hutch.node.v1.SetSuspendedRequest
-	51, // 47: hutch.node.v1.NodeService.ReadSpool:input_type -> hutch.node.v1.ReadSpoolRequest
-	68, // 48: hutch.node.v1.NodeService.ReadUsage:input_type -> hutch.node.v1.ReadUsageRequest
-	37, // 49: hutch.node.v1.NodeService.ListPetitions:input_type -> hutch.node.v1.ListPetitionsRequest
-	39, // 50: hutch.node.v1.NodeService.AnswerPetition:input_type -> hutch.node.v1.AnswerPetitionRequest
-	53, // 51: hutch.node.v1.NodeService.ListDenials:input_type -> hutch.node.v1.ListDenialsRequest
-	69, // 52: hutch.node.v1.NodeService.GetMetrics:input_type -> hutch.v1.GetMetricsRequest
-	21, // 53: hutch.node.v1.NodeService.CheckLayers:input_type -> hutch.node.v1.CheckLayersRequest
-	23, // 54: hutch.node.v1.NodeService.DropScope:input_type -> hutch.node.v1.DropScopeRequest
-	26, // 55: hutch.node.v1.NodeService.LimitPools:input_type -> hutch.node.v1.LimitPoolsRequest
-	28, // 56: hutch.node.v1.NodeService.CreateSandbox:output_type -> hutch.node.v1.CreateSandboxResponse
-	30, // 57: hutch.node.v1.NodeService.DestroySandbox:output_type -> hutch.node.v1.DestroySandboxResponse
-	5,  // 58: hutch.node.v1.NodeService.SaveSandbox:output_type -> hutch.node.v1.SaveSandboxResponse
-	7,  // 59: hutch.node.v1.NodeService.ReleaseSandbox:output_type -> hutch.node.v1.ReleaseSandboxResponse
-	9,  // 60: hutch.node.v1.NodeService.RetireSandbox:output_type -> hutch.node.v1.RetireSandboxResponse
-	11, // 61: hutch.node.v1.NodeService.SaveVolume:output_type -> hutch.node.v1.SaveVolumeResponse
-	13, // 62: hutch.node.v1.NodeService.CheckSnapshot:output_type -> hutch.node.v1.CheckSnapshotResponse
-	15, // 63: hutch.node.v1.NodeService.DropSnapshot:output_type -> hutch.node.v1.DropSnapshotResponse
-	18, // 64: hutch.node.v1.NodeService.AnswerQuestion:output_type -> hutch.node.v1.AnswerQuestionResponse
-	32, // 65: hutch.node.v1.NodeService.GetStatus:output_type -> hutch.node.v1.GetStatusResponse
-	46, // 66: hutch.node.v1.NodeService.SetEgress:output_type -> hutch.node.v1.SetEgressResponse
-	48, // 67: hutch.node.v1.NodeService.SyncEgress:output_type -> hutch.node.v1.SyncEgressResponse
-	50, // 68: hutch.node.v1.NodeService.SetSuspended:output_type -> hutch.node.v1.SetSuspendedResponse
-	52, // 69: hutch.node.v1.NodeService.ReadSpool:output_type -> hutch.node.v1.ReadSpoolResponse
-	70, // 70: hutch.node.v1.NodeService.ReadUsage:output_type -> hutch.node.v1.UsageReport
-	38, // 71: hutch.node.v1.NodeService.ListPetitions:output_type -> hutch.node.v1.ListPetitionsResponse
-	40, // 72: hutch.node.v1.NodeService.AnswerPetition:output_type -> hutch.node.v1.AnswerPetitionResponse
-	54, // 73: hutch.node.v1.NodeService.ListDenials:output_type -> hutch.node.v1.ListDenialsResponse
-	71, // 74: hutch.node.v1.NodeService.GetMetrics:output_type -> hutch.v1.Metrics
-	22, // 75: hutch.node.v1.NodeService.CheckLayers:output_type -> hutch.node.v1.CheckLayersResponse
-	24, // 76: hutch.node.v1.NodeService.DropScope:output_type -> hutch.node.v1.DropScopeResponse
-	27, // 77: hutch.node.v1.NodeService.LimitPools:output_type -> hutch.node.v1.LimitPoolsResponse
-	56, // [56:78] is the sub-list for method output_type
-	34, // [34:56] is the sub-list for method input_type
-	34, // [34:34] is the sub-list for extension type_name
-	34, // [34:34] is the sub-list for extension extendee
-	0,  // [0:34] is the sub-list for field type_name
+	67, // 24: hutch.node.v1.Layer.rules:type_name -> hutch.v1.NetworkRules
+	63, // 25: hutch.node.v1.SetEgressRequest.bundles:type_name -> hutch.node.v1.SetEgressRequest.BundlesEntry
+	48, // 26: hutch.node.v1.SyncEgressRequest.grant:type_name -> hutch.node.v1.LeaseStamp
+	64, // 27: hutch.node.v1.SyncEgressRequest.stale:type_name -> hutch.node.v1.SyncEgressRequest.StaleEntry
+	65, // 28: hutch.node.v1.SyncEgressResponse.versions:type_name -> hutch.node.v1.SyncEgressResponse.VersionsEntry
+	16, // 29: hutch.node.v1.SyncEgressResponse.questions:type_name -> hutch.node.v1.Question
+	48, // 30: hutch.node.v1.SyncEgressResponse.stamp:type_name -> hutch.node.v1.LeaseStamp
+	68, // 31: hutch.node.v1.ListDenialsRequest.since:type_name -> google.protobuf.Timestamp
+	68, // 32: hutch.node.v1.ListDenialsRequest.until:type_name -> google.protobuf.Timestamp
+	69, // 33: hutch.node.v1.ListDenialsResponse.denials:type_name -> hutch.v1.Denial
+	25, // 34: hutch.node.v1.LimitPoolsRequest.RoomsEntry.value:type_name -> hutch.node.v1.PoolRoom
+	33, // 35: hutch.node.v1.GetStatusResponse.SandboxesEntry.value:type_name -> hutch.node.v1.SandboxStatus
+	34, // 36: hutch.node.v1.SetEgressRequest.BundlesEntry.value:type_name -> hutch.node.v1.Bundle
+	2,  // 37: hutch.node.v1.NodeService.CreateSandbox:input_type -> hutch.node.v1.CreateSandboxRequest
+	29, // 38: hutch.node.v1.NodeService.DestroySandbox:input_type -> hutch.node.v1.DestroySandboxRequest
+	4,  // 39: hutch.node.v1.NodeService.SaveSandbox:input_type -> hutch.node.v1.SaveSandboxRequest
+	6,  // 40: hutch.node.v1.NodeService.ReleaseSandbox:input_type -> hutch.node.v1.ReleaseSandboxRequest
+	8,  // 41: hutch.node.v1.NodeService.RetireSandbox:input_type -> hutch.node.v1.RetireSandboxRequest
+	10, // 42: hutch.node.v1.NodeService.SaveVolume:input_type -> hutch.node.v1.SaveVolumeRequest
+	12, // 43: hutch.node.v1.NodeService.CheckSnapshot:input_type -> hutch.node.v1.CheckSnapshotRequest
+	14, // 44: hutch.node.v1.NodeService.DropSnapshot:input_type -> hutch.node.v1.DropSnapshotRequest
+	17, // 45: hutch.node.v1.NodeService.AnswerQuestion:input_type -> hutch.node.v1.AnswerQuestionRequest
+	31, // 46: hutch.node.v1.NodeService.GetStatus:input_type -> hutch.node.v1.GetStatusRequest
+	45, // 47: hutch.node.v1.NodeService.SetEgress:input_type -> hutch.node.v1.SetEgressRequest
+	47, // 48: hutch.node.v1.NodeService.SyncEgress:input_type -> hutch.node.v1.SyncEgressRequest
+	50, // 49: hutch.node.v1.NodeService.SetSuspended:input_type -> hutch.node.v1.SetSuspendedRequest
+	52, // 50: hutch.node.v1.NodeService.ReadSpool:input_type -> hutch.node.v1.ReadSpoolRequest
+	70, // 51: hutch.node.v1.NodeService.ReadUsage:input_type -> hutch.node.v1.ReadUsageRequest
+	37, // 52: hutch.node.v1.NodeService.ListPetitions:input_type -> hutch.node.v1.ListPetitionsRequest
+	39, // 53: hutch.node.v1.NodeService.AnswerPetition:input_type -> hutch.node.v1.AnswerPetitionRequest
+	54, // 54: hutch.node.v1.NodeService.ListDenials:input_type -> hutch.node.v1.ListDenialsRequest
+	71, // 55: hutch.node.v1.NodeService.GetMetrics:input_type -> hutch.v1.GetMetricsRequest
+	21, // 56: hutch.node.v1.NodeService.CheckLayers:input_type -> hutch.node.v1.CheckLayersRequest
+	23, // 57: hutch.node.v1.NodeService.DropScope:input_type -> hutch.node.v1.DropScopeRequest
+	26, // 58: hutch.node.v1.NodeService.LimitPools:input_type -> hutch.node.v1.LimitPoolsRequest
+	28, // 59: hutch.node.v1.NodeService.CreateSandbox:output_type -> hutch.node.v1.CreateSandboxResponse
+	30, // 60: hutch.node.v1.NodeService.DestroySandbox:output_type -> hutch.node.v1.DestroySandboxResponse
+	5,  // 61: hutch.node.v1.NodeService.SaveSandbox:output_type -> hutch.node.v1.SaveSandboxResponse
+	7,  // 62: hutch.node.v1.NodeService.ReleaseSandbox:output_type -> hutch.node.v1.ReleaseSandboxResponse
+	9,  // 63: hutch.node.v1.NodeService.RetireSandbox:output_type -> hutch.node.v1.RetireSandboxResponse
+	11, // 64: hutch.node.v1.NodeService.SaveVolume:output_type -> hutch.node.v1.SaveVolumeResponse
+	13, // 65: hutch.node.v1.NodeService.CheckSnapshot:output_type -> hutch.node.v1.CheckSnapshotResponse
+	15, // 66: hutch.node.v1.NodeService.DropSnapshot:output_type -> hutch.node.v1.DropSnapshotResponse
+	18, // 67: hutch.node.v1.NodeService.AnswerQuestion:output_type -> hutch.node.v1.AnswerQuestionResponse
+	32, // 68: hutch.node.v1.NodeService.GetStatus:output_type -> hutch.node.v1.GetStatusResponse
+	46, // 69: hutch.node.v1.NodeService.SetEgress:output_type -> hutch.node.v1.SetEgressResponse
+	49, // 70: hutch.node.v1.NodeService.SyncEgress:output_type -> hutch.node.v1.SyncEgressResponse
+	51, // 71: hutch.node.v1.NodeService.SetSuspended:output_type -> hutch.node.v1.SetSuspendedResponse
+	53, // 72: hutch.node.v1.NodeService.ReadSpool:output_type -> hutch.node.v1.ReadSpoolResponse
+	72, // 73: hutch.node.v1.NodeService.ReadUsage:output_type -> hutch.node.v1.UsageReport
+	38, // 74: hutch.node.v1.NodeService.ListPetitions:output_type -> hutch.node.v1.ListPetitionsResponse
+	40, // 75: hutch.node.v1.NodeService.AnswerPetition:output_type -> hutch.node.v1.AnswerPetitionResponse
+	55, // 76: hutch.node.v1.NodeService.ListDenials:output_type -> hutch.node.v1.ListDenialsResponse
+	73, // 77: hutch.node.v1.NodeService.GetMetrics:output_type -> hutch.v1.Metrics
+	22, // 78: hutch.node.v1.NodeService.CheckLayers:output_type -> hutch.node.v1.CheckLayersResponse
+	24, // 79: hutch.node.v1.NodeService.DropScope:output_type -> hutch.node.v1.DropScopeResponse
+	27, // 80: hutch.node.v1.NodeService.LimitPools:output_type -> hutch.node.v1.LimitPoolsResponse
+	59, // [59:81] is the sub-list for method output_type
+	37, // [37:59] is the sub-list for method input_type
+	37, // [37:37] is the sub-list for extension type_name
+	37, // [37:37] is the sub-list for extension extendee
+	0,  // [0:37] is the sub-list for field type_name
 }
 
 func init() { file_hutch_node_v1_node_proto_init() }
@@ -3865,7 +4053,7 @@ func file_hutch_node_v1_node_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_hutch_node_v1_node_proto_rawDesc), len(file_hutch_node_v1_node_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   62,
+			NumMessages:   64,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -57,6 +57,9 @@ const (
 	// SandboxServiceRollBackSandboxProcedure is the fully-qualified name of the SandboxService's
 	// RollBackSandbox RPC.
 	SandboxServiceRollBackSandboxProcedure = "/hutch.v1.SandboxService/RollBackSandbox"
+	// SandboxServiceRestoreSandboxProcedure is the fully-qualified name of the SandboxService's
+	// RestoreSandbox RPC.
+	SandboxServiceRestoreSandboxProcedure = "/hutch.v1.SandboxService/RestoreSandbox"
 	// SandboxServiceTerminateSandboxProcedure is the fully-qualified name of the SandboxService's
 	// TerminateSandbox RPC.
 	SandboxServiceTerminateSandboxProcedure = "/hutch.v1.SandboxService/TerminateSandbox"
@@ -92,6 +95,9 @@ type SandboxServiceClient interface {
 	ForkSandbox(context.Context, *v1.ForkSandboxRequest) (*v1.ForkSandboxResponse, error)
 	// Puts a sandbox back to one of its own snapshots.
 	RollBackSandbox(context.Context, *v1.RollBackSandboxRequest) (*v1.Sandbox, error)
+	// Starts a lost sandbox again from its newest snapshot or checkpoint, and gives up what it did since. For one that is
+	// not lost it is a resume, so it is harmless twice.
+	RestoreSandbox(context.Context, *v1.RestoreSandboxRequest) (*v1.Sandbox, error)
 	// Works from every state, and is harmless twice.
 	TerminateSandbox(context.Context, *v1.TerminateSandboxRequest) (*v1.Sandbox, error)
 	// Terminates a page of the sandboxes that have some metadata, each as TerminateSandbox does. It is harmless twice.
@@ -170,6 +176,13 @@ func NewSandboxServiceClient(httpClient connect.HTTPClient, baseURL string, opts
 			connect.WithSchema(sandboxServiceMethods.ByName("RollBackSandbox")),
 			connect.WithClientOptions(opts...),
 		),
+		restoreSandbox: connect.NewClient[v1.RestoreSandboxRequest, v1.Sandbox](
+			httpClient,
+			baseURL+SandboxServiceRestoreSandboxProcedure,
+			connect.WithSchema(sandboxServiceMethods.ByName("RestoreSandbox")),
+			connect.WithIdempotency(connect.IdempotencyIdempotent),
+			connect.WithClientOptions(opts...),
+		),
 		terminateSandbox: connect.NewClient[v1.TerminateSandboxRequest, v1.Sandbox](
 			httpClient,
 			baseURL+SandboxServiceTerminateSandboxProcedure,
@@ -218,6 +231,7 @@ type sandboxServiceClient struct {
 	resumeSandbox      *connect.Client[v1.ResumeSandboxRequest, v1.Sandbox]
 	forkSandbox        *connect.Client[v1.ForkSandboxRequest, v1.ForkSandboxResponse]
 	rollBackSandbox    *connect.Client[v1.RollBackSandboxRequest, v1.Sandbox]
+	restoreSandbox     *connect.Client[v1.RestoreSandboxRequest, v1.Sandbox]
 	terminateSandbox   *connect.Client[v1.TerminateSandboxRequest, v1.Sandbox]
 	terminateSandboxes *connect.Client[v1.TerminateSandboxesRequest, v1.SandboxOutcomes]
 	pauseSandboxes     *connect.Client[v1.PauseSandboxesRequest, v1.SandboxOutcomes]
@@ -297,6 +311,15 @@ func (c *sandboxServiceClient) RollBackSandbox(ctx context.Context, req *v1.Roll
 	return nil, err
 }
 
+// RestoreSandbox calls hutch.v1.SandboxService.RestoreSandbox.
+func (c *sandboxServiceClient) RestoreSandbox(ctx context.Context, req *v1.RestoreSandboxRequest) (*v1.Sandbox, error) {
+	response, err := c.restoreSandbox.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
 // TerminateSandbox calls hutch.v1.SandboxService.TerminateSandbox.
 func (c *sandboxServiceClient) TerminateSandbox(ctx context.Context, req *v1.TerminateSandboxRequest) (*v1.Sandbox, error) {
 	response, err := c.terminateSandbox.CallUnary(ctx, connect.NewRequest(req))
@@ -360,6 +383,9 @@ type SandboxServiceHandler interface {
 	ForkSandbox(context.Context, *v1.ForkSandboxRequest) (*v1.ForkSandboxResponse, error)
 	// Puts a sandbox back to one of its own snapshots.
 	RollBackSandbox(context.Context, *v1.RollBackSandboxRequest) (*v1.Sandbox, error)
+	// Starts a lost sandbox again from its newest snapshot or checkpoint, and gives up what it did since. For one that is
+	// not lost it is a resume, so it is harmless twice.
+	RestoreSandbox(context.Context, *v1.RestoreSandboxRequest) (*v1.Sandbox, error)
 	// Works from every state, and is harmless twice.
 	TerminateSandbox(context.Context, *v1.TerminateSandboxRequest) (*v1.Sandbox, error)
 	// Terminates a page of the sandboxes that have some metadata, each as TerminateSandbox does. It is harmless twice.
@@ -434,6 +460,13 @@ func NewSandboxServiceHandler(svc SandboxServiceHandler, opts ...connect.Handler
 		connect.WithSchema(sandboxServiceMethods.ByName("RollBackSandbox")),
 		connect.WithHandlerOptions(opts...),
 	)
+	sandboxServiceRestoreSandboxHandler := connect.NewUnaryHandlerSimple(
+		SandboxServiceRestoreSandboxProcedure,
+		svc.RestoreSandbox,
+		connect.WithSchema(sandboxServiceMethods.ByName("RestoreSandbox")),
+		connect.WithIdempotency(connect.IdempotencyIdempotent),
+		connect.WithHandlerOptions(opts...),
+	)
 	sandboxServiceTerminateSandboxHandler := connect.NewUnaryHandlerSimple(
 		SandboxServiceTerminateSandboxProcedure,
 		svc.TerminateSandbox,
@@ -487,6 +520,8 @@ func NewSandboxServiceHandler(svc SandboxServiceHandler, opts ...connect.Handler
 			sandboxServiceForkSandboxHandler.ServeHTTP(w, r)
 		case SandboxServiceRollBackSandboxProcedure:
 			sandboxServiceRollBackSandboxHandler.ServeHTTP(w, r)
+		case SandboxServiceRestoreSandboxProcedure:
+			sandboxServiceRestoreSandboxHandler.ServeHTTP(w, r)
 		case SandboxServiceTerminateSandboxProcedure:
 			sandboxServiceTerminateSandboxHandler.ServeHTTP(w, r)
 		case SandboxServiceTerminateSandboxesProcedure:
@@ -536,6 +571,10 @@ func (UnimplementedSandboxServiceHandler) ForkSandbox(context.Context, *v1.ForkS
 
 func (UnimplementedSandboxServiceHandler) RollBackSandbox(context.Context, *v1.RollBackSandboxRequest) (*v1.Sandbox, error) {
 	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("hutch.v1.SandboxService.RollBackSandbox is not implemented"))
+}
+
+func (UnimplementedSandboxServiceHandler) RestoreSandbox(context.Context, *v1.RestoreSandboxRequest) (*v1.Sandbox, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("hutch.v1.SandboxService.RestoreSandbox is not implemented"))
 }
 
 func (UnimplementedSandboxServiceHandler) TerminateSandbox(context.Context, *v1.TerminateSandboxRequest) (*v1.Sandbox, error) {

@@ -67,6 +67,7 @@ REPEATABLE = frozenset(
         "SandboxService/PauseSandbox",
         "SandboxService/ResumeSandbox",
         "SandboxService/ForkSandbox",
+        "SandboxService/RestoreSandbox",
         "SandboxService/TerminateSandbox",
         "SandboxService/TerminateSandboxes",
         "SandboxService/PauseSandboxes",

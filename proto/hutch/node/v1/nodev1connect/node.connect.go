@@ -110,7 +110,7 @@ type NodeServiceClient interface {
 	GetStatus(context.Context, *v1.GetStatusRequest) (*v1.GetStatusResponse, error)
 	// Gives sandboxes new bundles. It returns once connections that they don't allow are cut.
 	SetEgress(context.Context, *v1.SetEgressRequest) (*v1.SetEgressResponse, error)
-	// Renews the node's lease, and reports which bundles it has.
+	// Reports which bundles the node has, and renews its lease if it brings a grant.
 	SyncEgress(context.Context, *v1.SyncEgressRequest) (*v1.SyncEgressResponse, error)
 	// Freezes sandboxes and cuts them off, and thaws all others. It waits for no guest.
 	SetSuspended(context.Context, *v1.SetSuspendedRequest) (*v1.SetSuspendedResponse, error)
@@ -523,7 +523,7 @@ type NodeServiceHandler interface {
 	GetStatus(context.Context, *v1.GetStatusRequest) (*v1.GetStatusResponse, error)
 	// Gives sandboxes new bundles. It returns once connections that they don't allow are cut.
 	SetEgress(context.Context, *v1.SetEgressRequest) (*v1.SetEgressResponse, error)
-	// Renews the node's lease, and reports which bundles it has.
+	// Reports which bundles the node has, and renews its lease if it brings a grant.
 	SyncEgress(context.Context, *v1.SyncEgressRequest) (*v1.SyncEgressResponse, error)
 	// Freezes sandboxes and cuts them off, and thaws all others. It waits for no guest.
 	SetSuspended(context.Context, *v1.SetSuspendedRequest) (*v1.SetSuspendedResponse, error)
