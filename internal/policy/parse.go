@@ -14,6 +14,7 @@ import (
 
 	"hutch.dev/hutch/internal/fault"
 	"hutch.dev/hutch/internal/limits"
+	"hutch.dev/hutch/internal/nearest"
 	"hutch.dev/hutch/internal/netpolicy"
 )
 
@@ -176,7 +177,7 @@ func (r *parser) pattern(n *yaml.Node) string {
 	if slices.Contains(Ungoverned, pattern) || slices.Contains(Ungoverned, category(pattern)) {
 		r.fail(n, "no policy governs %.60s: it is among the ways in which people see and mend one", pattern)
 	} else if patterns[pattern] == nil && r.err == nil {
-		r.fail(n, "there is no action %.60q%s", pattern, suggestion(pattern, slices.Sorted(maps.Keys(patterns))))
+		r.fail(n, "there is no action %.60q%s", pattern, nearest.Suggestion(pattern, slices.Sorted(maps.Keys(patterns))))
 	}
 	return pattern
 }

@@ -16,6 +16,7 @@ import (
 
 	"hutch.dev/hutch/internal/fault"
 	"hutch.dev/hutch/internal/limits"
+	"hutch.dev/hutch/internal/nearest"
 	"hutch.dev/hutch/internal/span"
 )
 
@@ -134,7 +135,7 @@ func (r *reader) fields(n *yaml.Node, what string, keys ...string) map[string]*y
 	for pair := range slices.Chunk(n.Content, 2) {
 		key := r.word(pair[0], "a key")
 		if !slices.Contains(keys, key) {
-			r.fail(pair[0], "%s has no key %.40q%s; its keys are %s", what, key, suggestion(key, keys), strings.Join(keys, ", "))
+			r.fail(pair[0], "%s has no key %.40q%s; its keys are %s", what, key, nearest.Suggestion(key, keys), strings.Join(keys, ", "))
 		} else if found[key] != nil {
 			r.fail(pair[0], "%s is given twice, first on line %d", key, found[key].Line)
 		}
@@ -172,7 +173,7 @@ func (r *reader) choice(n *yaml.Node, what string, choices ...string) int {
 	word := strings.NewReplacer("-", "_", " ", "_").Replace(r.word(n, what))
 	i := slices.Index(choices, word)
 	if i < 0 {
-		r.fail(n, "%s is one of %s, not %.40q%s", what, strings.Join(choices, ", "), word, suggestion(word, choices))
+		r.fail(n, "%s is one of %s, not %.40q%s", what, strings.Join(choices, ", "), word, nearest.Suggestion(word, choices))
 	}
 	return max(i, 0)
 }
@@ -188,40 +189,4 @@ func (r *reader) duration(n *yaml.Node, what string, most time.Duration) time.Du
 		r.refuse(fault.LimitExceeded, n, "%s is %s; the limit is %dd", what, text, most/(24*time.Hour))
 	}
 	return d
-}
-
-// suggestion names the nearest choice, if one is near.
-func suggestion(word string, choices []string) string {
-	if len(word) > 100 {
-		return ""
-	}
-	best, least := "", len(word)/3+2
-	for _, choice := range choices {
-		if d := distance(word, choice); d < least {
-			best, least = choice, d
-		}
-	}
-	if best == "" {
-		return ""
-	}
-	return fmt.Sprintf(" (did you mean %s?)", best)
-}
-
-// distance is Levenshtein's.
-func distance(a, b string) int {
-	row := make([]int, len(b)+1)
-	for j := range row {
-		row[j] = j
-	}
-	for i := range len(a) {
-		diagonal := row[0]
-		row[0]++
-		for j := range len(b) {
-			if a[i] != b[j] {
-				diagonal++
-			}
-			diagonal, row[j+1] = row[j+1], min(diagonal, row[j]+1, row[j+1]+1)
-		}
-	}
-	return row[len(b)]
 }
