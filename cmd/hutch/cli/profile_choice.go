@@ -100,3 +100,13 @@ func configFor(credential string) (hutch.Config, error) {
 func noProfile(name string) error {
 	return fmt.Errorf("there is no profile %s: `hutch profile ls` lists them, and `hutch profile add` makes one", plain(name))
 }
+
+// KnowsInstallation reports whether a variable, a flag or a login names one for the client's commands, rightly or not.
+func KnowsInstallation() bool {
+	l, err := readLogins()
+	if err != nil || hasCredentialVariable() {
+		return true
+	}
+	name, address, err := l.meant("")
+	return err != nil || name != defaultProfile || address != ""
+}

@@ -27,7 +27,7 @@ func adminCommand() *cobra.Command {
 			Use: "migrate", Args: cobra.NoArgs,
 			Short: "Migrate the database as " + ownerVariable + ", and grant the role of " + databaseVariable + " what Hutch needs",
 			RunE: untilSignal(func(ctx context.Context) error {
-				owner, app := os.Getenv(ownerVariable), os.Getenv(databaseVariable)
+				owner, app := secretOf(ownerVariable), secretOf(databaseVariable)
 				if owner == "" || app == "" {
 					return errors.New("set " + ownerVariable + " to the URL of the database's owner, and " + databaseVariable + " to the one that replicas use")
 				}
@@ -84,12 +84,14 @@ func configuredCommand(use, short string, configure func(config *controlplane.Co
 	var wrap wrapFlag
 	var storage storeFlags
 	cmd := &cobra.Command{
-		Use: use, Short: short + " (reads " + databaseVariable + ")", Args: cobra.ExactArgs(strings.Count(use, " ")),
+		Use: use, Short: short, Args: cobra.ExactArgs(strings.Count(use, " ")),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			database, storeDir := os.Getenv(databaseVariable), defaultStore
+			database, storeDir := secretOf(databaseVariable), defaultStore
 			if devDir != "" {
 				dir, _ := filepath.Abs(devDir)
 				database, keys, storeDir = postgres.AppURL(filepath.Join(dir, "postgres")), filepath.Join(dir, "keys.json"), filepath.Join(dir, devStore)
+			} else if keys == "" {
+				return errors.New("there is no " + defaultConfig + ": name the configuration with --config, the keys with --keys, or a running `hutch dev` with --data-dir")
 			} else if database == "" {
 				return errors.New("set " + databaseVariable + " to a PostgreSQL URL, or name a running `hutch dev` with --data-dir instead of --keys")
 			}
@@ -113,7 +115,6 @@ func configuredCommand(use, short string, configure func(config *controlplane.Co
 	out.addTo(cmd)
 	wrap.addTo(cmd)
 	storage.addTo(cmd, "as for hutch serve, or hutch dev")
-	cmd.MarkFlagsOneRequired("keys", "data-dir")
 	cmd.MarkFlagsMutuallyExclusive("keys", "data-dir")
 	return cmd
 }

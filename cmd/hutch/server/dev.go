@@ -105,7 +105,7 @@ func (d *dev) run(ctx context.Context) (err error) {
 	}
 	defer listener.Close()
 	r := &d.front
-	r.publicURL = r.tls.publicURL(r.publicURL, listener)
+	r.publicURL = r.tls.publicURL(r.publicURL, listener.Addr())
 	config.PublicURL = r.publicURL
 	if err := r.previews.apply(&config, true); err != nil {
 		return err

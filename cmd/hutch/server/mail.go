@@ -18,7 +18,7 @@ const smtpPasswordVariable = "HUTCH_SMTP_PASSWORD" //nolint:gosec // A name.
 type mailFlags struct{ server, from string }
 
 func (f *mailFlags) addTo(cmd *cobra.Command) {
-	cmd.Flags().StringVar(&f.server, "smtp", "", "the mail server, as smtp://[USER@]HOST[:PORT] for STARTTLS or smtps://… for TLS; its password is in "+smtpPasswordVariable)
+	cmd.Flags().StringVar(&f.server, "smtp", "", "the mail server, as smtp://[USER@]HOST[:PORT] for STARTTLS or smtps://… for TLS")
 	cmd.Flags().StringVar(&f.from, "mail-from", "", "the address that mail comes from")
 }
 
@@ -28,7 +28,7 @@ func (f *mailFlags) apply(config *controlplane.Config, dev bool) error {
 	case (f.server == "") != (f.from == ""):
 		return errors.New("--smtp and --mail-from go together")
 	case f.server != "":
-		password := secret.New(strings.TrimRight(os.Getenv(smtpPasswordVariable), "\r\n"))
+		password := secret.New(strings.TrimRight(secretOf(smtpPasswordVariable), "\r\n"))
 		mailer, err := mail.NewSMTP(f.server, password, f.from, config.Outbound)
 		if err != nil {
 			return fmt.Errorf("--smtp, --mail-from or %s: %w", smtpPasswordVariable, err)

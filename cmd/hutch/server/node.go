@@ -14,6 +14,7 @@ import (
 
 	"hutch.dev/hutch/internal/httpserve"
 	"hutch.dev/hutch/internal/pki"
+	"hutch.dev/hutch/internal/sdnotify"
 	"hutch.dev/hutch/nodefleet/box"
 	"hutch.dev/hutch/nodefleet/egress"
 	"hutch.dev/hutch/nodefleet/kernel/cgroup"
@@ -28,26 +29,26 @@ func nodeCommand() *cobra.Command {
 	var flags nodeFlags
 	var dir, address, identityPath string
 	var halt bool
+	var identity pki.Identity
+	// check opens no listener, and changes nothing on the host.
+	check := func(context.Context) error {
+		pem, err := os.ReadFile(identityPath)
+		if identityPath == "" {
+			err = errors.New("it is missing: name the file that `hutch admin add-node` wrote")
+		} else if err == nil {
+			if identity, err = pki.Parse(pem); err != nil {
+				err = fmt.Errorf("%s: %w", identityPath, err)
+			}
+		}
+		return errors.Join(
+			of("identity", err), flags.check(), checkAddress("listen", address), unless(dir != "", "--data-dir is empty"),
+			unless(flags.runtime != "", "--runtime is empty: name one of %s", strings.Join(box.Runtimes, ", ")),
+			unless(flags.lease >= 2*time.Second, "--lease is at least 2s, as replicas renew it twice a second"),
+		)
+	}
 	cmd := &cobra.Command{
 		Use: "node", Short: "Run sandboxes on this host for a control plane", Args: cobra.NoArgs,
 		RunE: untilSignal(func(ctx context.Context) error {
-			pem, err := os.ReadFile(identityPath)
-			if err != nil {
-				return err
-			}
-			identity, err := pki.Parse(pem)
-			if err != nil {
-				return fmt.Errorf("%s: %w", identityPath, err)
-			}
-			if flags.runtime == "" {
-				return errors.New("--runtime is empty: name one of " + strings.Join(box.Runtimes, ", "))
-			}
-			if flags.lease < 2*time.Second {
-				return errors.New("--lease is at least 2s, as replicas renew it twice a second")
-			}
-			if err := flags.check(); err != nil {
-				return err
-			}
 			n, err := flags.open(ctx, dir, flags.runtime)
 			if err != nil {
 				return err
@@ -56,6 +57,7 @@ func nodeCommand() *cobra.Command {
 			if err == nil {
 				fmt.Println(describe(n.Info()))
 				fmt.Println("The node is listening on", listener.Addr())
+				tell(sdnotify.Ready)
 				err = serveNode(ctx, n, listener, identity)
 			}
 			if halt {
@@ -71,6 +73,5 @@ func nodeCommand() *cobra.Command {
 	cmd.Flags().BoolVar(&halt, "halt-on-exit", false, "on exit, stop sandboxes and keep their files, instead of leaving them running")
 	cmd.Flags().BoolVar(&cgroup.AtTop, "top-cgroups", false, "on cgroup v1, make sandboxes' cgroups at the top as on v2, so that they outlive this node's container")
 	cmd.Flags().DurationVar(&flags.lease, "lease", egress.DefaultLease, "how long sandboxes keep their network while no replica is heard from")
-	_ = cmd.MarkFlagRequired("identity")
-	return cmd
+	return asService(cmd, check, "identity", "data-dir")
 }

@@ -1,6 +1,7 @@
 package server
 
 import (
+	"cmp"
 	"errors"
 	"os"
 	"path/filepath"
@@ -31,16 +32,18 @@ func alsoDirect(cmd *cobra.Command) {
 		}
 		return
 	}
-	var keys, devDir string
+	var keys, devDir, publicURL string
 	var wrap wrapFlag
 	cmd.Flags().StringVar(&keys, "keys", "", "work on "+databaseVariable+" rather than HUTCH_URL, with "+keysHelp)
 	cmd.Flags().StringVar(&devDir, "data-dir", "", "work on the running 'hutch dev' that has this directory, rather than HUTCH_URL")
 	cmd.MarkFlagsMutuallyExclusive("keys", "data-dir")
+	cmd.Flags().StringVar(&publicURL, "public-url", "", "with --keys, where people reach Hutch (default: HUTCH_URL)")
 	wrap.addTo(cmd)
+	cmd.Annotations = map[string]string{orClient: "yes"}
 	run := cmd.RunE
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		config := controlplane.Config{DatabaseURL: os.Getenv(databaseVariable), MinTier: tier.HardwareKVM, Billing: new(billingFlags).service}
-		config.PublicURL = strings.TrimRight(strings.TrimSpace(os.Getenv("HUTCH_URL")), "/")
+		config := controlplane.Config{DatabaseURL: secretOf(databaseVariable), MinTier: tier.HardwareKVM, Billing: new(billingFlags).service}
+		config.PublicURL = strings.TrimRight(strings.TrimSpace(cmp.Or(publicURL, os.Getenv("HUTCH_URL"))), "/")
 		switch flags := cmd.Flags(); {
 		case !flags.Changed("keys") && !flags.Changed("data-dir"):
 			return run(cmd, args)

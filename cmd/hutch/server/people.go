@@ -33,7 +33,7 @@ func (f *entryFlags) addTo(cmd *cobra.Command) {
 	flags.StringVar(&f.SignUp, "sign-up", controlplane.SignUpOpen, "who gets an account: "+strings.Join(signUpModes, ", "))
 	flags.IntVar(&f.TrustedProxies, "trusted-proxies", 0, "how many proxies before Hutch add to X-Forwarded-For; with 0 it is ignored")
 	flags.StringVar(&f.Provider.Issuer, "oidc-issuer", "", "an OpenID Connect provider that anyone may sign in through")
-	flags.StringVar(&f.Provider.ClientID, "oidc-client-id", "", "Hutch's client there; its secret is in "+oidcSecretVariable)
+	flags.StringVar(&f.Provider.ClientID, "oidc-client-id", "", "Hutch's client there")
 	flags.StringVar(&f.Provider.Name, "oidc-name", "", "what its button calls the provider (default: its host)")
 }
 
@@ -41,23 +41,22 @@ func (f *entryFlags) apply(config *controlplane.Config, dev bool) error {
 	c := f.EntryConfig
 	c.SignUp, c.TrustLoopback = strings.ToLower(strings.TrimSpace(c.SignUp)), dev
 	c.Provider.Issuer, c.Provider.ClientID = strings.TrimSpace(c.Provider.Issuer), strings.TrimSpace(c.Provider.ClientID)
-	switch {
-	case !slices.Contains(signUpModes, c.SignUp):
-		return fmt.Errorf("--sign-up is %q, and takes %s", f.SignUp, strings.Join(signUpModes, ", "))
-	case c.TrustedProxies < 0:
-		return errors.New("--trusted-proxies is a number of proxies, so 0 or more")
-	case (c.Provider.Issuer == "") != (c.Provider.ClientID == "") || c.Provider.Issuer == "" && c.Provider.Name != "":
-		return errors.New("--oidc-issuer and --oidc-client-id go together, and --oidc-name needs both")
-	case c.Provider.Issuer != "":
-		if err := idp.CheckURL(c.Provider.Issuer); err != nil {
-			return fmt.Errorf("--oidc-issuer %w", err)
+	err := errors.Join(
+		unless(slices.Contains(signUpModes, c.SignUp), "--sign-up is %q, and takes %s", f.SignUp, strings.Join(signUpModes, ", ")),
+		unless(c.TrustedProxies >= 0, "--trusted-proxies is a number of proxies, so 0 or more"),
+		unless((c.Provider.Issuer == "") == (c.Provider.ClientID == "") && (c.Provider.Issuer != "" || c.Provider.Name == ""),
+			"--oidc-issuer and --oidc-client-id go together, and --oidc-name needs both"),
+	)
+	if c.Provider.Issuer != "" {
+		if bad := idp.CheckURL(c.Provider.Issuer); bad != nil {
+			return errors.Join(err, fmt.Errorf("--oidc-issuer %w", bad))
 		}
 		u, _ := url.Parse(c.Provider.Issuer)
 		c.Provider.Name = cmp.Or(strings.TrimSpace(c.Provider.Name), u.Hostname())
-		c.Provider.ClientSecret = secret.New(strings.TrimSpace(os.Getenv(oidcSecretVariable)))
+		c.Provider.ClientSecret = secret.New(strings.TrimSpace(secretOf(oidcSecretVariable)))
 	}
 	config.Entry = c
-	return nil
+	return err
 }
 
 func peopleCommands() []*cobra.Command {

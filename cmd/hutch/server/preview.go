@@ -3,7 +3,6 @@ package server
 import (
 	"context"
 	"errors"
-	"fmt"
 	"net/http"
 	"net/url"
 	"slices"
@@ -38,19 +37,14 @@ func (f *previewFlags) addTo(cmd *cobra.Command, dev bool) {
 
 // apply comes once config has its PublicURL and its Entry.
 func (f *previewFlags) apply(config *controlplane.Config, dev bool) error {
-	if f.Requests < 0 || f.Rate < 0 {
-		return errors.New("--preview-requests and --preview-rate are 0 or more")
-	}
 	config.PreviewURL, f.TrustedProxies = f.url, config.Entry.TrustedProxies
 	if console, err := url.Parse(config.PublicURL); err == nil && f.url == "" && dev {
 		if config.PreviewURL = console.Scheme + "://" + devPreviews; console.Port() != "" {
 			config.PreviewURL += ":" + console.Port()
 		}
 	}
-	if _, err := controlplane.ParsePreviewDomain(config.PreviewURL, config.PublicURL); err != nil {
-		return fmt.Errorf("--preview-url: %w", err)
-	}
-	return nil
+	_, err := controlplane.ParsePreviewDomain(config.PreviewURL, config.PublicURL)
+	return errors.Join(of("preview-url", err), unless(f.Requests >= 0, "--preview-requests is 0 or more"), unless(f.Rate >= 0, "--preview-rate is 0 or more"))
 }
 
 // withPreviews keeps the console and the API off the preview domain, also where the gateway doesn't run.

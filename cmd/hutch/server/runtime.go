@@ -57,24 +57,16 @@ func checkRuntime(name string) error {
 }
 
 func (f *nodeFlags) check() error {
-	if f.poolSize < 0 || f.poolSize > 1000 || f.maxSandboxes < 1 || f.maxSandboxes > 5000 {
-		return errors.New("--pool-size is from 0 to 1000, and --max-sandboxes from 1 to 5000")
-	}
-	if f.poolBudget != 0 && f.poolBudget < f.poolSize || f.poolBudget > 5000 || f.cacheMiB < 0 || f.cacheMiB > 1<<30 {
-		return errors.New("--pool-budget is from --pool-size to 5000, and --cache-mib from 1 to 1073741824")
-	}
-	if f.mbit < 1 || f.mbit > 1_000_000 {
-		return errors.New("--egress-mbit is from 1 to 1000000")
-	}
-	if err := f.connect(); err != nil {
-		return err
-	}
+	err := errors.Join(
+		within("pool-size", f.poolSize, 0, 1000), within("max-sandboxes", f.maxSandboxes, 1, 5000), within("egress-mbit", f.mbit, 1, 1_000_000),
+		unless(f.poolBudget == 0 || f.poolBudget >= f.poolSize && f.poolBudget <= 5000, "--pool-budget is from --pool-size to 5000"),
+		unless(f.cacheMiB >= 0 && f.cacheMiB <= 1<<30, "--cache-mib is from 1 to 1073741824"),
+		f.connect(), of("runtime", checkRuntime(f.runtime)),
+	)
 	if f.tier != "" {
-		if err := tier.Check(f.tier); err != nil {
-			return err
-		}
+		err = errors.Join(err, of("tier", tier.Check(f.tier)))
 	}
-	return checkRuntime(f.runtime)
+	return err
 }
 
 // open starts a node in dir, after building what the runtime lacks.

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"net"
 	"net/url"
-	"os"
 	"slices"
 	"strings"
 
@@ -19,13 +18,14 @@ import (
 	"hutch.dev/hutch/controlplane/keyring"
 	"hutch.dev/hutch/gateway"
 	"hutch.dev/hutch/gateway/e2b"
+	"hutch.dev/hutch/internal/sdnotify"
 	"hutch.dev/hutch/internal/tier"
 )
 
 const (
 	databaseVariable = "HUTCH_DATABASE_URL"
 	ownerVariable    = "HUTCH_DATABASE_OWNER_URL"
-	keysHelp         = "the file that 'hutch admin create-keys' wrote"
+	keysHelp         = "the file that 'hutch init' or 'hutch admin create-keys' wrote"
 	publicURLHelp    = "where people reach Hutch, if that is by a name or through a proxy"
 )
 
@@ -50,27 +50,36 @@ func serveCommand() *cobra.Command {
 	var mail mailFlags
 	var entry entryFlags
 	var bills billingFlags
+	var config controlplane.Config
+	// check makes config. It opens no listener and no connection.
+	check := func(ctx context.Context) error {
+		network := out.connect()
+		config = controlplane.Config{
+			DatabaseURL: secretOf(databaseVariable), OwnerURL: secretOf(ownerVariable), MinTier: minTier, Outbound: out.network,
+			PublicURL: r.tls.publicURL(r.publicURL, listenerAt(address)), OrgConnections: int(orgConnections),
+		}
+		return errors.Join(
+			network, r.check(), checkAddress("listen", address), of("min-tier", tier.Check(minTier)), checkDatabaseURLs(config), checkKeys(ctx, config, keys, wrap),
+			mail.apply(&config, false), entry.apply(&config, false), bills.apply(&config), r.previews.apply(&config, false),
+			storage.apply(ctx, &config, defaultStore), r.tls.prepare(config),
+			unless(len(r.parts) > 0, "--only is empty, and takes %s", strings.Join(allParts, ", ")),
+		)
+	}
 	cmd := &cobra.Command{
 		Use: "serve", Args: cobra.NoArgs,
-		Short: "Run a replica of the gateway, the console and the control plane (reads " + databaseVariable + ")",
+		Short: "Run a replica of the gateway, the console and the control plane",
 		RunE: untilSignal(func(ctx context.Context) error {
-			if err := errors.Join(r.check(), out.connect()); err != nil {
-				return err
-			}
 			listener, err := listen(ctx, address)
 			if err != nil {
 				return err
 			}
 			defer listener.Close()
-			r.publicURL = r.tls.publicURL(r.publicURL, listener)
-			config := controlplane.Config{
-				DatabaseURL: os.Getenv(databaseVariable), OwnerURL: os.Getenv(ownerVariable), MinTier: minTier, Outbound: out.network, PublicURL: r.publicURL,
-				OrgConnections: int(orgConnections),
-			}
-			if err := errors.Join(mail.apply(&config, false), entry.apply(&config, false), bills.apply(&config), r.previews.apply(&config, false), storage.apply(ctx, &config, defaultStore)); err != nil {
-				return err
-			} else if err := r.tls.prepare(config); err != nil {
-				return err
+			// Only now is the port known, if any would do.
+			if r.publicURL = r.tls.publicURL(r.publicURL, listener.Addr()); r.publicURL != config.PublicURL {
+				config.PublicURL = r.publicURL
+				if err := r.tls.prepare(config); err != nil {
+					return err
+				}
 			}
 			if r.plane, err = openPlane(ctx, config, keys, wrap); err != nil {
 				return err
@@ -90,25 +99,22 @@ func serveCommand() *cobra.Command {
 	storage.addMirrors(cmd)
 	flags := cmd.Flags()
 	flags.StringVar(&keys, "keys", "", keysHelp)
-	_ = cmd.MarkFlagRequired("keys")
 	flags.StringVar(&address, "listen", "127.0.0.1:8080", "the address to serve HTTP on, or HTTPS")
 	flags.StringVar(&r.publicURL, "public-url", "", publicURLHelp)
 	flags.StringVar(&minTier, "min-tier", tier.HardwareKVM, "the weakest isolation allowed: "+strings.Join(tier.All, ", "))
 	flags.Uint16Var(&orgConnections, "org-connections", 0, "how many of the replica's database connections one org's agents can hold (default: half)")
 	flags.StringSliceVar(&r.parts, "only", allParts, "the parts to run; controlplane enforces timeouts and repairs")
-	return cmd
+	return asService(cmd, check, "keys")
 }
 
-func (r *replica) check() error {
+func (r *replica) check() (err error) {
 	for _, part := range r.parts {
-		if !slices.Contains(allParts, part) {
-			return fmt.Errorf("there is no part %q: --only takes %s", part, strings.Join(allParts, ", "))
-		}
+		err = errors.Join(err, unless(slices.Contains(allParts, part), "there is no part %q: --only takes %s", part, strings.Join(allParts, ", ")))
 	}
-	if u, err := url.Parse(r.publicURL); r.publicURL != "" && (err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https") {
-		return fmt.Errorf("--public-url is %q, which is not of the form https://HOST", r.publicURL)
+	if u, bad := url.Parse(r.publicURL); r.publicURL != "" && (bad != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https") {
+		err = errors.Join(err, fmt.Errorf("--public-url is %q, which is not of the form https://HOST", r.publicURL))
 	}
-	return nil
+	return err
 }
 
 // openPlane completes config with the keys.
@@ -158,6 +164,7 @@ func (r *replica) run(ctx context.Context, listener net.Listener, ready func() e
 
 // announce prints where to go: to sign up as the operator, while there is none.
 func (r *replica) announce(ctx context.Context) error {
+	defer tell(sdnotify.Ready)
 	fmt.Println("Hutch is running at", r.publicURL)
 	if !slices.Contains(r.parts, "console") {
 		return nil

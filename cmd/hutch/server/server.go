@@ -13,6 +13,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"hutch.dev/hutch/internal/sdnotify"
 	"hutch.dev/hutch/nodefleet/offline"
 	"hutch.dev/hutch/nodefleet/template"
 	"hutch.dev/hutch/nodefleet/vmkernel"
@@ -20,7 +21,8 @@ import (
 
 // Commands returns the server's commands.
 func Commands() []*cobra.Command {
-	return []*cobra.Command{devCommand(), serveCommand(), nodeCommand(), adminCommand(), doctorCommand()}
+	serve, node := serveCommand(), nodeCommand()
+	return []*cobra.Command{withSecrets(devCommand()), serve, node, shareSettings(adminCommand(), serve, node), doctorCommand()}
 }
 
 // Host is this machine's caches, for `hutch template export` and `import`.
@@ -42,10 +44,19 @@ func untilSignal(run func(context.Context) error) func(*cobra.Command, []string)
 		}
 		ctx, stop := signal.NotifyContext(cmd.Context(), signals...)
 		defer stop()
+		tell(sdnotify.Starting)
+		defer context.AfterFunc(ctx, func() { tell(sdnotify.Stopping) })()
 		if err := run(ctx); ctx.Err() == nil || !errors.Is(err, context.Canceled) {
 			return err
 		}
 		return nil
+	}
+}
+
+// tell is for systemd, where that runs Hutch.
+func tell(state func() error) {
+	if err := state(); err != nil {
+		log.Warn("systemd could not be told how the service is doing", "error", err)
 	}
 }
 
@@ -58,8 +69,8 @@ func listen(ctx context.Context, address string) (net.Listener, error) {
 }
 
 // localURL returns an address at which this machine reaches listener.
-func localURL(listener net.Listener) string {
-	address := *listener.Addr().(*net.TCPAddr)
+func localURL(listener net.Addr) string {
+	address := *listener.(*net.TCPAddr)
 	if address.IP.IsUnspecified() {
 		address.IP = net.IPv4(127, 0, 0, 1)
 	}

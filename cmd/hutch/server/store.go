@@ -39,14 +39,12 @@ func (f *storeFlags) addMirrors(cmd *cobra.Command) {
 // apply completes a config that has its Outbound.
 func (f *storeFlags) apply(ctx context.Context, config *controlplane.Config, fallback string) (err error) {
 	for _, text := range f.mirrors {
-		mirror, err := image.ParseMirror(text)
-		if err != nil {
-			return err
-		}
-		config.Mirrors = append(config.Mirrors, mirror)
+		mirror, bad := image.ParseMirror(text)
+		config.Mirrors, err = append(config.Mirrors, mirror), errors.Join(err, of("registry-mirror", bad))
 	}
-	config.Store, err = store.ParseBackend(ctx, cmp.Or(f.store, fallback), config.Outbound)
-	return err
+	backend, bad := store.ParseBackend(ctx, cmp.Or(f.store, fallback), config.Outbound)
+	config.Store = backend
+	return errors.Join(err, of("store", bad))
 }
 
 func collectCommand() *cobra.Command {

@@ -45,7 +45,7 @@ func (f *tlsFlags) addTo(cmd *cobra.Command) {
 func (f *tlsFlags) on() bool { return len(f.certificates) > 0 || f.acme.Directory != "" }
 
 // publicURL returns the one that was given, or else the listener's.
-func (f *tlsFlags) publicURL(given string, listener net.Listener) string {
+func (f *tlsFlags) publicURL(given string, listener net.Addr) string {
 	own := localURL(listener)
 	if f.on() {
 		own = "https" + strings.TrimPrefix(own, "http")
@@ -55,32 +55,37 @@ func (f *tlsFlags) publicURL(given string, listener net.Listener) string {
 
 // prepare checks the flags against config's URLs, and reads the files.
 func (f *tlsFlags) prepare(config controlplane.Config) (err error) {
-	switch {
-	case len(f.keys) > 0 && len(f.keys) != len(f.certificates):
-		return fmt.Errorf("there are %d of --tls-cert and %d of --tls-key: give each chain its key", len(f.certificates), len(f.keys))
-	case len(f.certificates) > 0 && f.acme.Directory != "":
-		return errors.New("certificates come from --tls-cert or from --acme, not both")
-	case f.acme.Directory == "" && f.acme.Email+f.acme.dns != "":
-		return errors.New("--acme-email and --acme-dns need --acme, with the URL of the CA's directory")
-	case !f.on() && f.redirect != "":
-		return errors.New("--redirect-http needs --tls-cert or --acme")
-	case !f.on():
+	paired := len(f.keys) == 0 || len(f.keys) == len(f.certificates)
+	err = errors.Join(
+		unless(paired, "there are %d of --tls-cert and %d of --tls-key: give each chain its key", len(f.certificates), len(f.keys)),
+		unless(len(f.certificates) == 0 || f.acme.Directory == "", "certificates come from --tls-cert or from --acme, not both"),
+		unless(f.acme.Directory != "" || f.acme.Email+f.acme.dns == "", "--acme-email and --acme-dns need --acme, with the URL of the CA's directory"),
+		unless(f.on() || f.redirect == "", "--redirect-http needs --tls-cert or --acme"),
+	)
+	if f.redirect != "" {
+		err = errors.Join(err, checkAddress("redirect-http", f.redirect))
+	}
+	if !f.on() {
 		if config.Entry.TrustedProxies == 0 && strings.HasPrefix(config.PublicURL, "https:") {
 			log.Warn("behind a proxy, everyone has its address and shares one set of limits on signing in: give --trusted-proxies")
 		}
-		return nil
+		return err
 	}
 	var names []string
-	if f.home, err = parseHTTPS("--public-url", config.PublicURL); err != nil {
-		return err
-	} else if names = append(names, f.home.Hostname()); config.PreviewURL != "" {
-		if f.previews, err = parseHTTPS("--preview-url", config.PreviewURL); err != nil {
-			return err
+	var bad error
+	if f.home, bad = parseHTTPS("--public-url", config.PublicURL); bad == nil {
+		names = append(names, f.home.Hostname())
+	}
+	if err = errors.Join(err, bad); config.PreviewURL != "" {
+		if f.previews, bad = parseHTTPS("--preview-url", config.PreviewURL); bad == nil {
+			names = append(names, "*."+f.previews.Hostname())
 		}
-		names = append(names, "*."+f.previews.Hostname())
+		err = errors.Join(err, bad)
 	}
 	if f.acme.Directory != "" {
-		return f.acme.prepare(f.home, f.previews, config.Outbound)
+		return errors.Join(err, f.acme.prepare(f.home, f.previews, config.Outbound))
+	} else if !paired {
+		return err
 	}
 	pairs := make([]certfiles.Pair, len(f.certificates))
 	for i, path := range f.certificates {
@@ -88,10 +93,10 @@ func (f *tlsFlags) prepare(config controlplane.Config) (err error) {
 			pairs[i].Key = f.keys[i]
 		}
 	}
-	if f.files, err = certfiles.Load(pairs, names, log); err != nil {
-		return fmt.Errorf("--tls-cert and --tls-key: %w", err)
+	if f.files, bad = certfiles.Load(pairs, names, log); bad != nil {
+		err = errors.Join(err, fmt.Errorf("--tls-cert and --tls-key: %w", bad))
 	}
-	return nil
+	return err
 }
 
 // parseHTTPS returns a URL whose host is spelt as in a handshake.
