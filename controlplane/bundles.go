@@ -5,7 +5,6 @@ import (
 	"context"
 	"slices"
 	"sync"
-	"sync/atomic"
 
 	"golang.org/x/sync/errgroup"
 
@@ -176,15 +175,15 @@ func (p *Plane) announce(ctx context.Context, orgID string, ids ...string) error
 }
 
 // syncEgress renews a node's lease, and sends it the bundles that it lacks. The database is read first:
-// a replica that can't read it must not keep old rules alive.
-func (p *Plane) syncEgress(ctx context.Context, node *fleet.Node, spooled *atomic.Bool, questions *repairs) error {
+// a replica that can't read it must not keep old rules alive. It has not settled while a sandbox has yet to start there.
+func (p *Plane) syncEgress(ctx context.Context, node *fleet.Node, questions *repairs) (settled bool, err error) {
 	wanted, err := p.queries.ListBundleVersions(ctx, node.Name)
 	if err != nil {
-		return err
+		return true, err
 	}
 	status, err := node.SyncEgress(ctx, p.fleet.Addresses())
-	if spooled.Store(status.GetSpooled()); err != nil {
-		return err
+	if err != nil {
+		return true, err
 	}
 	orgs := map[string]string{}
 	for _, row := range wanted {
@@ -193,16 +192,18 @@ func (p *Plane) syncEgress(ctx context.Context, node *fleet.Node, spooled *atomi
 	for _, q := range status.Questions {
 		questions.startFor(ctx, orgs[q.SandboxId], q.SandboxId+q.Id, func() error { return p.answerQuestion(ctx, node, q) })
 	}
-	stale := map[string][]string{}
+	stale, settled := map[string][]string{}, true
 	for _, row := range wanted {
-		if version, there := status.Versions[row.ID]; there && version < row.Version {
+		if version, there := status.Versions[row.ID]; !there {
+			settled = false
+		} else if version < row.Version {
 			stale[row.OrgID] = append(stale[row.OrgID], row.ID)
 		}
 	}
 	// A node that is back must not give a suspended sandbox its network first. One that reports a fault of its own has shut their doors.
 	if len(stale) > 0 {
 		if err := p.tellSuspended(ctx, node); err != nil && !fault.Is(err, fault.Internal) {
-			return err
+			return true, err
 		}
 	}
 	var group errgroup.Group
@@ -210,5 +211,5 @@ func (p *Plane) syncEgress(ctx context.Context, node *fleet.Node, spooled *atomi
 	for orgID, ids := range stale {
 		group.Go(func() error { return p.push(ctx, orgID, ids...) })
 	}
-	return group.Wait()
+	return settled, group.Wait()
 }

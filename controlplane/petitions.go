@@ -17,25 +17,23 @@ import (
 	nodev1 "hutch.dev/hutch/proto/hutch/node/v1"
 )
 
-// hearPetitions answers for the connections and the requests that a node holds, until ctx ends.
-func (p *Plane) hearPetitions(ctx context.Context, node *fleet.Node, work *repairs) {
-	var looked time.Time
-	p.every(ctx, 0, "hear the petitions of "+node.Name, func() error {
-		res, err := node.ListPetitions(ctx)
-		for _, petition := range res.GetFresh() {
-			work.startFor(ctx, petition.SandboxId, petition.Id, func() error { return p.hear(ctx, node, petition) })
-		}
-		if len(res.GetWaiting()) > 0 && time.Since(looked) > decisionPoll/2 {
-			looked, err = time.Now(), p.passAnswers(ctx, node, res.Waiting, work)
-		}
-		if err != nil {
-			select {
-			case <-time.After(tick):
-			case <-ctx.Done():
-			}
-		}
-		return err
-	})
+// hearing is a replica's work on one node's petitions.
+type hearing struct {
+	work *repairs
+	// looked is when it last looked for people's answers.
+	looked time.Time
+}
+
+// hearPetitions answers for the connections and the requests that a node holds, and reports whether there may be more.
+func (p *Plane) hearPetitions(ctx context.Context, node *fleet.Node, h *hearing) (more bool, err error) {
+	res, err := node.ListPetitions(ctx)
+	for _, petition := range res.GetFresh() {
+		h.work.startFor(ctx, petition.SandboxId, petition.Id, func() error { return p.hear(ctx, node, petition) })
+	}
+	if len(res.GetWaiting()) > 0 && time.Since(h.looked) > decisionPoll/2 {
+		h.looked, err = time.Now(), p.passAnswers(ctx, node, res.Waiting, h.work)
+	}
+	return len(res.GetFresh())+len(res.GetWaiting()) > 0, err
 }
 
 // hear decides afresh, as the policy may be newer than the node's.

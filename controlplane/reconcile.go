@@ -17,20 +17,25 @@ import (
 const (
 	// tick is how late a timeout may be enforced, and how soon a node that is back is used.
 	tick = 500 * time.Millisecond
-	// compareEvery is how often a node's sandboxes are compared with the database's.
+	// compareEvery is how often a node's sandboxes are compared with the database's, as far as comparePace allows.
 	compareEvery = 2 * time.Second
 	// startGrace is how long a new sandbox may be only in the database, or only on its node,
 	// before its replica is taken for dead.
 	startGrace = 10 * time.Second
 )
 
-func (p *Plane) expire(ctx context.Context, node *fleet.Node, r *repairs) error {
-	rows, err := p.queries.ListExpiredSandboxes(ctx, node.Name)
+func (w *watch) expire(ctx context.Context) error {
+	p := w.Plane
+	rows, err := p.queries.ListExpiredSandboxes(ctx)
 	if err != nil {
 		return err
 	}
 	for _, row := range rows {
-		r.startFor(ctx, row.OrgID, row.ID, func() error {
+		n := w.watcherOf(row.Node)
+		if n == nil {
+			continue
+		}
+		n.repairs.startFor(ctx, row.OrgID, row.ID, func() error {
 			if row.OnTimeout == onTimeoutPause {
 				return p.pauseAsSystem(ctx, system(row.OrgID, row.Project), row.ID, endTimeout)
 			}

@@ -26,6 +26,10 @@ type repairs struct {
 	pending sync.Map
 }
 
+func (p *Plane) newRepairs(group *sync.WaitGroup, atOnce int) *repairs {
+	return &repairs{log: p.config.Log, group: group, slots: make(chan struct{}, atOnce), byOrg: keyed.Turns[string]{Width: max(1, atOnce/4)}}
+}
+
 // start runs repair, unless the last one for that id is not over. What fails is found again by the next comparison.
 func (r *repairs) start(ctx context.Context, id string, repair func() error) {
 	r.startFor(ctx, id, id, repair)

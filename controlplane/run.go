@@ -3,12 +3,10 @@ package controlplane
 import (
 	"context"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"hutch.dev/hutch/controlplane/fleet"
 	"hutch.dev/hutch/controlplane/store"
-	"hutch.dev/hutch/internal/keyed"
 	"hutch.dev/hutch/internal/limits"
 	"hutch.dev/hutch/internal/pulse"
 )
@@ -41,13 +39,7 @@ func (p *Plane) Run(ctx context.Context, repair bool) {
 	}()
 	defer watchers.Wait()
 	defer p.stop()
-	newRepairs := func(atOnce int) *repairs {
-		return &repairs{log: p.config.Log, group: &watchers, slots: make(chan struct{}, atOnce), byOrg: keyed.Turns[string]{Width: max(1, atOnce/4)}}
-	}
-	type watcher struct {
-		node *fleet.Node
-		stop context.CancelFunc
-	}
+	newRepairs := func(atOnce int) *repairs { return p.newRepairs(&watchers, atOnce) }
 	watchers.Go(func() { p.deliverLetters(ctx) })
 	watchers.Go(func() { p.runLine(ctx) })
 	watchers.Go(func() {
@@ -91,74 +83,9 @@ func (p *Plane) Run(ctx context.Context, repair bool) {
 			})
 		})
 	}
-	watching := map[string]watcher{}
-	p.every(ctx, compareEvery, "list nodes", func() error {
-		nodes, err := p.nodes(ctx)
-		for _, node := range nodes {
-			old, known := watching[node.Name]
-			if old.node == node {
-				continue
-			} else if known {
-				old.stop()
-			}
-			ctx, stop := context.WithCancel(ctx)
-			watching[node.Name] = watcher{node, stop}
-			var r *nodeRepairs
-			if repair {
-				r = &nodeRepairs{newRepairs(repairsAtOnce), newRepairs(uploadsAtOnce), newRepairs(repairsAtOnce)}
-				watchers.Go(func() {
-					p.every(ctx, tick, "limit the pools of "+node.Name, func() error { return p.limitPools(ctx, node) })
-				})
-				// Apart from watch, which waits for a node that doesn't answer.
-				watchers.Go(func() {
-					p.every(ctx, tick, "enforce timeouts on "+node.Name, func() error { return p.expire(ctx, node, r.repairs) })
-				})
-			}
-			if repair && p.billing != nil {
-				watchers.Go(func() { p.meter(ctx, node) })
-			}
-			watchers.Go(func() { p.watch(ctx, node, r) })
-			watchers.Go(func() {
-				p.every(ctx, tick, "freeze suspended sandboxes on "+node.Name, func() error { return p.tellSuspended(ctx, node) })
-			})
-			watchers.Go(func() { p.hearPetitions(ctx, node, newRepairs(repairsAtOnce)) })
-			// Apart, so that records, of which there may be many, don't hold up rules.
-			var spooled atomic.Bool
-			questions := newRepairs(2 * repairsAtOnce)
-			watchers.Go(func() {
-				p.every(ctx, tick, "send network rules to "+node.Name, func() error { return p.syncEgress(ctx, node, &spooled, questions) })
-			})
-			watchers.Go(func() {
-				p.every(ctx, tick, "store the connections of "+node.Name, func() error {
-					if spooled.Load() {
-						return p.drainSpool(ctx, node)
-					}
-					return nil
-				})
-			})
-		}
-		return err
-	})
+	p.watchNodes(ctx, repair, &watchers)
 }
 
 func (p *Plane) every(ctx context.Context, pause time.Duration, what string, job func() error) {
 	pulse.Repeat(ctx, p.config.Log, pause, what, job)
-}
-
-// watch only asks for the node's status if r is nil.
-func (p *Plane) watch(ctx context.Context, node *fleet.Node, r *nodeRepairs) {
-	var last time.Time
-	var err error
-	p.every(ctx, tick, "reconcile "+node.Name, func() error {
-		switch {
-		case node.Up() && time.Since(last) < compareEvery:
-			return err
-		case r != nil:
-			err = p.reconcile(ctx, node, r)
-		default:
-			_, err = node.Status(ctx)
-		}
-		last = time.Now()
-		return err
-	})
 }

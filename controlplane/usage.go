@@ -20,10 +20,6 @@ type Meter interface {
 	Usage(ctx context.Context, q usage.Query) (*hutchv1.Usage, error)
 }
 
-func (p *Plane) meter(ctx context.Context, node *fleet.Node) {
-	p.every(ctx, tick, "store the usage of "+node.Name, func() error { return p.storeUsage(ctx, node) })
-}
-
 // storeUsage stores all that a node has so far. The node forgets it only once it is committed.
 func (p *Plane) storeUsage(ctx context.Context, node *fleet.Node) error {
 	report, err := node.ReadUsage(ctx, nil)

@@ -46,6 +46,7 @@ type Node struct {
 	// status is its last answer, and up whether that was to the last question.
 	status atomic.Pointer[nodev1.GetStatusResponse]
 	up     atomic.Bool
+	back   chan struct{}
 	// cantFreeze means that it doesn't know SetSuspended.
 	cantFreeze atomic.Bool
 	// heard is when it last answered, or became known, in Unix nanoseconds.
@@ -61,6 +62,7 @@ func newNode(name, address string, identity pki.Identity) *Node {
 		TLSClientConfig: identity.ClientConfig(name), TLSHandshakeTimeout: 30 * time.Second,
 		MaxIdleConnsPerHost: 128, IdleConnTimeout: time.Minute, DisableCompression: true, ExpectContinueTimeout: time.Minute,
 	}}
+	n.back = make(chan struct{}, 1)
 	n.heard.Store(time.Now().UnixNano())
 	n.transport.DialContext = func(ctx context.Context, network, address string) (net.Conn, error) {
 		conn, err := (&net.Dialer{Timeout: 5 * time.Second}).DialContext(ctx, network, address)
@@ -87,6 +89,9 @@ func (n *Node) explain(err error) error {
 // Up reports whether the node answered when it was last asked.
 func (n *Node) Up() bool { return n.up.Load() }
 
+// Back tells its one reader that the node has come up.
+func (n *Node) Back() <-chan struct{} { return n.back }
+
 // Answers asks it now.
 func (n *Node) Answers(ctx context.Context) bool {
 	_, err := n.Status(ctx)
@@ -111,7 +116,12 @@ func (n *Node) Status(ctx context.Context) (*nodev1.GetStatusResponse, error) {
 		n.status.Store(status)
 		n.heard.Store(time.Now().UnixNano())
 	}
-	n.up.Store(err == nil)
+	if was := n.up.Swap(err == nil); err == nil && !was {
+		select {
+		case n.back <- struct{}{}:
+		default:
+		}
+	}
 	n.load.Store(int32(len(status.GetSandboxes())))
 	return status, n.explain(err)
 }

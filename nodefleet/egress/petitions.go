@@ -23,6 +23,9 @@ type answer = nodev1.AnswerPetitionRequest
 
 // Petitions are the questions of held flows, which replicas fetch and answer.
 type Petitions struct {
+	// Filed, if set, is called for each new one.
+	Filed func()
+
 	mu   sync.Mutex
 	open map[string]*petition
 	// filed is closed when there is a new one.
@@ -40,6 +43,9 @@ type petition struct {
 // file returns where the answers come. The caller withdraws the petition.
 func (ps *Petitions) file(message *nodev1.Petition) <-chan *answer {
 	p := &petition{message: message, answers: make(chan *answer, 2)}
+	if ps.Filed != nil {
+		defer ps.Filed()
+	}
 	ps.mu.Lock()
 	defer ps.mu.Unlock()
 	ps.open[message.Id] = p
@@ -52,6 +58,13 @@ func (ps *Petitions) withdraw(id string) {
 	ps.mu.Lock()
 	defer ps.mu.Unlock()
 	delete(ps.open, id)
+}
+
+// Any reports whether one is open.
+func (ps *Petitions) Any() bool {
+	ps.mu.Lock()
+	defer ps.mu.Unlock()
+	return len(ps.open) > 0
 }
 
 // List returns as soon as there is a petition that no replica is working on, and else shortly.

@@ -58,6 +58,7 @@ type Service struct {
 	mu       sync.Mutex
 	doors    map[*Door]struct{}
 	lease    *time.Timer
+	renewed  time.Time
 	progress time.Time
 }
 
@@ -93,12 +94,26 @@ func (s *Service) all() []*Door {
 	return slices.Collect(maps.Keys(s.doors))
 }
 
-// Renew extends the lease. It is also when open connections' bytes are recorded.
+// Renew extends the lease.
 func (s *Service) Renew() {
 	s.mu.Lock()
+	defer s.mu.Unlock()
 	s.lease.Reset(s.Lease)
 	s.lapsed.Store(false)
-	due := time.Since(s.progress) > progressEvery
+	s.renewed = time.Now()
+}
+
+// LeaseDue reports whether a quarter of the lease has gone.
+func (s *Service) LeaseDue() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return time.Since(s.renewed) > s.Lease/4
+}
+
+// RecordProgress records the bytes of open connections, if that is due and replicas are there to take the records.
+func (s *Service) RecordProgress() {
+	s.mu.Lock()
+	due := time.Since(s.progress) > progressEvery && (s.renewed.After(s.progress) || !s.Spool.Pending())
 	if due {
 		s.progress = time.Now()
 	}

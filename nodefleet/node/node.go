@@ -64,10 +64,11 @@ type Node struct {
 	pools       *pools
 	shelf       *saved.Shelf
 	questions   questions
+	news        *news
 	usage       *usage.Book
 	suspensions suspensions
 	// stopWatching ends the search for idle sandboxes, and the sampling.
-	stopWatching, stopNoting func()
+	stopWatching, stopNoting, stopLooking func()
 	// starts bounds the boxes that start at once: more only slow each other down.
 	starts     chan struct{}
 	background sync.WaitGroup
@@ -113,11 +114,13 @@ func Open(ctx context.Context, config Config) (_ *Node, err error) {
 	if n.cache, err = cache.Open(cache.Config{Disks: n.disks, Capacity: n.CacheBytes, Mount: n.info.HostMounts, Log: n.Log}); err != nil {
 		return nil, errors.Join(err, n.disks.Close(), n.egress.Close(), n.usage.Close(), n.lock.Close())
 	}
-	n.egress.Self = n.questions.serve
+	n.news = newNews()
+	n.egress.Self, n.egress.Petitions.Filed, n.questions.asked = n.questions.serve, n.news.ofPetition, n.news.ofQuestion
 	n.running, n.stopRunning = context.WithCancel(context.WithoutCancel(ctx))
 	n.stopWatching = pulse.Every(idleTick, func() {
 		n.watchIdle(context.WithoutCancel(ctx))
 		n.takeSamples()
+		n.egress.RecordProgress()
 	})
 	n.stopNoting = pulse.Every(limits.UsageSeconds*time.Second, n.noteUsage)
 	if n.shelf, err = saved.Open(n.disks); err == nil {
@@ -130,6 +133,7 @@ func Open(ctx context.Context, config Config) (_ *Node, err error) {
 	if err != nil {
 		return nil, errors.Join(err, n.Close())
 	}
+	n.stopLooking = pulse.Every(idleTick/2, n.lookForNews)
 	return n, nil
 }
 
@@ -156,6 +160,9 @@ func (n *Node) Halt() error {
 
 // Close empties the pools, and leaves sandboxes running for the next node.
 func (n *Node) Close() error {
+	if n.stopLooking != nil {
+		n.stopLooking()
+	}
 	n.stopWatching()
 	n.stopNoting()
 	n.stopRunning()

@@ -20,8 +20,10 @@ const (
 	askAgain = 10 * time.Second
 )
 
-// questions are what workloads have asked on their sockets. A node dials no replica, so they wait for the next to call.
+// questions are what workloads have asked on their sockets. A node dials no replica, so they wait for one to call.
 type questions struct {
+	asked func()
+
 	mu        sync.Mutex
 	bySandbox map[string]map[*question]struct{}
 }
@@ -50,6 +52,7 @@ func (qs *questions) serve(ctx context.Context, sandboxID string, conn net.Conn)
 		return
 	}
 	defer qs.remove(q)
+	qs.asked()
 	_ = conn.SetDeadline(time.Now().Add(guestproto.QuestionPatience))
 	gone := make(chan struct{})
 	go func() {
@@ -88,6 +91,20 @@ func (qs *questions) remove(q *question) {
 	if delete(qs.bySandbox[id], q); len(qs.bySandbox[id]) == 0 {
 		delete(qs.bySandbox, id)
 	}
+}
+
+// due reports whether hand has any.
+func (qs *questions) due() bool {
+	qs.mu.Lock()
+	defer qs.mu.Unlock()
+	for _, own := range qs.bySandbox {
+		for q := range own {
+			if time.Since(q.handed) > askAgain {
+				return true
+			}
+		}
+	}
+	return false
 }
 
 // hand returns those that no replica is working on.

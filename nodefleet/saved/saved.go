@@ -90,6 +90,13 @@ func (s *Shelf) Ages() map[string]float64 {
 	return ages
 }
 
+// Len is that of Ages.
+func (s *Shelf) Len() int {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return len(s.since)
+}
+
 // Draft is a part that is being made.
 type Draft struct {
 	// Path is the directory to put its files in.

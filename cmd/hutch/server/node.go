@@ -22,6 +22,7 @@ import (
 )
 
 func serveNode(ctx context.Context, n *node.Node, listener net.Listener, identity pki.Identity) error {
+	defer context.AfterFunc(ctx, n.Leave)()
 	return httpserve.Serve(ctx, tls.NewListener(listener, identity.ServerConfig()), n.Handler(), log)
 }
 

@@ -91,8 +91,8 @@ SELECT id, org_id, project, state, restarts, epoch, parent_id, missing, (workspa
 FROM sandboxes WHERE node = $1 AND ended_at IS NULL AND state <> 'paused';
 
 -- name: ListExpiredSandboxes :many
-SELECT id, org_id, project, on_timeout FROM sandboxes
-WHERE sandboxes.node = $1 AND ended_at IS NULL AND sandboxes.state <> 'paused' AND end_reason = '' AND expires_at <= now()
+SELECT id, org_id, project, node, on_timeout FROM sandboxes
+WHERE ended_at IS NULL AND sandboxes.state <> 'paused' AND end_reason = '' AND expires_at <= now()
   AND (build OR NOT EXISTS (SELECT FROM suspended_sandboxes v WHERE v.id = sandboxes.id AND v.since < sandboxes.expires_at));
 
 -- name: FilterLiveSandboxes :many
