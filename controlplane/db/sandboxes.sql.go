@@ -820,8 +820,8 @@ func (q *Queries) InsertSandbox(ctx context.Context, arg InsertSandboxParams) (S
 }
 
 const listExpiredSandboxes = `-- name: ListExpiredSandboxes :many
-SELECT id, org_id, project, on_timeout FROM sandboxes
-WHERE sandboxes.node = $1 AND ended_at IS NULL AND sandboxes.state <> 'paused' AND end_reason = '' AND expires_at <= now()
+SELECT id, org_id, project, node, on_timeout FROM sandboxes
+WHERE ended_at IS NULL AND sandboxes.state <> 'paused' AND end_reason = '' AND expires_at <= now()
   AND (build OR NOT EXISTS (SELECT FROM suspended_sandboxes v WHERE v.id = sandboxes.id AND v.since < sandboxes.expires_at))
 `
 
@@ -829,11 +829,12 @@ type ListExpiredSandboxesRow struct {
 	ID        string
 	OrgID     string
 	Project   string
+	Node      string
 	OnTimeout string
 }
 
-func (q *Queries) ListExpiredSandboxes(ctx context.Context, node string) ([]ListExpiredSandboxesRow, error) {
-	rows, err := q.db.Query(ctx, listExpiredSandboxes, node)
+func (q *Queries) ListExpiredSandboxes(ctx context.Context) ([]ListExpiredSandboxesRow, error) {
+	rows, err := q.db.Query(ctx, listExpiredSandboxes)
 	if err != nil {
 		return nil, err
 	}
@@ -845,6 +846,7 @@ func (q *Queries) ListExpiredSandboxes(ctx context.Context, node string) ([]List
 			&i.ID,
 			&i.OrgID,
 			&i.Project,
+			&i.Node,
 			&i.OnTimeout,
 		); err != nil {
 			return nil, err

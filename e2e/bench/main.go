@@ -28,9 +28,11 @@ var (
 	bin      = flag.String("bin", "bin", "the directory of hutch and hutch-guest")
 	runtimes = flag.String("runtimes", "kernel,gvisor,firecracker", "which to measure")
 	boots    = flag.Int("boots", 10, "how many times to measure a virtual machine's boot")
-	only     = flag.String("only", "", "measure only create, egress, preview, images, lifecycle, code, sdks, e2b, suspension, audit or console")
+	only     = flag.String("only", "", "measure only one of "+strings.Join(parts, ", "))
 	samples  = flag.Int("samples", 100, "how many times to measure each latency")
 )
+
+var parts = []string{"create", "egress", "preview", "images", "lifecycle", "code", "sdks", "e2b", "suspension", "audit", "console", "thousand", "fleet"}
 
 // command is what every contender runs.
 var command = []string{"/usr/bin/true"}
@@ -57,11 +59,11 @@ func run(ctx context.Context) (err error) {
 	if *bin, err = filepath.Abs(*bin); err != nil {
 		return err
 	}
-	if !slices.Contains([]string{"", "create", "egress", "preview", "images", "lifecycle", "code", "sdks", "e2b", "suspension", "audit", "console"}, *only) {
-		return errors.New("-only is create, egress, preview, images, lifecycle, code, sdks, e2b, suspension, audit or console")
+	if *only != "" && !slices.Contains(parts, *only) {
+		return errors.New("-only is one of " + strings.Join(parts, ", "))
 	}
-	if *samples < 1 || *boots < 1 {
-		return errors.New("-samples and -boots are at least 1")
+	if *samples < 1 || *boots < 1 || *manyNodes <= fewNodes || *manyNodes > 10_000 {
+		return errors.New("-samples and -boots are at least 1, and -nodes is from 11 to 10000")
 	}
 	// Not in /tmp, which may be memory.
 	dir, err := os.MkdirTemp("/var/tmp", "hutch-bench-")
@@ -121,6 +123,12 @@ func run(ctx context.Context) (err error) {
 		}
 		if err == nil && wanted("console") && b.runtime == box.Kernel {
 			err = b.console(ctx)
+		}
+		if err == nil && wanted("thousand") && b.runtime == box.Kernel {
+			err = b.with(ctx, "0", b.thousand)
+		}
+		if err == nil && wanted("fleet") && b.runtime == box.Kernel {
+			err = b.fleet(ctx)
 		}
 		if err != nil {
 			return errors.Join(err, b.table.Flush())

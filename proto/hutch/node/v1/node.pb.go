@@ -3528,7 +3528,7 @@ var File_hutch_node_v1_node_proto protoreflect.FileDescriptor
 
 const file_hutch_node_v1_node_proto_rawDesc = "" +
 	"\n" +
-	"\x18hutch/node/v1/node.proto\x12\rhutch.node.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x19hutch/node/v1/usage.proto\x1a\x17hutch/v1/activity.proto\x1a\x17hutch/v1/approval.proto\x1a\x16hutch/v1/network.proto\"\xeb\x05\n" +
+	"\x18hutch/node/v1/node.proto\x12\rhutch.node.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x18hutch/node/v1/news.proto\x1a\x19hutch/node/v1/usage.proto\x1a\x17hutch/v1/activity.proto\x1a\x17hutch/v1/approval.proto\x1a\x16hutch/v1/network.proto\"\xeb\x05\n" +
 	"\x14CreateSandboxRequest\x12\x1d\n" +
 	"\n" +
 	"sandbox_id\x18\x01 \x01(\tR\tsandboxId\x12'\n" +
@@ -3831,7 +3831,7 @@ const file_hutch_node_v1_node_proto_rawDesc = "" +
 	"\x06Memory\x12\x16\n" +
 	"\x12MEMORY_UNSPECIFIED\x10\x00\x12\x13\n" +
 	"\x0fMEMORY_REQUIRED\x10\x01\x12\x0f\n" +
-	"\vMEMORY_NONE\x10\x022\xee\x0e\n" +
+	"\vMEMORY_NONE\x10\x022\xb1\x0f\n" +
 	"\vNodeService\x12Z\n" +
 	"\rCreateSandbox\x12#.hutch.node.v1.CreateSandboxRequest\x1a$.hutch.node.v1.CreateSandboxResponse\x12]\n" +
 	"\x0eDestroySandbox\x12$.hutch.node.v1.DestroySandboxRequest\x1a%.hutch.node.v1.DestroySandboxResponse\x12T\n" +
@@ -3843,7 +3843,8 @@ const file_hutch_node_v1_node_proto_rawDesc = "" +
 	"\rCheckSnapshot\x12#.hutch.node.v1.CheckSnapshotRequest\x1a$.hutch.node.v1.CheckSnapshotResponse\x12W\n" +
 	"\fDropSnapshot\x12\".hutch.node.v1.DropSnapshotRequest\x1a#.hutch.node.v1.DropSnapshotResponse\x12]\n" +
 	"\x0eAnswerQuestion\x12$.hutch.node.v1.AnswerQuestionRequest\x1a%.hutch.node.v1.AnswerQuestionResponse\x12N\n" +
-	"\tGetStatus\x12\x1f.hutch.node.v1.GetStatusRequest\x1a .hutch.node.v1.GetStatusResponse\x12N\n" +
+	"\tGetStatus\x12\x1f.hutch.node.v1.GetStatusRequest\x1a .hutch.node.v1.GetStatusResponse\x12A\n" +
+	"\tAwaitNews\x12\x1f.hutch.node.v1.AwaitNewsRequest\x1a\x13.hutch.node.v1.News\x12N\n" +
 	"\tSetEgress\x12\x1f.hutch.node.v1.SetEgressRequest\x1a .hutch.node.v1.SetEgressResponse\x12Q\n" +
 	"\n" +
 	"SyncEgress\x12 .hutch.node.v1.SyncEgressRequest\x1a!.hutch.node.v1.SyncEgressResponse\x12W\n" +
@@ -3946,10 +3947,12 @@ var file_hutch_node_v1_node_proto_goTypes = []any{
 	(*v1.NetworkRules)(nil),            // 67: hutch.v1.NetworkRules
 	(*timestamppb.Timestamp)(nil),      // 68: google.protobuf.Timestamp
 	(*v1.Denial)(nil),                  // 69: hutch.v1.Denial
-	(*ReadUsageRequest)(nil),           // 70: hutch.node.v1.ReadUsageRequest
-	(*v1.GetMetricsRequest)(nil),       // 71: hutch.v1.GetMetricsRequest
-	(*UsageReport)(nil),                // 72: hutch.node.v1.UsageReport
-	(*v1.Metrics)(nil),                 // 73: hutch.v1.Metrics
+	(*AwaitNewsRequest)(nil),           // 70: hutch.node.v1.AwaitNewsRequest
+	(*ReadUsageRequest)(nil),           // 71: hutch.node.v1.ReadUsageRequest
+	(*v1.GetMetricsRequest)(nil),       // 72: hutch.v1.GetMetricsRequest
+	(*News)(nil),                       // 73: hutch.node.v1.News
+	(*UsageReport)(nil),                // 74: hutch.node.v1.UsageReport
+	(*v1.Metrics)(nil),                 // 75: hutch.v1.Metrics
 }
 var file_hutch_node_v1_node_proto_depIdxs = []int32{
 	56, // 0: hutch.node.v1.CreateSandboxRequest.env:type_name -> hutch.node.v1.CreateSandboxRequest.EnvEntry
@@ -3999,42 +4002,44 @@ var file_hutch_node_v1_node_proto_depIdxs = []int32{
 	14, // 44: hutch.node.v1.NodeService.DropSnapshot:input_type -> hutch.node.v1.DropSnapshotRequest
 	17, // 45: hutch.node.v1.NodeService.AnswerQuestion:input_type -> hutch.node.v1.AnswerQuestionRequest
 	31, // 46: hutch.node.v1.NodeService.GetStatus:input_type -> hutch.node.v1.GetStatusRequest
-	45, // 47: hutch.node.v1.NodeService.SetEgress:input_type -> hutch.node.v1.SetEgressRequest
-	47, // 48: hutch.node.v1.NodeService.SyncEgress:input_type -> hutch.node.v1.SyncEgressRequest
-	50, // 49: hutch.node.v1.NodeService.SetSuspended:input_type -> hutch.node.v1.SetSuspendedRequest
-	52, // 50: hutch.node.v1.NodeService.ReadSpool:input_type -> hutch.node.v1.ReadSpoolRequest
-	70, // 51: hutch.node.v1.NodeService.ReadUsage:input_type -> hutch.node.v1.ReadUsageRequest
-	37, // 52: hutch.node.v1.NodeService.ListPetitions:input_type -> hutch.node.v1.ListPetitionsRequest
-	39, // 53: hutch.node.v1.NodeService.AnswerPetition:input_type -> hutch.node.v1.AnswerPetitionRequest
-	54, // 54: hutch.node.v1.NodeService.ListDenials:input_type -> hutch.node.v1.ListDenialsRequest
-	71, // 55: hutch.node.v1.NodeService.GetMetrics:input_type -> hutch.v1.GetMetricsRequest
-	21, // 56: hutch.node.v1.NodeService.CheckLayers:input_type -> hutch.node.v1.CheckLayersRequest
-	23, // 57: hutch.node.v1.NodeService.DropScope:input_type -> hutch.node.v1.DropScopeRequest
-	26, // 58: hutch.node.v1.NodeService.LimitPools:input_type -> hutch.node.v1.LimitPoolsRequest
-	28, // 59: hutch.node.v1.NodeService.CreateSandbox:output_type -> hutch.node.v1.CreateSandboxResponse
-	30, // 60: hutch.node.v1.NodeService.DestroySandbox:output_type -> hutch.node.v1.DestroySandboxResponse
-	5,  // 61: hutch.node.v1.NodeService.SaveSandbox:output_type -> hutch.node.v1.SaveSandboxResponse
-	7,  // 62: hutch.node.v1.NodeService.ReleaseSandbox:output_type -> hutch.node.v1.ReleaseSandboxResponse
-	9,  // 63: hutch.node.v1.NodeService.RetireSandbox:output_type -> hutch.node.v1.RetireSandboxResponse
-	11, // 64: hutch.node.v1.NodeService.SaveVolume:output_type -> hutch.node.v1.SaveVolumeResponse
-	13, // 65: hutch.node.v1.NodeService.CheckSnapshot:output_type -> hutch.node.v1.CheckSnapshotResponse
-	15, // 66: hutch.node.v1.NodeService.DropSnapshot:output_type -> hutch.node.v1.DropSnapshotResponse
-	18, // 67: hutch.node.v1.NodeService.AnswerQuestion:output_type -> hutch.node.v1.AnswerQuestionResponse
-	32, // 68: hutch.node.v1.NodeService.GetStatus:output_type -> hutch.node.v1.GetStatusResponse
-	46, // 69: hutch.node.v1.NodeService.SetEgress:output_type -> hutch.node.v1.SetEgressResponse
-	49, // 70: hutch.node.v1.NodeService.SyncEgress:output_type -> hutch.node.v1.SyncEgressResponse
-	51, // 71: hutch.node.v1.NodeService.SetSuspended:output_type -> hutch.node.v1.SetSuspendedResponse
-	53, // 72: hutch.node.v1.NodeService.ReadSpool:output_type -> hutch.node.v1.ReadSpoolResponse
-	72, // 73: hutch.node.v1.NodeService.ReadUsage:output_type -> hutch.node.v1.UsageReport
-	38, // 74: hutch.node.v1.NodeService.ListPetitions:output_type -> hutch.node.v1.ListPetitionsResponse
-	40, // 75: hutch.node.v1.NodeService.AnswerPetition:output_type -> hutch.node.v1.AnswerPetitionResponse
-	55, // 76: hutch.node.v1.NodeService.ListDenials:output_type -> hutch.node.v1.ListDenialsResponse
-	73, // 77: hutch.node.v1.NodeService.GetMetrics:output_type -> hutch.v1.Metrics
-	22, // 78: hutch.node.v1.NodeService.CheckLayers:output_type -> hutch.node.v1.CheckLayersResponse
-	24, // 79: hutch.node.v1.NodeService.DropScope:output_type -> hutch.node.v1.DropScopeResponse
-	27, // 80: hutch.node.v1.NodeService.LimitPools:output_type -> hutch.node.v1.LimitPoolsResponse
-	59, // [59:81] is the sub-list for method output_type
-	37, // [37:59] is the sub-list for method input_type
+	70, // 47: hutch.node.v1.NodeService.AwaitNews:input_type -> hutch.node.v1.AwaitNewsRequest
+	45, // 48: hutch.node.v1.NodeService.SetEgress:input_type -> hutch.node.v1.SetEgressRequest
+	47, // 49: hutch.node.v1.NodeService.SyncEgress:input_type -> hutch.node.v1.SyncEgressRequest
+	50, // 50: hutch.node.v1.NodeService.SetSuspended:input_type -> hutch.node.v1.SetSuspendedRequest
+	52, // 51: hutch.node.v1.NodeService.ReadSpool:input_type -> hutch.node.v1.ReadSpoolRequest
+	71, // 52: hutch.node.v1.NodeService.ReadUsage:input_type -> hutch.node.v1.ReadUsageRequest
+	37, // 53: hutch.node.v1.NodeService.ListPetitions:input_type -> hutch.node.v1.ListPetitionsRequest
+	39, // 54: hutch.node.v1.NodeService.AnswerPetition:input_type -> hutch.node.v1.AnswerPetitionRequest
+	54, // 55: hutch.node.v1.NodeService.ListDenials:input_type -> hutch.node.v1.ListDenialsRequest
+	72, // 56: hutch.node.v1.NodeService.GetMetrics:input_type -> hutch.v1.GetMetricsRequest
+	21, // 57: hutch.node.v1.NodeService.CheckLayers:input_type -> hutch.node.v1.CheckLayersRequest
+	23, // 58: hutch.node.v1.NodeService.DropScope:input_type -> hutch.node.v1.DropScopeRequest
+	26, // 59: hutch.node.v1.NodeService.LimitPools:input_type -> hutch.node.v1.LimitPoolsRequest
+	28, // 60: hutch.node.v1.NodeService.CreateSandbox:output_type -> hutch.node.v1.CreateSandboxResponse
+	30, // 61: hutch.node.v1.NodeService.DestroySandbox:output_type -> hutch.node.v1.DestroySandboxResponse
+	5,  // 62: hutch.node.v1.NodeService.SaveSandbox:output_type -> hutch.node.v1.SaveSandboxResponse
+	7,  // 63: hutch.node.v1.NodeService.ReleaseSandbox:output_type -> hutch.node.v1.ReleaseSandboxResponse
+	9,  // 64: hutch.node.v1.NodeService.RetireSandbox:output_type -> hutch.node.v1.RetireSandboxResponse
+	11, // 65: hutch.node.v1.NodeService.SaveVolume:output_type -> hutch.node.v1.SaveVolumeResponse
+	13, // 66: hutch.node.v1.NodeService.CheckSnapshot:output_type -> hutch.node.v1.CheckSnapshotResponse
+	15, // 67: hutch.node.v1.NodeService.DropSnapshot:output_type -> hutch.node.v1.DropSnapshotResponse
+	18, // 68: hutch.node.v1.NodeService.AnswerQuestion:output_type -> hutch.node.v1.AnswerQuestionResponse
+	32, // 69: hutch.node.v1.NodeService.GetStatus:output_type -> hutch.node.v1.GetStatusResponse
+	73, // 70: hutch.node.v1.NodeService.AwaitNews:output_type -> hutch.node.v1.News
+	46, // 71: hutch.node.v1.NodeService.SetEgress:output_type -> hutch.node.v1.SetEgressResponse
+	49, // 72: hutch.node.v1.NodeService.SyncEgress:output_type -> hutch.node.v1.SyncEgressResponse
+	51, // 73: hutch.node.v1.NodeService.SetSuspended:output_type -> hutch.node.v1.SetSuspendedResponse
+	53, // 74: hutch.node.v1.NodeService.ReadSpool:output_type -> hutch.node.v1.ReadSpoolResponse
+	74, // 75: hutch.node.v1.NodeService.ReadUsage:output_type -> hutch.node.v1.UsageReport
+	38, // 76: hutch.node.v1.NodeService.ListPetitions:output_type -> hutch.node.v1.ListPetitionsResponse
+	40, // 77: hutch.node.v1.NodeService.AnswerPetition:output_type -> hutch.node.v1.AnswerPetitionResponse
+	55, // 78: hutch.node.v1.NodeService.ListDenials:output_type -> hutch.node.v1.ListDenialsResponse
+	75, // 79: hutch.node.v1.NodeService.GetMetrics:output_type -> hutch.v1.Metrics
+	22, // 80: hutch.node.v1.NodeService.CheckLayers:output_type -> hutch.node.v1.CheckLayersResponse
+	24, // 81: hutch.node.v1.NodeService.DropScope:output_type -> hutch.node.v1.DropScopeResponse
+	27, // 82: hutch.node.v1.NodeService.LimitPools:output_type -> hutch.node.v1.LimitPoolsResponse
+	60, // [60:83] is the sub-list for method output_type
+	37, // [37:60] is the sub-list for method input_type
 	37, // [37:37] is the sub-list for extension type_name
 	37, // [37:37] is the sub-list for extension extendee
 	0,  // [0:37] is the sub-list for field type_name
@@ -4045,6 +4050,7 @@ func file_hutch_node_v1_node_proto_init() {
 	if File_hutch_node_v1_node_proto != nil {
 		return
 	}
+	file_hutch_node_v1_news_proto_init()
 	file_hutch_node_v1_usage_proto_init()
 	file_hutch_node_v1_node_proto_msgTypes[27].OneofWrappers = []any{}
 	type x struct{}

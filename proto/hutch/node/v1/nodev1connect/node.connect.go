@@ -61,6 +61,8 @@ const (
 	NodeServiceAnswerQuestionProcedure = "/hutch.node.v1.NodeService/AnswerQuestion"
 	// NodeServiceGetStatusProcedure is the fully-qualified name of the NodeService's GetStatus RPC.
 	NodeServiceGetStatusProcedure = "/hutch.node.v1.NodeService/GetStatus"
+	// NodeServiceAwaitNewsProcedure is the fully-qualified name of the NodeService's AwaitNews RPC.
+	NodeServiceAwaitNewsProcedure = "/hutch.node.v1.NodeService/AwaitNews"
 	// NodeServiceSetEgressProcedure is the fully-qualified name of the NodeService's SetEgress RPC.
 	NodeServiceSetEgressProcedure = "/hutch.node.v1.NodeService/SetEgress"
 	// NodeServiceSyncEgressProcedure is the fully-qualified name of the NodeService's SyncEgress RPC.
@@ -108,6 +110,8 @@ type NodeServiceClient interface {
 	DropSnapshot(context.Context, *v1.DropSnapshotRequest) (*v1.DropSnapshotResponse, error)
 	AnswerQuestion(context.Context, *v1.AnswerQuestionRequest) (*v1.AnswerQuestionResponse, error)
 	GetStatus(context.Context, *v1.GetStatusRequest) (*v1.GetStatusResponse, error)
+	// Returns as soon as the news are not those that were seen, and else after five seconds.
+	AwaitNews(context.Context, *v1.AwaitNewsRequest) (*v1.News, error)
 	// Gives sandboxes new bundles. It returns once connections that they don't allow are cut.
 	SetEgress(context.Context, *v1.SetEgressRequest) (*v1.SetEgressResponse, error)
 	// Reports which bundles the node has, and renews its lease if it brings a grant.
@@ -204,6 +208,12 @@ func NewNodeServiceClient(httpClient connect.HTTPClient, baseURL string, opts ..
 			connect.WithSchema(nodeServiceMethods.ByName("GetStatus")),
 			connect.WithClientOptions(opts...),
 		),
+		awaitNews: connect.NewClient[v1.AwaitNewsRequest, v1.News](
+			httpClient,
+			baseURL+NodeServiceAwaitNewsProcedure,
+			connect.WithSchema(nodeServiceMethods.ByName("AwaitNews")),
+			connect.WithClientOptions(opts...),
+		),
 		setEgress: connect.NewClient[v1.SetEgressRequest, v1.SetEgressResponse](
 			httpClient,
 			baseURL+NodeServiceSetEgressProcedure,
@@ -291,6 +301,7 @@ type nodeServiceClient struct {
 	dropSnapshot   *connect.Client[v1.DropSnapshotRequest, v1.DropSnapshotResponse]
 	answerQuestion *connect.Client[v1.AnswerQuestionRequest, v1.AnswerQuestionResponse]
 	getStatus      *connect.Client[v1.GetStatusRequest, v1.GetStatusResponse]
+	awaitNews      *connect.Client[v1.AwaitNewsRequest, v1.News]
 	setEgress      *connect.Client[v1.SetEgressRequest, v1.SetEgressResponse]
 	syncEgress     *connect.Client[v1.SyncEgressRequest, v1.SyncEgressResponse]
 	setSuspended   *connect.Client[v1.SetSuspendedRequest, v1.SetSuspendedResponse]
@@ -389,6 +400,15 @@ func (c *nodeServiceClient) AnswerQuestion(ctx context.Context, req *v1.AnswerQu
 // GetStatus calls hutch.node.v1.NodeService.GetStatus.
 func (c *nodeServiceClient) GetStatus(ctx context.Context, req *v1.GetStatusRequest) (*v1.GetStatusResponse, error) {
 	response, err := c.getStatus.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
+// AwaitNews calls hutch.node.v1.NodeService.AwaitNews.
+func (c *nodeServiceClient) AwaitNews(ctx context.Context, req *v1.AwaitNewsRequest) (*v1.News, error) {
+	response, err := c.awaitNews.CallUnary(ctx, connect.NewRequest(req))
 	if response != nil {
 		return response.Msg, err
 	}
@@ -521,6 +541,8 @@ type NodeServiceHandler interface {
 	DropSnapshot(context.Context, *v1.DropSnapshotRequest) (*v1.DropSnapshotResponse, error)
 	AnswerQuestion(context.Context, *v1.AnswerQuestionRequest) (*v1.AnswerQuestionResponse, error)
 	GetStatus(context.Context, *v1.GetStatusRequest) (*v1.GetStatusResponse, error)
+	// Returns as soon as the news are not those that were seen, and else after five seconds.
+	AwaitNews(context.Context, *v1.AwaitNewsRequest) (*v1.News, error)
 	// Gives sandboxes new bundles. It returns once connections that they don't allow are cut.
 	SetEgress(context.Context, *v1.SetEgressRequest) (*v1.SetEgressResponse, error)
 	// Reports which bundles the node has, and renews its lease if it brings a grant.
@@ -611,6 +633,12 @@ func NewNodeServiceHandler(svc NodeServiceHandler, opts ...connect.HandlerOption
 		NodeServiceGetStatusProcedure,
 		svc.GetStatus,
 		connect.WithSchema(nodeServiceMethods.ByName("GetStatus")),
+		connect.WithHandlerOptions(opts...),
+	)
+	nodeServiceAwaitNewsHandler := connect.NewUnaryHandlerSimple(
+		NodeServiceAwaitNewsProcedure,
+		svc.AwaitNews,
+		connect.WithSchema(nodeServiceMethods.ByName("AwaitNews")),
 		connect.WithHandlerOptions(opts...),
 	)
 	nodeServiceSetEgressHandler := connect.NewUnaryHandlerSimple(
@@ -707,6 +735,8 @@ func NewNodeServiceHandler(svc NodeServiceHandler, opts ...connect.HandlerOption
 			nodeServiceAnswerQuestionHandler.ServeHTTP(w, r)
 		case NodeServiceGetStatusProcedure:
 			nodeServiceGetStatusHandler.ServeHTTP(w, r)
+		case NodeServiceAwaitNewsProcedure:
+			nodeServiceAwaitNewsHandler.ServeHTTP(w, r)
 		case NodeServiceSetEgressProcedure:
 			nodeServiceSetEgressHandler.ServeHTTP(w, r)
 		case NodeServiceSyncEgressProcedure:
@@ -778,6 +808,10 @@ func (UnimplementedNodeServiceHandler) AnswerQuestion(context.Context, *v1.Answe
 
 func (UnimplementedNodeServiceHandler) GetStatus(context.Context, *v1.GetStatusRequest) (*v1.GetStatusResponse, error) {
 	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("hutch.node.v1.NodeService.GetStatus is not implemented"))
+}
+
+func (UnimplementedNodeServiceHandler) AwaitNews(context.Context, *v1.AwaitNewsRequest) (*v1.News, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("hutch.node.v1.NodeService.AwaitNews is not implemented"))
 }
 
 func (UnimplementedNodeServiceHandler) SetEgress(context.Context, *v1.SetEgressRequest) (*v1.SetEgressResponse, error) {
