@@ -12,6 +12,7 @@ import (
 	"hutch.dev/hutch/controlplane"
 	"hutch.dev/hutch/internal/fault"
 	"hutch.dev/hutch/internal/limits"
+	"hutch.dev/hutch/internal/reqctx"
 	"hutch.dev/hutch/internal/rpcerr"
 	"hutch.dev/hutch/web"
 )
@@ -157,9 +158,9 @@ var remedies = map[fault.Code]string{
 // fail puts an error on the page that is about to be shown.
 func (c *console) fail(v *visit, err error) {
 	e := fault.From(err)
-	if e.Code.Describe().Retryable() {
+	if reqctx.Fail(v.Context(), e.Code); e.Code.Describe().Retryable() {
 		id := controlplane.RequestID(v.Context())
-		c.Log.Error(e.Message, "request", id, "error", e.Unwrap())
+		c.Log.ErrorContext(v.Context(), e.Message, "error", e.Unwrap())
 		e = fault.New(e.Code, "%s (request %s)", e.Message, id)
 	}
 	// The usual remedies of these are for programs.

@@ -144,7 +144,7 @@ func (t *terminalLink) ending(ctx context.Context, exit *hutchv1.Exit, err error
 		return notice{Type: "retry"}
 	case e.Code.Describe().Retryable():
 		if !errors.Is(err, context.Canceled) {
-			t.Log.Warn("a terminal was cut off", "request", controlplane.RequestID(ctx), "error", e.Message, "cause", e.Unwrap())
+			t.Log.WarnContext(ctx, "a terminal was cut off", "error", e.Message, "cause", e.Unwrap())
 		}
 		return notice{Type: "retry"}
 	default:

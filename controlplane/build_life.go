@@ -63,11 +63,11 @@ func (p *Plane) detach(ctx context.Context, b *build) (*hutchv1.TemplateBuild, e
 	p.detachedBuilds.Go(func() {
 		ctx, cancel := context.WithCancelCause(context.WithoutCancel(ctx))
 		defer cancel(nil)
-		defer context.AfterFunc(p.running, func() { cancel(whyStopped(buildInterrupted)) })()
+		defer context.AfterFunc(p.working, func() { cancel(whyStopped(buildInterrupted)) })()
 		// As net/http does for a build that has a caller. Its row falls silent, and it ends as interrupted.
 		defer func() {
 			if cause := recover(); cause != nil {
-				p.config.Log.Error("a build panicked", "cause", cause, "stack", string(debug.Stack()))
+				p.config.Log.ErrorContext(ctx, "a build panicked", "cause", cause, "stack", string(debug.Stack()))
 				refused <- fault.New(fault.Internal, "the build could not go on")
 			}
 		}()
@@ -163,14 +163,14 @@ func (b *build) end(ctx context.Context, failure error) {
 	if failure != nil {
 		e := *fault.From(failure)
 		if b.started != nil && e.Code.Describe().Retryable() {
-			b.config.Log.Error(e.Message, "build", b.row.ID, "request", RequestID(ctx), "error", e.Unwrap())
+			b.config.Log.ErrorContext(ctx, e.Message, "build", b.row.ID, "error", e.Unwrap())
 		}
 		e.Message, e.Cause, e.Remediation = readable(b.masked(ctx, e.Message)), readable(b.masked(ctx, e.Cause)), readable(b.masked(ctx, e.Remediation))
 		params.Error, _ = json.Marshal(buildError{e, e.Field})
 	}
 	_, logErr := b.storeLog(ctx, true)
 	if err := errors.Join(whenAbsent(logErr, nil), b.queries.EndBuild(ctx, params)); err != nil {
-		b.config.Log.Warn("can't store the end of a build", "build", b.row.ID, "error", err)
+		b.config.Log.WarnContext(ctx, "can't store the end of a build", "build", b.row.ID, "error", err)
 	}
 }
 

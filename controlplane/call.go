@@ -6,25 +6,16 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"hutch.dev/hutch/internal/fault"
-	"hutch.dev/hutch/internal/ids"
+	"hutch.dev/hutch/internal/reqctx"
 )
 
-type (
-	requestIDKey struct{}
-	callKey      struct{}
-)
+type callKey struct{}
 
 // WithRequestID gives a request the id that its records, its log lines and its error carry.
-func WithRequestID(ctx context.Context) (context.Context, string) {
-	id := ids.New()
-	return context.WithValue(ctx, requestIDKey{}, id), id
-}
+func WithRequestID(ctx context.Context) (context.Context, string) { return reqctx.Step(ctx) }
 
 // RequestID returns the id that WithRequestID gave, or "".
-func RequestID(ctx context.Context) string {
-	id, _ := ctx.Value(requestIDKey{}).(string)
-	return id
-}
+func RequestID(ctx context.Context) string { return reqctx.StepID(ctx) }
 
 // call is what an approval needs to know of the request that an action is a part of.
 type call struct {

@@ -11,6 +11,7 @@ import (
 	"hutch.dev/hutch/controlplane/workspace"
 	"hutch.dev/hutch/internal/fault"
 	"hutch.dev/hutch/internal/guestproto"
+	"hutch.dev/hutch/internal/reqctx"
 )
 
 // guestCall is an action that a sandbox's agent carries out.
@@ -25,12 +26,17 @@ type guestCall struct {
 	conclude func(err error, results details) error
 	// exits has the denials of a command that has failed added to its exit.
 	exits *exits
+	// continues gives the command the caller's trace. A shell or a kernel that outlives the call must not have it.
+	continues bool
 }
 
 func (p *Plane) callGuest(ctx context.Context, who Actor, c guestCall) error {
 	var row db.Sandbox
 	if op := c.request.Op; op == guestproto.OpExec || op == guestproto.OpStream || op == guestproto.OpStart {
 		c.request.FirstTry, c.starts = firstTry(ctx), &c.request
+	}
+	if c.continues {
+		c.request.Traceparent = reqctx.Caller(ctx)
 	}
 	if c.upload != nil {
 		c.content = &c.upload

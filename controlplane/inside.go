@@ -59,7 +59,7 @@ func (p *Plane) answerQuestion(ctx context.Context, node *fleet.Node, q *nodev1.
 		} else if e.Code == fault.RateLimited || e.Code == fault.QuotaExceeded {
 			status = http.StatusTooManyRequests
 		} else if e.Code.Describe().Retryable() {
-			p.config.Log.Warn("a request from inside a sandbox failed", "sandbox", row.ID, "error", err)
+			p.config.Log.WarnContext(ctx, "a request from inside a sandbox failed", "sandbox", row.ID, "error", err)
 			status = http.StatusServiceUnavailable
 		}
 	}

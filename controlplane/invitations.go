@@ -72,7 +72,7 @@ func (p *Plane) mailInvitation(ctx context.Context, who Actor, i db.PutInvitatio
 			"If you don't know them, ignore this mail.\n", cmp.Or(who.email, "The operator"), who.orgName, i.Role, limits.InvitationDays, link),
 	})
 	if err != nil {
-		p.config.Log.Warn("an invitation was not mailed", "error", err)
+		p.config.Log.WarnContext(ctx, "an invitation was not mailed", "error", err)
 		return "the mail server did not take it"
 	}
 	return ""

@@ -77,7 +77,7 @@ func (p *Plane) forMatching(ctx context.Context, who Actor, name string, req mat
 			}
 			e := fault.From(err)
 			if outcome.Sandbox, outcome.Error = nil, rpcerr.Info(rpcerr.Encode(e, RequestID(ctx))); e.Code.Describe().Retryable() && ctx.Err() == nil {
-				p.config.Log.Error(e.Message, "request", RequestID(ctx), "sandbox", row.ID, "code", e.Code, "error", e.Unwrap())
+				p.config.Log.ErrorContext(ctx, e.Message, "sandbox", row.ID, "code", e.Code, "error", e.Unwrap())
 			}
 			return nil
 		})

@@ -78,7 +78,8 @@ func (p *Plane) perform(ctx context.Context, who Actor, a action) (err error) {
 	if who.orgID == "" || who.kind == "" {
 		return unauthenticated()
 	}
-	ctx = inLane(ctx, who, a)
+	ctx, ended := observed(inLane(ctx, who, a), who, a)
+	defer ended(&err)
 	// Rates are the last to refuse, but are counted first: that is how a flood is told before it costs anything.
 	taken, overRate := p.countRates(ctx, who, a)
 	denied := cmp.Or(who.may(a), p.recheck(ctx, who, a))
@@ -94,6 +95,7 @@ func (p *Plane) perform(ctx context.Context, who Actor, a action) (err error) {
 	results := details{}
 	defer func() {
 		results["duration_us"] = time.Since(began).Microseconds()
+		timeCreate(results, began, err)
 		p.outcomes.add(record.outcome(err, results))
 		if taken.from != nil && beforeRates(err) && (denied != nil || p.refusals.few(who.orgID)) {
 			p.giveBack(taken)

@@ -116,9 +116,10 @@ type Plane struct {
 	signerSearch signerSearch
 	// spreadVersion is the last of the suspensions that this replica has passed on at once.
 	spreadVersion atomic.Int64
-	// running ends when Run does.
-	running context.Context
-	stop    context.CancelFunc
+	monitor       monitor
+	// working ends when Run does. running, which is for what only waits, may end earlier: see WindDown.
+	working, running  context.Context
+	stop, stopWaiting context.CancelFunc
 }
 
 // Open connects to the database, migrates it and, the first time, makes the starter org.
@@ -147,6 +148,7 @@ func Open(ctx context.Context, config Config) (*Plane, error) {
 		poolConfig.MaxConns = max(poolConfig.MaxConns, 16)
 	}
 	dividePool(poolConfig, config.OrgConnections)
+	traceStatements(poolConfig)
 	pool, err := pgxpool.NewWithConfig(ctx, poolConfig)
 	if err != nil {
 		return nil, err
@@ -157,6 +159,9 @@ func Open(ctx context.Context, config Config) (*Plane, error) {
 	}
 	if err == nil {
 		err = p.sharePlans(ctx)
+	}
+	if err == nil {
+		p.monitor.pool, err = newMonitorPool(ctx, poolConfig)
 	}
 	if err != nil {
 		pool.Close()
@@ -169,10 +174,11 @@ func Open(ctx context.Context, config Config) (*Plane, error) {
 	p.line.changed, p.line.own = make(chan struct{}, 1), map[string]map[string]chan string{}
 	p.rates = rates.New(p.leaseTokens)
 	p.vault = vault.New(p.queries, append(slices.Clone(config.Wrappers), vault.FromKeyring(config.Keys)))
-	p.store, p.puller = store.New(config.Store, pool, p.vault), image.NewPuller(config.Outbound, config.Mirrors)
+	p.store, p.puller = store.New(store.Metered(config.Store), pool, p.vault), image.NewPuller(config.Outbound, config.Mirrors)
 	p.builds.Width, p.uploads.Width, p.governance.reading.Width, p.governance.admitting.Width = limits.Builds, limits.Uploads, limits.Uploads, 2
 	p.signerSearch.turns.Width = searchesAtOnce
-	p.running, p.stop = context.WithCancel(context.WithoutCancel(ctx))
+	p.working, p.stop = context.WithCancel(context.WithoutCancel(ctx))
+	p.running, p.stopWaiting = context.WithCancel(p.working)
 	p.outcomes, p.letters = newOutcomeWriter(pool, config.Log), make(chan letter, limits.PendingMail)
 	return p, nil
 }
@@ -188,5 +194,6 @@ func (p *Plane) Close() {
 	p.recordRefusals()
 	p.outcomes.close()
 	p.fleet.Close()
+	p.monitor.pool.Close()
 	p.pool.Close()
 }

@@ -30,6 +30,7 @@ func commandCall(op guestproto.Op, sandboxID string, command *hutchv1.Command) g
 			User: command.User, Cwd: command.Cwd, Env: command.Env, Stdin: command.Stdin, StdinOpen: command.StdinOpen,
 			Terminal: terminal(command.Pty), TimeoutMS: int64(math.Ceil(command.TimeoutSeconds * 1000)),
 		},
+		continues: command.Session == "",
 	}
 	c.inputs = details{
 		"process": c.request.ProcessID, "mode": op, "command": command.Shell + strings.Join(command.Argv, " "),

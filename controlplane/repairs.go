@@ -42,7 +42,7 @@ func (r *repairs) startFor(ctx context.Context, orgID, id string, repair func() 
 	}
 	r.group.Go(func() {
 		defer r.pending.Delete(id)
-		if err := r.inTurn(ctx, orgID, repair); err != nil && ctx.Err() == nil {
+		if err := countRepair(ctx, r.inTurn(ctx, orgID, repair)); err != nil && ctx.Err() == nil {
 			r.log.Warn("a repair failed", "id", id, "error", err)
 			select {
 			case <-time.After(rest):

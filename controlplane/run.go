@@ -87,5 +87,5 @@ func (p *Plane) Run(ctx context.Context, repair bool) {
 }
 
 func (p *Plane) every(ctx context.Context, pause time.Duration, what string, job func() error) {
-	pulse.Repeat(ctx, p.config.Log, pause, what, job)
+	pulse.RepeatAs(ctx, p.config.Log, pause, p.taskName(what), what, job)
 }

@@ -139,7 +139,7 @@ func (p *Plane) loadSnapshot(ctx context.Context, node *fleet.Node, orgID, id, p
 			err = p.sendSnapshot(ctx, node, snapshot, part, *object)
 		}
 		if part == fleet.Memory && fault.Is(err, fault.StoreDamaged) {
-			p.config.Log.Warn("a snapshot's memory is lost", "snapshot", id, "error", err)
+			p.config.Log.WarnContext(ctx, "a snapshot's memory is lost", "snapshot", id, "error", err)
 			return none, nil
 		}
 		return none, err

@@ -122,7 +122,7 @@ func (p *Plane) dropSnapshot(ctx context.Context, orgID, id string) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), storePatience)
 	defer cancel()
 	if err := p.queries.DeleteSnapshot(ctx, db.DeleteSnapshotParams{OrgID: orgID, ID: id}); err != nil {
-		p.config.Log.Warn("delete an unfinished snapshot", "snapshot", id, "error", err)
+		p.config.Log.WarnContext(ctx, "delete an unfinished snapshot", "snapshot", id, "error", err)
 	}
 }
 

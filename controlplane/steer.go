@@ -76,7 +76,7 @@ func (p *Plane) settle(ctx context.Context, row db.Sandbox) (db.Sandbox, error) 
 		// A caller who hangs up doesn't leave it half done. Only a replica that stops does.
 		ctx, cancel := context.WithCancel(context.WithoutCancel(ctx))
 		defer cancel()
-		defer context.AfterFunc(p.running, cancel)()
+		defer context.AfterFunc(p.working, cancel)()
 		defer p.attend(ctx, row)()
 		if row.State == statePausing {
 			return p.finishPause(ctx, row)

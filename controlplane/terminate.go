@@ -74,7 +74,7 @@ func (p *Plane) finish(ctx context.Context, row db.Sandbox) db.Sandbox {
 		ended, err = p.queries.MarkSandboxTerminated(ctx, db.MarkSandboxTerminatedParams{OrgID: row.OrgID, ID: row.ID})
 	}
 	if err != nil {
-		p.config.Log.Warn("a sandbox is not freed yet", "sandbox", row.ID, "error", err)
+		p.config.Log.WarnContext(ctx, "a sandbox is not freed yet", "sandbox", row.ID, "error", err)
 		return row
 	}
 	return ended
@@ -93,7 +93,7 @@ func (p *Plane) trySaving(ctx context.Context, row db.Sandbox) db.Sandbox {
 	defer pulse.Every(time.Second, func() { _, _ = p.queries.TakeSaving(ctx, lease) })()
 	note, err := p.saveWork(ctx, &taken)
 	if err != nil && ctx.Err() == nil {
-		p.config.Log.Warn("a sandbox's work is not saved yet", "sandbox", row.ID, "error", err)
+		p.config.Log.WarnContext(ctx, "a sandbox's work is not saved yet", "sandbox", row.ID, "error", err)
 		note = describe(err)
 	}
 	if now, err := p.queries.SetSaveOutcome(ctx, db.SetSaveOutcomeParams{OrgID: row.OrgID, ID: row.ID, SaveError: readable(note), Saved: err == nil}); err == nil {

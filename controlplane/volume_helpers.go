@@ -224,7 +224,7 @@ func (p *Plane) hasten(ctx context.Context, h volumeHolder) error {
 	// A caller who hangs up doesn't leave the save to be begun again.
 	ctx, cancel := context.WithCancel(context.WithoutCancel(ctx))
 	defer cancel()
-	defer context.AfterFunc(p.running, cancel)()
+	defer context.AfterFunc(p.working, cancel)()
 	if row := p.finish(ctx, h.row); mustSave(row) && row.SaveError != "" {
 		return fault.New(fault.InUse, "sandbox %s has not yet saved the volume %q", row.ID, h.Name).Because("%s", row.SaveError).Remedy("Try again shortly.")
 	}

@@ -50,7 +50,7 @@ func TestTheReferenceHasEveryRouteAndItsPermission(t *testing.T) {
 
 	router := chi.NewRouter()
 	gateway.Mount(router, nil, nil)
-	served := []string{"GET /healthz"}
+	served := []string{"GET /healthz", "GET /readyz"}
 	OK(t, chi.Walk(router, func(method, path string, _ http.Handler, _ ...func(http.Handler) http.Handler) error {
 		if !strings.HasSuffix(path, "/*") {
 			served = append(served, method+" "+path)

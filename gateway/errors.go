@@ -11,6 +11,7 @@ import (
 
 	"hutch.dev/hutch/controlplane"
 	"hutch.dev/hutch/internal/fault"
+	"hutch.dev/hutch/internal/reqctx"
 	"hutch.dev/hutch/internal/rpcerr"
 )
 
@@ -23,8 +24,9 @@ func (g *gateway) public(ctx context.Context, err error) error {
 	if errors.Is(ctx.Err(), context.Canceled) {
 		e = fault.New(fault.Canceled, "the call was cut short")
 	} else if e.Code.Describe().Retryable() {
-		g.log.Error(e.Message, "request", id, "code", e.Code, "error", e.Unwrap())
+		g.log.ErrorContext(ctx, e.Message, "code", e.Code, "error", e.Unwrap())
 	}
+	reqctx.Fail(ctx, e.Code)
 	return rpcerr.Encode(e, id)
 }
 

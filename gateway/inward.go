@@ -58,7 +58,7 @@ func (in inward) RoundTrip(r *http.Request) (*http.Response, error) {
 	go func() {
 		defer cancel()
 		defer inner.Body.Close()
-		defer w.finish()
+		defer w.finish(ctx)
 		in.api.ServeHTTP(w, inner)
 	}()
 	res := <-w.head
@@ -89,11 +89,11 @@ func (p *piped) Write(data []byte) (int, error) {
 }
 
 // finish does for a panic what a server would: it breaks the answer off, and spares the process.
-func (p *piped) finish() {
+func (p *piped) finish(ctx context.Context) {
 	var err error
 	if cause := recover(); cause != nil {
 		if err = fmt.Errorf("the answer broke off: %w", io.ErrUnexpectedEOF); cause != http.ErrAbortHandler { //nolint:errorlint // As net/http compares it.
-			slog.Error("a tool's request panicked", "cause", cause, "stack", string(debug.Stack()))
+			slog.ErrorContext(ctx, "a tool's request panicked", "cause", cause, "stack", string(debug.Stack()))
 		}
 	}
 	p.Flush()

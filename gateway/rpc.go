@@ -12,6 +12,7 @@ import (
 
 	"hutch.dev/hutch/controlplane"
 	"hutch.dev/hutch/internal/fault"
+	"hutch.dev/hutch/internal/httpserve"
 	"hutch.dev/hutch/internal/limits"
 	"hutch.dev/hutch/internal/rpcerr"
 	api "hutch.dev/hutch/proto/hutch/v1/hutchv1connect"
@@ -159,6 +160,10 @@ func stream[Req, Res any](m mounter, procedure string, action func(context.Conte
 // mount refuses the two commonest mistakes itself, as Connect would without saying how to mend them.
 func (m mounter) mount(procedure, jsonType string, handler http.Handler) {
 	streams := jsonType != "application/json"
+	// A build ends with its stream, so that one gets all the time that a shutdown has.
+	if streams && procedure != api.TemplateServiceBuildTemplateProcedure || procedure == api.ApprovalServiceGetApprovalProcedure {
+		handler = httpserve.Stream(handler)
+	}
 	m.router.Post(procedure, func(w http.ResponseWriter, r *http.Request) {
 		kind, _, _ := mime.ParseMediaType(r.Header.Get("Content-Type"))
 		format, framed := strings.CutPrefix(strings.TrimPrefix(kind, "application/"), "connect+")

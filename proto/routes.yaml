@@ -248,6 +248,12 @@ routes:
     permission: No credential
     repeatable: true
     gives: { 200: [] }
+  - route: GET /readyz
+    name: Ready
+    about: Answers 200 while the replica should get requests, and otherwise 503 with a line for each reason.
+    permission: No credential
+    repeatable: true
+    gives: { 200: [text/plain] }
   - route: GET /openapi.json
     name: GetOpenApi
     about: The API as an OpenAPI 3.1 document.

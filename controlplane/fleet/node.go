@@ -71,7 +71,7 @@ func newNode(name, address string, identity pki.Identity) *Node {
 		}
 		return conn, err
 	}
-	n.rpc = nodev1connect.NewNodeServiceClient(&http.Client{Transport: n.transport}, "https://"+address,
+	n.rpc = nodev1connect.NewNodeServiceClient(&http.Client{Transport: traced{n}}, "https://"+address,
 		connect.WithReadMaxBytes(limits.Request), connect.WithAcceptCompression("gzip", nil, nil))
 	return n
 }
@@ -185,12 +185,13 @@ func (n *Node) relay(ctx context.Context, path string, req *guestproto.Request, 
 	if upload != nil {
 		post.Header.Set("Expect", "100-continue")
 	}
+	sent := time.Now()
 	res, err := n.send(post)
 	if err != nil {
 		return err
 	}
 	defer res.Body.Close()
-	if err := guestproto.Receive(res.Body, h); err != nil {
+	if err := receive(res, req.Op, sent, h); err != nil {
 		return err
 	}
 	// Reaching the body's end keeps the connection for the next call.
@@ -200,7 +201,7 @@ func (n *Node) relay(ctx context.Context, path string, req *guestproto.Request, 
 
 // send makes a request to one of the routes that are not Connect's.
 func (n *Node) send(req *http.Request) (*http.Response, error) {
-	res, err := n.transport.RoundTrip(req)
+	res, err := traced{n}.RoundTrip(req)
 	if err != nil || res.StatusCode == http.StatusOK {
 		return res, n.explain(err)
 	}

@@ -105,6 +105,7 @@ def test_the_servers_answers_fit_the_document(api, dev):
         api.send("get", "/v1/usage.csv", params={"group_by": ["day", "key"], "metadata": "a=b"}).raise_for_status()
         api.send("get", "/v1/usage/metrics").raise_for_status()
         api.send("get", "/healthz").raise_for_status()
+        api.send("get", "/readyz").raise_for_status()
         assert api.call("PreviewService/Expose", sandboxId=id, port=3000, share="link")["url"]
 
         # Every call that only reads. Those that lack an argument give errors, which are held against it too.

@@ -13,6 +13,7 @@ import (
 	"hutch.dev/hutch/controlplane"
 	"hutch.dev/hutch/internal/e2benv"
 	"hutch.dev/hutch/internal/fault"
+	"hutch.dev/hutch/internal/observe"
 )
 
 // The ports at which clients look for a sandbox's agent and its interpreter. Nothing listens on them inside.
@@ -71,7 +72,7 @@ func (d *door) sandboxRoutes() chi.Router {
 
 func (d *door) newRouter() chi.Router {
 	r := chi.NewRouter()
-	r.Use(allowBrowsers)
+	r.Use(observe.Routes("/e2b"), allowBrowsers)
 	missing := d.handle(anyone, func(c *call) error {
 		return fault.New(fault.RouteNotFound, "there is no %s %.200s", c.r.Method, c.r.URL.Path).
 			Because("Hutch serves the calls that E2B's SDKs make.").Remedy("See docs/e2b.md.")

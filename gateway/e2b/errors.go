@@ -12,6 +12,7 @@ import (
 
 	"hutch.dev/hutch/controlplane"
 	"hutch.dev/hutch/internal/fault"
+	"hutch.dev/hutch/internal/reqctx"
 )
 
 // refusal is an error as the clients read it. They choose an exception by its code, and by words of its message.
@@ -65,8 +66,9 @@ func (c *call) explain(err error) refusal {
 	if errors.Is(c.r.Context().Err(), context.Canceled) {
 		e = fault.New(fault.Canceled, "the call was cut short")
 	} else if e.Code.Describe().Retryable() {
-		c.log.Error(e.Message, "request", id, "code", e.Code, "error", e.Unwrap())
+		c.log.ErrorContext(c.ctx, e.Message, "code", e.Code, "error", e.Unwrap())
 	}
+	reqctx.Fail(c.ctx, e.Code)
 	remedy := e.Remediation
 	if e.Limit == "" {
 		remedy = cmp.Or(remedies[e.Code], remedy)

@@ -42,7 +42,7 @@ func createSnapshot(c *call) error {
 		return err
 	} else if former != "" {
 		if _, err := c.plane.DeleteSnapshot(controlplane.WithCall(c.step(nil), nil), c.who, &hutchv1.DeleteSnapshotRequest{Snapshot: former}); err != nil {
-			c.log.Info("a snapshot that has lost its name stays, under its id", "snapshot", former, "error", err)
+			c.log.InfoContext(c.ctx, "a snapshot that has lost its name stays, under its id", "snapshot", former, "error", err)
 		}
 	}
 	return c.reply(http.StatusCreated, c.describeSnapshot(made))

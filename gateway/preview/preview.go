@@ -17,6 +17,7 @@ import (
 	"hutch.dev/hutch/controlplane"
 	"hutch.dev/hutch/internal/clientaddr"
 	"hutch.dev/hutch/internal/fault"
+	"hutch.dev/hutch/internal/observe"
 )
 
 // Config configures the door.
@@ -50,6 +51,7 @@ func Before(ctx context.Context, config Config, next http.Handler) http.Handler 
 			next.ServeHTTP(w, r)
 			return
 		}
+		observe.Name(w, observe.Preview)
 		v := &visit{door: d, w: w, in: r}
 		v.closeIfUnread()
 		defer v.stopWaiting()

@@ -14,6 +14,7 @@ import (
 
 	"hutch.dev/hutch/controlplane"
 	"hutch.dev/hutch/internal/fault"
+	"hutch.dev/hutch/internal/reqctx"
 	"hutch.dev/hutch/internal/rpcerr"
 )
 
@@ -41,12 +42,13 @@ func (v *visit) refuse(err error) {
 		panic(http.ErrAbortHandler)
 	}
 	e := fault.From(err)
-	_, id := controlplane.WithRequestID(v.in.Context())
+	id := reqctx.ID(v.in.Context())
+	reqctx.Fail(v.in.Context(), e.Code)
 	status, known := statuses[e.Code]
 	if !known && e.Code != fault.SandboxPaused {
 		// Nodes' names and the org's rules are not for a visitor.
 		v.warnings.Do(func() {
-			v.Log.Warn("a preview can't be served", "request", id, "host", v.in.Host, "code", e.Code, "error", err)
+			v.Log.WarnContext(v.in.Context(), "a preview can't be served", "host", v.in.Host, "code", e.Code, "error", err)
 		})
 		e = fault.New(e.Code, "this preview can't be reached just now").Because("Its sandbox doesn't answer, or could not be woken.").Remedy("Try again shortly.")
 	}

@@ -133,13 +133,13 @@ func (c *connection) serve(ctx context.Context) error {
 
 // act carries out one action, which waits if it needs an approval. Request, if any, is what the approver sees.
 func (c *connection) act(ctx context.Context, request proto.Message, do func(context.Context, controlplane.Actor) error) error {
-	ctx, id := controlplane.WithRequestID(ctx)
+	ctx, _ = controlplane.WithRequestID(ctx)
 	who, err := c.plane.Renew(ctx, c.who)
 	if err == nil {
 		err = do(controlplane.WithWaitingCall(controlplane.Patiently(ctx), request, c.stream.Pending), who)
 	}
 	if e := fault.From(err); err != nil && ctx.Err() == nil && e.Code != fault.Canceled && e.Code.Describe().Retryable() {
-		c.log.Error(e.Message, "request", id, "code", e.Code, "error", e.Unwrap())
+		c.log.ErrorContext(ctx, e.Message, "code", e.Code, "error", e.Unwrap())
 	}
 	return err
 }

@@ -95,6 +95,8 @@ type Request struct {
 	Joins Op `json:"joins,omitempty"`
 	// FirstTry, in Unix nanoseconds, is set on the repeat of a request that may have arrived before.
 	FirstTry int64 `json:"first_try,omitempty"`
+	// Traceparent is the command's TRACEPARENT, unless Env has one. A repeat may have another.
+	Traceparent string `json:"traceparent,omitempty"`
 
 	Path        string  `json:"path,omitempty"`
 	Destination string  `json:"destination,omitempty"`

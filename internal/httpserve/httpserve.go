@@ -12,9 +12,6 @@ import (
 	"hutch.dev/hutch/internal/limits"
 )
 
-// grace is how long requests get to finish at shutdown. Streams never would, and their clients can resume.
-const grace = 2 * time.Second
-
 // These end only a connection that has no request under way. Tests shorten them.
 var headerPatience, idlePatience = 30 * time.Second, 2 * time.Minute
 
@@ -37,11 +34,21 @@ func newServer(log *slog.Logger) *http.Server {
 
 func run(ctx context.Context, server *http.Server, listener net.Listener, handler http.Handler) error {
 	var handlers sync.RWMutex
+	told := shutdownOf(ctx).told
+	streams, endStreams := context.WithCancel(context.Background())
+	defer endStreams()
+	server.BaseContext = func(net.Listener) context.Context {
+		return context.WithValue(context.Background(), streamsKey{}, streams)
+	}
 	server.Handler = http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if !handlers.TryRLock() {
 			panic(http.ErrAbortHandler)
 		}
 		defer handlers.RUnlock()
+		// So that no client has an idle connection to use just as it is closed.
+		if told.Err() != nil && r.Header.Get("Upgrade") == "" {
+			w.Header().Set("Connection", "close")
+		}
 		handler.ServeHTTP(w, r)
 	})
 	failed := make(chan error, 1)
@@ -51,8 +58,9 @@ func run(ctx context.Context, server *http.Server, listener net.Listener, handle
 	case err = <-failed:
 	case <-ctx.Done():
 	}
-	waiting, cancel := context.WithTimeout(context.WithoutCancel(ctx), grace)
+	waiting, cancel := Patience(ctx)
 	defer cancel()
+	defer time.AfterFunc(grace, endStreams).Stop()
 	_ = server.Shutdown(waiting)
 	_ = server.Close()
 	handlers.Lock()

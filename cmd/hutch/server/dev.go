@@ -51,6 +51,7 @@ func devCommand() *cobra.Command {
 	d.bills.addTo(cmd)
 	d.front.previews.addTo(cmd, true)
 	d.front.tls.addTo(cmd)
+	d.front.observe.addTo(cmd, devPatience)
 	d.storage.addTo(cmd, "DATA-DIR/"+devStore)
 	d.storage.addMirrors(cmd)
 	return cmd
@@ -99,6 +100,11 @@ func (d *dev) run(ctx context.Context) (err error) {
 	if err := os.RemoveAll(d.path(devEnv)); err != nil {
 		return err
 	}
+	stop, err := d.front.observe.start(ctx, d.network)
+	if err != nil {
+		return err
+	}
+	defer stop()
 	listener, err := listen(ctx, d.address)
 	if err != nil {
 		return err
@@ -149,7 +155,9 @@ func (d *dev) run(ctx context.Context) (err error) {
 	// The node stops last, so that requests under way can finish.
 	nodeCtx, stopNode := context.WithCancel(context.WithoutCancel(ctx))
 	group, ctx := errgroup.WithContext(ctx)
-	group.Go(func() error { return serveNode(nodeCtx, n, nodeListener, identity) })
+	r.observe.health.Add(n)
+	requests := r.observe.Requests
+	group.Go(func() error { return serveNode(nodeCtx, n, nodeListener, identity, requests) })
 	group.Go(func() error {
 		defer stopNode()
 		return r.run(ctx, listener, func() error { return d.ready(ctx, r, strings.TrimSpace(describe(n.Info())+"\n"+why)) })

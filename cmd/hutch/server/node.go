@@ -13,6 +13,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"hutch.dev/hutch/internal/httpserve"
+	"hutch.dev/hutch/internal/observe"
 	"hutch.dev/hutch/internal/pki"
 	"hutch.dev/hutch/internal/sdnotify"
 	"hutch.dev/hutch/nodefleet/box"
@@ -21,13 +22,14 @@ import (
 	"hutch.dev/hutch/nodefleet/node"
 )
 
-func serveNode(ctx context.Context, n *node.Node, listener net.Listener, identity pki.Identity) error {
+func serveNode(ctx context.Context, n *node.Node, listener net.Listener, identity pki.Identity, requests observe.Requests) error {
 	defer context.AfterFunc(ctx, n.Leave)()
-	return httpserve.Serve(ctx, tls.NewListener(listener, identity.ServerConfig()), n.Handler(), log)
+	return httpserve.Serve(ctx, tls.NewListener(listener, identity.ServerConfig()), n.Observed(requests.AtNode), log)
 }
 
 func nodeCommand() *cobra.Command {
 	var flags nodeFlags
+	var shown observeFlags
 	var dir, address, identityPath string
 	var halt bool
 	var identity pki.Identity
@@ -42,7 +44,7 @@ func nodeCommand() *cobra.Command {
 			}
 		}
 		return errors.Join(
-			of("identity", err), flags.check(), checkAddress("listen", address), unless(dir != "", "--data-dir is empty"),
+			of("identity", err), flags.check(), shown.check(), checkAddress("listen", address), unless(dir != "", "--data-dir is empty"),
 			unless(flags.runtime != "", "--runtime is empty: name one of %s", strings.Join(box.Runtimes, ", ")),
 			unless(flags.lease >= 2*time.Second, "--lease is at least 2s, as replicas renew it twice a second"),
 		)
@@ -50,16 +52,25 @@ func nodeCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "node", Short: "Run sandboxes on this host for a control plane", Args: cobra.NoArgs,
 		RunE: untilSignal(func(ctx context.Context) error {
+			stop, err := shown.start(ctx, flags.network)
+			if err != nil {
+				return err
+			}
+			defer stop()
 			n, err := flags.open(ctx, dir, flags.runtime)
 			if err != nil {
 				return err
 			}
 			listener, err := listen(ctx, address)
 			if err == nil {
+				serving, release := shown.serving(ctx)
+				defer release()
+				shown.health.Add(n)
+				shown.health.Started()
 				fmt.Println(describe(n.Info()))
 				fmt.Println("The node is listening on", listener.Addr())
 				tell(sdnotify.Ready)
-				err = serveNode(ctx, n, listener, identity)
+				err = serveNode(serving, n, listener, identity, shown.Requests)
 			}
 			if halt {
 				err = errors.Join(err, n.Halt())
@@ -68,6 +79,7 @@ func nodeCommand() *cobra.Command {
 		}),
 	}
 	flags.addTo(cmd, box.Kernel, "")
+	shown.addTo(cmd, nodePatience)
 	cmd.Flags().StringVar(&dir, "data-dir", "/var/lib/hutch/node", "where sandboxes' files are kept")
 	cmd.Flags().StringVar(&address, "listen", "127.0.0.1:8443", "the address that replicas reach this node on")
 	cmd.Flags().StringVar(&identityPath, "identity", "", "the file that 'hutch admin add-node' wrote")

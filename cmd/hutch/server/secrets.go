@@ -21,6 +21,7 @@ var secrets = []struct{ variable, what, with string }{
 	{stripeKeyVariable, "", "--stripe-key-file"},
 	{stripeWebhookVariable, "", "--stripe-webhook-secret-file"},
 	{acme.KeyVariable, "the TSIG key of --acme-dns", "--acme-dns"},
+	{otlpHeadersVariable, "the headers for --otlp-endpoint, as NAME=VALUE with commas between", "--otlp-endpoint"},
 	{proxyVariable, "--upstream-proxy's URL, for one with a password", "--upstream-proxy"},
 }
 

@@ -18,6 +18,8 @@ import (
 	"hutch.dev/hutch/controlplane/keyring"
 	"hutch.dev/hutch/gateway"
 	"hutch.dev/hutch/gateway/e2b"
+	"hutch.dev/hutch/internal/httpserve"
+	"hutch.dev/hutch/internal/observe"
 	"hutch.dev/hutch/internal/sdnotify"
 	"hutch.dev/hutch/internal/tier"
 )
@@ -38,6 +40,7 @@ type replica struct {
 	publicURL string
 	previews  previewFlags
 	tls       tlsFlags
+	observe   observeFlags
 }
 
 func serveCommand() *cobra.Command {
@@ -69,6 +72,11 @@ func serveCommand() *cobra.Command {
 		Use: "serve", Args: cobra.NoArgs,
 		Short: "Run a replica of the gateway, the console and the control plane",
 		RunE: untilSignal(func(ctx context.Context) error {
+			stop, err := r.observe.start(ctx, out.network)
+			if err != nil {
+				return err
+			}
+			defer stop()
 			listener, err := listen(ctx, address)
 			if err != nil {
 				return err
@@ -95,6 +103,7 @@ func serveCommand() *cobra.Command {
 	bills.addTo(cmd)
 	r.previews.addTo(cmd, false)
 	r.tls.addTo(cmd)
+	r.observe.addTo(cmd, replicaPatience)
 	storage.addTo(cmd, defaultStore)
 	storage.addMirrors(cmd)
 	flags := cmd.Flags()
@@ -114,7 +123,7 @@ func (r *replica) check() (err error) {
 	if u, bad := url.Parse(r.publicURL); r.publicURL != "" && (bad != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https") {
 		err = errors.Join(err, fmt.Errorf("--public-url is %q, which is not of the form https://HOST", r.publicURL))
 	}
-	return err
+	return errors.Join(err, r.observe.check())
 }
 
 // openPlane completes config with the keys.
@@ -132,10 +141,12 @@ func openPlane(ctx context.Context, config controlplane.Config, keysPath string,
 	return controlplane.Open(ctx, config)
 }
 
-// run serves until ctx ends. It calls ready once sandboxes can be placed.
+// run serves until ctx ends, and then for as long as the shutdown takes. It calls ready once sandboxes can be placed.
 func (r *replica) run(ctx context.Context, listener net.Listener, ready func() error) error {
 	router := chi.NewRouter()
+	router.Use(observe.Routes(""))
 	router.Get("/healthz", gateway.Health(r.plane, log))
+	router.Get("/readyz", r.observe.health.Ready)
 	if slices.Contains(r.parts, "gateway") {
 		gateway.Mount(router, r.plane, log)
 		e2b.Mount(router, r.plane, log)
@@ -152,10 +163,29 @@ func (r *replica) run(ctx context.Context, listener net.Listener, ready func() e
 		log.Warn("the database role could change audit records, which only triggers guard: give " + databaseVariable +
 			" a role that owns nothing, and the owner's URL to " + ownerVariable + " or `hutch admin migrate`")
 	}
-	group, ctx := errgroup.WithContext(ctx)
-	group.Go(func() error { return r.tls.serve(ctx, r.plane, listener, r.withPreviews(ctx, router)) })
+	serving, release := r.observe.serving(ctx)
+	defer release()
+	group, serving := errgroup.WithContext(serving)
+	// The calls that finish after that still need the replica's view of the nodes.
+	working, stopWorking := context.WithCancel(context.WithoutCancel(ctx))
+	served := make(chan struct{})
+	r.observe.TrustedProxies = r.previews.TrustedProxies
+	r.observe.health.Add(r.plane)
+	r.observe.health.Started()
 	group.Go(func() error {
-		r.plane.Run(ctx, slices.Contains(r.parts, "controlplane"))
+		defer close(served)
+		return r.tls.serve(serving, r.plane, &r.observe.health, listener, r.observe.AtReplica(r.withPreviews(serving, router)))
+	})
+	group.Go(func() error {
+		r.plane.Run(working, slices.Contains(r.parts, "controlplane"))
+		return nil
+	})
+	group.Go(func() error {
+		defer stopWorking()
+		<-serving.Done()
+		patience, cancel := httpserve.Patience(serving)
+		defer cancel()
+		r.plane.WindDown(patience, served)
 		return nil
 	})
 	group.Go(ready)

@@ -30,7 +30,7 @@ var Host = offline.Host{Templates: template.DefaultCache, Kernel: vmkernel.Guest
 
 var (
 	logLevel slog.LevelVar
-	log      = slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: &logLevel}))
+	log      = newLog("text")
 )
 
 // untilSignal runs a command until SIGINT, SIGTERM or SIGHUP.

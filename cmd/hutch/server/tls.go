@@ -20,6 +20,7 @@ import (
 	"hutch.dev/hutch/gateway"
 	"hutch.dev/hutch/internal/certfiles"
 	"hutch.dev/hutch/internal/httpserve"
+	"hutch.dev/hutch/internal/observe"
 	"hutch.dev/hutch/internal/pulse"
 )
 
@@ -112,7 +113,7 @@ func parseHTTPS(flag, text string) (*url.URL, error) {
 }
 
 // serve is httpserve.Serve, with whatever the flags ask for.
-func (f *tlsFlags) serve(ctx context.Context, plane *controlplane.Plane, listener net.Listener, handler http.Handler) (err error) {
+func (f *tlsFlags) serve(ctx context.Context, plane *controlplane.Plane, health *observe.Health, listener net.Listener, handler http.Handler) (err error) {
 	if !f.on() {
 		return httpserve.Serve(ctx, listener, handler, log)
 	}
@@ -124,7 +125,7 @@ func (f *tlsFlags) serve(ctx context.Context, plane *controlplane.Plane, listene
 		defer plainListener.Close()
 		f.acme.HTTP = plainListener.Addr().(*net.TCPAddr)
 	}
-	plain := f.plain(plane)
+	plain := f.plain(plane, health)
 	group, ctx := errgroup.WithContext(ctx)
 	if f.files != nil {
 		defer pulse.Every(time.Second, f.files.Reload)()
@@ -149,11 +150,12 @@ func (f *tlsFlags) serve(ctx context.Context, plane *controlplane.Plane, listene
 }
 
 // plain redirects all but a probe by address: a balancer must find a replica healthy before it can have its first certificate.
-func (f *tlsFlags) plain(plane *controlplane.Plane) http.Handler {
-	health, redirect := gateway.Health(plane, log), httpserve.Redirect(f.home, f.previews)
+func (f *tlsFlags) plain(plane *controlplane.Plane, health *observe.Health) http.Handler {
+	probes := map[string]http.HandlerFunc{"/healthz": gateway.Health(plane, log), "/readyz": health.Ready}
+	redirect := httpserve.Redirect(f.home, f.previews)
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if r.URL.Path == "/healthz" && net.ParseIP((&url.URL{Host: r.Host}).Hostname()) != nil {
-			health.ServeHTTP(w, r)
+		if probe := probes[r.URL.Path]; probe != nil && net.ParseIP((&url.URL{Host: r.Host}).Hostname()) != nil {
+			probe(w, r)
 		} else {
 			redirect.ServeHTTP(w, r)
 		}

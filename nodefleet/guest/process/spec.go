@@ -36,6 +36,9 @@ func (t *Table) spec(req *guestproto.Request, user *account.User) (*spawn.Spec, 
 	for _, layer := range []map[string]string{t.Image.Env, t.env, req.Env} {
 		maps.Copy(given, layer)
 	}
+	if _, own := req.Env["TRACEPARENT"]; !own && req.Traceparent != "" {
+		given["TRACEPARENT"] = req.Traceparent
+	}
 	maps.Copy(env, given)
 
 	if len(req.Argv) == 0 {
