@@ -2,6 +2,7 @@
 package traceparent
 
 import (
+	"context"
 	"encoding/hex"
 	"strings"
 )
@@ -57,3 +58,6 @@ func (p Parent) String() string {
 	}
 	return "00-" + p.TraceID() + "-" + hex.EncodeToString(p.Span[:]) + "-" + hex.EncodeToString([]byte{p.Flags})
 }
+
+// Active returns the span that a client's ctx is in. Package sdk/go/otel replaces it as a program starts.
+var Active = func(context.Context) Parent { return Parent{} }

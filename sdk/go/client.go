@@ -142,5 +142,6 @@ func (b bearer) Do(req *http.Request) (*http.Response, error) {
 	if b.agent {
 		req.Header.Set("Hutch-Agent", "1")
 	}
+	markTrace(req)
 	return b.Client.Do(markRepeat(req)) //nolint:gosec // The address is the caller's own choice.
 }

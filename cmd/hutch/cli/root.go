@@ -1,10 +1,15 @@
 package cli
 
 import (
+	"context"
+	"os"
 	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
+
+	"hutch.dev/hutch/internal/traceparent"
+	hutch "hutch.dev/hutch/sdk/go"
 )
 
 const welcome = `Isolated computers for AI agents.
@@ -58,7 +63,7 @@ func Main(root *cobra.Command, args []string) int {
 	if root.SetArgs(args); strings.HasPrefix(argument(args, 0), cobra.ShellCompRequestCmd) {
 		addCompletions(root)
 	}
-	err := root.Execute()
+	err := root.ExecuteContext(hutch.WithTraceparent(context.Background(), os.Getenv(traceparent.Variable)))
 	// A mistake in the command line may have come before the flag.
 	if end := slices.Index(args, "--"); end >= 0 {
 		args = args[:end]

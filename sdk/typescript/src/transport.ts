@@ -6,6 +6,7 @@ import { safeToRepeat } from "./idempotent.js";
 import { type Pages, pagesOf } from "./iterators.js";
 import { type CallOptions, type ClientOptions, type Patience, split } from "./options.js";
 import { platform } from "./platform.js";
+import { traceHeaders } from "./trace.js";
 import { type Nature, Tries } from "./tries.js";
 import { type Message, decode, encode, parse } from "./wire.js";
 
@@ -64,7 +65,7 @@ export class Transport {
   /** Tries once, and returns a successful response whose body has not been read. */
   async send(request: Request, tries: Tries, signal: AbortSignal | undefined): Promise<HttpResponse> {
     signal?.throwIfAborted();
-    const headers = { ...this.#headers, ...request.headers };
+    const headers = { ...this.#headers, ...traceHeaders(), ...request.headers };
     const response = await platform.send({
       ...request,
       base: this.#base,

@@ -8,6 +8,7 @@ from urllib.parse import quote, urlsplit
 
 from ._errors import AuthenticationError, invalid
 from ._route import Address, Route
+from ._trace import trace_headers
 
 RETRIES = 4
 
@@ -57,6 +58,7 @@ class Endpoint:
             ("User-Agent", "hutch-python"),
             ("Accept-Encoding", "identity"),
             *([("Authorization", f"Bearer {self._key}")] if self._key else []),
+            *trace_headers(),
         ]
 
     def without_key(self, refusal: bytes) -> bytes:
