@@ -131,6 +131,7 @@ func (p *Plane) nodes(ctx context.Context) ([]*fleet.Node, error) {
 	for _, row := range rows {
 		settings := fleet.Settings{Address: row.Address, OrgID: valueOr(row.OrgID, "")}
 		settings.Trust = fleet.Trust{MaxTier: row.MaxTier, Enrolment: row.Enrolment, Advertised: !row.AddressFixed, Unproven: row.AddressUnproven, Revoked: row.Revoked}
+		settings.Cap, settings.Cordoned = valueOr(row.Cap, 0), row.CordonedAt != nil
 		if err := json.Unmarshal(row.Labels, &settings.Labels); err != nil {
 			return nil, fmt.Errorf("the labels of node %s: %w", row.Name, err)
 		}

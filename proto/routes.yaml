@@ -15,6 +15,8 @@ permissions:
     ListAllOrgs InspectOrg ListAllPlans AssignPlan OverrideLimits ListSignUps AdmitSignUp RemoveSignUp: "`installation.operate`"
   JoinService:
     CreateJoinToken ListJoinTokens WithdrawJoinToken RevokeNode RemoveNode: "`installation.operate`"
+  FleetService:
+    ListNodes GetNode UpdateNode CordonNode UncordonNode DrainNode: "`installation.operate`"
   SnapshotService:
     CreateSnapshot DeleteSnapshot: "`sandbox.manage`"
     GetSnapshot ListSnapshots: "`sandbox.read`"

@@ -10,6 +10,46 @@ import (
 	"time"
 )
 
+const countPlaces = `-- name: CountPlaces :many
+SELECT node, (CASE WHEN $1::text[] IS NULL THEN '' ELSE org_id END)::text AS org_id, count(*) AS taken FROM (
+    SELECT r.node, r.org_id FROM residents r
+    UNION ALL
+    SELECT t.node, t.org_id FROM tickets_in_line t WHERE t.node <> '' AND t.lapses_at > now()
+) places WHERE node = ANY ($2::text[]) AND ($1::text[] IS NULL OR org_id = ANY ($1::text[])) GROUP BY 1, 2
+`
+
+type CountPlacesParams struct {
+	Orgs  []string
+	Nodes []string
+}
+
+type CountPlacesRow struct {
+	Node  string
+	OrgID string
+	Taken int64
+}
+
+// Of the places on those nodes, how many are taken or given. With orgs, only theirs, by org.
+func (q *Queries) CountPlaces(ctx context.Context, arg CountPlacesParams) ([]CountPlacesRow, error) {
+	rows, err := q.db.Query(ctx, countPlaces, arg.Orgs, arg.Nodes)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	var items []CountPlacesRow
+	for rows.Next() {
+		var i CountPlacesRow
+		if err := rows.Scan(&i.Node, &i.OrgID, &i.Taken); err != nil {
+			return nil, err
+		}
+		items = append(items, i)
+	}
+	if err := rows.Err(); err != nil {
+		return nil, err
+	}
+	return items, nil
+}
+
 const countTakenPlaces = `-- name: CountTakenPlaces :many
 SELECT node, count(*) AS taken FROM (
     SELECT s.node FROM sandboxes s WHERE s.ended_at IS NULL AND s.state <> 'paused'
@@ -157,7 +197,7 @@ WHERE set_config('synchronous_commit', 'off', true) IS NOT NULL AND ($10::timest
     OR (SELECT count(*) FROM tickets_in_line o WHERE o.org_id = $2 AND o.lapses_at > now()) < $12::integer)
 ON CONFLICT (id) DO UPDATE SET totals = excluded.totals, nodes = excluded.nodes, lapses_at = excluded.lapses_at,
     granted = t.granted AND NOT $13::boolean, node = CASE WHEN $13::boolean THEN '' ELSE t.node END
-RETURNING joined_at, granted
+RETURNING joined_at, granted, node
 `
 
 type PutTicketParams struct {
@@ -179,6 +219,7 @@ type PutTicketParams struct {
 type PutTicketRow struct {
 	JoinedAt time.Time
 	Granted  bool
+	Node     string
 }
 
 // Joins the line, or stays in it. With anew, it gives back what it was granted. Finds no row if the line is full.
@@ -199,7 +240,7 @@ func (q *Queries) PutTicket(ctx context.Context, arg PutTicketParams) (PutTicket
 		arg.Anew,
 	)
 	var i PutTicketRow
-	err := row.Scan(&i.JoinedAt, &i.Granted)
+	err := row.Scan(&i.JoinedAt, &i.Granted, &i.Node)
 	return i, err
 }
 

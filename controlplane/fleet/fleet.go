@@ -31,6 +31,9 @@ type Settings struct {
 	// OrgID is the org that it is dedicated to, if any.
 	OrgID string
 	Trust
+	// Cap is the most sandboxes that it may have, if not zero. One that is Cordoned takes no more.
+	Cap      int32
+	Cordoned bool
 }
 
 // Add is Set for a shared node without labels.

@@ -7,7 +7,7 @@ WHERE set_config('synchronous_commit', 'off', true) IS NOT NULL AND (sqlc.narg(j
     OR (SELECT count(*) FROM tickets_in_line o WHERE o.org_id = @org_id AND o.lapses_at > now()) < @most::integer)
 ON CONFLICT (id) DO UPDATE SET totals = excluded.totals, nodes = excluded.nodes, lapses_at = excluded.lapses_at,
     granted = t.granted AND NOT @anew::boolean, node = CASE WHEN @anew::boolean THEN '' ELSE t.node END
-RETURNING joined_at, granted;
+RETURNING joined_at, granted, node;
 
 -- name: DeleteTicket :exec
 DELETE FROM tickets_in_line WHERE id = $1 AND set_config('synchronous_commit', 'off', true) IS NOT NULL;
@@ -43,6 +43,14 @@ SELECT node, count(*) AS taken FROM (
     UNION ALL
     SELECT t.node FROM tickets_in_line t WHERE t.node <> '' AND t.lapses_at > now()
 ) places GROUP BY node;
+
+-- Of the places on those nodes, how many are taken or given. With orgs, only theirs, by org.
+-- name: CountPlaces :many
+SELECT node, (CASE WHEN sqlc.narg(orgs)::text[] IS NULL THEN '' ELSE org_id END)::text AS org_id, count(*) AS taken FROM (
+    SELECT r.node, r.org_id FROM residents r
+    UNION ALL
+    SELECT t.node, t.org_id FROM tickets_in_line t WHERE t.node <> '' AND t.lapses_at > now()
+) places WHERE node = ANY (@nodes::text[]) AND (sqlc.narg(orgs)::text[] IS NULL OR org_id = ANY (sqlc.narg(orgs)::text[])) GROUP BY 1, 2;
 
 -- Passes over a ticket that someone else is at, who may be waiting for another that this transaction has.
 -- name: GivePlace :execrows

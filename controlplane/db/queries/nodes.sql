@@ -12,7 +12,7 @@ RETURNING name;
 
 -- A removed node is watched until the sandboxes that were paused there have ended or moved.
 -- name: ListNodes :many
-SELECT name, address, labels, org_id,
+SELECT name, address, labels, org_id, cap, cordoned_at,
     max_tier, enrolment, address_fixed, address_unproven, (revoked_at IS NOT NULL)::boolean AS revoked
 FROM nodes n WHERE removed_at IS NULL OR EXISTS (SELECT FROM sandboxes s WHERE s.node = n.name AND s.ended_at IS NULL) ORDER BY name;
 

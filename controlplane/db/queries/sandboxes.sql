@@ -33,6 +33,8 @@ SELECT * FROM sandboxes WHERE org_id = $1 AND project = $2 AND idempotency_key =
 UPDATE sandboxes SET timeout_seconds = CASE WHEN sqlc.arg(only_longer)::boolean AND seconds_left IS NULL
         THEN greatest(timeout_seconds, @timeout_seconds::integer) ELSE @timeout_seconds::integer END,
     seconds_left = CASE WHEN seconds_left IS NOT NULL THEN @timeout_seconds::integer END,
+    move_deadline = CASE WHEN move_deadline IS NOT NULL
+        THEN greatest(now() + make_interval(secs => @timeout_seconds::integer), CASE WHEN sqlc.arg(only_longer)::boolean THEN move_deadline END) END,
     expires_at = CASE WHEN end_reason = '' AND seconds_left IS NULL AND (expires_at > now() OR on_timeout = 'pause')
         THEN greatest(now() + make_interval(secs => @timeout_seconds::integer), CASE WHEN sqlc.arg(only_longer)::boolean THEN expires_at END) ELSE expires_at END
 WHERE org_id = @org_id AND project = @project AND id = @id
@@ -95,6 +97,7 @@ SELECT id, org_id, project, node, on_timeout FROM sandboxes
 WHERE ended_at IS NULL AND sandboxes.state <> 'paused' AND end_reason = '' AND expires_at <= now()
   AND (build OR NOT EXISTS (SELECT FROM suspended_sandboxes v WHERE v.id = sandboxes.id AND v.since < sandboxes.expires_at));
 
+-- One that is frozen stays its node's until it runs on another.
 -- name: FilterLiveSandboxes :many
 SELECT s.id, s.state, coalesce(n.frozen, false)::boolean AS frozen FROM sandboxes s LEFT JOIN snapshots n ON n.id = s.pause_id
-WHERE s.id = ANY (@ids::text[]) AND s.node = @node AND s.ended_at IS NULL;
+WHERE s.id = ANY (@ids::text[]) AND (s.node = @node OR n.frozen AND n.node = @node) AND s.ended_at IS NULL;
