@@ -83,6 +83,7 @@ func Mount(router chi.Router, config Config) {
 	router.Get(controlplane.PreviewEntry, c.page("Open a preview", c.asPerson(c.enterPreview)))
 	router.Post(controlplane.PreviewEntry, c.page("Open a preview", c.asPerson(c.enterPreview)))
 	c.mountOperator(router)
+	c.mountNodes(router)
 	c.mountAudit(router)
 	c.mountSink(router)
 	c.mountSuspension(router)

@@ -237,11 +237,13 @@ type creation struct {
 	row db.Sandbox
 	// claimed means that the node has given the sandbox a box from its pool.
 	claimed bool
+	// unreached is the error of a node that has not answered the claim.
+	unreached error
 }
 
 func (c *creation) nodeRequest(id, templateDigest, tier string) *nodev1.CreateSandboxRequest {
 	req := &nodev1.CreateSandboxRequest{
-		SandboxId: id, TemplateDigest: templateDigest, Tier: tier, Env: c.env, Bundle: c.bundle,
+		SandboxId: id, OrgId: c.params.OrgID, TemplateDigest: templateDigest, Tier: tier, Env: c.env, Bundle: c.bundle,
 		Vcpu: c.params.Vcpu, MemoryMib: c.params.MemoryMib, DiskMib: c.params.DiskMib, IdleSeconds: c.params.IdleSeconds,
 	}
 	if c.origin.stored != nil {

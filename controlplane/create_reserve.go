@@ -2,9 +2,7 @@ package controlplane
 
 import (
 	"bytes"
-	"cmp"
 	"context"
-	"slices"
 	"sync"
 	"time"
 
@@ -61,9 +59,14 @@ func (c *creation) checkRepeat() error {
 	return nil
 }
 
-func (c *creation) place(skips func(node string) bool) (fleet.Placement, error) {
+func (c *creation) place(but skips) (fleet.Placement, error) {
 	need := c.need()
-	if need.Skips = skips; c.origin.snapshot != nil {
+	need.Skips = but
+	return c.placeFor(need)
+}
+
+func (c *creation) placeFor(need fleet.Need) (fleet.Placement, error) {
+	if c.origin.snapshot != nil {
 		return c.placeSnapshot(need, *c.origin.snapshot, c.memory)
 	}
 	return c.fleet.Place(need)
@@ -71,22 +74,20 @@ func (c *creation) place(skips func(node string) bool) (fleet.Placement, error) 
 
 func (c *creation) placeAndStore(ctx context.Context, q *db.Queries) error {
 	spokenFor := c.line.nodesSpokenFor()
-	place, err := c.place(func(node string) bool {
-		return c.given != "" && node != c.given || c.given == "" && slices.Contains(spokenFor, node)
-	})
-	if err != nil {
+	store := func(at fleet.Placement) (string, error) { return "", c.insertWhileClaiming(ctx, q, c.paramsOn(at), at) }
+	if c.params.Starting { // Its transaction would not outlast a violation.
+		store = knock(ctx, q, 1)
+	}
+	at, err := enterNode(func(refused skips) (fleet.Placement, error) {
+		return c.place(func(node string) bool {
+			// While there is room for all who wait, one that was given a node can have a better one.
+			return refused(node) || node != c.given && len(spokenFor) > 0 && (c.given != "" || isAmong(spokenFor, node))
+		})
+	}, store)
+	if at.Node == nil {
 		return c.findFirstTry(ctx, q, c.floor.explain(err))
-	}
-	params := c.params
-	params.Node, params.Runtime, params.Tier = place.Node.Name, place.Status.Runtime, place.Status.Tier
-	params.TemplateDigest, params.Capabilities = cmp.Or(params.TemplateDigest, place.Status.Templates[params.Template]), append([]string{}, place.Status.Capabilities...)
-	if s := c.origin.stored; s != nil {
-		params.TemplateDigest, params.TemplateObject = s.Digest, s.Object
-	}
-	if params.Starting {
-		c.row, err = q.InsertSandbox(ctx, params)
-	} else {
-		err = c.insertWhileClaiming(ctx, q, params, place.Node)
+	} else if err == nil && c.params.Starting {
+		c.row, err = q.InsertSandbox(ctx, c.paramsOn(at))
 	}
 	if err != nil {
 		return c.room.explain(err)
@@ -98,7 +99,9 @@ func (c *creation) placeAndStore(ctx context.Context, q *db.Queries) error {
 // create waits for one commit and nothing else. A claim is the one thing that doesn't wait for its record:
 // the box runs nothing, and can't be reached, without its row. One with env, secrets, an issuer or a tenant's template
 // does wait, as only the commit shows that the node is still one for this org. So does one that may well be refused.
-func (c *creation) insertWhileClaiming(ctx context.Context, q *db.Queries, params db.InsertSandboxParams, node *fleet.Node) (err error) {
+func (c *creation) insertWhileClaiming(ctx context.Context, q *db.Queries, params db.InsertSandboxParams, at fleet.Placement) (err error) {
+	node := at.Node
+	c.unreached = nil
 	// They take turns at the org's lock anyway. If a flood of them queued for its connections instead, the few that it lets
 	// through would start behind all the rest, and so late that the reconciler takes them for lost.
 	stored := func() {}
@@ -111,12 +114,16 @@ func (c *creation) insertWhileClaiming(ctx context.Context, q *db.Queries, param
 	claim := func() {
 		req := c.nodeRequest(params.ID, params.TemplateDigest, params.Tier)
 		req.OnlyFromPool = true
-		c.claimed, _ = node.Create(ctx, req) // If this fails, start asks again.
+		var err error
+		// Start asks again, but not a node that is silent, which takes seconds to find out.
+		if c.claimed, err = node.Create(ctx, req); fault.Is(err, fault.NodeUnavailable) && time.Since(began) > time.Second {
+			c.unreached = err
+		}
 	}
 	var early sync.WaitGroup
 	private := len(c.env) > 0 || len(c.loans) > 0 || c.bundle.Issuer != nil || c.origin.stored != nil
 	hopeful := false
-	if !private {
+	if !private && !at.Full {
 		var done func()
 		if done, hopeful = c.earlyClaims.take(c.room); hopeful {
 			defer done()

@@ -21,6 +21,7 @@ func (c *creation) start(ctx context.Context, results details) (err error) {
 	if results["from_pool"] = c.claimed; repeat {
 		results["repeats"] = row.ID
 		c.bundle = nil // This request's was for another id.
+		c.unreached = nil
 	}
 	if row.EndReason == "" && (repeat || row.CreatedEpoch != c.epoch) {
 		defer func() {

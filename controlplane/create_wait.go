@@ -7,11 +7,9 @@ import (
 	"time"
 
 	"hutch.dev/hutch/controlplane/db"
-	"hutch.dev/hutch/controlplane/fleet"
 	"hutch.dev/hutch/internal/fault"
 	"hutch.dev/hutch/internal/limits"
 	"hutch.dev/hutch/internal/plan"
-	nodev1 "hutch.dev/hutch/proto/hutch/node/v1"
 )
 
 const (
@@ -156,13 +154,15 @@ func (w *waiting) refresh(ctx context.Context) (changed bool, err error) {
 	return true, w.replan(ctx, who)
 }
 
-// choices returns the nodes that would do, full or not, by name.
+// choices returns the nodes that would do, full or not, by name. If many have plenty of room, it is a few of those.
 func (w *waiting) choices() (nodes []string, err error) {
 	nodes = []string{}
-	if _, err = w.place(func(node string) bool {
+	need := w.need()
+	need.Whichever, need.Skips = true, func(node string) bool {
 		nodes = append(nodes, node)
 		return false
-	}); err != nil {
+	}
+	if _, err = w.placeFor(need); err != nil {
 		return []string{}, err
 	}
 	slices.Sort(nodes)
@@ -184,48 +184,4 @@ func (w *waiting) try(ctx context.Context, node string) error {
 		}
 		return w.store(ctx, w.queries)
 	})
-}
-
-// startWhenFree is startOn. A node that had a place may be short of disk, or still be freeing another. A create that waits
-// then moves on to each of the others, and goes round again until its time is up.
-func (c *creation) startWhenFree(ctx, waiting context.Context, node *fleet.Node) (*fleet.Node, *nodev1.CreateSandboxResponse, error) {
-	if c.wait > 0 {
-		defer c.attend(ctx, c.row)()
-	}
-	var full []string
-	for pause := lineTick; ; {
-		res, err := c.startOn(ctx, waiting, node)
-		if !fault.Is(err, fault.NoCapacity) || time.Until(c.deadline) < pause {
-			return node, res, err
-		}
-		full = append(full, node.Name)
-		next, none := c.placeAlike(slices.Concat(full, c.line.nodesSpokenFor()))
-		if none != nil {
-			select {
-			case <-time.After(pause):
-			case <-c.running.Done():
-				return node, nil, err
-			case <-waiting.Done():
-				return node, nil, err
-			}
-			full, pause, err = nil, min(2*pause, 2*time.Second), c.reread(ctx, &c.row)
-		} else {
-			node = next.Node
-			c.row, err = c.queries.MoveSandbox(ctx, db.MoveSandboxParams{OrgID: c.row.OrgID, ID: c.row.ID, Node: node.Name, Tier: next.Status.Tier})
-		}
-		if err != nil {
-			return node, nil, err
-		} else if !live(c.row) {
-			return node, nil, notRunning(c.row)
-		}
-	}
-}
-
-// placeAlike finds another node for the sandbox as it has been stored.
-func (c *creation) placeAlike(but []string) (fleet.Placement, error) {
-	need := needOf(c.row)
-	if need.Skips = func(node string) bool { return slices.Contains(but, node) }; c.origin.snapshot != nil {
-		return c.placeSnapshot(need, *c.origin.snapshot, c.memory)
-	}
-	return c.fleet.Place(need)
 }

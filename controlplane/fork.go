@@ -22,7 +22,7 @@ import (
 	hutchv1 "hutch.dev/hutch/proto/hutch/v1"
 )
 
-// ForkSandbox returns copies of a sandbox, on its node.
+// ForkSandbox returns copies of a sandbox, on its node if that takes them.
 func (p *Plane) ForkSandbox(ctx context.Context, who Actor, req *hutchv1.ForkSandboxRequest) (*hutchv1.ForkSandboxResponse, error) {
 	children, err := p.fork(ctx, who, req, false)
 	res := &hutchv1.ForkSandboxResponse{}
@@ -95,10 +95,8 @@ func (f *forking) run(ctx context.Context) error {
 	var saved *nodev1.SaveSandboxResponse
 	var place fleet.Placement
 	err := f.whileAwake(ctx, f.who, "sandbox.fork", f.parent, func(node *fleet.Node) (_ bool, err error) {
-		need, floor := needOf(*f.parent), f.floorFor(f.who, f.parent.Template, f.parent.Tier)
-		need.MinTier, need.Only = floor.tier, node.Name
-		if place, err = f.fleet.Place(need); err != nil {
-			return true, floor.explain(err)
+		if place, err = f.place(ctx, node); err != nil {
+			return true, err
 		}
 		saved, err = node.Save(ctx, save)
 		return true, err
@@ -110,17 +108,17 @@ func (f *forking) run(ctx context.Context) error {
 	// A caller who hangs up may repeat the request, and must then find the children.
 	ctx = context.WithoutCancel(ctx)
 	err = f.inTransaction(ctx, func(q *db.Queries) error {
-		return f.insert(ctx, q, savedParams(db.InsertSnapshotParams{Kind: kindFork}, *f.parent, save, saved))
+		return f.insert(ctx, q, place, savedParams(db.InsertSnapshotParams{Kind: kindFork}, *f.parent, save, saved))
 	})
 	if err != nil {
-		return f.unlessRepeat(ctx, err)
+		return f.unlessRepeat(ctx, cmp.Or(turnedAway(violation(err).ConstraintName), err))
 	}
 	return f.start(ctx, place.Node, saved)
 }
 
 // unlessRepeat returns a failure, unless another try of the request is what has the key or the room.
 func (f *forking) unlessRepeat(ctx context.Context, failure error) error {
-	if f.children = nil; violation(failure).ConstraintName == "fork_keys" || fault.Is(failure, fault.QuotaExceeded) {
+	if f.children = nil; violation(failure).ConstraintName == "fork_keys" || fault.Is(failure, fault.QuotaExceeded) || fault.Is(failure, fault.NoCapacity) {
 		if found, err := f.findEarlier(ctx); found || err != nil {
 			return err
 		}
@@ -156,7 +154,7 @@ func (f *forking) findEarlier(ctx context.Context) (found bool, err error) {
 	return false, nil
 }
 
-func (f *forking) insert(ctx context.Context, q *db.Queries, params db.InsertSnapshotParams) error {
+func (f *forking) insert(ctx context.Context, q *db.Queries, place fleet.Placement, params db.InsertSnapshotParams) error {
 	if err := f.claimOn(*f.parent).take(ctx, q); err != nil {
 		return err
 	}
@@ -188,7 +186,7 @@ func (f *forking) insert(ctx context.Context, q *db.Queries, params db.InsertSna
 	for i := range f.count {
 		child := db.InsertSandboxParams{
 			ID: ids.New(), OrgID: parent.OrgID, Project: parent.Project, CreatedBy: f.who.id, Starting: true, RequestDigest: f.digest,
-			Node: f.parent.Node, Runtime: parent.Runtime, Tier: f.parent.Tier, Capabilities: parent.Capabilities, NodeLabels: parent.NodeLabels,
+			Node: place.Node.Name, Runtime: parent.Runtime, Tier: place.Status.Tier, Capabilities: parent.Capabilities, NodeLabels: parent.NodeLabels,
 			Metadata: labels(metadata), Network: parent.Network, Volumes: parent.Volumes,
 			OnTimeout: cmp.Or(f.req.OnTimeout, parent.OnTimeout), IdleSeconds: parent.IdleSeconds, RetentionSeconds: parent.RetentionSeconds,
 			ParentID: parent.ID, ForkIndex: i, ForkRoot: parent.ForkRoot, ForkBudget: budget, InheritSecrets: parent.InheritSecrets,

@@ -13,7 +13,7 @@ import (
 // startRequest has all that a row says about its start.
 func startRequest(row db.Sandbox) *nodev1.CreateSandboxRequest {
 	req := &nodev1.CreateSandboxRequest{
-		SandboxId: row.ID, Epoch: row.Epoch, TemplateDigest: row.TemplateDigest,
+		SandboxId: row.ID, OrgId: row.OrgID, Epoch: row.Epoch, TemplateDigest: row.TemplateDigest,
 		Vcpu: row.Vcpu, MemoryMib: row.MemoryMib, DiskMib: row.DiskMib, IdleSeconds: row.IdleSeconds, Tier: row.Tier,
 	}
 	for _, m := range mountsOf(row) {

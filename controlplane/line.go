@@ -13,7 +13,7 @@ import (
 )
 
 // A create that waits has a ticket in the database. That is granted quota in its org's order, and then a place on a node
-// as the orgs take turns. Any replica does either for any ticket, and calls those of its own creates that have both.
+// by the orgs' shares. Any replica does either for any ticket, and calls those of its own creates that have both.
 
 // lineTick is how soon room that has become free is given out.
 const lineTick = 100 * time.Millisecond
@@ -26,7 +26,7 @@ type line struct {
 	// own are by org, and then by ticket.
 	own   map[string]map[string]chan string
 	count int
-	// spokenFor are the nodes whose next free place is for a ticket.
+	// spokenFor are the nodes whose next free place is for a ticket, sorted.
 	spokenFor []string
 }
 
@@ -96,7 +96,7 @@ func (l *line) call(tickets []db.ListGrantedTicketsRow, free map[string]int64) {
 			}
 		}
 	}
-	l.spokenFor = slices.Collect(maps.Keys(wanted))
+	l.spokenFor = slices.Sorted(maps.Keys(wanted))
 }
 
 // runLine goes slowly while nobody waits anywhere.
@@ -109,10 +109,10 @@ func (p *Plane) runLine(ctx context.Context) {
 		case <-ctx.Done():
 			return nil
 		}
-		orgs := p.line.orgs()
+		orgs, began := p.line.orgs(), time.Now()
 		err := briefly(ctx, func(ctx context.Context) error { return p.serveLine(ctx, orgs) })
 		if pause = tick; len(orgs)+len(p.line.nodesSpokenFor()) > 0 {
-			pause = lineTick
+			pause = min(max(lineTick, 4*time.Since(began)), lookEvery) // Counting all places of a large fleet takes a while.
 		}
 		if err == nil && time.Since(swept) > time.Minute {
 			swept, err = time.Now(), p.queries.DeleteLapsedTickets(ctx)
@@ -128,10 +128,10 @@ func (p *Plane) serveLine(ctx context.Context, orgs []string) error {
 		}
 	}
 	tickets, err := p.queries.ListGrantedTickets(ctx)
-	free := p.fleet.Capacities()
+	var free map[string]int64
 	if len(tickets) > 0 {
 		err = p.inTransaction(ctx, func(q *db.Queries) (err error) {
-			tickets, err = givePlaces(ctx, q, free)
+			tickets, free, err = givePlaces(ctx, q, p.fleet)
 			return err
 		})
 	}
@@ -139,36 +139,4 @@ func (p *Plane) serveLine(ctx context.Context, orgs []string) error {
 		p.line.call(tickets, free)
 	}
 	return err
-}
-
-// givePlaces gives each granted ticket in turn the node that has most room. It goes by the database, which all replicas share.
-// Free has the nodes' capacities, and is left with what remains of them.
-func givePlaces(ctx context.Context, q *db.Queries, free map[string]int64) ([]db.ListGrantedTicketsRow, error) {
-	if err := q.LockPlaces(ctx); err != nil {
-		return nil, err
-	}
-	places, err := q.CountTakenPlaces(ctx)
-	if err != nil {
-		return nil, err
-	}
-	for _, on := range places {
-		free[on.Node] -= on.Taken
-	}
-	tickets, err := q.ListGrantedTickets(ctx)
-	for i, t := range tickets {
-		if t.Node != "" || len(t.Nodes) == 0 {
-			continue
-		}
-		node := slices.MaxFunc(t.Nodes, func(a, b string) int { return int(free[a] - free[b]) })
-		if free[node] <= 0 {
-			continue
-		}
-		free[node]--
-		if given, err := q.GivePlace(ctx, db.GivePlaceParams{ID: t.ID, Node: node}); err != nil {
-			return nil, err
-		} else if given > 0 {
-			tickets[i].Node = node
-		}
-	}
-	return tickets, err
 }

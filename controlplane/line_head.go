@@ -24,6 +24,21 @@ func (p *Plane) resumeAtHead(ctx context.Context, row db.Sandbox, c claim, refus
 	} else if waiting, err := p.queries.CountTickets(ctx, row.OrgID); err != nil || waiting == 0 {
 		return refusal
 	}
+	return p.waitAtHead(ctx, row, c, []string{}, lacks, refusal, func(string) error { return try() })
+}
+
+// resumeInTurn is for a resume whose nodes are all spoken for. It waits for a place on one, before its org's creates.
+func (p *Plane) resumeInTurn(ctx context.Context, row db.Sandbox, nodes []string, refusal error, try func(given string) error) error {
+	o, err := p.orgPolicy(ctx, row.OrgID, latest)
+	if err != nil {
+		return err
+	}
+	lacks := func(err error) bool { return fault.Is(err, fault.NoCapacity) }
+	return p.waitAtHead(ctx, row, o.boundsOn(row.Project, row.CreatedBy).claimToResume(row), nodes, lacks, refusal, try)
+}
+
+// waitAtHead tries whenever its ticket has been granted quota and, if it names nodes, been given one.
+func (p *Plane) waitAtHead(ctx context.Context, row db.Sandbox, c claim, nodes []string, lacks func(error) bool, refusal error, try func(given string) error) error {
 	_, leave, err := p.line.enter(row.OrgID, ids.New())
 	if err != nil {
 		return refusal
@@ -32,7 +47,7 @@ func (p *Plane) resumeAtHead(ctx context.Context, row db.Sandbox, c claim, refus
 	defer p.dropTicket(ctx, row.ID)
 	ticket := db.PutTicketParams{
 		ID: row.ID, OrgID: row.OrgID, Project: row.Project, KeyID: row.CreatedBy, Vcpu: row.Vcpu, MemoryMib: row.MemoryMib,
-		Totals: c.encodeTotals(), Nodes: []string{}, Begun: true, JoinedAt: new(time.Now()), Seconds: ticketLife.Seconds(),
+		Totals: c.encodeTotals(), Nodes: nodes, Begun: true, JoinedAt: new(time.Now()), Seconds: ticketLife.Seconds(),
 	}
 	for tried := time.Now(); lacks(refusal) && time.Since(*ticket.JoinedAt) < limits.HeadSeconds*time.Second; {
 		var place db.PutTicketRow
@@ -42,8 +57,8 @@ func (p *Plane) resumeAtHead(ctx context.Context, row db.Sandbox, c claim, refus
 		}); err != nil {
 			return err
 		}
-		if ticket.Anew = place.Granted; place.Granted || time.Since(tried) > blindTry {
-			tried, refusal = time.Now(), try()
+		if ticket.Anew = place.Granted && (len(nodes) == 0 || place.Node != ""); ticket.Anew || time.Since(tried) > blindTry {
+			tried, refusal = time.Now(), try(place.Node)
 			continue
 		}
 		select {

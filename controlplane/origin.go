@@ -122,7 +122,10 @@ func (c *creation) findOwnTemplate(ctx context.Context) error {
 }
 
 func (c *creation) need() fleet.Need {
-	need := fleet.Need{OrgID: c.params.OrgID, MinTier: c.floor.tier, Labels: c.nodeLabels, VCPU: c.params.Vcpu, MemoryMiB: c.params.MemoryMib}
+	need := fleet.Need{OrgID: c.params.OrgID, MinTier: c.floor.tier, Labels: c.nodeLabels, VCPU: c.params.Vcpu, MemoryMiB: c.params.MemoryMib, DiskMiB: c.params.DiskMib}
+	if s := c.origin.stored; s != nil {
+		need.Image, need.ImageDigest = s.message, s.Digest
+	}
 	if need.Saves = c.params.Starting; c.origin.snapshot != nil {
 		own := needOf(c.origin.of)
 		need.Runtime, need.Digest = own.Runtime, own.Digest

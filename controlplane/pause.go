@@ -1,6 +1,7 @@
 package controlplane
 
 import (
+	"cmp"
 	"context"
 	"errors"
 
@@ -66,6 +67,10 @@ func (p *Plane) pause(ctx context.Context, who Actor, req *hutchv1.PauseSandboxR
 			return invalid("sandbox %s is a build's, and can't be paused", row.ID)
 		}
 		err := p.steer(ctx, row, func(at db.Sandbox) (*db.Sandbox, error) {
+			if moving(at) && reason == endRequested {
+				_, err := p.queries.KeepPaused(ctx, db.KeepPausedParams{OrgID: at.OrgID, ID: at.ID, Epoch: at.Epoch})
+				return &at, cmp.Or(err, errOvertaken)
+			}
 			// A timer's pause is for the run that it saw.
 			if at.State == statePaused || reason != endRequested && at.Epoch != row.Epoch {
 				return nil, nil

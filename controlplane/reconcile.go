@@ -110,7 +110,7 @@ func (p *Plane) reconcile(ctx context.Context, node *fleet.Node, r *nodeRepairs)
 
 // makeRoom keeps forgotten sandboxes that are frozen from filling a node. Those that lose their memory are then strays.
 func (p *Plane) makeRoom(ctx context.Context, node *fleet.Node, status *nodev1.GetStatusResponse) error {
-	excess := len(status.Sandboxes) - int(status.MaxSandboxes)*9/10
+	excess := len(status.Sandboxes) - p.fleet.Most(node)*9/10
 	if status.ShortOfMemory {
 		excess = max(excess, 1)
 	}

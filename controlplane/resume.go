@@ -21,14 +21,28 @@ func (p *Plane) ResumeSandbox(ctx context.Context, who Actor, req *hutchv1.Resum
 	}))
 }
 
-func (p *Plane) resume(ctx context.Context, row *db.Sandbox, memory *bool, results details) error {
-	err := p.steer(ctx, row, func(at db.Sandbox) (*db.Sandbox, error) {
-		if at.State == stateRunning {
-			return nil, nil
+// resume follows a node that turns out to be full by another.
+func (p *Plane) resume(ctx context.Context, row *db.Sandbox, memory *bool, results details) (err error) {
+	var tried []string
+	for range limits.PlaceTries {
+		before := len(tried)
+		failure := p.steer(ctx, row, func(at db.Sandbox) (next *db.Sandbox, err error) {
+			if at.State == stateRunning {
+				return nil, nil
+			} else if moving(at) {
+				_, err := p.finishMove(ctx, &at)
+				return &at, cmp.Or(err, errOvertaken)
+			} else if next, err = p.beginResume(ctx, at, at.PauseID, memory, tried...); err == nil {
+				tried = append(tried, next.Node)
+			}
+			return next, err
+		})
+		if results["restored"] = row.Restored; len(tried) == before && fault.Is(failure, fault.NoCapacity) {
+			return cmp.Or(err, failure)
+		} else if err = failure; !fault.Is(err, fault.NoCapacity) {
+			break
 		}
-		return p.beginResume(ctx, at, at.PauseID, memory)
-	})
-	results["restored"] = row.Restored
+	}
 	return err
 }
 
@@ -55,29 +69,22 @@ func (p *Plane) RollBackSandbox(ctx context.Context, who Actor, req *hutchv1.Rol
 }
 
 // beginResume chooses a node. A sandbox that runs stays on its own.
-func (p *Plane) beginResume(ctx context.Context, at db.Sandbox, snapshotID string, memory *bool) (next *db.Sandbox, err error) {
+func (p *Plane) beginResume(ctx context.Context, at db.Sandbox, snapshotID string, memory *bool, but ...string) (*db.Sandbox, error) {
 	snapshot, err := p.useSnapshot(ctx, at.OrgID, snapshotID)
 	if err != nil {
-		// A pause's is deleted once it has been resumed.
-		if now := at; p.reread(ctx, &now) == nil && now.Epoch != at.Epoch {
-			return &at, errOvertaken
-		}
-		return nil, err
+		return p.unlessResumed(ctx, at, err)
+	} else if at.State == statePaused {
+		return p.resumeSomewhere(ctx, at, snapshot, memory, but)
 	}
-	place := fleet.Placement{}
-	if at.State == statePaused {
-		if place, err = p.placeSnapshot(needOf(at), snapshot, memory); err != nil {
-			return nil, err
-		}
+	return p.resumeOn(ctx, at, snapshotID, memory, fleet.Placement{})
+}
+
+// unlessResumed is for a snapshot that can't be had. A pause's is deleted once it has been resumed.
+func (p *Plane) unlessResumed(ctx context.Context, at db.Sandbox, err error) (*db.Sandbox, error) {
+	if now := at; p.reread(ctx, &now) == nil && now.Epoch != at.Epoch {
+		return &at, errOvertaken
 	}
-	next = &db.Sandbox{}
-	return next, p.inRoom(ctx, at, func(q *db.Queries) (err error) {
-		*next, err = q.BeginResume(ctx, db.BeginResumeParams{OrgID: at.OrgID, ID: at.ID, Epoch: at.Epoch, TargetID: snapshotID, Memory: memory})
-		if err == nil && place.Node != nil && place.Node.Name != at.Node {
-			*next, err = q.MoveSandbox(ctx, db.MoveSandboxParams{OrgID: at.OrgID, ID: at.ID, Node: place.Node.Name, Tier: place.Status.Tier})
-		}
-		return err
-	})
+	return nil, err
 }
 
 // needOf returns what a node must be to take over a sandbox, or a copy of it.
@@ -98,7 +105,7 @@ func (p *Plane) placeSnapshot(need fleet.Need, snapshot db.Snapshot, memory *boo
 		if with.MemoryFit = snapshot.MemoryFit; snapshot.Frozen {
 			with.MemoryOn = snapshot.Node
 		}
-		if place, err = p.fleet.Place(with); fault.Is(err, fault.NodeUnavailable) && snapshot.Scope != nil {
+		if place, err = p.fleet.Place(with); failsOver(err) && snapshot.Scope != nil {
 			err = fault.From(err).Remedy("Try again shortly, or pass memory=false to start from its files on another node.")
 		}
 	}
@@ -140,6 +147,9 @@ func (p *Plane) finishResume(ctx context.Context, row db.Sandbox) (db.Sandbox, e
 		return paused, cmp.Or(revertErr, err)
 	}
 	restored, note := restoredBy(res)
+	if moving(row) && restored == keptFiles && node.MemoryFit() == "" {
+		note = "Its node was drained, and its runtime carries no memory to another."
+	}
 	running, err := p.queries.RunSandbox(ctx, db.RunSandboxParams{OrgID: row.OrgID, ID: row.ID, Epoch: row.Epoch, Restored: &restored, Note: &note})
 	if err == nil && running.NetworkVersion != row.NetworkVersion {
 		_ = p.push(ctx, row.OrgID, row.ID) // Else syncEgress will.

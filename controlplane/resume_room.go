@@ -10,7 +10,7 @@ import (
 // inRoom runs begin in a transaction that first reserves a paused sandbox's room, and begins its next run.
 // The bounds are the sandbox's, as a visitor has none.
 func (p *Plane) inRoom(ctx context.Context, at db.Sandbox, begin func(*db.Queries) error) error {
-	if at.State != statePaused {
+	if at.State != statePaused || moving(at) { // Which has kept its room, and goes on with its run.
 		return p.inTransaction(ctx, begin)
 	}
 	var c claim
@@ -43,7 +43,7 @@ func (p *Plane) inRoom(ctx context.Context, at db.Sandbox, begin func(*db.Querie
 func (p *Plane) foreseeResume(who Actor, id string) func(context.Context) error {
 	return func(ctx context.Context) error {
 		row, bs, err := p.boundedSandbox(ctx, who, id)
-		if bs == nil || row.State != statePaused {
+		if bs == nil || row.State != statePaused || moving(row) {
 			return err
 		}
 		return cmp.Or(bs.checkSizeOf(row), bs.claimToResume(row).foresee(ctx, p.queries))

@@ -42,6 +42,9 @@ func sandboxMessage(row db.Sandbox, err error) (*hutchv1.Sandbox, error) {
 			s.Pause.DeleteAt = timestamppb.New(row.DeleteAt.Add(min(time.Since(*row.SuspendedAt), time.Since(*row.PausedAt))))
 		}
 	}
+	if row.MovedAt != nil {
+		s.LastMove = &hutchv1.Move{MovedAt: timestamp(row.MovedAt), Kept: row.MoveKept, Count: row.Moves}
+	}
 	if row.WorkspaceID != "" {
 		s.Workspace = &hutchv1.AttachedWorkspace{
 			Name: row.Workspace, Revision: row.RevisionID, LeftOut: row.LeftOut,

@@ -98,6 +98,10 @@ func (p *Plane) attend(ctx context.Context, row db.Sandbox) (stop func()) {
 // away by a pause. Refused reports that use has had no effect.
 func (p *Plane) whileAwake(ctx context.Context, who Actor, why string, row *db.Sandbox, use func(*fleet.Node) (refused bool, err error)) error {
 	for range rivals {
+		// Not the caller's to wake: to its org, it runs.
+		if _, err := p.finishMove(ctx, row); err != nil {
+			return err
+		}
 		if row.State != stateRunning && row.State != stateStarting {
 			if letsSleep(ctx) || staysAsleep(who, *row) {
 				return asleep(*row)
@@ -151,6 +155,10 @@ var pauseCauses = map[string]string{
 }
 
 func interrupted(row db.Sandbox) error {
+	if row.PauseReason == pauseDrain && (row.TargetID == "" || row.TargetID == row.PauseID) {
+		return fault.New(fault.SandboxBusy, "sandbox %s was being moved to another node during the call", row.ID).
+			Because("The operator drains its node.").Remedy("Repeat the call. A command is joined by its id, and never run twice.")
+	}
 	e := fault.New(fault.SandboxPaused, "sandbox %s was paused or rolled back during the call", row.ID)
 	if row.PauseID != "" {
 		e = fault.New(fault.SandboxPaused, "sandbox %s was paused (%s) during the call", row.ID, row.PauseReason).Because("%s", pauseCauses[row.PauseReason])

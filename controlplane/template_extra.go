@@ -3,12 +3,10 @@ package controlplane
 import (
 	"context"
 	"errors"
-	"slices"
 
 	"github.com/jackc/pgx/v5"
 
 	"hutch.dev/hutch/controlplane/db"
-	"hutch.dev/hutch/controlplane/fleet"
 	"hutch.dev/hutch/internal/fault"
 )
 
@@ -36,7 +34,7 @@ func (p *Plane) isBuiltin(ctx context.Context, orgID string, ref templateRef) (b
 func (p *Plane) provideExtra(ctx context.Context, orgID string, ref templateRef) error {
 	if !ref.extra() || p.config.BuildBuiltin == nil {
 		return nil
-	} else if nodes, _ := p.fleet.Open(orgID); slices.Contains(fleet.Templates(nodes), ref.name) {
+	} else if p.fleet.HasTemplate(orgID, ref.name) {
 		return nil
 	} else if builtin, err := p.isBuiltin(ctx, orgID, ref); !builtin {
 		return err

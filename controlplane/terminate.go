@@ -163,7 +163,9 @@ func (p *Plane) retire(ctx context.Context, row *db.Sandbox) (*fleet.Node, error
 	if err != nil {
 		return nil, err
 	}
-	place, err := p.placeSnapshot(needOf(*row), snapshot, new(false))
+	need := needOf(*row)
+	need.Passing = true
+	place, err := p.placeSnapshot(need, snapshot, new(false))
 	if err == nil && place.Node.Name != row.Node {
 		var moved db.Sandbox
 		if moved, err = p.queries.MoveSandbox(ctx, db.MoveSandboxParams{OrgID: row.OrgID, ID: row.ID, Node: place.Node.Name, Tier: place.Status.Tier}); err == nil {

@@ -122,7 +122,7 @@ func (c *volumeCall) tryEntering(ctx context.Context) (h volumeHolder, done func
 	case h.helper:
 		done, err = c.openHelperCall(ctx, h)
 		return h, done, err
-	case h.row.StaysPaused && (h.row.State == statePaused || h.row.State == statePausing):
+	case h.row.StaysPaused && !moving(h.row) && (h.row.State == statePaused || h.row.State == statePausing):
 		return h, nil, fault.New(fault.InUse, "sandbox %s has the volume %q, and is paused", h.row.ID, h.Name).
 			Because("What it wrote is in its pause, and it doesn't resume by itself.").Remedy("Resume it, or terminate it.")
 	case h.row.State == stateResuming:

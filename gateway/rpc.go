@@ -117,6 +117,7 @@ func (g *gateway) mountRPC(r chi.Router) {
 	m.mountCode()
 	m.mountQuota()
 	m.mountOperator()
+	m.mountFleet()
 	m.mountAudit()
 	m.mountSink()
 	m.mountSuspension()

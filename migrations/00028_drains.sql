@@ -68,7 +68,7 @@ WHERE m.taken AND s.state = 'paused' AND s.pause_reason = 'drain' AND NOT EXISTS
 -- A replica's view of the nodes is seconds old, so cordons and caps are enforced here, with the row locks of a dedication.
 -- Fails unless the node takes that many more than are stored. On one with a cap, nobody else adds any until the transaction ends.
 -- +goose StatementBegin
-CREATE OR REPLACE FUNCTION enter_node(wanted text, more integer) RETURNS void LANGUAGE plpgsql SECURITY DEFINER SET search_path FROM CURRENT AS $$
+CREATE OR REPLACE FUNCTION enter_node(wanted text, more integer) RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
     door record;
 BEGIN

@@ -10,7 +10,7 @@ import (
 )
 
 const findAllPorts = `-- name: FindAllPorts :one
-SELECT s.id, s.org_id, s.project, s.created_by, s.node, s.state, s.end_reason, s.template, s.template_digest, s.runtime, s.tier, s.vcpu, s.memory_mib, s.disk_mib, s.metadata, s.idempotency_key, s.request_digest, s.restarts, s.created_at, s.expires_at, s.ended_at, s.capabilities, s.network, s.loans, s.network_version, s.created_epoch, s.image, s.template_object, s.build, s.timeout_seconds, s.attended_at, s.on_timeout, s.idle_seconds, s.retention_seconds, s.node_labels, s.epoch, s.want_memory, s.want_stored, s.target_id, s.pause_id, s.pause_reason, s.pause_kept, s.pause_stored, s.paused_at, s.seconds_left, s.delete_at, s.noticed_at, s.restored, s.restored_note, s.origin_id, s.parent_id, s.fork_key, s.fork_index, s.fork_root, s.fork_budget, s.inherit_secrets, s.workspace_id, s.workspace, s.revision_id, s.left_out, s.filled, s.moves_head, s.output, s.push, s.push_error, s.volumes, s.discard, s.saving_at, s.save_error, s.lineage, s.stays_paused, s.suspended_at, s.ending_at, s.run_began_at, s.run_ends_at, s.extras, s.lost_at, s.restorable_at, s.missing, s.source_id, s.source_kind, s.source_at, s.fenced_epoch, s.restored_at, s.checkpoint_seconds, s.checkpoint_id, s.checkpoint_at, s.checkpoint_error, o.name AS org_name, EXISTS (SELECT FROM suspended_sandboxes v WHERE v.id = s.id) AS suspended FROM sandboxes s
+SELECT s.id, s.org_id, s.project, s.created_by, s.node, s.state, s.end_reason, s.template, s.template_digest, s.runtime, s.tier, s.vcpu, s.memory_mib, s.disk_mib, s.metadata, s.idempotency_key, s.request_digest, s.restarts, s.created_at, s.expires_at, s.ended_at, s.capabilities, s.network, s.loans, s.network_version, s.created_epoch, s.image, s.template_object, s.build, s.timeout_seconds, s.attended_at, s.on_timeout, s.idle_seconds, s.retention_seconds, s.node_labels, s.epoch, s.want_memory, s.want_stored, s.target_id, s.pause_id, s.pause_reason, s.pause_kept, s.pause_stored, s.paused_at, s.seconds_left, s.delete_at, s.noticed_at, s.restored, s.restored_note, s.origin_id, s.parent_id, s.fork_key, s.fork_index, s.fork_root, s.fork_budget, s.inherit_secrets, s.workspace_id, s.workspace, s.revision_id, s.left_out, s.filled, s.moves_head, s.output, s.push, s.push_error, s.volumes, s.discard, s.saving_at, s.save_error, s.lineage, s.stays_paused, s.suspended_at, s.ending_at, s.run_began_at, s.run_ends_at, s.extras, s.moves, s.moved_at, s.move_kept, s.move_deadline, s.lost_at, s.restorable_at, s.missing, s.source_id, s.source_kind, s.source_at, s.fenced_epoch, s.restored_at, s.checkpoint_seconds, s.checkpoint_id, s.checkpoint_at, s.checkpoint_error, o.name AS org_name, EXISTS (SELECT FROM suspended_sandboxes v WHERE v.id = s.id) AS suspended FROM sandboxes s
 JOIN orgs o ON o.id = s.org_id AND o.deleted_at IS NULL WHERE s.id = $1 AND s.extras -> 'ports' IS NOT NULL
 `
 
@@ -101,6 +101,10 @@ func (q *Queries) FindAllPorts(ctx context.Context, id string) (FindAllPortsRow,
 		&i.Sandbox.RunBeganAt,
 		&i.Sandbox.RunEndsAt,
 		&i.Sandbox.Extras,
+		&i.Sandbox.Moves,
+		&i.Sandbox.MovedAt,
+		&i.Sandbox.MoveKept,
+		&i.Sandbox.MoveDeadline,
 		&i.Sandbox.LostAt,
 		&i.Sandbox.RestorableAt,
 		&i.Sandbox.Missing,

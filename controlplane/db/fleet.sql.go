@@ -85,7 +85,7 @@ func (q *Queries) ListStuckMoves(ctx context.Context, arg ListStuckMovesParams) 
 }
 
 const pageNodes = `-- name: PageNodes :many
-SELECT n.name, n.address, n.created_at, n.labels, n.org_id, n.cap, n.cordoned_at, n.drain_started_at, n.drain_restarts, coalesce(o.name, '')::text AS org_name,
+SELECT n.name, n.address, n.created_at, n.labels, n.org_id, n.max_tier, n.enrolment, n.generation, n.certificate_expires_at, n.renew_at, n.address_fixed, n.address_unproven, n.revoked_at, n.removed_at, n.cap, n.cordoned_at, n.drain_started_at, n.drain_restarts, n.heard_at, n.lease_seconds, n.lease_ends_at, n.lost_at, coalesce(o.name, '')::text AS org_name,
     (SELECT count(*) FROM residents r WHERE r.node = n.name) AS sandboxes,
     (SELECT count(*) FROM moves m JOIN sandboxes s ON s.id = m.sandbox_id
         WHERE m.node = n.name AND s.pause_id <> '' AND s.pause_reason = 'drain' AND s.ended_at IS NULL
@@ -93,7 +93,7 @@ SELECT n.name, n.address, n.created_at, n.labels, n.org_id, n.cap, n.cordoned_at
     (SELECT count(*) FROM moves m WHERE m.node = n.name AND m.obstacle <> '') AS stuck,
     (SELECT count(*) FROM sole_snapshots p WHERE p.node = n.name) AS snapshots
 FROM nodes n LEFT JOIN orgs o ON o.id = n.org_id
-WHERE $1::text IN ('', n.name) AND n.name > $2::text
+WHERE n.removed_at IS NULL AND $1::text IN ('', n.name) AND n.name > $2::text
   AND (strpos(n.name, lower($3::text)) > 0 OR n.labels ->> split_part($3::text, '=', 1) = split_part($3::text, '=', 2))
 ORDER BY n.name LIMIT $4
 `
@@ -135,10 +135,23 @@ func (q *Queries) PageNodes(ctx context.Context, arg PageNodesParams) ([]PageNod
 			&i.Node.CreatedAt,
 			&i.Node.Labels,
 			&i.Node.OrgID,
+			&i.Node.MaxTier,
+			&i.Node.Enrolment,
+			&i.Node.Generation,
+			&i.Node.CertificateExpiresAt,
+			&i.Node.RenewAt,
+			&i.Node.AddressFixed,
+			&i.Node.AddressUnproven,
+			&i.Node.RevokedAt,
+			&i.Node.RemovedAt,
 			&i.Node.Cap,
 			&i.Node.CordonedAt,
 			&i.Node.DrainStartedAt,
 			&i.Node.DrainRestarts,
+			&i.Node.HeardAt,
+			&i.Node.LeaseSeconds,
+			&i.Node.LeaseEndsAt,
+			&i.Node.LostAt,
 			&i.OrgName,
 			&i.Sandboxes,
 			&i.OnTheirWay,
@@ -158,7 +171,7 @@ func (q *Queries) PageNodes(ctx context.Context, arg PageNodesParams) ([]PageNod
 const placeSandboxAnew = `-- name: PlaceSandboxAnew :one
 UPDATE sandboxes SET node = $1, runtime = $2, tier = $3, capabilities = $4, template_digest = $5, attended_at = now()
 WHERE org_id = $6 AND id = $7 AND node = $8 AND state = 'starting' AND epoch = 0
-RETURNING id, org_id, project, created_by, node, state, end_reason, template, template_digest, runtime, tier, vcpu, memory_mib, disk_mib, metadata, idempotency_key, request_digest, restarts, created_at, expires_at, ended_at, capabilities, network, loans, network_version, created_epoch, image, template_object, build, timeout_seconds, attended_at, on_timeout, idle_seconds, retention_seconds, node_labels, epoch, want_memory, want_stored, target_id, pause_id, pause_reason, pause_kept, pause_stored, paused_at, seconds_left, delete_at, noticed_at, restored, restored_note, origin_id, parent_id, fork_key, fork_index, fork_root, fork_budget, inherit_secrets, workspace_id, workspace, revision_id, left_out, filled, moves_head, output, push, push_error, volumes, discard, saving_at, save_error, lineage, stays_paused, suspended_at, ending_at, run_began_at, run_ends_at, extras, moves, moved_at, move_kept, move_deadline
+RETURNING id, org_id, project, created_by, node, state, end_reason, template, template_digest, runtime, tier, vcpu, memory_mib, disk_mib, metadata, idempotency_key, request_digest, restarts, created_at, expires_at, ended_at, capabilities, network, loans, network_version, created_epoch, image, template_object, build, timeout_seconds, attended_at, on_timeout, idle_seconds, retention_seconds, node_labels, epoch, want_memory, want_stored, target_id, pause_id, pause_reason, pause_kept, pause_stored, paused_at, seconds_left, delete_at, noticed_at, restored, restored_note, origin_id, parent_id, fork_key, fork_index, fork_root, fork_budget, inherit_secrets, workspace_id, workspace, revision_id, left_out, filled, moves_head, output, push, push_error, volumes, discard, saving_at, save_error, lineage, stays_paused, suspended_at, ending_at, run_began_at, run_ends_at, extras, moves, moved_at, move_kept, move_deadline, lost_at, restorable_at, missing, source_id, source_kind, source_at, fenced_epoch, restored_at, checkpoint_seconds, checkpoint_id, checkpoint_at, checkpoint_error
 `
 
 type PlaceSandboxAnewParams struct {
@@ -266,6 +279,18 @@ func (q *Queries) PlaceSandboxAnew(ctx context.Context, arg PlaceSandboxAnewPara
 		&i.MovedAt,
 		&i.MoveKept,
 		&i.MoveDeadline,
+		&i.LostAt,
+		&i.RestorableAt,
+		&i.Missing,
+		&i.SourceID,
+		&i.SourceKind,
+		&i.SourceAt,
+		&i.FencedEpoch,
+		&i.RestoredAt,
+		&i.CheckpointSeconds,
+		&i.CheckpointID,
+		&i.CheckpointAt,
+		&i.CheckpointError,
 	)
 	return i, err
 }

@@ -50,41 +50,6 @@ func (q *Queries) CountPlaces(ctx context.Context, arg CountPlacesParams) ([]Cou
 	return items, nil
 }
 
-const countTakenPlaces = `-- name: CountTakenPlaces :many
-SELECT node, count(*) AS taken FROM (
-    SELECT s.node FROM sandboxes s WHERE s.ended_at IS NULL AND s.state <> 'paused'
-    UNION ALL
-    SELECT s.node FROM snapshots n JOIN sandboxes s ON s.id = n.sandbox_id AND s.pause_id = n.id WHERE n.frozen AND s.state = 'paused'
-    UNION ALL
-    SELECT t.node FROM tickets_in_line t WHERE t.node <> '' AND t.lapses_at > now()
-) places GROUP BY node
-`
-
-type CountTakenPlacesRow struct {
-	Node  string
-	Taken int64
-}
-
-func (q *Queries) CountTakenPlaces(ctx context.Context) ([]CountTakenPlacesRow, error) {
-	rows, err := q.db.Query(ctx, countTakenPlaces)
-	if err != nil {
-		return nil, err
-	}
-	defer rows.Close()
-	var items []CountTakenPlacesRow
-	for rows.Next() {
-		var i CountTakenPlacesRow
-		if err := rows.Scan(&i.Node, &i.Taken); err != nil {
-			return nil, err
-		}
-		items = append(items, i)
-	}
-	if err := rows.Err(); err != nil {
-		return nil, err
-	}
-	return items, nil
-}
-
 const countTickets = `-- name: CountTickets :one
 SELECT count(*) FROM tickets_in_line WHERE org_id = $1 AND lapses_at > now()
 `

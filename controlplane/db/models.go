@@ -188,6 +188,42 @@ type Login struct {
 	ExpiresAt  time.Time
 }
 
+type Move struct {
+	SandboxID string
+	OrgID     string
+	Project   string
+	Node      string
+	Taken     bool
+	DueAt     time.Time
+	Obstacle  string
+	Setbacks  int32
+}
+
+type Node struct {
+	Name                 string
+	Address              string
+	CreatedAt            time.Time
+	Labels               []byte
+	OrgID                *string
+	MaxTier              string
+	Enrolment            string
+	Generation           int64
+	CertificateExpiresAt *time.Time
+	RenewAt              *time.Time
+	AddressFixed         bool
+	AddressUnproven      bool
+	RevokedAt            *time.Time
+	RemovedAt            *time.Time
+	Cap                  *int32
+	CordonedAt           *time.Time
+	DrainStartedAt       *time.Time
+	DrainRestarts        bool
+	HeardAt              *time.Time
+	LeaseSeconds         *float64
+	LeaseEndsAt          *time.Time
+	LostAt               *time.Time
+}
+
 type OrgKey struct {
 	OrgID         string
 	Wrapper       string
@@ -382,6 +418,10 @@ type Sandbox struct {
 	RunBeganAt        time.Time
 	RunEndsAt         *time.Time
 	Extras            []byte
+	Moves             int32
+	MovedAt           *time.Time
+	MoveKept          string
+	MoveDeadline      *time.Time
 	LostAt            *time.Time
 	RestorableAt      *time.Time
 	Missing           bool
@@ -494,6 +534,12 @@ type Snapshot struct {
 	StoringAt      *time.Time
 	UsedAt         time.Time
 	CreatedAt      time.Time
+}
+
+type SoleSnapshot struct {
+	ID    string
+	OrgID string
+	Node  string
 }
 
 type StoreKey struct {

@@ -7,6 +7,7 @@ package db
 
 import (
 	"context"
+	"time"
 )
 
 const countSandboxesOnSharedNodes = `-- name: CountSandboxesOnSharedNodes :one
@@ -22,7 +23,7 @@ func (q *Queries) CountSandboxesOnSharedNodes(ctx context.Context, orgID string)
 }
 
 const listNodes = `-- name: ListNodes :many
-SELECT name, address, labels, org_id,
+SELECT name, address, labels, org_id, cap, cordoned_at,
     max_tier, enrolment, address_fixed, address_unproven, (revoked_at IS NOT NULL)::boolean AS revoked
 FROM nodes n WHERE removed_at IS NULL OR EXISTS (SELECT FROM sandboxes s WHERE s.node = n.name AND s.ended_at IS NULL) ORDER BY name
 `
@@ -32,6 +33,8 @@ type ListNodesRow struct {
 	Address         string
 	Labels          []byte
 	OrgID           *string
+	Cap             *int32
+	CordonedAt      *time.Time
 	MaxTier         string
 	Enrolment       string
 	AddressFixed    bool
@@ -54,6 +57,8 @@ func (q *Queries) ListNodes(ctx context.Context) ([]ListNodesRow, error) {
 			&i.Address,
 			&i.Labels,
 			&i.OrgID,
+			&i.Cap,
+			&i.CordonedAt,
 			&i.MaxTier,
 			&i.Enrolment,
 			&i.AddressFixed,

@@ -48,7 +48,7 @@ UPDATE sandboxes SET state = 'pausing', epoch = epoch + 1, attended_at = now(),
     seconds_left = coalesce(seconds_left, extract(epoch FROM expires_at - now())), expires_at = '9999-01-01Z'
 WHERE org_id = $5 AND id = $6 AND epoch = $7 AND state = 'running' AND ($2::text <> 'timeout' OR expires_at <= now())
   AND ($2::text <> 'suspended' OR suspended_at IS NOT NULL)
-RETURNING id, org_id, project, created_by, node, state, end_reason, template, template_digest, runtime, tier, vcpu, memory_mib, disk_mib, metadata, idempotency_key, request_digest, restarts, created_at, expires_at, ended_at, capabilities, network, loans, network_version, created_epoch, image, template_object, build, timeout_seconds, attended_at, on_timeout, idle_seconds, retention_seconds, node_labels, epoch, want_memory, want_stored, target_id, pause_id, pause_reason, pause_kept, pause_stored, paused_at, seconds_left, delete_at, noticed_at, restored, restored_note, origin_id, parent_id, fork_key, fork_index, fork_root, fork_budget, inherit_secrets, workspace_id, workspace, revision_id, left_out, filled, moves_head, output, push, push_error, volumes, discard, saving_at, save_error, lineage, stays_paused, suspended_at, ending_at, run_began_at, run_ends_at, extras, lost_at, restorable_at, missing, source_id, source_kind, source_at, fenced_epoch, restored_at, checkpoint_seconds, checkpoint_id, checkpoint_at, checkpoint_error
+RETURNING id, org_id, project, created_by, node, state, end_reason, template, template_digest, runtime, tier, vcpu, memory_mib, disk_mib, metadata, idempotency_key, request_digest, restarts, created_at, expires_at, ended_at, capabilities, network, loans, network_version, created_epoch, image, template_object, build, timeout_seconds, attended_at, on_timeout, idle_seconds, retention_seconds, node_labels, epoch, want_memory, want_stored, target_id, pause_id, pause_reason, pause_kept, pause_stored, paused_at, seconds_left, delete_at, noticed_at, restored, restored_note, origin_id, parent_id, fork_key, fork_index, fork_root, fork_budget, inherit_secrets, workspace_id, workspace, revision_id, left_out, filled, moves_head, output, push, push_error, volumes, discard, saving_at, save_error, lineage, stays_paused, suspended_at, ending_at, run_began_at, run_ends_at, extras, moves, moved_at, move_kept, move_deadline, lost_at, restorable_at, missing, source_id, source_kind, source_at, fenced_epoch, restored_at, checkpoint_seconds, checkpoint_id, checkpoint_at, checkpoint_error
 `
 
 type BeginPauseParams struct {
@@ -150,6 +150,10 @@ func (q *Queries) BeginPause(ctx context.Context, arg BeginPauseParams) (Sandbox
 		&i.RunBeganAt,
 		&i.RunEndsAt,
 		&i.Extras,
+		&i.Moves,
+		&i.MovedAt,
+		&i.MoveKept,
+		&i.MoveDeadline,
 		&i.LostAt,
 		&i.RestorableAt,
 		&i.Missing,
@@ -170,7 +174,7 @@ const beginResume = `-- name: BeginResume :one
 UPDATE sandboxes SET state = 'resuming', epoch = epoch + 1, attended_at = now(), target_id = $1, want_memory = $2,
     seconds_left = coalesce(seconds_left, extract(epoch FROM expires_at - now())), expires_at = '9999-01-01Z'
 WHERE org_id = $3 AND id = $4 AND epoch = $5 AND state IN ('running', 'paused')
-RETURNING id, org_id, project, created_by, node, state, end_reason, template, template_digest, runtime, tier, vcpu, memory_mib, disk_mib, metadata, idempotency_key, request_digest, restarts, created_at, expires_at, ended_at, capabilities, network, loans, network_version, created_epoch, image, template_object, build, timeout_seconds, attended_at, on_timeout, idle_seconds, retention_seconds, node_labels, epoch, want_memory, want_stored, target_id, pause_id, pause_reason, pause_kept, pause_stored, paused_at, seconds_left, delete_at, noticed_at, restored, restored_note, origin_id, parent_id, fork_key, fork_index, fork_root, fork_budget, inherit_secrets, workspace_id, workspace, revision_id, left_out, filled, moves_head, output, push, push_error, volumes, discard, saving_at, save_error, lineage, stays_paused, suspended_at, ending_at, run_began_at, run_ends_at, extras, lost_at, restorable_at, missing, source_id, source_kind, source_at, fenced_epoch, restored_at, checkpoint_seconds, checkpoint_id, checkpoint_at, checkpoint_error
+RETURNING id, org_id, project, created_by, node, state, end_reason, template, template_digest, runtime, tier, vcpu, memory_mib, disk_mib, metadata, idempotency_key, request_digest, restarts, created_at, expires_at, ended_at, capabilities, network, loans, network_version, created_epoch, image, template_object, build, timeout_seconds, attended_at, on_timeout, idle_seconds, retention_seconds, node_labels, epoch, want_memory, want_stored, target_id, pause_id, pause_reason, pause_kept, pause_stored, paused_at, seconds_left, delete_at, noticed_at, restored, restored_note, origin_id, parent_id, fork_key, fork_index, fork_root, fork_budget, inherit_secrets, workspace_id, workspace, revision_id, left_out, filled, moves_head, output, push, push_error, volumes, discard, saving_at, save_error, lineage, stays_paused, suspended_at, ending_at, run_began_at, run_ends_at, extras, moves, moved_at, move_kept, move_deadline, lost_at, restorable_at, missing, source_id, source_kind, source_at, fenced_epoch, restored_at, checkpoint_seconds, checkpoint_id, checkpoint_at, checkpoint_error
 `
 
 type BeginResumeParams struct {
@@ -268,6 +272,10 @@ func (q *Queries) BeginResume(ctx context.Context, arg BeginResumeParams) (Sandb
 		&i.RunBeganAt,
 		&i.RunEndsAt,
 		&i.Extras,
+		&i.Moves,
+		&i.MovedAt,
+		&i.MoveKept,
+		&i.MoveDeadline,
 		&i.LostAt,
 		&i.RestorableAt,
 		&i.Missing,
@@ -316,7 +324,7 @@ func (q *Queries) DropFrozenMemory(ctx context.Context, node string) (string, er
 const endRetention = `-- name: EndRetention :one
 UPDATE sandboxes SET state = 'terminating', end_reason = 'retention'
 WHERE org_id = $1 AND id = $2 AND state = 'paused' AND noticed_at IS NOT NULL AND delete_at <= now()
-RETURNING id, org_id, project, created_by, node, state, end_reason, template, template_digest, runtime, tier, vcpu, memory_mib, disk_mib, metadata, idempotency_key, request_digest, restarts, created_at, expires_at, ended_at, capabilities, network, loans, network_version, created_epoch, image, template_object, build, timeout_seconds, attended_at, on_timeout, idle_seconds, retention_seconds, node_labels, epoch, want_memory, want_stored, target_id, pause_id, pause_reason, pause_kept, pause_stored, paused_at, seconds_left, delete_at, noticed_at, restored, restored_note, origin_id, parent_id, fork_key, fork_index, fork_root, fork_budget, inherit_secrets, workspace_id, workspace, revision_id, left_out, filled, moves_head, output, push, push_error, volumes, discard, saving_at, save_error, lineage, stays_paused, suspended_at, ending_at, run_began_at, run_ends_at, extras, lost_at, restorable_at, missing, source_id, source_kind, source_at, fenced_epoch, restored_at, checkpoint_seconds, checkpoint_id, checkpoint_at, checkpoint_error
+RETURNING id, org_id, project, created_by, node, state, end_reason, template, template_digest, runtime, tier, vcpu, memory_mib, disk_mib, metadata, idempotency_key, request_digest, restarts, created_at, expires_at, ended_at, capabilities, network, loans, network_version, created_epoch, image, template_object, build, timeout_seconds, attended_at, on_timeout, idle_seconds, retention_seconds, node_labels, epoch, want_memory, want_stored, target_id, pause_id, pause_reason, pause_kept, pause_stored, paused_at, seconds_left, delete_at, noticed_at, restored, restored_note, origin_id, parent_id, fork_key, fork_index, fork_root, fork_budget, inherit_secrets, workspace_id, workspace, revision_id, left_out, filled, moves_head, output, push, push_error, volumes, discard, saving_at, save_error, lineage, stays_paused, suspended_at, ending_at, run_began_at, run_ends_at, extras, moves, moved_at, move_kept, move_deadline, lost_at, restorable_at, missing, source_id, source_kind, source_at, fenced_epoch, restored_at, checkpoint_seconds, checkpoint_id, checkpoint_at, checkpoint_error
 `
 
 type EndRetentionParams struct {
@@ -404,6 +412,10 @@ func (q *Queries) EndRetention(ctx context.Context, arg EndRetentionParams) (San
 		&i.RunBeganAt,
 		&i.RunEndsAt,
 		&i.Extras,
+		&i.Moves,
+		&i.MovedAt,
+		&i.MoveKept,
+		&i.MoveDeadline,
 		&i.LostAt,
 		&i.RestorableAt,
 		&i.Missing,
@@ -426,7 +438,7 @@ UPDATE sandboxes SET state = 'paused', pause_kept = $1, paused_at = now(), notic
     seconds_left = CASE WHEN extras ? 'least_timeout' THEN greatest(timeout_seconds, (extras->>'least_timeout')::integer)
         WHEN seconds_left < 1 THEN coalesce(timeout_seconds, 3600) ELSE seconds_left END
 WHERE org_id = $2 AND id = $3 AND epoch = $4 AND state = 'pausing'
-RETURNING id, org_id, project, created_by, node, state, end_reason, template, template_digest, runtime, tier, vcpu, memory_mib, disk_mib, metadata, idempotency_key, request_digest, restarts, created_at, expires_at, ended_at, capabilities, network, loans, network_version, created_epoch, image, template_object, build, timeout_seconds, attended_at, on_timeout, idle_seconds, retention_seconds, node_labels, epoch, want_memory, want_stored, target_id, pause_id, pause_reason, pause_kept, pause_stored, paused_at, seconds_left, delete_at, noticed_at, restored, restored_note, origin_id, parent_id, fork_key, fork_index, fork_root, fork_budget, inherit_secrets, workspace_id, workspace, revision_id, left_out, filled, moves_head, output, push, push_error, volumes, discard, saving_at, save_error, lineage, stays_paused, suspended_at, ending_at, run_began_at, run_ends_at, extras, lost_at, restorable_at, missing, source_id, source_kind, source_at, fenced_epoch, restored_at, checkpoint_seconds, checkpoint_id, checkpoint_at, checkpoint_error
+RETURNING id, org_id, project, created_by, node, state, end_reason, template, template_digest, runtime, tier, vcpu, memory_mib, disk_mib, metadata, idempotency_key, request_digest, restarts, created_at, expires_at, ended_at, capabilities, network, loans, network_version, created_epoch, image, template_object, build, timeout_seconds, attended_at, on_timeout, idle_seconds, retention_seconds, node_labels, epoch, want_memory, want_stored, target_id, pause_id, pause_reason, pause_kept, pause_stored, paused_at, seconds_left, delete_at, noticed_at, restored, restored_note, origin_id, parent_id, fork_key, fork_index, fork_root, fork_budget, inherit_secrets, workspace_id, workspace, revision_id, left_out, filled, moves_head, output, push, push_error, volumes, discard, saving_at, save_error, lineage, stays_paused, suspended_at, ending_at, run_began_at, run_ends_at, extras, moves, moved_at, move_kept, move_deadline, lost_at, restorable_at, missing, source_id, source_kind, source_at, fenced_epoch, restored_at, checkpoint_seconds, checkpoint_id, checkpoint_at, checkpoint_error
 `
 
 type FinishPauseParams struct {
@@ -522,6 +534,10 @@ func (q *Queries) FinishPause(ctx context.Context, arg FinishPauseParams) (Sandb
 		&i.RunBeganAt,
 		&i.RunEndsAt,
 		&i.Extras,
+		&i.Moves,
+		&i.MovedAt,
+		&i.MoveKept,
+		&i.MoveDeadline,
 		&i.LostAt,
 		&i.RestorableAt,
 		&i.Missing,
@@ -556,7 +572,7 @@ func (q *Queries) ForgetForkKey(ctx context.Context, arg ForgetForkKeyParams) er
 const giveUpResume = `-- name: GiveUpResume :one
 UPDATE sandboxes SET state = 'paused', epoch = epoch + 1, target_id = ''
 WHERE org_id = $1 AND id = $2 AND epoch = $3 AND state = 'resuming'
-RETURNING id, org_id, project, created_by, node, state, end_reason, template, template_digest, runtime, tier, vcpu, memory_mib, disk_mib, metadata, idempotency_key, request_digest, restarts, created_at, expires_at, ended_at, capabilities, network, loans, network_version, created_epoch, image, template_object, build, timeout_seconds, attended_at, on_timeout, idle_seconds, retention_seconds, node_labels, epoch, want_memory, want_stored, target_id, pause_id, pause_reason, pause_kept, pause_stored, paused_at, seconds_left, delete_at, noticed_at, restored, restored_note, origin_id, parent_id, fork_key, fork_index, fork_root, fork_budget, inherit_secrets, workspace_id, workspace, revision_id, left_out, filled, moves_head, output, push, push_error, volumes, discard, saving_at, save_error, lineage, stays_paused, suspended_at, ending_at, run_began_at, run_ends_at, extras, lost_at, restorable_at, missing, source_id, source_kind, source_at, fenced_epoch, restored_at, checkpoint_seconds, checkpoint_id, checkpoint_at, checkpoint_error
+RETURNING id, org_id, project, created_by, node, state, end_reason, template, template_digest, runtime, tier, vcpu, memory_mib, disk_mib, metadata, idempotency_key, request_digest, restarts, created_at, expires_at, ended_at, capabilities, network, loans, network_version, created_epoch, image, template_object, build, timeout_seconds, attended_at, on_timeout, idle_seconds, retention_seconds, node_labels, epoch, want_memory, want_stored, target_id, pause_id, pause_reason, pause_kept, pause_stored, paused_at, seconds_left, delete_at, noticed_at, restored, restored_note, origin_id, parent_id, fork_key, fork_index, fork_root, fork_budget, inherit_secrets, workspace_id, workspace, revision_id, left_out, filled, moves_head, output, push, push_error, volumes, discard, saving_at, save_error, lineage, stays_paused, suspended_at, ending_at, run_began_at, run_ends_at, extras, moves, moved_at, move_kept, move_deadline, lost_at, restorable_at, missing, source_id, source_kind, source_at, fenced_epoch, restored_at, checkpoint_seconds, checkpoint_id, checkpoint_at, checkpoint_error
 `
 
 type GiveUpResumeParams struct {
@@ -645,6 +661,10 @@ func (q *Queries) GiveUpResume(ctx context.Context, arg GiveUpResumeParams) (San
 		&i.RunBeganAt,
 		&i.RunEndsAt,
 		&i.Extras,
+		&i.Moves,
+		&i.MovedAt,
+		&i.MoveKept,
+		&i.MoveDeadline,
 		&i.LostAt,
 		&i.RestorableAt,
 		&i.Missing,
@@ -662,7 +682,7 @@ func (q *Queries) GiveUpResume(ctx context.Context, arg GiveUpResumeParams) (San
 }
 
 const listForks = `-- name: ListForks :many
-SELECT id, org_id, project, created_by, node, state, end_reason, template, template_digest, runtime, tier, vcpu, memory_mib, disk_mib, metadata, idempotency_key, request_digest, restarts, created_at, expires_at, ended_at, capabilities, network, loans, network_version, created_epoch, image, template_object, build, timeout_seconds, attended_at, on_timeout, idle_seconds, retention_seconds, node_labels, epoch, want_memory, want_stored, target_id, pause_id, pause_reason, pause_kept, pause_stored, paused_at, seconds_left, delete_at, noticed_at, restored, restored_note, origin_id, parent_id, fork_key, fork_index, fork_root, fork_budget, inherit_secrets, workspace_id, workspace, revision_id, left_out, filled, moves_head, output, push, push_error, volumes, discard, saving_at, save_error, lineage, stays_paused, suspended_at, ending_at, run_began_at, run_ends_at, extras, lost_at, restorable_at, missing, source_id, source_kind, source_at, fenced_epoch, restored_at, checkpoint_seconds, checkpoint_id, checkpoint_at, checkpoint_error FROM sandboxes WHERE org_id = $1 AND parent_id = $2 AND fork_key = $3 ORDER BY fork_index
+SELECT id, org_id, project, created_by, node, state, end_reason, template, template_digest, runtime, tier, vcpu, memory_mib, disk_mib, metadata, idempotency_key, request_digest, restarts, created_at, expires_at, ended_at, capabilities, network, loans, network_version, created_epoch, image, template_object, build, timeout_seconds, attended_at, on_timeout, idle_seconds, retention_seconds, node_labels, epoch, want_memory, want_stored, target_id, pause_id, pause_reason, pause_kept, pause_stored, paused_at, seconds_left, delete_at, noticed_at, restored, restored_note, origin_id, parent_id, fork_key, fork_index, fork_root, fork_budget, inherit_secrets, workspace_id, workspace, revision_id, left_out, filled, moves_head, output, push, push_error, volumes, discard, saving_at, save_error, lineage, stays_paused, suspended_at, ending_at, run_began_at, run_ends_at, extras, moves, moved_at, move_kept, move_deadline, lost_at, restorable_at, missing, source_id, source_kind, source_at, fenced_epoch, restored_at, checkpoint_seconds, checkpoint_id, checkpoint_at, checkpoint_error FROM sandboxes WHERE org_id = $1 AND parent_id = $2 AND fork_key = $3 ORDER BY fork_index
 `
 
 type ListForksParams struct {
@@ -757,6 +777,10 @@ func (q *Queries) ListForks(ctx context.Context, arg ListForksParams) ([]Sandbox
 			&i.RunBeganAt,
 			&i.RunEndsAt,
 			&i.Extras,
+			&i.Moves,
+			&i.MovedAt,
+			&i.MoveKept,
+			&i.MoveDeadline,
 			&i.LostAt,
 			&i.RestorableAt,
 			&i.Missing,
@@ -838,7 +862,7 @@ func (q *Queries) LockForkBudget(ctx context.Context, arg LockForkBudgetParams) 
 }
 
 const lockForks = `-- name: LockForks :many
-SELECT id, org_id, project, created_by, node, state, end_reason, template, template_digest, runtime, tier, vcpu, memory_mib, disk_mib, metadata, idempotency_key, request_digest, restarts, created_at, expires_at, ended_at, capabilities, network, loans, network_version, created_epoch, image, template_object, build, timeout_seconds, attended_at, on_timeout, idle_seconds, retention_seconds, node_labels, epoch, want_memory, want_stored, target_id, pause_id, pause_reason, pause_kept, pause_stored, paused_at, seconds_left, delete_at, noticed_at, restored, restored_note, origin_id, parent_id, fork_key, fork_index, fork_root, fork_budget, inherit_secrets, workspace_id, workspace, revision_id, left_out, filled, moves_head, output, push, push_error, volumes, discard, saving_at, save_error, lineage, stays_paused, suspended_at, ending_at, run_began_at, run_ends_at, extras, lost_at, restorable_at, missing, source_id, source_kind, source_at, fenced_epoch, restored_at, checkpoint_seconds, checkpoint_id, checkpoint_at, checkpoint_error FROM sandboxes WHERE org_id = $1 AND origin_id = $2 AND origin_id <> '' AND parent_id <> '' AND ended_at IS NULL
+SELECT id, org_id, project, created_by, node, state, end_reason, template, template_digest, runtime, tier, vcpu, memory_mib, disk_mib, metadata, idempotency_key, request_digest, restarts, created_at, expires_at, ended_at, capabilities, network, loans, network_version, created_epoch, image, template_object, build, timeout_seconds, attended_at, on_timeout, idle_seconds, retention_seconds, node_labels, epoch, want_memory, want_stored, target_id, pause_id, pause_reason, pause_kept, pause_stored, paused_at, seconds_left, delete_at, noticed_at, restored, restored_note, origin_id, parent_id, fork_key, fork_index, fork_root, fork_budget, inherit_secrets, workspace_id, workspace, revision_id, left_out, filled, moves_head, output, push, push_error, volumes, discard, saving_at, save_error, lineage, stays_paused, suspended_at, ending_at, run_began_at, run_ends_at, extras, moves, moved_at, move_kept, move_deadline, lost_at, restorable_at, missing, source_id, source_kind, source_at, fenced_epoch, restored_at, checkpoint_seconds, checkpoint_id, checkpoint_at, checkpoint_error FROM sandboxes WHERE org_id = $1 AND origin_id = $2 AND origin_id <> '' AND parent_id <> '' AND ended_at IS NULL
 ORDER BY fork_index FOR NO KEY UPDATE
 `
 
@@ -934,6 +958,10 @@ func (q *Queries) LockForks(ctx context.Context, arg LockForksParams) ([]Sandbox
 			&i.RunBeganAt,
 			&i.RunEndsAt,
 			&i.Extras,
+			&i.Moves,
+			&i.MovedAt,
+			&i.MoveKept,
+			&i.MoveDeadline,
 			&i.LostAt,
 			&i.RestorableAt,
 			&i.Missing,
@@ -959,7 +987,7 @@ func (q *Queries) LockForks(ctx context.Context, arg LockForksParams) ([]Sandbox
 
 const moveSandbox = `-- name: MoveSandbox :one
 UPDATE sandboxes SET node = $1, tier = $2 WHERE org_id = $3 AND id = $4
-RETURNING id, org_id, project, created_by, node, state, end_reason, template, template_digest, runtime, tier, vcpu, memory_mib, disk_mib, metadata, idempotency_key, request_digest, restarts, created_at, expires_at, ended_at, capabilities, network, loans, network_version, created_epoch, image, template_object, build, timeout_seconds, attended_at, on_timeout, idle_seconds, retention_seconds, node_labels, epoch, want_memory, want_stored, target_id, pause_id, pause_reason, pause_kept, pause_stored, paused_at, seconds_left, delete_at, noticed_at, restored, restored_note, origin_id, parent_id, fork_key, fork_index, fork_root, fork_budget, inherit_secrets, workspace_id, workspace, revision_id, left_out, filled, moves_head, output, push, push_error, volumes, discard, saving_at, save_error, lineage, stays_paused, suspended_at, ending_at, run_began_at, run_ends_at, extras, lost_at, restorable_at, missing, source_id, source_kind, source_at, fenced_epoch, restored_at, checkpoint_seconds, checkpoint_id, checkpoint_at, checkpoint_error
+RETURNING id, org_id, project, created_by, node, state, end_reason, template, template_digest, runtime, tier, vcpu, memory_mib, disk_mib, metadata, idempotency_key, request_digest, restarts, created_at, expires_at, ended_at, capabilities, network, loans, network_version, created_epoch, image, template_object, build, timeout_seconds, attended_at, on_timeout, idle_seconds, retention_seconds, node_labels, epoch, want_memory, want_stored, target_id, pause_id, pause_reason, pause_kept, pause_stored, paused_at, seconds_left, delete_at, noticed_at, restored, restored_note, origin_id, parent_id, fork_key, fork_index, fork_root, fork_budget, inherit_secrets, workspace_id, workspace, revision_id, left_out, filled, moves_head, output, push, push_error, volumes, discard, saving_at, save_error, lineage, stays_paused, suspended_at, ending_at, run_began_at, run_ends_at, extras, moves, moved_at, move_kept, move_deadline, lost_at, restorable_at, missing, source_id, source_kind, source_at, fenced_epoch, restored_at, checkpoint_seconds, checkpoint_id, checkpoint_at, checkpoint_error
 `
 
 type MoveSandboxParams struct {
@@ -1054,6 +1082,10 @@ func (q *Queries) MoveSandbox(ctx context.Context, arg MoveSandboxParams) (Sandb
 		&i.RunBeganAt,
 		&i.RunEndsAt,
 		&i.Extras,
+		&i.Moves,
+		&i.MovedAt,
+		&i.MoveKept,
+		&i.MoveDeadline,
 		&i.LostAt,
 		&i.RestorableAt,
 		&i.Missing,
@@ -1074,7 +1106,7 @@ const noticeDeletion = `-- name: NoticeDeletion :one
 UPDATE sandboxes SET noticed_at = now(), delete_at = now() + least(interval '3 days', make_interval(secs => retention_seconds / 2.0))
 WHERE org_id = $1 AND id = $2 AND state = 'paused' AND noticed_at IS NULL
   AND delete_at <= now() + least(interval '3 days', make_interval(secs => retention_seconds / 2.0))
-RETURNING id, org_id, project, created_by, node, state, end_reason, template, template_digest, runtime, tier, vcpu, memory_mib, disk_mib, metadata, idempotency_key, request_digest, restarts, created_at, expires_at, ended_at, capabilities, network, loans, network_version, created_epoch, image, template_object, build, timeout_seconds, attended_at, on_timeout, idle_seconds, retention_seconds, node_labels, epoch, want_memory, want_stored, target_id, pause_id, pause_reason, pause_kept, pause_stored, paused_at, seconds_left, delete_at, noticed_at, restored, restored_note, origin_id, parent_id, fork_key, fork_index, fork_root, fork_budget, inherit_secrets, workspace_id, workspace, revision_id, left_out, filled, moves_head, output, push, push_error, volumes, discard, saving_at, save_error, lineage, stays_paused, suspended_at, ending_at, run_began_at, run_ends_at, extras, lost_at, restorable_at, missing, source_id, source_kind, source_at, fenced_epoch, restored_at, checkpoint_seconds, checkpoint_id, checkpoint_at, checkpoint_error
+RETURNING id, org_id, project, created_by, node, state, end_reason, template, template_digest, runtime, tier, vcpu, memory_mib, disk_mib, metadata, idempotency_key, request_digest, restarts, created_at, expires_at, ended_at, capabilities, network, loans, network_version, created_epoch, image, template_object, build, timeout_seconds, attended_at, on_timeout, idle_seconds, retention_seconds, node_labels, epoch, want_memory, want_stored, target_id, pause_id, pause_reason, pause_kept, pause_stored, paused_at, seconds_left, delete_at, noticed_at, restored, restored_note, origin_id, parent_id, fork_key, fork_index, fork_root, fork_budget, inherit_secrets, workspace_id, workspace, revision_id, left_out, filled, moves_head, output, push, push_error, volumes, discard, saving_at, save_error, lineage, stays_paused, suspended_at, ending_at, run_began_at, run_ends_at, extras, moves, moved_at, move_kept, move_deadline, lost_at, restorable_at, missing, source_id, source_kind, source_at, fenced_epoch, restored_at, checkpoint_seconds, checkpoint_id, checkpoint_at, checkpoint_error
 `
 
 type NoticeDeletionParams struct {
@@ -1163,6 +1195,10 @@ func (q *Queries) NoticeDeletion(ctx context.Context, arg NoticeDeletionParams) 
 		&i.RunBeganAt,
 		&i.RunEndsAt,
 		&i.Extras,
+		&i.Moves,
+		&i.MovedAt,
+		&i.MoveKept,
+		&i.MoveDeadline,
 		&i.LostAt,
 		&i.RestorableAt,
 		&i.Missing,
@@ -1187,7 +1223,7 @@ UPDATE sandboxes SET state = 'running', epoch = epoch + CASE WHEN $1::text IS NU
     pause_id = '', target_id = '', paused_at = NULL, delete_at = NULL, noticed_at = NULL,
     expires_at = now() + make_interval(secs => seconds_left), seconds_left = NULL
 WHERE sandboxes.org_id = $3 AND sandboxes.id = $4 AND epoch = $5 AND state IN ('pausing', 'resuming')
-RETURNING id, org_id, project, created_by, node, state, end_reason, template, template_digest, runtime, tier, vcpu, memory_mib, disk_mib, metadata, idempotency_key, request_digest, restarts, created_at, expires_at, ended_at, capabilities, network, loans, network_version, created_epoch, image, template_object, build, timeout_seconds, attended_at, on_timeout, idle_seconds, retention_seconds, node_labels, epoch, want_memory, want_stored, target_id, pause_id, pause_reason, pause_kept, pause_stored, paused_at, seconds_left, delete_at, noticed_at, restored, restored_note, origin_id, parent_id, fork_key, fork_index, fork_root, fork_budget, inherit_secrets, workspace_id, workspace, revision_id, left_out, filled, moves_head, output, push, push_error, volumes, discard, saving_at, save_error, lineage, stays_paused, suspended_at, ending_at, run_began_at, run_ends_at, extras, lost_at, restorable_at, missing, source_id, source_kind, source_at, fenced_epoch, restored_at, checkpoint_seconds, checkpoint_id, checkpoint_at, checkpoint_error
+RETURNING id, org_id, project, created_by, node, state, end_reason, template, template_digest, runtime, tier, vcpu, memory_mib, disk_mib, metadata, idempotency_key, request_digest, restarts, created_at, expires_at, ended_at, capabilities, network, loans, network_version, created_epoch, image, template_object, build, timeout_seconds, attended_at, on_timeout, idle_seconds, retention_seconds, node_labels, epoch, want_memory, want_stored, target_id, pause_id, pause_reason, pause_kept, pause_stored, paused_at, seconds_left, delete_at, noticed_at, restored, restored_note, origin_id, parent_id, fork_key, fork_index, fork_root, fork_budget, inherit_secrets, workspace_id, workspace, revision_id, left_out, filled, moves_head, output, push, push_error, volumes, discard, saving_at, save_error, lineage, stays_paused, suspended_at, ending_at, run_began_at, run_ends_at, extras, moves, moved_at, move_kept, move_deadline, lost_at, restorable_at, missing, source_id, source_kind, source_at, fenced_epoch, restored_at, checkpoint_seconds, checkpoint_id, checkpoint_at, checkpoint_error
 `
 
 type RunSandboxParams struct {
@@ -1286,6 +1322,10 @@ func (q *Queries) RunSandbox(ctx context.Context, arg RunSandboxParams) (Sandbox
 		&i.RunBeganAt,
 		&i.RunEndsAt,
 		&i.Extras,
+		&i.Moves,
+		&i.MovedAt,
+		&i.MoveKept,
+		&i.MoveDeadline,
 		&i.LostAt,
 		&i.RestorableAt,
 		&i.Missing,
@@ -1305,7 +1345,7 @@ func (q *Queries) RunSandbox(ctx context.Context, arg RunSandboxParams) (Sandbox
 const setSaveOutcome = `-- name: SetSaveOutcome :one
 UPDATE sandboxes SET save_error = CASE WHEN discard THEN save_error ELSE $1 END, discard = discard OR $2::boolean
 WHERE org_id = $3 AND id = $4
-RETURNING id, org_id, project, created_by, node, state, end_reason, template, template_digest, runtime, tier, vcpu, memory_mib, disk_mib, metadata, idempotency_key, request_digest, restarts, created_at, expires_at, ended_at, capabilities, network, loans, network_version, created_epoch, image, template_object, build, timeout_seconds, attended_at, on_timeout, idle_seconds, retention_seconds, node_labels, epoch, want_memory, want_stored, target_id, pause_id, pause_reason, pause_kept, pause_stored, paused_at, seconds_left, delete_at, noticed_at, restored, restored_note, origin_id, parent_id, fork_key, fork_index, fork_root, fork_budget, inherit_secrets, workspace_id, workspace, revision_id, left_out, filled, moves_head, output, push, push_error, volumes, discard, saving_at, save_error, lineage, stays_paused, suspended_at, ending_at, run_began_at, run_ends_at, extras, lost_at, restorable_at, missing, source_id, source_kind, source_at, fenced_epoch, restored_at, checkpoint_seconds, checkpoint_id, checkpoint_at, checkpoint_error
+RETURNING id, org_id, project, created_by, node, state, end_reason, template, template_digest, runtime, tier, vcpu, memory_mib, disk_mib, metadata, idempotency_key, request_digest, restarts, created_at, expires_at, ended_at, capabilities, network, loans, network_version, created_epoch, image, template_object, build, timeout_seconds, attended_at, on_timeout, idle_seconds, retention_seconds, node_labels, epoch, want_memory, want_stored, target_id, pause_id, pause_reason, pause_kept, pause_stored, paused_at, seconds_left, delete_at, noticed_at, restored, restored_note, origin_id, parent_id, fork_key, fork_index, fork_root, fork_budget, inherit_secrets, workspace_id, workspace, revision_id, left_out, filled, moves_head, output, push, push_error, volumes, discard, saving_at, save_error, lineage, stays_paused, suspended_at, ending_at, run_began_at, run_ends_at, extras, moves, moved_at, move_kept, move_deadline, lost_at, restorable_at, missing, source_id, source_kind, source_at, fenced_epoch, restored_at, checkpoint_seconds, checkpoint_id, checkpoint_at, checkpoint_error
 `
 
 type SetSaveOutcomeParams struct {
@@ -1401,6 +1441,10 @@ func (q *Queries) SetSaveOutcome(ctx context.Context, arg SetSaveOutcomeParams) 
 		&i.RunBeganAt,
 		&i.RunEndsAt,
 		&i.Extras,
+		&i.Moves,
+		&i.MovedAt,
+		&i.MoveKept,
+		&i.MoveDeadline,
 		&i.LostAt,
 		&i.RestorableAt,
 		&i.Missing,
@@ -1420,7 +1464,7 @@ func (q *Queries) SetSaveOutcome(ctx context.Context, arg SetSaveOutcomeParams) 
 const takeSaving = `-- name: TakeSaving :one
 UPDATE sandboxes SET saving_at = now()
 WHERE org_id = $1 AND id = $2 AND state = 'terminating' AND ($3::boolean OR saving_at IS NULL OR saving_at < now() - interval '5 seconds')
-RETURNING id, org_id, project, created_by, node, state, end_reason, template, template_digest, runtime, tier, vcpu, memory_mib, disk_mib, metadata, idempotency_key, request_digest, restarts, created_at, expires_at, ended_at, capabilities, network, loans, network_version, created_epoch, image, template_object, build, timeout_seconds, attended_at, on_timeout, idle_seconds, retention_seconds, node_labels, epoch, want_memory, want_stored, target_id, pause_id, pause_reason, pause_kept, pause_stored, paused_at, seconds_left, delete_at, noticed_at, restored, restored_note, origin_id, parent_id, fork_key, fork_index, fork_root, fork_budget, inherit_secrets, workspace_id, workspace, revision_id, left_out, filled, moves_head, output, push, push_error, volumes, discard, saving_at, save_error, lineage, stays_paused, suspended_at, ending_at, run_began_at, run_ends_at, extras, lost_at, restorable_at, missing, source_id, source_kind, source_at, fenced_epoch, restored_at, checkpoint_seconds, checkpoint_id, checkpoint_at, checkpoint_error
+RETURNING id, org_id, project, created_by, node, state, end_reason, template, template_digest, runtime, tier, vcpu, memory_mib, disk_mib, metadata, idempotency_key, request_digest, restarts, created_at, expires_at, ended_at, capabilities, network, loans, network_version, created_epoch, image, template_object, build, timeout_seconds, attended_at, on_timeout, idle_seconds, retention_seconds, node_labels, epoch, want_memory, want_stored, target_id, pause_id, pause_reason, pause_kept, pause_stored, paused_at, seconds_left, delete_at, noticed_at, restored, restored_note, origin_id, parent_id, fork_key, fork_index, fork_root, fork_budget, inherit_secrets, workspace_id, workspace, revision_id, left_out, filled, moves_head, output, push, push_error, volumes, discard, saving_at, save_error, lineage, stays_paused, suspended_at, ending_at, run_began_at, run_ends_at, extras, moves, moved_at, move_kept, move_deadline, lost_at, restorable_at, missing, source_id, source_kind, source_at, fenced_epoch, restored_at, checkpoint_seconds, checkpoint_id, checkpoint_at, checkpoint_error
 `
 
 type TakeSavingParams struct {
@@ -1510,6 +1554,10 @@ func (q *Queries) TakeSaving(ctx context.Context, arg TakeSavingParams) (Sandbox
 		&i.RunBeganAt,
 		&i.RunEndsAt,
 		&i.Extras,
+		&i.Moves,
+		&i.MovedAt,
+		&i.MoveKept,
+		&i.MoveDeadline,
 		&i.LostAt,
 		&i.RestorableAt,
 		&i.Missing,

@@ -85,7 +85,7 @@ func (q *Queries) DropOldPreviews(ctx context.Context) error {
 }
 
 const findPreview = `-- name: FindPreview :one
-SELECT s.id, s.org_id, s.project, s.created_by, s.node, s.state, s.end_reason, s.template, s.template_digest, s.runtime, s.tier, s.vcpu, s.memory_mib, s.disk_mib, s.metadata, s.idempotency_key, s.request_digest, s.restarts, s.created_at, s.expires_at, s.ended_at, s.capabilities, s.network, s.loans, s.network_version, s.created_epoch, s.image, s.template_object, s.build, s.timeout_seconds, s.attended_at, s.on_timeout, s.idle_seconds, s.retention_seconds, s.node_labels, s.epoch, s.want_memory, s.want_stored, s.target_id, s.pause_id, s.pause_reason, s.pause_kept, s.pause_stored, s.paused_at, s.seconds_left, s.delete_at, s.noticed_at, s.restored, s.restored_note, s.origin_id, s.parent_id, s.fork_key, s.fork_index, s.fork_root, s.fork_budget, s.inherit_secrets, s.workspace_id, s.workspace, s.revision_id, s.left_out, s.filled, s.moves_head, s.output, s.push, s.push_error, s.volumes, s.discard, s.saving_at, s.save_error, s.lineage, s.stays_paused, s.suspended_at, s.ending_at, s.run_began_at, s.run_ends_at, s.extras, s.lost_at, s.restorable_at, s.missing, s.source_id, s.source_kind, s.source_at, s.fenced_epoch, s.restored_at, s.checkpoint_seconds, s.checkpoint_id, s.checkpoint_at, s.checkpoint_error, p.org_id, p.sandbox_id, p.port, p.label, p.share, p.networks, p.audience, p.keep_host, p.http2, p.service_workers, p.created_at, o.name AS org_name, EXISTS (SELECT FROM suspended_sandboxes v WHERE v.id = s.id) AS suspended FROM previews p
+SELECT s.id, s.org_id, s.project, s.created_by, s.node, s.state, s.end_reason, s.template, s.template_digest, s.runtime, s.tier, s.vcpu, s.memory_mib, s.disk_mib, s.metadata, s.idempotency_key, s.request_digest, s.restarts, s.created_at, s.expires_at, s.ended_at, s.capabilities, s.network, s.loans, s.network_version, s.created_epoch, s.image, s.template_object, s.build, s.timeout_seconds, s.attended_at, s.on_timeout, s.idle_seconds, s.retention_seconds, s.node_labels, s.epoch, s.want_memory, s.want_stored, s.target_id, s.pause_id, s.pause_reason, s.pause_kept, s.pause_stored, s.paused_at, s.seconds_left, s.delete_at, s.noticed_at, s.restored, s.restored_note, s.origin_id, s.parent_id, s.fork_key, s.fork_index, s.fork_root, s.fork_budget, s.inherit_secrets, s.workspace_id, s.workspace, s.revision_id, s.left_out, s.filled, s.moves_head, s.output, s.push, s.push_error, s.volumes, s.discard, s.saving_at, s.save_error, s.lineage, s.stays_paused, s.suspended_at, s.ending_at, s.run_began_at, s.run_ends_at, s.extras, s.moves, s.moved_at, s.move_kept, s.move_deadline, s.lost_at, s.restorable_at, s.missing, s.source_id, s.source_kind, s.source_at, s.fenced_epoch, s.restored_at, s.checkpoint_seconds, s.checkpoint_id, s.checkpoint_at, s.checkpoint_error, p.org_id, p.sandbox_id, p.port, p.label, p.share, p.networks, p.audience, p.keep_host, p.http2, p.service_workers, p.created_at, o.name AS org_name, EXISTS (SELECT FROM suspended_sandboxes v WHERE v.id = s.id) AS suspended FROM previews p
 JOIN sandboxes s ON s.id = p.sandbox_id JOIN orgs o ON o.id = p.org_id AND o.deleted_at IS NULL WHERE p.label = $1
 `
 
@@ -177,6 +177,10 @@ func (q *Queries) FindPreview(ctx context.Context, label string) (FindPreviewRow
 		&i.Sandbox.RunBeganAt,
 		&i.Sandbox.RunEndsAt,
 		&i.Sandbox.Extras,
+		&i.Sandbox.Moves,
+		&i.Sandbox.MovedAt,
+		&i.Sandbox.MoveKept,
+		&i.Sandbox.MoveDeadline,
 		&i.Sandbox.LostAt,
 		&i.Sandbox.RestorableAt,
 		&i.Sandbox.Missing,
@@ -436,7 +440,7 @@ func (q *Queries) ListPreviews(ctx context.Context, arg ListPreviewsParams) ([]P
 }
 
 const lockSandboxForPreviews = `-- name: LockSandboxForPreviews :one
-SELECT id, org_id, project, created_by, node, state, end_reason, template, template_digest, runtime, tier, vcpu, memory_mib, disk_mib, metadata, idempotency_key, request_digest, restarts, created_at, expires_at, ended_at, capabilities, network, loans, network_version, created_epoch, image, template_object, build, timeout_seconds, attended_at, on_timeout, idle_seconds, retention_seconds, node_labels, epoch, want_memory, want_stored, target_id, pause_id, pause_reason, pause_kept, pause_stored, paused_at, seconds_left, delete_at, noticed_at, restored, restored_note, origin_id, parent_id, fork_key, fork_index, fork_root, fork_budget, inherit_secrets, workspace_id, workspace, revision_id, left_out, filled, moves_head, output, push, push_error, volumes, discard, saving_at, save_error, lineage, stays_paused, suspended_at, ending_at, run_began_at, run_ends_at, extras, lost_at, restorable_at, missing, source_id, source_kind, source_at, fenced_epoch, restored_at, checkpoint_seconds, checkpoint_id, checkpoint_at, checkpoint_error FROM sandboxes WHERE org_id = $1 AND project = $2 AND id = $3 FOR NO KEY UPDATE
+SELECT id, org_id, project, created_by, node, state, end_reason, template, template_digest, runtime, tier, vcpu, memory_mib, disk_mib, metadata, idempotency_key, request_digest, restarts, created_at, expires_at, ended_at, capabilities, network, loans, network_version, created_epoch, image, template_object, build, timeout_seconds, attended_at, on_timeout, idle_seconds, retention_seconds, node_labels, epoch, want_memory, want_stored, target_id, pause_id, pause_reason, pause_kept, pause_stored, paused_at, seconds_left, delete_at, noticed_at, restored, restored_note, origin_id, parent_id, fork_key, fork_index, fork_root, fork_budget, inherit_secrets, workspace_id, workspace, revision_id, left_out, filled, moves_head, output, push, push_error, volumes, discard, saving_at, save_error, lineage, stays_paused, suspended_at, ending_at, run_began_at, run_ends_at, extras, moves, moved_at, move_kept, move_deadline, lost_at, restorable_at, missing, source_id, source_kind, source_at, fenced_epoch, restored_at, checkpoint_seconds, checkpoint_id, checkpoint_at, checkpoint_error FROM sandboxes WHERE org_id = $1 AND project = $2 AND id = $3 FOR NO KEY UPDATE
 `
 
 type LockSandboxForPreviewsParams struct {
@@ -526,6 +530,10 @@ func (q *Queries) LockSandboxForPreviews(ctx context.Context, arg LockSandboxFor
 		&i.RunBeganAt,
 		&i.RunEndsAt,
 		&i.Extras,
+		&i.Moves,
+		&i.MovedAt,
+		&i.MoveKept,
+		&i.MoveDeadline,
 		&i.LostAt,
 		&i.RestorableAt,
 		&i.Missing,

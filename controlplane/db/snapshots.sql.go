@@ -98,7 +98,7 @@ func (q *Queries) FilterSnapshots(ctx context.Context, ids []string) ([]FilterSn
 }
 
 const findSnapshot = `-- name: FindSnapshot :one
-SELECT n.id, n.org_id, n.project, n.sandbox_id, n.kind, n.name, n.node, n.memory_fit, n.frozen, n.has_secrets, n.template_object, n.network, n.loans, n.revision_id, n.scope, n.files_object, n.memory_object, n.size, n.storing_at, n.used_at, n.created_at, s.id, s.org_id, s.project, s.created_by, s.node, s.state, s.end_reason, s.template, s.template_digest, s.runtime, s.tier, s.vcpu, s.memory_mib, s.disk_mib, s.metadata, s.idempotency_key, s.request_digest, s.restarts, s.created_at, s.expires_at, s.ended_at, s.capabilities, s.network, s.loans, s.network_version, s.created_epoch, s.image, s.template_object, s.build, s.timeout_seconds, s.attended_at, s.on_timeout, s.idle_seconds, s.retention_seconds, s.node_labels, s.epoch, s.want_memory, s.want_stored, s.target_id, s.pause_id, s.pause_reason, s.pause_kept, s.pause_stored, s.paused_at, s.seconds_left, s.delete_at, s.noticed_at, s.restored, s.restored_note, s.origin_id, s.parent_id, s.fork_key, s.fork_index, s.fork_root, s.fork_budget, s.inherit_secrets, s.workspace_id, s.workspace, s.revision_id, s.left_out, s.filled, s.moves_head, s.output, s.push, s.push_error, s.volumes, s.discard, s.saving_at, s.save_error, s.lineage, s.stays_paused, s.suspended_at, s.ending_at, s.run_began_at, s.run_ends_at, s.extras, s.lost_at, s.restorable_at, s.missing, s.source_id, s.source_kind, s.source_at, s.fenced_epoch, s.restored_at, s.checkpoint_seconds, s.checkpoint_id, s.checkpoint_at, s.checkpoint_error FROM snapshots n JOIN sandboxes s ON s.id = n.sandbox_id
+SELECT n.id, n.org_id, n.project, n.sandbox_id, n.kind, n.name, n.node, n.memory_fit, n.frozen, n.has_secrets, n.template_object, n.network, n.loans, n.revision_id, n.scope, n.files_object, n.memory_object, n.size, n.storing_at, n.used_at, n.created_at, s.id, s.org_id, s.project, s.created_by, s.node, s.state, s.end_reason, s.template, s.template_digest, s.runtime, s.tier, s.vcpu, s.memory_mib, s.disk_mib, s.metadata, s.idempotency_key, s.request_digest, s.restarts, s.created_at, s.expires_at, s.ended_at, s.capabilities, s.network, s.loans, s.network_version, s.created_epoch, s.image, s.template_object, s.build, s.timeout_seconds, s.attended_at, s.on_timeout, s.idle_seconds, s.retention_seconds, s.node_labels, s.epoch, s.want_memory, s.want_stored, s.target_id, s.pause_id, s.pause_reason, s.pause_kept, s.pause_stored, s.paused_at, s.seconds_left, s.delete_at, s.noticed_at, s.restored, s.restored_note, s.origin_id, s.parent_id, s.fork_key, s.fork_index, s.fork_root, s.fork_budget, s.inherit_secrets, s.workspace_id, s.workspace, s.revision_id, s.left_out, s.filled, s.moves_head, s.output, s.push, s.push_error, s.volumes, s.discard, s.saving_at, s.save_error, s.lineage, s.stays_paused, s.suspended_at, s.ending_at, s.run_began_at, s.run_ends_at, s.extras, s.moves, s.moved_at, s.move_kept, s.move_deadline, s.lost_at, s.restorable_at, s.missing, s.source_id, s.source_kind, s.source_at, s.fenced_epoch, s.restored_at, s.checkpoint_seconds, s.checkpoint_id, s.checkpoint_at, s.checkpoint_error FROM snapshots n JOIN sandboxes s ON s.id = n.sandbox_id
 WHERE n.org_id = $1 AND n.project = $2 AND (n.id = $3 OR n.name = $3) AND n.kind IN ('named', 'fork')
 ORDER BY n.id = $3 DESC LIMIT 1
 `
@@ -216,6 +216,10 @@ func (q *Queries) FindSnapshot(ctx context.Context, arg FindSnapshotParams) (Fin
 		&i.Sandbox.RunBeganAt,
 		&i.Sandbox.RunEndsAt,
 		&i.Sandbox.Extras,
+		&i.Sandbox.Moves,
+		&i.Sandbox.MovedAt,
+		&i.Sandbox.MoveKept,
+		&i.Sandbox.MoveDeadline,
 		&i.Sandbox.LostAt,
 		&i.Sandbox.RestorableAt,
 		&i.Sandbox.Missing,
@@ -293,7 +297,7 @@ func (q *Queries) InsertSnapshot(ctx context.Context, arg InsertSnapshotParams) 
 }
 
 const listSnapshots = `-- name: ListSnapshots :many
-SELECT n.id, n.org_id, n.project, n.sandbox_id, n.kind, n.name, n.node, n.memory_fit, n.frozen, n.has_secrets, n.template_object, n.network, n.loans, n.revision_id, n.scope, n.files_object, n.memory_object, n.size, n.storing_at, n.used_at, n.created_at, s.id, s.org_id, s.project, s.created_by, s.node, s.state, s.end_reason, s.template, s.template_digest, s.runtime, s.tier, s.vcpu, s.memory_mib, s.disk_mib, s.metadata, s.idempotency_key, s.request_digest, s.restarts, s.created_at, s.expires_at, s.ended_at, s.capabilities, s.network, s.loans, s.network_version, s.created_epoch, s.image, s.template_object, s.build, s.timeout_seconds, s.attended_at, s.on_timeout, s.idle_seconds, s.retention_seconds, s.node_labels, s.epoch, s.want_memory, s.want_stored, s.target_id, s.pause_id, s.pause_reason, s.pause_kept, s.pause_stored, s.paused_at, s.seconds_left, s.delete_at, s.noticed_at, s.restored, s.restored_note, s.origin_id, s.parent_id, s.fork_key, s.fork_index, s.fork_root, s.fork_budget, s.inherit_secrets, s.workspace_id, s.workspace, s.revision_id, s.left_out, s.filled, s.moves_head, s.output, s.push, s.push_error, s.volumes, s.discard, s.saving_at, s.save_error, s.lineage, s.stays_paused, s.suspended_at, s.ending_at, s.run_began_at, s.run_ends_at, s.extras, s.lost_at, s.restorable_at, s.missing, s.source_id, s.source_kind, s.source_at, s.fenced_epoch, s.restored_at, s.checkpoint_seconds, s.checkpoint_id, s.checkpoint_at, s.checkpoint_error FROM snapshots n JOIN sandboxes s ON s.id = n.sandbox_id
+SELECT n.id, n.org_id, n.project, n.sandbox_id, n.kind, n.name, n.node, n.memory_fit, n.frozen, n.has_secrets, n.template_object, n.network, n.loans, n.revision_id, n.scope, n.files_object, n.memory_object, n.size, n.storing_at, n.used_at, n.created_at, s.id, s.org_id, s.project, s.created_by, s.node, s.state, s.end_reason, s.template, s.template_digest, s.runtime, s.tier, s.vcpu, s.memory_mib, s.disk_mib, s.metadata, s.idempotency_key, s.request_digest, s.restarts, s.created_at, s.expires_at, s.ended_at, s.capabilities, s.network, s.loans, s.network_version, s.created_epoch, s.image, s.template_object, s.build, s.timeout_seconds, s.attended_at, s.on_timeout, s.idle_seconds, s.retention_seconds, s.node_labels, s.epoch, s.want_memory, s.want_stored, s.target_id, s.pause_id, s.pause_reason, s.pause_kept, s.pause_stored, s.paused_at, s.seconds_left, s.delete_at, s.noticed_at, s.restored, s.restored_note, s.origin_id, s.parent_id, s.fork_key, s.fork_index, s.fork_root, s.fork_budget, s.inherit_secrets, s.workspace_id, s.workspace, s.revision_id, s.left_out, s.filled, s.moves_head, s.output, s.push, s.push_error, s.volumes, s.discard, s.saving_at, s.save_error, s.lineage, s.stays_paused, s.suspended_at, s.ending_at, s.run_began_at, s.run_ends_at, s.extras, s.moves, s.moved_at, s.move_kept, s.move_deadline, s.lost_at, s.restorable_at, s.missing, s.source_id, s.source_kind, s.source_at, s.fenced_epoch, s.restored_at, s.checkpoint_seconds, s.checkpoint_id, s.checkpoint_at, s.checkpoint_error FROM snapshots n JOIN sandboxes s ON s.id = n.sandbox_id
 WHERE n.org_id = $1 AND n.project = $2 AND n.kind = 'named' AND $3::text IN ('', n.sandbox_id)
   AND (n.created_at, n.id) < ($4::timestamptz, $5::text)
 ORDER BY n.created_at DESC, n.id DESC LIMIT $6
@@ -427,6 +431,10 @@ func (q *Queries) ListSnapshots(ctx context.Context, arg ListSnapshotsParams) ([
 			&i.Sandbox.RunBeganAt,
 			&i.Sandbox.RunEndsAt,
 			&i.Sandbox.Extras,
+			&i.Sandbox.Moves,
+			&i.Sandbox.MovedAt,
+			&i.Sandbox.MoveKept,
+			&i.Sandbox.MoveDeadline,
 			&i.Sandbox.LostAt,
 			&i.Sandbox.RestorableAt,
 			&i.Sandbox.Missing,

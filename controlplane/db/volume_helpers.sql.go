@@ -86,7 +86,7 @@ func (q *Queries) IsVolumeWanted(ctx context.Context, arg IsVolumeWantedParams) 
 }
 
 const listVolumeHolders = `-- name: ListVolumeHolders :many
-SELECT id, org_id, project, created_by, node, state, end_reason, template, template_digest, runtime, tier, vcpu, memory_mib, disk_mib, metadata, idempotency_key, request_digest, restarts, created_at, expires_at, ended_at, capabilities, network, loans, network_version, created_epoch, image, template_object, build, timeout_seconds, attended_at, on_timeout, idle_seconds, retention_seconds, node_labels, epoch, want_memory, want_stored, target_id, pause_id, pause_reason, pause_kept, pause_stored, paused_at, seconds_left, delete_at, noticed_at, restored, restored_note, origin_id, parent_id, fork_key, fork_index, fork_root, fork_budget, inherit_secrets, workspace_id, workspace, revision_id, left_out, filled, moves_head, output, push, push_error, volumes, discard, saving_at, save_error, lineage, stays_paused, suspended_at, ending_at, run_began_at, run_ends_at, extras, lost_at, restorable_at, missing, source_id, source_kind, source_at, fenced_epoch, restored_at, checkpoint_seconds, checkpoint_id, checkpoint_at, checkpoint_error FROM sandboxes s
+SELECT id, org_id, project, created_by, node, state, end_reason, template, template_digest, runtime, tier, vcpu, memory_mib, disk_mib, metadata, idempotency_key, request_digest, restarts, created_at, expires_at, ended_at, capabilities, network, loans, network_version, created_epoch, image, template_object, build, timeout_seconds, attended_at, on_timeout, idle_seconds, retention_seconds, node_labels, epoch, want_memory, want_stored, target_id, pause_id, pause_reason, pause_kept, pause_stored, paused_at, seconds_left, delete_at, noticed_at, restored, restored_note, origin_id, parent_id, fork_key, fork_index, fork_root, fork_budget, inherit_secrets, workspace_id, workspace, revision_id, left_out, filled, moves_head, output, push, push_error, volumes, discard, saving_at, save_error, lineage, stays_paused, suspended_at, ending_at, run_began_at, run_ends_at, extras, moves, moved_at, move_kept, move_deadline, lost_at, restorable_at, missing, source_id, source_kind, source_at, fenced_epoch, restored_at, checkpoint_seconds, checkpoint_id, checkpoint_at, checkpoint_error FROM sandboxes s
 WHERE s.volumes @> jsonb_build_array(jsonb_build_object('id', $1::text)) AND s.ended_at IS NULL AND s.volumes <> '[]' AND s.org_id = $2
   AND (s.end_reason = '' OR NOT s.discard AND s.volumes @> jsonb_build_array(jsonb_build_object('id', $1::text, 'read_only', false)))
 ORDER BY s.created_at
@@ -184,6 +184,10 @@ func (q *Queries) ListVolumeHolders(ctx context.Context, arg ListVolumeHoldersPa
 			&i.RunBeganAt,
 			&i.RunEndsAt,
 			&i.Extras,
+			&i.Moves,
+			&i.MovedAt,
+			&i.MoveKept,
+			&i.MoveDeadline,
 			&i.LostAt,
 			&i.RestorableAt,
 			&i.Missing,

@@ -52,7 +52,8 @@ type Node struct {
 	// heard is when it last answered, or became known, in Unix nanoseconds.
 	heard atomic.Int64
 	// load is the node's last count of sandboxes, with this replica's changes since.
-	load atomic.Int32
+	load   atomic.Int32
+	recent recent
 	// peer is the address at which it was last reached.
 	peer atomic.Pointer[netip.Addr]
 }
@@ -123,6 +124,7 @@ func (n *Node) Status(ctx context.Context) (*nodev1.GetStatusResponse, error) {
 		}
 	}
 	n.load.Store(int32(len(status.GetSandboxes())))
+	n.recent.reset()
 	return status, n.explain(err)
 }
 
@@ -143,12 +145,11 @@ func (n *Node) Start(ctx context.Context, req *nodev1.CreateSandboxRequest) (*no
 	}
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	n.load.Add(1)
+	ended := n.noteStart(req)
 	res, err := n.rpc.CreateSandbox(ctx, req)
-	if err != nil || req.OnlyFromPool && !res.FromPool {
-		n.load.Add(-1)
-	}
-	return res, n.explain(err)
+	err = n.explain(err)
+	ended(res, err)
+	return res, err
 }
 
 // Destroy frees all that the node has of a sandbox.

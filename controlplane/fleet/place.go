@@ -5,7 +5,6 @@ import (
 	"slices"
 	"strings"
 
-	"hutch.dev/hutch/internal/fault"
 	"hutch.dev/hutch/internal/tier"
 	nodev1 "hutch.dev/hutch/proto/hutch/node/v1"
 )
@@ -18,17 +17,30 @@ type Need struct {
 	Template, Capability string
 	Labels               map[string]string
 	VCPU, MemoryMiB      int32
-	// Prefer names the node to take if it fits. Steady takes the first by name, instead of the one with most room.
+	// Prefer names the node to take if it fits and has room.
 	Prefer string
+	// Steady takes the first by name, cordoned or not. It is for asking a node, and not for starting anything.
 	Steady bool
-	// These are for a snapshot or a volume, and may be empty. Digest is its built-in template's, and Only names a node.
-	Runtime, Digest, Only string
+	// These are for a snapshot or a volume, and may be empty. Digest is its built-in template's. Only and Not name a node.
+	Runtime, Digest, Only, Not string
 	// Saves leaves out the nodes of an older Hutch, which would start the sandbox without its snapshot or its volumes.
 	Saves bool
 	// MemoryFit, or MemoryOn for a sandbox that is frozen there, says which nodes can restore its memory.
 	MemoryFit, MemoryOn string
-	// Skips, if set, is asked about each node that fits, by name, and says whether that has no place for it.
+	// Passing is one that only has its work to save, and takes a cordoned node if there is no other.
+	Passing bool
+	// Roomy leaves out the nodes that seem full. Otherwise that is for the node to say, as its count here may be stale.
+	Roomy bool
+	// Skips, if set, is asked about nodes that fit, by name, and says whether that has no place for it.
+	// It is asked about all, unless enough have plenty of room.
 	Skips func(string) bool
+	// Whichever has that hold even if there is a node to prefer.
+	Whichever bool
+
+	// These only make a node the better choice: DiskMiB for its pools, and a tenant's template for those and its cache.
+	DiskMiB     int32
+	Image       *nodev1.Template
+	ImageDigest string
 }
 
 // Placement is a node, as it was when it was chosen.
@@ -37,154 +49,215 @@ type Placement struct {
 	// Status is its last answer, however old.
 	Status *nodev1.GetStatusResponse
 	Labels map[string]string
+	// Full means that it will probably refuse.
+	Full bool
 }
 
-func (p Placement) spare() int32 { return p.Status.MaxSandboxes - p.Node.load.Load() }
+// ownerFor returns the dedication of the nodes that an org may use. One that has a node of its own gets no other,
+// even while that is down. The caller holds mu.
+func (f *Fleet) ownerFor(orgID string) string {
+	if orgID != "" {
+		for _, n := range f.nodes {
+			if n.settings.OrgID == orgID {
+				return orgID
+			}
+		}
+	}
+	return ""
+}
 
 // Open returns the nodes that an org may use and that have ever answered, and whether they are dedicated to it.
-// An org that has a node of its own gets no other, even while that is down.
 func (f *Fleet) Open(orgID string) (nodes []Placement, dedicated bool) {
-	byOrg := map[string][]Placement{}
 	f.mu.RLock()
 	defer f.mu.RUnlock()
+	owner := f.ownerFor(orgID)
+	nodes = make([]Placement, 0, len(f.nodes))
 	for _, n := range f.nodes {
-		dedicated = dedicated || orgID != "" && n.settings.OrgID == orgID
-		if status := n.status.Load(); status != nil && (n.settings.OrgID == "" || n.settings.OrgID == orgID) {
-			byOrg[n.settings.OrgID] = append(byOrg[n.settings.OrgID], Placement{n, status, n.settings.Labels})
+		if status := n.status.Load(); status != nil && n.settings.OrgID == owner {
+			nodes = append(nodes, Placement{Node: n, Status: status, Labels: n.settings.Labels})
 		}
 	}
-	if dedicated {
-		return byOrg[orgID], true
-	}
-	return byOrg[""], false
+	return nodes, owner != ""
 }
 
-// Templates returns the names of those that any of nodes has.
-func Templates(nodes []Placement) []string {
-	templates := map[string]string{}
-	for _, p := range nodes {
-		maps.Copy(templates, p.Status.Templates)
-	}
-	return slices.Sorted(maps.Keys(templates))
-}
-
-// Place returns the node with the most room among those that meet need, or the first need that none meets.
-// Whether it is full is for the node to say: its count here may be stale.
-func (f *Fleet) Place(need Need) (Placement, error) {
-	fit, dedicated := f.Open(need.OrgID)
-	down := func() error {
-		if dedicated {
-			return fault.New(fault.NodeUnavailable, "no node is available").Because("The org is held to its dedicated nodes, and none that fits answers.")
-		}
-		return fault.New(fault.NodeUnavailable, "no node is available").Because("None that fits is registered, or none answers.")
-	}
-	if len(fit) == 0 {
-		return Placement{}, down()
-	}
-	// narrow keeps the nodes that meet one need, unless that would leave none.
-	narrow := func(meets func(Placement) bool) bool {
-		left := slices.DeleteFunc(slices.Clone(fit), func(p Placement) bool { return !meets(p) })
-		if len(left) > 0 {
-			fit = left
-		}
-		return len(left) > 0
-	}
-
-	strong := narrow(func(p Placement) bool { return tier.Meets(p.Status.Tier, need.MinTier) })
-	labelled := strong && narrow(func(p Placement) bool { return hasAll(p.Labels, need.Labels) })
-	if !labelled && f.unheardOf(need, dedicated, func(*Node) bool { return false }) {
-		return Placement{}, fault.New(fault.NodeUnavailable, "no node is available").
-			Because("None that answers has the tier %s or better and the labels asked for. Another has not answered since this replica started.", need.MinTier)
-	}
-	if !strong {
-		best := slices.MaxFunc(fit, func(a, b Placement) int { return tier.Compare(a.Status.Tier, b.Status.Tier) })
-		return Placement{}, fault.New(fault.TierUnavailable, "no node has the tier %s or better", need.MinTier).
-			Because("The best that this org can use is %q.", best.Status.Tier)
-	}
-	if !labelled {
-		return Placement{}, fault.New(fault.LabelsUnavailable, "no node of the tier %s or better has the labels %s", need.MinTier, FormatLabels(need.Labels))
-	}
-	if err := f.narrowToSnapshot(need, dedicated, narrow); err != nil {
-		return Placement{}, err
-	}
-	if need.Capability != "" && !narrow(func(p Placement) bool { return slices.Contains(p.Status.Capabilities, need.Capability) }) {
-		return Placement{}, fault.New(fault.CapabilityUnavailable, "the template needs the capability %s, which the %s runtime doesn't have", need.Capability, fit[0].Status.Runtime).
-			Because("Only a sandbox that is a virtual machine can run dockerd.").Remedy("Use another template, or have the operator add a node of the firecracker runtime.")
-	}
-	if need.Template != "" && !narrow(func(p Placement) bool { return p.Status.Templates[need.Template] != "" }) {
-		return Placement{}, fault.New(fault.TemplateNotFound, "there is no template %q", need.Template).
-			Because("The nodes have only: %s.", strings.Join(Templates(fit), ", ")).
-			Remedy("The operator can run `sudo hutch admin build-base %s` on a node, or import it there.", need.Template)
-	}
-	var cpus, memory int32
-	if !narrow(func(p Placement) bool {
-		cpus, memory = max(cpus, p.Status.Cpus), max(memory, p.Status.MemoryMib)
-		return p.Status.Cpus >= need.VCPU && p.Status.MemoryMib >= need.MemoryMiB
-	}) {
-		return Placement{}, fault.New(fault.LimitExceeded, "no node can give vcpu %d and memory_mib %d", need.VCPU, need.MemoryMiB).
-			Because("The largest have %d CPUs and %d MiB.", cpus, memory).Remedy("Ask for a smaller sandbox.")
-	}
-	// Last, so that a request that only has to wait is told so, and can be retried.
-	if !narrow(func(p Placement) bool { return p.Node.Up() }) {
-		return Placement{}, down()
-	}
-	if need.Skips != nil && !narrow(func(p Placement) bool { return !need.Skips(p.Node.Name) }) {
-		return Placement{}, fault.New(fault.NoCapacity, "no node has room").
-			Because("Those that fit are full, and creates that wait get their next places.").Remedy("Create with wait, or try again later.")
-	}
-	if need.Steady {
-		return slices.MinFunc(fit, func(a, b Placement) int { return strings.Compare(a.Node.Name, b.Node.Name) }), nil
-	} else if need.Prefer != "" {
-		narrow(func(p Placement) bool { return p.Node.Name == need.Prefer && p.spare() > 0 })
-	}
-	return slices.MaxFunc(fit, func(a, b Placement) int { return int(a.spare() - b.spare()) }), nil
-}
-
-func (f *Fleet) narrowToSnapshot(need Need, dedicated bool, narrow func(func(Placement) bool) bool) error {
-	var err error
-	switch {
-	case need.Saves && !narrow(func(p Placement) bool { return len(p.Status.TemplateDigests) > 0 }):
-		err = fault.New(fault.CapabilityUnavailable, "no node that fits has snapshots and volumes").Because("They run an older Hutch.").Remedy("Have the operator upgrade them.")
-	case need.Only != "" && !narrow(func(p Placement) bool { return p.Node.Name == need.Only }):
-		err = fault.New(fault.TierUnavailable, "the sandbox's node is no longer one that its org may start sandboxes on").
-			Because("A floor has been raised, or the org has been given dedicated nodes.").Remedy("Take a snapshot, and create sandboxes from that.")
-	case need.Runtime != "" && !narrow(func(p Placement) bool { return p.Status.Runtime == need.Runtime }):
-		err = fault.New(fault.CapabilityUnavailable, "no node that fits has the %s runtime", need.Runtime).
-			Because("A snapshot keeps its runtime, and so does a volume that a virtual machine has written.").Remedy("Have the operator add such a node.")
-	case need.Digest != "" && !narrow(func(p Placement) bool { return slices.Contains(p.Status.TemplateDigests, need.Digest) }):
-		err = fault.New(fault.TemplateNotFound, "no node that fits has the built-in template %s", need.Digest).
-			Because("A snapshot needs the very build that its sandbox had.").Remedy("The operator can import it on a node.")
-	case need.MemoryFit+need.MemoryOn != "" && !narrow(func(p Placement) bool {
-		return !p.Node.Lapsed() && (p.Node.Name == need.MemoryOn || need.MemoryFit != "" && p.Status.MemoryFit == need.MemoryFit)
-	}):
-		err = fault.New(fault.MemoryUnavailable, "no node can restore the memory").Because("None that answers has the same version of the runtime, and the same CPU.")
-	}
-	if err != nil && f.unheardOf(need, dedicated, (*Node).Lapsed) {
-		return fault.New(fault.NodeUnavailable, "no node is available").Because("None that answers fits. Another has not answered since this replica started.")
-	}
-	return err
-}
-
-// unheardOf reports whether a node whose tier is not known yet could meet need.
-func (f *Fleet) unheardOf(need Need, dedicated bool, givenUp func(*Node) bool) bool {
+// HasTemplate reports whether a node that an org may use has a built-in one.
+func (f *Fleet) HasTemplate(orgID, name string) bool {
 	f.mu.RLock()
 	defer f.mu.RUnlock()
+	owner := f.ownerFor(orgID)
 	for _, n := range f.nodes {
-		open := dedicated && n.settings.OrgID == need.OrgID || !dedicated && n.settings.OrgID == ""
-		if open && n.status.Load() == nil && !givenUp(n) && hasAll(n.settings.Labels, need.Labels) {
+		if n.settings.OrgID == owner && n.status.Load().GetTemplates()[name] != "" {
 			return true
 		}
 	}
 	return false
 }
 
-func hasAll(labels, want map[string]string) bool {
-	for key, value := range want {
-		if have, ok := labels[key]; !ok || have != value {
+// Templates returns the names of those that any of nodes has.
+func Templates(nodes []Placement) (names []string) {
+	for _, p := range nodes {
+		for name := range p.Status.Templates {
+			if !slices.Contains(names, name) {
+				names = append(names, name)
+			}
+		}
+	}
+	slices.Sort(names)
+	return names
+}
+
+// sample is how many nodes with plenty of room are compared. A map's order differs each time, so in a larger fleet
+// replicas that all have the same stale view still choose different nodes.
+const sample = 8
+
+// Place returns the best of the nodes that meet need, or the first need that none meets.
+func (f *Fleet) Place(need Need) (Placement, error) {
+	f.mu.RLock()
+	defer f.mu.RUnlock()
+	s := newSearch(&need, f.ownerFor(need.OrgID))
+	first := need.Prefer
+	if need.Only != "" {
+		first = need.Only
+	}
+	if n := f.nodes[first]; n != nil && !need.Steady {
+		if s.consider(n); s.best.Node != nil && (need.Only != "" || s.cost < strained && !need.Whichever) {
+			return s.best, nil
+		}
+	}
+	for _, n := range f.nodes {
+		switch {
+		case n.Name == first && !need.Steady:
+		case s.easy < sample:
+			s.consider(n)
+		case s.top == 0 || s.easyAndWarm >= sample:
+			return s.best, nil
+		case has(n.status.Load(), s.top): // Few may have the template, and they are worth finding.
+			s.consider(n)
+		}
+	}
+	if s.best.Node == nil {
+		return Placement{}, f.refusal(&s)
+	}
+	return s.best, nil
+}
+
+// A hurdle is a need that a node may fail to meet. Those that only take waiting come last, so that such a request is told so.
+type hurdle int
+
+const (
+	notOpen hurdle = iota
+	ofTier
+	ofLabels
+	ofSaves
+	ofOnly
+	ofRuntime
+	ofDigest
+	ofMemory
+	ofCapability
+	ofTemplate
+	ofSize
+	ofAnswer
+	ofCordon
+	ofRoom
+	cleared
+)
+
+// search is one call of Place. The fleet's mutex is held throughout.
+type search struct {
+	*Need
+	owner string
+	// labels are the need's, as pairs, and tiers those that meet its floor.
+	labels [][2]string
+	tiers  []string
+	// top and bottom are the keys of the image's layers, if there is one.
+	top, bottom uint64
+
+	// furthest is the last hurdle that any node has come to.
+	furthest hurdle
+	best     Placement
+	cost     float64
+	// easy counts the nodes that fit and have plenty of room.
+	easy, easyAndWarm int
+}
+
+func newSearch(need *Need, owner string) search {
+	s := search{Need: need, owner: owner}
+	if floor := slices.Index(tier.All, need.MinTier); floor >= 0 {
+		s.tiers = tier.All[floor:]
+	}
+	for key, value := range need.Labels {
+		s.labels = append(s.labels, [2]string{key, value})
+	}
+	s.top, s.bottom = layerKeys(need.Image)
+	return s
+}
+
+// fails returns the first hurdle that a node doesn't clear, but for that of room.
+func (s *search) fails(n *Node, status *nodev1.GetStatusResponse) hurdle {
+	switch {
+	case status == nil || !s.opens(n):
+		return notOpen
+	case !slices.Contains(s.tiers, status.Tier):
+		return ofTier
+	case !s.labelled(n):
+		return ofLabels
+	case s.Saves && len(status.TemplateDigests) == 0:
+		return ofSaves
+	case s.Only != "" && n.Name != s.Only:
+		return ofOnly
+	case s.Runtime != "" && status.Runtime != s.Runtime:
+		return ofRuntime
+	case s.Digest != "" && !slices.Contains(status.TemplateDigests, s.Digest):
+		return ofDigest
+	case (s.MemoryFit != "" || s.MemoryOn != "") && (n.Name != s.MemoryOn && (s.MemoryFit == "" || status.MemoryFit != s.MemoryFit) || n.Lapsed()):
+		return ofMemory
+	case s.Capability != "" && !slices.Contains(status.Capabilities, s.Capability):
+		return ofCapability
+	case s.Template != "" && status.Templates[s.Template] == "":
+		return ofTemplate
+	case status.Cpus < s.VCPU || status.MemoryMib < s.MemoryMiB:
+		return ofSize
+	case !n.Up():
+		return ofAnswer
+	case n.settings.Cordoned && !s.Steady && !s.Passing && n.Name != s.MemoryOn:
+		return ofCordon
+	}
+	return cleared
+}
+
+func (s *search) opens(n *Node) bool {
+	return n.settings.OrgID == s.owner && (s.Not == "" || n.Name != s.Not)
+}
+
+func (s *search) labelled(n *Node) bool {
+	for _, label := range s.labels {
+		if have, ok := n.settings.Labels[label[0]]; !ok || have != label[1] {
 			return false
 		}
 	}
 	return true
+}
+
+func (s *search) consider(n *Node) {
+	status := n.status.Load()
+	if at := s.fails(n, status); at != cleared {
+		s.furthest = max(s.furthest, at)
+		return
+	}
+	s.furthest = ofRoom
+	// One that is frozen on the node has its place there.
+	hasPlace := n.Name == s.MemoryOn
+	full := !hasPlace && n.full(status, s.Need)
+	if full && s.Roomy || !hasPlace && s.Skips != nil && s.Skips(n.Name) {
+		return
+	}
+	var cost float64
+	if !s.Steady {
+		cost = s.weigh(n, status, full)
+	}
+	if s.best.Node == nil || cost < s.cost || s.Steady && n.Name < s.best.Node.Name {
+		s.best, s.cost = Placement{n, status, n.settings.Labels, full}, cost
+	}
 }
 
 // FormatLabels returns labels as sorted KEY=value pairs.

@@ -2,22 +2,33 @@ package fleet
 
 import (
 	"context"
+	"maps"
 	"slices"
 
 	nodev1 "hutch.dev/hutch/proto/hutch/node/v1"
 )
 
-// Capacities returns how many sandboxes each node that answers can run, by its name.
-func (f *Fleet) Capacities() map[string]int64 {
+// Capacities returns how many sandboxes each of the named nodes may have, or each of all, if it answers and is not cordoned.
+func (f *Fleet) Capacities(names ...string) map[string]int64 {
 	f.mu.RLock()
 	defer f.mu.RUnlock()
-	most := map[string]int64{}
-	for name, n := range f.nodes {
-		if n.Up() {
-			most[name] = int64(n.status.Load().GetMaxSandboxes())
+	if len(names) == 0 {
+		names = slices.Collect(maps.Keys(f.nodes))
+	}
+	most := make(map[string]int64, len(names))
+	for _, name := range names {
+		if n := f.nodes[name]; n != nil && n.Up() && !n.settings.Cordoned {
+			most[name] = int64(n.most(n.status.Load()))
 		}
 	}
 	return most
+}
+
+// Most returns how many sandboxes a node may have, by its own limit and the operator's cap.
+func (f *Fleet) Most(n *Node) int {
+	f.mu.RLock()
+	defer f.mu.RUnlock()
+	return int(n.most(n.status.Load()))
 }
 
 // Pooling returns the nodes that have or want boxes of a scope's templates, sorted, and how many they have.

@@ -81,7 +81,7 @@ func TestTheHighestFloorWins(t *testing.T) {
 	}
 	Must(c.setNode("two", "--unlabel", "gpu"))
 	Contains(t, strings.Join(strings.Fields(c.admin("ls-nodes", "--keys", c.path("keys.json"))), " "),
-		"one "+c.nodeAddress+" kernel kernel 0 - zone=a two", "(no answer) - - - zone=b")
+		"one "+c.nodeAddress+" kernel kernel 0 - - up ", " zone=a two", "(no answer) - 0 - - ", " zone=b")
 }
 
 // watchClaims returns whether a node has written a claim, however briefly, for any box that it now has.
@@ -112,7 +112,7 @@ func TestDedicatedNodes(t *testing.T) {
 		Equal(t, "failed", err != nil, true)
 		Contains(t, out, want)
 	}
-	refused("no org with the id", "two", "--dedicate", "nobody")
+	refused(`no org "nobody"`, "two", "--dedicate", "nobody")
 	refused("needs an org's id", "two", "--dedicate", " ")
 	refused(`no node "three"`, "three", "--dedicate", org)
 	for i := range 16 {

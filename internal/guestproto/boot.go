@@ -109,7 +109,9 @@ type Boot struct {
 	Image Image `json:"image"`
 	// Identity is empty for a virtual machine, which gets its own by OpRenew.
 	Identity
-	CPUs      []int   `json:"cpus"`
+	CPUs []int `json:"cpus"`
+	// Confined leaves commands without an affinity, as the host moves them between CPUs. They are still shown as many.
+	Confined  bool    `json:"confined,omitempty"`
 	MemoryMiB int32   `json:"memory_mib"`
 	DiskMiB   int32   `json:"disk_mib"`
 	Network   Network `json:"network,omitzero"`

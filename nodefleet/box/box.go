@@ -47,6 +47,21 @@ type Spec struct {
 	Rare bool
 	// Aside runs a wait for another start, and lets further ones go ahead meanwhile.
 	Aside func(wait func())
+	// Confine, if set, has the box put in a cpuset, and is given that before anything runs in it.
+	Confine func(Cpuset) error
+}
+
+// Cpuset says where a box runs, whatever affinity it asks for. Its errors are fs.ErrNotExist once the box has stopped.
+type Cpuset interface {
+	// Pin returns once the box has left all other CPUs.
+	Pin(cpus []int) error
+	Pinned() ([]int, error)
+}
+
+// Confined is a box that may have a cpuset.
+type Confined interface {
+	// Cpuset returns nil if it was started without one.
+	Cpuset() Cpuset
 }
 
 // Volume is a further disk.

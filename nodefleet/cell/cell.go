@@ -53,14 +53,29 @@ func statePath(dir, runtime string) string { return filepath.Join(dir, runtime+"
 // New journals a cell, and makes its cgroup. Whether or not that fails, the caller must stop the cell.
 func New(cgroups cgroup.Driver, runtime string, spec box.Spec, limits cgroup.Limits) (*Cell, error) {
 	c := &Cell{Dir: spec.Dir, Group: cgroups.Plan("hutch-" + spec.ID)}
+	if spec.Confine != nil {
+		if err := cgroups.PlanCpuset(c.Group); err != nil {
+			return c, fmt.Errorf("cpuset: %w", err)
+		}
+	}
 	journal, _ := json.Marshal(state{stateVersion, c.Group})
 	if err := errors.Join(os.RemoveAll(filepath.Join(c.Dir, pidFile)), os.WriteFile(statePath(c.Dir, runtime), journal, 0o600)); err != nil {
 		return c, err
 	}
 	if err := cgroups.Create(c.Group, limits); err != nil {
 		return c, fmt.Errorf("cgroups: %w", err)
+	} else if spec.Confine != nil {
+		return c, spec.Confine(c.Group)
 	}
 	return c, nil
+}
+
+// Cpuset implements box.Confined.
+func (c *Cell) Cpuset() box.Cpuset {
+	if !c.Group.HasCpuset() {
+		return nil
+	}
+	return c.Group
 }
 
 // Lead makes a process the leader. The cell takes pidfd over.

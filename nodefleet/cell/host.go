@@ -92,6 +92,9 @@ func AllowedCPUs() (*CPUs, error) {
 	return c, nil
 }
 
+// All returns them in order.
+func (c *CPUs) All() []int { return slices.Clone(c.all) }
+
 // Pick returns n CPUs, or all there are. Successive calls go round the host.
 func (c *CPUs) Pick(n int) []int {
 	first := int(c.next.Add(uint32(n)))

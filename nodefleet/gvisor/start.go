@@ -188,8 +188,11 @@ func (s *start) runsc(ctx context.Context, cpus []int, files []*os.File, args ..
 		if err := addLink(); err != nil {
 			return fmt.Errorf("network: %w", err)
 		}
-		// gVisor sizes itself by the CPUs that it may run on.
+		// gVisor sizes itself by the CPUs that it may run on. In a cpuset, those change, and an affinity would leave it fewer.
 		var set unix.CPUSet
+		if s.spec.Confine != nil {
+			cpus = s.cpus.All()
+		}
 		for _, cpu := range cpus {
 			set.Set(cpu)
 		}

@@ -175,7 +175,7 @@ func (s *start) boot(ctx context.Context) error {
 	s.peer.Close() // Or the agent's death would go unnoticed.
 	message := guestproto.Boot{
 		Image: s.spec.Image, Identity: cell.Identity(s.spec), Volumes: s.spec.Mounts(), Used: !s.spec.Fresh,
-		CPUs: s.cpus.Pick(int(s.spec.Size.VCPU)), MemoryMiB: s.spec.Size.MemoryMiB, DiskMiB: s.spec.Size.DiskMiB, Omit: s.omit,
+		CPUs: s.cpus.Pick(int(s.spec.Size.VCPU)), Confined: s.spec.Confine != nil, MemoryMiB: s.spec.Size.MemoryMiB, DiskMiB: s.spec.Size.DiskMiB, Omit: s.omit,
 	}
 	err := binary.Read(rand.Reader, binary.NativeEndian, &message.CloneKey)
 	if err != nil {

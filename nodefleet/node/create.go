@@ -68,6 +68,10 @@ func (n *Node) create(ctx context.Context, c claim, req *nodev1.CreateSandboxReq
 	}
 
 	var pooled *slot
+	if err := s.takeSeat(req.OrgId); err != nil {
+		n.forget(c.SandboxID)
+		return nil, err
+	}
 	var err error
 	if req.SnapshotId != "" || len(c.Volumes) > 0 {
 		err = s.restore(ctx, c, req)
@@ -75,6 +79,7 @@ func (n *Node) create(ctx context.Context, c claim, req *nodev1.CreateSandboxReq
 		err = s.start(ctx, pooled, req.Bundle)
 	}
 	if s.slot == nil {
+		s.claim.seat.Leave()
 		n.forget(c.SandboxID)
 	}
 	_ = s.obey() // Else when the node is next told.
@@ -123,7 +128,7 @@ func (s *sandbox) start(ctx context.Context, slot *slot, bundle *nodev1.Bundle) 
 	s.claim.Name = slot.id
 	s.bind(slot)
 	// A replica that knows no egress sends no bundle.
-	if err := errors.Join(slot.door.Set(cmp.Or(bundle, &nodev1.Bundle{})), n.writeClaim(slot.id, s.claim)); err != nil {
+	if err := errors.Join(slot.sitDown(s.claim.seat), slot.door.Set(cmp.Or(bundle, &nodev1.Bundle{})), n.writeClaim(slot.id, s.claim)); err != nil {
 		return errors.Join(err, n.discard(slot))
 	}
 	s.slot, s.given = slot, &egress.Furnishings{}
@@ -143,6 +148,7 @@ func (s *sandbox) bind(slot *slot) {
 // restore gives the sandbox a slot of its own making, in place of any that it has. If that fails, it keeps the old one.
 func (s *sandbox) restore(ctx context.Context, c claim, req *nodev1.CreateSandboxRequest) error {
 	n, old := s.node, s.slot
+	c.Tenant, c.seat = s.claim.Tenant, s.claim.seat
 	defer n.pools.yield()()
 	defer s.account()
 	slot, r, err := n.restore(ctx, req, c, s.count)

@@ -15,6 +15,7 @@ import (
 
 	"hutch.dev/hutch/internal/safefile"
 	"hutch.dev/hutch/nodefleet/box"
+	"hutch.dev/hutch/nodefleet/cores"
 )
 
 // Version 1 may lack Runtime, and is always the kernel runtime's. Version 3 has Image, and 4 all from Epoch on.
@@ -40,6 +41,9 @@ type claim struct {
 	WithMemory bool `json:"with_memory,omitempty"`
 	// Note says why not.
 	Note string `json:"note,omitempty"`
+	// Tenant is whose cores it has, on a node that pins CPUs.
+	Tenant string `json:"tenant,omitempty"`
+	seat   *cores.Seat
 
 	Epoch int64 `json:"epoch,omitempty"`
 	// Held is the snapshot at which it stands still.
@@ -148,7 +152,10 @@ func (n *Node) takeOver() error {
 	for _, entry := range entries {
 		group.Go(func() error { return n.adopt(entry.Name()) })
 	}
-	return group.Wait()
+	if err := group.Wait(); err != nil {
+		return err
+	}
+	return n.settleCores()
 }
 
 func (n *Node) adopt(slotID string) error {
@@ -164,6 +171,8 @@ func (n *Node) adopt(slotID string) error {
 		return n.discard(s)
 	}
 	if s.lease, err = n.hold(c.Image); err != nil {
+		return err
+	} else if err := n.adoptSeat(s, c); err != nil {
 		return err
 	}
 	c.Name = cmp.Or(c.Name, slotID)
@@ -188,6 +197,7 @@ func (n *Node) adopt(slotID string) error {
 	n.sandboxes[c.SandboxID] = adopted
 	n.mu.Unlock()
 	if other != nil {
+		defer other.claim.seat.Leave()
 		return n.discard(other.slot)
 	}
 	return nil

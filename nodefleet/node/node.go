@@ -25,6 +25,7 @@ import (
 	"hutch.dev/hutch/internal/safefile"
 	"hutch.dev/hutch/nodefleet/box"
 	"hutch.dev/hutch/nodefleet/cache"
+	"hutch.dev/hutch/nodefleet/cores"
 	"hutch.dev/hutch/nodefleet/disk"
 	"hutch.dev/hutch/nodefleet/egress"
 	"hutch.dev/hutch/nodefleet/saved"
@@ -47,8 +48,12 @@ type Config struct {
 	// CacheBytes bounds the layers that are kept. Zero is half the disk pool.
 	CacheBytes   int64
 	MaxSandboxes int
-	Egress       egress.Config
-	Log          *slog.Logger
+	// Cores, if set, keeps each org's sandboxes to cores of its own.
+	Cores *cores.Dealer
+	// Version is Hutch's.
+	Version string
+	Egress  egress.Config
+	Log     *slog.Logger
 }
 
 // Node runs one host's sandboxes.

@@ -167,9 +167,11 @@ func (p *pools) fill(ctx context.Context, pool *pool) {
 func (p *pools) note(of kind) {
 	own := p.byKind[of.kindKey]
 	if own == nil {
-		if len(p.byKind) >= maxPools || of.image != nil && of.image.Build {
+		// A tenant's template may run its code as it starts, on cores that its org might not have.
+		if len(p.byKind) >= maxPools || of.image != nil && (of.image.Build || p.node.Cores != nil) {
 			return
 		}
+		of.seat = nil
 		own = &pool{kind: of, demand: demand{owner: of.scope}}
 		// Only a box that runs something before it is claimed can take its memory meanwhile.
 		if i := of.image; i == nil && of.digest != p.node.base.Digest || i != nil && (!i.Startup.Command.IsZero() || !i.Startup.Ready.IsZero()) {

@@ -190,6 +190,7 @@ func (s *sandbox) destroy(epoch *int64) error {
 	}
 	s.slot = nil
 	s.account()
+	s.claim.seat.Leave()
 	s.node.forget(s.claim.SandboxID)
 	s.node.pools.wake() // They may have been short of room.
 	return nil

@@ -97,11 +97,14 @@ func (s service) GetStatus(context.Context, *nodev1.GetStatusRequest) (*nodev1.G
 		MemoryFit: s.info.MemoryFit, Snapshots: s.shelf.Ages(), ShortOfRoom: s.disks.Room() < s.disks.Capacity()/5,
 		TemplateDigests: s.Templates.Digests(), ShortOfMemory: shortOfMemory(), Pooled: s.pools.pooled(),
 		Sandboxes: map[string]*nodev1.SandboxStatus{},
+		Version:   s.Version, Warm: s.warm(), Cores: s.coresLeft(),
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for id, sandbox := range s.sandboxes {
 		c := sandbox.shown.Load()
+		status.CommittedVcpu += int64(c.Size.VCPU)
+		status.CommittedMemoryMib += int64(c.Size.MemoryMiB)
 		status.Sandboxes[id] = &nodev1.SandboxStatus{
 			Starting: sandbox.starting.Load(), Restarts: c.Restarts, AgeSeconds: time.Since(sandbox.known).Seconds(),
 			Epoch: c.Epoch, Held: c.Held != "", Idle: sandbox.isIdle(),

@@ -12,6 +12,7 @@ import (
 	"hutch.dev/hutch/internal/ids"
 	"hutch.dev/hutch/nodefleet/box"
 	"hutch.dev/hutch/nodefleet/cache"
+	"hutch.dev/hutch/nodefleet/cores"
 	"hutch.dev/hutch/nodefleet/egress"
 )
 
@@ -33,6 +34,7 @@ type slot struct {
 	parked bool
 	warmUp warmUp
 	brake  brake
+	seat   *cores.Seat
 }
 
 func (n *Node) slotAt(id string) *slot { return &slot{id: id, door: n.egress.NewDoor(n.boxDir(id))} }
@@ -66,6 +68,7 @@ func (n *Node) makeSlot(ctx context.Context, of kind, prepare func(*slot, *box.S
 		return nil, t, err
 	}
 	s := n.slotAt(id)
+	s.seat = of.seat
 	if s.lease, err = n.hold(of.image); err == nil {
 		t, err = n.source(ctx, of, s.lease)
 	}
@@ -90,6 +93,7 @@ func (n *Node) boot(ctx context.Context, s *slot, spec box.Spec) (err error) {
 		return ctx.Err()
 	}
 	spec.ID, spec.Name, spec.Dir, spec.Disks = s.id, s.name, n.boxDir(s.id), n.disks
+	spec.Confine = n.confine(s.seat)
 	spec.Aside = func(wait func()) {
 		<-n.starts
 		wait()

@@ -9,6 +9,7 @@ import (
 	"hutch.dev/hutch/internal/guestproto"
 	"hutch.dev/hutch/nodefleet/box"
 	"hutch.dev/hutch/nodefleet/cache"
+	"hutch.dev/hutch/nodefleet/cores"
 	"hutch.dev/hutch/nodefleet/template"
 	nodev1 "hutch.dev/hutch/proto/hutch/node/v1"
 )
@@ -40,6 +41,8 @@ type kind struct {
 	kindKey
 	// image is nil for a built-in template.
 	image *image
+	// seat is that of the sandbox that a box is started for, and never a pool's.
+	seat *cores.Seat
 }
 
 type kindKey struct {
@@ -48,7 +51,7 @@ type kindKey struct {
 }
 
 func (c claim) kind() kind {
-	k := kind{kindKey{digest: c.Template, size: c.Size}, c.Image}
+	k := kind{kindKey{digest: c.Template, size: c.Size}, c.Image, c.seat}
 	if c.Image != nil {
 		k.scope = c.Image.Scope
 	}

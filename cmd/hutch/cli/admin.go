@@ -14,6 +14,7 @@ import (
 func OperatorCommands() []*cobra.Command {
 	return slices.Concat(
 		adminOrgCommands(),
+		nodeCommands(),
 		killSwitchCommands(),
 		creditCommands(),
 	)

@@ -32,6 +32,10 @@ func sandboxFields(s *hutch.Info) []field {
 	if s.IdleSeconds > 0 {
 		idle = fmt.Sprint("after ", time.Duration(s.IdleSeconds)*time.Second)
 	}
+	moved := ""
+	if m := s.LastMove; m != nil {
+		moved = fmt.Sprintf("%s, with its %s (%d in all)", moment(m.MovedAt), m.Kept, m.Count)
+	}
 	return []field{
 		{"Id", s.Id}, {"State", state}, {"Project", s.Project}, {"Template", s.Template}, {"Image", s.Image}, {"Digest", s.TemplateDigest},
 		{"Size", fmt.Sprintf("%d vCPU, %d MiB of memory, %d MiB of disk", s.Vcpu, s.MemoryMib, s.DiskMib)},
@@ -39,7 +43,7 @@ func sandboxFields(s *hutch.Info) []field {
 		{"Created", moment(s.CreatedAt)}, {"Ends", ends}, {"On timeout", s.OnTimeout}, {"Paused when idle", idle}, {"Restarts", s.Restarts},
 		{"Network", strings.TrimSpace(s.Network.GetMode() + " " + strings.Join(s.Network.GetAllow(), " "))}, {"Secrets", strings.Join(secrets, ",")},
 		{"Workspace", s.Workspace.GetName()}, {"Volumes", strings.Join(volumes, " ")}, {"Not saved", s.SaveError},
-		{"Fork of", s.ParentId}, {"From snapshot", s.SnapshotId}, {"Metadata", formatPairs(s.Metadata)},
+		{"Last moved", moved}, {"Fork of", s.ParentId}, {"From snapshot", s.SnapshotId}, {"Metadata", formatPairs(s.Metadata)},
 	}
 }
 

@@ -21,7 +21,7 @@ import (
 )
 
 func adminCommand() *cobra.Command {
-	admin := cli.Group("admin", "Set an installation up, and operate it", addNodeCommand(), setNodeCommand(), listNodesCommand(),
+	admin := cli.Group("admin", "Set an installation up, and operate it", addNodeCommand(),
 		grantCommand(), ungrantCommand(), listGrantsCommand(), createWrapKeyCommand(), rewrapCommand(), collectCommand(), shredCommand(), adminPolicyCommand(),
 		&cobra.Command{
 			Use: "migrate", Args: cobra.NoArgs,

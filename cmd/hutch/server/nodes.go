@@ -58,30 +58,3 @@ func addNodeCommand() *cobra.Command {
 			return safefile.Write(args[2], pem)
 		})
 }
-
-func setNodeCommand() *cobra.Command {
-	cmd := changeCommand("set-node NAME", "Change a node's labels, or whom it is dedicated to",
-		func(ctx context.Context, plane *controlplane.Plane, args []string, change controlplane.NodeChange) error {
-			return plane.ChangeNode(ctx, args[0], change)
-		})
-	cmd.MarkFlagsOneRequired("label", "unlabel", "dedicate", "share")
-	return cmd
-}
-
-func listNodesCommand() *cobra.Command {
-	return planeCommand("ls-nodes", "List the nodes, with what each declares", func(ctx context.Context, plane *controlplane.Plane, _ []string) error {
-		nodes, err := plane.ReportNodes(ctx)
-		if err != nil {
-			return err
-		}
-		return cli.PrintObjects("NAME\tADDRESS\tRUNTIME\tTIER\tSANDBOXES\tDEDICATED TO\tLABELS", nodes, func(n controlplane.NodeReport) (any, []any) {
-			row := []any{n.Name, n.Address, n.Runtime, n.Tier, n.Sandboxes, n.OrgID, n.Labels}
-			if n.Runtime == "" {
-				row[2], row[4] = "(no answer)", ""
-			}
-			return map[string]any{
-				"name": n.Name, "address": n.Address, "runtime": n.Runtime, "tier": n.Tier, "sandboxes": n.Sandboxes, "orgId": n.OrgID, "labels": n.Labels,
-			}, row
-		})
-	})
-}

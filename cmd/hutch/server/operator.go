@@ -20,6 +20,10 @@ func operatorCommands() []*cobra.Command {
 	commands := cli.OperatorCommands()
 	for _, cmd := range commands {
 		alsoDirect(cmd)
+		if cmd.Name() == "ls-nodes" || cmd.Name() == "set-node" { // Scripts give them the flags of add-node, of which they need no others.
+			new(outboundFlags).addTo(cmd)
+			new(storeFlags).addTo(cmd, "unused")
+		}
 	}
 	return commands
 }

@@ -17,6 +17,7 @@ import (
 	"hutch.dev/hutch/internal/limits"
 	"hutch.dev/hutch/internal/tier"
 	"hutch.dev/hutch/nodefleet/box"
+	"hutch.dev/hutch/nodefleet/cores"
 	"hutch.dev/hutch/nodefleet/egress"
 	"hutch.dev/hutch/nodefleet/firecracker"
 	"hutch.dev/hutch/nodefleet/gvisor"
@@ -34,6 +35,8 @@ type nodeFlags struct {
 	debug                  bool
 	mbit                   int
 	lease                  time.Duration
+	pinCPUs                bool
+	version                func() string
 	outboundFlags
 }
 
@@ -46,6 +49,8 @@ func (f *nodeFlags) addTo(cmd *cobra.Command, defaultRuntime, runtimeHelp string
 	cmd.Flags().IntVar(&f.cacheMiB, "cache-mib", 0, "how much of the disk tenants' templates may take (default: half)")
 	cmd.Flags().IntVar(&f.maxSandboxes, "max-sandboxes", 1000, "how many sandboxes to run at most")
 	cmd.Flags().IntVar(&f.mbit, "egress-mbit", limits.DefaultMbit, "each sandbox's bandwidth in each direction, in megabits a second")
+	cmd.Flags().BoolVar(&f.pinCPUs, "pin-cpus", false, "give each org whole cores of its own, and refuse an org for which there is none")
+	f.version = func() string { return cmd.Root().Version }
 	f.outboundFlags.addTo(cmd)
 }
 
@@ -79,6 +84,11 @@ func (f *nodeFlags) open(ctx context.Context, dir, runtime string) (_ *node.Node
 	config.Egress = egress.Config{Network: f.network, Mbit: f.mbit, Lease: f.lease}
 	if config.Dir, err = filepath.Abs(dir); err != nil {
 		return nil, err
+	}
+	if config.Version = f.version(); f.pinCPUs {
+		if config.Cores, err = cores.OfHost(); err != nil {
+			return nil, fmt.Errorf("--pin-cpus: %w", err)
+		}
 	}
 	if config.Runtime, err = newRuntime(ctx, runtime); err != nil {
 		return nil, err

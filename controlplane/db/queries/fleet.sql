@@ -8,7 +8,7 @@ SELECT sqlc.embed(n), coalesce(o.name, '')::text AS org_name,
     (SELECT count(*) FROM moves m WHERE m.node = n.name AND m.obstacle <> '') AS stuck,
     (SELECT count(*) FROM sole_snapshots p WHERE p.node = n.name) AS snapshots
 FROM nodes n LEFT JOIN orgs o ON o.id = n.org_id
-WHERE @name::text IN ('', n.name) AND n.name > @after::text
+WHERE n.removed_at IS NULL AND @name::text IN ('', n.name) AND n.name > @after::text
   AND (strpos(n.name, lower(@search::text)) > 0 OR n.labels ->> split_part(@search::text, '=', 1) = split_part(@search::text, '=', 2))
 ORDER BY n.name LIMIT @page_size;
 

@@ -35,15 +35,6 @@ WHERE t.node <> '' OR t.among_alike <= 64 ORDER BY t.place, u.served_at NULLS FI
 -- name: LockPlaces :exec
 SELECT pg_advisory_xact_lock(hashtextextended('places on nodes', 0)), set_config('synchronous_commit', 'off', true);
 
--- name: CountTakenPlaces :many
-SELECT node, count(*) AS taken FROM (
-    SELECT s.node FROM sandboxes s WHERE s.ended_at IS NULL AND s.state <> 'paused'
-    UNION ALL
-    SELECT s.node FROM snapshots n JOIN sandboxes s ON s.id = n.sandbox_id AND s.pause_id = n.id WHERE n.frozen AND s.state = 'paused'
-    UNION ALL
-    SELECT t.node FROM tickets_in_line t WHERE t.node <> '' AND t.lapses_at > now()
-) places GROUP BY node;
-
 -- Of the places on those nodes, how many are taken or given. With orgs, only theirs, by org.
 -- name: CountPlaces :many
 SELECT node, (CASE WHEN sqlc.narg(orgs)::text[] IS NULL THEN '' ELSE org_id END)::text AS org_id, count(*) AS taken FROM (

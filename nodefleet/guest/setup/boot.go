@@ -14,7 +14,9 @@ import (
 func Config(boot *guestproto.Boot) process.Config {
 	config := process.Config{Image: boot.Image, Volumes: boot.Volumes, Gauge: &gauge.Gauge{MemoryMiB: boot.MemoryMiB, DiskMiB: boot.DiskMiB}}
 	for _, cpu := range boot.CPUs {
-		config.CPUs.Set(cpu)
+		if !boot.Confined {
+			config.CPUs.Set(cpu)
+		}
 	}
 	return config
 }

@@ -90,6 +90,8 @@ type Handle struct {
 type Driver interface {
 	// Plan names a sandbox's cgroup without making it, so that it can be journalled first.
 	Plan(name string) Group
+	// PlanCpuset adds one to a plan. It must be pinned before a process enters.
+	PlanCpuset(g Group) error
 	// Create makes the cgroup in which the agent starts.
 	Create(g Group, l Limits) error
 	// Enter arranges for a process forked by this thread, with attr, to start in g.

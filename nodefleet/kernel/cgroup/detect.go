@@ -38,7 +38,7 @@ func find() (Driver, error) {
 	if err != nil {
 		return nil, err
 	}
-	parents := v1Parents(mounts, string(own))
+	parents := v1Parents(mounts, string(own), v1Controllers...)
 	lackV1 := missing(slices.Collect(maps.Keys(parents)), v1Controllers)
 	if lackV1 == "" && AtTop {
 		return newV1AtTop(mounts), nil
@@ -59,8 +59,8 @@ func find() (Driver, error) {
 		"enable them on the kernel's command line, or delegate them to this container", lackV2, lackV1)
 }
 
-// v1Parents returns this process's own cgroup directory for each v1 controller that Hutch uses.
-func v1Parents(mounts []*mountinfo.Info, own string) map[string]string {
+// v1Parents returns this process's own cgroup directory for each of some v1 controllers.
+func v1Parents(mounts []*mountinfo.Info, own string, controllers ...string) map[string]string {
 	parents := map[string]string{}
 	for line := range strings.Lines(own) {
 		fields := strings.SplitN(strings.TrimSpace(line), ":", 3)
@@ -70,7 +70,7 @@ func v1Parents(mounts []*mountinfo.Info, own string) map[string]string {
 		for controller := range strings.SplitSeq(fields[1], ",") {
 			for _, mount := range mounts {
 				relative, err := filepath.Rel(mount.Root, fields[2])
-				if err == nil && filepath.IsLocal(relative) && slices.Contains(v1Controllers, controller) &&
+				if err == nil && filepath.IsLocal(relative) && slices.Contains(controllers, controller) &&
 					slices.Contains(strings.Split(mount.VFSOptions, ","), controller) {
 					parents[controller] = filepath.Join(mount.Mountpoint, relative)
 				}

@@ -32,6 +32,7 @@ func (v1) Create(g Group, l Limits) error {
 	for _, dir := range g {
 		e.mkdir(dir)
 	}
+	e.giveMemoryNodes(g)
 	e.limitMemory(g["memory"], l.totalMemory())
 	// v1 counts TCP buffers apart, and only once they have a limit.
 	e.set(g["memory"], "memory.kmem.tcp.limit_in_bytes", l.workMemory())

@@ -49,9 +49,11 @@ type Node struct {
 	// When a replica last noted that it answers.
 	HeardAt *timestamppb.Timestamp `protobuf:"bytes,15,opt,name=heard_at,json=heardAt,proto3" json:"heard_at,omitempty"`
 	// Set while it counts as lost.
-	LostAt        *timestamppb.Timestamp `protobuf:"bytes,16,opt,name=lost_at,json=lostAt,proto3" json:"lost_at,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	LostAt *timestamppb.Timestamp `protobuf:"bytes,16,opt,name=lost_at,json=lostAt,proto3" json:"lost_at,omitempty"`
+	// Of the org that it is dedicated to: those that it started before it had such a node. A list of nodes leaves this zero.
+	SandboxesOnSharedNodes int32 `protobuf:"varint,17,opt,name=sandboxes_on_shared_nodes,json=sandboxesOnSharedNodes,proto3" json:"sandboxes_on_shared_nodes,omitempty"`
+	unknownFields          protoimpl.UnknownFields
+	sizeCache              protoimpl.SizeCache
 }
 
 func (x *Node) Reset() {
@@ -194,6 +196,13 @@ func (x *Node) GetLostAt() *timestamppb.Timestamp {
 		return x.LostAt
 	}
 	return nil
+}
+
+func (x *Node) GetSandboxesOnSharedNodes() int32 {
+	if x != nil {
+		return x.SandboxesOnSharedNodes
+	}
+	return 0
 }
 
 // NodeStatus is what a node says of itself.
@@ -875,7 +884,7 @@ var File_hutch_v1_fleet_proto protoreflect.FileDescriptor
 
 const file_hutch_v1_fleet_proto_rawDesc = "" +
 	"\n" +
-	"\x14hutch/v1/fleet.proto\x12\bhutch.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\xe6\x05\n" +
+	"\x14hutch/v1/fleet.proto\x12\bhutch.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\xa1\x06\n" +
 	"\x04Node\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x18\n" +
 	"\aaddress\x18\x02 \x01(\tR\aaddress\x122\n" +
@@ -896,7 +905,8 @@ const file_hutch_v1_fleet_proto_rawDesc = "" +
 	"revoked_at\x18\r \x01(\v2\x1a.google.protobuf.TimestampR\trevokedAt\x12P\n" +
 	"\x16certificate_expires_at\x18\x0e \x01(\v2\x1a.google.protobuf.TimestampR\x14certificateExpiresAt\x125\n" +
 	"\bheard_at\x18\x0f \x01(\v2\x1a.google.protobuf.TimestampR\aheardAt\x123\n" +
-	"\alost_at\x18\x10 \x01(\v2\x1a.google.protobuf.TimestampR\x06lostAt\x1a9\n" +
+	"\alost_at\x18\x10 \x01(\v2\x1a.google.protobuf.TimestampR\x06lostAt\x129\n" +
+	"\x19sandboxes_on_shared_nodes\x18\x11 \x01(\x05R\x16sandboxesOnSharedNodes\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x86\x03\n" +

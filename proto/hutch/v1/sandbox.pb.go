@@ -90,8 +90,10 @@ type Sandbox struct {
 	CheckpointAt *timestamppb.Timestamp `protobuf:"bytes,43,opt,name=checkpoint_at,json=checkpointAt,proto3" json:"checkpoint_at,omitempty"`
 	// Why the last try failed. The checkpoint before it is kept.
 	CheckpointError string `protobuf:"bytes,44,opt,name=checkpoint_error,json=checkpointError,proto3" json:"checkpoint_error,omitempty"`
-	unknownFields   protoimpl.UnknownFields
-	sizeCache       protoimpl.SizeCache
+	// Set once the drain of a node has moved it to another.
+	LastMove      *Move `protobuf:"bytes,50,opt,name=last_move,json=lastMove,proto3" json:"last_move,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Sandbox) Reset() {
@@ -397,6 +399,75 @@ func (x *Sandbox) GetCheckpointError() string {
 	return ""
 }
 
+func (x *Sandbox) GetLastMove() *Move {
+	if x != nil {
+		return x.LastMove
+	}
+	return nil
+}
+
+type Move struct {
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	MovedAt *timestamppb.Timestamp `protobuf:"bytes,1,opt,name=moved_at,json=movedAt,proto3" json:"moved_at,omitempty"`
+	// "memory", or "files" if its processes were ended and the template's start command was run again.
+	Kept string `protobuf:"bytes,2,opt,name=kept,proto3" json:"kept,omitempty"`
+	// How often it has been moved.
+	Count         int32 `protobuf:"varint,3,opt,name=count,proto3" json:"count,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Move) Reset() {
+	*x = Move{}
+	mi := &file_hutch_v1_sandbox_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Move) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Move) ProtoMessage() {}
+
+func (x *Move) ProtoReflect() protoreflect.Message {
+	mi := &file_hutch_v1_sandbox_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Move.ProtoReflect.Descriptor instead.
+func (*Move) Descriptor() ([]byte, []int) {
+	return file_hutch_v1_sandbox_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *Move) GetMovedAt() *timestamppb.Timestamp {
+	if x != nil {
+		return x.MovedAt
+	}
+	return nil
+}
+
+func (x *Move) GetKept() string {
+	if x != nil {
+		return x.Kept
+	}
+	return ""
+}
+
+func (x *Move) GetCount() int32 {
+	if x != nil {
+		return x.Count
+	}
+	return 0
+}
+
 type Loss struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// "unreachable" while no replica hears from its node, or "missing" if that answers and doesn't have it.
@@ -417,7 +488,7 @@ type Loss struct {
 
 func (x *Loss) Reset() {
 	*x = Loss{}
-	mi := &file_hutch_v1_sandbox_proto_msgTypes[1]
+	mi := &file_hutch_v1_sandbox_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -429,7 +500,7 @@ func (x *Loss) String() string {
 func (*Loss) ProtoMessage() {}
 
 func (x *Loss) ProtoReflect() protoreflect.Message {
-	mi := &file_hutch_v1_sandbox_proto_msgTypes[1]
+	mi := &file_hutch_v1_sandbox_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -442,7 +513,7 @@ func (x *Loss) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Loss.ProtoReflect.Descriptor instead.
 func (*Loss) Descriptor() ([]byte, []int) {
-	return file_hutch_v1_sandbox_proto_rawDescGZIP(), []int{1}
+	return file_hutch_v1_sandbox_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *Loss) GetReason() string {
@@ -498,6 +569,7 @@ type Pause struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// "requested", "timeout", "idle", "suspended", "not_resumed" if it could not be when its suspension was lifted,
 	// or "restored" if it was lost, and its restore has not started it.
+	// "drain" means that it is being moved, and resumes by itself.
 	Reason string `protobuf:"bytes,1,opt,name=reason,proto3" json:"reason,omitempty"`
 	// "memory", which includes processes and files, or "files".
 	Kept     string                 `protobuf:"bytes,2,opt,name=kept,proto3" json:"kept,omitempty"`
@@ -514,7 +586,7 @@ type Pause struct {
 
 func (x *Pause) Reset() {
 	*x = Pause{}
-	mi := &file_hutch_v1_sandbox_proto_msgTypes[2]
+	mi := &file_hutch_v1_sandbox_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -526,7 +598,7 @@ func (x *Pause) String() string {
 func (*Pause) ProtoMessage() {}
 
 func (x *Pause) ProtoReflect() protoreflect.Message {
-	mi := &file_hutch_v1_sandbox_proto_msgTypes[2]
+	mi := &file_hutch_v1_sandbox_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -539,7 +611,7 @@ func (x *Pause) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Pause.ProtoReflect.Descriptor instead.
 func (*Pause) Descriptor() ([]byte, []int) {
-	return file_hutch_v1_sandbox_proto_rawDescGZIP(), []int{2}
+	return file_hutch_v1_sandbox_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *Pause) GetReason() string {
@@ -651,7 +723,7 @@ type CreateSandboxRequest struct {
 
 func (x *CreateSandboxRequest) Reset() {
 	*x = CreateSandboxRequest{}
-	mi := &file_hutch_v1_sandbox_proto_msgTypes[3]
+	mi := &file_hutch_v1_sandbox_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -663,7 +735,7 @@ func (x *CreateSandboxRequest) String() string {
 func (*CreateSandboxRequest) ProtoMessage() {}
 
 func (x *CreateSandboxRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_hutch_v1_sandbox_proto_msgTypes[3]
+	mi := &file_hutch_v1_sandbox_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -676,7 +748,7 @@ func (x *CreateSandboxRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateSandboxRequest.ProtoReflect.Descriptor instead.
 func (*CreateSandboxRequest) Descriptor() ([]byte, []int) {
-	return file_hutch_v1_sandbox_proto_rawDescGZIP(), []int{3}
+	return file_hutch_v1_sandbox_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *CreateSandboxRequest) GetTemplate() string {
@@ -891,7 +963,7 @@ type GetSandboxRequest struct {
 
 func (x *GetSandboxRequest) Reset() {
 	*x = GetSandboxRequest{}
-	mi := &file_hutch_v1_sandbox_proto_msgTypes[4]
+	mi := &file_hutch_v1_sandbox_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -903,7 +975,7 @@ func (x *GetSandboxRequest) String() string {
 func (*GetSandboxRequest) ProtoMessage() {}
 
 func (x *GetSandboxRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_hutch_v1_sandbox_proto_msgTypes[4]
+	mi := &file_hutch_v1_sandbox_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -916,7 +988,7 @@ func (x *GetSandboxRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetSandboxRequest.ProtoReflect.Descriptor instead.
 func (*GetSandboxRequest) Descriptor() ([]byte, []int) {
-	return file_hutch_v1_sandbox_proto_rawDescGZIP(), []int{4}
+	return file_hutch_v1_sandbox_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *GetSandboxRequest) GetSandboxId() string {
@@ -946,7 +1018,7 @@ type ListSandboxesRequest struct {
 
 func (x *ListSandboxesRequest) Reset() {
 	*x = ListSandboxesRequest{}
-	mi := &file_hutch_v1_sandbox_proto_msgTypes[5]
+	mi := &file_hutch_v1_sandbox_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -958,7 +1030,7 @@ func (x *ListSandboxesRequest) String() string {
 func (*ListSandboxesRequest) ProtoMessage() {}
 
 func (x *ListSandboxesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_hutch_v1_sandbox_proto_msgTypes[5]
+	mi := &file_hutch_v1_sandbox_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -971,7 +1043,7 @@ func (x *ListSandboxesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListSandboxesRequest.ProtoReflect.Descriptor instead.
 func (*ListSandboxesRequest) Descriptor() ([]byte, []int) {
-	return file_hutch_v1_sandbox_proto_rawDescGZIP(), []int{5}
+	return file_hutch_v1_sandbox_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *ListSandboxesRequest) GetStates() []string {
@@ -1034,7 +1106,7 @@ type ListSandboxesResponse struct {
 
 func (x *ListSandboxesResponse) Reset() {
 	*x = ListSandboxesResponse{}
-	mi := &file_hutch_v1_sandbox_proto_msgTypes[6]
+	mi := &file_hutch_v1_sandbox_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1046,7 +1118,7 @@ func (x *ListSandboxesResponse) String() string {
 func (*ListSandboxesResponse) ProtoMessage() {}
 
 func (x *ListSandboxesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_hutch_v1_sandbox_proto_msgTypes[6]
+	mi := &file_hutch_v1_sandbox_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1059,7 +1131,7 @@ func (x *ListSandboxesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListSandboxesResponse.ProtoReflect.Descriptor instead.
 func (*ListSandboxesResponse) Descriptor() ([]byte, []int) {
-	return file_hutch_v1_sandbox_proto_rawDescGZIP(), []int{6}
+	return file_hutch_v1_sandbox_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *ListSandboxesResponse) GetSandboxes() []*Sandbox {
@@ -1087,7 +1159,7 @@ type SetTimeoutRequest struct {
 
 func (x *SetTimeoutRequest) Reset() {
 	*x = SetTimeoutRequest{}
-	mi := &file_hutch_v1_sandbox_proto_msgTypes[7]
+	mi := &file_hutch_v1_sandbox_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1099,7 +1171,7 @@ func (x *SetTimeoutRequest) String() string {
 func (*SetTimeoutRequest) ProtoMessage() {}
 
 func (x *SetTimeoutRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_hutch_v1_sandbox_proto_msgTypes[7]
+	mi := &file_hutch_v1_sandbox_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1112,7 +1184,7 @@ func (x *SetTimeoutRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetTimeoutRequest.ProtoReflect.Descriptor instead.
 func (*SetTimeoutRequest) Descriptor() ([]byte, []int) {
-	return file_hutch_v1_sandbox_proto_rawDescGZIP(), []int{7}
+	return file_hutch_v1_sandbox_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *SetTimeoutRequest) GetSandboxId() string {
@@ -1142,7 +1214,7 @@ type PauseSandboxRequest struct {
 
 func (x *PauseSandboxRequest) Reset() {
 	*x = PauseSandboxRequest{}
-	mi := &file_hutch_v1_sandbox_proto_msgTypes[8]
+	mi := &file_hutch_v1_sandbox_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1154,7 +1226,7 @@ func (x *PauseSandboxRequest) String() string {
 func (*PauseSandboxRequest) ProtoMessage() {}
 
 func (x *PauseSandboxRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_hutch_v1_sandbox_proto_msgTypes[8]
+	mi := &file_hutch_v1_sandbox_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1167,7 +1239,7 @@ func (x *PauseSandboxRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PauseSandboxRequest.ProtoReflect.Descriptor instead.
 func (*PauseSandboxRequest) Descriptor() ([]byte, []int) {
-	return file_hutch_v1_sandbox_proto_rawDescGZIP(), []int{8}
+	return file_hutch_v1_sandbox_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *PauseSandboxRequest) GetSandboxId() string {
@@ -1202,7 +1274,7 @@ type ResumeSandboxRequest struct {
 
 func (x *ResumeSandboxRequest) Reset() {
 	*x = ResumeSandboxRequest{}
-	mi := &file_hutch_v1_sandbox_proto_msgTypes[9]
+	mi := &file_hutch_v1_sandbox_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1214,7 +1286,7 @@ func (x *ResumeSandboxRequest) String() string {
 func (*ResumeSandboxRequest) ProtoMessage() {}
 
 func (x *ResumeSandboxRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_hutch_v1_sandbox_proto_msgTypes[9]
+	mi := &file_hutch_v1_sandbox_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1227,7 +1299,7 @@ func (x *ResumeSandboxRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ResumeSandboxRequest.ProtoReflect.Descriptor instead.
 func (*ResumeSandboxRequest) Descriptor() ([]byte, []int) {
-	return file_hutch_v1_sandbox_proto_rawDescGZIP(), []int{9}
+	return file_hutch_v1_sandbox_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *ResumeSandboxRequest) GetSandboxId() string {
@@ -1266,7 +1338,7 @@ type ForkSandboxRequest struct {
 
 func (x *ForkSandboxRequest) Reset() {
 	*x = ForkSandboxRequest{}
-	mi := &file_hutch_v1_sandbox_proto_msgTypes[10]
+	mi := &file_hutch_v1_sandbox_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1278,7 +1350,7 @@ func (x *ForkSandboxRequest) String() string {
 func (*ForkSandboxRequest) ProtoMessage() {}
 
 func (x *ForkSandboxRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_hutch_v1_sandbox_proto_msgTypes[10]
+	mi := &file_hutch_v1_sandbox_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1291,7 +1363,7 @@ func (x *ForkSandboxRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ForkSandboxRequest.ProtoReflect.Descriptor instead.
 func (*ForkSandboxRequest) Descriptor() ([]byte, []int) {
-	return file_hutch_v1_sandbox_proto_rawDescGZIP(), []int{10}
+	return file_hutch_v1_sandbox_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *ForkSandboxRequest) GetSandboxId() string {
@@ -1360,7 +1432,7 @@ type ForkSandboxResponse struct {
 
 func (x *ForkSandboxResponse) Reset() {
 	*x = ForkSandboxResponse{}
-	mi := &file_hutch_v1_sandbox_proto_msgTypes[11]
+	mi := &file_hutch_v1_sandbox_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1372,7 +1444,7 @@ func (x *ForkSandboxResponse) String() string {
 func (*ForkSandboxResponse) ProtoMessage() {}
 
 func (x *ForkSandboxResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_hutch_v1_sandbox_proto_msgTypes[11]
+	mi := &file_hutch_v1_sandbox_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1385,7 +1457,7 @@ func (x *ForkSandboxResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ForkSandboxResponse.ProtoReflect.Descriptor instead.
 func (*ForkSandboxResponse) Descriptor() ([]byte, []int) {
-	return file_hutch_v1_sandbox_proto_rawDescGZIP(), []int{11}
+	return file_hutch_v1_sandbox_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *ForkSandboxResponse) GetSandboxes() []*Sandbox {
@@ -1409,7 +1481,7 @@ type RollBackSandboxRequest struct {
 
 func (x *RollBackSandboxRequest) Reset() {
 	*x = RollBackSandboxRequest{}
-	mi := &file_hutch_v1_sandbox_proto_msgTypes[12]
+	mi := &file_hutch_v1_sandbox_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1421,7 +1493,7 @@ func (x *RollBackSandboxRequest) String() string {
 func (*RollBackSandboxRequest) ProtoMessage() {}
 
 func (x *RollBackSandboxRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_hutch_v1_sandbox_proto_msgTypes[12]
+	mi := &file_hutch_v1_sandbox_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1434,7 +1506,7 @@ func (x *RollBackSandboxRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RollBackSandboxRequest.ProtoReflect.Descriptor instead.
 func (*RollBackSandboxRequest) Descriptor() ([]byte, []int) {
-	return file_hutch_v1_sandbox_proto_rawDescGZIP(), []int{12}
+	return file_hutch_v1_sandbox_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *RollBackSandboxRequest) GetSandboxId() string {
@@ -1478,7 +1550,7 @@ type RestoreSandboxRequest struct {
 
 func (x *RestoreSandboxRequest) Reset() {
 	*x = RestoreSandboxRequest{}
-	mi := &file_hutch_v1_sandbox_proto_msgTypes[13]
+	mi := &file_hutch_v1_sandbox_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1490,7 +1562,7 @@ func (x *RestoreSandboxRequest) String() string {
 func (*RestoreSandboxRequest) ProtoMessage() {}
 
 func (x *RestoreSandboxRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_hutch_v1_sandbox_proto_msgTypes[13]
+	mi := &file_hutch_v1_sandbox_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1503,7 +1575,7 @@ func (x *RestoreSandboxRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RestoreSandboxRequest.ProtoReflect.Descriptor instead.
 func (*RestoreSandboxRequest) Descriptor() ([]byte, []int) {
-	return file_hutch_v1_sandbox_proto_rawDescGZIP(), []int{13}
+	return file_hutch_v1_sandbox_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *RestoreSandboxRequest) GetSandboxId() string {
@@ -1538,7 +1610,7 @@ type TerminateSandboxRequest struct {
 
 func (x *TerminateSandboxRequest) Reset() {
 	*x = TerminateSandboxRequest{}
-	mi := &file_hutch_v1_sandbox_proto_msgTypes[14]
+	mi := &file_hutch_v1_sandbox_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1550,7 +1622,7 @@ func (x *TerminateSandboxRequest) String() string {
 func (*TerminateSandboxRequest) ProtoMessage() {}
 
 func (x *TerminateSandboxRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_hutch_v1_sandbox_proto_msgTypes[14]
+	mi := &file_hutch_v1_sandbox_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1563,7 +1635,7 @@ func (x *TerminateSandboxRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TerminateSandboxRequest.ProtoReflect.Descriptor instead.
 func (*TerminateSandboxRequest) Descriptor() ([]byte, []int) {
-	return file_hutch_v1_sandbox_proto_rawDescGZIP(), []int{14}
+	return file_hutch_v1_sandbox_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *TerminateSandboxRequest) GetSandboxId() string {
@@ -1594,7 +1666,7 @@ type TerminateSandboxesRequest struct {
 
 func (x *TerminateSandboxesRequest) Reset() {
 	*x = TerminateSandboxesRequest{}
-	mi := &file_hutch_v1_sandbox_proto_msgTypes[15]
+	mi := &file_hutch_v1_sandbox_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1606,7 +1678,7 @@ func (x *TerminateSandboxesRequest) String() string {
 func (*TerminateSandboxesRequest) ProtoMessage() {}
 
 func (x *TerminateSandboxesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_hutch_v1_sandbox_proto_msgTypes[15]
+	mi := &file_hutch_v1_sandbox_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1619,7 +1691,7 @@ func (x *TerminateSandboxesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TerminateSandboxesRequest.ProtoReflect.Descriptor instead.
 func (*TerminateSandboxesRequest) Descriptor() ([]byte, []int) {
-	return file_hutch_v1_sandbox_proto_rawDescGZIP(), []int{15}
+	return file_hutch_v1_sandbox_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *TerminateSandboxesRequest) GetMetadata() map[string]string {
@@ -1665,7 +1737,7 @@ type PauseSandboxesRequest struct {
 
 func (x *PauseSandboxesRequest) Reset() {
 	*x = PauseSandboxesRequest{}
-	mi := &file_hutch_v1_sandbox_proto_msgTypes[16]
+	mi := &file_hutch_v1_sandbox_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1677,7 +1749,7 @@ func (x *PauseSandboxesRequest) String() string {
 func (*PauseSandboxesRequest) ProtoMessage() {}
 
 func (x *PauseSandboxesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_hutch_v1_sandbox_proto_msgTypes[16]
+	mi := &file_hutch_v1_sandbox_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1690,7 +1762,7 @@ func (x *PauseSandboxesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PauseSandboxesRequest.ProtoReflect.Descriptor instead.
 func (*PauseSandboxesRequest) Descriptor() ([]byte, []int) {
-	return file_hutch_v1_sandbox_proto_rawDescGZIP(), []int{16}
+	return file_hutch_v1_sandbox_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *PauseSandboxesRequest) GetMetadata() map[string]string {
@@ -1740,7 +1812,7 @@ type SandboxOutcomes struct {
 
 func (x *SandboxOutcomes) Reset() {
 	*x = SandboxOutcomes{}
-	mi := &file_hutch_v1_sandbox_proto_msgTypes[17]
+	mi := &file_hutch_v1_sandbox_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1752,7 +1824,7 @@ func (x *SandboxOutcomes) String() string {
 func (*SandboxOutcomes) ProtoMessage() {}
 
 func (x *SandboxOutcomes) ProtoReflect() protoreflect.Message {
-	mi := &file_hutch_v1_sandbox_proto_msgTypes[17]
+	mi := &file_hutch_v1_sandbox_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1765,7 +1837,7 @@ func (x *SandboxOutcomes) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SandboxOutcomes.ProtoReflect.Descriptor instead.
 func (*SandboxOutcomes) Descriptor() ([]byte, []int) {
-	return file_hutch_v1_sandbox_proto_rawDescGZIP(), []int{17}
+	return file_hutch_v1_sandbox_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *SandboxOutcomes) GetOutcomes() []*SandboxOutcome {
@@ -1794,7 +1866,7 @@ type SandboxOutcome struct {
 
 func (x *SandboxOutcome) Reset() {
 	*x = SandboxOutcome{}
-	mi := &file_hutch_v1_sandbox_proto_msgTypes[18]
+	mi := &file_hutch_v1_sandbox_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1806,7 +1878,7 @@ func (x *SandboxOutcome) String() string {
 func (*SandboxOutcome) ProtoMessage() {}
 
 func (x *SandboxOutcome) ProtoReflect() protoreflect.Message {
-	mi := &file_hutch_v1_sandbox_proto_msgTypes[18]
+	mi := &file_hutch_v1_sandbox_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1819,7 +1891,7 @@ func (x *SandboxOutcome) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SandboxOutcome.ProtoReflect.Descriptor instead.
 func (*SandboxOutcome) Descriptor() ([]byte, []int) {
-	return file_hutch_v1_sandbox_proto_rawDescGZIP(), []int{18}
+	return file_hutch_v1_sandbox_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *SandboxOutcome) GetSandboxId() string {
@@ -1847,7 +1919,7 @@ var File_hutch_v1_sandbox_proto protoreflect.FileDescriptor
 
 const file_hutch_v1_sandbox_proto_rawDesc = "" +
 	"\n" +
-	"\x16hutch/v1/sandbox.proto\x12\bhutch.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x17hutch/v1/activity.proto\x1a\x14hutch/v1/error.proto\x1a\x16hutch/v1/network.proto\x1a\x15hutch/v1/secret.proto\x1a\x15hutch/v1/volume.proto\x1a\x18hutch/v1/workspace.proto\"\xa5\f\n" +
+	"\x16hutch/v1/sandbox.proto\x12\bhutch.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x17hutch/v1/activity.proto\x1a\x14hutch/v1/error.proto\x1a\x16hutch/v1/network.proto\x1a\x15hutch/v1/secret.proto\x1a\x15hutch/v1/volume.proto\x1a\x18hutch/v1/workspace.proto\"\xd2\f\n" +
 	"\aSandbox\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x18\n" +
 	"\aproject\x18\x02 \x01(\tR\aproject\x12\x14\n" +
@@ -1898,10 +1970,15 @@ const file_hutch_v1_sandbox_proto_rawDesc = "" +
 	"restoredAt\x12-\n" +
 	"\x12checkpoint_seconds\x18* \x01(\x05R\x11checkpointSeconds\x12?\n" +
 	"\rcheckpoint_at\x18+ \x01(\v2\x1a.google.protobuf.TimestampR\fcheckpointAt\x12)\n" +
-	"\x10checkpoint_error\x18, \x01(\tR\x0fcheckpointError\x1a;\n" +
+	"\x10checkpoint_error\x18, \x01(\tR\x0fcheckpointError\x12+\n" +
+	"\tlast_move\x182 \x01(\v2\x0e.hutch.v1.MoveR\blastMove\x1a;\n" +
 	"\rMetadataEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xb8\x02\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"g\n" +
+	"\x04Move\x125\n" +
+	"\bmoved_at\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\amovedAt\x12\x12\n" +
+	"\x04kept\x18\x02 \x01(\tR\x04kept\x12\x14\n" +
+	"\x05count\x18\x03 \x01(\x05R\x05count\"\xb8\x02\n" +
 	"\x04Loss\x12\x16\n" +
 	"\x06reason\x18\x01 \x01(\tR\x06reason\x120\n" +
 	"\x05since\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x05since\x12?\n" +
@@ -2102,118 +2179,121 @@ func file_hutch_v1_sandbox_proto_rawDescGZIP() []byte {
 	return file_hutch_v1_sandbox_proto_rawDescData
 }
 
-var file_hutch_v1_sandbox_proto_msgTypes = make([]protoimpl.MessageInfo, 27)
+var file_hutch_v1_sandbox_proto_msgTypes = make([]protoimpl.MessageInfo, 28)
 var file_hutch_v1_sandbox_proto_goTypes = []any{
 	(*Sandbox)(nil),                   // 0: hutch.v1.Sandbox
-	(*Loss)(nil),                      // 1: hutch.v1.Loss
-	(*Pause)(nil),                     // 2: hutch.v1.Pause
-	(*CreateSandboxRequest)(nil),      // 3: hutch.v1.CreateSandboxRequest
-	(*GetSandboxRequest)(nil),         // 4: hutch.v1.GetSandboxRequest
-	(*ListSandboxesRequest)(nil),      // 5: hutch.v1.ListSandboxesRequest
-	(*ListSandboxesResponse)(nil),     // 6: hutch.v1.ListSandboxesResponse
-	(*SetTimeoutRequest)(nil),         // 7: hutch.v1.SetTimeoutRequest
-	(*PauseSandboxRequest)(nil),       // 8: hutch.v1.PauseSandboxRequest
-	(*ResumeSandboxRequest)(nil),      // 9: hutch.v1.ResumeSandboxRequest
-	(*ForkSandboxRequest)(nil),        // 10: hutch.v1.ForkSandboxRequest
-	(*ForkSandboxResponse)(nil),       // 11: hutch.v1.ForkSandboxResponse
-	(*RollBackSandboxRequest)(nil),    // 12: hutch.v1.RollBackSandboxRequest
-	(*RestoreSandboxRequest)(nil),     // 13: hutch.v1.RestoreSandboxRequest
-	(*TerminateSandboxRequest)(nil),   // 14: hutch.v1.TerminateSandboxRequest
-	(*TerminateSandboxesRequest)(nil), // 15: hutch.v1.TerminateSandboxesRequest
-	(*PauseSandboxesRequest)(nil),     // 16: hutch.v1.PauseSandboxesRequest
-	(*SandboxOutcomes)(nil),           // 17: hutch.v1.SandboxOutcomes
-	(*SandboxOutcome)(nil),            // 18: hutch.v1.SandboxOutcome
-	nil,                               // 19: hutch.v1.Sandbox.MetadataEntry
-	nil,                               // 20: hutch.v1.CreateSandboxRequest.EnvEntry
-	nil,                               // 21: hutch.v1.CreateSandboxRequest.MetadataEntry
-	nil,                               // 22: hutch.v1.CreateSandboxRequest.NodeLabelsEntry
-	nil,                               // 23: hutch.v1.ListSandboxesRequest.MetadataEntry
-	nil,                               // 24: hutch.v1.ForkSandboxRequest.MetadataEntry
-	nil,                               // 25: hutch.v1.TerminateSandboxesRequest.MetadataEntry
-	nil,                               // 26: hutch.v1.PauseSandboxesRequest.MetadataEntry
-	(*timestamppb.Timestamp)(nil),     // 27: google.protobuf.Timestamp
-	(*NetworkRules)(nil),              // 28: hutch.v1.NetworkRules
-	(*LentSecret)(nil),                // 29: hutch.v1.LentSecret
-	(*AttachedWorkspace)(nil),         // 30: hutch.v1.AttachedWorkspace
-	(*VolumeMount)(nil),               // 31: hutch.v1.VolumeMount
-	(*SecretLoan)(nil),                // 32: hutch.v1.SecretLoan
-	(*GitOutput)(nil),                 // 33: hutch.v1.GitOutput
-	(*ErrorInfo)(nil),                 // 34: hutch.v1.ErrorInfo
-	(*GetMetricsRequest)(nil),         // 35: hutch.v1.GetMetricsRequest
-	(*ListTimelineRequest)(nil),       // 36: hutch.v1.ListTimelineRequest
-	(*Metrics)(nil),                   // 37: hutch.v1.Metrics
-	(*ListTimelineResponse)(nil),      // 38: hutch.v1.ListTimelineResponse
+	(*Move)(nil),                      // 1: hutch.v1.Move
+	(*Loss)(nil),                      // 2: hutch.v1.Loss
+	(*Pause)(nil),                     // 3: hutch.v1.Pause
+	(*CreateSandboxRequest)(nil),      // 4: hutch.v1.CreateSandboxRequest
+	(*GetSandboxRequest)(nil),         // 5: hutch.v1.GetSandboxRequest
+	(*ListSandboxesRequest)(nil),      // 6: hutch.v1.ListSandboxesRequest
+	(*ListSandboxesResponse)(nil),     // 7: hutch.v1.ListSandboxesResponse
+	(*SetTimeoutRequest)(nil),         // 8: hutch.v1.SetTimeoutRequest
+	(*PauseSandboxRequest)(nil),       // 9: hutch.v1.PauseSandboxRequest
+	(*ResumeSandboxRequest)(nil),      // 10: hutch.v1.ResumeSandboxRequest
+	(*ForkSandboxRequest)(nil),        // 11: hutch.v1.ForkSandboxRequest
+	(*ForkSandboxResponse)(nil),       // 12: hutch.v1.ForkSandboxResponse
+	(*RollBackSandboxRequest)(nil),    // 13: hutch.v1.RollBackSandboxRequest
+	(*RestoreSandboxRequest)(nil),     // 14: hutch.v1.RestoreSandboxRequest
+	(*TerminateSandboxRequest)(nil),   // 15: hutch.v1.TerminateSandboxRequest
+	(*TerminateSandboxesRequest)(nil), // 16: hutch.v1.TerminateSandboxesRequest
+	(*PauseSandboxesRequest)(nil),     // 17: hutch.v1.PauseSandboxesRequest
+	(*SandboxOutcomes)(nil),           // 18: hutch.v1.SandboxOutcomes
+	(*SandboxOutcome)(nil),            // 19: hutch.v1.SandboxOutcome
+	nil,                               // 20: hutch.v1.Sandbox.MetadataEntry
+	nil,                               // 21: hutch.v1.CreateSandboxRequest.EnvEntry
+	nil,                               // 22: hutch.v1.CreateSandboxRequest.MetadataEntry
+	nil,                               // 23: hutch.v1.CreateSandboxRequest.NodeLabelsEntry
+	nil,                               // 24: hutch.v1.ListSandboxesRequest.MetadataEntry
+	nil,                               // 25: hutch.v1.ForkSandboxRequest.MetadataEntry
+	nil,                               // 26: hutch.v1.TerminateSandboxesRequest.MetadataEntry
+	nil,                               // 27: hutch.v1.PauseSandboxesRequest.MetadataEntry
+	(*timestamppb.Timestamp)(nil),     // 28: google.protobuf.Timestamp
+	(*NetworkRules)(nil),              // 29: hutch.v1.NetworkRules
+	(*LentSecret)(nil),                // 30: hutch.v1.LentSecret
+	(*AttachedWorkspace)(nil),         // 31: hutch.v1.AttachedWorkspace
+	(*VolumeMount)(nil),               // 32: hutch.v1.VolumeMount
+	(*SecretLoan)(nil),                // 33: hutch.v1.SecretLoan
+	(*GitOutput)(nil),                 // 34: hutch.v1.GitOutput
+	(*ErrorInfo)(nil),                 // 35: hutch.v1.ErrorInfo
+	(*GetMetricsRequest)(nil),         // 36: hutch.v1.GetMetricsRequest
+	(*ListTimelineRequest)(nil),       // 37: hutch.v1.ListTimelineRequest
+	(*Metrics)(nil),                   // 38: hutch.v1.Metrics
+	(*ListTimelineResponse)(nil),      // 39: hutch.v1.ListTimelineResponse
 }
 var file_hutch_v1_sandbox_proto_depIdxs = []int32{
-	19, // 0: hutch.v1.Sandbox.metadata:type_name -> hutch.v1.Sandbox.MetadataEntry
-	27, // 1: hutch.v1.Sandbox.created_at:type_name -> google.protobuf.Timestamp
-	27, // 2: hutch.v1.Sandbox.expires_at:type_name -> google.protobuf.Timestamp
-	27, // 3: hutch.v1.Sandbox.ended_at:type_name -> google.protobuf.Timestamp
-	28, // 4: hutch.v1.Sandbox.network:type_name -> hutch.v1.NetworkRules
-	29, // 5: hutch.v1.Sandbox.secrets:type_name -> hutch.v1.LentSecret
-	2,  // 6: hutch.v1.Sandbox.pause:type_name -> hutch.v1.Pause
-	30, // 7: hutch.v1.Sandbox.workspace:type_name -> hutch.v1.AttachedWorkspace
-	31, // 8: hutch.v1.Sandbox.volumes:type_name -> hutch.v1.VolumeMount
-	27, // 9: hutch.v1.Sandbox.suspended_at:type_name -> google.protobuf.Timestamp
-	1,  // 10: hutch.v1.Sandbox.loss:type_name -> hutch.v1.Loss
-	27, // 11: hutch.v1.Sandbox.restored_at:type_name -> google.protobuf.Timestamp
-	27, // 12: hutch.v1.Sandbox.checkpoint_at:type_name -> google.protobuf.Timestamp
-	27, // 13: hutch.v1.Loss.since:type_name -> google.protobuf.Timestamp
-	27, // 14: hutch.v1.Loss.restorable_at:type_name -> google.protobuf.Timestamp
-	27, // 15: hutch.v1.Loss.source_at:type_name -> google.protobuf.Timestamp
-	27, // 16: hutch.v1.Loss.delete_at:type_name -> google.protobuf.Timestamp
-	27, // 17: hutch.v1.Pause.paused_at:type_name -> google.protobuf.Timestamp
-	27, // 18: hutch.v1.Pause.delete_at:type_name -> google.protobuf.Timestamp
-	27, // 19: hutch.v1.Pause.noticed_at:type_name -> google.protobuf.Timestamp
-	20, // 20: hutch.v1.CreateSandboxRequest.env:type_name -> hutch.v1.CreateSandboxRequest.EnvEntry
-	21, // 21: hutch.v1.CreateSandboxRequest.metadata:type_name -> hutch.v1.CreateSandboxRequest.MetadataEntry
-	22, // 22: hutch.v1.CreateSandboxRequest.node_labels:type_name -> hutch.v1.CreateSandboxRequest.NodeLabelsEntry
-	28, // 23: hutch.v1.CreateSandboxRequest.network:type_name -> hutch.v1.NetworkRules
-	32, // 24: hutch.v1.CreateSandboxRequest.secrets:type_name -> hutch.v1.SecretLoan
-	33, // 25: hutch.v1.CreateSandboxRequest.output:type_name -> hutch.v1.GitOutput
-	31, // 26: hutch.v1.CreateSandboxRequest.volumes:type_name -> hutch.v1.VolumeMount
-	23, // 27: hutch.v1.ListSandboxesRequest.metadata:type_name -> hutch.v1.ListSandboxesRequest.MetadataEntry
-	0,  // 28: hutch.v1.ListSandboxesResponse.sandboxes:type_name -> hutch.v1.Sandbox
-	24, // 29: hutch.v1.ForkSandboxRequest.metadata:type_name -> hutch.v1.ForkSandboxRequest.MetadataEntry
-	0,  // 30: hutch.v1.ForkSandboxResponse.sandboxes:type_name -> hutch.v1.Sandbox
-	25, // 31: hutch.v1.TerminateSandboxesRequest.metadata:type_name -> hutch.v1.TerminateSandboxesRequest.MetadataEntry
-	26, // 32: hutch.v1.PauseSandboxesRequest.metadata:type_name -> hutch.v1.PauseSandboxesRequest.MetadataEntry
-	18, // 33: hutch.v1.SandboxOutcomes.outcomes:type_name -> hutch.v1.SandboxOutcome
-	0,  // 34: hutch.v1.SandboxOutcome.sandbox:type_name -> hutch.v1.Sandbox
-	34, // 35: hutch.v1.SandboxOutcome.error:type_name -> hutch.v1.ErrorInfo
-	3,  // 36: hutch.v1.SandboxService.CreateSandbox:input_type -> hutch.v1.CreateSandboxRequest
-	4,  // 37: hutch.v1.SandboxService.GetSandbox:input_type -> hutch.v1.GetSandboxRequest
-	5,  // 38: hutch.v1.SandboxService.ListSandboxes:input_type -> hutch.v1.ListSandboxesRequest
-	7,  // 39: hutch.v1.SandboxService.SetTimeout:input_type -> hutch.v1.SetTimeoutRequest
-	8,  // 40: hutch.v1.SandboxService.PauseSandbox:input_type -> hutch.v1.PauseSandboxRequest
-	9,  // 41: hutch.v1.SandboxService.ResumeSandbox:input_type -> hutch.v1.ResumeSandboxRequest
-	10, // 42: hutch.v1.SandboxService.ForkSandbox:input_type -> hutch.v1.ForkSandboxRequest
-	12, // 43: hutch.v1.SandboxService.RollBackSandbox:input_type -> hutch.v1.RollBackSandboxRequest
-	13, // 44: hutch.v1.SandboxService.RestoreSandbox:input_type -> hutch.v1.RestoreSandboxRequest
-	14, // 45: hutch.v1.SandboxService.TerminateSandbox:input_type -> hutch.v1.TerminateSandboxRequest
-	15, // 46: hutch.v1.SandboxService.TerminateSandboxes:input_type -> hutch.v1.TerminateSandboxesRequest
-	16, // 47: hutch.v1.SandboxService.PauseSandboxes:input_type -> hutch.v1.PauseSandboxesRequest
-	35, // 48: hutch.v1.SandboxService.GetMetrics:input_type -> hutch.v1.GetMetricsRequest
-	36, // 49: hutch.v1.SandboxService.ListTimeline:input_type -> hutch.v1.ListTimelineRequest
-	0,  // 50: hutch.v1.SandboxService.CreateSandbox:output_type -> hutch.v1.Sandbox
-	0,  // 51: hutch.v1.SandboxService.GetSandbox:output_type -> hutch.v1.Sandbox
-	6,  // 52: hutch.v1.SandboxService.ListSandboxes:output_type -> hutch.v1.ListSandboxesResponse
-	0,  // 53: hutch.v1.SandboxService.SetTimeout:output_type -> hutch.v1.Sandbox
-	0,  // 54: hutch.v1.SandboxService.PauseSandbox:output_type -> hutch.v1.Sandbox
-	0,  // 55: hutch.v1.SandboxService.ResumeSandbox:output_type -> hutch.v1.Sandbox
-	11, // 56: hutch.v1.SandboxService.ForkSandbox:output_type -> hutch.v1.ForkSandboxResponse
-	0,  // 57: hutch.v1.SandboxService.RollBackSandbox:output_type -> hutch.v1.Sandbox
-	0,  // 58: hutch.v1.SandboxService.RestoreSandbox:output_type -> hutch.v1.Sandbox
-	0,  // 59: hutch.v1.SandboxService.TerminateSandbox:output_type -> hutch.v1.Sandbox
-	17, // 60: hutch.v1.SandboxService.TerminateSandboxes:output_type -> hutch.v1.SandboxOutcomes
-	17, // 61: hutch.v1.SandboxService.PauseSandboxes:output_type -> hutch.v1.SandboxOutcomes
-	37, // 62: hutch.v1.SandboxService.GetMetrics:output_type -> hutch.v1.Metrics
-	38, // 63: hutch.v1.SandboxService.ListTimeline:output_type -> hutch.v1.ListTimelineResponse
-	50, // [50:64] is the sub-list for method output_type
-	36, // [36:50] is the sub-list for method input_type
-	36, // [36:36] is the sub-list for extension type_name
-	36, // [36:36] is the sub-list for extension extendee
-	0,  // [0:36] is the sub-list for field type_name
+	20, // 0: hutch.v1.Sandbox.metadata:type_name -> hutch.v1.Sandbox.MetadataEntry
+	28, // 1: hutch.v1.Sandbox.created_at:type_name -> google.protobuf.Timestamp
+	28, // 2: hutch.v1.Sandbox.expires_at:type_name -> google.protobuf.Timestamp
+	28, // 3: hutch.v1.Sandbox.ended_at:type_name -> google.protobuf.Timestamp
+	29, // 4: hutch.v1.Sandbox.network:type_name -> hutch.v1.NetworkRules
+	30, // 5: hutch.v1.Sandbox.secrets:type_name -> hutch.v1.LentSecret
+	3,  // 6: hutch.v1.Sandbox.pause:type_name -> hutch.v1.Pause
+	31, // 7: hutch.v1.Sandbox.workspace:type_name -> hutch.v1.AttachedWorkspace
+	32, // 8: hutch.v1.Sandbox.volumes:type_name -> hutch.v1.VolumeMount
+	28, // 9: hutch.v1.Sandbox.suspended_at:type_name -> google.protobuf.Timestamp
+	2,  // 10: hutch.v1.Sandbox.loss:type_name -> hutch.v1.Loss
+	28, // 11: hutch.v1.Sandbox.restored_at:type_name -> google.protobuf.Timestamp
+	28, // 12: hutch.v1.Sandbox.checkpoint_at:type_name -> google.protobuf.Timestamp
+	1,  // 13: hutch.v1.Sandbox.last_move:type_name -> hutch.v1.Move
+	28, // 14: hutch.v1.Move.moved_at:type_name -> google.protobuf.Timestamp
+	28, // 15: hutch.v1.Loss.since:type_name -> google.protobuf.Timestamp
+	28, // 16: hutch.v1.Loss.restorable_at:type_name -> google.protobuf.Timestamp
+	28, // 17: hutch.v1.Loss.source_at:type_name -> google.protobuf.Timestamp
+	28, // 18: hutch.v1.Loss.delete_at:type_name -> google.protobuf.Timestamp
+	28, // 19: hutch.v1.Pause.paused_at:type_name -> google.protobuf.Timestamp
+	28, // 20: hutch.v1.Pause.delete_at:type_name -> google.protobuf.Timestamp
+	28, // 21: hutch.v1.Pause.noticed_at:type_name -> google.protobuf.Timestamp
+	21, // 22: hutch.v1.CreateSandboxRequest.env:type_name -> hutch.v1.CreateSandboxRequest.EnvEntry
+	22, // 23: hutch.v1.CreateSandboxRequest.metadata:type_name -> hutch.v1.CreateSandboxRequest.MetadataEntry
+	23, // 24: hutch.v1.CreateSandboxRequest.node_labels:type_name -> hutch.v1.CreateSandboxRequest.NodeLabelsEntry
+	29, // 25: hutch.v1.CreateSandboxRequest.network:type_name -> hutch.v1.NetworkRules
+	33, // 26: hutch.v1.CreateSandboxRequest.secrets:type_name -> hutch.v1.SecretLoan
+	34, // 27: hutch.v1.CreateSandboxRequest.output:type_name -> hutch.v1.GitOutput
+	32, // 28: hutch.v1.CreateSandboxRequest.volumes:type_name -> hutch.v1.VolumeMount
+	24, // 29: hutch.v1.ListSandboxesRequest.metadata:type_name -> hutch.v1.ListSandboxesRequest.MetadataEntry
+	0,  // 30: hutch.v1.ListSandboxesResponse.sandboxes:type_name -> hutch.v1.Sandbox
+	25, // 31: hutch.v1.ForkSandboxRequest.metadata:type_name -> hutch.v1.ForkSandboxRequest.MetadataEntry
+	0,  // 32: hutch.v1.ForkSandboxResponse.sandboxes:type_name -> hutch.v1.Sandbox
+	26, // 33: hutch.v1.TerminateSandboxesRequest.metadata:type_name -> hutch.v1.TerminateSandboxesRequest.MetadataEntry
+	27, // 34: hutch.v1.PauseSandboxesRequest.metadata:type_name -> hutch.v1.PauseSandboxesRequest.MetadataEntry
+	19, // 35: hutch.v1.SandboxOutcomes.outcomes:type_name -> hutch.v1.SandboxOutcome
+	0,  // 36: hutch.v1.SandboxOutcome.sandbox:type_name -> hutch.v1.Sandbox
+	35, // 37: hutch.v1.SandboxOutcome.error:type_name -> hutch.v1.ErrorInfo
+	4,  // 38: hutch.v1.SandboxService.CreateSandbox:input_type -> hutch.v1.CreateSandboxRequest
+	5,  // 39: hutch.v1.SandboxService.GetSandbox:input_type -> hutch.v1.GetSandboxRequest
+	6,  // 40: hutch.v1.SandboxService.ListSandboxes:input_type -> hutch.v1.ListSandboxesRequest
+	8,  // 41: hutch.v1.SandboxService.SetTimeout:input_type -> hutch.v1.SetTimeoutRequest
+	9,  // 42: hutch.v1.SandboxService.PauseSandbox:input_type -> hutch.v1.PauseSandboxRequest
+	10, // 43: hutch.v1.SandboxService.ResumeSandbox:input_type -> hutch.v1.ResumeSandboxRequest
+	11, // 44: hutch.v1.SandboxService.ForkSandbox:input_type -> hutch.v1.ForkSandboxRequest
+	13, // 45: hutch.v1.SandboxService.RollBackSandbox:input_type -> hutch.v1.RollBackSandboxRequest
+	14, // 46: hutch.v1.SandboxService.RestoreSandbox:input_type -> hutch.v1.RestoreSandboxRequest
+	15, // 47: hutch.v1.SandboxService.TerminateSandbox:input_type -> hutch.v1.TerminateSandboxRequest
+	16, // 48: hutch.v1.SandboxService.TerminateSandboxes:input_type -> hutch.v1.TerminateSandboxesRequest
+	17, // 49: hutch.v1.SandboxService.PauseSandboxes:input_type -> hutch.v1.PauseSandboxesRequest
+	36, // 50: hutch.v1.SandboxService.GetMetrics:input_type -> hutch.v1.GetMetricsRequest
+	37, // 51: hutch.v1.SandboxService.ListTimeline:input_type -> hutch.v1.ListTimelineRequest
+	0,  // 52: hutch.v1.SandboxService.CreateSandbox:output_type -> hutch.v1.Sandbox
+	0,  // 53: hutch.v1.SandboxService.GetSandbox:output_type -> hutch.v1.Sandbox
+	7,  // 54: hutch.v1.SandboxService.ListSandboxes:output_type -> hutch.v1.ListSandboxesResponse
+	0,  // 55: hutch.v1.SandboxService.SetTimeout:output_type -> hutch.v1.Sandbox
+	0,  // 56: hutch.v1.SandboxService.PauseSandbox:output_type -> hutch.v1.Sandbox
+	0,  // 57: hutch.v1.SandboxService.ResumeSandbox:output_type -> hutch.v1.Sandbox
+	12, // 58: hutch.v1.SandboxService.ForkSandbox:output_type -> hutch.v1.ForkSandboxResponse
+	0,  // 59: hutch.v1.SandboxService.RollBackSandbox:output_type -> hutch.v1.Sandbox
+	0,  // 60: hutch.v1.SandboxService.RestoreSandbox:output_type -> hutch.v1.Sandbox
+	0,  // 61: hutch.v1.SandboxService.TerminateSandbox:output_type -> hutch.v1.Sandbox
+	18, // 62: hutch.v1.SandboxService.TerminateSandboxes:output_type -> hutch.v1.SandboxOutcomes
+	18, // 63: hutch.v1.SandboxService.PauseSandboxes:output_type -> hutch.v1.SandboxOutcomes
+	38, // 64: hutch.v1.SandboxService.GetMetrics:output_type -> hutch.v1.Metrics
+	39, // 65: hutch.v1.SandboxService.ListTimeline:output_type -> hutch.v1.ListTimelineResponse
+	52, // [52:66] is the sub-list for method output_type
+	38, // [38:52] is the sub-list for method input_type
+	38, // [38:38] is the sub-list for extension type_name
+	38, // [38:38] is the sub-list for extension extendee
+	0,  // [0:38] is the sub-list for field type_name
 }
 
 func init() { file_hutch_v1_sandbox_proto_init() }
@@ -2227,20 +2307,20 @@ func file_hutch_v1_sandbox_proto_init() {
 	file_hutch_v1_secret_proto_init()
 	file_hutch_v1_volume_proto_init()
 	file_hutch_v1_workspace_proto_init()
-	file_hutch_v1_sandbox_proto_msgTypes[3].OneofWrappers = []any{}
-	file_hutch_v1_sandbox_proto_msgTypes[8].OneofWrappers = []any{}
+	file_hutch_v1_sandbox_proto_msgTypes[4].OneofWrappers = []any{}
 	file_hutch_v1_sandbox_proto_msgTypes[9].OneofWrappers = []any{}
 	file_hutch_v1_sandbox_proto_msgTypes[10].OneofWrappers = []any{}
-	file_hutch_v1_sandbox_proto_msgTypes[12].OneofWrappers = []any{}
+	file_hutch_v1_sandbox_proto_msgTypes[11].OneofWrappers = []any{}
 	file_hutch_v1_sandbox_proto_msgTypes[13].OneofWrappers = []any{}
-	file_hutch_v1_sandbox_proto_msgTypes[16].OneofWrappers = []any{}
+	file_hutch_v1_sandbox_proto_msgTypes[14].OneofWrappers = []any{}
+	file_hutch_v1_sandbox_proto_msgTypes[17].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_hutch_v1_sandbox_proto_rawDesc), len(file_hutch_v1_sandbox_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   27,
+			NumMessages:   28,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

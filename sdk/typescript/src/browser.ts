@@ -52,7 +52,7 @@ export {
 } from "./files.js";
 export type { Forward, ForwardOptions } from "./forward.js";
 export type { OnProgress } from "./http.js";
-export type { Kept, OnTimeout, Pause, SandboxInfo, SandboxState } from "./info.js";
+export type { Kept, Move, OnTimeout, Pause, SandboxInfo, SandboxState } from "./info.js";
 export type {
   AbuseFlag,
   BillingDifference,
@@ -64,6 +64,7 @@ export type {
 } from "./installation.js";
 export type { Reconciliation, Sighting, SignUp, Trace } from "./installation.js";
 export type { Opening, Pages } from "./iterators.js";
+export type { Drain, Node, NodeStatus, StuckSandbox } from "./nodes.js";
 export { Login, type PendingLogin } from "./login.js";
 export type { Outcome } from "./matching.js";
 export { Network, NetworkPolicy } from "./network.js";

@@ -13,7 +13,7 @@ export type SandboxState = "starting" | "running" | "pausing" | "paused" | "resu
 
 /** Why a sandbox is paused, and what is kept of it. */
 export interface Pause {
-  reason: "requested" | "timeout" | "idle" | "suspended" | "not_resumed";
+  reason: "requested" | "timeout" | "idle" | "suspended" | "not_resumed" | "drain";
   kept: Kept;
   pausedAt: Date;
   /** It is safe in the store, and survives the loss of its node. The kernel runtime's memory never does. */
@@ -22,6 +22,14 @@ export interface Pause {
   deleteAt: Date;
   /** Set once notice of that has been given. */
   noticedAt?: Date;
+}
+
+/** The last time that the drain of a node moved a sandbox to another. */
+export interface Move {
+  movedAt: Date;
+  kept: Kept;
+  /** How often it has been moved. */
+  count: number;
 }
 
 /** A sandbox, as it was when it was read. */
@@ -74,6 +82,7 @@ export interface SandboxInfo {
   autoResume: boolean;
   /** Set while it is suspended. If its state is "running", it is frozen. */
   suspendedAt?: Date;
+  lastMove?: Move;
 }
 
 export const readSandbox = reader<SandboxInfo>({
@@ -101,6 +110,7 @@ export const readSandbox = reader<SandboxInfo>({
   forkBudget: int,
   saveError: orNone,
   suspendedAt: optional(time),
+  lastMove: optional(reader<Move>({ movedAt: time })),
 });
 
 export function warnOfDeletion(transport: Transport, info: SandboxInfo): SandboxInfo {

@@ -21,6 +21,7 @@ import {
   readTrace,
 } from "./installation.js";
 import type { Pages } from "./iterators.js";
+import { type Node, readNode } from "./nodes.js";
 import type { CallOptions } from "./options.js";
 import { limitsMessage } from "./quotas.js";
 import { type Amount, type BillingInfo, type LedgerEntry, nanos, readBilling, readLedgerEntry } from "./statements.js";
@@ -63,6 +64,42 @@ export class Operator extends PersonClient {
   ): Promise<OrgDetails> {
     const request = { ...options, org, limits: limitsMessage(options.limits ?? {}, "plan") };
     return readDetails(await this.transport.call("OperatorService/OverrideLimits", request));
+  }
+
+  /** Lists them by name. `search` is a part of a name, or a label as KEY=value. */
+  nodes(options: CallOptions & { search?: string; pageSize?: number } = {}): Pages<Node> {
+    return this.transport.pages("FleetService/ListNodes", options, "nodes", readNode);
+  }
+
+  /** Returns one, with the sandboxes that its drain can't move. */
+  async node(name: string, options: CallOptions = {}): Promise<Node> {
+    return readNode(await this.transport.call("FleetService/GetNode", { ...options, name }));
+  }
+
+  /** Changes what is given. `dedicate` names an org, or with null opens the node to all. A `cap` of 0 is none. */
+  async updateNode(
+    name: string,
+    options: CallOptions & { labels?: Record<string, string>; unlabel?: Entries; dedicate?: string | null; cap?: number },
+  ): Promise<Node> {
+    const { dedicate, unlabel, ...rest } = options;
+    refuseEmpty({ dedicate: dedicate ?? undefined });
+    const request = { ...rest, name, unlabel: listed(unlabel), org: dedicate === null ? "" : dedicate };
+    return readNode(await this.transport.call("FleetService/UpdateNode", request));
+  }
+
+  /** Closes a node to new sandboxes. Those that are there go on. */
+  async cordon(name: string, options: CallOptions = {}): Promise<Node> {
+    return readNode(await this.transport.call("FleetService/CordonNode", { ...options, name }));
+  }
+
+  /** Opens it again, and ends its drain. */
+  async uncordon(name: string, options: CallOptions = {}): Promise<Node> {
+    return readNode(await this.transport.call("FleetService/UncordonNode", { ...options, name }));
+  }
+
+  /** Cordons it and has its sandboxes moved, without waiting. `allowRestart` lets them lose their memory. */
+  async drain(name: string, options: CallOptions & { allowRestart?: boolean } = {}): Promise<Node> {
+    return readNode(await this.transport.call("FleetService/DrainNode", { ...options, name }));
   }
 
   /** Lists those who wait for an account, and those who have yet to take one, oldest first. */

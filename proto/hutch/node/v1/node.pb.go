@@ -127,7 +127,7 @@ func (x AnswerPetitionRequest_Verdict) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use AnswerPetitionRequest_Verdict.Descriptor instead.
 func (AnswerPetitionRequest_Verdict) EnumDescriptor() ([]byte, []int) {
-	return file_hutch_node_v1_node_proto_rawDescGZIP(), []int{37, 0}
+	return file_hutch_node_v1_node_proto_rawDescGZIP(), []int{38, 0}
 }
 
 type CreateSandboxRequest struct {
@@ -159,8 +159,10 @@ type CreateSandboxRequest struct {
 	PoolsLimited bool `protobuf:"varint,30,opt,name=pools_limited,json=poolsLimited,proto3" json:"pools_limited,omitempty"`
 	// A writable volume that the snapshot lacks starts as it was attached. Otherwise that is an error after the first epoch.
 	VolumesAsAttached bool `protobuf:"varint,60,opt,name=volumes_as_attached,json=volumesAsAttached,proto3" json:"volumes_as_attached,omitempty"`
-	unknownFields     protoimpl.UnknownFields
-	sizeCache         protoimpl.SizeCache
+	// For a node that pins CPUs. Without one, the sandbox shares a core with no other.
+	OrgId         string `protobuf:"bytes,50,opt,name=org_id,json=orgId,proto3" json:"org_id,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *CreateSandboxRequest) Reset() {
@@ -317,6 +319,13 @@ func (x *CreateSandboxRequest) GetVolumesAsAttached() bool {
 		return x.VolumesAsAttached
 	}
 	return false
+}
+
+func (x *CreateSandboxRequest) GetOrgId() string {
+	if x != nil {
+		return x.OrgId
+	}
+	return ""
 }
 
 type Volume struct {
@@ -1888,7 +1897,16 @@ type GetStatusResponse struct {
 	// The boxes that are ready, for each scope that has or wants any.
 	Pooled map[string]int32 `protobuf:"bytes,30,rep,name=pooled,proto3" json:"pooled,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
 	// Its --lease. Zero from an older Hutch, whose lease any SyncEgress renews.
-	LeaseMs       int64 `protobuf:"varint,60,opt,name=lease_ms,json=leaseMs,proto3" json:"lease_ms,omitempty"`
+	LeaseMs int64 `protobuf:"varint,60,opt,name=lease_ms,json=leaseMs,proto3" json:"lease_ms,omitempty"`
+	// Of Hutch.
+	Version string `protobuf:"bytes,50,opt,name=version,proto3" json:"version,omitempty"`
+	// The sums of its sandboxes' sizes.
+	CommittedVcpu      int64 `protobuf:"varint,51,opt,name=committed_vcpu,json=committedVcpu,proto3" json:"committed_vcpu,omitempty"`
+	CommittedMemoryMib int64 `protobuf:"varint,52,opt,name=committed_memory_mib,json=committedMemoryMib,proto3" json:"committed_memory_mib,omitempty"`
+	// The layers that it caches and the pools that have a box ready, as internal/warmth's keys, sorted.
+	Warm []uint64 `protobuf:"fixed64,53,rep,packed,name=warm,proto3" json:"warm,omitempty"`
+	// Set if it pins CPUs.
+	Cores         *Cores `protobuf:"bytes,54,opt,name=cores,proto3" json:"cores,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2035,6 +2053,112 @@ func (x *GetStatusResponse) GetLeaseMs() int64 {
 	return 0
 }
 
+func (x *GetStatusResponse) GetVersion() string {
+	if x != nil {
+		return x.Version
+	}
+	return ""
+}
+
+func (x *GetStatusResponse) GetCommittedVcpu() int64 {
+	if x != nil {
+		return x.CommittedVcpu
+	}
+	return 0
+}
+
+func (x *GetStatusResponse) GetCommittedMemoryMib() int64 {
+	if x != nil {
+		return x.CommittedMemoryMib
+	}
+	return 0
+}
+
+func (x *GetStatusResponse) GetWarm() []uint64 {
+	if x != nil {
+		return x.Warm
+	}
+	return nil
+}
+
+func (x *GetStatusResponse) GetCores() *Cores {
+	if x != nil {
+		return x.Cores
+	}
+	return nil
+}
+
+type Cores struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	All   int32                  `protobuf:"varint,1,opt,name=all,proto3" json:"all,omitempty"`
+	// Those that no org has, or that one could spare.
+	Free int32 `protobuf:"varint,2,opt,name=free,proto3" json:"free,omitempty"`
+	// Of the core that has fewest.
+	Threads int32 `protobuf:"varint,3,opt,name=threads,proto3" json:"threads,omitempty"`
+	// How many each org can't spare.
+	Held          map[string]int32 `protobuf:"bytes,4,rep,name=held,proto3" json:"held,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Cores) Reset() {
+	*x = Cores{}
+	mi := &file_hutch_node_v1_node_proto_msgTypes[31]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Cores) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Cores) ProtoMessage() {}
+
+func (x *Cores) ProtoReflect() protoreflect.Message {
+	mi := &file_hutch_node_v1_node_proto_msgTypes[31]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Cores.ProtoReflect.Descriptor instead.
+func (*Cores) Descriptor() ([]byte, []int) {
+	return file_hutch_node_v1_node_proto_rawDescGZIP(), []int{31}
+}
+
+func (x *Cores) GetAll() int32 {
+	if x != nil {
+		return x.All
+	}
+	return 0
+}
+
+func (x *Cores) GetFree() int32 {
+	if x != nil {
+		return x.Free
+	}
+	return 0
+}
+
+func (x *Cores) GetThreads() int32 {
+	if x != nil {
+		return x.Threads
+	}
+	return 0
+}
+
+func (x *Cores) GetHeld() map[string]int32 {
+	if x != nil {
+		return x.Held
+	}
+	return nil
+}
+
 type SandboxStatus struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
 	Starting bool                   `protobuf:"varint,1,opt,name=starting,proto3" json:"starting,omitempty"`
@@ -2052,7 +2176,7 @@ type SandboxStatus struct {
 
 func (x *SandboxStatus) Reset() {
 	*x = SandboxStatus{}
-	mi := &file_hutch_node_v1_node_proto_msgTypes[31]
+	mi := &file_hutch_node_v1_node_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2064,7 +2188,7 @@ func (x *SandboxStatus) String() string {
 func (*SandboxStatus) ProtoMessage() {}
 
 func (x *SandboxStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_hutch_node_v1_node_proto_msgTypes[31]
+	mi := &file_hutch_node_v1_node_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2077,7 +2201,7 @@ func (x *SandboxStatus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SandboxStatus.ProtoReflect.Descriptor instead.
 func (*SandboxStatus) Descriptor() ([]byte, []int) {
-	return file_hutch_node_v1_node_proto_rawDescGZIP(), []int{31}
+	return file_hutch_node_v1_node_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *SandboxStatus) GetStarting() bool {
@@ -2154,7 +2278,7 @@ type Bundle struct {
 
 func (x *Bundle) Reset() {
 	*x = Bundle{}
-	mi := &file_hutch_node_v1_node_proto_msgTypes[32]
+	mi := &file_hutch_node_v1_node_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2166,7 +2290,7 @@ func (x *Bundle) String() string {
 func (*Bundle) ProtoMessage() {}
 
 func (x *Bundle) ProtoReflect() protoreflect.Message {
-	mi := &file_hutch_node_v1_node_proto_msgTypes[32]
+	mi := &file_hutch_node_v1_node_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2179,7 +2303,7 @@ func (x *Bundle) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Bundle.ProtoReflect.Descriptor instead.
 func (*Bundle) Descriptor() ([]byte, []int) {
-	return file_hutch_node_v1_node_proto_rawDescGZIP(), []int{32}
+	return file_hutch_node_v1_node_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *Bundle) GetVersion() int64 {
@@ -2258,7 +2382,7 @@ type PolicyLayer struct {
 
 func (x *PolicyLayer) Reset() {
 	*x = PolicyLayer{}
-	mi := &file_hutch_node_v1_node_proto_msgTypes[33]
+	mi := &file_hutch_node_v1_node_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2270,7 +2394,7 @@ func (x *PolicyLayer) String() string {
 func (*PolicyLayer) ProtoMessage() {}
 
 func (x *PolicyLayer) ProtoReflect() protoreflect.Message {
-	mi := &file_hutch_node_v1_node_proto_msgTypes[33]
+	mi := &file_hutch_node_v1_node_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2283,7 +2407,7 @@ func (x *PolicyLayer) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PolicyLayer.ProtoReflect.Descriptor instead.
 func (*PolicyLayer) Descriptor() ([]byte, []int) {
-	return file_hutch_node_v1_node_proto_rawDescGZIP(), []int{33}
+	return file_hutch_node_v1_node_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *PolicyLayer) GetLevel() string {
@@ -2334,7 +2458,7 @@ type Petition struct {
 
 func (x *Petition) Reset() {
 	*x = Petition{}
-	mi := &file_hutch_node_v1_node_proto_msgTypes[34]
+	mi := &file_hutch_node_v1_node_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2346,7 +2470,7 @@ func (x *Petition) String() string {
 func (*Petition) ProtoMessage() {}
 
 func (x *Petition) ProtoReflect() protoreflect.Message {
-	mi := &file_hutch_node_v1_node_proto_msgTypes[34]
+	mi := &file_hutch_node_v1_node_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2359,7 +2483,7 @@ func (x *Petition) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Petition.ProtoReflect.Descriptor instead.
 func (*Petition) Descriptor() ([]byte, []int) {
-	return file_hutch_node_v1_node_proto_rawDescGZIP(), []int{34}
+	return file_hutch_node_v1_node_proto_rawDescGZIP(), []int{35}
 }
 
 func (x *Petition) GetSandboxId() string {
@@ -2419,7 +2543,7 @@ type ListPetitionsRequest struct {
 
 func (x *ListPetitionsRequest) Reset() {
 	*x = ListPetitionsRequest{}
-	mi := &file_hutch_node_v1_node_proto_msgTypes[35]
+	mi := &file_hutch_node_v1_node_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2431,7 +2555,7 @@ func (x *ListPetitionsRequest) String() string {
 func (*ListPetitionsRequest) ProtoMessage() {}
 
 func (x *ListPetitionsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_hutch_node_v1_node_proto_msgTypes[35]
+	mi := &file_hutch_node_v1_node_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2444,7 +2568,7 @@ func (x *ListPetitionsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListPetitionsRequest.ProtoReflect.Descriptor instead.
 func (*ListPetitionsRequest) Descriptor() ([]byte, []int) {
-	return file_hutch_node_v1_node_proto_rawDescGZIP(), []int{35}
+	return file_hutch_node_v1_node_proto_rawDescGZIP(), []int{36}
 }
 
 type ListPetitionsResponse struct {
@@ -2459,7 +2583,7 @@ type ListPetitionsResponse struct {
 
 func (x *ListPetitionsResponse) Reset() {
 	*x = ListPetitionsResponse{}
-	mi := &file_hutch_node_v1_node_proto_msgTypes[36]
+	mi := &file_hutch_node_v1_node_proto_msgTypes[37]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2471,7 +2595,7 @@ func (x *ListPetitionsResponse) String() string {
 func (*ListPetitionsResponse) ProtoMessage() {}
 
 func (x *ListPetitionsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_hutch_node_v1_node_proto_msgTypes[36]
+	mi := &file_hutch_node_v1_node_proto_msgTypes[37]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2484,7 +2608,7 @@ func (x *ListPetitionsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListPetitionsResponse.ProtoReflect.Descriptor instead.
 func (*ListPetitionsResponse) Descriptor() ([]byte, []int) {
-	return file_hutch_node_v1_node_proto_rawDescGZIP(), []int{36}
+	return file_hutch_node_v1_node_proto_rawDescGZIP(), []int{37}
 }
 
 func (x *ListPetitionsResponse) GetFresh() []*Petition {
@@ -2518,7 +2642,7 @@ type AnswerPetitionRequest struct {
 
 func (x *AnswerPetitionRequest) Reset() {
 	*x = AnswerPetitionRequest{}
-	mi := &file_hutch_node_v1_node_proto_msgTypes[37]
+	mi := &file_hutch_node_v1_node_proto_msgTypes[38]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2530,7 +2654,7 @@ func (x *AnswerPetitionRequest) String() string {
 func (*AnswerPetitionRequest) ProtoMessage() {}
 
 func (x *AnswerPetitionRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_hutch_node_v1_node_proto_msgTypes[37]
+	mi := &file_hutch_node_v1_node_proto_msgTypes[38]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2543,7 +2667,7 @@ func (x *AnswerPetitionRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AnswerPetitionRequest.ProtoReflect.Descriptor instead.
 func (*AnswerPetitionRequest) Descriptor() ([]byte, []int) {
-	return file_hutch_node_v1_node_proto_rawDescGZIP(), []int{37}
+	return file_hutch_node_v1_node_proto_rawDescGZIP(), []int{38}
 }
 
 func (x *AnswerPetitionRequest) GetId() string {
@@ -2603,7 +2727,7 @@ type AnswerPetitionResponse struct {
 
 func (x *AnswerPetitionResponse) Reset() {
 	*x = AnswerPetitionResponse{}
-	mi := &file_hutch_node_v1_node_proto_msgTypes[38]
+	mi := &file_hutch_node_v1_node_proto_msgTypes[39]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2615,7 +2739,7 @@ func (x *AnswerPetitionResponse) String() string {
 func (*AnswerPetitionResponse) ProtoMessage() {}
 
 func (x *AnswerPetitionResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_hutch_node_v1_node_proto_msgTypes[38]
+	mi := &file_hutch_node_v1_node_proto_msgTypes[39]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2628,7 +2752,7 @@ func (x *AnswerPetitionResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AnswerPetitionResponse.ProtoReflect.Descriptor instead.
 func (*AnswerPetitionResponse) Descriptor() ([]byte, []int) {
-	return file_hutch_node_v1_node_proto_rawDescGZIP(), []int{38}
+	return file_hutch_node_v1_node_proto_rawDescGZIP(), []int{39}
 }
 
 type Layer struct {
@@ -2643,7 +2767,7 @@ type Layer struct {
 
 func (x *Layer) Reset() {
 	*x = Layer{}
-	mi := &file_hutch_node_v1_node_proto_msgTypes[39]
+	mi := &file_hutch_node_v1_node_proto_msgTypes[40]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2655,7 +2779,7 @@ func (x *Layer) String() string {
 func (*Layer) ProtoMessage() {}
 
 func (x *Layer) ProtoReflect() protoreflect.Message {
-	mi := &file_hutch_node_v1_node_proto_msgTypes[39]
+	mi := &file_hutch_node_v1_node_proto_msgTypes[40]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2668,7 +2792,7 @@ func (x *Layer) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Layer.ProtoReflect.Descriptor instead.
 func (*Layer) Descriptor() ([]byte, []int) {
-	return file_hutch_node_v1_node_proto_rawDescGZIP(), []int{39}
+	return file_hutch_node_v1_node_proto_rawDescGZIP(), []int{40}
 }
 
 func (x *Layer) GetOwner() string {
@@ -2710,7 +2834,7 @@ type Loan struct {
 
 func (x *Loan) Reset() {
 	*x = Loan{}
-	mi := &file_hutch_node_v1_node_proto_msgTypes[40]
+	mi := &file_hutch_node_v1_node_proto_msgTypes[41]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2722,7 +2846,7 @@ func (x *Loan) String() string {
 func (*Loan) ProtoMessage() {}
 
 func (x *Loan) ProtoReflect() protoreflect.Message {
-	mi := &file_hutch_node_v1_node_proto_msgTypes[40]
+	mi := &file_hutch_node_v1_node_proto_msgTypes[41]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2735,7 +2859,7 @@ func (x *Loan) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Loan.ProtoReflect.Descriptor instead.
 func (*Loan) Descriptor() ([]byte, []int) {
-	return file_hutch_node_v1_node_proto_rawDescGZIP(), []int{40}
+	return file_hutch_node_v1_node_proto_rawDescGZIP(), []int{41}
 }
 
 func (x *Loan) GetName() string {
@@ -2812,7 +2936,7 @@ type Injection struct {
 
 func (x *Injection) Reset() {
 	*x = Injection{}
-	mi := &file_hutch_node_v1_node_proto_msgTypes[41]
+	mi := &file_hutch_node_v1_node_proto_msgTypes[42]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2824,7 +2948,7 @@ func (x *Injection) String() string {
 func (*Injection) ProtoMessage() {}
 
 func (x *Injection) ProtoReflect() protoreflect.Message {
-	mi := &file_hutch_node_v1_node_proto_msgTypes[41]
+	mi := &file_hutch_node_v1_node_proto_msgTypes[42]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2837,7 +2961,7 @@ func (x *Injection) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Injection.ProtoReflect.Descriptor instead.
 func (*Injection) Descriptor() ([]byte, []int) {
-	return file_hutch_node_v1_node_proto_rawDescGZIP(), []int{41}
+	return file_hutch_node_v1_node_proto_rawDescGZIP(), []int{42}
 }
 
 func (x *Injection) GetHost() string {
@@ -2888,7 +3012,7 @@ type Issuer struct {
 
 func (x *Issuer) Reset() {
 	*x = Issuer{}
-	mi := &file_hutch_node_v1_node_proto_msgTypes[42]
+	mi := &file_hutch_node_v1_node_proto_msgTypes[43]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2900,7 +3024,7 @@ func (x *Issuer) String() string {
 func (*Issuer) ProtoMessage() {}
 
 func (x *Issuer) ProtoReflect() protoreflect.Message {
-	mi := &file_hutch_node_v1_node_proto_msgTypes[42]
+	mi := &file_hutch_node_v1_node_proto_msgTypes[43]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2913,7 +3037,7 @@ func (x *Issuer) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Issuer.ProtoReflect.Descriptor instead.
 func (*Issuer) Descriptor() ([]byte, []int) {
-	return file_hutch_node_v1_node_proto_rawDescGZIP(), []int{42}
+	return file_hutch_node_v1_node_proto_rawDescGZIP(), []int{43}
 }
 
 func (x *Issuer) GetRoot() []byte {
@@ -2947,7 +3071,7 @@ type SetEgressRequest struct {
 
 func (x *SetEgressRequest) Reset() {
 	*x = SetEgressRequest{}
-	mi := &file_hutch_node_v1_node_proto_msgTypes[43]
+	mi := &file_hutch_node_v1_node_proto_msgTypes[44]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2959,7 +3083,7 @@ func (x *SetEgressRequest) String() string {
 func (*SetEgressRequest) ProtoMessage() {}
 
 func (x *SetEgressRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_hutch_node_v1_node_proto_msgTypes[43]
+	mi := &file_hutch_node_v1_node_proto_msgTypes[44]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2972,7 +3096,7 @@ func (x *SetEgressRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetEgressRequest.ProtoReflect.Descriptor instead.
 func (*SetEgressRequest) Descriptor() ([]byte, []int) {
-	return file_hutch_node_v1_node_proto_rawDescGZIP(), []int{43}
+	return file_hutch_node_v1_node_proto_rawDescGZIP(), []int{44}
 }
 
 func (x *SetEgressRequest) GetBundles() map[string]*Bundle {
@@ -2990,7 +3114,7 @@ type SetEgressResponse struct {
 
 func (x *SetEgressResponse) Reset() {
 	*x = SetEgressResponse{}
-	mi := &file_hutch_node_v1_node_proto_msgTypes[44]
+	mi := &file_hutch_node_v1_node_proto_msgTypes[45]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3002,7 +3126,7 @@ func (x *SetEgressResponse) String() string {
 func (*SetEgressResponse) ProtoMessage() {}
 
 func (x *SetEgressResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_hutch_node_v1_node_proto_msgTypes[44]
+	mi := &file_hutch_node_v1_node_proto_msgTypes[45]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3015,7 +3139,7 @@ func (x *SetEgressResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetEgressResponse.ProtoReflect.Descriptor instead.
 func (*SetEgressResponse) Descriptor() ([]byte, []int) {
-	return file_hutch_node_v1_node_proto_rawDescGZIP(), []int{44}
+	return file_hutch_node_v1_node_proto_rawDescGZIP(), []int{45}
 }
 
 type SyncEgressRequest struct {
@@ -3034,7 +3158,7 @@ type SyncEgressRequest struct {
 
 func (x *SyncEgressRequest) Reset() {
 	*x = SyncEgressRequest{}
-	mi := &file_hutch_node_v1_node_proto_msgTypes[45]
+	mi := &file_hutch_node_v1_node_proto_msgTypes[46]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3046,7 +3170,7 @@ func (x *SyncEgressRequest) String() string {
 func (*SyncEgressRequest) ProtoMessage() {}
 
 func (x *SyncEgressRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_hutch_node_v1_node_proto_msgTypes[45]
+	mi := &file_hutch_node_v1_node_proto_msgTypes[46]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3059,7 +3183,7 @@ func (x *SyncEgressRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SyncEgressRequest.ProtoReflect.Descriptor instead.
 func (*SyncEgressRequest) Descriptor() ([]byte, []int) {
-	return file_hutch_node_v1_node_proto_rawDescGZIP(), []int{45}
+	return file_hutch_node_v1_node_proto_rawDescGZIP(), []int{46}
 }
 
 func (x *SyncEgressRequest) GetNodeAddresses() []string {
@@ -3103,7 +3227,7 @@ type LeaseStamp struct {
 
 func (x *LeaseStamp) Reset() {
 	*x = LeaseStamp{}
-	mi := &file_hutch_node_v1_node_proto_msgTypes[46]
+	mi := &file_hutch_node_v1_node_proto_msgTypes[47]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3115,7 +3239,7 @@ func (x *LeaseStamp) String() string {
 func (*LeaseStamp) ProtoMessage() {}
 
 func (x *LeaseStamp) ProtoReflect() protoreflect.Message {
-	mi := &file_hutch_node_v1_node_proto_msgTypes[46]
+	mi := &file_hutch_node_v1_node_proto_msgTypes[47]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3128,7 +3252,7 @@ func (x *LeaseStamp) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LeaseStamp.ProtoReflect.Descriptor instead.
 func (*LeaseStamp) Descriptor() ([]byte, []int) {
-	return file_hutch_node_v1_node_proto_rawDescGZIP(), []int{46}
+	return file_hutch_node_v1_node_proto_rawDescGZIP(), []int{47}
 }
 
 func (x *LeaseStamp) GetProcess() string {
@@ -3169,7 +3293,7 @@ type SyncEgressResponse struct {
 
 func (x *SyncEgressResponse) Reset() {
 	*x = SyncEgressResponse{}
-	mi := &file_hutch_node_v1_node_proto_msgTypes[47]
+	mi := &file_hutch_node_v1_node_proto_msgTypes[48]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3181,7 +3305,7 @@ func (x *SyncEgressResponse) String() string {
 func (*SyncEgressResponse) ProtoMessage() {}
 
 func (x *SyncEgressResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_hutch_node_v1_node_proto_msgTypes[47]
+	mi := &file_hutch_node_v1_node_proto_msgTypes[48]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3194,7 +3318,7 @@ func (x *SyncEgressResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SyncEgressResponse.ProtoReflect.Descriptor instead.
 func (*SyncEgressResponse) Descriptor() ([]byte, []int) {
-	return file_hutch_node_v1_node_proto_rawDescGZIP(), []int{47}
+	return file_hutch_node_v1_node_proto_rawDescGZIP(), []int{48}
 }
 
 func (x *SyncEgressResponse) GetVersions() map[string]int64 {
@@ -3244,7 +3368,7 @@ type SetSuspendedRequest struct {
 
 func (x *SetSuspendedRequest) Reset() {
 	*x = SetSuspendedRequest{}
-	mi := &file_hutch_node_v1_node_proto_msgTypes[48]
+	mi := &file_hutch_node_v1_node_proto_msgTypes[49]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3256,7 +3380,7 @@ func (x *SetSuspendedRequest) String() string {
 func (*SetSuspendedRequest) ProtoMessage() {}
 
 func (x *SetSuspendedRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_hutch_node_v1_node_proto_msgTypes[48]
+	mi := &file_hutch_node_v1_node_proto_msgTypes[49]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3269,7 +3393,7 @@ func (x *SetSuspendedRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetSuspendedRequest.ProtoReflect.Descriptor instead.
 func (*SetSuspendedRequest) Descriptor() ([]byte, []int) {
-	return file_hutch_node_v1_node_proto_rawDescGZIP(), []int{48}
+	return file_hutch_node_v1_node_proto_rawDescGZIP(), []int{49}
 }
 
 func (x *SetSuspendedRequest) GetVersion() int64 {
@@ -3294,7 +3418,7 @@ type SetSuspendedResponse struct {
 
 func (x *SetSuspendedResponse) Reset() {
 	*x = SetSuspendedResponse{}
-	mi := &file_hutch_node_v1_node_proto_msgTypes[49]
+	mi := &file_hutch_node_v1_node_proto_msgTypes[50]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3306,7 +3430,7 @@ func (x *SetSuspendedResponse) String() string {
 func (*SetSuspendedResponse) ProtoMessage() {}
 
 func (x *SetSuspendedResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_hutch_node_v1_node_proto_msgTypes[49]
+	mi := &file_hutch_node_v1_node_proto_msgTypes[50]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3319,7 +3443,7 @@ func (x *SetSuspendedResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetSuspendedResponse.ProtoReflect.Descriptor instead.
 func (*SetSuspendedResponse) Descriptor() ([]byte, []int) {
-	return file_hutch_node_v1_node_proto_rawDescGZIP(), []int{49}
+	return file_hutch_node_v1_node_proto_rawDescGZIP(), []int{50}
 }
 
 type ReadSpoolRequest struct {
@@ -3332,7 +3456,7 @@ type ReadSpoolRequest struct {
 
 func (x *ReadSpoolRequest) Reset() {
 	*x = ReadSpoolRequest{}
-	mi := &file_hutch_node_v1_node_proto_msgTypes[50]
+	mi := &file_hutch_node_v1_node_proto_msgTypes[51]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3344,7 +3468,7 @@ func (x *ReadSpoolRequest) String() string {
 func (*ReadSpoolRequest) ProtoMessage() {}
 
 func (x *ReadSpoolRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_hutch_node_v1_node_proto_msgTypes[50]
+	mi := &file_hutch_node_v1_node_proto_msgTypes[51]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3357,7 +3481,7 @@ func (x *ReadSpoolRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadSpoolRequest.ProtoReflect.Descriptor instead.
 func (*ReadSpoolRequest) Descriptor() ([]byte, []int) {
-	return file_hutch_node_v1_node_proto_rawDescGZIP(), []int{50}
+	return file_hutch_node_v1_node_proto_rawDescGZIP(), []int{51}
 }
 
 func (x *ReadSpoolRequest) GetAcknowledged() int64 {
@@ -3378,7 +3502,7 @@ type ReadSpoolResponse struct {
 
 func (x *ReadSpoolResponse) Reset() {
 	*x = ReadSpoolResponse{}
-	mi := &file_hutch_node_v1_node_proto_msgTypes[51]
+	mi := &file_hutch_node_v1_node_proto_msgTypes[52]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3390,7 +3514,7 @@ func (x *ReadSpoolResponse) String() string {
 func (*ReadSpoolResponse) ProtoMessage() {}
 
 func (x *ReadSpoolResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_hutch_node_v1_node_proto_msgTypes[51]
+	mi := &file_hutch_node_v1_node_proto_msgTypes[52]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3403,7 +3527,7 @@ func (x *ReadSpoolResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadSpoolResponse.ProtoReflect.Descriptor instead.
 func (*ReadSpoolResponse) Descriptor() ([]byte, []int) {
-	return file_hutch_node_v1_node_proto_rawDescGZIP(), []int{51}
+	return file_hutch_node_v1_node_proto_rawDescGZIP(), []int{52}
 }
 
 func (x *ReadSpoolResponse) GetRecords() []byte {
@@ -3431,7 +3555,7 @@ type ListDenialsRequest struct {
 
 func (x *ListDenialsRequest) Reset() {
 	*x = ListDenialsRequest{}
-	mi := &file_hutch_node_v1_node_proto_msgTypes[52]
+	mi := &file_hutch_node_v1_node_proto_msgTypes[53]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3443,7 +3567,7 @@ func (x *ListDenialsRequest) String() string {
 func (*ListDenialsRequest) ProtoMessage() {}
 
 func (x *ListDenialsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_hutch_node_v1_node_proto_msgTypes[52]
+	mi := &file_hutch_node_v1_node_proto_msgTypes[53]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3456,7 +3580,7 @@ func (x *ListDenialsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListDenialsRequest.ProtoReflect.Descriptor instead.
 func (*ListDenialsRequest) Descriptor() ([]byte, []int) {
-	return file_hutch_node_v1_node_proto_rawDescGZIP(), []int{52}
+	return file_hutch_node_v1_node_proto_rawDescGZIP(), []int{53}
 }
 
 func (x *ListDenialsRequest) GetSandboxId() string {
@@ -3489,7 +3613,7 @@ type ListDenialsResponse struct {
 
 func (x *ListDenialsResponse) Reset() {
 	*x = ListDenialsResponse{}
-	mi := &file_hutch_node_v1_node_proto_msgTypes[53]
+	mi := &file_hutch_node_v1_node_proto_msgTypes[54]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3501,7 +3625,7 @@ func (x *ListDenialsResponse) String() string {
 func (*ListDenialsResponse) ProtoMessage() {}
 
 func (x *ListDenialsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_hutch_node_v1_node_proto_msgTypes[53]
+	mi := &file_hutch_node_v1_node_proto_msgTypes[54]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3514,7 +3638,7 @@ func (x *ListDenialsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListDenialsResponse.ProtoReflect.Descriptor instead.
 func (*ListDenialsResponse) Descriptor() ([]byte, []int) {
-	return file_hutch_node_v1_node_proto_rawDescGZIP(), []int{53}
+	return file_hutch_node_v1_node_proto_rawDescGZIP(), []int{54}
 }
 
 func (x *ListDenialsResponse) GetDenials() []*v1.Denial {
@@ -3528,7 +3652,7 @@ var File_hutch_node_v1_node_proto protoreflect.FileDescriptor
 
 const file_hutch_node_v1_node_proto_rawDesc = "" +
 	"\n" +
-	"\x18hutch/node/v1/node.proto\x12\rhutch.node.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x18hutch/node/v1/news.proto\x1a\x19hutch/node/v1/usage.proto\x1a\x17hutch/v1/activity.proto\x1a\x17hutch/v1/approval.proto\x1a\x16hutch/v1/network.proto\"\xeb\x05\n" +
+	"\x18hutch/node/v1/node.proto\x12\rhutch.node.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x18hutch/node/v1/news.proto\x1a\x19hutch/node/v1/usage.proto\x1a\x17hutch/v1/activity.proto\x1a\x17hutch/v1/approval.proto\x1a\x16hutch/v1/network.proto\"\x82\x06\n" +
 	"\x14CreateSandboxRequest\x12\x1d\n" +
 	"\n" +
 	"sandbox_id\x18\x01 \x01(\tR\tsandboxId\x12'\n" +
@@ -3551,7 +3675,8 @@ const file_hutch_node_v1_node_proto_rawDesc = "" +
 	"\avolumes\x18\x0f \x03(\v2\x15.hutch.node.v1.VolumeR\avolumes\x12\x18\n" +
 	"\aretired\x18\x10 \x01(\bR\aretired\x12#\n" +
 	"\rpools_limited\x18\x1e \x01(\bR\fpoolsLimited\x12.\n" +
-	"\x13volumes_as_attached\x18< \x01(\bR\x11volumesAsAttached\x1a6\n" +
+	"\x13volumes_as_attached\x18< \x01(\bR\x11volumesAsAttached\x12\x15\n" +
+	"\x06org_id\x182 \x01(\tR\x05orgId\x1a6\n" +
 	"\bEnvEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"u\n" +
@@ -3668,7 +3793,7 @@ const file_hutch_node_v1_node_proto_rawDesc = "" +
 	"\x05epoch\x18\x02 \x01(\x03H\x00R\x05epoch\x88\x01\x01B\b\n" +
 	"\x06_epoch\"\x18\n" +
 	"\x16DestroySandboxResponse\"\x12\n" +
-	"\x10GetStatusRequest\"\xcc\a\n" +
+	"\x10GetStatusRequest\"\xff\b\n" +
 	"\x11GetStatusResponse\x12\x18\n" +
 	"\aruntime\x18\x01 \x01(\tR\aruntime\x12\x12\n" +
 	"\x04tier\x18\x02 \x01(\tR\x04tier\x12\x12\n" +
@@ -3688,7 +3813,12 @@ const file_hutch_node_v1_node_proto_rawDesc = "" +
 	"\x10template_digests\x18\r \x03(\tR\x0ftemplateDigests\x12&\n" +
 	"\x0fshort_of_memory\x18\x0e \x01(\bR\rshortOfMemory\x12D\n" +
 	"\x06pooled\x18\x1e \x03(\v2,.hutch.node.v1.GetStatusResponse.PooledEntryR\x06pooled\x12\x19\n" +
-	"\blease_ms\x18< \x01(\x03R\aleaseMs\x1a<\n" +
+	"\blease_ms\x18< \x01(\x03R\aleaseMs\x12\x18\n" +
+	"\aversion\x182 \x01(\tR\aversion\x12%\n" +
+	"\x0ecommitted_vcpu\x183 \x01(\x03R\rcommittedVcpu\x120\n" +
+	"\x14committed_memory_mib\x184 \x01(\x03R\x12committedMemoryMib\x12\x12\n" +
+	"\x04warm\x185 \x03(\x06R\x04warm\x12*\n" +
+	"\x05cores\x186 \x01(\v2\x14.hutch.node.v1.CoresR\x05cores\x1a<\n" +
 	"\x0eTemplatesEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1aZ\n" +
@@ -3699,6 +3829,14 @@ const file_hutch_node_v1_node_proto_rawDesc = "" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\x01R\x05value:\x028\x01\x1a9\n" +
 	"\vPooledEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\x05R\x05value:\x028\x01\"\xb4\x01\n" +
+	"\x05Cores\x12\x10\n" +
+	"\x03all\x18\x01 \x01(\x05R\x03all\x12\x12\n" +
+	"\x04free\x18\x02 \x01(\x05R\x04free\x12\x18\n" +
+	"\athreads\x18\x03 \x01(\x05R\athreads\x122\n" +
+	"\x04held\x18\x04 \x03(\v2\x1e.hutch.node.v1.Cores.HeldEntryR\x04held\x1a7\n" +
+	"\tHeldEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\x05R\x05value:\x028\x01\"\xe2\x01\n" +
 	"\rSandboxStatus\x12\x1a\n" +
@@ -3875,7 +4013,7 @@ func file_hutch_node_v1_node_proto_rawDescGZIP() []byte {
 }
 
 var file_hutch_node_v1_node_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_hutch_node_v1_node_proto_msgTypes = make([]protoimpl.MessageInfo, 64)
+var file_hutch_node_v1_node_proto_msgTypes = make([]protoimpl.MessageInfo, 66)
 var file_hutch_node_v1_node_proto_goTypes = []any{
 	(Memory)(0),                        // 0: hutch.node.v1.Memory
 	(AnswerPetitionRequest_Verdict)(0), // 1: hutch.node.v1.AnswerPetitionRequest.Verdict
@@ -3910,53 +4048,55 @@ var file_hutch_node_v1_node_proto_goTypes = []any{
 	(*DestroySandboxResponse)(nil),     // 30: hutch.node.v1.DestroySandboxResponse
 	(*GetStatusRequest)(nil),           // 31: hutch.node.v1.GetStatusRequest
 	(*GetStatusResponse)(nil),          // 32: hutch.node.v1.GetStatusResponse
-	(*SandboxStatus)(nil),              // 33: hutch.node.v1.SandboxStatus
-	(*Bundle)(nil),                     // 34: hutch.node.v1.Bundle
-	(*PolicyLayer)(nil),                // 35: hutch.node.v1.PolicyLayer
-	(*Petition)(nil),                   // 36: hutch.node.v1.Petition
-	(*ListPetitionsRequest)(nil),       // 37: hutch.node.v1.ListPetitionsRequest
-	(*ListPetitionsResponse)(nil),      // 38: hutch.node.v1.ListPetitionsResponse
-	(*AnswerPetitionRequest)(nil),      // 39: hutch.node.v1.AnswerPetitionRequest
-	(*AnswerPetitionResponse)(nil),     // 40: hutch.node.v1.AnswerPetitionResponse
-	(*Layer)(nil),                      // 41: hutch.node.v1.Layer
-	(*Loan)(nil),                       // 42: hutch.node.v1.Loan
-	(*Injection)(nil),                  // 43: hutch.node.v1.Injection
-	(*Issuer)(nil),                     // 44: hutch.node.v1.Issuer
-	(*SetEgressRequest)(nil),           // 45: hutch.node.v1.SetEgressRequest
-	(*SetEgressResponse)(nil),          // 46: hutch.node.v1.SetEgressResponse
-	(*SyncEgressRequest)(nil),          // 47: hutch.node.v1.SyncEgressRequest
-	(*LeaseStamp)(nil),                 // 48: hutch.node.v1.LeaseStamp
-	(*SyncEgressResponse)(nil),         // 49: hutch.node.v1.SyncEgressResponse
-	(*SetSuspendedRequest)(nil),        // 50: hutch.node.v1.SetSuspendedRequest
-	(*SetSuspendedResponse)(nil),       // 51: hutch.node.v1.SetSuspendedResponse
-	(*ReadSpoolRequest)(nil),           // 52: hutch.node.v1.ReadSpoolRequest
-	(*ReadSpoolResponse)(nil),          // 53: hutch.node.v1.ReadSpoolResponse
-	(*ListDenialsRequest)(nil),         // 54: hutch.node.v1.ListDenialsRequest
-	(*ListDenialsResponse)(nil),        // 55: hutch.node.v1.ListDenialsResponse
-	nil,                                // 56: hutch.node.v1.CreateSandboxRequest.EnvEntry
-	nil,                                // 57: hutch.node.v1.LimitPoolsRequest.RoomsEntry
-	nil,                                // 58: hutch.node.v1.GetStatusResponse.TemplatesEntry
-	nil,                                // 59: hutch.node.v1.GetStatusResponse.SandboxesEntry
-	nil,                                // 60: hutch.node.v1.GetStatusResponse.SnapshotsEntry
-	nil,                                // 61: hutch.node.v1.GetStatusResponse.PooledEntry
-	nil,                                // 62: hutch.node.v1.ListPetitionsResponse.WaitingEntry
-	nil,                                // 63: hutch.node.v1.SetEgressRequest.BundlesEntry
-	nil,                                // 64: hutch.node.v1.SyncEgressRequest.StaleEntry
-	nil,                                // 65: hutch.node.v1.SyncEgressResponse.VersionsEntry
-	(*v1.ApprovalDetail)(nil),          // 66: hutch.v1.ApprovalDetail
-	(*v1.NetworkRules)(nil),            // 67: hutch.v1.NetworkRules
-	(*timestamppb.Timestamp)(nil),      // 68: google.protobuf.Timestamp
-	(*v1.Denial)(nil),                  // 69: hutch.v1.Denial
-	(*AwaitNewsRequest)(nil),           // 70: hutch.node.v1.AwaitNewsRequest
-	(*ReadUsageRequest)(nil),           // 71: hutch.node.v1.ReadUsageRequest
-	(*v1.GetMetricsRequest)(nil),       // 72: hutch.v1.GetMetricsRequest
-	(*News)(nil),                       // 73: hutch.node.v1.News
-	(*UsageReport)(nil),                // 74: hutch.node.v1.UsageReport
-	(*v1.Metrics)(nil),                 // 75: hutch.v1.Metrics
+	(*Cores)(nil),                      // 33: hutch.node.v1.Cores
+	(*SandboxStatus)(nil),              // 34: hutch.node.v1.SandboxStatus
+	(*Bundle)(nil),                     // 35: hutch.node.v1.Bundle
+	(*PolicyLayer)(nil),                // 36: hutch.node.v1.PolicyLayer
+	(*Petition)(nil),                   // 37: hutch.node.v1.Petition
+	(*ListPetitionsRequest)(nil),       // 38: hutch.node.v1.ListPetitionsRequest
+	(*ListPetitionsResponse)(nil),      // 39: hutch.node.v1.ListPetitionsResponse
+	(*AnswerPetitionRequest)(nil),      // 40: hutch.node.v1.AnswerPetitionRequest
+	(*AnswerPetitionResponse)(nil),     // 41: hutch.node.v1.AnswerPetitionResponse
+	(*Layer)(nil),                      // 42: hutch.node.v1.Layer
+	(*Loan)(nil),                       // 43: hutch.node.v1.Loan
+	(*Injection)(nil),                  // 44: hutch.node.v1.Injection
+	(*Issuer)(nil),                     // 45: hutch.node.v1.Issuer
+	(*SetEgressRequest)(nil),           // 46: hutch.node.v1.SetEgressRequest
+	(*SetEgressResponse)(nil),          // 47: hutch.node.v1.SetEgressResponse
+	(*SyncEgressRequest)(nil),          // 48: hutch.node.v1.SyncEgressRequest
+	(*LeaseStamp)(nil),                 // 49: hutch.node.v1.LeaseStamp
+	(*SyncEgressResponse)(nil),         // 50: hutch.node.v1.SyncEgressResponse
+	(*SetSuspendedRequest)(nil),        // 51: hutch.node.v1.SetSuspendedRequest
+	(*SetSuspendedResponse)(nil),       // 52: hutch.node.v1.SetSuspendedResponse
+	(*ReadSpoolRequest)(nil),           // 53: hutch.node.v1.ReadSpoolRequest
+	(*ReadSpoolResponse)(nil),          // 54: hutch.node.v1.ReadSpoolResponse
+	(*ListDenialsRequest)(nil),         // 55: hutch.node.v1.ListDenialsRequest
+	(*ListDenialsResponse)(nil),        // 56: hutch.node.v1.ListDenialsResponse
+	nil,                                // 57: hutch.node.v1.CreateSandboxRequest.EnvEntry
+	nil,                                // 58: hutch.node.v1.LimitPoolsRequest.RoomsEntry
+	nil,                                // 59: hutch.node.v1.GetStatusResponse.TemplatesEntry
+	nil,                                // 60: hutch.node.v1.GetStatusResponse.SandboxesEntry
+	nil,                                // 61: hutch.node.v1.GetStatusResponse.SnapshotsEntry
+	nil,                                // 62: hutch.node.v1.GetStatusResponse.PooledEntry
+	nil,                                // 63: hutch.node.v1.Cores.HeldEntry
+	nil,                                // 64: hutch.node.v1.ListPetitionsResponse.WaitingEntry
+	nil,                                // 65: hutch.node.v1.SetEgressRequest.BundlesEntry
+	nil,                                // 66: hutch.node.v1.SyncEgressRequest.StaleEntry
+	nil,                                // 67: hutch.node.v1.SyncEgressResponse.VersionsEntry
+	(*v1.ApprovalDetail)(nil),          // 68: hutch.v1.ApprovalDetail
+	(*v1.NetworkRules)(nil),            // 69: hutch.v1.NetworkRules
+	(*timestamppb.Timestamp)(nil),      // 70: google.protobuf.Timestamp
+	(*v1.Denial)(nil),                  // 71: hutch.v1.Denial
+	(*AwaitNewsRequest)(nil),           // 72: hutch.node.v1.AwaitNewsRequest
+	(*ReadUsageRequest)(nil),           // 73: hutch.node.v1.ReadUsageRequest
+	(*v1.GetMetricsRequest)(nil),       // 74: hutch.v1.GetMetricsRequest
+	(*News)(nil),                       // 75: hutch.node.v1.News
+	(*UsageReport)(nil),                // 76: hutch.node.v1.UsageReport
+	(*v1.Metrics)(nil),                 // 77: hutch.v1.Metrics
 }
 var file_hutch_node_v1_node_proto_depIdxs = []int32{
-	56, // 0: hutch.node.v1.CreateSandboxRequest.env:type_name -> hutch.node.v1.CreateSandboxRequest.EnvEntry
-	34, // 1: hutch.node.v1.CreateSandboxRequest.bundle:type_name -> hutch.node.v1.Bundle
+	57, // 0: hutch.node.v1.CreateSandboxRequest.env:type_name -> hutch.node.v1.CreateSandboxRequest.EnvEntry
+	35, // 1: hutch.node.v1.CreateSandboxRequest.bundle:type_name -> hutch.node.v1.Bundle
 	19, // 2: hutch.node.v1.CreateSandboxRequest.template:type_name -> hutch.node.v1.Template
 	0,  // 3: hutch.node.v1.CreateSandboxRequest.memory:type_name -> hutch.node.v1.Memory
 	3,  // 4: hutch.node.v1.CreateSandboxRequest.volumes:type_name -> hutch.node.v1.Volume
@@ -3964,85 +4104,87 @@ var file_hutch_node_v1_node_proto_depIdxs = []int32{
 	16, // 6: hutch.node.v1.AnswerQuestionRequest.question:type_name -> hutch.node.v1.Question
 	20, // 7: hutch.node.v1.Template.layers:type_name -> hutch.node.v1.ImageLayer
 	19, // 8: hutch.node.v1.CheckLayersRequest.template:type_name -> hutch.node.v1.Template
-	57, // 9: hutch.node.v1.LimitPoolsRequest.rooms:type_name -> hutch.node.v1.LimitPoolsRequest.RoomsEntry
-	58, // 10: hutch.node.v1.GetStatusResponse.templates:type_name -> hutch.node.v1.GetStatusResponse.TemplatesEntry
-	59, // 11: hutch.node.v1.GetStatusResponse.sandboxes:type_name -> hutch.node.v1.GetStatusResponse.SandboxesEntry
-	60, // 12: hutch.node.v1.GetStatusResponse.snapshots:type_name -> hutch.node.v1.GetStatusResponse.SnapshotsEntry
-	61, // 13: hutch.node.v1.GetStatusResponse.pooled:type_name -> hutch.node.v1.GetStatusResponse.PooledEntry
-	28, // 14: hutch.node.v1.SandboxStatus.start:type_name -> hutch.node.v1.CreateSandboxResponse
-	41, // 15: hutch.node.v1.Bundle.layers:type_name -> hutch.node.v1.Layer
-	42, // 16: hutch.node.v1.Bundle.loans:type_name -> hutch.node.v1.Loan
-	44, // 17: hutch.node.v1.Bundle.issuer:type_name -> hutch.node.v1.Issuer
-	35, // 18: hutch.node.v1.Bundle.policies:type_name -> hutch.node.v1.PolicyLayer
-	43, // 19: hutch.node.v1.Bundle.injections:type_name -> hutch.node.v1.Injection
-	66, // 20: hutch.node.v1.Petition.details:type_name -> hutch.v1.ApprovalDetail
-	36, // 21: hutch.node.v1.ListPetitionsResponse.fresh:type_name -> hutch.node.v1.Petition
-	62, // 22: hutch.node.v1.ListPetitionsResponse.waiting:type_name -> hutch.node.v1.ListPetitionsResponse.WaitingEntry
-	1,  // 23: hutch.node.v1.AnswerPetitionRequest.verdict:type_name -> hutch.node.v1.AnswerPetitionRequest.Verdict
-	67, // 24: hutch.node.v1.Layer.rules:type_name -> hutch.v1.NetworkRules
-	63, // 25: hutch.node.v1.SetEgressRequest.bundles:type_name -> hutch.node.v1.SetEgressRequest.BundlesEntry
-	48, // 26: hutch.node.v1.SyncEgressRequest.grant:type_name -> hutch.node.v1.LeaseStamp
-	64, // 27: hutch.node.v1.SyncEgressRequest.stale:type_name -> hutch.node.v1.SyncEgressRequest.StaleEntry
-	65, // 28: hutch.node.v1.SyncEgressResponse.versions:type_name -> hutch.node.v1.SyncEgressResponse.VersionsEntry
-	16, // 29: hutch.node.v1.SyncEgressResponse.questions:type_name -> hutch.node.v1.Question
-	48, // 30: hutch.node.v1.SyncEgressResponse.stamp:type_name -> hutch.node.v1.LeaseStamp
-	68, // 31: hutch.node.v1.ListDenialsRequest.since:type_name -> google.protobuf.Timestamp
-	68, // 32: hutch.node.v1.ListDenialsRequest.until:type_name -> google.protobuf.Timestamp
-	69, // 33: hutch.node.v1.ListDenialsResponse.denials:type_name -> hutch.v1.Denial
-	25, // 34: hutch.node.v1.LimitPoolsRequest.RoomsEntry.value:type_name -> hutch.node.v1.PoolRoom
-	33, // 35: hutch.node.v1.GetStatusResponse.SandboxesEntry.value:type_name -> hutch.node.v1.SandboxStatus
-	34, // 36: hutch.node.v1.SetEgressRequest.BundlesEntry.value:type_name -> hutch.node.v1.Bundle
-	2,  // 37: hutch.node.v1.NodeService.CreateSandbox:input_type -> hutch.node.v1.CreateSandboxRequest
-	29, // 38: hutch.node.v1.NodeService.DestroySandbox:input_type -> hutch.node.v1.DestroySandboxRequest
-	4,  // 39: hutch.node.v1.NodeService.SaveSandbox:input_type -> hutch.node.v1.SaveSandboxRequest
-	6,  // 40: hutch.node.v1.NodeService.ReleaseSandbox:input_type -> hutch.node.v1.ReleaseSandboxRequest
-	8,  // 41: hutch.node.v1.NodeService.RetireSandbox:input_type -> hutch.node.v1.RetireSandboxRequest
-	10, // 42: hutch.node.v1.NodeService.SaveVolume:input_type -> hutch.node.v1.SaveVolumeRequest
-	12, // 43: hutch.node.v1.NodeService.CheckSnapshot:input_type -> hutch.node.v1.CheckSnapshotRequest
-	14, // 44: hutch.node.v1.NodeService.DropSnapshot:input_type -> hutch.node.v1.DropSnapshotRequest
-	17, // 45: hutch.node.v1.NodeService.AnswerQuestion:input_type -> hutch.node.v1.AnswerQuestionRequest
-	31, // 46: hutch.node.v1.NodeService.GetStatus:input_type -> hutch.node.v1.GetStatusRequest
-	70, // 47: hutch.node.v1.NodeService.AwaitNews:input_type -> hutch.node.v1.AwaitNewsRequest
-	45, // 48: hutch.node.v1.NodeService.SetEgress:input_type -> hutch.node.v1.SetEgressRequest
-	47, // 49: hutch.node.v1.NodeService.SyncEgress:input_type -> hutch.node.v1.SyncEgressRequest
-	50, // 50: hutch.node.v1.NodeService.SetSuspended:input_type -> hutch.node.v1.SetSuspendedRequest
-	52, // 51: hutch.node.v1.NodeService.ReadSpool:input_type -> hutch.node.v1.ReadSpoolRequest
-	71, // 52: hutch.node.v1.NodeService.ReadUsage:input_type -> hutch.node.v1.ReadUsageRequest
-	37, // 53: hutch.node.v1.NodeService.ListPetitions:input_type -> hutch.node.v1.ListPetitionsRequest
-	39, // 54: hutch.node.v1.NodeService.AnswerPetition:input_type -> hutch.node.v1.AnswerPetitionRequest
-	54, // 55: hutch.node.v1.NodeService.ListDenials:input_type -> hutch.node.v1.ListDenialsRequest
-	72, // 56: hutch.node.v1.NodeService.GetMetrics:input_type -> hutch.v1.GetMetricsRequest
-	21, // 57: hutch.node.v1.NodeService.CheckLayers:input_type -> hutch.node.v1.CheckLayersRequest
-	23, // 58: hutch.node.v1.NodeService.DropScope:input_type -> hutch.node.v1.DropScopeRequest
-	26, // 59: hutch.node.v1.NodeService.LimitPools:input_type -> hutch.node.v1.LimitPoolsRequest
-	28, // 60: hutch.node.v1.NodeService.CreateSandbox:output_type -> hutch.node.v1.CreateSandboxResponse
-	30, // 61: hutch.node.v1.NodeService.DestroySandbox:output_type -> hutch.node.v1.DestroySandboxResponse
-	5,  // 62: hutch.node.v1.NodeService.SaveSandbox:output_type -> hutch.node.v1.SaveSandboxResponse
-	7,  // 63: hutch.node.v1.NodeService.ReleaseSandbox:output_type -> hutch.node.v1.ReleaseSandboxResponse
-	9,  // 64: hutch.node.v1.NodeService.RetireSandbox:output_type -> hutch.node.v1.RetireSandboxResponse
-	11, // 65: hutch.node.v1.NodeService.SaveVolume:output_type -> hutch.node.v1.SaveVolumeResponse
-	13, // 66: hutch.node.v1.NodeService.CheckSnapshot:output_type -> hutch.node.v1.CheckSnapshotResponse
-	15, // 67: hutch.node.v1.NodeService.DropSnapshot:output_type -> hutch.node.v1.DropSnapshotResponse
-	18, // 68: hutch.node.v1.NodeService.AnswerQuestion:output_type -> hutch.node.v1.AnswerQuestionResponse
-	32, // 69: hutch.node.v1.NodeService.GetStatus:output_type -> hutch.node.v1.GetStatusResponse
-	73, // 70: hutch.node.v1.NodeService.AwaitNews:output_type -> hutch.node.v1.News
-	46, // 71: hutch.node.v1.NodeService.SetEgress:output_type -> hutch.node.v1.SetEgressResponse
-	49, // 72: hutch.node.v1.NodeService.SyncEgress:output_type -> hutch.node.v1.SyncEgressResponse
-	51, // 73: hutch.node.v1.NodeService.SetSuspended:output_type -> hutch.node.v1.SetSuspendedResponse
-	53, // 74: hutch.node.v1.NodeService.ReadSpool:output_type -> hutch.node.v1.ReadSpoolResponse
-	74, // 75: hutch.node.v1.NodeService.ReadUsage:output_type -> hutch.node.v1.UsageReport
-	38, // 76: hutch.node.v1.NodeService.ListPetitions:output_type -> hutch.node.v1.ListPetitionsResponse
-	40, // 77: hutch.node.v1.NodeService.AnswerPetition:output_type -> hutch.node.v1.AnswerPetitionResponse
-	55, // 78: hutch.node.v1.NodeService.ListDenials:output_type -> hutch.node.v1.ListDenialsResponse
-	75, // 79: hutch.node.v1.NodeService.GetMetrics:output_type -> hutch.v1.Metrics
-	22, // 80: hutch.node.v1.NodeService.CheckLayers:output_type -> hutch.node.v1.CheckLayersResponse
-	24, // 81: hutch.node.v1.NodeService.DropScope:output_type -> hutch.node.v1.DropScopeResponse
-	27, // 82: hutch.node.v1.NodeService.LimitPools:output_type -> hutch.node.v1.LimitPoolsResponse
-	60, // [60:83] is the sub-list for method output_type
-	37, // [37:60] is the sub-list for method input_type
-	37, // [37:37] is the sub-list for extension type_name
-	37, // [37:37] is the sub-list for extension extendee
-	0,  // [0:37] is the sub-list for field type_name
+	58, // 9: hutch.node.v1.LimitPoolsRequest.rooms:type_name -> hutch.node.v1.LimitPoolsRequest.RoomsEntry
+	59, // 10: hutch.node.v1.GetStatusResponse.templates:type_name -> hutch.node.v1.GetStatusResponse.TemplatesEntry
+	60, // 11: hutch.node.v1.GetStatusResponse.sandboxes:type_name -> hutch.node.v1.GetStatusResponse.SandboxesEntry
+	61, // 12: hutch.node.v1.GetStatusResponse.snapshots:type_name -> hutch.node.v1.GetStatusResponse.SnapshotsEntry
+	62, // 13: hutch.node.v1.GetStatusResponse.pooled:type_name -> hutch.node.v1.GetStatusResponse.PooledEntry
+	33, // 14: hutch.node.v1.GetStatusResponse.cores:type_name -> hutch.node.v1.Cores
+	63, // 15: hutch.node.v1.Cores.held:type_name -> hutch.node.v1.Cores.HeldEntry
+	28, // 16: hutch.node.v1.SandboxStatus.start:type_name -> hutch.node.v1.CreateSandboxResponse
+	42, // 17: hutch.node.v1.Bundle.layers:type_name -> hutch.node.v1.Layer
+	43, // 18: hutch.node.v1.Bundle.loans:type_name -> hutch.node.v1.Loan
+	45, // 19: hutch.node.v1.Bundle.issuer:type_name -> hutch.node.v1.Issuer
+	36, // 20: hutch.node.v1.Bundle.policies:type_name -> hutch.node.v1.PolicyLayer
+	44, // 21: hutch.node.v1.Bundle.injections:type_name -> hutch.node.v1.Injection
+	68, // 22: hutch.node.v1.Petition.details:type_name -> hutch.v1.ApprovalDetail
+	37, // 23: hutch.node.v1.ListPetitionsResponse.fresh:type_name -> hutch.node.v1.Petition
+	64, // 24: hutch.node.v1.ListPetitionsResponse.waiting:type_name -> hutch.node.v1.ListPetitionsResponse.WaitingEntry
+	1,  // 25: hutch.node.v1.AnswerPetitionRequest.verdict:type_name -> hutch.node.v1.AnswerPetitionRequest.Verdict
+	69, // 26: hutch.node.v1.Layer.rules:type_name -> hutch.v1.NetworkRules
+	65, // 27: hutch.node.v1.SetEgressRequest.bundles:type_name -> hutch.node.v1.SetEgressRequest.BundlesEntry
+	49, // 28: hutch.node.v1.SyncEgressRequest.grant:type_name -> hutch.node.v1.LeaseStamp
+	66, // 29: hutch.node.v1.SyncEgressRequest.stale:type_name -> hutch.node.v1.SyncEgressRequest.StaleEntry
+	67, // 30: hutch.node.v1.SyncEgressResponse.versions:type_name -> hutch.node.v1.SyncEgressResponse.VersionsEntry
+	16, // 31: hutch.node.v1.SyncEgressResponse.questions:type_name -> hutch.node.v1.Question
+	49, // 32: hutch.node.v1.SyncEgressResponse.stamp:type_name -> hutch.node.v1.LeaseStamp
+	70, // 33: hutch.node.v1.ListDenialsRequest.since:type_name -> google.protobuf.Timestamp
+	70, // 34: hutch.node.v1.ListDenialsRequest.until:type_name -> google.protobuf.Timestamp
+	71, // 35: hutch.node.v1.ListDenialsResponse.denials:type_name -> hutch.v1.Denial
+	25, // 36: hutch.node.v1.LimitPoolsRequest.RoomsEntry.value:type_name -> hutch.node.v1.PoolRoom
+	34, // 37: hutch.node.v1.GetStatusResponse.SandboxesEntry.value:type_name -> hutch.node.v1.SandboxStatus
+	35, // 38: hutch.node.v1.SetEgressRequest.BundlesEntry.value:type_name -> hutch.node.v1.Bundle
+	2,  // 39: hutch.node.v1.NodeService.CreateSandbox:input_type -> hutch.node.v1.CreateSandboxRequest
+	29, // 40: hutch.node.v1.NodeService.DestroySandbox:input_type -> hutch.node.v1.DestroySandboxRequest
+	4,  // 41: hutch.node.v1.NodeService.SaveSandbox:input_type -> hutch.node.v1.SaveSandboxRequest
+	6,  // 42: hutch.node.v1.NodeService.ReleaseSandbox:input_type -> hutch.node.v1.ReleaseSandboxRequest
+	8,  // 43: hutch.node.v1.NodeService.RetireSandbox:input_type -> hutch.node.v1.RetireSandboxRequest
+	10, // 44: hutch.node.v1.NodeService.SaveVolume:input_type -> hutch.node.v1.SaveVolumeRequest
+	12, // 45: hutch.node.v1.NodeService.CheckSnapshot:input_type -> hutch.node.v1.CheckSnapshotRequest
+	14, // 46: hutch.node.v1.NodeService.DropSnapshot:input_type -> hutch.node.v1.DropSnapshotRequest
+	17, // 47: hutch.node.v1.NodeService.AnswerQuestion:input_type -> hutch.node.v1.AnswerQuestionRequest
+	31, // 48: hutch.node.v1.NodeService.GetStatus:input_type -> hutch.node.v1.GetStatusRequest
+	72, // 49: hutch.node.v1.NodeService.AwaitNews:input_type -> hutch.node.v1.AwaitNewsRequest
+	46, // 50: hutch.node.v1.NodeService.SetEgress:input_type -> hutch.node.v1.SetEgressRequest
+	48, // 51: hutch.node.v1.NodeService.SyncEgress:input_type -> hutch.node.v1.SyncEgressRequest
+	51, // 52: hutch.node.v1.NodeService.SetSuspended:input_type -> hutch.node.v1.SetSuspendedRequest
+	53, // 53: hutch.node.v1.NodeService.ReadSpool:input_type -> hutch.node.v1.ReadSpoolRequest
+	73, // 54: hutch.node.v1.NodeService.ReadUsage:input_type -> hutch.node.v1.ReadUsageRequest
+	38, // 55: hutch.node.v1.NodeService.ListPetitions:input_type -> hutch.node.v1.ListPetitionsRequest
+	40, // 56: hutch.node.v1.NodeService.AnswerPetition:input_type -> hutch.node.v1.AnswerPetitionRequest
+	55, // 57: hutch.node.v1.NodeService.ListDenials:input_type -> hutch.node.v1.ListDenialsRequest
+	74, // 58: hutch.node.v1.NodeService.GetMetrics:input_type -> hutch.v1.GetMetricsRequest
+	21, // 59: hutch.node.v1.NodeService.CheckLayers:input_type -> hutch.node.v1.CheckLayersRequest
+	23, // 60: hutch.node.v1.NodeService.DropScope:input_type -> hutch.node.v1.DropScopeRequest
+	26, // 61: hutch.node.v1.NodeService.LimitPools:input_type -> hutch.node.v1.LimitPoolsRequest
+	28, // 62: hutch.node.v1.NodeService.CreateSandbox:output_type -> hutch.node.v1.CreateSandboxResponse
+	30, // 63: hutch.node.v1.NodeService.DestroySandbox:output_type -> hutch.node.v1.DestroySandboxResponse
+	5,  // 64: hutch.node.v1.NodeService.SaveSandbox:output_type -> hutch.node.v1.SaveSandboxResponse
+	7,  // 65: hutch.node.v1.NodeService.ReleaseSandbox:output_type -> hutch.node.v1.ReleaseSandboxResponse
+	9,  // 66: hutch.node.v1.NodeService.RetireSandbox:output_type -> hutch.node.v1.RetireSandboxResponse
+	11, // 67: hutch.node.v1.NodeService.SaveVolume:output_type -> hutch.node.v1.SaveVolumeResponse
+	13, // 68: hutch.node.v1.NodeService.CheckSnapshot:output_type -> hutch.node.v1.CheckSnapshotResponse
+	15, // 69: hutch.node.v1.NodeService.DropSnapshot:output_type -> hutch.node.v1.DropSnapshotResponse
+	18, // 70: hutch.node.v1.NodeService.AnswerQuestion:output_type -> hutch.node.v1.AnswerQuestionResponse
+	32, // 71: hutch.node.v1.NodeService.GetStatus:output_type -> hutch.node.v1.GetStatusResponse
+	75, // 72: hutch.node.v1.NodeService.AwaitNews:output_type -> hutch.node.v1.News
+	47, // 73: hutch.node.v1.NodeService.SetEgress:output_type -> hutch.node.v1.SetEgressResponse
+	50, // 74: hutch.node.v1.NodeService.SyncEgress:output_type -> hutch.node.v1.SyncEgressResponse
+	52, // 75: hutch.node.v1.NodeService.SetSuspended:output_type -> hutch.node.v1.SetSuspendedResponse
+	54, // 76: hutch.node.v1.NodeService.ReadSpool:output_type -> hutch.node.v1.ReadSpoolResponse
+	76, // 77: hutch.node.v1.NodeService.ReadUsage:output_type -> hutch.node.v1.UsageReport
+	39, // 78: hutch.node.v1.NodeService.ListPetitions:output_type -> hutch.node.v1.ListPetitionsResponse
+	41, // 79: hutch.node.v1.NodeService.AnswerPetition:output_type -> hutch.node.v1.AnswerPetitionResponse
+	56, // 80: hutch.node.v1.NodeService.ListDenials:output_type -> hutch.node.v1.ListDenialsResponse
+	77, // 81: hutch.node.v1.NodeService.GetMetrics:output_type -> hutch.v1.Metrics
+	22, // 82: hutch.node.v1.NodeService.CheckLayers:output_type -> hutch.node.v1.CheckLayersResponse
+	24, // 83: hutch.node.v1.NodeService.DropScope:output_type -> hutch.node.v1.DropScopeResponse
+	27, // 84: hutch.node.v1.NodeService.LimitPools:output_type -> hutch.node.v1.LimitPoolsResponse
+	62, // [62:85] is the sub-list for method output_type
+	39, // [39:62] is the sub-list for method input_type
+	39, // [39:39] is the sub-list for extension type_name
+	39, // [39:39] is the sub-list for extension extendee
+	0,  // [0:39] is the sub-list for field type_name
 }
 
 func init() { file_hutch_node_v1_node_proto_init() }
@@ -4059,7 +4201,7 @@ func file_hutch_node_v1_node_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_hutch_node_v1_node_proto_rawDesc), len(file_hutch_node_v1_node_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   64,
+			NumMessages:   66,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

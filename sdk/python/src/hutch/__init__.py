@@ -63,7 +63,7 @@ if TYPE_CHECKING:
         SuspendedError,
         UnavailableError,
     )
-    from ._info import Pause, SandboxInfo
+    from ._info import Move, Pause, SandboxInfo
     from ._login import PendingLogin
     from ._matching import Outcome
     from ._models import (
@@ -80,6 +80,7 @@ if TYPE_CHECKING:
         Result,
     )
     from ._network import Connection, NetworkPolicyInfo, Traffic
+    from ._nodes import Drain, Node, NodeStatus, StuckSandbox
     from ._operator import (
         AbuseFlag,
         BillingDifference,
@@ -224,6 +225,7 @@ __all__ = [
     "Credentials",
     "Denial",
     "Domain",
+    "Drain",
     "Execution",
     "Exit",
     "Explanation",
@@ -247,11 +249,14 @@ __all__ = [
     "Login",
     "Member",
     "Metrics",
+    "Move",
     "Network",
     "NetworkPolicy",
     "NetworkPolicyInfo",
     "NetworkRules",
+    "Node",
     "NodeKind",
+    "NodeStatus",
     "NotFoundError",
     "OAuthClient",
     "Operator",
@@ -313,6 +318,7 @@ __all__ = [
     "Sso",
     "SsoInfo",
     "Statement",
+    "StuckSandbox",
     "Subscription",
     "Suggestion",
     "SuspendedError",

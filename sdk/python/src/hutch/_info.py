@@ -19,7 +19,7 @@ OnTimeout = Literal["pause", "terminate"]
 class Pause:
     """Why a sandbox is paused, what is kept of it, and for how long."""
 
-    reason: Literal["requested", "timeout", "idle", "suspended", "not_resumed"]
+    reason: Literal["requested", "timeout", "idle", "suspended", "not_resumed", "drain"]
     kept: Kept
     paused_at: datetime
     stored: bool
@@ -39,6 +39,20 @@ class Pause:
             delete_at=_time(m["deleteAt"]),
             noticed_at=_optional_time(m.get("noticedAt")),
         )
+
+
+@dataclass(frozen=True)
+class Move:
+    """The last time that the drain of a node moved a sandbox to another."""
+
+    moved_at: datetime
+    kept: Kept
+    count: int
+    """How often it has been moved."""
+
+    @classmethod
+    def _parse(cls, m: Message) -> Move:
+        return cls(moved_at=_time(m["movedAt"]), kept=m["kept"], count=m["count"])
 
 
 @dataclass(frozen=True)
@@ -93,6 +107,7 @@ class SandboxInfo:
     """Whether a preview's visitor wakes it."""
     suspended_at: datetime | None = None
     """Set while it is suspended. If its state is "running", it is frozen."""
+    last_move: Move | None = None
 
     @classmethod
     def _parse(cls, m: Message) -> SandboxInfo:
@@ -131,6 +146,7 @@ class SandboxInfo:
             save_error=m.get("saveError") or None,
             auto_resume=m.get("autoResume", True),
             suspended_at=_optional_time(m.get("suspendedAt")),
+            last_move=Move._parse(m["lastMove"]) if "lastMove" in m else None,
         )
 
 
