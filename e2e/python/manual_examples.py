@@ -177,10 +177,19 @@ EXAMPLES = [
     Run(
         "docs/placement.md",
         "sh",
-        "hutch admin set-node",
+        "hutch admin set-node --keys keys.json one --label",
         "[a-z0-9]{20}",
         # A replica reads the nodes again every so often.
         fill={" one ": " dev ", "old\n": "old\nuntil hutch placement show | grep zone=eu-1; do sleep 0.1; done\n"},
+    ),
+    Run("docs/placement.md", "sh", "hutch admin set-node --keys keys.json one --cap", "", fill={" one ": " dev "}),
+    Run(
+        "docs/placement.md",
+        "sh",
+        "hutch admin cordon",
+        "up,cordoned",
+        fill={" one": " dev"},
+        without={"hutch admin drain": "There is no other node"},
     ),
     Run("docs/plans.md", "sh", "hutch login", "sandboxes", before="hutch project create ci", without=LOGIN),
     Run("docs/plans.md", "sh", "hutch quota cap --key", "", before="KEY_ID=$(new_key)"),

@@ -60,7 +60,9 @@ def test_the_nodes_page(dev: Dev, new_page, spare: str) -> None:
     expect(page.get_by_role("cell", name="r7")).to_have_count(0)
     page.get_by_role("textbox", name="Org").fill(org)
     press("Set dedication")
-    expect(page.get_by_role("region", name="Summary").get_by_role("link")).to_have_attribute("href", f"/operator/orgs/{org}")
+    expect(page.get_by_role("region", name="Summary").get_by_role("link")).to_have_attribute(
+        "href", f"/operator/orgs/{org}"
+    )
     page.get_by_role("textbox", name="Org").fill("")
     press("Set dedication")
     expect(page.get_by_role("region", name="Summary")).to_contain_text("All orgs")

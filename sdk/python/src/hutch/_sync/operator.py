@@ -11,6 +11,7 @@ from .._billing import Amount, BillingInfo, LedgerEntry, _nanos
 from .._endpoint import RETRIES, Endpoint
 from .._errors import invalid
 from .._network import Entries, listed
+from .._nodes import Node
 from .._operator import (
     AbuseFlag,
     BillingDifference,
@@ -62,6 +63,44 @@ class Operator:
         """Sets limits to a number, an egress mode or "unlimited". None takes an override away, and ``clear`` all."""
         values = {name: "plan" if value is None else str(value) for name, value in (limits or {}).items()}
         return OrgDetails._parse(self._call("OperatorService/OverrideLimits", org=org, limits=values, clear=clear))
+
+    def nodes(self, *, search: str | None = None, page_size: int | None = None) -> Iterator[Node]:
+        """Yields them by name. ``search`` is a part of a name, or a label as KEY=value."""
+        pages = self._pages("FleetService/ListNodes", "nodes", search=search, pageSize=page_size)
+        return (Node._parse(m) for m in pages)
+
+    def node(self, name: str) -> Node:
+        """Returns one, with the sandboxes that its drain can't move."""
+        return Node._parse(self._call("FleetService/GetNode", name=name))
+
+    def update_node(
+        self,
+        name: str,
+        *,
+        labels: Mapping[str, str] | None = None,
+        unlabel: Entries = (),
+        dedicate: str | None = None,
+        share: bool = False,
+        cap: int | None = None,
+    ) -> Node:
+        """Changes what is given. ``dedicate`` names an org, ``share`` opens it to all, and a ``cap`` of 0 is none."""
+        if dedicate is not None and (share or not dedicate):
+            raise invalid("dedicate is empty, or given with share", "Name an org, or pass share=True alone.")
+        change = {"name": name, "labels": dict(labels or {}), "unlabel": listed(unlabel), "cap": cap}
+        m = self._transport.call("FleetService/UpdateNode", {**change, "org": "" if share else dedicate})
+        return Node._parse(m)
+
+    def cordon(self, name: str) -> Node:
+        """Closes a node to new sandboxes. Those that are there go on."""
+        return Node._parse(self._call("FleetService/CordonNode", name=name))
+
+    def uncordon(self, name: str) -> Node:
+        """Opens it again, and ends its drain."""
+        return Node._parse(self._call("FleetService/UncordonNode", name=name))
+
+    def drain(self, name: str, *, allow_restart: bool = False) -> Node:
+        """Cordons it and has its sandboxes moved, without waiting. ``allow_restart`` lets them lose their memory."""
+        return Node._parse(self._call("FleetService/DrainNode", name=name, allowRestart=allow_restart))
 
     def sign_ups(self, *, search: str | None = None, page_size: int | None = None) -> Iterator[SignUp]:
         """Yields those who wait for an account, and those who have yet to take theirs, oldest first."""
