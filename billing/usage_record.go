@@ -53,6 +53,11 @@ func (s *Service) Record(ctx context.Context, node string, report *nodev1.UsageR
 	if err != nil {
 		return err
 	}
+	var lost outages
+	if lost, err = s.queries.ListOutages(ctx, db.ListOutagesParams{Node: node, Since: slices.MinFunc(wanted.Starts, time.Time.Compare).Add(-ahead)}); err != nil {
+		return err
+	}
+	lost.shift(ahead)
 	return pgx.BeginFunc(ctx, s.Pool, func(tx pgx.Tx) error {
 		q := db.New(tx)
 		if _, err := q.LockUsage(ctx, orgs); err != nil {
@@ -73,8 +78,12 @@ func (s *Service) Record(ctx context.Context, node string, report *nodev1.UsageR
 			if !known {
 				w = s.newWindow(sandbox, former, time.UnixMilli(key.start))
 			}
+			// It has come back to this node, and the window is of the copy that it had left there.
+			if left := sandbox.LeftAt; left != nil && w.StartedAt.Before(left.Add(ahead)) && left.Add(ahead+stopTime).Before(sandbox.Until) {
+				sandbox.Until = left.Add(ahead + stopTime)
+			}
 			// One that is no longer kept may have been counted.
-			if own && w.StartedAt.After(keptSince(now)) && grow(&w, reported, sandbox.Until, grown) {
+			if own && w.StartedAt.After(keptSince(now)) && grow(&w, reported, sandbox.Until, lost, grown) {
 				windows[key], changed[key] = w, w
 			}
 		}
@@ -98,21 +107,26 @@ func (s *Service) newWindow(sandbox db.ListMeteredSandboxesRow, former []db.Form
 	}
 }
 
-// grow raises w's quantities to the reported ones, as far as those were before until, and reports whether any has changed.
-func grow(w *db.UsageWindow, reported *nodev1.UsageWindow, until time.Time, grown growth) bool {
+// grow raises w's quantities to the reported ones, as far as those were before until and in no outage, and reports whether any has changed.
+func grow(w *db.UsageWindow, reported *nodev1.UsageWindow, until time.Time, all outages, grown growth) bool {
 	running, cpu, egress := max(0, reported.RunningMs), max(0, reported.CpuMs), max(0, reported.EgressBytes)
 	if most := max(0, min(time.Hour, until.Sub(w.StartedAt)).Milliseconds()); running > most {
 		running, cpu, egress = most, money.Share(cpu, most, running), money.Share(egress, most, running)
 	}
-	before := quantities(*w)
-	w.RunningMs, w.EgressBytes = max(w.RunningMs, running), max(w.EgressBytes, min(egress, mostEgress))
-	w.CpuMs = max(w.CpuMs, min(cpu, running*int64(w.Vcpu)))
-	w.EndedAt = w.StartedAt.Add(time.Duration(w.RunningMs) * time.Millisecond)
+	before, lost := quantities(*w), lostOf(*w)
+	was := used{w.RunningMs + lost.running, w.CpuMs + lost.cpu, w.EgressBytes + lost.egress}
+	now := used{max(was.running, running), max(was.cpu, min(cpu, running*int64(w.Vcpu))), max(was.egress, min(egress, mostEgress))}
+	waived := all.waive(w.StartedAt, was, now)
+	if lost = (used{lost.running + waived.running, lost.cpu + waived.cpu, lost.egress + waived.egress}); lost != (used{}) {
+		w.LostMs, w.LostCpuMs, w.LostEgressBytes = &lost.running, &lost.cpu, &lost.egress
+	}
+	w.RunningMs, w.CpuMs, w.EgressBytes = now.running-lost.running, now.cpu-lost.cpu, now.egress-lost.egress
+	w.EndedAt = w.StartedAt.Add(time.Duration(now.running) * time.Millisecond)
 	after := quantities(*w)
 	for i, m := range windowMeters {
 		cost := m.cost(w.Prices[i], after[i])
 		grown.add(dayKey{w.OrgID, dayOf(w.StartedAt), w.Project, w.KeyID, m.name}, after[i]-before[i], cost-w.Costs[i], w.Billable)
 		w.Costs[i] = cost
 	}
-	return after != before
+	return now != was
 }

@@ -14,6 +14,11 @@ func (c *console) resume(v *visit) error {
 	return c.backToButton(v, err)
 }
 
+func (c *console) restore(v *visit) error {
+	_, err := change(v, c.Plane.RestoreSandbox, &hutchv1.RestoreSandboxRequest{SandboxId: v.sandboxID(), InheritSecrets: v.PostForm.Has("inherit_secrets")})
+	return c.backToButton(v, err)
+}
+
 // backToButton follows a change that the list and every tab offer.
 func (c *console) backToButton(v *visit, err error) error {
 	if err == nil && v.PostFormValue("from") == "list" {

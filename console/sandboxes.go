@@ -28,7 +28,7 @@ func (c *console) mountSandboxes(router chi.Router) {
 		router.Get("/sandboxes/{id}"+path, c.page("Sandbox", c.signedIn(tab)))
 	}
 	for path, change := range map[string]func(*visit) error{
-		"/pause": c.pause, "/resume": c.resume, "/fork": c.fork, "/terminate": c.terminate,
+		"/pause": c.pause, "/resume": c.resume, "/restore": c.restore, "/fork": c.fork, "/terminate": c.terminate,
 		"/network": c.setNetwork, "/allow": c.allow, "/lend": c.lend, "/withdraw": c.withdraw,
 		"/mkdir": c.makeDir, "/remove": c.removeFile, "/signal": c.signal,
 		"/expose": c.expose, "/unexpose": c.unexpose, "/links": c.createPreviewLink, "/links/revoke": c.revokePreviewLink,

@@ -74,12 +74,15 @@ func (c *console) createSandbox(v *visit) error {
 	if v.PostForm.Has("stays_paused") {
 		req.AutoResume = new(false)
 	}
-	var errs [6]error
+	var errs [7]error
 	req.Vcpu, errs[0] = v.number("vcpu")
 	req.MemoryMib, errs[1] = v.number("memory_mib")
 	req.DiskMib, errs[2] = v.number("disk_mib")
 	req.TimeoutSeconds, errs[3] = v.number("timeout_seconds")
-	var wait *int32
+	var wait, checkpoint *int32
+	if checkpoint, errs[6] = v.number("checkpoint_seconds"); checkpoint != nil {
+		req.CheckpointSeconds = *checkpoint
+	}
 	if wait, errs[4] = v.number("wait_seconds"); wait != nil {
 		req.WaitSeconds = *wait
 	}

@@ -181,7 +181,7 @@ func (p *Plane) syncEgress(ctx context.Context, node *fleet.Node, questions *rep
 	if err != nil {
 		return true, err
 	}
-	status, err := node.SyncEgress(ctx, p.fleet.Addresses())
+	status, err := p.syncLease(ctx, node)
 	if err != nil {
 		return true, err
 	}

@@ -118,7 +118,9 @@ func (p *Plane) commit(ctx context.Context, row db.Sandbox, c *commit, results d
 		for i, name := range c.tree.LeftOut {
 			c.tree.LeftOut[i] = readable(name)
 		}
-		err = p.inTransaction(ctx, func(q *db.Queries) error { return c.record(ctx, q, row, base, org.Scope) })
+		err = p.inTransaction(ctx, func(q *db.Queries) error {
+			return cmp.Or(c.record(ctx, q, row, base, org.Scope), refuseStale(ctx, q, row))
+		})
 		results["revision"], results["side"], results["bytes"], results["left_out"] = c.revision.ID, c.revision.Side, c.tree.Uploaded, len(c.tree.LeftOut)
 		return store.WhenCollected(err)
 	})

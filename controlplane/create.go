@@ -74,7 +74,7 @@ func (p *Plane) create(ctx context.Context, who Actor, req *hutchv1.CreateSandbo
 			"timeout_seconds": params.TimeoutSeconds, "env": names(req.Env), "min_tier": c.floor.tier, "node_labels": req.NodeLabels,
 			"network": rulesDetails(rules), "secrets": loanDetails(req.Secrets...),
 			"on_timeout": params.OnTimeout, "snapshot": clip(req.Snapshot), "inherit_secrets": req.InheritSecrets, "fork_budget": req.ForkBudget,
-			"workspace": c.params.Workspace, "output": req.Output, "volumes": req.Volumes, "wait_seconds": req.WaitSeconds,
+			"workspace": c.params.Workspace, "output": req.Output, "volumes": req.Volumes, "wait_seconds": req.WaitSeconds, "checkpoint_seconds": req.CheckpointSeconds,
 		},
 		prepare: func(ctx context.Context) (err error) {
 			if req.Snapshot != "" {
@@ -148,6 +148,9 @@ func (c *creation) describe(a *action, who Actor, req *hutchv1.CreateSandboxRequ
 	if c.laidOver != nil {
 		a.inputs["network"], rules = c.laidOver.rules, c.laidOver.judged
 	}
+	if p.CheckpointSeconds > 0 {
+		a.also = append(a.also, checkpointing)
+	}
 	c.describePorts(a)
 	// A build's were judged with the build.
 	if rules != nil && c.origin.build == nil {
@@ -173,7 +176,7 @@ func (p *Plane) planSandbox(who Actor, req *hutchv1.CreateSandboxRequest, from *
 		Metadata:       labels(req.Metadata), RequestDigest: []byte{}, NodeLabels: labels(req.NodeLabels),
 		OnTimeout: cmp.Or(req.OnTimeout, onTimeoutPause), IdleSeconds: req.GetIdleSeconds(),
 		RetentionSeconds: valueOr(req.RetentionSeconds, limits.DefaultRetentionSeconds),
-		ForkBudget:       req.ForkBudget, InheritSecrets: req.InheritSecrets, StaysPaused: !valueOr(req.AutoResume, true),
+		ForkBudget:       req.ForkBudget, InheritSecrets: req.InheritSecrets, StaysPaused: !valueOr(req.AutoResume, true), CheckpointSeconds: req.CheckpointSeconds,
 	}
 	params.Vcpu, params.MemoryMib, params.DiskMib = bs.sizeFor(req.Vcpu, req.MemoryMib, req.DiskMib, limits.DefaultMemoryMiB, limits.DefaultDiskMiB)
 	// A throwaway sandbox that was paused would outlive its timeout.
@@ -200,7 +203,7 @@ func (p *Plane) planSandbox(who Actor, req *hutchv1.CreateSandboxRequest, from *
 		checkText("idempotency_key", req.IdempotencyKey, limits.Name), checkFloor(req.MinTier), checkNodeLabels(req.NodeLabels),
 		checkOnTimeout(req.OnTimeout), checkRange("idle_seconds", params.IdleSeconds, 0, limits.MaxTimeoutSeconds),
 		checkRange("retention_seconds", params.RetentionSeconds, 1, limits.MaxRetentionSeconds), checkRange("fork_budget", req.ForkBudget, 0, limits.ForkBudget),
-		checkRange("wait_seconds", req.WaitSeconds, 0, limits.CreateWaitSeconds),
+		checkRange("wait_seconds", req.WaitSeconds, 0, limits.CreateWaitSeconds), checkCheckpoints(who, req.CheckpointSeconds),
 	)
 }
 

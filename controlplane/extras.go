@@ -75,12 +75,14 @@ type Inspection struct {
 	Extras Extras
 	// Live is false once it has ended, or its timeout has ended it.
 	Live bool
+	// Lost is what a call into it would fail with, if it is lost.
+	Lost error
 
 	loans []byte
 }
 
 func inspection(row db.Sandbox, err error) (*Inspection, error) {
-	s := &Inspection{Live: live(row), loans: row.Loans}
+	s := &Inspection{Live: live(row), Lost: refuseLost(row), loans: row.Loans}
 	if s.Sandbox, err = sandboxMessage(row, err); err == nil {
 		s.Extras, err = extrasOf(row.Extras)
 	}

@@ -168,6 +168,8 @@ func (f *forking) insert(ctx context.Context, q *db.Queries, place fleet.Placeme
 		return err
 	} else if !live(parent) {
 		return notRunning(parent)
+	} else if err := refuseStale(ctx, q, *f.parent); err != nil {
+		return err
 	}
 	snapshot, err := q.InsertSnapshot(ctx, params)
 	if err != nil {
@@ -190,7 +192,7 @@ func (f *forking) insert(ctx context.Context, q *db.Queries, place fleet.Placeme
 			Metadata: labels(metadata), Network: parent.Network, Volumes: parent.Volumes,
 			OnTimeout: cmp.Or(f.req.OnTimeout, parent.OnTimeout), IdleSeconds: parent.IdleSeconds, RetentionSeconds: parent.RetentionSeconds,
 			ParentID: parent.ID, ForkIndex: i, ForkRoot: parent.ForkRoot, ForkBudget: budget, InheritSecrets: parent.InheritSecrets,
-			Lineage: extend(parent.Lineage, f.who), StaysPaused: parent.StaysPaused, Extras: extras,
+			Lineage: extend(parent.Lineage, f.who), StaysPaused: parent.StaysPaused, Extras: extras, CheckpointSeconds: parent.CheckpointSeconds,
 		}
 		f.setTime(&child, parent)
 		if inherit(&child, parent, snapshot); f.req.OnTimeout == onTimeoutTerminate {

@@ -15,6 +15,7 @@ func startRequest(row db.Sandbox) *nodev1.CreateSandboxRequest {
 	req := &nodev1.CreateSandboxRequest{
 		SandboxId: row.ID, OrgId: row.OrgID, Epoch: row.Epoch, TemplateDigest: row.TemplateDigest,
 		Vcpu: row.Vcpu, MemoryMib: row.MemoryMib, DiskMib: row.DiskMib, IdleSeconds: row.IdleSeconds, Tier: row.Tier,
+		VolumesAsAttached: row.PausedAt != nil && row.PauseReason == pauseRestored,
 	}
 	for _, m := range mountsOf(row) {
 		req.Volumes = append(req.Volumes, &nodev1.Volume{Path: m.Path, ReadOnly: m.ReadOnly, SizeMib: m.SizeMiB, SnapshotId: m.Snapshot})
@@ -84,7 +85,7 @@ func (p *Plane) launchWith(ctx, waiting context.Context, node *fleet.Node, orgID
 func snapshotsOf(req *nodev1.CreateSandboxRequest) []string {
 	ids := []string{req.SnapshotId}
 	for _, v := range req.Volumes {
-		if !req.Retired && (v.ReadOnly || req.Epoch == 0) {
+		if !req.Retired && (v.ReadOnly || req.Epoch == 0) || req.VolumesAsAttached && !v.ReadOnly {
 			ids = append(ids, v.SnapshotId)
 		}
 	}

@@ -14,6 +14,9 @@ func (p *Plane) GetMetrics(ctx context.Context, who Actor, req *hutchv1.GetMetri
 	a := action{name: "sandbox.metrics", needs: SandboxRead, sandbox: req.SandboxId, act: func(ctx context.Context, _ details) error {
 		if !live(row) {
 			return nil
+		} else if row.LostAt != nil {
+			res.Note = "It is lost, and only its node has its samples."
+			return nil
 		}
 		node, err := p.fleet.Node(row.Node)
 		if err == nil {

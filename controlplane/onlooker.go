@@ -42,7 +42,9 @@ func asleep(row db.Sandbox) error {
 
 // peek makes a call that doesn't count as the sandbox's activity.
 func (p *Plane) peek(ctx context.Context, row db.Sandbox, c guestCall) error {
-	if row.State != stateRunning {
+	if row.LostAt != nil {
+		return refuseLost(row)
+	} else if row.State != stateRunning {
 		return asleep(row)
 	}
 	node, err := p.fleet.Node(row.Node)

@@ -62,6 +62,7 @@ type Config struct {
 	Mirrors []image.Mirror
 	Mail    MailConfig
 	Entry   EntryConfig
+	Leases  LeaseConfig
 	// OrgConnections is how many of the database's connections one org's agents can hold. The default is half.
 	OrgConnections int
 	// Plans are by default those of the replica that started last.

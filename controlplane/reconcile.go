@@ -3,6 +3,7 @@ package controlplane
 import (
 	"cmp"
 	"context"
+	"errors"
 	"maps"
 	"slices"
 	"time"
@@ -58,7 +59,7 @@ func (p *Plane) endAsSystem(ctx context.Context, who Actor, id, reason string, m
 // pauseAsSystem lets it pass too.
 func (p *Plane) pauseAsSystem(ctx context.Context, who Actor, id, reason string) error {
 	_, err := p.pause(ctx, who, &hutchv1.PauseSandboxRequest{SandboxId: id}, reason)
-	if fault.Is(err, fault.SandboxBusy) || fault.Is(err, fault.SandboxNotRunning) {
+	if fault.Is(err, fault.SandboxBusy) || fault.Is(err, fault.SandboxNotRunning) || fault.Is(err, fault.SandboxLost) {
 		return nil
 	}
 	return err
@@ -161,8 +162,17 @@ func (p *Plane) repairFor(ctx context.Context, node *fleet.Node, row db.ListNode
 		return afresh(func(row db.Sandbox) error { return p.abandonFork(ctx, row) })
 	case actual == nil && !unattended, actual.GetStarting():
 		return nil
+	case row.Missing && actual == nil:
+		return nil
+	case row.Missing:
+		return func() error { return p.unmiss(ctx, row.OrgID, row.ID, row.Epoch) }
 	case actual == nil && row.State == stateRunning:
-		return abandon(endLost)
+		return func() error {
+			if _, err := p.miss(ctx, row.OrgID, row.ID, row.Epoch); !errors.Is(err, errOvertaken) {
+				return err
+			}
+			return abandon(endLost)()
+		}
 	case actual == nil, row.State == stateStarting && row.Unfilled:
 		return abandon(endStartFailed)
 	case row.State == stateStarting:

@@ -136,14 +136,20 @@ func (p *Plane) finishResume(ctx context.Context, row db.Sandbox) (db.Sandbox, e
 	res, err := p.launch(ctx, ctx, node, row, req)
 	switch {
 	case err == nil:
-	case ctx.Err() != nil, fault.Is(err, fault.NodeUnavailable) && !node.Lapsed() && !node.Answers(ctx):
-		// It may have started. One that was frozen would then be lost by giving up.
+	case ctx.Err() != nil, fault.Is(err, fault.NodeUnavailable) && !node.Answers(ctx):
+		// It may have started. One that was frozen would then be lost by giving up, which settleLoss does once the lease is out.
 		return row, err
 	case row.PauseID == "":
 		running, revertErr := p.queries.RunSandbox(ctx, db.RunSandboxParams{OrgID: row.OrgID, ID: row.ID, Epoch: row.Epoch})
 		return running, cmp.Or(revertErr, err)
 	default:
 		paused, revertErr := p.queries.GiveUpResume(ctx, db.GiveUpResumeParams{OrgID: row.OrgID, ID: row.ID, Epoch: row.Epoch})
+		// Its node has lost the only copy of its pause.
+		if revertErr == nil && !paused.PauseStored && (fault.Is(err, fault.StoreDamaged) || fault.Is(err, fault.SnapshotNotLoaded)) {
+			if lost, failure := p.miss(ctx, row.OrgID, row.ID, paused.Epoch); failure == nil {
+				return lost, refuseLost(lost)
+			}
+		}
 		return paused, cmp.Or(revertErr, err)
 	}
 	restored, note := restoredBy(res)

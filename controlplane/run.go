@@ -42,6 +42,7 @@ func (p *Plane) Run(ctx context.Context, repair bool) {
 	newRepairs := func(atOnce int) *repairs { return p.newRepairs(&watchers, atOnce) }
 	watchers.Go(func() { p.deliverLetters(ctx) })
 	watchers.Go(func() { p.runLine(ctx) })
+	watchers.Go(func() { p.runLeases(ctx, repair, newRepairs(repairsAtOnce)) })
 	watchers.Go(func() {
 		p.every(ctx, limits.RefusalWindow, "record refusals", func() error {
 			p.recordRefusals()
@@ -56,6 +57,7 @@ func (p *Plane) Run(ctx context.Context, repair bool) {
 		})
 		watchers.Go(func() { p.runSinks(ctx) })
 		watchers.Go(func() { p.runDrains(ctx) })
+		watchers.Go(func() { p.runCheckpoints(ctx, newRepairs(limits.Checkpoints)) })
 		watchers.Go(func() { p.runSuspensions(ctx, newRepairs(repairsAtOnce/2), newRepairs(repairsAtOnce/2)) })
 		watchers.Go(func() { p.every(ctx, time.Second, "send notices", func() error { return p.deliverNotices(ctx) }) })
 		if p.billing != nil {

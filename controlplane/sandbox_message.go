@@ -26,6 +26,8 @@ func sandboxMessage(row db.Sandbox, err error) (*hutchv1.Sandbox, error) {
 		OnTimeout: row.OnTimeout, IdleSeconds: row.IdleSeconds, RetentionSeconds: row.RetentionSeconds, Restored: row.Restored, RestoredNote: row.RestoredNote,
 		AutoResume: !row.StaysPaused,
 		ParentId:   row.ParentID, SnapshotId: row.OriginID, ForkBudget: row.ForkBudget, SaveError: row.SaveError,
+		Loss: lossMessage(row), RestoredAt: timestamp(row.RestoredAt),
+		CheckpointSeconds: row.CheckpointSeconds, CheckpointAt: timestamp(row.CheckpointAt), CheckpointError: row.CheckpointError,
 	}
 	if row.SecondsLeft != nil {
 		s.ExpiresAt = nil

@@ -40,7 +40,7 @@ var endCauses = map[string]string{
 	endTimeout:     "Its timeout passed.",
 	endRetention:   "It was paused for longer than its retention.",
 	endStartFailed: "Its node could not start it.",
-	endLost:        "Its node no longer has it.",
+	endLost:        "Its node no longer has it, or was lost for longer than its retention.",
 }
 
 func notRunning(row db.Sandbox) error {

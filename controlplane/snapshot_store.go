@@ -194,7 +194,7 @@ func (p *Plane) reconcileSnapshots(ctx context.Context, node *fleet.Node, status
 			delete(strays, row.ID)
 		}
 		// The others are stored by the request that makes them, unless that has died.
-		if !row.Stored && (row.Kind == kindPause || row.Kind != "" && row.Kind != kindVolume && age > forkDelay.Seconds()) {
+		if !row.Stored && (row.Kind == kindPause || row.Kind != "" && row.Kind != kindVolume && row.Kind != kindCheckpoint && age > forkDelay.Seconds()) {
 			r.uploads.startFor(ctx, row.OrgID, row.ID, func() error {
 				_, err := p.tryToStore(ctx, row.OrgID, row.ID)
 				return whenAbsent(err, nil)

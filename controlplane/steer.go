@@ -45,6 +45,8 @@ func (p *Plane) steer(ctx context.Context, row *db.Sandbox, begin func(db.Sandbo
 		own := at.State == stateRunning || at.State == statePaused
 		if !live(at) || at.State == stateStarting {
 			return notRunning(at)
+		} else if at.LostAt != nil {
+			return refuseLost(at)
 		} else if own {
 			var next *db.Sandbox
 			if next, err = begin(at); next == nil || err != nil && !errors.Is(err, errOvertaken) {
@@ -102,7 +104,9 @@ func (p *Plane) whileAwake(ctx context.Context, who Actor, why string, row *db.S
 		if _, err := p.finishMove(ctx, row); err != nil {
 			return err
 		}
-		if row.State != stateRunning && row.State != stateStarting {
+		if row.LostAt != nil {
+			return refuseLost(*row)
+		} else if row.State != stateRunning && row.State != stateStarting {
 			if letsSleep(ctx) || staysAsleep(who, *row) {
 				return asleep(*row)
 			}
@@ -133,6 +137,8 @@ func (p *Plane) whileAwake(ctx context.Context, who Actor, why string, row *db.S
 		switch {
 		case !live(*row) || row.State == stateStarting:
 			return notRunning(*row)
+		case row.LostAt != nil:
+			return refuseLost(*row)
 		case moved && !refused:
 			return interrupted(*row)
 		case held && !moved: // For a pause that was given up.

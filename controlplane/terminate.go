@@ -36,7 +36,7 @@ func (p *Plane) terminate(ctx context.Context, who Actor, id string, inputs deta
 				return nil // A timer leaves that to the reconciler.
 			}
 			// Another replica may be saving it, and the caller is to know how that went.
-			for row = p.finish(ctx, row); mustSave(row) && row.SaveError == "" && ctx.Err() == nil; row = p.finish(ctx, row) {
+			for row = p.finish(ctx, row); mustSave(row) && row.SaveError == "" && row.LostAt == nil && ctx.Err() == nil; row = p.finish(ctx, row) {
 				time.Sleep(50 * time.Millisecond)
 				if err := p.reread(ctx, &row); err != nil {
 					return err
@@ -58,6 +58,8 @@ func mustSave(row db.Sandbox) bool {
 func (p *Plane) finish(ctx context.Context, row db.Sandbox) db.Sandbox {
 	if row.State != stateTerminating || p.stillHelps(ctx, row) {
 		return row
+	} else if row.LostAt != nil && !storedPause(row) && (row.PausedAt == nil || mustSave(row)) {
+		return p.endLost(ctx, row)
 	}
 	if mustSave(row) {
 		if row = p.trySaving(ctx, row); mustSave(row) {
@@ -65,7 +67,9 @@ func (p *Plane) finish(ctx context.Context, row db.Sandbox) db.Sandbox {
 		}
 	}
 	node, err := p.fleet.Node(row.Node)
-	if err == nil {
+	if err == nil && node.Lost() && !node.Up() {
+		err = fault.New(fault.NodeUnavailable, "node %s is lost", node.Name)
+	} else if err == nil {
 		err = node.Destroy(ctx, row.ID)
 	}
 	// Nothing of a paused sandbox runs. If its node comes back, what it has is a stray.

@@ -33,6 +33,7 @@ func (g *gateway) mountRPC(r chi.Router) {
 	unary(m, api.SandboxServiceResumeSandboxProcedure, p.ResumeSandbox)
 	unary(m, api.SandboxServiceForkSandboxProcedure, p.ForkSandbox)
 	unary(m, api.SandboxServiceRollBackSandboxProcedure, p.RollBackSandbox)
+	unary(m, api.SandboxServiceRestoreSandboxProcedure, p.RestoreSandbox)
 	unary(m, api.SandboxServiceGetMetricsProcedure, p.GetMetrics)
 	unary(m, api.SandboxServiceListTimelineProcedure, p.ListTimeline)
 

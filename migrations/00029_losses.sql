@@ -106,6 +106,7 @@ CREATE OR REPLACE FUNCTION set_checkpoint_timer() RETURNS trigger LANGUAGE plpgs
 BEGIN
     IF NEW.state = 'terminated' THEN
         DELETE FROM checkpoint_timers WHERE sandbox_id = NEW.id;
+        DELETE FROM snapshots WHERE id = NEW.checkpoint_id;
     ELSIF OLD.state IS DISTINCT FROM NEW.state THEN
         -- One that is paused more often than its interval still gets its turn.
         INSERT INTO checkpoint_timers (sandbox_id, due_at)

@@ -296,5 +296,6 @@ errors:
   flag_not_found: suspension.md#abuse-signals
   sink_not_found sink_failed: sinks.md
   sandbox_paused memory_unavailable secrets_not_inherited: lifecycle.md
+  sandbox_lost lease_holds: failures.md
   workspace_conflict: workspaces.md
   no_capacity: plans.md#waiting

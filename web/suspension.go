@@ -6,9 +6,11 @@ import (
 	hutchv1 "hutch.dev/hutch/proto/hutch/v1"
 )
 
-// ShownState is a sandbox's state, or "suspended" for one that would be running.
+// ShownState is a sandbox's state, or "lost", or "suspended" for one that would be running.
 func ShownState(s *hutchv1.Sandbox) string {
-	if s.State == "running" && s.SuspendedAt != nil {
+	if s.Loss != nil && s.EndReason == "" {
+		return "lost"
+	} else if s.State == "running" && s.SuspendedAt != nil {
 		return "suspended"
 	}
 	return s.State

@@ -100,7 +100,7 @@ var tones = map[string]string{}
 func init() {
 	for tone, states := range map[string]string{
 		"good": "running,active,allowed,ready,head,added,approved,autonomous,delivered,verified,succeeded,ok,connected,enabled,on,current",
-		"bad":  "denied,cut,withheld,needs attention,deleted,rejected,blocked,failing,failed,missed,broken,error,refused,suspended",
+		"bad":  "denied,cut,withheld,needs attention,deleted,rejected,blocked,failing,failed,missed,broken,error,refused,suspended,lost",
 		"warn": "paused,modified,pending,approval required,unverified,invited,expiring,rotating,interrupted",
 		"busy": "starting,pausing,resuming,terminating,building,saving,canceling",
 	} {

@@ -10,15 +10,21 @@ import (
 	"time"
 )
 
-const getTime = `-- name: GetTime :one
-SELECT now()::timestamptz
+const keepCheckpoint = `-- name: KeepCheckpoint :one
+UPDATE snapshots SET storing_at = NULL WHERE org_id = $1 AND id = $2 RETURNING id
 `
 
-func (q *Queries) GetTime(ctx context.Context) (time.Time, error) {
-	row := q.db.QueryRow(ctx, getTime)
-	var column_1 time.Time
-	err := row.Scan(&column_1)
-	return column_1, err
+type KeepCheckpointParams struct {
+	OrgID string
+	ID    string
+}
+
+// From then on it is not swept, and goes with its sandbox or its successor.
+func (q *Queries) KeepCheckpoint(ctx context.Context, arg KeepCheckpointParams) (string, error) {
+	row := q.db.QueryRow(ctx, keepCheckpoint, arg.OrgID, arg.ID)
+	var id string
+	err := row.Scan(&id)
+	return id, err
 }
 
 const listCheckpointsDue = `-- name: ListCheckpointsDue :many
@@ -129,8 +135,8 @@ func (q *Queries) SetCheckpointMark(ctx context.Context, arg SetCheckpointMarkPa
 }
 
 const takeCheckpointTurn = `-- name: TakeCheckpointTurn :one
-UPDATE checkpoint_timers SET due_at = now() + make_interval(secs => $1::float8) WHERE sandbox_id = $2 AND due_at <= now()
-RETURNING mark
+UPDATE checkpoint_timers t SET due_at = now() + make_interval(secs => $1::float8) WHERE t.sandbox_id = $2 AND t.due_at <= now()
+RETURNING (CASE WHEN EXISTS (SELECT FROM sandboxes s JOIN snapshots n ON n.id = s.checkpoint_id WHERE s.id = t.sandbox_id) THEN t.mark ELSE '' END)::text AS mark
 `
 
 type TakeCheckpointTurnParams struct {

@@ -3,6 +3,7 @@ package fleet
 import (
 	"context"
 	"net/netip"
+	"time"
 
 	"google.golang.org/protobuf/proto"
 
@@ -28,6 +29,9 @@ func ask[Req, Res any](ctx context.Context, n *Node, call func(context.Context, 
 	ctx, cancel := context.WithTimeout(ctx, statusPatience)
 	defer cancel()
 	res, err := call(ctx, req)
+	if err == nil {
+		n.heard.Store(time.Now().UnixNano())
+	}
 	return res, n.explain(err)
 }
 
@@ -46,9 +50,13 @@ func (n *Node) SetEgress(ctx context.Context, bundles map[string]*nodev1.Bundle)
 	return nil
 }
 
-// SyncEgress renews the node's lease, and returns which bundles it has.
+// SyncEgress returns which bundles the node has, and whether it wants a lease. An older Hutch takes it for a renewal.
 func (n *Node) SyncEgress(ctx context.Context, nodes []netip.Addr) (*nodev1.SyncEgressResponse, error) {
-	req := &nodev1.SyncEgressRequest{}
+	return n.syncEgress(ctx, nodes, &nodev1.SyncEgressRequest{})
+}
+
+func (n *Node) syncEgress(ctx context.Context, nodes []netip.Addr, req *nodev1.SyncEgressRequest) (*nodev1.SyncEgressResponse, error) {
+	req.Grants = true
 	for _, address := range nodes {
 		req.NodeAddresses = append(req.NodeAddresses, address.String())
 	}

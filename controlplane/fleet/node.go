@@ -40,6 +40,7 @@ type Node struct {
 	transport *http.Transport
 	rpc       nodev1connect.NodeServiceClient
 	trunks    trunks
+	lines     lines
 
 	// settings are guarded by the fleet's mutex.
 	settings Settings
@@ -51,6 +52,9 @@ type Node struct {
 	cantFreeze atomic.Bool
 	// heard is when it last answered, or became known, in Unix nanoseconds.
 	heard atomic.Int64
+	// recorded, lost and lapsed are what this replica and the database have told each other of it.
+	recorded     atomic.Pointer[time.Time]
+	lost, lapsed atomic.Bool
 	// load is the node's last count of sandboxes, with this replica's changes since.
 	load   atomic.Int32
 	recent recent
@@ -69,6 +73,7 @@ func newNode(name, address string, identity pki.Identity) *Node {
 		conn, err := (&net.Dialer{Timeout: 5 * time.Second}).DialContext(ctx, network, address)
 		if err == nil {
 			n.peer.Store(new(conn.RemoteAddr().(*net.TCPAddr).AddrPort().Addr().Unmap()))
+			conn = n.lines.add(conn)
 		}
 		return conn, err
 	}
@@ -101,12 +106,6 @@ func (n *Node) Answers(ctx context.Context) bool {
 
 // MemoryFit returns what the node last said of the memory that it can restore.
 func (n *Node) MemoryFit() string { return n.status.Load().GetMemoryFit() }
-
-// Lease is how long a silent node is waited for. By then its sandboxes have no network and no secrets.
-const Lease = 5 * time.Minute
-
-// Lapsed reports whether the node has been silent for that long.
-func (n *Node) Lapsed() bool { return time.Since(time.Unix(0, n.heard.Load())) > Lease }
 
 // Status asks the node what it is and what it runs. Placement goes by the last answer.
 func (n *Node) Status(ctx context.Context) (*nodev1.GetStatusResponse, error) {

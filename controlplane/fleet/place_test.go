@@ -73,7 +73,7 @@ func TestMemoryIsWaitedForUntilItsNodesLeaseLapses(t *testing.T) {
 		need.MinTier, need.Prefer = "gvisor", "other"
 		outcome := func(up bool, silent time.Duration) string {
 			same.up.Store(up)
-			same.heard.Store(time.Now().Add(-silent).UnixNano())
+			f.SetLost(map[string]bool{"same": silent > Lease})
 			place, err := f.Place(need)
 			if err != nil {
 				return string(fault.From(err).Code)

@@ -100,6 +100,18 @@ func (s *Sink) story(it item) story {
 		add("Pruned after", detail("prune_at"))
 	case "sandbox.deletion_notice":
 		t.title = "A paused sandbox will soon be deleted, unless it is resumed"
+	case "sandbox.lost":
+		t.title = "A sandbox is lost"
+		add("Since", detail("since"))
+		add("Restorable after", detail("restorable_at"))
+		add("From", strings.TrimSpace(cmp.Or(detail("source"), "nothing")+" "+detail("source_at")))
+	case "sandbox.checkpoint_failed":
+		t.title = "A sandbox's checkpoints are failing"
+		add("Why", detail("error"))
+	case "node.lost":
+		t.title = "A node is lost"
+		add("Node", detail("name"))
+		add("Last heard", detail("heard_at"))
 	case "suspension.begin", "suspension.end":
 		if t.title = "A suspension has begun"; it.Action == "suspension.end" {
 			t.title = "A suspension has been lifted"

@@ -80,7 +80,8 @@ func notification(r audit.Record) string {
 		if r.Kind == audit.Intent && r.ApprovalID != "" {
 			return r.Action
 		}
-	case "suspension.begin", "suspension.end", "suspension.deletion_notice", "audit.retention_warning", "sandbox.deletion_notice":
+	case "suspension.begin", "suspension.end", "suspension.deletion_notice", "audit.retention_warning", "sandbox.deletion_notice",
+		"sandbox.lost", "sandbox.checkpoint_failed", "node.lost":
 		if r.Kind != audit.Outcome {
 			return r.Action
 		}

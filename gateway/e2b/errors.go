@@ -34,7 +34,7 @@ var (
 	}
 	statusOfCode = map[fault.Code]int{
 		fault.SandboxNotRunning: http.StatusNotFound, fault.SandboxPaused: http.StatusConflict, fault.SandboxBusy: http.StatusServiceUnavailable,
-		fault.InUse: http.StatusConflict, fault.IdempotencyConflict: http.StatusConflict,
+		fault.SandboxLost: http.StatusServiceUnavailable, fault.InUse: http.StatusConflict, fault.IdempotencyConflict: http.StatusConflict,
 		fault.LimitExceeded: http.StatusBadRequest, fault.OutOfDisk: http.StatusInsufficientStorage, fault.UserNotFound: http.StatusUnauthorized,
 		fault.OutOfMemory: http.StatusInternalServerError, fault.OutOfProcesses: http.StatusInternalServerError,
 	}

@@ -50,6 +50,8 @@ func health(c *call) error {
 	s, err := c.find(c.sandbox)
 	if err != nil {
 		return err
+	} else if s.Lost != nil {
+		return s.Lost
 	} else if isPaused(s.Sandbox) {
 		return paused(s.Id)
 	}
@@ -76,6 +78,8 @@ func connectSandbox(c *call) error {
 	s, err := c.find(c.param("id"))
 	if err != nil {
 		return err
+	} else if s.Lost != nil {
+		return s.Lost
 	}
 	status := http.StatusOK
 	if isPaused(s.Sandbox) {

@@ -155,6 +155,8 @@ const (
 	DefaultRetentionSeconds = 30 * 24 * 3600
 	MaxRetentionSeconds     = 50 * 365 * 24 * 3600
 	MinCheckpointSeconds    = 5
+	// MaxLeaseSeconds bounds a node's lease, and so the wait for a restore.
+	MaxLeaseSeconds = 24 * 3600
 	// Checkpoints bounds those that one replica takes at once. One org has a quarter.
 	Checkpoints = 16
 	// Forks bounds one call's children, and ForkBudget those that a family makes from inside.

@@ -47,6 +47,7 @@ type Door struct {
 	replacing sync.Mutex
 	// version is the highest that it has had.
 	version int64
+	banned  bool
 
 	mu        sync.Mutex
 	sandboxID string
@@ -153,13 +154,21 @@ func (d *Door) Suspend(suspended bool) {
 	}
 }
 
+// Ban cuts every flow, and keeps the door from ever having a bundle again.
+func (d *Door) Ban() {
+	d.replacing.Lock()
+	d.banned = true
+	d.replacing.Unlock()
+	d.forget()
+}
+
 func (d *Door) forget() { d.replace(nil) }
 
 // replace judges every flow again: connections first, as to cut one is quick and ends its requests.
 func (d *Door) replace(b *bundle) {
 	d.replacing.Lock()
 	defer d.replacing.Unlock()
-	if b != nil && b.version < d.version {
+	if b != nil && (d.banned || b.version < d.version) {
 		return
 	}
 	d.mu.Lock()
@@ -184,12 +193,21 @@ func (d *Door) replace(b *bundle) {
 	}
 }
 
-// await returns the bundle, or nil if there is none.
+// await returns the bundle to decide by, or nil if there is none or the node has no lease.
 func (d *Door) await(ctx context.Context, patience time.Duration) *bundle {
+	// It is read again, as a renewal may come with a ban.
+	if d.heldBundle(ctx, patience) == nil || !d.service.AwaitLease(ctx, patience) {
+		return nil
+	}
+	return d.heldBundle(ctx, 0)
+}
+
+// heldBundle returns the bundle, whether or not there is a lease.
+func (d *Door) heldBundle(ctx context.Context, patience time.Duration) *bundle {
 	select {
 	case <-d.first:
 	default:
-		if !d.service.lapsed.Load() {
+		if !d.service.lease.lapsed.Load() {
 			select {
 			case <-d.first:
 			case <-ctx.Done():
@@ -238,7 +256,7 @@ type Furnishings struct {
 
 // Furnishings waits that long for the first bundle, and reports whether there is one.
 func (d *Door) Furnishings(ctx context.Context, patience time.Duration) (Furnishings, bool) {
-	b := d.await(ctx, patience)
+	b := d.heldBundle(ctx, patience)
 	if b == nil {
 		return Furnishings{}, false
 	}

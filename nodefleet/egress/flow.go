@@ -59,7 +59,7 @@ func (d *Door) newFlow(ctx context.Context, protocol string, target netpolicy.Ta
 	d.stirred.Store(true)
 	f.ctx, f.cancel = context.WithCancel(ctx)
 	host := target.Host()
-	if b := d.await(ctx, bundlePatience); b != nil {
+	if b := d.heldBundle(ctx, bundlePatience); b != nil {
 		host, request = b.redact(host), b.redact(request)
 	}
 	d.mu.Lock()

@@ -26,6 +26,7 @@ func asking(t *testing.T) *Door {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() { s.Close() })
+	s.Renew()
 	d := s.NewDoor(t.TempDir())
 	if err := d.Set(&nodev1.Bundle{
 		Version: 1, Circumstances: []byte("{}"), Policies: []*nodev1.PolicyLayer{{Level: "org", Version: 1, Source: "version: 1\ndefault: approval_required"}},

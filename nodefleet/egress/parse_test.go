@@ -101,6 +101,7 @@ func FuzzHello(f *testing.F) {
 func newDoor(t testing.TB, bundle *nodev1.Bundle) *Door {
 	service := must(Open(t.TempDir(), Config{}, slog.New(slog.DiscardHandler)))
 	t.Cleanup(func() { must(0, service.Close()) })
+	service.Renew()
 	d := service.NewDoor(t.TempDir())
 	d.lookups.Store(maxLookups) // So that no resolver is asked.
 	must(0, d.Set(bundle))

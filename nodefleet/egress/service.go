@@ -1,7 +1,7 @@
 // Package egress is a sandbox's one way out. It answers its DNS, judges its connections and requests by a bundle
 // from the control plane, dials on its behalf, and lends it secrets that it never sees.
 //
-// Lock order: Door.replacing, then Door.mu.
+// Lock order: lease.mu, then Door.replacing, then Door.mu.
 package egress
 
 import (
@@ -36,6 +36,8 @@ type Config struct {
 	// Mbit is each sandbox's bandwidth in each direction, in megabits a second.
 	Mbit  int
 	Lease time.Duration
+	// OnLapse is called when the lease has run out.
+	OnLapse func()
 }
 
 // Service is what a node's sandboxes share.
@@ -52,13 +54,11 @@ type Service struct {
 	// Each connection takes two of the node's descriptors, so all sandboxes together are bounded too.
 	connections     atomic.Int64
 	mostConnections int64
-	lapsed          atomic.Bool
+	lease           lease
 	spoolFailing    atomic.Bool
 
 	mu       sync.Mutex
 	doors    map[*Door]struct{}
-	lease    *time.Timer
-	renewed  time.Time
 	progress time.Time
 }
 
@@ -84,7 +84,7 @@ func Open(dir string, config Config, log *slog.Logger) (_ *Service, err error) {
 	if s.Spool, err = spool.Open(filepath.Join(dir, "spool.v1"), spoolSize); err != nil {
 		return nil, err
 	}
-	s.lease = time.AfterFunc(s.Lease, s.lapse)
+	s.openLease()
 	return s, nil
 }
 
@@ -94,26 +94,10 @@ func (s *Service) all() []*Door {
 	return slices.Collect(maps.Keys(s.doors))
 }
 
-// Renew extends the lease.
-func (s *Service) Renew() {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.lease.Reset(s.Lease)
-	s.lapsed.Store(false)
-	s.renewed = time.Now()
-}
-
-// LeaseDue reports whether a quarter of the lease has gone.
-func (s *Service) LeaseDue() bool {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return time.Since(s.renewed) > s.Lease/4
-}
-
 // RecordProgress records the bytes of open connections, if that is due and replicas are there to take the records.
 func (s *Service) RecordProgress() {
 	s.mu.Lock()
-	due := time.Since(s.progress) > progressEvery && (s.renewed.After(s.progress) || !s.Spool.Pending())
+	due := time.Since(s.progress) > progressEvery && (!s.LeaseDue() || !s.Spool.Pending())
 	if due {
 		s.progress = time.Now()
 	}
@@ -122,16 +106,6 @@ func (s *Service) RecordProgress() {
 		for _, d := range s.all() {
 			d.recordProgress()
 		}
-	}
-}
-
-// lapse drops every bundle, as it may be out of date by the time that the control plane is back.
-func (s *Service) lapse() {
-	if !s.lapsed.Swap(true) {
-		s.log.Warn("sandboxes have no network until the control plane is heard from", "silent_for", s.Lease)
-	}
-	for _, d := range s.all() {
-		d.forget()
 	}
 }
 
@@ -150,6 +124,6 @@ func (s *Service) write(line []byte) error {
 
 // Close closes the spool. Every door must have been closed.
 func (s *Service) Close() error {
-	s.lease.Stop()
+	s.closeLease()
 	return s.Spool.Close()
 }

@@ -51,7 +51,7 @@ func (c *capture) plan() error {
 	c.images = map[string]string{diskFile: c.slot.id}
 	for i, v := range c.claim.Volumes {
 		// Any other is a snapshot itself.
-		if holds && !v.ReadOnly || v.ReadOnly && v.Snapshot == "" {
+		if (holds || c.req.Checkpoint) && !v.ReadOnly || v.ReadOnly && v.Snapshot == "" {
 			c.images[volumeFile(i)] = volumeID(c.slot.id, i)
 		}
 	}
@@ -105,7 +105,7 @@ func (c *capture) run(ctx context.Context) (err error) {
 	if err = c.standStillAndCopy(ctx); !holds {
 		err = errors.Join(err, c.goOn(ctx))
 	}
-	if err == nil {
+	if err == nil && !c.state.unchanged {
 		err = c.commit()
 	}
 	if err == nil && holds {
@@ -161,6 +161,12 @@ func (c *capture) standStillAndCopy(ctx context.Context) error {
 		}
 	}
 	err := errors.Join(flush(), egress.CopyNames(n.boxDir(c.slot.id), c.files.Path))
+	if err == nil && c.req.Checkpoint {
+		c.state.mark, err = c.mark()
+		if c.state.unchanged = err == nil && c.state.mark == c.req.UnlessMark; c.state.unchanged {
+			return nil
+		}
+	}
 	for name, id := range c.images {
 		err = errors.Join(err, n.disks.Save(id, filepath.Join(c.files.Path, name)))
 	}

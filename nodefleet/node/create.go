@@ -30,7 +30,9 @@ func startFailed(err error) error {
 func (n *Node) register(s *sandbox) (earlier *sandbox, err error) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	if earlier := n.sandboxes[s.claim.SandboxID]; earlier != nil {
+	if n.fences.bar(&s.claim) {
+		return nil, fault.New(fault.StartFailed, "sandbox %s has been given up on this node since the request was made", s.claim.SandboxID)
+	} else if earlier := n.sandboxes[s.claim.SandboxID]; earlier != nil {
 		return earlier, nil
 	}
 	// A retired one is only passing through, and must not wait for room to have its work saved.

@@ -41,8 +41,16 @@ func (s service) SyncEgress(_ context.Context, req *nodev1.SyncEgressRequest) (*
 		}
 	}
 	s.egress.Network.SetFleet(fleet)
-	s.egress.Renew()
 	res := &nodev1.SyncEgressResponse{Versions: map[string]int64{}, Spooled: s.egress.Spool.Pending(), Questions: s.questions.hand()}
+	if req.Grant != nil {
+		res.RidOf = s.dropStale(req.Stale)
+		s.egress.Grant(req.Grant)
+	} else if !req.Grants {
+		s.egress.Renew()
+	}
+	if s.egress.LeaseDue() {
+		res.Stamp = s.egress.Stamp()
+	}
 	s.mu.Lock()
 	sandboxes := maps.Clone(s.sandboxes)
 	s.mu.Unlock()

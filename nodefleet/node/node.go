@@ -72,6 +72,7 @@ type Node struct {
 	news        *news
 	usage       *usage.Book
 	suspensions suspensions
+	fences      fences
 	// stopWatching ends the search for idle sandboxes, and the sampling.
 	stopWatching, stopNoting, stopLooking func()
 	// starts bounds the boxes that start at once: more only slow each other down.
@@ -110,6 +111,7 @@ func Open(ctx context.Context, config Config) (_ *Node, err error) {
 	if n.usage, err = usage.Open(filepath.Join(n.Dir, "usage.jsonl")); err != nil {
 		return nil, errors.Join(err, n.lock.Close())
 	}
+	n.Egress.OnLapse = n.cutCalls
 	if n.egress, err = egress.Open(n.Dir, n.Egress, n.Log); err != nil {
 		return nil, errors.Join(err, n.usage.Close(), n.lock.Close())
 	}

@@ -156,19 +156,19 @@ func (r *restoration) start(ctx context.Context, memory bool) (*slot, error) {
 func (r *restoration) cloneVolumes(ctx context.Context, s *slot) (fresh []string, err error) {
 	n := r.node
 	for i, v := range s.volumes {
-		id := volumeID(s.id, i)
+		id, unread := volumeID(s.id, i), r.claim.Retired && v.ReadOnly
 		err = fs.ErrNotExist
 		if r.state != nil && slices.Equal(r.state.Claim.Volumes, s.volumes) {
 			err = n.disks.Restore(id, n.inSnapshot(r.req.SnapshotId, volumeFile(i)))
 		}
 		switch {
 		case !errors.Is(err, fs.ErrNotExist):
-		case r.claim.Epoch > 0 && !v.ReadOnly:
+		case r.claim.Epoch > 0 && !v.ReadOnly && !r.req.VolumesAsAttached:
 			return nil, fmt.Errorf("the pause lacks its volume: %w", err)
-		case v.Snapshot != "" && !r.claim.Retired:
+		case v.Snapshot != "" && !unread:
 			err = n.cloneVolume(ctx, id, v.Snapshot)
 		default:
-			if r.claim.Retired { // Nothing reads it, and it may have been deleted by now.
+			if unread { // It may have been deleted by now.
 				v.SizeMiB = limits.MinDiskMiB
 			}
 			var image *os.File

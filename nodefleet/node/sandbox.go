@@ -49,7 +49,15 @@ func notHere(id string) error {
 	return fault.New(fault.SandboxUnreachable, "sandbox %s is not on its node", id)
 }
 
+// find returns nil for a copy that is stale.
 func (n *Node) find(id string) *sandbox {
+	if s := n.findAny(id); s != nil && !n.fences.bar(s.shown.Load()) {
+		return s
+	}
+	return nil
+}
+
+func (n *Node) findAny(id string) *sandbox {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	return n.sandboxes[id]
@@ -67,7 +75,9 @@ func (s *sandbox) dial(ctx context.Context) (*call, error) {
 }
 
 func (s *sandbox) open(ctx context.Context, connect func(box.Box) (*call, error)) (*call, error) {
-	if s.suspended.Load() {
+	if err := s.awaitLease(ctx); err != nil {
+		return nil, err
+	} else if s.suspended.Load() {
 		return nil, suspended(s.shown.Load().SandboxID)
 	}
 	s.calls.gate.RLock()
@@ -92,7 +102,9 @@ func (s *sandbox) open(ctx context.Context, connect func(box.Box) (*call, error)
 
 // peek is dial for an onlooker, who finds the box as it is.
 func (s *sandbox) peek(ctx context.Context) (*call, error) {
-	if s.suspended.Load() {
+	if err := s.awaitLease(ctx); err != nil {
+		return nil, err
+	} else if s.suspended.Load() {
 		return nil, suspended(s.shown.Load().SandboxID)
 	}
 	s.calls.gate.RLock()

@@ -37,6 +37,10 @@ type state struct {
 	Note string `json:"note,omitempty"`
 	// Trust is the CAs that it had been given.
 	Trust string `json:"trust,omitempty"`
+
+	// These are a checkpoint's, and are not written. Unchanged means that nothing is.
+	mark      string
+	unchanged bool
 }
 
 func (n *Node) readState(snapshotID string) (*state, error) {

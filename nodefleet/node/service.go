@@ -79,7 +79,7 @@ func (s service) CreateSandbox(ctx context.Context, req *nodev1.CreateSandboxReq
 }
 
 func (s service) DestroySandbox(_ context.Context, req *nodev1.DestroySandboxRequest) (*nodev1.DestroySandboxResponse, error) {
-	if sandbox := s.find(req.SandboxId); sandbox != nil {
+	if sandbox := s.findAny(req.SandboxId); sandbox != nil {
 		if err := sandbox.destroy(req.Epoch); err != nil {
 			return nil, rpcerr.Encode(s.public(err, req.SandboxId), "")
 		}
@@ -96,6 +96,7 @@ func (s service) GetStatus(context.Context, *nodev1.GetStatusRequest) (*nodev1.G
 		Templates:    s.builtins(), Scopes: s.cache.Scopes(),
 		MemoryFit: s.info.MemoryFit, Snapshots: s.shelf.Ages(), ShortOfRoom: s.disks.Room() < s.disks.Capacity()/5,
 		TemplateDigests: s.Templates.Digests(), ShortOfMemory: shortOfMemory(), Pooled: s.pools.pooled(),
+		LeaseMs:   s.egress.Lease.Milliseconds(),
 		Sandboxes: map[string]*nodev1.SandboxStatus{},
 		Version:   s.Version, Warm: s.warm(), Cores: s.coresLeft(),
 	}

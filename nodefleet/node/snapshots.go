@@ -32,7 +32,7 @@ func (s service) SaveSandbox(ctx context.Context, req *nodev1.SaveSandboxRequest
 	if err != nil {
 		return reply[nodev1.SaveSandboxResponse](s, req.SandboxId, nil, err)
 	}
-	return &nodev1.SaveSandboxResponse{MemoryFit: state.MemoryFit, Frozen: state.Frozen, HasSecrets: state.Claim.Handed, Note: state.Note}, nil
+	return &nodev1.SaveSandboxResponse{MemoryFit: state.MemoryFit, Frozen: state.Frozen, HasSecrets: state.Claim.Handed, Note: state.Note, Mark: state.mark, Unchanged: state.unchanged}, nil
 }
 
 func (s service) ReleaseSandbox(ctx context.Context, req *nodev1.ReleaseSandboxRequest) (_ *nodev1.ReleaseSandboxResponse, err error) {

@@ -76,3 +76,15 @@ func (s *Sandbox) RollBack(ctx context.Context, snapshot string, o RollBackOptio
 		SandboxId: s.ID, Snapshot: snapshot, Memory: o.Memory, InheritSecrets: o.InheritSecrets,
 	})
 }
+
+// Loss says since when a sandbox is lost, and what Restore would start it from.
+type Loss = hutchv1.Loss
+
+// RestoreOptions say what a restore begins with.
+type RestoreOptions = RollBackOptions
+
+// Restore starts a lost sandbox again from its newest snapshot or checkpoint, without what it did since. Before
+// Info.Loss.RestorableAt the error is lease_holds. For a sandbox that is not lost it is Resume, so it is harmless twice.
+func (s *Sandbox) Restore(ctx context.Context, o RestoreOptions) (*Info, error) {
+	return call(ctx, s.client.sandboxes.RestoreSandbox, &hutchv1.RestoreSandboxRequest{SandboxId: s.ID, Memory: o.Memory, InheritSecrets: o.InheritSecrets})
+}

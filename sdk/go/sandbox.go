@@ -45,6 +45,8 @@ type Options struct {
 	Idle time.Duration
 	// Retention is how long it is kept while paused. The default is 30 days.
 	Retention time.Duration
+	// Checkpoint is how often its files are stored, so that it can be restored if its node is lost. The default is never.
+	Checkpoint time.Duration
 	// IdempotencyKey makes a repeated Create return the same sandbox.
 	IdempotencyKey string
 	// MinTier is the weakest isolation that will do: "kernel", "gvisor", "pvm" or "hardware-kvm".
@@ -89,7 +91,7 @@ func (c *Client) Create(ctx context.Context, o Options) (*Sandbox, error) {
 		Env: o.Env, Metadata: o.Metadata, TimeoutSeconds: optional(seconds(o.Timeout)), IdempotencyKey: cmp.Or(o.IdempotencyKey, ids.New()),
 		MinTier: o.MinTier, NodeLabels: o.NodeLabels, Network: o.Network, Secrets: loans,
 		Image: o.Image, RegistrySecret: o.RegistrySecret, RunEntrypoint: o.RunEntrypoint,
-		OnTimeout: o.OnTimeout, IdleSeconds: idle, RetentionSeconds: optional(seconds(o.Retention)),
+		OnTimeout: o.OnTimeout, IdleSeconds: idle, RetentionSeconds: optional(seconds(o.Retention)), CheckpointSeconds: seconds(o.Checkpoint),
 		Snapshot: o.Snapshot, Memory: o.Memory, InheritSecrets: o.InheritSecrets, ForkBudget: o.ForkBudget,
 		Workspace: o.Workspace, Revision: o.Revision, Output: o.Output, Volumes: o.Volumes, AutoResume: o.AutoResume, WaitSeconds: seconds(o.Wait),
 	})

@@ -16,7 +16,7 @@ func Commands(host Host) []*cobra.Command {
 	return append([]*cobra.Command{
 		Group("sandbox", "Create, list, pause, fork and end sandboxes",
 			createCommand(), execCommand(), listCommand(), showSandboxCommand(), timeoutCommand(), removeCommand(),
-			pauseCommand(), resumeCommand(), forkCommand(), rollBackCommand(), commitCommand(), receiptCommand(), metricsCommand(), timelineCommand(), sandboxTokenCommand()),
+			pauseCommand(), resumeCommand(), forkCommand(), rollBackCommand(), restoreCommand(), commitCommand(), receiptCommand(), metricsCommand(), timelineCommand(), sandboxTokenCommand()),
 		Group("placement", "See and set how strongly the org's sandboxes are isolated", showPlacementCommand(), floorCommand()),
 		quotaCommands(),
 		templateCommands(host), networkCommands(), secretCommands(), snapshotCommands(), workspaceCommands(), volumeCommands(),

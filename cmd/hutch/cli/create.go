@@ -88,6 +88,7 @@ func createCommand() *cobra.Command {
 	flags.Var(duration{&options.Timeout}, "timeout", "how long it runs until --on-timeout (default 1h)")
 	flags.StringVar(&options.OnTimeout, "on-timeout", "", "pause or terminate (default pause)")
 	flags.Var(idleness{duration{&options.Idle}}, "idle", "pause it once idle for this long, or never (default 10m; never with --on-timeout terminate)")
+	flags.Var(duration{&options.Checkpoint}, "checkpoint", "store its files this often, so that it can be restored if its node is lost (default: never)")
 	flags.Var(duration{&options.Retention}, "retention", "delete it once paused for this long (default 720h)")
 	flags.BoolVar(&autoResume, "auto-resume", true, "wake it from a pause for a visitor whom one of its previews lets in")
 	flags.StringVar(&options.IdempotencyKey, "idempotency-key", "", "makes a repeated create print the same sandbox")

@@ -39,7 +39,7 @@ func listCommand() *cobra.Command {
 				if err != nil {
 					return err
 				}
-				if info.SaveError != "" || info.Pause.GetNoticedAt() != nil {
+				if info.SaveError != "" || info.Pause.GetNoticedAt() != nil || info.Loss != nil || info.CheckpointError != "" && info.EndReason == "" {
 					atRisk = append(atRisk, info)
 				}
 			}
@@ -66,6 +66,8 @@ func standing(s *hutch.Info) (state, ends string) {
 	state, ends = s.State, moment(cmp.Or(s.EndedAt, s.ExpiresAt))
 	if s.EndReason != "" {
 		state += " (" + s.EndReason + ")"
+	} else if s.Loss != nil {
+		state += " (lost)"
 	} else if p := s.Pause; p != nil {
 		state += fmt.Sprintf(" (%s, %s, %s)", p.Reason, p.Kept, stored(p.Stored))
 		if ends = "kept while suspended"; s.SuspendedAt == nil {
@@ -84,10 +86,15 @@ func row(s *hutch.Info) string {
 }
 
 func noteRisk(s *hutch.Info) {
-	if s.SaveError != "" {
+	switch {
+	case s.Loss != nil:
+		note("%s is lost. %s", s.Id, describeLoss(s))
+	case s.SaveError != "":
 		note("%s", notSaved(s))
-	} else {
+	case s.Pause.GetNoticedAt() != nil:
 		note("%s will be deleted at %s, unless it is resumed", s.Id, moment(s.Pause.DeleteAt))
+	default:
+		note("the last checkpoint of %s failed: %s", s.Id, plain(s.CheckpointError))
 	}
 }
 
@@ -114,6 +121,8 @@ func reportEnd(info *hutch.Info) error {
 		note("%s: left out %s", info.Id, plain(path))
 	}
 	switch w := info.GetWorkspace(); {
+	case info.GetLoss() != nil:
+		noteRisk(info)
 	case info.GetSaveError() != "":
 		return errors.New(notSaved(info))
 	case w.GetPushError() != "":

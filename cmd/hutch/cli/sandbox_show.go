@@ -43,6 +43,7 @@ func sandboxFields(s *hutch.Info) []field {
 		{"Created", moment(s.CreatedAt)}, {"Ends", ends}, {"On timeout", s.OnTimeout}, {"Paused when idle", idle}, {"Restarts", s.Restarts},
 		{"Network", strings.TrimSpace(s.Network.GetMode() + " " + strings.Join(s.Network.GetAllow(), " "))}, {"Secrets", strings.Join(secrets, ",")},
 		{"Workspace", s.Workspace.GetName()}, {"Volumes", strings.Join(volumes, " ")}, {"Not saved", s.SaveError},
+		{"Lost", describeLoss(s)}, {"Checkpoints", describeCheckpoints(s)}, {"Checkpoint failed", s.CheckpointError},
 		{"Last moved", moved}, {"Fork of", s.ParentId}, {"From snapshot", s.SnapshotId}, {"Metadata", formatPairs(s.Metadata)},
 	}
 }

@@ -8,7 +8,6 @@ import (
 	"net"
 	"os"
 	"strings"
-	"time"
 
 	"github.com/spf13/cobra"
 
@@ -46,7 +45,7 @@ func nodeCommand() *cobra.Command {
 		return errors.Join(
 			of("identity", err), flags.check(), shown.check(), checkAddress("listen", address), unless(dir != "", "--data-dir is empty"),
 			unless(flags.runtime != "", "--runtime is empty: name one of %s", strings.Join(box.Runtimes, ", ")),
-			unless(flags.lease >= 2*time.Second, "--lease is at least 2s, as replicas renew it twice a second"),
+			checkLease("--lease", flags.lease),
 		)
 	}
 	cmd := &cobra.Command{

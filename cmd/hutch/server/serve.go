@@ -53,6 +53,7 @@ func serveCommand() *cobra.Command {
 	var mail mailFlags
 	var entry entryFlags
 	var bills billingFlags
+	var leases leaseFlags
 	var config controlplane.Config
 	// check makes config. It opens no listener and no connection.
 	check := func(ctx context.Context) error {
@@ -64,7 +65,7 @@ func serveCommand() *cobra.Command {
 		return errors.Join(
 			network, r.check(), checkAddress("listen", address), of("min-tier", tier.Check(minTier)), checkDatabaseURLs(config), checkKeys(ctx, config, keys, wrap),
 			mail.apply(&config, false), entry.apply(&config, false), bills.apply(&config), r.previews.apply(&config, false),
-			storage.apply(ctx, &config, defaultStore), r.tls.prepare(config),
+			storage.apply(ctx, &config, defaultStore), r.tls.prepare(config), leases.apply(&config),
 			unless(len(r.parts) > 0, "--only is empty, and takes %s", strings.Join(allParts, ", ")),
 		)
 	}
@@ -101,6 +102,7 @@ func serveCommand() *cobra.Command {
 	mail.addTo(cmd)
 	entry.addTo(cmd)
 	bills.addTo(cmd)
+	leases.addTo(cmd)
 	r.previews.addTo(cmd, false)
 	r.tls.addTo(cmd)
 	r.observe.addTo(cmd, replicaPatience)

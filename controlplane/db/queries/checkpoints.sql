@@ -4,8 +4,8 @@ WHERE t.due_at <= now() ORDER BY t.due_at LIMIT 1000;
 
 -- Finds no row while another replica is at it.
 -- name: TakeCheckpointTurn :one
-UPDATE checkpoint_timers SET due_at = now() + make_interval(secs => @seconds::float8) WHERE sandbox_id = @sandbox_id AND due_at <= now()
-RETURNING mark;
+UPDATE checkpoint_timers t SET due_at = now() + make_interval(secs => @seconds::float8) WHERE t.sandbox_id = @sandbox_id AND t.due_at <= now()
+RETURNING (CASE WHEN EXISTS (SELECT FROM sandboxes s JOIN snapshots n ON n.id = s.checkpoint_id WHERE s.id = t.sandbox_id) THEN t.mark ELSE '' END)::text AS mark;
 
 -- name: PutOffCheckpoint :exec
 UPDATE checkpoint_timers SET due_at = now() + make_interval(secs => @seconds::float8) WHERE sandbox_id = @sandbox_id AND due_at IS NOT NULL;
@@ -22,5 +22,6 @@ UPDATE checkpoint_timers SET mark = $2, first_at = coalesce(first_at, now()) WHE
 -- name: SetCheckpointError :execrows
 UPDATE sandboxes SET checkpoint_error = $3 WHERE org_id = $1 AND id = $2 AND checkpoint_error <> $3 AND end_reason = '';
 
--- name: GetTime :one
-SELECT now()::timestamptz;
+-- From then on it is not swept, and goes with its sandbox or its successor.
+-- name: KeepCheckpoint :one
+UPDATE snapshots SET storing_at = NULL WHERE org_id = $1 AND id = $2 RETURNING id;

@@ -1,10 +1,10 @@
 -- Records the nodes that a replica has heard, how many seconds ago, and their leases. It returns the database's time,
--- the nodes that it took, and those of them that were lost. A hundredth is allowed for the rates of two clocks.
+-- the nodes that it took as they are not revoked, and those of them that were lost. A hundredth is allowed for the rates of two clocks.
 -- name: HearNodes :one
 WITH heard AS (
     SELECT n.name, n.lost_at, n.heard_at, h.ago, h.lease
     FROM nodes n JOIN (SELECT unnest(@names::text[]) AS name, unnest(@agos::float8[]) AS ago, unnest(@leases::float8[]) AS lease) h USING (name)
-    ORDER BY n.name FOR NO KEY UPDATE OF n
+    WHERE n.revoked_at IS NULL ORDER BY n.name FOR NO KEY UPDATE OF n
 ), taken AS (
     UPDATE nodes n SET heard_at = greatest(n.heard_at, now() - make_interval(secs => h.ago)), lost_at = NULL,
         lease_seconds = h.lease * 1.01, lease_ends_at = greatest(n.lease_ends_at, now() + make_interval(secs => h.lease * 1.01))

@@ -7,10 +7,13 @@ FROM nodes n WHERE n.name = s.node AND n.lost_at IS NOT NULL AND s.id = ANY (ARR
     LIMIT @most FOR NO KEY UPDATE SKIP LOCKED))
 RETURNING s.*;
 
+-- name: AnyLoss :one
+SELECT EXISTS (SELECT FROM sandboxes WHERE lost_at IS NOT NULL);
+
 -- name: FindSandboxes :many
-UPDATE sandboxes s SET lost_at = NULL WHERE s.id = ANY (ARRAY(
+UPDATE sandboxes s SET lost_at = NULL, missing = false WHERE s.id = ANY (ARRAY(
     SELECT o.id FROM sandboxes o JOIN nodes n ON n.name = o.node
-    WHERE o.lost_at IS NOT NULL AND NOT o.missing AND (n.lost_at IS NULL OR o.state = 'paused' AND o.pause_stored)
+    WHERE o.lost_at IS NOT NULL AND (NOT o.missing AND n.lost_at IS NULL OR o.state = 'paused' AND o.pause_stored)
     LIMIT @most FOR NO KEY UPDATE OF o SKIP LOCKED))
 RETURNING s.*;
 
@@ -47,12 +50,13 @@ LIMIT 1000;
 SELECT n.* FROM restore_sources r JOIN snapshots n ON n.id = r.id WHERE n.org_id = $1 AND r.sandbox_id = $2;
 
 -- A pause of its own, which nobody can delete under it.
--- name: CopyAsPause :execrows
+-- name: CopyAsPause :one
 INSERT INTO snapshots (id, org_id, project, sandbox_id, kind, node, memory_fit, frozen, has_secrets, template_object, network, loans, revision_id,
     scope, files_object, memory_object, size)
 SELECT @id, n.org_id, n.project, @sandbox_id, 'pause', n.node, n.memory_fit, false, n.has_secrets, n.template_object, n.network, '[]', n.revision_id,
     n.scope, n.files_object, n.memory_object, n.size
-FROM snapshots n WHERE n.org_id = @org_id AND n.id = @source_id;
+FROM snapshots n WHERE n.org_id = @org_id AND n.id = @source_id
+RETURNING id;
 
 -- Gives up the copy on its node, and takes its workspace's base back as a rollback does.
 -- name: PauseAtSource :one
@@ -61,7 +65,7 @@ UPDATE sandboxes s SET state = 'paused', epoch = s.epoch + 1, fenced_epoch = s.e
     paused_at = now(), noticed_at = NULL, delete_at = now() + make_interval(secs => s.retention_seconds), expires_at = '9999-01-01Z',
     seconds_left = CASE WHEN coalesce(s.seconds_left, extract(epoch FROM s.expires_at - now())) < 1 THEN coalesce(s.timeout_seconds, 3600)
         ELSE coalesce(s.seconds_left, extract(epoch FROM s.expires_at - now())) END
-WHERE s.org_id = @org_id AND s.id = @id AND s.epoch = @epoch AND s.end_reason = '' AND s.lost_at IS NOT NULL
+WHERE s.org_id = @org_id AND s.id = @id AND s.epoch = @epoch AND s.end_reason = '' AND s.lost_at IS NOT NULL AND s.missing = @missing
 RETURNING *;
 
 -- They are of the copy that has been given up, and must not reach the store if its node returns.

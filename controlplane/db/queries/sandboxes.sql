@@ -73,6 +73,7 @@ RETURNING *;
 -- name: AbandonSandbox :one
 UPDATE sandboxes SET state = 'terminating', end_reason = @reason
 WHERE org_id = @org_id AND id = @id AND state = @state AND epoch = @epoch AND end_reason = ''
+  AND (NOT missing OR restorable_at + make_interval(secs => retention_seconds) <= now())
 RETURNING *;
 
 -- The idempotency keys of a sandbox that never started are given back, so that a retry can succeed.
@@ -95,6 +96,7 @@ FROM sandboxes WHERE node = $1 AND ended_at IS NULL AND state <> 'paused';
 -- name: ListExpiredSandboxes :many
 SELECT id, org_id, project, node, on_timeout FROM sandboxes
 WHERE ended_at IS NULL AND sandboxes.state <> 'paused' AND end_reason = '' AND expires_at <= now()
+  AND (lost_at IS NULL OR on_timeout = 'terminate')
   AND (build OR NOT EXISTS (SELECT FROM suspended_sandboxes v WHERE v.id = sandboxes.id AND v.since < sandboxes.expires_at));
 
 -- One that is frozen stays its node's until it runs on another.

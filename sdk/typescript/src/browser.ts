@@ -52,7 +52,7 @@ export {
 } from "./files.js";
 export type { Forward, ForwardOptions } from "./forward.js";
 export type { OnProgress } from "./http.js";
-export type { Kept, Move, OnTimeout, Pause, SandboxInfo, SandboxState } from "./info.js";
+export type { Kept, Loss, Move, OnTimeout, Pause, SandboxInfo, SandboxState } from "./info.js";
 export type {
   AbuseFlag,
   BillingDifference,

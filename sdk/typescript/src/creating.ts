@@ -70,6 +70,8 @@ export interface CreateOptions extends StartOptions, RuleOptions, ClientOptions 
   idle?: number;
   /** Seconds for which a pause is kept. Default: 30 days. */
   retention?: number;
+  /** Its files are stored every so many seconds, so that it can be restored if its node is lost. Default: never. */
+  checkpoint?: number;
   /** It runs only on a node that isolates this strongly. */
   minTier?: Tier;
   /** It runs only on a node that has all of these. */
@@ -115,13 +117,15 @@ export function startMessage({ timeout, metadata, ...rest }: StartOptions): Mess
 }
 
 export function createMessage(options: Omit<CreateOptions, keyof ClientOptions>): Message {
-  const { env, idle, retention, nodeLabels, network, allow, deny, http, secrets, volumes, wait, ...rest } = options;
+  const { env, idle, retention, checkpoint, nodeLabels, network, allow, deny, http, secrets, volumes, wait, ...rest } =
+    options;
   const hasRules = [network, allow, deny, http].some((given) => given !== undefined);
   return {
     ...startMessage(rest),
     env: strings("env", env),
     idleSeconds: seconds("idle", idle),
     retentionSeconds: seconds("retention", retention),
+    checkpointSeconds: seconds("checkpoint", checkpoint),
     nodeLabels: strings("nodeLabels", nodeLabels),
     network: hasRules ? rulesMessage(network, { allow, deny, http }) : undefined,
     secrets: listed(secrets).map(loanMessage),

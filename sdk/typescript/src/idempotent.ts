@@ -19,6 +19,7 @@ const methods = {
   QuotaService: "GetQuota",
   SandboxService: `
     CreateSandbox GetSandbox ListSandboxes SetTimeout PauseSandbox ResumeSandbox ForkSandbox TerminateSandbox
+    RestoreSandbox
     TerminateSandboxes PauseSandboxes GetMetrics ListTimeline`,
   SecretService: "ListSecrets",
   SinkService: "ListSinks ListSinkDeliveries",

@@ -13,7 +13,7 @@ export type SandboxState = "starting" | "running" | "pausing" | "paused" | "resu
 
 /** Why a sandbox is paused, and what is kept of it. */
 export interface Pause {
-  reason: "requested" | "timeout" | "idle" | "suspended" | "not_resumed" | "drain";
+  reason: "requested" | "timeout" | "idle" | "suspended" | "not_resumed" | "drain" | "restored";
   kept: Kept;
   pausedAt: Date;
   /** It is safe in the store, and survives the loss of its node. The kernel runtime's memory never does. */
@@ -30,6 +30,21 @@ export interface Move {
   kept: Kept;
   /** How often it has been moved. */
   count: number;
+}
+
+/** Since when a sandbox is lost, and what `restore` would start it from. */
+export interface Loss {
+  /** No replica hears from its node, or that answers and doesn't have it. */
+  reason: "unreachable" | "missing";
+  since: Date;
+  /** When its node's lease is out. */
+  restorableAt: Date;
+  /** Undefined if there is nothing to restore it from. */
+  source?: "checkpoint" | "snapshot" | "pause" | "fork";
+  sourceId?: string;
+  sourceAt?: Date;
+  /** When it is terminated, unless it is restored or back by then. */
+  deleteAt?: Date;
 }
 
 /** A sandbox, as it was when it was read. */
@@ -83,7 +98,26 @@ export interface SandboxInfo {
   /** Set while it is suspended. If its state is "running", it is frozen. */
   suspendedAt?: Date;
   lastMove?: Move;
+  /** Set while it is lost. Its state stays what it was. */
+  loss?: Loss;
+  /** When it was last restored after a loss. */
+  restoredAt?: Date;
+  /** Seconds between its checkpoints. Zero is never. */
+  checkpoint: number;
+  /** Its files as they were then are in the store. */
+  checkpointAt?: Date;
+  /** Why the last try failed. */
+  checkpointError?: string;
 }
+
+const readLoss = reader<Loss>({
+  since: time,
+  restorableAt: time,
+  source: orNone,
+  sourceId: orNone,
+  sourceAt: optional(time),
+  deleteAt: optional(time),
+});
 
 export const readSandbox = reader<SandboxInfo>({
   endReason: orNone,
@@ -111,6 +145,11 @@ export const readSandbox = reader<SandboxInfo>({
   saveError: orNone,
   suspendedAt: optional(time),
   lastMove: optional(reader<Move>({ movedAt: time })),
+  loss: optional(readLoss),
+  restoredAt: optional(time),
+  checkpoint: ["checkpointSeconds", int],
+  checkpointAt: optional(time),
+  checkpointError: orNone,
 });
 
 export function warnOfDeletion(transport: Transport, info: SandboxInfo): SandboxInfo {

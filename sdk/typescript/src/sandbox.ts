@@ -201,6 +201,15 @@ export class Sandbox extends Commands<Command> implements AsyncDisposable {
   }
 
   /**
+   * Starts a lost sandbox again from its newest snapshot or checkpoint, without what it did since.
+   *
+   * Before its `loss.restorableAt` the error is `lease_holds`. For one that is not lost, it is `resume`.
+   */
+  async restore(options: RestoreOptions = {}): Promise<SandboxInfo> {
+    return readSandbox(await this.#call("SandboxService/RestoreSandbox", options));
+  }
+
+  /**
    * Stores /workspace as a revision, paired with a new snapshot if `snapshot` names one.
    *
    * If the head has moved, it is kept as a side revision and this is a `ConflictError`, unless `force` is set.

@@ -63,7 +63,7 @@ if TYPE_CHECKING:
         SuspendedError,
         UnavailableError,
     )
-    from ._info import Move, Pause, SandboxInfo
+    from ._info import Loss, Move, Pause, SandboxInfo
     from ._login import PendingLogin
     from ._matching import Outcome
     from ._models import (
@@ -247,6 +247,7 @@ __all__ = [
     "Limit",
     "LimitError",
     "Login",
+    "Loss",
     "Member",
     "Metrics",
     "Move",

@@ -19,7 +19,7 @@ OnTimeout = Literal["pause", "terminate"]
 class Pause:
     """Why a sandbox is paused, what is kept of it, and for how long."""
 
-    reason: Literal["requested", "timeout", "idle", "suspended", "not_resumed", "drain"]
+    reason: Literal["requested", "timeout", "idle", "suspended", "not_resumed", "drain", "restored"]
     kept: Kept
     paused_at: datetime
     stored: bool
@@ -53,6 +53,35 @@ class Move:
     @classmethod
     def _parse(cls, m: Message) -> Move:
         return cls(moved_at=_time(m["movedAt"]), kept=m["kept"], count=m["count"])
+
+
+@dataclass(frozen=True)
+class Loss:
+    """Since when a sandbox is lost, and what `restore` would start it from."""
+
+    reason: Literal["unreachable", "missing"]
+    """No replica hears from its node, or that answers and doesn't have it."""
+    since: datetime
+    restorable_at: datetime
+    """When its node's lease is out."""
+    source: Literal["checkpoint", "snapshot", "pause", "fork"] | None
+    """None if there is nothing to restore it from."""
+    source_id: str | None
+    source_at: datetime | None
+    delete_at: datetime | None
+    """When it is terminated, unless it is restored or back by then."""
+
+    @classmethod
+    def _parse(cls, m: Message) -> Loss:
+        return cls(
+            reason=m["reason"],
+            since=_time(m["since"]),
+            restorable_at=_time(m["restorableAt"]),
+            source=m.get("source") or None,
+            source_id=m.get("sourceId") or None,
+            source_at=_optional_time(m.get("sourceAt")),
+            delete_at=_optional_time(m.get("deleteAt")),
+        )
 
 
 @dataclass(frozen=True)
@@ -108,6 +137,16 @@ class SandboxInfo:
     suspended_at: datetime | None = None
     """Set while it is suspended. If its state is "running", it is frozen."""
     last_move: Move | None = None
+    loss: Loss | None = None
+    """Set while it is lost. Its state stays what it was."""
+    restored_at: datetime | None = None
+    """When it was last restored after a loss."""
+    checkpoint: int = 0
+    """Seconds between its checkpoints. Zero is never."""
+    checkpoint_at: datetime | None = None
+    """Its files as they were then are in the store."""
+    checkpoint_error: str | None = None
+    """Why the last try failed."""
 
     @classmethod
     def _parse(cls, m: Message) -> SandboxInfo:
@@ -147,6 +186,11 @@ class SandboxInfo:
             auto_resume=m.get("autoResume", True),
             suspended_at=_optional_time(m.get("suspendedAt")),
             last_move=Move._parse(m["lastMove"]) if "lastMove" in m else None,
+            loss=Loss._parse(m["loss"]) if "loss" in m else None,
+            restored_at=_optional_time(m.get("restoredAt")),
+            checkpoint=m.get("checkpointSeconds", 0),
+            checkpoint_at=_optional_time(m.get("checkpointAt")),
+            checkpoint_error=m.get("checkpointError") or None,
         )
 
 

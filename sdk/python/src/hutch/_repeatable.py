@@ -70,6 +70,7 @@ REPEATABLE = frozenset(
         "SandboxService/ListSandboxes",
         "SandboxService/SetTimeout",
         "SandboxService/PauseSandbox",
+        "SandboxService/RestoreSandbox",
         "SandboxService/ResumeSandbox",
         "SandboxService/ForkSandbox",
         "SandboxService/RestoreSandbox",

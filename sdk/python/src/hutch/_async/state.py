@@ -40,6 +40,14 @@ class AsyncStateful(AsyncInterpreter):
         )
         return SandboxInfo._parse(m)
 
+    async def restore(self, memory: bool | None = None, *, inherit_secrets: bool = False) -> SandboxInfo:
+        """Starts a lost sandbox again from its newest snapshot or checkpoint, without what it did since.
+
+        Before ``info().loss.restorable_at`` the error is ``lease_holds``. For one that is not lost, it is `resume`.
+        """
+        m = await self._call("SandboxService/RestoreSandbox", memory=memory, inheritSecrets=inherit_secrets)
+        return SandboxInfo._parse(m)
+
     async def commit(self, message: str = "", force: bool = False, snapshot: str | None = None) -> Commit:
         """Stores /workspace as a revision, paired with a new snapshot if ``snapshot`` names one.
 
