@@ -3,6 +3,7 @@ package controlplane
 import (
 	"cmp"
 	"context"
+	"errors"
 	"slices"
 	"strings"
 	"time"
@@ -76,7 +77,7 @@ func (p *Plane) checkpointInTurn(ctx context.Context, row db.Sandbox) error {
 	}
 	// It is no failure to have been paused, ended or frozen meanwhile.
 	now := row
-	if err = p.reread(ctx, &now); err == nil && failure != nil && canCheckpoint(now) && now.Epoch == row.Epoch && !fault.Is(failure, fault.Suspended) {
+	if err = p.reread(ctx, &now); err == nil && failure != nil && canCheckpoint(now) && now.Epoch == row.Epoch && !fault.Is(failure, fault.Suspended) && !errors.Is(failure, errOvertaken) {
 		err = p.noteFailedCheckpoint(ctx, row, failure)
 	}
 	return cmp.Or(err, putOff(float64(min(row.CheckpointSeconds, checkpointRetry))))

@@ -227,6 +227,9 @@ func (p *Plane) hasten(ctx context.Context, h volumeHolder) error {
 	defer context.AfterFunc(p.working, cancel)()
 	if row := p.finish(ctx, h.row); mustSave(row) && row.SaveError != "" {
 		return fault.New(fault.InUse, "sandbox %s has not yet saved the volume %q", row.ID, h.Name).Because("%s", row.SaveError).Remedy("Try again shortly.")
+	} else if row.LostAt != nil {
+		return fault.New(fault.InUse, "sandbox %s has the volume %q, and is lost", row.ID, h.Name).
+			Because("Its node may yet return, and save it.").Remedy("Try again after %s.", moment(*row.RestorableAt))
 	}
 	return nil
 }

@@ -139,9 +139,10 @@ func (q *Queries) LockLease(ctx context.Context, name string) (LockLeaseRow, err
 }
 
 const loseNodes = `-- name: LoseNodes :many
-UPDATE nodes n SET lost_at = greatest(n.heard_at, $1::timestamptz),
-    lease_ends_at = greatest(n.lease_ends_at, $1::timestamptz + make_interval(secs => coalesce(n.lease_seconds, $2::float8)))
-WHERE n.name IN (SELECT o.name FROM nodes o WHERE o.lost_at IS NULL AND greatest(o.heard_at, $1::timestamptz) < $3::timestamptz
+UPDATE nodes n SET lost_at = greatest(n.heard_at, n.created_at, $1::timestamptz),
+    lease_ends_at = greatest(n.lease_ends_at, $1::timestamptz + make_interval(secs => coalesce(n.lease_seconds,
+        CASE WHEN EXISTS (SELECT FROM sandboxes s WHERE s.node = n.name AND s.ended_at IS NULL) THEN $2::float8 ELSE 0 END)))
+WHERE n.name IN (SELECT o.name FROM nodes o WHERE o.lost_at IS NULL AND greatest(o.heard_at, o.created_at, $1::timestamptz) < $3::timestamptz
     FOR NO KEY UPDATE SKIP LOCKED)
 RETURNING n.name, n.heard_at, n.lease_ends_at
 `
@@ -159,6 +160,7 @@ type LoseNodesRow struct {
 }
 
 // Silence counts only from when the replica began to listen. A whole lease then follows, whatever a database that was restored has forgotten.
+// One that has sandboxes and was never heard has had its lease from an older Hutch.
 func (q *Queries) LoseNodes(ctx context.Context, arg LoseNodesParams) ([]LoseNodesRow, error) {
 	rows, err := q.db.Query(ctx, loseNodes, arg.ListeningSince, arg.UnknownLease, arg.SilentBefore)
 	if err != nil {

@@ -14,10 +14,12 @@ WITH heard AS (
 SELECT now()::timestamptz AS at, ARRAY(SELECT name FROM taken)::text[] AS taken, ARRAY(SELECT name FROM taken WHERE was_lost)::text[] AS found;
 
 -- Silence counts only from when the replica began to listen. A whole lease then follows, whatever a database that was restored has forgotten.
+-- One that has sandboxes and was never heard has had its lease from an older Hutch.
 -- name: LoseNodes :many
-UPDATE nodes n SET lost_at = greatest(n.heard_at, sqlc.arg(listening_since)::timestamptz),
-    lease_ends_at = greatest(n.lease_ends_at, sqlc.arg(listening_since)::timestamptz + make_interval(secs => coalesce(n.lease_seconds, @unknown_lease::float8)))
-WHERE n.name IN (SELECT o.name FROM nodes o WHERE o.lost_at IS NULL AND greatest(o.heard_at, sqlc.arg(listening_since)::timestamptz) < @silent_before::timestamptz
+UPDATE nodes n SET lost_at = greatest(n.heard_at, n.created_at, sqlc.arg(listening_since)::timestamptz),
+    lease_ends_at = greatest(n.lease_ends_at, sqlc.arg(listening_since)::timestamptz + make_interval(secs => coalesce(n.lease_seconds,
+        CASE WHEN EXISTS (SELECT FROM sandboxes s WHERE s.node = n.name AND s.ended_at IS NULL) THEN @unknown_lease::float8 ELSE 0 END)))
+WHERE n.name IN (SELECT o.name FROM nodes o WHERE o.lost_at IS NULL AND greatest(o.heard_at, o.created_at, sqlc.arg(listening_since)::timestamptz) < @silent_before::timestamptz
     FOR NO KEY UPDATE SKIP LOCKED)
 RETURNING n.name, n.heard_at, n.lease_ends_at;
 

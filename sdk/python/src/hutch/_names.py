@@ -75,6 +75,7 @@ MODULES = {
     "SuspendedError": "._errors",
     "UnavailableError": "._errors",
     "Move": "._info",
+    "Loss": "._info",
     "Pause": "._info",
     "SandboxInfo": "._info",
     "PendingLogin": "._login",

@@ -70,7 +70,6 @@ REPEATABLE = frozenset(
         "SandboxService/ListSandboxes",
         "SandboxService/SetTimeout",
         "SandboxService/PauseSandbox",
-        "SandboxService/RestoreSandbox",
         "SandboxService/ResumeSandbox",
         "SandboxService/ForkSandbox",
         "SandboxService/RestoreSandbox",

@@ -69,6 +69,7 @@ class Sandbox(Exposing):
         on_timeout: OnTimeout | None = None,
         idle: float | None = None,
         retention: float | None = None,
+        checkpoint: float | None = None,
         idempotency_key: str | None = None,
         min_tier: Tier | None = None,
         node_labels: Mapping[str, str] | None = None,
@@ -100,6 +101,7 @@ class Sandbox(Exposing):
 
         The defaults are 1 vCPU, 1024 MiB of memory, 4096 MiB of disk, and a pause after a ``timeout`` of 3600 seconds
         or 600 ``idle`` ones (0 is never). A pause is kept for a ``retention`` of 30 days.
+        Its files are stored every ``checkpoint`` seconds, so that it can be restored if its node is lost.
         With ``auto_resume``, a visitor whom one of its previews lets in wakes it.
         ``url`` and ``api_key`` default to HUTCH_URL and HUTCH_API_KEY. A call that fails on its way is repeated
         up to ``retries`` times, where that is safe.
@@ -132,6 +134,7 @@ class Sandbox(Exposing):
             "onTimeout": on_timeout,
             "idleSeconds": _seconds(idle),
             "retentionSeconds": _seconds(retention),
+            "checkpointSeconds": _seconds(checkpoint),
             "idempotencyKey": idempotency_key,
             "minTier": min_tier,
             "nodeLabels": None if node_labels is None else _strings("node_labels", node_labels),

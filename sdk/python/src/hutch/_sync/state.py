@@ -39,6 +39,14 @@ class Stateful(Interpreter):
         )
         return SandboxInfo._parse(m)
 
+    def restore(self, memory: bool | None = None, *, inherit_secrets: bool = False) -> SandboxInfo:
+        """Starts a lost sandbox again from its newest snapshot or checkpoint, without what it did since.
+
+        Before ``info().loss.restorable_at`` the error is ``lease_holds``. For one that is not lost, it is `resume`.
+        """
+        m = self._call("SandboxService/RestoreSandbox", memory=memory, inheritSecrets=inherit_secrets)
+        return SandboxInfo._parse(m)
+
     def commit(self, message: str = "", force: bool = False, snapshot: str | None = None) -> Commit:
         """Stores /workspace as a revision, paired with a new snapshot if ``snapshot`` names one.
 
