@@ -114,6 +114,13 @@ var silence = testhost.Slow(4 * time.Second)
 
 func newRift(t *testing.T, flags ...string) *rift {
 	r := &rift{cluster: &cluster{t: t, dir: tempDir(t)}}
+	t.Cleanup(func() {
+		for _, log := range Must(filepath.Glob(r.path("*.log"))) {
+			if text := Must(os.ReadFile(log)); t.Failed() {
+				t.Logf("%s", text[max(0, len(text)-3000):])
+			}
+		}
+	})
 	r.startDatabase()
 	t.Cleanup(func() { OK(t, r.database.Stop()) })
 	r.ownerURL = r.database.URL
