@@ -5,6 +5,7 @@ import (
 	"errors"
 
 	"hutch.dev/hutch/controlplane/db"
+	"hutch.dev/hutch/controlplane/fleet"
 	"hutch.dev/hutch/internal/fault"
 	"hutch.dev/hutch/internal/ids"
 	hutchv1 "hutch.dev/hutch/proto/hutch/v1"
@@ -34,10 +35,9 @@ func (p *Plane) RestoreSandbox(ctx context.Context, who Actor, req *hutchv1.Rest
 			}
 			next, err := p.beginRestore(ctx, who, *row, req, results)
 			if err == nil {
-				*row, err = p.settle(ctx, next)
-				results["restored"] = row.Restored
-			}
-			if !errors.Is(err, errOvertaken) {
+				*row = next
+				return p.resume(ctx, row, req.Memory, results)
+			} else if !errors.Is(err, errOvertaken) {
 				return err
 			} else if err := p.reread(ctx, row); err != nil {
 				return err
@@ -62,11 +62,22 @@ func (p *Plane) beginRestore(ctx context.Context, who Actor, at db.Sandbox, req 
 	} else if err := holdLease(ctx, p.queries, at); err != nil {
 		return at, err
 	}
-	// First, as a sandbox that has nowhere to go is better off waiting for its node.
-	place, err := p.placeSnapshot(needOf(at), source, req.Memory)
-	if err != nil {
-		return at, err
+	// With its place, as a sandbox that has nowhere to go is better off waiting for its node.
+	_, err = enterNode(func(refused skips) (fleet.Placement, error) {
+		need := needOf(at)
+		need.Skips = refused
+		return p.placeSnapshot(need, source, req.Memory)
+	}, func(place fleet.Placement) (_ string, err error) {
+		next, err = p.restoreOn(ctx, at, source, req.Memory, place)
+		return "", err
+	})
+	if err == nil {
+		results["source"], results["source_id"], results["source_at"] = sourceName(source.Kind), source.ID, source.CreatedAt.UTC()
 	}
+	return next, err
+}
+
+func (p *Plane) restoreOn(ctx context.Context, at db.Sandbox, source db.Snapshot, memory *bool, place fleet.Placement) (next db.Sandbox, err error) {
 	pauseID := ids.New()
 	err = p.inRoom(ctx, at, func(q *db.Queries) error {
 		if err := holdLease(ctx, q, at); err != nil {
@@ -82,15 +93,12 @@ func (p *Plane) beginRestore(ctx context.Context, who Actor, at db.Sandbox, req 
 		} else if err := q.DropUnstoredSnapshots(ctx, db.DropUnstoredSnapshotsParams{OrgID: at.OrgID, SandboxID: at.ID}); err != nil {
 			return err
 		}
-		next, err = q.BeginResume(ctx, db.BeginResumeParams{OrgID: at.OrgID, ID: at.ID, Epoch: paused.Epoch, TargetID: pauseID, Memory: req.Memory})
+		next, err = q.BeginResume(ctx, db.BeginResumeParams{OrgID: at.OrgID, ID: at.ID, Epoch: paused.Epoch, TargetID: pauseID, Memory: memory})
 		if err == nil && place.Node.Name != at.Node {
 			next, err = q.MoveSandbox(ctx, db.MoveSandboxParams{OrgID: at.OrgID, ID: at.ID, Node: place.Node.Name, Tier: place.Status.Tier})
 		}
 		return err
 	})
-	if err == nil {
-		results["source"], results["source_id"], results["source_at"] = sourceName(source.Kind), source.ID, source.CreatedAt.UTC()
-	}
 	return next, err
 }
 

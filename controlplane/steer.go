@@ -100,13 +100,14 @@ func (p *Plane) attend(ctx context.Context, row db.Sandbox) (stop func()) {
 // away by a pause. Refused reports that use has had no effect.
 func (p *Plane) whileAwake(ctx context.Context, who Actor, why string, row *db.Sandbox, use func(*fleet.Node) (refused bool, err error)) error {
 	for range rivals {
+		if row.LostAt != nil {
+			return refuseLost(*row)
+		}
 		// Not the caller's to wake: to its org, it runs.
 		if _, err := p.finishMove(ctx, row); err != nil {
 			return err
 		}
-		if row.LostAt != nil {
-			return refuseLost(*row)
-		} else if row.State != stateRunning && row.State != stateStarting {
+		if row.State != stateRunning && row.State != stateStarting {
 			if letsSleep(ctx) || staysAsleep(who, *row) {
 				return asleep(*row)
 			}

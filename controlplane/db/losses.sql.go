@@ -9,12 +9,24 @@ import (
 	"context"
 )
 
-const copyAsPause = `-- name: CopyAsPause :execrows
+const anyLoss = `-- name: AnyLoss :one
+SELECT EXISTS (SELECT FROM sandboxes WHERE lost_at IS NOT NULL)
+`
+
+func (q *Queries) AnyLoss(ctx context.Context) (bool, error) {
+	row := q.db.QueryRow(ctx, anyLoss)
+	var exists bool
+	err := row.Scan(&exists)
+	return exists, err
+}
+
+const copyAsPause = `-- name: CopyAsPause :one
 INSERT INTO snapshots (id, org_id, project, sandbox_id, kind, node, memory_fit, frozen, has_secrets, template_object, network, loans, revision_id,
     scope, files_object, memory_object, size)
 SELECT $1, n.org_id, n.project, $2, 'pause', n.node, n.memory_fit, false, n.has_secrets, n.template_object, n.network, '[]', n.revision_id,
     n.scope, n.files_object, n.memory_object, n.size
 FROM snapshots n WHERE n.org_id = $3 AND n.id = $4
+RETURNING id
 `
 
 type CopyAsPauseParams struct {
@@ -25,17 +37,16 @@ type CopyAsPauseParams struct {
 }
 
 // A pause of its own, which nobody can delete under it.
-func (q *Queries) CopyAsPause(ctx context.Context, arg CopyAsPauseParams) (int64, error) {
-	result, err := q.db.Exec(ctx, copyAsPause,
+func (q *Queries) CopyAsPause(ctx context.Context, arg CopyAsPauseParams) (string, error) {
+	row := q.db.QueryRow(ctx, copyAsPause,
 		arg.ID,
 		arg.SandboxID,
 		arg.OrgID,
 		arg.SourceID,
 	)
-	if err != nil {
-		return 0, err
-	}
-	return result.RowsAffected(), nil
+	var id string
+	err := row.Scan(&id)
+	return id, err
 }
 
 const dropUnstoredSnapshots = `-- name: DropUnstoredSnapshots :exec
@@ -54,9 +65,9 @@ func (q *Queries) DropUnstoredSnapshots(ctx context.Context, arg DropUnstoredSna
 }
 
 const findSandboxes = `-- name: FindSandboxes :many
-UPDATE sandboxes s SET lost_at = NULL WHERE s.id = ANY (ARRAY(
+UPDATE sandboxes s SET lost_at = NULL, missing = false WHERE s.id = ANY (ARRAY(
     SELECT o.id FROM sandboxes o JOIN nodes n ON n.name = o.node
-    WHERE o.lost_at IS NOT NULL AND NOT o.missing AND (n.lost_at IS NULL OR o.state = 'paused' AND o.pause_stored)
+    WHERE o.lost_at IS NOT NULL AND (NOT o.missing AND n.lost_at IS NULL OR o.state = 'paused' AND o.pause_stored)
     LIMIT $1 FOR NO KEY UPDATE OF o SKIP LOCKED))
 RETURNING s.id, s.org_id, s.project, s.created_by, s.node, s.state, s.end_reason, s.template, s.template_digest, s.runtime, s.tier, s.vcpu, s.memory_mib, s.disk_mib, s.metadata, s.idempotency_key, s.request_digest, s.restarts, s.created_at, s.expires_at, s.ended_at, s.capabilities, s.network, s.loans, s.network_version, s.created_epoch, s.image, s.template_object, s.build, s.timeout_seconds, s.attended_at, s.on_timeout, s.idle_seconds, s.retention_seconds, s.node_labels, s.epoch, s.want_memory, s.want_stored, s.target_id, s.pause_id, s.pause_reason, s.pause_kept, s.pause_stored, s.paused_at, s.seconds_left, s.delete_at, s.noticed_at, s.restored, s.restored_note, s.origin_id, s.parent_id, s.fork_key, s.fork_index, s.fork_root, s.fork_budget, s.inherit_secrets, s.workspace_id, s.workspace, s.revision_id, s.left_out, s.filled, s.moves_head, s.output, s.push, s.push_error, s.volumes, s.discard, s.saving_at, s.save_error, s.lineage, s.stays_paused, s.suspended_at, s.ending_at, s.run_began_at, s.run_ends_at, s.extras, s.moves, s.moved_at, s.move_kept, s.move_deadline, s.lost_at, s.restorable_at, s.missing, s.source_id, s.source_kind, s.source_at, s.fenced_epoch, s.restored_at, s.checkpoint_seconds, s.checkpoint_id, s.checkpoint_at, s.checkpoint_error
 `
@@ -833,7 +844,7 @@ UPDATE sandboxes s SET state = 'paused', epoch = s.epoch + 1, fenced_epoch = s.e
     paused_at = now(), noticed_at = NULL, delete_at = now() + make_interval(secs => s.retention_seconds), expires_at = '9999-01-01Z',
     seconds_left = CASE WHEN coalesce(s.seconds_left, extract(epoch FROM s.expires_at - now())) < 1 THEN coalesce(s.timeout_seconds, 3600)
         ELSE coalesce(s.seconds_left, extract(epoch FROM s.expires_at - now())) END
-WHERE s.org_id = $4 AND s.id = $5 AND s.epoch = $6 AND s.end_reason = '' AND s.lost_at IS NOT NULL
+WHERE s.org_id = $4 AND s.id = $5 AND s.epoch = $6 AND s.end_reason = '' AND s.lost_at IS NOT NULL AND s.missing = $7
 RETURNING id, org_id, project, created_by, node, state, end_reason, template, template_digest, runtime, tier, vcpu, memory_mib, disk_mib, metadata, idempotency_key, request_digest, restarts, created_at, expires_at, ended_at, capabilities, network, loans, network_version, created_epoch, image, template_object, build, timeout_seconds, attended_at, on_timeout, idle_seconds, retention_seconds, node_labels, epoch, want_memory, want_stored, target_id, pause_id, pause_reason, pause_kept, pause_stored, paused_at, seconds_left, delete_at, noticed_at, restored, restored_note, origin_id, parent_id, fork_key, fork_index, fork_root, fork_budget, inherit_secrets, workspace_id, workspace, revision_id, left_out, filled, moves_head, output, push, push_error, volumes, discard, saving_at, save_error, lineage, stays_paused, suspended_at, ending_at, run_began_at, run_ends_at, extras, moves, moved_at, move_kept, move_deadline, lost_at, restorable_at, missing, source_id, source_kind, source_at, fenced_epoch, restored_at, checkpoint_seconds, checkpoint_id, checkpoint_at, checkpoint_error
 `
 
@@ -844,6 +855,7 @@ type PauseAtSourceParams struct {
 	OrgID      string
 	ID         string
 	Epoch      int64
+	Missing    bool
 }
 
 // Gives up the copy on its node, and takes its workspace's base back as a rollback does.
@@ -855,6 +867,7 @@ func (q *Queries) PauseAtSource(ctx context.Context, arg PauseAtSourceParams) (S
 		arg.OrgID,
 		arg.ID,
 		arg.Epoch,
+		arg.Missing,
 	)
 	var i Sandbox
 	err := row.Scan(

@@ -515,8 +515,7 @@ DELETE FROM snapshots WHERE id IN (SELECT n.id FROM snapshots n WHERE CASE n.kin
     WHEN 'pause' THEN NOT EXISTS (SELECT FROM sandboxes s WHERE s.pause_id = n.id AND s.pause_id <> '' AND s.ended_at IS NULL)
     WHEN 'fork' THEN NOT EXISTS (SELECT FROM sandboxes s WHERE s.origin_id = n.id AND s.origin_id <> '' AND s.ended_at IS NULL)
     WHEN 'volume' THEN coalesce(n.storing_at, n.created_at) < now() - interval '1 minute' AND NOT EXISTS (SELECT FROM volumes v WHERE v.snapshot_id = n.id)
-    WHEN 'checkpoint' THEN NOT EXISTS (SELECT FROM sandboxes s WHERE s.id = n.sandbox_id AND s.ended_at IS NULL
-        AND (s.checkpoint_id = n.id OR coalesce(n.storing_at, n.created_at) > now() - interval '1 minute'))
+    WHEN 'checkpoint' THEN (n.scope IS NULL OR n.storing_at IS NOT NULL) AND coalesce(n.storing_at, n.created_at) < now() - interval '1 minute'
     END FOR UPDATE SKIP LOCKED)
 `
 

@@ -17,6 +17,8 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/sys/unix"
+
 	"hutch.dev/hutch/internal/ids"
 	"hutch.dev/hutch/internal/keyed"
 	"hutch.dev/hutch/internal/safefile"
@@ -143,8 +145,11 @@ func (d *Draft) Commit(durable bool) error {
 	s, dir := d.shelf, Dir(d.id, d.part)
 	done, _ := s.turns.Take(context.Background(), dir)
 	defer done()
-	if err := errors.Join(s.unlink(dir), os.Rename(d.Path, s.disks.Path(dir))); err != nil {
-		return err
+	// In one step, as two replicas may send the same part while a sandbox starts from it. Abandon removes the earlier copy.
+	if unix.Renameat2(unix.AT_FDCWD, d.Path, unix.AT_FDCWD, s.disks.Path(dir), unix.RENAME_EXCHANGE) != nil {
+		if err := errors.Join(s.unlink(dir), os.Rename(d.Path, s.disks.Path(dir))); err != nil {
+			return err
+		}
 	}
 	s.mu.Lock()
 	s.since[d.id] = time.Now()
