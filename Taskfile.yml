@@ -280,6 +280,7 @@ tasks:
     cmds:
       - scripts/apt-install gcc=gcc libc6-dev curl=curl jq=jq git=git openssh-client=ssh openssl=openssl busybox-static docker-registry=docker-registry
       - scripts/go-tool github.com/stripe/stripe-mock@v0.203.0
+      - scripts/debian-program promtool promtool prometheus
 
   needs:browser:
     desc: Install Chromium, axe-core, an OIDC provider and Vite, for the browser's tests

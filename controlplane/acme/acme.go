@@ -7,6 +7,7 @@ package acme
 import (
 	"context"
 	"crypto/tls"
+	"crypto/x509"
 	"errors"
 	"log/slog"
 	"net"
@@ -176,4 +177,14 @@ func sleep(ctx context.Context, d time.Duration) bool {
 	case <-ctx.Done():
 		return false
 	}
+}
+
+// Newest returns the certificate that it has for a name, or nil.
+func (m *Manager) Newest(name string) (newest *x509.Certificate) {
+	for _, c := range m.cache.AllMatchingCertificates(name) {
+		if newest == nil || c.Leaf.NotAfter.After(newest.NotAfter) {
+			newest = c.Leaf
+		}
+	}
+	return newest
 }

@@ -194,6 +194,12 @@ EXAMPLES = [
     Run("docs/plans.md", "sh", "hutch login", "sandboxes", before="hutch project create ci", without=LOGIN),
     Run("docs/plans.md", "sh", "hutch quota cap --key", "", before="KEY_ID=$(new_key)"),
     Run("docs/plans.md", "sh", "hutch admin plans-file", "plans:", after="cat plans.yaml"),
+    Elsewhere(
+        "docs/monitoring.md",
+        "yaml",
+        "",
+        "infra/monitoring/monitoring_test.go::TestTheManualsConfigurationLoadsTheRules",
+    ),
     Elsewhere("docs/plans.md", "yaml", "", PLANS, '"plans"'),
     Elsewhere(
         "docs/policy.md",

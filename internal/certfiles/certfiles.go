@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"crypto/sha256"
 	"crypto/tls"
+	"crypto/x509"
 	"log/slog"
 	"slices"
 	"strings"
@@ -119,4 +120,14 @@ func (s *Set) Get(hello *tls.ClientHelloInfo) (*tls.Certificate, error) {
 		}
 	}
 	return cmp.Or(nearest, s.pairs[0].current.Load()), nil
+}
+
+// Newest returns the one that covers a name for longest, or nil.
+func (s *Set) Newest(name string) (newest *x509.Certificate) {
+	for _, l := range s.pairs {
+		if c := l.current.Load(); covers(c, name) && (newest == nil || c.Leaf.NotAfter.After(newest.NotAfter)) {
+			newest = c.Leaf
+		}
+	}
+	return newest
 }

@@ -3,6 +3,7 @@ package metrics
 
 import (
 	"net/http"
+	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
@@ -59,6 +60,12 @@ func (s Sheet) Flag(name, help string, value bool, labels ...string) {
 	} else {
 		s.Gauge(name, help, 0, labels...)
 	}
+}
+
+// Certificate adds when one expires. For one that is missing, that is the zero time.
+func (s Sheet) Certificate(which string, expiry time.Time, lifetime time.Duration) {
+	s.Gauge("certificate_expiry_timestamp_seconds", "When a certificate expires, or 0 if it is missing. Of the nodes', the first.", float64(max(0, expiry.Unix())), "certificate", which)
+	s.Gauge("certificate_lifetime_seconds", "How long it lasts in all.", lifetime.Seconds(), "certificate", which)
 }
 
 func (s Sheet) add(kind prometheus.ValueType, name, help string, value float64, pairs []string) {

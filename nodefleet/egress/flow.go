@@ -151,6 +151,7 @@ func (f *flow) stop(how string, verdict netpolicy.Verdict) {
 		f.door.denials.add(f.record, verdict)
 	}
 	_ = f.write()
+	countDecision(&f.record)
 	f.cancel()
 }
 
@@ -171,6 +172,8 @@ func (f *flow) begin() bool {
 		}
 		if f.write() != nil {
 			f.stop(netrecord.Denied, unrecorded)
+		} else {
+			countDecision(&f.record)
 		}
 	}
 	return f.refusal == nil

@@ -181,10 +181,13 @@ func (b *Book) Report(stored *nodev1.UsageMark) *nodev1.UsageReport {
 }
 
 // Full reports whether the control plane has taken no report for so long that no more sandboxes should start.
-func (b *Book) Full() bool {
+func (b *Book) Full() bool { return b.Unreported() >= limits.UsageWindows }
+
+// Unreported returns how many windows have changes that it has not taken.
+func (b *Book) Unreported() int {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	return b.unreported.Len() >= limits.UsageWindows
+	return b.unreported.Len()
 }
 
 // all returns the windows that a restart needs, with the open ones last.

@@ -129,6 +129,7 @@ func (f *tlsFlags) serve(ctx context.Context, plane *controlplane.Plane, health 
 	group, ctx := errgroup.WithContext(ctx)
 	if f.files != nil {
 		defer pulse.Every(time.Second, f.files.Reload)()
+		health.Add(doorCertificates{f, f.files.Newest})
 		group.Go(func() error { return httpserve.ServeTLS(ctx, listener, f.files.Get, handler, log) })
 	} else {
 		f.acme.TLS = listener.Addr().(*net.TCPAddr)
@@ -137,6 +138,7 @@ func (f *tlsFlags) serve(ctx context.Context, plane *controlplane.Plane, health 
 			return err
 		}
 		plain = manager.Challenges(plain)
+		health.Add(doorCertificates{f, manager.Newest})
 		group.Go(func() error {
 			manager.Run(ctx)
 			return nil

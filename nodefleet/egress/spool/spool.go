@@ -93,10 +93,13 @@ func (s *Spool) Pending() bool {
 }
 
 // HalfFull reports whether lines that have not been acknowledged take half of the room.
-func (s *Spool) HalfFull() bool {
+func (s *Spool) HalfFull() bool { return s.Size() >= s.most/2 }
+
+// Size returns the bytes of those lines.
+func (s *Spool) Size() int64 {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.end-s.taken >= s.most/2
+	return s.end - s.taken
 }
 
 // Read forgets the lines before acknowledged, and returns some of the oldest that are left, with where they end.
