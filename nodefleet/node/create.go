@@ -188,7 +188,7 @@ func (s *sandbox) restore(ctx context.Context, c claim, req *nodev1.CreateSandbo
 		err = errors.Join(err, n.unpark(ctx, slot, nil))
 	}
 	if err != nil {
-		n.Log.Error("finish restoring a sandbox", "sandbox", c.SandboxID, "error", err)
+		n.Log.ErrorContext(ctx, "finish restoring a sandbox", "sandbox", c.SandboxID, "error", err)
 	}
 	return nil
 }

@@ -13,7 +13,7 @@ import (
 	nodev1 "hutch.dev/hutch/proto/hutch/node/v1"
 )
 
-func (s service) SetEgress(_ context.Context, req *nodev1.SetEgressRequest) (*nodev1.SetEgressResponse, error) {
+func (s service) SetEgress(ctx context.Context, req *nodev1.SetEgressRequest) (*nodev1.SetEgressResponse, error) {
 	// All at once, so that no sandbox holds up another's.
 	var group errgroup.Group
 	for id, bundle := range req.Bundles {
@@ -21,7 +21,7 @@ func (s service) SetEgress(_ context.Context, req *nodev1.SetEgressRequest) (*no
 			// A sandbox that is starting gets the bundle that it was created with. The next sync finds that out.
 			if door := s.door(id); door != nil {
 				if err := door.Set(bundle); err != nil {
-					return s.public(fault.New(fault.Internal, "the node can't read a sandbox's rules").Wrap(err), id)
+					return s.public(ctx, fault.New(fault.Internal, "the node can't read a sandbox's rules").Wrap(err), id)
 				}
 			}
 			return nil
@@ -62,10 +62,10 @@ func (s service) SyncEgress(_ context.Context, req *nodev1.SyncEgressRequest) (*
 	return res, nil
 }
 
-func (s service) ReadSpool(_ context.Context, req *nodev1.ReadSpoolRequest) (*nodev1.ReadSpoolResponse, error) {
+func (s service) ReadSpool(ctx context.Context, req *nodev1.ReadSpoolRequest) (*nodev1.ReadSpoolResponse, error) {
 	records, end, err := s.egress.Spool.Read(req.Acknowledged)
 	if err != nil {
-		return nil, rpcerr.Encode(s.public(err, ""), "")
+		return nil, rpcerr.Encode(s.public(ctx, err, ""), "")
 	}
 	return &nodev1.ReadSpoolResponse{Records: records, End: end}, nil
 }

@@ -42,7 +42,7 @@ func (s *sandbox) furnish(ctx context.Context) error {
 			return err
 		} else if err != nil {
 			// A full disk, say. The call that frees it must get through, and the next one tries again.
-			s.node.Log.Debug("a sandbox has not taken its CAs", "sandbox", s.claim.SandboxID, "error", err)
+			s.node.Log.DebugContext(ctx, "a sandbox has not taken its CAs", "sandbox", s.claim.SandboxID, "error", err)
 			want.Trust = ""
 		} else {
 			s.onTrust(ctx)

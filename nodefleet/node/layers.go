@@ -31,7 +31,7 @@ func noRoom(format string, args ...any) *fault.Error {
 func (s service) CheckLayers(ctx context.Context, req *nodev1.CheckLayersRequest) (*nodev1.CheckLayersResponse, error) {
 	missing, err := s.missingLayers(ctx, req.Template)
 	if err != nil {
-		return nil, rpcerr.Encode(s.public(err, ""), "")
+		return nil, rpcerr.Encode(s.public(ctx, err, ""), "")
 	}
 	return &nodev1.CheckLayersResponse{Missing: missing}, nil
 }
@@ -57,14 +57,14 @@ func (n *Node) missingLayers(ctx context.Context, t *nodev1.Template) (digests [
 	return digests, err
 }
 
-func (s service) DropScope(_ context.Context, req *nodev1.DropScopeRequest) (*nodev1.DropScopeResponse, error) {
+func (s service) DropScope(ctx context.Context, req *nodev1.DropScopeRequest) (*nodev1.DropScopeResponse, error) {
 	if !ids.Valid(req.Scope) {
 		return nil, rpcerr.Encode(fault.New(fault.InvalidArgument, "%q is no scope", req.Scope), "")
 	}
 	s.pools.drain(func(k kind) bool { return k.scope == req.Scope })
 	if runtime, ok := s.Runtime.(box.Forgetful); ok {
 		if err := runtime.Forget(s.disks, req.Scope); err != nil {
-			return nil, rpcerr.Encode(s.public(err, ""), "")
+			return nil, rpcerr.Encode(s.public(ctx, err, ""), "")
 		}
 	}
 	s.cache.Drop(req.Scope)
@@ -86,7 +86,7 @@ func (n *Node) putLayer(w http.ResponseWriter, r *http.Request) {
 		err = noRoom("%v.", err)
 	}
 	if err != nil {
-		n.refuse(w, err, "")
+		n.refuse(w, r, err, "")
 	}
 }
 
@@ -131,7 +131,7 @@ func (n *Node) framed(write func(*http.Request, frames) error) http.HandlerFunc 
 		if err := write(r, frames{w}); errors.Is(err, errReaderGone) {
 			return
 		} else if err != nil {
-			last = guestproto.AppendJSON(nil, guestproto.KindError, n.public(err, r.PathValue("sandbox")))
+			last = guestproto.AppendJSON(nil, guestproto.KindError, n.public(r.Context(), err, r.PathValue("sandbox")))
 		}
 		_, _ = w.Write(last)
 	}

@@ -22,6 +22,6 @@ func (s *sandbox) onTrust(ctx context.Context) {
 	run := &guestproto.Request{Op: guestproto.OpProbe, Argv: []string{program}, MaxOutput: tailSize, TimeoutMS: askPatience.Milliseconds()}
 	// It is not run again for the same CAs, so a caller who hangs up must not end it.
 	if exit, said, err := observe(context.WithoutCancel(ctx), s.slot.box, run, 2*askPatience); err != nil || exit == nil || exit.Code != 0 {
-		s.node.Log.Debug("a template's program for new CAs has failed", "sandbox", s.claim.SandboxID, "output", said, "error", err)
+		s.node.Log.DebugContext(ctx, "a template's program for new CAs has failed", "sandbox", s.claim.SandboxID, "output", said, "error", err)
 	}
 }

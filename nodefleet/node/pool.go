@@ -149,7 +149,7 @@ func (p *pools) fill(ctx context.Context, pool *pool) {
 	began := time.Now()
 	s, err := p.prepare(ctx, pool.kind)
 	if err != nil && ctx.Err() == nil {
-		p.node.Log.Warn("fill a pool", "template", pool.digest, "error", err)
+		p.node.Log.WarnContext(ctx, "fill a pool", "template", pool.digest, "error", err)
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()

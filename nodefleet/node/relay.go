@@ -33,7 +33,7 @@ func (n *Node) relay(w http.ResponseWriter, r *http.Request) {
 
 	s := n.find(id)
 	if s == nil {
-		n.refuse(w, notHere(id), id)
+		n.refuse(w, r, notHere(id), id)
 		return
 	}
 	dial := s.dial
@@ -42,7 +42,7 @@ func (n *Node) relay(w http.ResponseWriter, r *http.Request) {
 	}
 	conn, err := dial(r.Context())
 	if err != nil {
-		n.refuse(w, err, id)
+		n.refuse(w, r, err, id)
 		return
 	}
 	defer s.calls.end(conn)
@@ -87,10 +87,10 @@ func (n *Node) relay(w http.ResponseWriter, r *http.Request) {
 }
 
 // refuse has a status of its own, so that an agent can't pass itself off as the node.
-func (n *Node) refuse(w http.ResponseWriter, err error, sandboxID string) {
+func (n *Node) refuse(w http.ResponseWriter, r *http.Request, err error, sandboxID string) {
 	w.Header().Set("Connection", "close")
 	w.WriteHeader(http.StatusBadGateway)
-	_ = json.NewEncoder(w).Encode(n.public(err, sandboxID))
+	_ = json.NewEncoder(w).Encode(n.public(r.Context(), err, sandboxID))
 }
 
 // send passes a request on, and reads all of it even if the agent doesn't.

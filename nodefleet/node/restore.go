@@ -66,7 +66,7 @@ func (n *Node) restore(ctx context.Context, req *nodev1.CreateSandboxRequest, c 
 			if r.claim.WithMemory = err == nil; err == nil || fault.From(startFailed(err)).Code != fault.StartFailed {
 				return s, r, err
 			}
-			n.Log.Warn("restore a sandbox's memory", "sandbox", c.SandboxID, "error", err)
+			n.Log.WarnContext(ctx, "restore a sandbox's memory", "sandbox", c.SandboxID, "error", err)
 		}
 		if r.claim.Note = cmp.Or(why, "The node failed to restore its memory."); req.Memory == nodev1.Memory_MEMORY_REQUIRED {
 			return nil, nil, fault.New(fault.MemoryUnavailable, "the memory can't be restored").Because("%s", r.claim.Note)

@@ -165,7 +165,7 @@ func (s *sandbox) restart(ctx context.Context) error {
 	if s.account(); !s.claim.Retired {
 		n.rerunStartup(ctx, s.slot, t, s.claim.SandboxID)
 	}
-	n.Log.Info("restarted a sandbox from its files", "sandbox", s.claim.SandboxID)
+	n.Log.InfoContext(ctx, "restarted a sandbox from its files", "sandbox", s.claim.SandboxID)
 	c := s.claim
 	c.Restarts++
 	return s.setClaim(c)
@@ -174,7 +174,7 @@ func (s *sandbox) restart(ctx context.Context) error {
 // rerunStartup never fails: a sandbox's files must be reached even if they keep its server from starting.
 func (n *Node) rerunStartup(ctx context.Context, s *slot, t source, sandboxID string) {
 	if err := runStartup(ctx, s.box, t.startup); err != nil {
-		n.Log.Info("a sandbox that started from its files did not get ready", "sandbox", sandboxID, "error", fault.From(err).Message)
+		n.Log.InfoContext(ctx, "a sandbox that started from its files did not get ready", "sandbox", sandboxID, "error", fault.From(err).Message)
 	}
 }
 

@@ -128,6 +128,6 @@ func (s *sandbox) save(ctx context.Context, req *nodev1.SaveSandboxRequest) (*st
 		if !c.memoryFailed || req.OnlyIfIdle || !fault.Is(err, fault.SaveFailed) {
 			return nil, err
 		}
-		s.node.Log.Warn("save a sandbox's memory", "sandbox", id, "error", err)
+		s.node.Log.WarnContext(ctx, "save a sandbox's memory", "sandbox", id, "error", err)
 	}
 }

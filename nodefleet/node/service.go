@@ -18,6 +18,7 @@ import (
 	"hutch.dev/hutch/internal/guestproto"
 	"hutch.dev/hutch/internal/ids"
 	"hutch.dev/hutch/internal/limits"
+	"hutch.dev/hutch/internal/reqctx"
 	"hutch.dev/hutch/internal/rpcerr"
 	"hutch.dev/hutch/nodefleet/box"
 	nodev1 "hutch.dev/hutch/proto/hutch/node/v1"
@@ -42,10 +43,10 @@ func (n *Node) Handler() http.Handler {
 type service struct{ *Node }
 
 // public logs what an error hides from the caller.
-func (n *Node) public(err error, sandboxID string) *fault.Error {
+func (n *Node) public(ctx context.Context, err error, sandboxID string) *fault.Error {
 	e := fault.From(err)
-	if e.Unwrap() != nil {
-		n.Log.Error(e.Message, "sandbox", sandboxID, "error", e.Unwrap())
+	if reqctx.Fail(ctx, e.Code); e.Unwrap() != nil {
+		n.Log.ErrorContext(ctx, e.Message, "sandbox", sandboxID, "error", e.Unwrap())
 	}
 	return e
 }
@@ -60,7 +61,7 @@ func (s service) CreateSandbox(ctx context.Context, req *nodev1.CreateSandboxReq
 	}
 	image, err := imageOf(req.Template)
 	if err != nil {
-		return nil, rpcerr.Encode(s.public(err, req.SandboxId), "")
+		return nil, rpcerr.Encode(s.public(ctx, err, req.SandboxId), "")
 	} else if image != nil {
 		image.Limited = req.PoolsLimited
 	}
@@ -75,13 +76,13 @@ func (s service) CreateSandbox(ctx context.Context, req *nodev1.CreateSandboxReq
 	}
 	// A start is finished even if its caller dies, since another may be waiting for it.
 	res, err := s.create(context.WithoutCancel(ctx), c, req)
-	return reply(s, req.SandboxId, res, err)
+	return reply(ctx, s, req.SandboxId, res, err)
 }
 
-func (s service) DestroySandbox(_ context.Context, req *nodev1.DestroySandboxRequest) (*nodev1.DestroySandboxResponse, error) {
+func (s service) DestroySandbox(ctx context.Context, req *nodev1.DestroySandboxRequest) (*nodev1.DestroySandboxResponse, error) {
 	if sandbox := s.findAny(req.SandboxId); sandbox != nil {
 		if err := sandbox.destroy(req.Epoch); err != nil {
-			return nil, rpcerr.Encode(s.public(err, req.SandboxId), "")
+			return nil, rpcerr.Encode(s.public(ctx, err, req.SandboxId), "")
 		}
 	}
 	return &nodev1.DestroySandboxResponse{}, nil

@@ -15,9 +15,9 @@ import (
 )
 
 // reply makes an RPC's result.
-func reply[T any](s service, sandboxID string, res *T, err error) (*T, error) {
+func reply[T any](ctx context.Context, s service, sandboxID string, res *T, err error) (*T, error) {
 	if err != nil {
-		return nil, rpcerr.Encode(s.public(err, sandboxID), "")
+		return nil, rpcerr.Encode(s.public(ctx, err, sandboxID), "")
 	}
 	return res, nil
 }
@@ -30,7 +30,7 @@ func (s service) SaveSandbox(ctx context.Context, req *nodev1.SaveSandboxRequest
 		state, err = sandbox.save(context.WithoutCancel(ctx), req)
 	}
 	if err != nil {
-		return reply[nodev1.SaveSandboxResponse](s, req.SandboxId, nil, err)
+		return reply[nodev1.SaveSandboxResponse](ctx, s, req.SandboxId, nil, err)
 	}
 	return &nodev1.SaveSandboxResponse{MemoryFit: state.MemoryFit, Frozen: state.Frozen, HasSecrets: state.Claim.Handed, Note: state.Note, Mark: state.mark, Unchanged: state.unchanged}, nil
 }
@@ -39,7 +39,7 @@ func (s service) ReleaseSandbox(ctx context.Context, req *nodev1.ReleaseSandboxR
 	if sandbox := s.find(req.SandboxId); sandbox != nil {
 		err = sandbox.releaseHold(context.WithoutCancel(ctx), req.Epoch)
 	}
-	return reply(s, req.SandboxId, &nodev1.ReleaseSandboxResponse{}, err)
+	return reply(ctx, s, req.SandboxId, &nodev1.ReleaseSandboxResponse{}, err)
 }
 
 func (s service) RetireSandbox(ctx context.Context, req *nodev1.RetireSandboxRequest) (_ *nodev1.RetireSandboxResponse, err error) {
@@ -47,7 +47,7 @@ func (s service) RetireSandbox(ctx context.Context, req *nodev1.RetireSandboxReq
 	if sandbox := s.find(req.SandboxId); sandbox != nil {
 		res.Found, err = sandbox.retire(context.WithoutCancel(ctx), req.Epoch)
 	}
-	return reply(s, req.SandboxId, res, err)
+	return reply(ctx, s, req.SandboxId, res, err)
 }
 
 func (s service) SaveVolume(ctx context.Context, req *nodev1.SaveVolumeRequest) (*nodev1.SaveVolumeResponse, error) {
@@ -55,7 +55,7 @@ func (s service) SaveVolume(ctx context.Context, req *nodev1.SaveVolumeRequest) 
 	if sandbox := s.find(req.SandboxId); sandbox != nil {
 		err = sandbox.saveVolume(context.WithoutCancel(ctx), int(req.Index), req.SnapshotId)
 	}
-	return reply(s, req.SandboxId, &nodev1.SaveVolumeResponse{}, err)
+	return reply(ctx, s, req.SandboxId, &nodev1.SaveVolumeResponse{}, err)
 }
 
 func (s service) CheckSnapshot(ctx context.Context, req *nodev1.CheckSnapshotRequest) (*nodev1.CheckSnapshotResponse, error) {
@@ -63,11 +63,11 @@ func (s service) CheckSnapshot(ctx context.Context, req *nodev1.CheckSnapshotReq
 	if errors.Is(err, saved.ErrUnsound) {
 		return &nodev1.CheckSnapshotResponse{}, nil
 	}
-	return reply(s, "", &nodev1.CheckSnapshotResponse{Sound: true}, err)
+	return reply(ctx, s, "", &nodev1.CheckSnapshotResponse{Sound: true}, err)
 }
 
-func (s service) DropSnapshot(_ context.Context, req *nodev1.DropSnapshotRequest) (*nodev1.DropSnapshotResponse, error) {
-	return reply(s, "", &nodev1.DropSnapshotResponse{}, s.shelf.Remove(req.SnapshotId))
+func (s service) DropSnapshot(ctx context.Context, req *nodev1.DropSnapshotRequest) (*nodev1.DropSnapshotResponse, error) {
+	return reply(ctx, s, "", &nodev1.DropSnapshotResponse{}, s.shelf.Remove(req.SnapshotId))
 }
 
 func (n *Node) writeSnapshot(r *http.Request, out frames) error {
@@ -87,6 +87,6 @@ func (n *Node) putSnapshot(w http.ResponseWriter, r *http.Request) {
 		err = fault.New(fault.NoCapacity, "the node has no room for the snapshot").Because("Its disk is full.")
 	}
 	if err != nil {
-		n.refuse(w, err, "")
+		n.refuse(w, r, err, "")
 	}
 }

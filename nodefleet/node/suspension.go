@@ -80,7 +80,7 @@ func setOf(ids []string) map[string]bool {
 	return set
 }
 
-func (s service) SetSuspended(_ context.Context, req *nodev1.SetSuspendedRequest) (*nodev1.SetSuspendedResponse, error) {
+func (s service) SetSuspended(ctx context.Context, req *nodev1.SetSuspendedRequest) (*nodev1.SetSuspendedResponse, error) {
 	u := &s.suspensions
 	u.changing.Lock()
 	defer u.changing.Unlock()
@@ -114,7 +114,7 @@ func (s service) SetSuspended(_ context.Context, req *nodev1.SetSuspendedRequest
 		err = s.writeSuspended(ids)
 	}
 	if err != nil {
-		return nil, rpcerr.Encode(s.public(err, ""), "")
+		return nil, rpcerr.Encode(s.public(ctx, err, ""), "")
 	}
 	return &nodev1.SetSuspendedResponse{}, nil
 }

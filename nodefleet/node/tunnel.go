@@ -52,7 +52,7 @@ func tooManyTunnels() error {
 func (n *Node) serveTrunk(w http.ResponseWriter, r *http.Request) {
 	id := r.PathValue("sandbox")
 	if r.TLS == nil || r.Header.Get("Upgrade") != tunnel.Protocol {
-		n.refuse(w, fault.New(fault.InvalidArgument, "this takes an upgrade to %s", tunnel.Protocol), id)
+		n.refuse(w, r, fault.New(fault.InvalidArgument, "this takes an upgrade to %s", tunnel.Protocol), id)
 		return
 	}
 	conn, _, err := http.NewResponseController(w).Hijack()
@@ -65,7 +65,7 @@ func (n *Node) serveTrunk(w http.ResponseWriter, r *http.Request) {
 		_, _ = io.WriteString(conn, "HTTP/1.1 101 Switching Protocols\r\nConnection: Upgrade\r\nUpgrade: "+tunnel.Protocol+"\r\n\r\n")
 		tunnel.Serve(n.running, tunnel.Wire(conn.(*tls.Conn), conn), func(ctx context.Context, caller *tunnel.Conn, port uint16) {
 			if err := n.carry(ctx, caller, id, port); err != nil {
-				caller.Refuse(n.public(err, id))
+				caller.Refuse(n.public(r.Context(), err, id))
 			}
 		})
 	})
