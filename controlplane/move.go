@@ -46,6 +46,8 @@ func (p *Plane) tryMove(ctx context.Context, m db.Move) (paused bool, obstacle e
 	switch {
 	case err != nil:
 		return false, err
+	case row.LostAt != nil:
+		return false, fault.New(fault.SandboxLost, "it is lost").Because("Its org can restore it, or terminate it.")
 	case !from.Up():
 		return false, fault.New(fault.NodeUnavailable, "node %s does not answer", m.Node)
 	case row.State == stateTerminating && row.SaveError != "":
@@ -158,7 +160,7 @@ func (p *Plane) destination(ctx context.Context, row db.Sandbox, r route) (at fl
 			return at, nil
 		default:
 			asked, need.Prefer = at.Node, at.Node.Name
-			_ = asked.Answers(ctx) // The next choice goes by that.
+			_ = asked.Answers(context.WithoutCancel(ctx)) // The next choice goes by that.
 		}
 	}
 	return at, err

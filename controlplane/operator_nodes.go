@@ -189,7 +189,7 @@ func nodeMessage(row db.PageNodesRow) *hutchv1.Node {
 		left := row.Sandboxes + row.OnTheirWay
 		res.Drain = &hutchv1.Drain{
 			StartedAt: timestamp(n.DrainStartedAt), AllowRestart: n.DrainRestarts, Done: left+row.Snapshots == 0,
-			SandboxesLeft: int32(left), SnapshotsLeft: int32(row.Snapshots), Stuck: int32(min(row.Stuck, left)),
+			SandboxesLeft: int32(left), SnapshotsLeft: int32(row.Snapshots), Stuck: int32(row.Stuck),
 		}
 	}
 	return res

@@ -106,7 +106,8 @@ func (p *Plane) finishPause(ctx context.Context, row db.Sandbox) (db.Sandbox, er
 	if err == nil {
 		snapshot, err = p.save(ctx, node, row, db.InsertSnapshotParams{Kind: kindPause}, &nodev1.SaveSandboxRequest{
 			SnapshotId: row.PauseID, Memory: memoryWish(row.WantMemory), HoldEpoch: row.Epoch,
-			OnlyIfIdle: row.PauseReason == pauseIdle, Insist: row.PauseReason == endTimeout || row.PauseReason == pauseSuspended,
+			OnlyIfIdle: row.PauseReason == pauseIdle, Insist: row.PauseReason == endTimeout || row.PauseReason == pauseSuspended ||
+				row.PauseReason == pauseDrain && row.WantMemory == nil,
 		})
 	}
 	if err == nil && row.WantStored {

@@ -45,6 +45,12 @@ SELECT id, org_id, project, node FROM sandboxes WHERE ended_at IS NULL AND state
 UNION ALL
 SELECT s.id, s.org_id, s.project, n.node FROM snapshots n JOIN sandboxes s ON s.id = n.sandbox_id AND s.pause_id = n.id WHERE n.frozen AND s.state = 'paused';
 
+-- Those whose last try has failed, and that are still in their drain's way.
+CREATE OR REPLACE VIEW stuck_moves AS
+SELECT m.sandbox_id, m.org_id, m.node, m.obstacle FROM moves m WHERE m.obstacle <> '' AND NOT m.taken
+  AND (EXISTS (SELECT FROM residents r WHERE r.id = m.sandbox_id AND r.node = m.node)
+    OR EXISTS (SELECT FROM sandboxes s WHERE s.id = m.sandbox_id AND s.pause_id <> '' AND s.pause_reason = 'drain' AND s.ended_at IS NULL));
+
 -- What would be lost with its node's disk. A volume's is stored by the sandbox that writes it, before that ends.
 CREATE OR REPLACE VIEW sole_snapshots AS
 SELECT n.id, n.org_id, n.node FROM snapshots n WHERE n.scope IS NULL AND (n.kind IN ('named', 'fork')

@@ -50,7 +50,7 @@ func (q *Queries) GetDrain(ctx context.Context, name string) (GetDrainRow, error
 }
 
 const listStuckMoves = `-- name: ListStuckMoves :many
-SELECT sandbox_id, org_id, obstacle FROM moves WHERE node = $1 AND obstacle <> '' ORDER BY sandbox_id LIMIT $2
+SELECT sandbox_id, org_id, obstacle FROM stuck_moves WHERE node = $1 ORDER BY sandbox_id LIMIT $2
 `
 
 type ListStuckMovesParams struct {
@@ -90,7 +90,7 @@ SELECT n.name, n.address, n.created_at, n.labels, n.org_id, n.max_tier, n.enrolm
     (SELECT count(*) FROM moves m JOIN sandboxes s ON s.id = m.sandbox_id
         WHERE m.node = n.name AND s.pause_id <> '' AND s.pause_reason = 'drain' AND s.ended_at IS NULL
           AND NOT EXISTS (SELECT FROM residents r WHERE r.id = s.id AND r.node = n.name)) AS on_their_way,
-    (SELECT count(*) FROM moves m WHERE m.node = n.name AND m.obstacle <> '') AS stuck,
+    (SELECT count(*) FROM stuck_moves m WHERE m.node = n.name) AS stuck,
     (SELECT count(*) FROM sole_snapshots p WHERE p.node = n.name) AS snapshots
 FROM nodes n LEFT JOIN orgs o ON o.id = n.org_id
 WHERE n.removed_at IS NULL AND $1::text IN ('', n.name) AND n.name > $2::text

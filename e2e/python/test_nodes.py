@@ -15,7 +15,8 @@ from hutch import Sandbox
 def spare(dev: Dev):
     name = "spare-" + uuid.uuid4().hex[:8]
     dev.sql(
-        f"INSERT INTO nodes (name, address, cordoned_at) SELECT '{name}-' || n, '127.0.0.1:1', now() FROM generate_series(1, 3) n"
+        "INSERT INTO nodes (name, address, cordoned_at) "
+        f"SELECT '{name}-' || n, '127.0.0.1:1', now() FROM generate_series(1, 3) n"
     )
     yield name
     dev.sql(f"UPDATE nodes SET org_id = NULL, revoked_at = now(), removed_at = now() WHERE name LIKE '{name}%'")

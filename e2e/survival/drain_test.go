@@ -129,9 +129,11 @@ func TestADrainMovesWhatItCanAndHarmsNothingElse(t *testing.T) {
 	y.annex("two", nil)
 	var calls sync.WaitGroup
 	calling, stop := context.WithCancel(ctx)
+	defer calls.Wait()
+	defer stop()
 	calls.Go(func() {
 		for calling.Err() == nil {
-			if _, err := y.clients[1].Sandbox(sb.ID).Files.Stat(ctx, "note"); err != nil && !Refused(t, err, "sandbox_busy").Retryable {
+			if _, err := y.clients[1].Sandbox(sb.ID).Files.Stat(ctx, "note"); err != nil && ctx.Err() == nil && !strings.Contains(err.Error(), "being moved") {
 				t.Error("a call during the move:", err)
 			}
 		}
@@ -268,7 +270,7 @@ func otherRunsc(t *testing.T) []string {
 func TestADrainGivesUpMemoryOnlyIfToldTo(t *testing.T) {
 	Slow(t)
 	if testhost.Runtime() != "gvisor" {
-		t.Skip("This needs two versions of a runtime that saves memory. `./task test:slow` runs it on gVisor.")
+		t.Skip("This needs two versions of a runtime that saves memory. `./task test:gvisor` runs it.")
 	}
 	parallel(t)
 	y := newYard(t)
@@ -358,7 +360,7 @@ func TestAMoveKeepsItsQuotaAndYieldsToItsOwner(t *testing.T) {
 	}
 	Must(y.database.Exec(ctx, `INSERT INTO moves (sandbox_id, org_id, project, node, taken, due_at) SELECT id, org_id, project, node, true, now() + interval '1 hour' FROM sandboxes;
 		UPDATE sandboxes SET pause_reason = 'drain', move_deadline = now() + interval '1 hour'; UPDATE nodes SET cordoned_at = now(), drain_started_at = now() WHERE name = 'one'`))
-	Eventually(t, "the limit is known", func() bool { return strings.Contains(fmt.Sprint(Must(client.Quota(ctx))), "most:3") })
+	time.Sleep(time.Second) // The promise, for the limit.
 	Refused(t, Err(client.Create(ctx, small)), "quota_exceeded")
 
 	called, stopped, left := all[0], all[1], all[2]

@@ -173,3 +173,18 @@ test("an org from its invitations to its end", async () => {
   await new hutch.Org(guest.owner).delete(guest.orgName);
   await dead(guest.agent.apiKey);
 });
+
+test("nodes", async (t) => {
+  // One that never answers, as other tests need the real one open.
+  const name = `spare-${orgId}`;
+  await sql(`INSERT INTO nodes (name, address, cordoned_at) VALUES ('${name}', '127.0.0.1:1', now())`);
+  t.after(() => sql(`UPDATE nodes SET revoked_at = now(), removed_at = now() WHERE name = '${name}'`));
+  const real = await admin.uncordon("dev");
+  assert.ok(real.status.committedVcpu >= 0 && real.createdAt instanceof Date && real.cordonedAt === undefined);
+  has(await admin.updateNode(name, { labels: { rack: orgId, old: "yes" }, cap: 3 }), { cap: 3, status: undefined });
+  has(await admin.updateNode(name, { unlabel: "old", cap: 0, dedicate: null }), { labels: { rack: orgId }, cap: undefined });
+  assert.ok((await admin.cordon(name)).cordonedAt instanceof Date);
+  has((await admin.drain(name, { allowRestart: true })).drain, { done: true, allowRestart: true });
+  has((await admin.nodes({ search: `rack=${orgId}` }).toArray())[0], { name });
+  await refused(admin.node("absent"), "node_not_found");
+});

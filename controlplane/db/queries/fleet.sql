@@ -5,7 +5,7 @@ SELECT sqlc.embed(n), coalesce(o.name, '')::text AS org_name,
     (SELECT count(*) FROM moves m JOIN sandboxes s ON s.id = m.sandbox_id
         WHERE m.node = n.name AND s.pause_id <> '' AND s.pause_reason = 'drain' AND s.ended_at IS NULL
           AND NOT EXISTS (SELECT FROM residents r WHERE r.id = s.id AND r.node = n.name)) AS on_their_way,
-    (SELECT count(*) FROM moves m WHERE m.node = n.name AND m.obstacle <> '') AS stuck,
+    (SELECT count(*) FROM stuck_moves m WHERE m.node = n.name) AS stuck,
     (SELECT count(*) FROM sole_snapshots p WHERE p.node = n.name) AS snapshots
 FROM nodes n LEFT JOIN orgs o ON o.id = n.org_id
 WHERE n.removed_at IS NULL AND @name::text IN ('', n.name) AND n.name > @after::text
@@ -13,7 +13,7 @@ WHERE n.removed_at IS NULL AND @name::text IN ('', n.name) AND n.name > @after::
 ORDER BY n.name LIMIT @page_size;
 
 -- name: ListStuckMoves :many
-SELECT sandbox_id, org_id, obstacle FROM moves WHERE node = @node AND obstacle <> '' ORDER BY sandbox_id LIMIT @most;
+SELECT sandbox_id, org_id, obstacle FROM stuck_moves WHERE node = @node ORDER BY sandbox_id LIMIT @most;
 
 -- name: GetDrain :one
 SELECT drain_started_at, drain_restarts FROM nodes WHERE name = $1;

@@ -29,8 +29,9 @@ UPDATE moves SET due_at = now() + make_interval(secs => @seconds::float8) WHERE 
 -- name: PutMoveOff :exec
 UPDATE moves SET taken = false, due_at = now() + make_interval(secs => @seconds::float8), obstacle = @obstacle, setbacks = @setbacks WHERE sandbox_id = @sandbox_id;
 
+-- Also a row from an earlier drain of another node, which keeps its sandbox from having one for this.
 -- name: HastenMoves :exec
-UPDATE moves SET due_at = now(), obstacle = '' WHERE node = $1 AND NOT taken;
+UPDATE moves SET due_at = now(), obstacle = '' WHERE NOT taken AND (moves.node = $1 OR sandbox_id IN (SELECT r.id FROM residents r WHERE r.node = $1));
 
 -- Unless it is between nodes, which the next to take the row sees to.
 -- name: DeleteMove :execrows
@@ -39,7 +40,8 @@ DELETE FROM moves WHERE sandbox_id = $1
 
 -- A sandbox that is paused on request in the middle of a move stays so.
 -- name: KeepPaused :one
-UPDATE sandboxes SET pause_reason = 'requested', move_deadline = NULL, epoch = epoch + 1
+UPDATE sandboxes SET pause_reason = 'requested', move_deadline = NULL, epoch = epoch + 1,
+    seconds_left = CASE WHEN seconds_left < 1 THEN coalesce(timeout_seconds, 3600) ELSE seconds_left END
 WHERE org_id = $1 AND id = $2 AND epoch = $3 AND state = 'paused'
 RETURNING *;
 
