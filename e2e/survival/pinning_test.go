@@ -140,6 +140,7 @@ func TestPinnedOrgsNeverShareACore(t *testing.T) {
 	Equal(t, "sharing, with the core that was freed", sharing(pooled, third), false)
 	Refused(t, Err(theirs.Resume(ctx, hutch.ResumeOptions{})), "no_capacity")
 	OK(t, third.Terminate(ctx))
+	Must(theirs.Resume(ctx, hutch.ResumeOptions{}))
 	Equal(t, "sharing, after a resume", sharing(pooled, theirs), false)
 	Must(forks[0].Pause(ctx, hutch.PauseOptions{}))
 	Equal(t, "sharing, after one with memory", sharing(forks[0], theirs), false)
