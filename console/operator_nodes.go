@@ -39,11 +39,11 @@ func (c *console) nodes(v *visit) error {
 }
 
 func (c *console) node(v *visit) error {
-	address, ctx := v.live()
+	_, ctx := v.live() // Its address may be a refused form's.
 	node, err := c.Plane.GetNode(ctx, v.who, &hutchv1.GetNodeRequest{Name: chi.URLParam(v.Request, "node")})
 	if err == nil {
 		v.frame.Title = node.Name
-		v.render(web.NodePage(v.frame, node, address))
+		v.render(web.NodePage(v.frame, node, web.NodeURL(node.Name)+"?live=1"))
 	}
 	return err
 }

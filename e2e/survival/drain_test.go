@@ -153,7 +153,7 @@ func TestADrainMovesWhatItCanAndHarmsNothingElse(t *testing.T) {
 	Equal(t, "its preview", Must(sb.Previews(ctx))[0].Url, preview.Url)
 	Eventually(t, "the node has none", func() bool { return y.claims("node") == 0 })
 	Eventually(t, "the org's trail has it", func() bool {
-		for entry, err := range client.SearchAudit(ctx, hutch.AuditFilter{Action: "sandbox.move", Sandbox: sb.ID}) {
+		for entry, err := range y.client(y.urls[0], y.token).SearchAudit(ctx, hutch.AuditFilter{Action: "sandbox.move", Sandbox: sb.ID}) {
 			OK(t, err)
 			return strings.Contains(entry.Outcome, `"kept":"`+kept)
 		}
