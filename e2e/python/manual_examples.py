@@ -155,6 +155,7 @@ EXAMPLES = [
     NotRun("docs/install.md", "sh", "./task build", "It changes the host. test_dist.py installs the same two files"),
     NotRun("docs/install.md", "sh", "limactl", "It needs macOS"),
     NotRun("docs/install.md", "ini", "[wsl2]", "It needs Windows"),
+    Run("docs/failures.md", "python", "from hutch import Sandbox", r"^None None\n$"),
     Run("docs/lifecycle.md", "sh", "curl --unix-socket", "children|forks", in_sandbox=True),
     NotRun("docs/lifecycle.md", "sh", "HUTCH_TEST_CYCLES", "It is a test that takes most of an hour"),
     Run(

@@ -117,6 +117,23 @@ def test_a_failed_push_is_a_warning_and_keeps_the_revision():
     assert refused(hutch.PreconditionError, Workspaces().push, "unpushed", output) == "push_refused"
 
 
+def test_checkpoints_and_a_loss(monkeypatch):
+    with Sandbox.create(checkpoint=3600) as sb:
+        info = sb.restore()
+        assert (info.checkpoint, info.checkpoint_at, info.loss, info.restored_at) == (3600, None, None, None)
+
+        # This installation's one node can't be lost, so that is added to Hutch's answer.
+        def call(*args, real=Transport.call):
+            answer = real(*args)
+            times = dict.fromkeys(("since", "restorableAt"), answer["createdAt"])
+            return answer | {"loss": {"reason": "unreachable", "source": "", **times}}
+
+        with monkeypatch.context() as patch:
+            patch.setattr(Transport, "call", call)
+            loss = sb.info().loss
+        assert (loss.reason, loss.restorable_at, loss.source) == ("unreachable", info.created_at, None)
+
+
 def test_a_deletion_notice_and_a_failed_save_are_warnings(sb, monkeypatch):
     # Neither can be brought about from outside in a few seconds, so they are added to Hutch's answers.
     def call(*args, real=Transport.call):

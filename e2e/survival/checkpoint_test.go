@@ -17,7 +17,7 @@ func TestCheckpoints(t *testing.T) {
 	owner := r.client(r.urls[0], r.token)
 	one := r.addNode("one", time.Minute)
 	sb := r.create(hutch.Options{Checkpoint: time.Hour, Network: hutch.Allow("a.test")})
-	Contains(t, Refused(t, Err(r.api.Create(ctx, hutch.Options{Checkpoint: time.Second})), "limit_exceeded").Message, "checkpoint_seconds")
+	Contains(t, Refused(t, Err(r.api.Create(ctx, hutch.Options{Checkpoint: time.Second})), "invalid_argument").Message, "checkpoint_seconds")
 	stored := func(sb *hutch.Sandbox) string {
 		return r.ask("SELECT string_agg(id, ' ') FROM snapshots WHERE sandbox_id = $1 AND kind = 'checkpoint'", sb.ID)
 	}

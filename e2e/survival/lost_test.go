@@ -2,6 +2,7 @@ package survival
 
 import (
 	"errors"
+	"fmt"
 	"io"
 	"net/http"
 	"os"
@@ -11,6 +12,8 @@ import (
 	"time"
 
 	. "hutch.dev/hutch/e2e/harness"
+	nodev1 "hutch.dev/hutch/proto/hutch/node/v1"
+	"hutch.dev/hutch/proto/hutch/node/v1/nodev1connect"
 	hutch "hutch.dev/hutch/sdk/go"
 )
 
@@ -217,7 +220,7 @@ func TestEverySandboxOfADeadNodeGetsAnAnswer(t *testing.T) {
 	one := r.addNode("one", 2*silence)
 	worker := func(o hutch.Options) *hutch.Sandbox {
 		sb := r.create(o)
-		r.sh(sb, "echo work >/workspace/note")
+		Equal(t, "a write", r.sh(sb, "echo work >note"), "")
 		return sb
 	}
 	snapshot := func(sb *hutch.Sandbox) {
@@ -226,7 +229,7 @@ func TestEverySandboxOfADeadNodeGetsAnAnswer(t *testing.T) {
 	stored, resuming, pausing := worker(hutch.Options{}), worker(hutch.Options{}), worker(hutch.Options{Checkpoint: time.Hour})
 	forgotten := worker(hutch.Options{Retention: time.Second})
 	writer := worker(hutch.Options{Workspace: "project", Volumes: r.volume("data")})
-	r.sh(writer, "echo unsaved >/mnt/data/note")
+	r.sh(writer, "echo work >/workspace/note; echo unsaved >/mnt/data/note")
 	snapshot(writer)
 	r.sh(writer, "echo committed >/workspace/note")
 	patiently(t, func() (*hutch.Commit, error) { return writer.Commit(ctx, hutch.CommitOptions{}) })
@@ -235,6 +238,7 @@ func TestEverySandboxOfADeadNodeGetsAnAnswer(t *testing.T) {
 		patiently(t, func() (*hutch.Info, error) { return sb.Pause(ctx, hutch.PauseOptions{WaitStored: true}) })
 	}
 
+	Eventually(t, "it takes a direct call", func() bool { return one.takesCalls(writer) })
 	one.cut()
 	ends := make(chan error, 3)
 	go func() { ends <- Err(resuming.Resume(ctx, hutch.ResumeOptions{})) }()
@@ -248,9 +252,9 @@ func TestEverySandboxOfADeadNodeGetsAnAnswer(t *testing.T) {
 	two := r.addNode("two", time.Minute)
 	r.awaitLoss(pausing)
 	Equal(t, "a pause that is stored is no loss", r.info(stored).Loss == nil, true)
-	Equal(t, "what was paused or resuming", r.sh(stored, "cat /workspace/note")+r.sh(resuming, "cat /workspace/note"), "workwork")
+	Equal(t, "what was paused or resuming", r.sh(stored, "cat note")+r.sh(resuming, "cat note"), "workwork")
 	r.restore(pausing)
-	Equal(t, "what was pausing", r.sh(pausing, "cat /workspace/note"), "work")
+	Equal(t, "what was pausing", r.sh(pausing, "cat note"), "work")
 	Equal(t, "what nobody restored", r.until(forgotten, "it has ended", func(s *hutch.Info) bool { return s.State == "terminated" }).EndReason, "lost")
 	Eventually(t, "nothing is left there", func() bool {
 		return r.ask("SELECT string_agg(id, ' ') FROM sandboxes WHERE node = 'one' AND ended_at IS NULL") == writer.ID
@@ -260,18 +264,21 @@ func TestEverySandboxOfADeadNodeGetsAnAnswer(t *testing.T) {
 	r.restore(writer)
 	Equal(t, "its files", r.sh(writer, "cat /workspace/note; ls /mnt/data | grep -c note; echo other >/workspace/note"), "work\n0")
 	Refused(t, Err(writer.Commit(ctx, hutch.CommitOptions{})), "workspace_conflict")
+	Equal(t, "its old copy is there, and takes calls", []bool{one.has(writer), one.takesCalls(writer)}, []bool{true, false})
 
 	// One moves back to the node that has its old copy.
-	r.sh(pausing, "echo newer >/workspace/note")
+	r.sh(pausing, "echo newer >note")
 	patiently(t, func() (*hutch.Info, error) {
 		return pausing.Pause(ctx, hutch.PauseOptions{WaitStored: true, Memory: new(false)})
 	})
 	OK(t, two.Stop())
 	one.heal()
-	Equal(t, "back on its first node", r.sh(pausing, "cat /workspace/note"), "newer")
+	Equal(t, "back on its first node", r.sh(pausing, "cat note"), "newer")
 	Eventually(t, "the node is rid of every old copy", func() bool { return r.ask("SELECT count(*) FROM stale_copies WHERE node = 'one'") == "0" })
-	Equal(t, "and not of that one", r.sh(pausing, "cat /workspace/note"), "newer")
+	Equal(t, "and not of that one", r.sh(pausing, "cat note"), "newer")
 	Equal(t, "old copies", one.has(writer) || one.has(forgotten), false)
+	late := &nodev1.CreateSandboxRequest{SandboxId: writer.ID, TemplateDigest: r.info(writer).TemplateDigest, Vcpu: 1, MemoryMib: 128, DiskMib: 128}
+	Contains(t, fmt.Sprint(Err(nodev1connect.NewNodeServiceClient(one.direct(), "https://"+one.address).CreateSandbox(ctx, late))), "has been given up")
 	two.start()
 }
 

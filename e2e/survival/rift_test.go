@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"net"
+	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -16,7 +17,9 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
+	"hutch.dev/hutch/controlplane/keyring"
 	. "hutch.dev/hutch/e2e/harness"
+	"hutch.dev/hutch/internal/guestproto"
 	"hutch.dev/hutch/internal/postgres"
 	"hutch.dev/hutch/internal/testhost"
 	hutch "hutch.dev/hutch/sdk/go"
@@ -171,6 +174,19 @@ func (n *farNode) has(sb *hutch.Sandbox) bool {
 		claim, _ := os.ReadFile(path)
 		return bytes.Contains(claim, []byte(sb.ID))
 	})
+}
+
+// direct reaches it past its wire, as a replica would that has stood still since it read the database.
+func (n *farNode) direct() *http.Client {
+	identity := Must(Must(keyring.Load(n.r.path("keys.json"))).Authority.IssueControlPlane())
+	return &http.Client{Transport: &http.Transport{TLSClientConfig: identity.ClientConfig(n.name), DisableKeepAlives: true}}
+}
+
+// takesCalls reports whether it passes a direct call on to a sandbox's agent.
+func (n *farNode) takesCalls(sb *hutch.Sandbox) bool {
+	res := Must(n.direct().Post("https://"+n.address+"/guest/"+sb.ID, "", guestproto.Encode(&guestproto.Request{Op: guestproto.OpProcesses}, nil)))
+	defer res.Body.Close()
+	return res.StatusCode == http.StatusOK
 }
 
 // ask returns the one value that a statement finds, as text.

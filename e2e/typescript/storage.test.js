@@ -6,6 +6,11 @@ import { has, refused, sandbox, signUp } from "./helpers.js";
 const { agent, warnings } = await signUp();
 const names = async (pages) => (await pages.toArray()).map((item) => item.name);
 
+test("checkpoints, and a restore of what is not lost", async (t) => {
+  const sb = await sandbox(t, { ...agent, checkpoint: 3600 });
+  has(await sb.restore(), { state: "running", checkpoint: 3600, checkpointError: undefined, loss: undefined });
+});
+
 test("snapshots", async (t) => {
   const [sb, snapshots] = [await sandbox(t, agent), new Snapshots(agent)];
   await sb.files.write("a", "kept");
