@@ -2,7 +2,6 @@ package controlplane
 
 import (
 	"context"
-	"crypto/subtle"
 	"errors"
 
 	"hutch.dev/hutch/controlplane/db"
@@ -102,7 +101,7 @@ func (p *Plane) openLink(ctx context.Context, token secret.String, holder Holder
 	// A password that was chosen before the address was proved is kept only if the same person did both.
 	switch o.ticket.purpose {
 	case forSignUp:
-		o.Password = subtle.ConstantTimeCompare(o.ticket.Browser, p.ticketDigest(holder.Browser)) != 1
+		o.Password = !p.config.Keys.Matches(o.ticket.Browser, ticketPurpose, []byte(holder.Browser.Reveal()))
 	case forVerify:
 		session, err := p.wholeSession(ctx, holder.Session)
 		if err != nil {
@@ -117,7 +116,7 @@ func (p *Plane) openLink(ctx context.Context, token secret.String, holder Holder
 
 // wholeSession returns a session that is not confined to an org, or one without an id.
 func (p *Plane) wholeSession(ctx context.Context, session secret.String) (db.Session, error) {
-	row, err := p.queries.FindSession(ctx, p.digest(session))
+	row, err := p.queries.FindSession(ctx, p.digests(session))
 	if err != nil || row.Session.OrgID != nil {
 		return db.Session{}, whenAbsent(err, nil)
 	}

@@ -2,7 +2,6 @@ package controlplane
 
 import (
 	"context"
-	"crypto/subtle"
 	"net/url"
 	"slices"
 	"time"
@@ -21,11 +20,13 @@ const codeField = "the code"
 func (p *Plane) personalSeal() vault.Wrapper { return vault.FromKeyring(p.config.Keys) }
 
 func (p *Plane) twoStepKey(ctx context.Context, account db.Account) ([]byte, error) {
-	return p.personalSeal().Unwrap(ctx, "two-step "+account.ID, account.TwoStepKey)
+	return p.personalSeal().Unwrap(ctx, twoStepLabel(account.ID), account.TwoStepKey)
 }
 
-func (p *Plane) recoveryDigest(accountID, code string) []byte {
-	return p.config.Keys.Digest("recovery code "+accountID, []byte(twostep.Clean(code)))
+func twoStepLabel(accountID string) string { return "two-step " + accountID }
+
+func (p *Plane) recoveryDigests(accountID, code string) [][]byte {
+	return p.config.Keys.Digests("recovery code "+accountID, []byte(twostep.Clean(code)))
 }
 
 func saveTwoStep(ctx context.Context, q *db.Queries, a db.Account) error {
@@ -63,8 +64,8 @@ func (p *Plane) spendCode(ctx context.Context, q *db.Queries, account *db.Accoun
 	if err != nil {
 		return err
 	}
-	digest := p.recoveryDigest(account.ID, code.Reveal())
-	i := slices.IndexFunc(account.RecoveryDigests, func(stored []byte) bool { return subtle.ConstantTimeCompare(stored, digest) == 1 })
+	digests := p.recoveryDigests(account.ID, code.Reveal())
+	i := slices.IndexFunc(account.RecoveryDigests, func(stored []byte) bool { return isAmong(stored, digests) })
 	if step := twostep.Step(key, code.Reveal(), time.Now()); step > account.TwoStepLast {
 		account.TwoStepLast = step
 	} else if i >= 0 {
@@ -147,7 +148,7 @@ func (p *Plane) withCode(ctx context.Context, who Actor, name, news string, chan
 func (p *Plane) renewRecoveryCodes(ctx context.Context, q *db.Queries, account db.Account, codes []string) error {
 	account.RecoveryDigests = nil
 	for _, code := range codes {
-		account.RecoveryDigests = append(account.RecoveryDigests, p.recoveryDigest(account.ID, code))
+		account.RecoveryDigests = append(account.RecoveryDigests, p.recoveryDigests(account.ID, code)[0])
 	}
 	return saveTwoStep(ctx, q, account)
 }
@@ -159,7 +160,7 @@ func (p *Plane) EnableTwoStep(ctx context.Context, who Actor, code secret.String
 		key, err := p.keyBeingSetUp(ctx, who, account)
 		if err != nil {
 			return err
-		} else if account.TwoStepKey, err = p.personalSeal().Wrap(ctx, "two-step "+account.ID, key); err != nil {
+		} else if account.TwoStepKey, err = p.personalSeal().Wrap(ctx, twoStepLabel(account.ID), key); err != nil {
 			return err
 		}
 		account.TwoStepSince = new(time.Now())

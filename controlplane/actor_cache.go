@@ -88,7 +88,7 @@ type actorCache struct {
 	refused map[[2]string]time.Time
 	// renewing has those who would look up a credential again.
 	renewing keyed.Turns[[2]string]
-	// marks have the digests that tokens name by a mark, which never changes.
+	// marks have the digests that tokens name by a mark, or secrets by another generation's digest. Neither ever changes.
 	marks map[string]string
 }
 

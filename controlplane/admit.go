@@ -183,12 +183,15 @@ func (p *Plane) seek(ctx context.Context, q *db.Queries, keys *vault.Org, m *mat
 		return nil, nil
 	}
 	bound, _ := json.Marshal([]any{c.Project, c.SandboxID, c.ActorID, v.Asking, v.NotOwner, m.exhibit.digest})
-	wanted.Digest = p.config.Keys.Digest("approval", bound)
+	digests := p.config.Keys.Digests("approval", bound)
+	wanted.Digest = digests[0]
 	usedBy := m.id
 	if m.repeats() {
 		usedBy = m.taker()
 	}
-	found, err := q.FindApproval(ctx, db.FindApprovalParams{OrgID: m.orgID, Digest: wanted.Digest, UsedBy: usedBy})
+	found, err := underAny(digests, func(digest []byte) (db.Approval, error) {
+		return q.FindApproval(ctx, db.FindApprovalParams{OrgID: m.orgID, Digest: digest, UsedBy: usedBy})
+	})
 	if errors.Is(err, pgx.ErrNoRows) {
 		if found, err = ask(ctx, q, keys, m, wanted); fault.Is(err, fault.LimitExceeded) {
 			return err, nil

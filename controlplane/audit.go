@@ -86,9 +86,9 @@ func (p *Plane) SetAuditRetention(ctx context.Context, who Actor, req *hutchv1.S
 	return answer(status, err)
 }
 
-// GetAuditKey returns the public key of checkpoints and receipts.
+// GetAuditKey returns the public key of checkpoints and receipts, and the former ones.
 func (p *Plane) GetAuditKey(ctx context.Context, who Actor, _ *hutchv1.GetAuditKeyRequest) (*hutchv1.GetAuditKeyResponse, error) {
-	return answer(&hutchv1.GetAuditKeyResponse{Key: p.trail.PublicKey()}, p.perform(ctx, who, action{name: "audit.get_key", needs: OrgRead}))
+	return answer(&hutchv1.GetAuditKeyResponse{Key: p.trail.PublicKey(), Keys: p.trail.PublicKeys()}, p.perform(ctx, who, action{name: "audit.get_key", needs: OrgRead}))
 }
 
 // GetAuditCheckpoint signs the org's chain as it is now.
@@ -104,7 +104,7 @@ func (p *Plane) GetAuditCheckpoint(ctx context.Context, who Actor, _ *hutchv1.Ge
 
 // VerifyAudit checks the org's whole chain.
 func (p *Plane) VerifyAudit(ctx context.Context, who Actor, req *hutchv1.VerifyAuditRequest) (*hutchv1.VerifyAuditResponse, error) {
-	v, res := audit.Verifier{Key: p.trail.PublicKey()}, &hutchv1.VerifyAuditResponse{}
+	v, res := audit.Verifier{Key: p.trail.PublicKeys()}, &hutchv1.VerifyAuditResponse{}
 	a := action{name: "audit.verify", needs: AuditRead, wide: true, invalid: checkText("the checkpoint", req.Checkpoint, 16*limits.KiB)}
 	if req.Checkpoint != "" && a.invalid == nil {
 		var err error

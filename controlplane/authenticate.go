@@ -34,6 +34,11 @@ func (p *Plane) digest(s secret.String) []byte {
 	return p.config.Keys.Digest("credential", []byte(s.Reveal()))
 }
 
+// digests are a secret's under every accepted generation of the keys.
+func (p *Plane) digests(s secret.String) [][]byte {
+	return p.config.Keys.Digests("credential", []byte(s.Reveal()))
+}
+
 // unauthenticated is the one answer to every credential that doesn't work, so that it tells nothing.
 func unauthenticated() error { return fault.New(fault.Unauthenticated, "the credential is not valid") }
 
@@ -55,7 +60,11 @@ func (p *Plane) Authenticate(ctx context.Context, credential secret.String, kind
 			visit, err := p.Enter(ctx, credential, Place{})
 			return visit.Who, err
 		default:
-			return p.actor(ctx, string(p.digest(credential)), "")
+			digest := string(p.digest(credential))
+			if original, ok := p.actors.marked(digest); ok {
+				return p.actor(ctx, original, "")
+			}
+			return p.lookUp(ctx, digest, "", &credential)
 		}
 	}
 	return Actor{}, unauthenticated()
@@ -66,6 +75,11 @@ const touchEvery = time.Minute
 
 // actor looks a credential up in a project, or in its own.
 func (p *Plane) actor(ctx context.Context, digest, project string) (Actor, error) {
+	return p.lookUp(ctx, digest, project, nil)
+}
+
+// lookUp is actor for a secret that was shown, whose credential may have another generation's digest.
+func (p *Plane) lookUp(ctx context.Context, digest, project string, shown *secret.String) (Actor, error) {
 	who, ok := p.actors.get(digest, project)
 	if !ok && who.digest != "" {
 		// Once for all who wait, and in no lane: a flood must not delay the news of a revocation.
@@ -80,12 +94,15 @@ func (p *Plane) actor(ctx context.Context, digest, project string) (Actor, error
 	if !ok && p.actors.wasRefused(digest, project) {
 		return Actor{}, unauthenticated()
 	} else if !ok {
-		checked := time.Now()
-		row, err := p.queries.FindCredential(ctx, db.FindCredentialParams{Digest: []byte(digest), Project: project})
+		checked, digests := time.Now(), [][]byte{[]byte(digest)}
+		if shown != nil {
+			digests = p.digests(*shown)
+		}
+		row, err := p.queries.FindCredential(ctx, db.FindCredentialParams{Digests: digests, Project: project})
 		if err != nil && !errors.Is(err, pgx.ErrNoRows) {
 			return Actor{}, err
 		}
-		if who, err = newActor(row, digest); err != nil {
+		if who, err = newActor(row, string(row.Original)); err != nil {
 			if row.Credential.ID == "" || row.Credential.RevokedAt != nil {
 				p.actors.refuse(digest, project)
 			}
@@ -102,6 +119,9 @@ func (p *Plane) actor(ctx context.Context, digest, project string) (Actor, error
 		who.caps = org.capsOn(who.project, who.id)
 		who.asked, who.checked = project, checked
 		p.actors.put(who)
+		if who.digest != digest && !who.expired() {
+			p.moveDigest(ctx, row, digest, digests[0])
+		}
 		if used := row.Credential.LastUsedAt; !who.expired() && (used == nil || time.Since(*used) > touchEvery) {
 			_ = p.queries.TouchCredential(ctx, db.TouchCredentialParams{OrgID: who.orgID, ID: who.id})
 		}
@@ -110,6 +130,13 @@ func (p *Plane) actor(ctx context.Context, digest, project string) (Actor, error
 		return Actor{}, unauthenticated()
 	}
 	return who, nil
+}
+
+// moveDigest lets a credential outlive the generation that it is under. Once it does, this replica finds it by shown without a query.
+func (p *Plane) moveDigest(ctx context.Context, row db.FindCredentialRow, shown string, active []byte) {
+	if !p.config.Keys.Outdated(row.Latest) || !p.config.Keys.Outdated(active) && p.queries.MoveDigest(ctx, db.MoveDigestParams{Original: row.Original, Digest: active}) == nil {
+		p.actors.mark(shown, string(row.Original))
+	}
 }
 
 // Unconfirmed is within the error of a person whom an org's provider has to confirm.
@@ -133,7 +160,9 @@ func newActor(row db.FindCredentialRow, digest string) (who Actor, err error) {
 		accountID: c.AccountID, digest: digest, policyEpoch: row.PolicyEpoch,
 	}
 	// The index saw only an HMAC, whose timing tells nothing about the secret.
-	if subtle.ConstantTimeCompare(c.OldDigest, []byte(digest)) == 1 {
+	if digest == "" {
+		return who, unauthenticated()
+	} else if subtle.ConstantTimeCompare(c.OldDigest, []byte(digest)) == 1 {
 		who.accountID = *c.OldAccountID
 		who.expireBy(c.OldExpiresAt)
 	} else if subtle.ConstantTimeCompare(c.Digest, []byte(digest)) != 1 {

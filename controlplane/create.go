@@ -195,7 +195,8 @@ func (p *Plane) planSandbox(who Actor, req *hutchv1.CreateSandboxRequest, from *
 		same.WaitSeconds = 0
 		encoded, _ := proto.MarshalOptions{Deterministic: true}.Marshal(same)
 		encoded = append(encoded, headerBytes(from.egress().Headers)...)
-		params.IdempotencyKey, params.RequestDigest = &req.IdempotencyKey, p.config.Keys.Digest("request", append(encoded, forkExtras(params.Extras)...))
+		from.requests = p.config.Keys.Digests("request", append(encoded, forkExtras(params.Extras)...))
+		params.IdempotencyKey, params.RequestDigest = &req.IdempotencyKey, from.requests[0]
 	}
 	return params, cmp.Or(
 		checkSize(params.Vcpu, params.MemoryMib, params.DiskMib),

@@ -1,7 +1,6 @@
 package controlplane
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"encoding/json"
@@ -41,7 +40,7 @@ type forking struct {
 	// inside means that the workload asks, and pays from its budget.
 	inside   bool
 	count    int32
-	digest   []byte
+	digests  [][]byte
 	bounds   bounds
 	parent   *db.Sandbox
 	children []db.Sandbox
@@ -49,7 +48,7 @@ type forking struct {
 
 func (p *Plane) fork(ctx context.Context, who Actor, req *hutchv1.ForkSandboxRequest, inside bool) ([]db.Sandbox, error) {
 	encoded, _ := proto.MarshalOptions{Deterministic: true}.Marshal(req)
-	f := &forking{Plane: p, who: who, req: req, inside: inside, count: valueOr(req.Count, 1), digest: p.config.Keys.Digest("request", encoded)}
+	f := &forking{Plane: p, who: who, req: req, inside: inside, count: valueOr(req.Count, 1), digests: p.config.Keys.Digests("request", encoded)}
 	a := action{
 		name: "sandbox.fork", needs: SandboxCreate, sandbox: req.SandboxId, totals: f.totals,
 		inputs: details{"count": f.count, "memory": req.Memory, "inherit_secrets": req.InheritSecrets, "from_inside": inside},
@@ -140,7 +139,7 @@ func (f *forking) findEarlier(ctx context.Context) (found bool, err error) {
 		switch {
 		case err != nil || len(f.children) == 0:
 			return false, err
-		case !bytes.Equal(f.children[0].RequestDigest, f.digest):
+		case !isAmong(f.children[0].RequestDigest, f.digests):
 			return true, fault.New(fault.IdempotencyConflict, "idempotency key %q belongs to another request", f.req.IdempotencyKey)
 		case !slices.ContainsFunc(f.children, func(c db.Sandbox) bool { return c.State == stateStarting }):
 			return true, nil
@@ -187,7 +186,7 @@ func (f *forking) insert(ctx context.Context, q *db.Queries, place fleet.Placeme
 	}
 	for i := range f.count {
 		child := db.InsertSandboxParams{
-			ID: ids.New(), OrgID: parent.OrgID, Project: parent.Project, CreatedBy: f.who.id, Starting: true, RequestDigest: f.digest,
+			ID: ids.New(), OrgID: parent.OrgID, Project: parent.Project, CreatedBy: f.who.id, Starting: true, RequestDigest: f.digests[0],
 			Node: place.Node.Name, Runtime: parent.Runtime, Tier: place.Status.Tier, Capabilities: parent.Capabilities, NodeLabels: parent.NodeLabels,
 			Metadata: labels(metadata), Network: parent.Network, Volumes: parent.Volumes,
 			OnTimeout: cmp.Or(f.req.OnTimeout, parent.OnTimeout), IdleSeconds: parent.IdleSeconds, RetentionSeconds: parent.RetentionSeconds,

@@ -175,7 +175,7 @@ func (p *Plane) describeHeaders(a *action, who Actor, loans []loan, asked []Head
 		a.inputs["headers"] = headers
 	}
 	if len(asked) > 0 {
-		a.inputs["headers_digest"] = hex.EncodeToString(p.config.Keys.Digest("header rules", append([]byte(who.id), headerBytes(asked)...))[1:17])
+		a.inputs["headers_digest"] = hex.EncodeToString(p.config.Keys.Steady().Digest("header rules", append([]byte(who.id), headerBytes(asked)...))[1:17])
 	}
 }
 

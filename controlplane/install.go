@@ -1,9 +1,7 @@
 package controlplane
 
 import (
-	"bytes"
 	"context"
-	"errors"
 	"time"
 
 	"hutch.dev/hutch/controlplane/db"
@@ -20,18 +18,19 @@ func system(orgID, project string) Actor {
 }
 
 func (p *Plane) install(ctx context.Context) error {
-	check := p.config.Keys.Digest("installation", nil)
+	// A new database begins with the file's newest generation.
+	first, _ := p.config.Keys.Next()
 	err := p.queries.Install(ctx, db.InstallParams{
-		OrgID: ids.New(), OrgName: "Starter", Project: DefaultProject, AccountID: ids.New(), PepperCheck: check,
+		OrgID: ids.New(), OrgName: "Starter", Project: DefaultProject, AccountID: ids.New(), PepperCheck: first.Fingerprint(),
 	})
 	if err != nil {
 		return err
 	}
 	installation, err := p.queries.GetInstallation(ctx)
-	if p.starterOrg = installation.OrgID; err == nil && !bytes.Equal(installation.PepperCheck, check) {
-		return errors.New("the key file is not the one that this database was set up with, so no credential would work: use the original")
+	if p.starterOrg = installation.OrgID; err != nil {
+		return err
 	}
-	return err
+	return p.openKeys(ctx, installation.PepperCheck)
 }
 
 // Operator returns the operator as an actor in the starter org, and whether a person has signed up as them.

@@ -15,7 +15,7 @@ import (
 )
 
 // A lasting pass is a sandbox token for a client that can't renew one. It has no expiry, and ends with its sandbox or
-// with the secret of the credential that it acts for. That credential gets the same one each time.
+// with the secret of the credential that it acts for. That credential gets the same one each time, until the keys are rotated.
 
 // PassUse is what a lasting pass is for. It is the token's audience, and has the format's version.
 type PassUse string
@@ -34,10 +34,17 @@ var trafficActions = []string{"preview.open", "code.context", "sandbox.resume"}
 type passHolder struct {
 	Credential string `json:"credential"`
 	Secret     string `json:"secret"`
+	// Generation is that of the keys which its passes are under. It is left out for the first.
+	Generation int `json:"generation,omitempty"`
 }
 
 func (p *Plane) holderOf(who Actor) passHolder {
-	return passHolder{who.id, p.secretMark([]byte(who.digest))}
+	g := p.config.Keys.Active()
+	h := passHolder{Credential: who.id, Secret: secretMark(g, []byte(who.digest))}
+	if g.Number > 1 {
+		h.Generation = g.Number
+	}
+	return h
 }
 
 // Passes are a sandbox, and a credential's lasting passes to it.
@@ -57,12 +64,17 @@ func (p *Plane) passesOf(who Actor, row db.Sandbox, err error) (*Passes, error) 
 	return &Passes{s, pass(PassAccess), pass(PassTraffic)}, nil
 }
 
+// lastingPass is empty once the holder's generation has been retired.
 func (p *Plane) lastingPass(use PassUse, orgID, sandboxID string, builtin bool, h passHolder) secret.String {
-	id := hex.EncodeToString(p.config.Keys.Digest(string(use), []byte(sandboxID+h.Secret))[1:13])
+	g, ok := p.config.Keys.Numbered(max(h.Generation, 1))
+	if !ok {
+		return secret.String{}
+	}
+	id := hex.EncodeToString(g.Digest(string(use), []byte(sandboxID+h.Secret))[1:13])
 	token, _ := jwt.NewWithClaims(jwt.SigningMethodHS256, passClaims{ // Bytes are a key that HMAC always takes.
 		RegisteredClaims: jwt.RegisteredClaims{ID: id, Subject: sandboxID, Audience: []string{string(use)}},
 		Org:              orgID, Credential: h.Credential, Secret: h.Secret, Builtin: builtin,
-	}).SignedString(p.passKey())
+	}).SignedString(g.Digest(passPurpose, nil))
 	return secret.New(token)
 }
 

@@ -101,7 +101,7 @@ func (p *Plane) borrow(ctx context.Context, who Actor, sandboxID string, wanted 
 	}
 	for _, w := range wanted {
 		// Derived, so that it is the same after a withdrawal.
-		l := loan{Name: w.Name, Placeholder: "hutch_secret_" + hex.EncodeToString(p.config.Keys.Digest("placeholder", []byte(sandboxID+w.Name))[1:17])}
+		l := loan{Name: w.Name, Placeholder: "hutch_secret_" + hex.EncodeToString(p.config.Keys.Steady().Digest("placeholder", []byte(sandboxID+w.Name))[1:17])}
 		if w.Value == "" {
 			l.SecretID, err = choose(who, w.Name, stored)
 			l.By, l.Manager = who.id, slices.ContainsFunc(stored, func(row db.Secret) bool { return row.ID == l.SecretID && who.manages(row) })

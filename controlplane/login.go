@@ -15,7 +15,6 @@ import (
 	"hutch.dev/hutch/controlplane/twostep"
 	"hutch.dev/hutch/internal/fault"
 	"hutch.dev/hutch/internal/limits"
-	"hutch.dev/hutch/internal/secret"
 	hutchv1 "hutch.dev/hutch/proto/hutch/v1"
 )
 
@@ -32,8 +31,8 @@ func newLoginCode() string {
 	return string(code[:4]) + "-" + string(code[4:8])
 }
 
-func (p *Plane) loginCodeDigest(code string) []byte {
-	return p.config.Keys.Digest("login code", []byte(twostep.Clean(code)))
+func (p *Plane) loginCodeDigests(code string) [][]byte {
+	return p.config.Keys.Digests("login code", []byte(twostep.Clean(code)))
 }
 
 func loginLabel(digest []byte) string { return "login " + hex.EncodeToString(digest) }
@@ -52,7 +51,7 @@ func (p *Plane) StartLogin(ctx context.Context, _ Actor, req *hutchv1.StartLogin
 		return nil, err
 	}
 	err := p.queries.InsertLogin(ctx, db.InsertLoginParams{
-		Digest: p.ticketDigest(value), CodeDigest: p.loginCodeDigest(code), Name: name, Address: clientOf(ctx).address.String(),
+		Digest: p.ticketDigest(value), CodeDigest: p.loginCodeDigests(code)[0], Name: name, Address: clientOf(ctx).address.String(),
 		Scopes: intersect(allScopes, slices.Concat(loginScopes, req.ExtraScopes)), Seconds: limits.SignInStep.Seconds(),
 	})
 	if err != nil {
@@ -63,8 +62,11 @@ func (p *Plane) StartLogin(ctx context.Context, _ Actor, req *hutchv1.StartLogin
 
 // PollLogin needs no credential either.
 func (p *Plane) PollLogin(ctx context.Context, _ Actor, req *hutchv1.PollLoginRequest) (*hutchv1.PollLoginResponse, error) {
-	digest := p.ticketDigest(secret.New(req.Secret))
-	row, err := p.queries.PollLogin(ctx, digest)
+	var digest []byte
+	row, err := underAny(p.config.Keys.Digests(ticketPurpose, []byte(req.Secret)), func(tried []byte) (db.PollLoginRow, error) {
+		digest = tried
+		return p.queries.PollLogin(ctx, digest)
+	})
 	switch {
 	case err != nil:
 		return nil, whenAbsent(err, fault.New(fault.LinkInvalid, "the login has expired").Because("Nobody confirmed it in time.").Remedy("Start it again."))
@@ -114,7 +116,7 @@ func (p *Plane) findLogin(ctx context.Context, who Actor, code string) (db.Login
 	if err := p.countAttempt(ctx, tallies...); err != nil {
 		return db.Login{}, err
 	}
-	row, err := p.queries.FindLoginByCode(ctx, p.loginCodeDigest(code))
+	row, err := underAny(p.loginCodeDigests(code), func(digest []byte) (db.Login, error) { return p.queries.FindLoginByCode(ctx, digest) })
 	if err == nil {
 		p.refund(ctx, tallies...)
 	}

@@ -22,7 +22,7 @@ func (p *Plane) changeTeam(ctx context.Context, who Actor, a action, change func
 		}
 		// Whoever had the turn before may have demoted them.
 		if who.digest != "" {
-			row, err := q.FindCredential(ctx, db.FindCredentialParams{Digest: []byte(who.digest), Project: who.asked})
+			row, err := q.FindCredential(ctx, db.FindCredentialParams{Digests: [][]byte{[]byte(who.digest)}, Project: who.asked})
 			if err != nil {
 				return whenAbsent(err, unauthenticated())
 			}

@@ -6,7 +6,9 @@ import (
 	"crypto/rand"
 	"encoding/base64"
 	"encoding/json"
+	"fmt"
 	"net/url"
+	"strconv"
 	"strings"
 
 	"golang.org/x/oauth2"
@@ -52,9 +54,27 @@ func setOAuth(keys *vault.Org, row *db.Secret, c *hutchv1.OAuthClient) error {
 	return nil
 }
 
+// newState begins with the number of the generation that its digests are under, unless that is the first.
+func (p *Plane) newState() string {
+	if number := p.config.Keys.Active().Number; number > 1 {
+		return fmt.Sprint(number, "-", rand.Text())
+	}
+	return rand.Text()
+}
+
+func (p *Plane) stateDigest(purpose, state string) []byte {
+	prefix, _, _ := strings.Cut(state, "-")
+	number, _ := strconv.Atoi(prefix)
+	g, ok := p.config.Keys.Numbered(max(number, 1))
+	if !ok {
+		g = p.config.Keys.Active() // Which finds nothing.
+	}
+	return g.Digest(purpose, []byte(state))
+}
+
 // verifier is PKCE's. It is derived, so only a replica knows it, and none has to store it.
 func (p *Plane) verifier(state string) string {
-	return base64.RawURLEncoding.EncodeToString(p.config.Keys.Digest("oauth verifier", []byte(state))[1:])
+	return base64.RawURLEncoding.EncodeToString(p.stateDigest("oauth verifier", state)[1:])
 }
 
 func notOAuth(name string) error {
@@ -64,11 +84,11 @@ func notOAuth(name string) error {
 // ConnectSecret returns the provider's page at which a person connects an OAuth secret.
 func (p *Plane) ConnectSecret(ctx context.Context, who Actor, req *hutchv1.ConnectSecretRequest) (*hutchv1.ConnectSecretResponse, error) {
 	a, place := secretAction(who, "secret.connect", SecretsManage, req.Name, req.Scope)
-	state, res := rand.Text(), &hutchv1.ConnectSecretResponse{}
+	state, res := p.newState(), &hutchv1.ConnectSecretResponse{}
 	var row db.Secret
 	a.intend = func(ctx context.Context, q *db.Queries) (err error) {
 		row, err = q.BeginConnect(ctx, db.BeginConnectParams{
-			OrgID: place.OrgID, Project: place.Project, Name: place.Name, ConnectDigest: p.config.Keys.Digest("oauth state", []byte(state)),
+			OrgID: place.OrgID, Project: place.Project, Name: place.Name, ConnectDigest: p.stateDigest("oauth state", state),
 		})
 		return whenAbsent(err, notOAuth(req.Name))
 	}
@@ -92,7 +112,7 @@ func (p *Plane) FinishConnecting(ctx context.Context, who Actor, query url.Value
 	return p.perform(ctx, who, action{
 		name: "secret.connected", needs: SecretsManage,
 		intend: func(ctx context.Context, q *db.Queries) (err error) {
-			row, err = q.TakeConnect(ctx, db.TakeConnectParams{OrgID: who.orgID, ConnectDigest: p.config.Keys.Digest("oauth state", []byte(state))})
+			row, err = q.TakeConnect(ctx, db.TakeConnectParams{OrgID: who.orgID, ConnectDigest: p.stateDigest("oauth state", state)})
 			return whenAbsent(err, absent)
 		},
 		act: func(ctx context.Context, results details) error {

@@ -18,6 +18,9 @@ import (
 
 // origin is what a sandbox is asked to start from: a template, an image in a registry, or a snapshot.
 type origin struct {
+	// requests are the digests by which an earlier try of a request with an idempotency key is known.
+	requests [][]byte
+
 	template templateRef
 	image    image.Reference
 	secrets  []string

@@ -71,6 +71,9 @@ type Config struct {
 	EndPayments bool
 	// Billing makes the replica's. Without it, usage waits on the nodes for a replica that has one.
 	Billing func(Config, *pgxpool.Pool, Office) Billing
+
+	// restoring opens a database whose restore is not finished.
+	restoring bool
 }
 
 // Plane is one replica of the control plane.
@@ -92,6 +95,7 @@ type Plane struct {
 	earlyClaims earlyClaims
 	letters     chan letter
 	starterOrg  string
+	keyHolder   keyHolder
 
 	rates    *rates.Limiter
 	refusals refusalCounts
@@ -147,6 +151,10 @@ func Open(ctx context.Context, config Config) (*Plane, error) {
 	}
 	if !strings.Contains(config.DatabaseURL, "pool_max_conns") {
 		poolConfig.MaxConns = max(poolConfig.MaxConns, 16)
+	}
+	// By this, a rotation of the keys tells this release's connections from an older one's.
+	if params := poolConfig.ConnConfig.RuntimeParams; params["application_name"] == "" {
+		params["application_name"] = "hutch"
 	}
 	dividePool(poolConfig, config.OrgConnections)
 	traceStatements(poolConfig)

@@ -22,22 +22,23 @@ const (
 // personPassLife is how long a preview knows a visitor without asking the console again.
 const personPassLife = 12 * time.Hour
 
-func (p *Plane) previewKey(kind, orgID, salt string) []byte {
-	return p.config.Keys.Digest("preview key "+kind, []byte(orgID+" "+salt))
+// previewKeys has the one to sign with first.
+func (p *Plane) previewKeys(kind, orgID, salt string) [][]byte {
+	return p.config.Keys.Digests("preview key "+kind, []byte(orgID+" "+salt))
 }
 
 func (p *Plane) signPass(org db.PreviewSetting, kind, id, subject string, until time.Time) (string, error) {
 	claims := jwt.RegisteredClaims{ID: id, Subject: subject, ExpiresAt: jwt.NewNumericDate(until)}
-	signed, err := jwt.NewWithClaims(jwt.SigningMethodHS256, claims).SignedString(p.previewKey(kind, org.OrgID, org.KeySalt))
+	signed, err := jwt.NewWithClaims(jwt.SigningMethodHS256, claims).SignedString(p.previewKeys(kind, org.OrgID, org.KeySalt)[0])
 	return kind + signed, err
 }
 
 func (p *Plane) readPass(org db.PreviewSetting, kind, pass, subject string) (claims jwt.RegisteredClaims, ok bool) {
-	keys := jwt.VerificationKeySet{Keys: []jwt.VerificationKey{p.previewKey(kind, org.OrgID, org.KeySalt)}}
+	keys := p.previewKeys(kind, org.OrgID, org.KeySalt)
 	if until := org.OldKeyExpiresAt; until != nil && time.Now().Before(*until) {
-		keys.Keys = append(keys.Keys, p.previewKey(kind, org.OrgID, org.OldKeySalt))
+		keys = append(keys, p.previewKeys(kind, org.OrgID, org.OldKeySalt)...)
 	}
-	_, err := jwt.ParseWithClaims(strings.TrimPrefix(pass, kind), &claims, func(*jwt.Token) (any, error) { return keys, nil },
+	_, err := jwt.ParseWithClaims(strings.TrimPrefix(pass, kind), &claims, signedByAny(keys),
 		jwt.WithValidMethods([]string{jwt.SigningMethodHS256.Name}), jwt.WithSubject(subject), jwt.WithExpirationRequired(), jwt.WithStrictDecoding())
 	return claims, err == nil
 }
@@ -55,6 +56,6 @@ func (p *Plane) IsOwnToken(token string) bool {
 		}
 		return IsLink(token) || strings.HasPrefix(token, personPass)
 	}
-	_, err := jwt.Parse(token, func(*jwt.Token) (any, error) { return p.passKey(), nil }, jwt.WithValidMethods([]string{jwt.SigningMethodHS256.Name}))
+	_, err := jwt.Parse(token, p.passKeys(), jwt.WithValidMethods([]string{jwt.SigningMethodHS256.Name}))
 	return err == nil || errors.Is(err, jwt.ErrTokenInvalidClaims)
 }

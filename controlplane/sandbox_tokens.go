@@ -12,6 +12,7 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"hutch.dev/hutch/controlplane/db"
+	"hutch.dev/hutch/controlplane/keyring"
 	"hutch.dev/hutch/controlplane/lanes"
 	"hutch.dev/hutch/internal/fault"
 	"hutch.dev/hutch/internal/ids"
@@ -41,10 +42,14 @@ type passClaims struct {
 	Builtin bool `json:"builtin,omitempty"`
 }
 
-func (p *Plane) passKey() []byte { return p.config.Keys.Digest("sandbox token", nil) }
+const passPurpose = "sandbox token"
 
-func (p *Plane) secretMark(digest []byte) string {
-	return hex.EncodeToString(p.config.Keys.Digest("sandbox token's maker", digest)[1:9])
+func (p *Plane) passKey() []byte { return p.config.Keys.Digest(passPurpose, nil) }
+
+func (p *Plane) passKeys() jwt.Keyfunc { return signedByAny(p.config.Keys.Digests(passPurpose, nil)) }
+
+func secretMark(g keyring.Generation, digest []byte) string {
+	return hex.EncodeToString(g.Digest("sandbox token's maker", digest)[1:9])
 }
 
 // CreateSandboxToken signs a token for one sandbox, which can do no more than who can, and ends when who's credential does.
@@ -60,7 +65,7 @@ func (p *Plane) CreateSandboxToken(ctx context.Context, who Actor, req *hutchv1.
 	until.expireBy(new(time.Now().Add(time.Duration(seconds+1) * time.Second)))
 	claims := passClaims{
 		RegisteredClaims: jwt.RegisteredClaims{ID: ids.New(), Subject: req.SandboxId, Audience: []string{passAudience}, ExpiresAt: jwt.NewNumericDate(until.expiresAt)},
-		Scopes:           scopes, Org: who.orgID, Credential: who.id, Secret: p.secretMark([]byte(who.digest)),
+		Scopes:           scopes, Org: who.orgID, Credential: who.id, Secret: p.holderOf(who).Secret,
 	}
 	res := &hutchv1.SandboxToken{Scopes: scopes, ExpiresAt: timestamppb.New(claims.ExpiresAt.Time)}
 	var row db.Sandbox
@@ -93,14 +98,16 @@ func (a *Actor) confine(claims passClaims, use PassUse) {
 // makerOf checks a token, and returns its maker with all that they may do.
 func (p *Plane) makerOf(ctx context.Context, token secret.String, checks ...jwt.ParserOption) (who Actor, claims passClaims, err error) {
 	checks = append(checks, jwt.WithValidMethods([]string{jwt.SigningMethodHS256.Name}))
-	if _, err := jwt.ParseWithClaims(token.Reveal(), &claims, func(*jwt.Token) (any, error) { return p.passKey(), nil }, checks...); err != nil {
+	if _, err := jwt.ParseWithClaims(token.Reveal(), &claims, p.passKeys(), checks...); err != nil {
 		return who, claims, unauthenticated()
 	}
 	digest, ok := p.actors.marked(claims.Secret)
 	if !ok {
 		maker, err := p.queries.GetCredential(lanes.With(ctx, lanes.Lane{Party: claims.Org}), db.GetCredentialParams{OrgID: claims.Org, ID: claims.Credential})
 		digests := [][]byte{maker.Digest, maker.OldDigest}
-		i := slices.IndexFunc(digests, func(digest []byte) bool { return digest != nil && p.secretMark(digest) == claims.Secret })
+		i := slices.IndexFunc(digests, func(digest []byte) bool {
+			return digest != nil && slices.ContainsFunc(p.config.Keys.Accepted(), func(g keyring.Generation) bool { return secretMark(g, digest) == claims.Secret })
+		})
 		if err != nil || i < 0 {
 			return who, claims, cmp.Or(whenAbsent(err, nil), unauthenticated())
 		}

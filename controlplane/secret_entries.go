@@ -1,7 +1,6 @@
 package controlplane
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"fmt"
@@ -56,15 +55,17 @@ func (p *Plane) AddSecret(ctx context.Context, who Actor, s NewSecret) (*SecretE
 		a.invalid = invalid("a secret's name has 1 to 128 letters, digits, hyphens and underscores").On("name")
 	}
 	var request []byte
+	var requests [][]byte
 	if s.IdempotencyKey != "" {
-		request = p.config.Keys.Digest("request", fmt.Appendf(nil, "%q %q %q %t", s.IdempotencyKey, who.id, s.Metadata, s.Aliased))
+		requests = p.config.Keys.Digests("request", fmt.Appendf(nil, "%q %q %q %t", s.IdempotencyKey, who.id, s.Metadata, s.Aliased))
+		request = requests[0]
 	}
 	w.amend = func(ctx context.Context, q *db.Queries, row *db.Secret) (done bool, _ error) {
 		stored, err := findSecrets(ctx, q, who, SecretRef{Name: s.Name})
 		if err != nil {
 			return false, err
 		} else if len(stored) > 0 && stored[0].Project != "" {
-			if extras, _ := secretExtrasOf(*row); request != nil && bytes.Equal(extras.Request, request) {
+			if extras, _ := secretExtrasOf(*row); isAmong(extras.Request, requests) {
 				return true, nil
 			}
 			return false, fault.New(fault.NameTaken, "the secret %s already exists", stored[0].Name).Because("A name is unique in its project.").Remedy("Update it, or use another name.")

@@ -81,13 +81,16 @@ func (p *Plane) Enter(ctx context.Context, session secret.String, at Place) (v V
 		return v, unauthenticated()
 	}
 	ctx = amongPeople(ctx)
-	row, err := p.queries.FindSession(ctx, p.digest(session))
+	row, err := p.queries.FindSession(ctx, p.digests(session))
 	if err != nil {
 		return v, whenAbsent(err, unauthenticated())
 	}
 	s := row.Session
 	if time.Since(s.LastUsedAt) > touchEvery {
 		_ = p.queries.TouchSession(ctx, s.ID)
+	}
+	if p.config.Keys.Outdated(s.Digest) {
+		_ = p.queries.MoveSession(ctx, db.MoveSessionParams{ID: s.ID, Digest: p.digest(session)})
 	}
 	v.Verified, v.Who = row.Verified, Actor{
 		kind: KindSession, id: s.ID, sessionID: s.ID, accountID: s.AccountID, email: row.Email, verified: row.Verified, permissions: sessionPermissions(s.OrgID),

@@ -73,7 +73,9 @@ func (p *Plane) accessPasses(row db.ListPassHoldersRow) (tokens []secret.String)
 	var holders []passHolder
 	_ = json.Unmarshal(row.Holders, &holders) // Without any, nothing is signed.
 	for _, h := range holders {
-		tokens = append(tokens, p.lastingPass(PassAccess, row.OrgID, row.ID, row.Builtin, h))
+		if token := p.lastingPass(PassAccess, row.OrgID, row.ID, row.Builtin, h); token.Reveal() != "" {
+			tokens = append(tokens, token)
+		}
 	}
 	return tokens
 }

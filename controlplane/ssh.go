@@ -16,7 +16,7 @@ import (
 const sshConnect = "ssh.connect"
 
 // SSHHostKey is the installation's, for the gateway to sign with. No sandbox has it.
-func (p *Plane) SSHHostKey() ed25519.PrivateKey { return p.config.Keys.SigningKey("ssh host") }
+func (p *Plane) SSHHostKey() ed25519.PrivateKey { return p.config.Keys.Steady().SigningKey("ssh host") }
 
 // GetSSHHostKey returns the public key that a connection to a sandbox is answered with.
 func (p *Plane) GetSSHHostKey(ctx context.Context, who Actor, sandboxID string) (ed25519.PublicKey, error) {

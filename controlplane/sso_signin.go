@@ -7,9 +7,11 @@ import (
 	"encoding/base64"
 	"errors"
 	"net/url"
+	"slices"
 
 	"hutch.dev/hutch/controlplane/db"
 	"hutch.dev/hutch/controlplane/idp"
+	"hutch.dev/hutch/controlplane/keyring"
 	"hutch.dev/hutch/internal/fault"
 	"hutch.dev/hutch/internal/ids"
 	"hutch.dev/hutch/internal/limits"
@@ -48,9 +50,9 @@ func (p *Plane) realmOf(ctx context.Context, orgID string) (r realm, err error) 
 }
 
 // flowOf derives a sign-in's values from the secret that its browser holds, so none is stored and none works in another browser.
-func (p *Plane) flowOf(browser secret.String) idp.Flow {
+func flowOf(g keyring.Generation, browser secret.String) idp.Flow {
 	derive := func(what string) secret.String {
-		return secret.New(base64.RawURLEncoding.EncodeToString(p.config.Keys.Digest("sign-in "+what, []byte(browser.Reveal()))))
+		return secret.New(base64.RawURLEncoding.EncodeToString(g.Digest("sign-in "+what, []byte(browser.Reveal()))))
 	}
 	return idp.Flow{State: derive("state"), Nonce: derive("nonce"), Verifier: derive("verifier")}
 }
@@ -90,7 +92,7 @@ func (p *Plane) LeaveForProvider(ctx context.Context, d Departure) (address stri
 	if err != nil {
 		return "", secret.String{}, err
 	}
-	return r.idp.SignInURL(p.flowOf(browser), email), browser, nil
+	return r.idp.SignInURL(flowOf(p.config.Keys.Active(), browser), email), browser, nil
 }
 
 // ReturnFromProvider finishes a sign-in. orgID is from the callback's path, and answer is its query.
@@ -99,8 +101,11 @@ func (p *Plane) ReturnFromProvider(ctx context.Context, orgID string, holder Hol
 	if err != nil {
 		return Entry{}, err
 	}
-	flow := p.flowOf(holder.Browser)
-	if subtle.ConstantTimeCompare([]byte(answer.Get("state")), []byte(flow.State.Reveal())) != 1 {
+	var flow idp.Flow
+	if !slices.ContainsFunc(p.config.Keys.Accepted(), func(g keyring.Generation) bool {
+		flow = flowOf(g, holder.Browser)
+		return subtle.ConstantTimeCompare([]byte(answer.Get("state")), []byte(flow.State.Reveal())) == 1
+	}) {
 		return Entry{}, spentTicket(forProvider)
 	} else if err := t.spend(ctx, p.queries); err != nil {
 		return Entry{}, err

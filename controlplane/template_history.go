@@ -102,7 +102,7 @@ func (p *Plane) builtinHistory(orgID, name string) *TemplateHistory {
 		}
 	}
 	at := time.Unix(0, 0)
-	b := &PastBuild{ID: ids.Of([16]byte(p.config.Keys.Digest("built-in build", []byte(name+digest))[1:17])), State: BuildSucceeded, CreatedAt: at, EndedAt: &at}
+	b := &PastBuild{ID: ids.Of([16]byte(p.config.Keys.Steady().Digest("built-in build", []byte(name+digest))[1:17])), State: BuildSucceeded, CreatedAt: at, EndedAt: &at}
 	b.Tags = []AssignedTag{{defaultTag, at}}
 	return &TemplateHistory{Name: name, Builtin: true, Builds: []*PastBuild{b}}
 }

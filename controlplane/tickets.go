@@ -41,8 +41,10 @@ type ticket struct {
 // newTicketSecret has 260 random bits, in letters and digits that no mail program breaks a link at.
 func newTicketSecret() secret.String { return secret.New(rand.Text() + rand.Text()) }
 
+const ticketPurpose = "ticket"
+
 func (p *Plane) ticketDigest(value secret.String) []byte {
-	return p.config.Keys.Digest("ticket", []byte(value.Reveal()))
+	return p.config.Keys.Digest(ticketPurpose, []byte(value.Reveal()))
 }
 
 func (p *Plane) issueTicket(ctx context.Context, q *db.Queries, t ticket, life time.Duration) (secret.String, error) {
@@ -54,7 +56,9 @@ func (p *Plane) issueTicket(ctx context.Context, q *db.Queries, t ticket, life t
 
 // readTicket changes nothing, so a mail scanner may follow a link.
 func (p *Plane) readTicket(ctx context.Context, value secret.String, purposes ...string) (ticket, error) {
-	row, err := p.queries.GetTicket(ctx, db.GetTicketParams{Digest: p.ticketDigest(value), Purposes: purposes})
+	row, err := underAny(p.config.Keys.Digests(ticketPurpose, []byte(value.Reveal())), func(digest []byte) (db.Ticket, error) {
+		return p.queries.GetTicket(ctx, db.GetTicketParams{Digest: digest, Purposes: purposes})
+	})
 	if err != nil {
 		return ticket{}, whenAbsent(err, spentTicket(purposes[0]))
 	}

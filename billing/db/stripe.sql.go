@@ -130,6 +130,31 @@ func (q *Queries) InsertMeterEvent(ctx context.Context, arg InsertMeterEventPara
 	return i, err
 }
 
+const insertSentEvent = `-- name: InsertSentEvent :exec
+INSERT INTO meter_events (id, org_id, subscription, meter, at, cents, state, created_at, tried_at) VALUES ($1, $2, $3, $4, $5, $6, 'sent', $5, $5)
+`
+
+type InsertSentEventParams struct {
+	ID           string    `json:"id"`
+	OrgID        string    `json:"org_id"`
+	Subscription string    `json:"subscription"`
+	Meter        string    `json:"meter"`
+	At           time.Time `json:"at"`
+	Cents        int64     `json:"cents"`
+}
+
+func (q *Queries) InsertSentEvent(ctx context.Context, arg InsertSentEventParams) error {
+	_, err := q.db.Exec(ctx, insertSentEvent,
+		arg.ID,
+		arg.OrgID,
+		arg.Subscription,
+		arg.Meter,
+		arg.At,
+		arg.Cents,
+	)
+	return err
+}
+
 const listAccounts = `-- name: ListAccounts :many
 SELECT org_id FROM billing_accounts ORDER BY org_id
 `

@@ -22,11 +22,11 @@ type storage struct {
 	sealer  vault.Wrapper
 }
 
-// label can't be an org's id, which is what the same key's other values are bound to.
-func label(path string) string { return "acme/" + path }
+// Label is what a file is sealed for. It can't be an org's id, which is what the same key's other values are bound to.
+func Label(path string) string { return "acme/" + path }
 
 func (s *storage) Store(ctx context.Context, path string, value []byte) error {
-	sealed, err := s.sealer.Wrap(ctx, label(path), value)
+	sealed, err := s.sealer.Wrap(ctx, Label(path), value)
 	if err != nil {
 		return err
 	}
@@ -46,7 +46,7 @@ func (s *storage) Load(ctx context.Context, path string) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	value, err := s.sealer.Unwrap(ctx, label(path), row.Sealed)
+	value, err := s.sealer.Unwrap(ctx, Label(path), row.Sealed)
 	if err != nil {
 		return nil, fmt.Errorf("%s in acme_files: %w", path, err)
 	}

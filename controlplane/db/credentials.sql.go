@@ -11,7 +11,10 @@ import (
 )
 
 const findCredential = `-- name: FindCredential :one
-SELECT c.id, c.org_id, c.project, c.kind, c.account_id, c.name, c.prefix, c.digest, c.scopes, c.created_at, c.expires_at, c.revoked_at, c.session_id, c.last_used_at, c.old_digest, c.old_account_id, c.old_expires_at, o.name AS org_name, o.min_tier, o.template_min_tiers, o.policy_epoch, o.plan, o.overrides,
+WITH wanted AS MATERIALIZED (SELECT original_digest($2::bytea[])::bytea AS digest)
+SELECT c.id, c.org_id, c.project, c.kind, c.account_id, c.name, c.prefix, c.digest, c.scopes, c.created_at, c.expires_at, c.revoked_at, c.session_id, c.last_used_at, c.old_digest, c.old_account_id, c.old_expires_at, (SELECT w.digest FROM wanted w)::bytea AS original,
+    (SELECT coalesce(d.digest, w.digest) FROM wanted w LEFT JOIN moved_digests d ON d.original = w.digest)::bytea AS latest,
+    o.name AS org_name, o.min_tier, o.template_min_tiers, o.policy_epoch, o.plan, o.overrides,
     (SELECT coalesce(jsonb_agg(jsonb_build_object('ID', u.id, 'OrgID', u.org_id, 'KeyID', u.key_id, 'Kind', u.kind, 'Reason', u.reason,
         'CreatedAt', u.created_at, 'DeleteAt', u.delete_at, 'DeletedAt', u.deleted_at)), '[]')
         FROM suspensions u WHERE (u.org_id = c.org_id OR u.org_id IS NULL) AND u.lifted_at IS NULL)::jsonb AS suspensions,
@@ -27,16 +30,18 @@ LEFT JOIN roles r ON r.org_id = c.org_id AND r.name = m.custom_role
 LEFT JOIN projects j ON j.org_id = c.org_id AND j.name = coalesce(nullif($1::text, ''), c.project) AND j.deleted_at IS NULL
 LEFT JOIN project_members pm ON pm.org_id = c.org_id AND pm.account_id = c.account_id AND pm.project = j.name
 LEFT JOIN roles pr ON pr.org_id = c.org_id AND pr.name = pm.custom_role
-WHERE c.digest = $2 OR c.old_digest = $2
+WHERE c.digest = (SELECT w.digest FROM wanted w) OR c.old_digest = (SELECT w.digest FROM wanted w)
 `
 
 type FindCredentialParams struct {
 	Project string
-	Digest  []byte
+	Digests [][]byte
 }
 
 type FindCredentialRow struct {
 	Credential         Credential
+	Original           []byte
+	Latest             []byte
 	OrgName            string
 	MinTier            string
 	TemplateMinTiers   []byte
@@ -58,9 +63,9 @@ type FindCredentialRow struct {
 	ProjectPermissions []string
 }
 
-// All that makes an actor, in the credential's own project unless another is named.
+// All that makes an actor, in the credential's own project unless another is named. The digests are of one secret.
 func (q *Queries) FindCredential(ctx context.Context, arg FindCredentialParams) (FindCredentialRow, error) {
-	row := q.db.QueryRow(ctx, findCredential, arg.Project, arg.Digest)
+	row := q.db.QueryRow(ctx, findCredential, arg.Project, arg.Digests)
 	var i FindCredentialRow
 	err := row.Scan(
 		&i.Credential.ID,
@@ -80,6 +85,8 @@ func (q *Queries) FindCredential(ctx context.Context, arg FindCredentialParams) 
 		&i.Credential.OldDigest,
 		&i.Credential.OldAccountID,
 		&i.Credential.OldExpiresAt,
+		&i.Original,
+		&i.Latest,
 		&i.OrgName,
 		&i.MinTier,
 		&i.TemplateMinTiers,

@@ -101,7 +101,7 @@ func (q *Queries) EnterOrg(ctx context.Context, arg EnterOrgParams) ([]byte, err
 
 const findSession = `-- name: FindSession :one
 SELECT s.id, s.account_id, s.digest, s.org_id, s.method, s.address, s.user_agent, s.created_at, s.last_used_at, s.expires_at, a.email, (a.email_verified_at IS NOT NULL)::boolean AS verified
-FROM sessions s JOIN accounts a ON a.id = s.account_id WHERE s.digest = $1 AND s.expires_at > now()
+FROM sessions s JOIN accounts a ON a.id = s.account_id WHERE s.digest = ANY ($1::bytea[]) AND s.expires_at > now()
 `
 
 type FindSessionRow struct {
@@ -110,8 +110,8 @@ type FindSessionRow struct {
 	Verified bool
 }
 
-func (q *Queries) FindSession(ctx context.Context, digest []byte) (FindSessionRow, error) {
-	row := q.db.QueryRow(ctx, findSession, digest)
+func (q *Queries) FindSession(ctx context.Context, digests [][]byte) (FindSessionRow, error) {
+	row := q.db.QueryRow(ctx, findSession, digests)
 	var i FindSessionRow
 	err := row.Scan(
 		&i.Session.ID,

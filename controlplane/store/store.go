@@ -80,7 +80,7 @@ func (s *Store) get(ctx context.Context, location string) ([]byte, error) {
 	}
 	defer body.Close()
 	data := bytes.NewBuffer(make([]byte, 0, minChunk))
-	if _, err := data.ReadFrom(io.LimitReader(body, 2*maxObject)); err != nil {
+	if _, err := data.ReadFrom(io.LimitReader(body, MaxSealed)); err != nil {
 		return nil, unavailable(ctx, err)
 	}
 	return data.Bytes(), nil
@@ -97,22 +97,24 @@ func (s *Store) checkMarker(ctx context.Context) error {
 	id, err := s.queries.GetStoreID(ctx)
 	if err == nil && id == nil {
 		own := ids.New()
-		if err = s.put(ctx, "v1/marker-"+own, []byte("This is a Hutch installation's store.\n")); err == nil {
+		location, content := Marker(own)
+		if err = s.put(ctx, location, content); err == nil {
 			id, err = s.queries.SetStoreID(ctx, own)
 		}
 		if err == nil && *id != own { // Another writer was first.
-			_ = s.backend.Delete(ctx, "v1/marker-"+own)
+			_ = s.backend.Delete(ctx, location)
 		}
 	}
 	if err != nil {
 		return err
 	}
-	if marker, err := s.get(ctx, "v1/marker-"+*id); err != nil {
+	location, _ := Marker(*id)
+	if marker, err := s.get(ctx, location); err != nil {
 		return err
 	} else if marker == nil {
 		return fault.New(fault.StoreUnavailable, "this replica's store is not the installation's").
 			Because("It lacks the marker that the first write left.").Remedy("The operator must give every replica the same --store.").
-			Wrap(fmt.Errorf("there is no v1/marker-%s", *id))
+			Wrap(fmt.Errorf("there is no %s", location))
 	}
 	s.marked.Store(time.Now().UnixNano())
 	return nil

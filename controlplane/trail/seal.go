@@ -100,7 +100,7 @@ func (c *chain) take(ctx context.Context, after, through int64) (int64, error) {
 	if rows.Close(); rows.Err() != nil || len(queued) == 0 {
 		return 0, rows.Err()
 	}
-	_, err := c.tx.Exec(ctx, `SELECT audit_append($1, $2, $3, $4, $5, $6)`, c.orgID, from, queued, lines, c.hash, c.mac(c.head))
+	_, err := c.tx.Exec(ctx, `SELECT audit_append($1, $2, $3, $4, $5, $6)`, c.orgID, from, queued, lines, c.hash, c.mac())
 	if err != nil || len(queued) < batchRecords && size < batchBytes {
 		return 0, err
 	}
@@ -134,13 +134,17 @@ func (c *chain) sign(ctx context.Context) error {
 	if err != nil || !unsigned {
 		return err
 	}
-	r := audit.NewCheckpoint(c.key(), c.orgID, c.seq+1, time.Now().Truncate(time.Microsecond), c.hash, c.first)
+	return c.addCheckpoint(ctx)
+}
+
+func (c *chain) addCheckpoint(ctx context.Context) error {
+	r := audit.NewCheckpoint(c.generation.AuditKey(), c.orgID, c.seq+1, time.Now().Truncate(time.Microsecond), c.hash, c.first, c.keys.Handovers(c.generation)...)
 	line, err := r.Seal()
 	if err != nil {
 		return err
 	}
 	c.seq, c.hash = r.Seq, r.Hash
-	_, err = c.tx.Exec(ctx, `SELECT audit_sign($1, $2, $3, $4, $5)`, c.orgID, c.seq-1, string(line), c.hash, c.mac(c.head))
+	_, err = c.tx.Exec(ctx, `SELECT audit_sign($1, $2, $3, $4, $5)`, c.orgID, c.seq-1, string(line), c.hash, c.mac())
 	return err
 }
 

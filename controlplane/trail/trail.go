@@ -4,8 +4,6 @@ package trail
 
 import (
 	"context"
-	"crypto/ed25519"
-	"crypto/hmac"
 	"errors"
 	"fmt"
 	"sync"
@@ -45,21 +43,26 @@ type Entry struct {
 // ErrTampered means that a chain's head is not one that Hutch wrote. Nothing is added to that chain, and its records stay queued.
 var ErrTampered = errors.New("the head of the audit chain was changed in the database")
 
-func (t *Trail) key() ed25519.PrivateKey { return t.keys.SigningKey("audit") }
+// PublicKey returns the key that new checkpoints and receipts are checked with.
+func (t *Trail) PublicKey() string { return audit.PublicKey(t.keys.Active().AuditKey()) }
 
-// PublicKey returns the key that checkpoints and receipts are checked with.
-func (t *Trail) PublicKey() string { return audit.PublicKey(t.key()) }
+// PublicKeys returns that and the former ones, as a verifier takes them.
+func (t *Trail) PublicKeys() string { return audit.FormatPins(t.keys.AuditKeys()) }
 
 // head is the end of an org's chain.
 type head struct {
 	orgID      string
 	seq, first int64
 	hash       string
+	// generation is the one to go on with. It never goes back, though this replica may not know of a rotation yet.
+	generation keyring.Generation
 }
 
-func (t *Trail) mac(h head) []byte {
-	return t.keys.Digest("audit head", fmt.Appendf(nil, "%s %d %d %s", h.orgID, h.seq, h.first, h.hash))
-}
+const headPurpose = "audit head"
+
+func (h head) text() []byte { return fmt.Appendf(nil, "%s %d %d %s", h.orgID, h.seq, h.first, h.hash) }
+
+func (h head) mac() []byte { return h.generation.Digest(headPurpose, h.text()) }
 
 type querier interface {
 	QueryRow(ctx context.Context, sql string, args ...any) pgx.Row
@@ -70,16 +73,19 @@ func (t *Trail) readHead(ctx context.Context, q querier, orgID string) (head, er
 	t.mu.Lock()
 	reached := t.reached[orgID]
 	t.mu.Unlock()
-	h := head{orgID: orgID, first: 1, hash: audit.Origin}
+	h := head{orgID: orgID, first: 1, hash: audit.Origin, generation: t.keys.Active()}
 	var mac []byte
 	err := q.QueryRow(ctx, `SELECT seq, first_seq, hash, mac FROM audit_heads WHERE org_id = $1`, orgID).Scan(&h.seq, &h.first, &h.hash, &mac)
 	switch {
 	case err != nil && !errors.Is(err, pgx.ErrNoRows):
 		return h, err
-	case err == nil && !hmac.Equal(mac, t.mac(h)):
+	case err == nil && !t.keys.Matches(mac, headPurpose, h.text()):
 		return h, fmt.Errorf("org %s: %w", orgID, ErrTampered)
 	case h.seq < reached:
 		return h, fmt.Errorf("org %s: %w: it is at record %d, and was at %d", orgID, ErrTampered, h.seq, reached)
+	}
+	if found, _ := t.keys.Of(mac); found.Number > h.generation.Number {
+		h.generation = found
 	}
 	return h, nil
 }
@@ -102,4 +108,8 @@ func (t *Trail) Head(ctx context.Context, orgID string) (seq int64, err error) {
 }
 
 // SignReceipt returns a receipt's text.
-func (t *Trail) SignReceipt(r *audit.Receipt) ([]byte, error) { return r.Sign(t.key()) }
+func (t *Trail) SignReceipt(r *audit.Receipt) ([]byte, error) {
+	g := t.keys.Active()
+	r.Handovers = t.keys.Handovers(g)
+	return r.Sign(g.AuditKey())
+}

@@ -49,8 +49,9 @@ func (v *Vault) Check(ctx context.Context) error {
 }
 
 func (v *Vault) wrapper(id string) (Wrapper, error) {
-	if i := slices.IndexFunc(v.wrappers, func(w Wrapper) bool { return w.ID() == id }); i >= 0 {
-		return v.wrappers[i], nil
+	all := Expand(v.wrappers)
+	if i := slices.IndexFunc(all, func(w Wrapper) bool { return w.ID() == id }); i >= 0 {
+		return all[i], nil
 	}
 	return nil, fmt.Errorf("secrets are stored under the wrapping key %s, which is not among those given: add it with --wrap-key", id)
 }
@@ -107,17 +108,17 @@ func (v *Vault) Forget(id string) {
 }
 
 func (v *Vault) create(ctx context.Context, id string) error {
-	own := randomKey()
-	wrapped, err := v.wrappers[0].Wrap(ctx, id, own)
+	own, wrapper := randomKey(), Expand(v.wrappers)[0]
+	wrapped, err := wrapper.Wrap(ctx, id, own)
 	if err != nil {
-		return fmt.Errorf("wrap the key of org %s with %s: %w", id, v.wrappers[0].ID(), err)
+		return fmt.Errorf("wrap the key of org %s with %s: %w", id, wrapper.ID(), err)
 	}
 	certificate, caKey, err := newAuthority(id)
 	if err != nil {
 		return err
 	}
 	return v.queries.InsertOrgKeys(ctx, db.InsertOrgKeysParams{
-		OrgID: id, Wrapper: v.wrappers[0].ID(), Wrapped: wrapped,
+		OrgID: id, Wrapper: wrapper.ID(), Wrapped: wrapped,
 		VaultKey: newKey(own).seal("vault", randomKey()), CaKey: newKey(own).seal("ca", caKey), CaCertificate: certificate,
 	})
 }
@@ -138,7 +139,7 @@ func (v *Vault) load(ctx context.Context, row db.OrgKey) (*Org, error) {
 
 // Rewrap puts every org's key under the first wrapper, and returns how many were not. It can be interrupted and repeated.
 func (v *Vault) Rewrap(ctx context.Context) (count int, err error) {
-	to := v.wrappers[0]
+	to := Expand(v.wrappers)[0]
 	for {
 		rows, err := v.queries.ListOrgKeysToRewrap(ctx, to.ID())
 		if err != nil || len(rows) == 0 {

@@ -16,6 +16,7 @@ import (
 	"golang.org/x/text/unicode/norm"
 
 	"hutch.dev/hutch/controlplane/keyring"
+	"hutch.dev/hutch/internal/guessable"
 	"hutch.dev/hutch/internal/outbound"
 	"hutch.dev/hutch/internal/safefile"
 )
@@ -50,11 +51,6 @@ func (l local) Unwrap(_ context.Context, orgID string, wrapped []byte) ([]byte, 
 	return l.open(orgID, wrapped)
 }
 
-// FromKeyring returns the wrapping key that every installation has.
-func FromKeyring(keys *keyring.Keyring) Wrapper {
-	return newLocal("keys", keys.Digest("wrapping key", nil)[1:])
-}
-
 const (
 	filePrefix    = "hutch_wrap_v1_"
 	minPassphrase = 12
@@ -83,6 +79,8 @@ func ParseWrapper(ctx context.Context, text string, keys *keyring.Keyring, netwo
 		bytes, err := hex.DecodeString(digits)
 		if !ok || err != nil || len(bytes) != keySize {
 			return nil, fmt.Errorf("%s is not a key that `hutch admin create-wrap-key` wrote", place)
+		} else if guessable.Key(bytes) {
+			return nil, fmt.Errorf("%s is a placeholder, and not a key that `hutch admin create-wrap-key` wrote", place)
 		}
 		return newLocal(kind, bytes), nil
 	case "passphrase":
@@ -93,7 +91,7 @@ func ParseWrapper(ctx context.Context, text string, keys *keyring.Keyring, netwo
 			return nil, fmt.Errorf("the passphrase in %s must be one line of at least %d characters", place, minPassphrase)
 		}
 		// RFC 9106's second recommendation. These, and the salt, are part of the stored format.
-		return newLocal("passphrase.v1", argon2.IDKey([]byte(norm.NFKC.String(passphrase)), keys.Digest("passphrase salt", nil), 3, 64<<10, 4, keySize)), nil
+		return newLocal("passphrase.v1", argon2.IDKey([]byte(norm.NFKC.String(passphrase)), keys.Salt(), 3, 64<<10, 4, keySize)), nil
 	}
 	return nil, errors.New("a wrapping key is written file:PATH, passphrase:PATH or kms:ARN")
 }

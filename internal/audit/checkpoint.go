@@ -7,7 +7,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"strings"
 	"time"
 )
 
@@ -20,19 +19,12 @@ type Signed struct {
 	First     int64  `json:"first"`
 	Key       string `json:"key"`
 	Signature string `json:"signature"`
+	// Handovers lead to Key.
+	Handovers []Handover `json:"handovers,omitempty"`
 }
 
 // PublicKey returns the text by which a signing key is known.
 func PublicKey(key ed25519.PrivateKey) string { return hex.EncodeToString(key[ed25519.SeedSize:]) }
-
-// ParseKey returns a public key's usual text.
-func ParseKey(text string) (string, error) {
-	key := strings.ToLower(strings.TrimSpace(text))
-	if raw, err := hex.DecodeString(key); err != nil || len(raw) != ed25519.PublicKeySize {
-		return "", fmt.Errorf("%.80q is not a public key: that is the 64 hexadecimal digits that `hutch audit key` prints", text)
-	}
-	return key, nil
-}
 
 func signatureHolds(key, signature string, message []byte) bool {
 	rawKey, keyErr := hex.DecodeString(key)
@@ -50,14 +42,14 @@ func checkpoint(orgID string, seq int64, at time.Time, prev string, s Signed) Re
 }
 
 // NewCheckpoint returns the record, not yet sealed, that signs the chain whose last record has the hash prev.
-func NewCheckpoint(key ed25519.PrivateKey, orgID string, seq int64, at time.Time, prev string, first int64) Record {
+func NewCheckpoint(key ed25519.PrivateKey, orgID string, seq int64, at time.Time, prev string, first int64, handovers ...Handover) Record {
 	r := Record{OrgID: orgID, Seq: seq, At: at, Prev: prev}
-	return checkpoint(orgID, seq, at, prev, Signed{first, PublicKey(key), hex.EncodeToString(ed25519.Sign(key, r.message(first)))})
+	return checkpoint(orgID, seq, at, prev, Signed{first, PublicKey(key), hex.EncodeToString(ed25519.Sign(key, r.message(first))), handovers})
 }
 
 // signed returns a checkpoint's details, if its signature holds and it has nothing that is not signed.
 func (r *Record) signed() (s Signed, ok bool) {
-	if json.Unmarshal(r.Details, &s) != nil || !signatureHolds(s.Key, s.Signature, r.message(s.First)) {
+	if json.Unmarshal(r.Details, &s) != nil || !signatureHolds(s.Key, s.Signature, r.message(s.First)) || !handoversHold(s.Handovers, s.Key) {
 		return s, false
 	}
 	bare := checkpoint(r.OrgID, r.Seq, r.At, r.Prev, s)

@@ -37,8 +37,10 @@ type Receipt struct {
 		Hash string `json:"hash"`
 	} `json:"chain"`
 
-	Key       string `json:"key"`
-	Signature string `json:"signature,omitempty"`
+	// Handovers lead to Key.
+	Handovers []Handover `json:"handovers,omitempty"`
+	Key       string     `json:"key"`
+	Signature string     `json:"signature,omitempty"`
 }
 
 // ReceiptSandbox is what a sandbox was.
@@ -145,7 +147,7 @@ var receiptStart = regexp.MustCompile(`^\s*\{\s*"v"\s*:\s*\d+\s*,\s*"kind"\s*:\s
 // IsReceipt tells the start of a receipt from that of an export.
 func IsReceipt(start []byte) bool { return receiptStart.Match(start) }
 
-// VerifyReceipt returns a receipt whose signature holds. If key is not empty, it must be by that.
+// VerifyReceipt returns a receipt whose signature holds. If key is not empty, it must be by one of its keys, or by a successor.
 func VerifyReceipt(text []byte, key string) (*Receipt, error) {
 	var r Receipt
 	if err := json.Unmarshal(text, &r); err != nil {
@@ -155,10 +157,16 @@ func VerifyReceipt(text []byte, key string) (*Receipt, error) {
 	}
 	compact, _ := encode(json.RawMessage(text))
 	signed, last := bytes.CutSuffix(compact, []byte(signatureField+r.Signature+`"}`))
-	if !last || !signatureHolds(r.Key, r.Signature, append([]byte(receiptContext), signed...)) {
+	if !last || !signatureHolds(r.Key, r.Signature, append([]byte(receiptContext), signed...)) || !handoversHold(r.Handovers, r.Key) {
 		return nil, errors.New("the receipt was modified: its signature does not hold")
-	} else if key != "" && r.Key != key {
-		return nil, fmt.Errorf("the receipt is signed by the key %s, not %s", r.Key, key)
+	} else if key == "" {
+		return &r, nil
+	}
+	trusted, err := parsePins(key)
+	if err != nil {
+		return nil, err
+	} else if objection := trusted.object(r.Key, r.Handovers, r.IssuedAt); objection != "" {
+		return nil, errors.New("the receipt is " + objection)
 	}
 	return &r, nil
 }

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"time"
 )
 
 // The ways in which a chain can be broken.
@@ -47,7 +48,8 @@ type Report struct {
 
 // Verifier checks one chain, a line at a time and in constant memory.
 type Verifier struct {
-	// Key is the public key that checkpoints must have. Without it, they must only agree.
+	// Key has the public keys that are trusted, as ParseKey takes them. The last checkpoint must be by one of them, or by a successor.
+	// Without it, checkpoints must only agree.
 	Key string
 	// Kept is a checkpoint that the chain must have. Its key counts as Key.
 	Kept *Record
@@ -60,6 +62,11 @@ type Verifier struct {
 	// oldest is where the newest checkpoint says that the chain begins.
 	oldest int64
 	broke  *Break
+	// trusted grows with each handover. unvouched is about the first checkpoint since the last that is trusted.
+	trusted   pins
+	unvouched *Break
+	// newest is the latest time that a record has.
+	newest time.Time
 }
 
 // link is as much of a record as the chain needs.
@@ -68,6 +75,7 @@ type link struct {
 	OrgID            string `json:"org"`
 	Seq              int64
 	Kind, Prev, Hash string
+	At               time.Time
 }
 
 // Add takes the next line. It goes on after a break, as only the rest tells a missing record from one that has moved.
@@ -85,6 +93,9 @@ func (v *Verifier) Add(line []byte) {
 		v.broke, v.report.First = v.reordered(l.Seq), l.Seq
 	case intact && v.broke.How == Missing && l.Seq == v.broke.Seq:
 		v.broke = v.reordered(l.Seq)
+	}
+	if l.At.After(v.newest) {
+		v.newest = l.At
 	}
 	if intact && l.Kind == Checkpoint {
 		if b := v.checkpoint(line, l.Seq); v.broke == nil {
@@ -142,16 +153,37 @@ func (v *Verifier) checkpoint(line []byte, seq int64) *Break {
 	_ = json.Unmarshal(line, &record)
 	s, ok := record.signed()
 	r := &v.report
-	if r.Key == "" {
-		r.Key = v.Pinned()
-	}
 	if !ok {
 		return broken(Rewritten, r.Signed+1, "the chain was modified and hashed anew between record %d and record %d, whose signature does not hold", r.Signed+1, seq)
-	} else if r.Key != "" && s.Key != r.Key {
-		return broken(Rewritten, r.Signed+1, "the chain was rewritten, or is another installation's: record %d is signed by the key %s, not %s", seq, s.Key, r.Key)
+	} else if r.Key != "" && s.Key != r.Key && !leadFrom(s.Handovers, r.Key) {
+		return v.signedByAnother(seq, "signed by the key "+s.Key+", not "+r.Key)
+	} else if b := v.vouch(s, seq); b != nil {
+		return b
 	}
 	r.Key, r.Signed, v.oldest = s.Key, seq, max(v.oldest, s.First)
 	r.Checkpoints++
+	return nil
+}
+
+func (v *Verifier) signedByAnother(seq int64, objection string) *Break {
+	return broken(Rewritten, v.report.Signed+1, "the chain was rewritten, or is another installation's: record %d is %s", seq, objection)
+}
+
+// vouch holds a checkpoint against the trusted keys. One by an earlier key has to wait for a trusted one, which signs all before it.
+func (v *Verifier) vouch(s Signed, seq int64) *Break {
+	if v.trusted == nil {
+		var err error
+		if v.Pinned() == "" {
+			return nil
+		} else if v.trusted, err = parsePins(v.Pinned()); err != nil {
+			return broken(Unproven, seq, "%v", err)
+		}
+	}
+	if objection := v.trusted.object(s.Key, s.Handovers, v.newest); objection == "" {
+		v.unvouched, v.trusted = nil, v.trusted.with(s.Key)
+	} else if v.unvouched == nil {
+		v.unvouched = v.signedByAnother(seq, objection)
+	}
 	return nil
 }
 
@@ -179,6 +211,8 @@ func (v *Verifier) conclude() *Break {
 		return broken(Missing, oldest, "record %d is missing: the first is record %d, and no checkpoint says that those before it were pruned", oldest, r.First)
 	}
 	switch kept := v.Kept; {
+	case v.unvouched != nil && (v.broke == nil || v.unvouched.Seq <= v.broke.Seq):
+		return v.unvouched
 	case v.broke != nil:
 		return v.broke
 	case r.Last == 0:

@@ -1,6 +1,7 @@
 package hutch
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"io"
@@ -142,6 +143,12 @@ func (c *Client) AuditKey(ctx context.Context) (string, error) {
 	return res.GetKey(), err
 }
 
+// AuditKeys returns that key and the former ones, as one text for VerifyReceipt. With it, what was signed before a rotation verifies too.
+func (c *Client) AuditKeys(ctx context.Context) (string, error) {
+	res, err := call(ctx, c.audit.GetAuditKey, &hutchv1.GetAuditKeyRequest{})
+	return cmp.Or(res.GetKeys(), res.GetKey()), err
+}
+
 // VerifyAudit has the server check its own chain, also against a checkpoint's line if that is not empty. It fails with audit_broken.
 func (c *Client) VerifyAudit(ctx context.Context, checkpoint string) (*hutchv1.VerifyAuditResponse, error) {
 	return call(ctx, c.audit.VerifyAudit, &hutchv1.VerifyAuditRequest{Checkpoint: checkpoint})
@@ -163,7 +170,7 @@ func (s *Sandbox) Receipt(ctx context.Context) (*Receipt, error) {
 	return VerifyReceipt(res.Receipt, "")
 }
 
-// VerifyReceipt checks a receipt's signature, without any call. Only with the installation's key does that show who signed it.
+// VerifyReceipt checks a receipt's signature, without any call. Only with a key, from AuditKey or AuditKeys, does that show who signed it.
 func VerifyReceipt(text, key string) (*Receipt, error) {
 	receipt, err := audit.VerifyReceipt([]byte(text), key)
 	if err != nil {

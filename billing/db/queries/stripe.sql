@@ -82,3 +82,6 @@ SELECT * FROM billing_differences WHERE @org_id::text IN ('', org_id) ORDER BY f
 UPDATE billing_differences SET reported = true WHERE (org_id, kind, subject) IN (
     SELECT d.org_id, d.kind, d.subject FROM billing_differences d WHERE NOT d.reported FOR UPDATE SKIP LOCKED)
 RETURNING *;
+
+-- name: InsertSentEvent :exec
+INSERT INTO meter_events (id, org_id, subscription, meter, at, cents, state, created_at, tried_at) VALUES (@id, @org_id, @subscription, @meter, @at, @cents, 'sent', @at, @at);

@@ -29,11 +29,11 @@ func auditCommands() *cobra.Command {
 			}),
 		},
 		&cobra.Command{
-			Use: "key", Short: "Print the public key of checkpoints and receipts", Args: cobra.NoArgs,
+			Use: "key", Short: "Print the public key of checkpoints and receipts, and any former ones", Args: cobra.NoArgs,
 			RunE: asPerson(func(cmd *cobra.Command, client *hutch.Client, _ []string) error {
-				key, err := client.AuditKey(cmd.Context())
-				if err == nil {
-					err = PrintResult(object{"key": key}, key)
+				keys, err := client.AuditKeys(cmd.Context())
+				if key, _, _ := strings.Cut(keys, ","); err == nil {
+					err = PrintResult(object{"key": key, "keys": keys}, keys)
 				}
 				return err
 			}),

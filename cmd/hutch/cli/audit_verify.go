@@ -57,7 +57,7 @@ func verifyAuditCommand() *cobra.Command {
 		},
 	}
 	cmd.Flags().StringVar(&kept, "checkpoint", "", "a `file` with a checkpoint that you kept, which shows truncation and a rewritten chain")
-	cmd.Flags().StringVar(&v.Key, "key", "", "the public key that 'hutch audit key' printed")
+	cmd.Flags().StringVar(&v.Key, "key", "", "the public key, or keys, that 'hutch audit key' printed")
 	cmd.Flags().BoolVar(&v.Partial, "partial", false, "accept an export that begins anywhere or ends unsigned, as a sink's copy may")
 	cmd.Flags().BoolVar(&onServer, "on-server", false, "take the server's word, and download nothing")
 	for _, other := range []string{"key", "checkpoint", "partial"} {
@@ -116,7 +116,15 @@ func verifyFile(file io.Reader, v *audit.Verifier) error {
 	if v.Pinned() == "" {
 		fmt.Println(unpinned)
 	}
+	noteHandover(v, r.Key)
 	return nil
+}
+
+// noteHandover is for a signer that is trusted only on the word of a pinned key.
+func noteHandover(v *audit.Verifier, signer string) {
+	if v.Pinned() != "" && !strings.Contains(v.Pinned(), signer) {
+		fmt.Println("The key that you trust has handed over to that one. Whoever has stolen a key can do so too, so ask the operator for the new one, and pass it with --key.")
+	}
 }
 
 func verifyOnServer(ctx context.Context, client *hutch.Client) error {
@@ -132,7 +140,7 @@ func verifyOnline(ctx context.Context, client *hutch.Client, v *audit.Verifier) 
 	status, err := client.AuditStatus(ctx)
 	pinned := v.Pinned() != ""
 	if err == nil && !pinned {
-		v.Key, err = client.AuditKey(ctx)
+		v.Key, err = client.AuditKeys(ctx)
 	}
 	if err != nil {
 		return err
@@ -169,6 +177,7 @@ func printReport(r audit.Report, v *audit.Verifier, pinned bool) error {
 	if r.Signed > 0 && !pinned {
 		fmt.Println(unpinned)
 	}
+	noteHandover(v, r.Key)
 	if v.Kept != nil {
 		fmt.Printf("They match the kept checkpoint, record %d.\n", v.Kept.Seq)
 	} else {

@@ -65,6 +65,8 @@ func adminCommand() *cobra.Command {
 			}),
 		}),
 	)
+	admin.AddCommand(keyCommands()...)
+	admin.AddCommand(backupCommands()...)
 	admin.AddCommand(peopleCommands()...)
 	admin.AddCommand(operatorCommands()...)
 	return admin
@@ -79,6 +81,27 @@ func planeCommand(use, short string, run func(context.Context, *controlplane.Pla
 func configuredCommand(use, short string, configure func(config *controlplane.Config, devDir string) error,
 	run func(context.Context, *controlplane.Plane, []string) error,
 ) *cobra.Command {
+	return installationCommand(use, short, func(ctx context.Context, in installation, args []string) error {
+		if err := configure(&in.config, in.devDir); err != nil {
+			return err
+		}
+		plane, err := openPlane(ctx, in.config, in.keys, in.wrap)
+		if err != nil {
+			return err
+		}
+		defer plane.Close()
+		return run(ctx, plane, args)
+	})
+}
+
+// installation is what a command has been pointed at, before anything is opened.
+type installation struct {
+	config       controlplane.Config
+	keys, devDir string
+	wrap         wrapFlag
+}
+
+func installationCommand(use, short string, run func(context.Context, installation, []string) error) *cobra.Command {
 	var keys, devDir string
 	var out outboundFlags
 	var wrap wrapFlag
@@ -99,15 +122,10 @@ func configuredCommand(use, short string, configure func(config *controlplane.Co
 				return err
 			}
 			config := controlplane.Config{DatabaseURL: database, MinTier: tier.HardwareKVM, Outbound: out.network, Billing: new(billingFlags).service}
-			if err := errors.Join(storage.apply(cmd.Context(), &config, storeDir), configure(&config, devDir)); err != nil {
+			if err := storage.apply(cmd.Context(), &config, storeDir); err != nil {
 				return err
 			}
-			plane, err := openPlane(cmd.Context(), config, keys, wrap)
-			if err != nil {
-				return err
-			}
-			defer plane.Close()
-			return run(cmd.Context(), plane, args)
+			return run(cmd.Context(), installation{config, keys, devDir, wrap}, args)
 		},
 	}
 	cmd.Flags().StringVar(&keys, "keys", "", keysHelp)

@@ -160,6 +160,8 @@ func (r *replica) run(ctx context.Context, listener net.Listener, ready func() e
 	restricted, err := r.plane.RoleIsRestricted(ctx)
 	if err := errors.Join(err, r.plane.CheckVault(ctx), r.plane.Survey(ctx)); err != nil {
 		return err
+	} else if err := r.plane.HoldKeys(ctx); err != nil {
+		return err
 	}
 	if !restricted {
 		log.Warn("the database role could change audit records, which only triggers guard: give " + databaseVariable +
@@ -190,6 +192,7 @@ func (r *replica) run(ctx context.Context, listener net.Listener, ready func() e
 		r.plane.WindDown(patience, served)
 		return nil
 	})
+	group.Go(func() error { return r.plane.FollowKeys(ctx) })
 	group.Go(ready)
 	return group.Wait()
 }

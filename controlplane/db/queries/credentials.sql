@@ -3,9 +3,12 @@ INSERT INTO credentials (id, org_id, project, kind, account_id, name, prefix, di
 VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10)
 RETURNING *;
 
--- All that makes an actor, in the credential's own project unless another is named.
+-- All that makes an actor, in the credential's own project unless another is named. The digests are of one secret.
 -- name: FindCredential :one
-SELECT sqlc.embed(c), o.name AS org_name, o.min_tier, o.template_min_tiers, o.policy_epoch, o.plan, o.overrides,
+WITH wanted AS MATERIALIZED (SELECT original_digest(@digests::bytea[])::bytea AS digest)
+SELECT sqlc.embed(c), (SELECT w.digest FROM wanted w)::bytea AS original,
+    (SELECT coalesce(d.digest, w.digest) FROM wanted w LEFT JOIN moved_digests d ON d.original = w.digest)::bytea AS latest,
+    o.name AS org_name, o.min_tier, o.template_min_tiers, o.policy_epoch, o.plan, o.overrides,
     (SELECT coalesce(jsonb_agg(jsonb_build_object('ID', u.id, 'OrgID', u.org_id, 'KeyID', u.key_id, 'Kind', u.kind, 'Reason', u.reason,
         'CreatedAt', u.created_at, 'DeleteAt', u.delete_at, 'DeletedAt', u.deleted_at)), '[]')
         FROM suspensions u WHERE (u.org_id = c.org_id OR u.org_id IS NULL) AND u.lifted_at IS NULL)::jsonb AS suspensions,
@@ -21,7 +24,7 @@ LEFT JOIN roles r ON r.org_id = c.org_id AND r.name = m.custom_role
 LEFT JOIN projects j ON j.org_id = c.org_id AND j.name = coalesce(nullif(@project::text, ''), c.project) AND j.deleted_at IS NULL
 LEFT JOIN project_members pm ON pm.org_id = c.org_id AND pm.account_id = c.account_id AND pm.project = j.name
 LEFT JOIN roles pr ON pr.org_id = c.org_id AND pr.name = pm.custom_role
-WHERE c.digest = @digest OR c.old_digest = @digest;
+WHERE c.digest = (SELECT w.digest FROM wanted w) OR c.old_digest = (SELECT w.digest FROM wanted w);
 
 -- Needn't wait for the disk, or for whoever is changing the row.
 -- name: TouchCredential :exec

@@ -3,7 +3,7 @@ INSERT INTO sessions (id, account_id, digest, org_id, method, address, user_agen
 
 -- name: FindSession :one
 SELECT sqlc.embed(s), a.email, (a.email_verified_at IS NOT NULL)::boolean AS verified
-FROM sessions s JOIN accounts a ON a.id = s.account_id WHERE s.digest = $1 AND s.expires_at > now();
+FROM sessions s JOIN accounts a ON a.id = s.account_id WHERE s.digest = ANY (@digests::bytea[]) AND s.expires_at > now();
 
 -- name: TouchSession :exec
 UPDATE sessions SET last_used_at = now() WHERE id = $1 AND set_config('synchronous_commit', 'off', true) IS NOT NULL;

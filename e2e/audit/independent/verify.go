@@ -10,17 +10,29 @@ import (
 	"strings"
 )
 
-// Verify returns nil if the export is a whole chain that ends with a checkpoint by the key.
+type signature struct{ Key, Signature string }
+
+func (s signature) holds(format string, values ...any) bool {
+	key, _ := hex.DecodeString(s.Key)
+	raw, _ := hex.DecodeString(s.Signature)
+	return len(key) == ed25519.PublicKeySize && ed25519.Verify(key, fmt.Appendf(nil, format, values...), raw)
+}
+
+type checkpoint struct {
+	signature
+	First     int
+	Handovers []signature
+}
+
+// Verify returns nil if the export is a whole chain that ends with a checkpoint by the key, or by one that it has handed over to.
 func Verify(export string, key ed25519.PublicKey) error {
 	var r struct {
 		V, Seq                    int
 		Org, At, Kind, Prev, Hash string
 		Details                   json.RawMessage
 	}
-	var signed struct {
-		First     int
-		Signature string
-	}
+	var signed checkpoint
+	trusted := hex.EncodeToString(key)
 	start := 0
 	for line := range strings.Lines(export) {
 		line, seq, hash := strings.TrimSpace(line), r.Seq, r.Hash
@@ -36,15 +48,23 @@ func Verify(export string, key ed25519.PublicKey) error {
 			return fmt.Errorf("record %d does not follow record %d", r.Seq, seq)
 		}
 		if r.Kind == "checkpoint" {
+			signed = checkpoint{}
 			err := json.Unmarshal(r.Details, &signed)
-			signature, _ := hex.DecodeString(signed.Signature)
-			if err != nil || !ed25519.Verify(key, fmt.Appendf(nil, "hutch-checkpoint-v1\n%s\n%d\n%s\n%s\n%d\n", r.Org, r.Seq, r.At, r.Prev, signed.First), signature) {
-				return fmt.Errorf("checkpoint %d is not signed by the key", r.Seq)
+			if err != nil || !signed.holds("hutch-checkpoint-v1\n%s\n%d\n%s\n%s\n%d\n", r.Org, r.Seq, r.At, r.Prev, signed.First) {
+				return fmt.Errorf("checkpoint %d is not signed by the key that it names", r.Seq)
+			}
+			for i, h := range signed.Handovers {
+				next := append(signed.Handovers, signed.signature)[i+1].Key
+				if h.Key == trusted && h.holds("hutch-handover-v1\n%s\n%s\n", h.Key, next) {
+					trusted = next
+				}
 			}
 		}
 	}
 	if r.Kind != "checkpoint" || start > signed.First {
 		return fmt.Errorf("records %d to %d are not the whole chain", start, r.Seq)
+	} else if signed.Key != trusted {
+		return fmt.Errorf("checkpoint %d is not signed by the key", r.Seq)
 	}
 	return nil
 }

@@ -719,7 +719,9 @@ func (*GetAuditKeyRequest) Descriptor() ([]byte, []int) {
 type GetAuditKeyResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The installation's Ed25519 public key, in hex.
-	Key           string `protobuf:"bytes,1,opt,name=key,proto3" json:"key,omitempty"`
+	Key string `protobuf:"bytes,1,opt,name=key,proto3" json:"key,omitempty"`
+	// That key and, after commas, each former one as KEY@TIME, with the time until which it signed. `hutch audit verify --key` takes this.
+	Keys          string `protobuf:"bytes,2,opt,name=keys,proto3" json:"keys,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -757,6 +759,13 @@ func (*GetAuditKeyResponse) Descriptor() ([]byte, []int) {
 func (x *GetAuditKeyResponse) GetKey() string {
 	if x != nil {
 		return x.Key
+	}
+	return ""
+}
+
+func (x *GetAuditKeyResponse) GetKeys() string {
+	if x != nil {
+		return x.Keys
 	}
 	return ""
 }
@@ -1009,9 +1018,10 @@ const file_hutch_v1_audit_proto_rawDesc = "" +
 	"\n" +
 	"checkpoint\x18\x01 \x01(\tR\n" +
 	"checkpoint\"\x14\n" +
-	"\x12GetAuditKeyRequest\"'\n" +
+	"\x12GetAuditKeyRequest\";\n" +
 	"\x13GetAuditKeyResponse\x12\x10\n" +
-	"\x03key\x18\x01 \x01(\tR\x03key\"4\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x12\n" +
+	"\x04keys\x18\x02 \x01(\tR\x04keys\"4\n" +
 	"\x12VerifyAuditRequest\x12\x1e\n" +
 	"\n" +
 	"checkpoint\x18\x01 \x01(\tR\n" +

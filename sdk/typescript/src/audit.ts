@@ -206,6 +206,12 @@ export class Audit extends Client {
     return (await this.transport.call("AuditService/GetAuditKey", options)).key;
   }
 
+  /** Returns that key and the former ones, as `hutch audit verify --key` takes them. */
+  async keys(options: CallOptions = {}): Promise<string> {
+    const found = await this.transport.call("AuditService/GetAuditKey", options);
+    return found.keys || found.key;
+  }
+
   /** Needs `sandbox.read` and `process.read`. The sandbox may have ended. */
   async receipt(sandboxId: string, options: CallOptions = {}): Promise<Receipt> {
     const { receipt } = await this.transport.call("AuditService/GetReceipt", { ...options, sandboxId });

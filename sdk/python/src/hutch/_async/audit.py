@@ -75,6 +75,11 @@ class AsyncAudit:
         """Returns the installation's Ed25519 public key, in hex."""
         return str((await self._transport.call("AuditService/GetAuditKey", {}))["key"])
 
+    async def keys(self) -> str:
+        """Returns that key and the former ones, as ``hutch audit verify --key`` takes them."""
+        found = await self._transport.call("AuditService/GetAuditKey", {})
+        return str(found.get("keys") or found["key"])
+
     async def receipt(self, sandbox_id: str) -> Receipt:
         """Needs ``sandbox.read`` and ``process.read``. The sandbox may have ended."""
         text = (await self._transport.call("AuditService/GetReceipt", {"sandboxId": sandbox_id}))["receipt"]
