@@ -65,7 +65,7 @@ func (p *Plane) spendCode(ctx context.Context, q *db.Queries, account *db.Accoun
 		return err
 	}
 	digests := p.recoveryDigests(account.ID, code.Reveal())
-	i := slices.IndexFunc(account.RecoveryDigests, func(stored []byte) bool { return isAmong(stored, digests) })
+	i := slices.IndexFunc(account.RecoveryDigests, func(stored []byte) bool { return oneOfDigests(stored, digests) })
 	if step := twostep.Step(key, code.Reveal(), time.Now()); step > account.TwoStepLast {
 		account.TwoStepLast = step
 	} else if i >= 0 {

@@ -53,7 +53,7 @@ func (c *creation) findFirstTry(ctx context.Context, q *db.Queries, otherwise er
 }
 
 func (c *creation) checkRepeat() error {
-	if !bytes.Equal(c.row.RequestDigest, c.params.RequestDigest) && !isAmong(c.row.RequestDigest, c.origin.requests) {
+	if !bytes.Equal(c.row.RequestDigest, c.params.RequestDigest) && !oneOfDigests(c.row.RequestDigest, c.origin.requests) {
 		return fault.New(fault.IdempotencyConflict, "idempotency key %q belongs to another request", *c.params.IdempotencyKey)
 	}
 	return nil

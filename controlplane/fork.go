@@ -139,7 +139,7 @@ func (f *forking) findEarlier(ctx context.Context) (found bool, err error) {
 		switch {
 		case err != nil || len(f.children) == 0:
 			return false, err
-		case !isAmong(f.children[0].RequestDigest, f.digests):
+		case !oneOfDigests(f.children[0].RequestDigest, f.digests):
 			return true, fault.New(fault.IdempotencyConflict, "idempotency key %q belongs to another request", f.req.IdempotencyKey)
 		case !slices.ContainsFunc(f.children, func(c db.Sandbox) bool { return c.State == stateStarting }):
 			return true, nil

@@ -89,7 +89,7 @@ func (p *Plane) FollowKeys(ctx context.Context) (fatal error) {
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
 	p.every(ctx, followEvery, "keep the keys up to date", func() error {
-		reading, cancel := detached(ctx)
+		reading, cancel := context.WithTimeout(context.WithoutCancel(ctx), holderPatience/3)
 		defer cancel()
 		uses, err := p.reportKeys(reading)
 		restores, restoresErr := p.queries.CountRestores(reading)
@@ -125,7 +125,7 @@ func underAny[Row any](digests [][]byte, find func(digest []byte) (Row, error)) 
 	return row, err
 }
 
-func isAmong(stored []byte, digests [][]byte) bool {
+func oneOfDigests(stored []byte, digests [][]byte) bool {
 	return slices.ContainsFunc(digests, func(digest []byte) bool { return hmac.Equal(stored, digest) })
 }
 

@@ -85,8 +85,8 @@ func (p *Plane) keyReplicas(ctx context.Context, q *db.Queries) ([]KeyReplica, e
 	rows, err := q.ListKeyHolders(ctx, holderPatience.Seconds())
 	replicas := make([]KeyReplica, len(rows))
 	for i, row := range rows {
-		retired := slices.ContainsFunc(p.config.Keys.Uses(), func(use keyring.Use) bool { return use.RetiredAt != nil && isAmong(use.Fingerprint, row.Fingerprints) })
-		replicas[i] = KeyReplica{row.Name, int(row.Active), isAmong(newest.Fingerprint(), row.Fingerprints), retired}
+		retired := slices.ContainsFunc(p.config.Keys.Uses(), func(use keyring.Use) bool { return use.RetiredAt != nil && oneOfDigests(use.Fingerprint, row.Fingerprints) })
+		replicas[i] = KeyReplica{row.Name, int(row.Active), oneOfDigests(newest.Fingerprint(), row.Fingerprints), retired}
 	}
 	return replicas, err
 }

@@ -65,7 +65,7 @@ func (p *Plane) AddSecret(ctx context.Context, who Actor, s NewSecret) (*SecretE
 		if err != nil {
 			return false, err
 		} else if len(stored) > 0 && stored[0].Project != "" {
-			if extras, _ := secretExtrasOf(*row); isAmong(extras.Request, requests) {
+			if extras, _ := secretExtrasOf(*row); oneOfDigests(extras.Request, requests) {
 				return true, nil
 			}
 			return false, fault.New(fault.NameTaken, "the secret %s already exists", stored[0].Name).Because("A name is unique in its project.").Remedy("Update it, or use another name.")

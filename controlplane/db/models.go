@@ -176,6 +176,21 @@ type JoinToken struct {
 	UsedKey     []byte
 }
 
+type KeyGeneration struct {
+	Number      int32
+	Fingerprint []byte
+	ActivatedAt time.Time
+	RetiredAt   *time.Time
+}
+
+type KeyHolder struct {
+	ID           string
+	Name         string
+	Fingerprints [][]byte
+	Active       int32
+	SeenAt       time.Time
+}
+
 type Login struct {
 	Digest     []byte
 	CodeDigest []byte

@@ -263,6 +263,15 @@ EXAMPLES = [
         "export HUTCH_DATABASE_URL",
         "It needs several hosts. e2e/survival sets up the same",
     ),
+    NotRun("docs/keys.md", "sh", "hutch admin rotate-keys", "It would end others' tokens. e2e/survival runs the same"),
+    Run(
+        "docs/backup.md",
+        "sh",
+        "hutch admin backup",
+        "Backed up to backup.*The backup is intact",
+        fill={"--keys keys.json": "--keys keys.json --store $STORE"},
+    ),
+    NotRun("docs/backup.md", "sh", "export HUTCH_DATABASE_URL", "It needs a second database. e2e/survival has one"),
     Run("docs/self-hosting.md", "sh", "hutch admin grant", "10.20.0.0/16", fill={"ORG_ID": "$HUTCH_ORG"}),
     NotRun("docs/sign-in.md", "sh", "export HUTCH_OIDC", SERVER),
     NotRun(

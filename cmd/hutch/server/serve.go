@@ -192,7 +192,7 @@ func (r *replica) run(ctx context.Context, listener net.Listener, ready func() e
 		r.plane.WindDown(patience, served)
 		return nil
 	})
-	group.Go(func() error { return r.plane.FollowKeys(ctx) })
+	group.Go(func() error { return r.plane.FollowKeys(working) })
 	group.Go(ready)
 	return group.Wait()
 }

@@ -76,6 +76,11 @@ class Audit:
         """Returns the installation's Ed25519 public key, in hex."""
         return str((self._transport.call("AuditService/GetAuditKey", {}))["key"])
 
+    def keys(self) -> str:
+        """Returns that key and the former ones, as ``hutch audit verify --key`` takes them."""
+        found = self._transport.call("AuditService/GetAuditKey", {})
+        return str(found.get("keys") or found["key"])
+
     def receipt(self, sandbox_id: str) -> Receipt:
         """Needs ``sandbox.read`` and ``process.read``. The sandbox may have ended."""
         text = (self._transport.call("AuditService/GetReceipt", {"sandboxId": sandbox_id}))["receipt"]
