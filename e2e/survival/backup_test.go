@@ -2,12 +2,17 @@ package survival
 
 import (
 	"bytes"
+	"net/http"
 	"os"
 	"strings"
 	"testing"
 
+	"github.com/aws/aws-sdk-go-v2/credentials"
+	"github.com/aws/aws-sdk-go-v2/service/s3"
+
 	. "hutch.dev/hutch/e2e/harness"
 	"hutch.dev/hutch/internal/postgres"
+	"hutch.dev/hutch/internal/testhost"
 	hutch "hutch.dev/hutch/sdk/go"
 )
 
@@ -82,6 +87,10 @@ func TestABackupRestoresIntoAnEmptyInstallation(t *testing.T) {
 	options.Secrets = []hutch.Loan{{Name: "KEY"}}
 	Equal(t, "the workspace, the volume and the secret", Sh(t, Create(t, client, options), "cat /workspace/a /mnt/data/a; echo $KEY"), "committed\nsaved\na value")
 	Equal(t, "the snapshot", Sh(t, Create(t, client, hutch.Options{Snapshot: "named"}), "cat note"), "snapshot")
+	lost := client.Sandbox(running.ID)
+	Eventually(t, "the one that ran is lost", func() bool { return Must(lost.Info(ctx)).State == "lost" })
+	Must(lost.Restore(ctx, hutch.RestoreOptions{}))
+	Equal(t, "that one, from its snapshot", Sh(t, lost, "cat note"), "snapshot")
 	Refused(t, Err(client.Workspace(ctx, "later")), "workspace_not_found")
 	Equal(t, "the original's sandbox, which the copy leaves alone", Sh(t, running, "cat note"), "snapshot")
 }
@@ -114,4 +123,44 @@ func TestARestoreCanKeepItsNodes(t *testing.T) {
 	Must(sb.Pause(ctx, hutch.PauseOptions{}))
 	Equal(t, "after a pause", Sh(t, sb, "cat note"), "later")
 	OK(t, sb.Terminate(ctx))
+}
+
+func TestABackupGoesToS3AndBack(t *testing.T) {
+	Slow(t)
+	parallel(t)
+	endpoint, _ := StartS3(t, 8360)
+	bucket := s3.New(s3.Options{
+		BaseEndpoint: new(endpoint), UsePathStyle: true, Region: "us-east-1", RetryMaxAttempts: 1,
+		Credentials: credentials.NewStaticCredentialsProvider("key", "secret", ""), HTTPClient: &http.Client{Transport: &http.Transport{DisableKeepAlives: true}},
+	})
+	ctx, old := t.Context(), newStoredCluster(t)
+	options := small
+	options.Workspace = "work"
+	writer := Must(old.client(old.urls[0], old.token).Create(ctx, options))
+	Sh(t, writer, "echo committed >/workspace/a")
+	OK(t, writer.Terminate(ctx))
+	old.admin("backup", old.path("backup"), "--keys", old.path("keys.json"), "--store", old.path("store"))
+	Eventually(t, "S3 takes objects", func() bool {
+		_, _ = bucket.CreateBucket(ctx, &s3.CreateBucketInput{Bucket: new("hutch")})
+		return Err(bucket.PutObject(ctx, &s3.PutObjectInput{Bucket: new("hutch"), Key: new("site-2/probe"), Body: strings.NewReader(strings.Repeat("x", 100_000))})) == nil
+	})
+
+	c := emptyCluster(t, old)
+	c.env = append(c.env, "HUTCH_DATABASE_OWNER_URL="+c.ownerURL,
+		"AWS_ENDPOINT_URL="+endpoint, "AWS_ACCESS_KEY_ID=key", "AWS_SECRET_ACCESS_KEY=secret", "AWS_EC2_METADATA_DISABLED=true")
+	keys := "--keys=" + c.path("keys.json")
+	c.adminRefuses(`the store is not empty, as it has "probe"`, "restore", old.path("backup"), keys, "--store=s3://hutch/site-2")
+	c.admin("restore", old.path("backup"), keys, "--store=s3://hutch/site")
+	c.admin("backup", c.path("backup"), keys, "--store=s3://hutch/site")
+
+	// The last step is into the directory of a `hutch dev`.
+	dev := c.path("dev")
+	OK(t, os.Mkdir(dev, 0o700))
+	c.save("dev/keys.json", string(Must(os.ReadFile(c.path("keys.json")))))
+	c.admin("restore", c.path("backup"), "--data-dir", dev)
+	address := FreeAddress()
+	p := Must(DataDir(dev).Start(testhost.Bin(), address, outside.Flags()...))
+	t.Cleanup(func() { OK(t, p.Stop()) })
+	Equal(t, "the workspace", Sh(t, Create(t, c.client("http://"+address, c.token), options), "cat /workspace/a"), "committed")
+	c.adminRefuses("is running in", "restore", c.path("backup"), "--data-dir", dev)
 }
