@@ -88,7 +88,7 @@ func TestABackupRestoresIntoAnEmptyInstallation(t *testing.T) {
 	Equal(t, "the workspace, the volume and the secret", Sh(t, Create(t, client, options), "cat /workspace/a /mnt/data/a; echo $KEY"), "committed\nsaved\na value")
 	Equal(t, "the snapshot", Sh(t, Create(t, client, hutch.Options{Snapshot: "named"}), "cat note"), "snapshot")
 	lost := client.Sandbox(running.ID)
-	Eventually(t, "the one that ran is lost", func() bool { return Must(lost.Info(ctx)).State == "lost" })
+	Eventually(t, "the one that ran is lost", func() bool { return Must(lost.Info(ctx)).Loss != nil })
 	Must(lost.Restore(ctx, hutch.RestoreOptions{}))
 	Equal(t, "that one, from its snapshot", Sh(t, lost, "cat note"), "snapshot")
 	Refused(t, Err(client.Workspace(ctx, "later")), "workspace_not_found")
