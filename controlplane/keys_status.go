@@ -85,7 +85,9 @@ func (p *Plane) keyReplicas(ctx context.Context, q *db.Queries) ([]KeyReplica, e
 	rows, err := q.ListKeyHolders(ctx, holderPatience.Seconds())
 	replicas := make([]KeyReplica, len(rows))
 	for i, row := range rows {
-		retired := slices.ContainsFunc(p.config.Keys.Uses(), func(use keyring.Use) bool { return use.RetiredAt != nil && oneOfDigests(use.Fingerprint, row.Fingerprints) })
+		retired := slices.ContainsFunc(p.config.Keys.Uses(), func(use keyring.Use) bool {
+			return use.RetiredAt != nil && oneOfDigests(use.Fingerprint, row.Fingerprints)
+		})
 		replicas[i] = KeyReplica{row.Name, int(row.Active), oneOfDigests(newest.Fingerprint(), row.Fingerprints), retired}
 	}
 	return replicas, err
