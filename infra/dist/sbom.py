@@ -44,11 +44,11 @@ def required(kind: str, name: str, versions: str, optional: bool) -> Component:
     return library(kind, name) | {"scope": "optional" if optional else "required", "properties": properties}
 
 
-def go_modules(binary: Path) -> Iterator[Component]:
+def go_modules(binary: Path, with_main: bool = False) -> Iterator[Component]:
     """Those that were linked, as the binary itself lists them."""
     info = json.loads(go("version", "-m", "-json", binary))
     yield library("golang", "stdlib", info["GoVersion"].split()[0].removeprefix("go"))
-    for module in info.get("Deps", []):
+    for module in info.get("Deps", []) + ([info["Main"]] if with_main and "Main" in info else []):
         module = module.get("Replace") or module
         yield library("golang", module["Path"], module["Version"])
 
