@@ -15,6 +15,9 @@ vars:
   RACE: >-
     -race -gcflags=all=-dwarf=false
     -gcflags=github.com/klauspost/compress/...=-race=false -gcflags=github.com/restic/chunker=-race=false
+  # The tests' images have only the base template, and share a Debian root.
+  SMALL_IMAGES: env HUTCH_IMAGE_TEMPLATES= HUTCH_IMAGE_ROOT=.tools/image-root.tar
+  HELM: helm.sh/helm/v4/cmd/helm@v4.2.0=kubernetes-helm
   PYTHON_CODE: sdk/python e2e/python e2e/e2b examples/python infra/dist nodefleet/template/kernels
   SUITE: ./e2e ./e2e/network ./e2e/images ./e2e/lifecycle ./e2e/code ./e2e/preview ./e2e/usage ./e2e/suspension ./e2e/survival
 
@@ -48,12 +51,53 @@ tasks:
       - scripts/apt-install npm=npm
       - PYTHON={{.VENV}}/bin/python scripts/dist dist
 
+  images:
+    desc: Write the images of a replica and a node to dist/. More programs for the node, such as firecracker and jailer, go after --
+    deps: [build, needs:host, needs:gvisor, needs:python]
+    cmds:
+      - scripts/images bin dist .tools/bin/runsc {{.CLI_ARGS}}
+
+  images:push:
+    desc: Push the images in dist/ to the REGISTRY/PREFIX after --, and print their digests
+    cmds:
+      - "{{.PLAIN}} go run ./infra/images push {{.CLI_ARGS}} dist/hutch-*.oci.tar"
+
+  vulncheck:
+    desc: Run govulncheck against the database at HUTCH_VULN_DB. Other arguments for it go after --
+    deps: [needs:govulncheck]
+    cmds:
+      - scripts/vulncheck {{.CLI_ARGS}}
+
+  release:build:
+    desc: Check for vulnerabilities, and write a whole release for HUTCH_REGISTRY to dist/, unsigned
+    cmds:
+      - task: vulncheck
+        vars: {CLI_ARGS: --required}
+      - task: dist
+      - task: needs:host
+      - task: needs:gvisor
+      - task: needs:release
+      - scripts/release-assemble dist
+
+  release:publish:
+    desc: Push the images and the chart in dist/ to HUTCH_REGISTRY, and sign it all with HUTCH_SIGNING_KEY
+    deps: [needs:release]
+    cmds:
+      - scripts/release-publish dist
+
+  release:verify:
+    desc: Check the signatures of a release. Its DIR and the PUBLIC_KEY go after --
+    deps: [needs:release]
+    cmds:
+      - scripts/release-verify {{.CLI_ARGS}}
+
   test:
     desc: Install what is missing, and run every check and test
     deps: [test:first, test:go, meanwhile]
     cmds:
       - echo "NOT TESTED above - data races. Run ./task test:race." >&2
       - echo "NOT TESTED above - the slowest tests, E2B's oldest clients, previews in a browser over https, the browser template, and packages for other systems. Run ./task test:slow." >&2
+      - echo "NOT TESTED above - the chart on an API server, the images under runc, signing, and the check for vulnerabilities. Run ./task test:chart test:release." >&2
       - echo "NOT TESTED above - on gVisor, pauses, forks, egress, images, crashes and the longest tests. Run ./task test:gvisor." >&2
       - echo "NOT TESTED above, unless this host has Firecracker and hardware KVM - the firecracker runtime. Run ./task test:kvm." >&2
 
@@ -93,6 +137,28 @@ tasks:
       - task: test:previews
       - task: test:browser-template
       - task: test:dist
+      - task: test:chart
+      - task: test:release
+
+  test:chart:
+    desc: Install the chart on a real API server, and run its pods under runc. Flags for pytest go after --
+    deps: [base, needs:python, needs:gvisor, needs:helm, needs:kubernetes, needs:testers]
+    cmds:
+      - scripts/apt-install runc=runc umoci=umoci iproute2=ip golang-github-containers-common
+      - "{{.SMALL_IMAGES}} scripts/images bin .tools/images .tools/bin/runsc"
+      - >-
+        {{.PLAIN}} HUTCH_TEST_IMAGES=.tools/images go run ./e2e/world/run {{.VENV}}/bin/pytest -q -rs
+        e2e/python/test_chart.py e2e/python/chart_on_a_cluster.py e2e/python/chart_under_runc.py {{.CLI_ARGS}}
+
+  test:release:
+    desc: Make a release for this machine, push it to a local registry, sign it and verify it. Flags for pytest go after --
+    deps: [base, needs:python, needs:gvisor, needs:release, needs:govulncheck, needs:testers]
+    cmds:
+      - scripts/apt-install npm=npm shellcheck=shellcheck
+      - scripts/go-tool github.com/rhysd/actionlint/cmd/actionlint@v1.7.12=actionlint
+      - PYTHON={{.VENV}}/bin/python scripts/dist .tools/release native
+      - "{{.SMALL_IMAGES}} HUTCH_REGISTRY=127.0.0.1:5000/hutch scripts/release-assemble .tools/release"
+      - "{{.PLAIN}} {{.SMALL_IMAGES}} HUTCH_TEST_RELEASE=.tools/release go run ./e2e/world/run {{.VENV}}/bin/pytest -q -rs e2e/python/release.py {{.CLI_ARGS}}"
 
   test:dist:
     desc: Run `./task dist`, install what it makes, and run the other architecture's client under QEMU. Flags for pytest go after --
@@ -136,7 +202,7 @@ tasks:
 
   test:python:
     desc: Run the Python SDK's tests and the browser's. Flags for pytest go after --
-    deps: [base, needs:python, needs:testers, needs:browser, needs:mcp, needs:typescript]
+    deps: [base, needs:python, needs:testers, needs:browser, needs:mcp, needs:typescript, needs:helm]
     cmds:
       - "{{.PLAIN}} go run ./e2e/world/run {{.VENV}}/bin/pytest -q -rs e2e/python {{.CLI_ARGS}}"
 
@@ -211,7 +277,7 @@ tasks:
       - "{{.VENV}}/bin/mypy --config-file examples/python/mypy.ini examples/python"
       - cd nodefleet/template/kernels && ../../../{{.VENV}}/bin/mypy
       - scripts/apt-install shellcheck=shellcheck npm=npm
-      - shellcheck task .ci/run scripts/* nodefleet/*/*.sh nodefleet/template/kernels/*/*.bash controlplane/*.sh infra/lab/*.sh
+      - shellcheck task .ci/run scripts/* nodefleet/*/*.sh nodefleet/template/kernels/*/*.bash controlplane/*.sh infra/*/*.sh
       - cd web && npm install --silent --no-package-lock --no-audit --no-fund && npx eslint .
       - task: needs:typescript
       - sdk/typescript/node_modules/.bin/tsc --project sdk/typescript --noEmit
@@ -322,6 +388,32 @@ tasks:
     desc: Build runsc from gVisor's own Go module into .tools/bin
     cmds:
       - nice -n 19 scripts/go-tool gvisor.dev/gvisor/runsc@v0.0.0-20260715073107-67db8f16ca32
+
+  # Building it would take minutes. Without micromamba, its tests say that they were skipped.
+  needs:helm:
+    internal: true
+    status: ["! command -v micromamba"]
+    cmds:
+      - scripts/go-tool {{.HELM}}
+
+  needs:kubernetes:
+    internal: true
+    status: [test -x .tools/kubernetes/bin/kubectl]
+    preconditions: [{sh: command -v micromamba, msg: "NOTHING TESTED: etcd and kube-apiserver come from conda-forge, by micromamba."}]
+    cmds:
+      - flock .tools micromamba create --yes --quiet --prefix "$PWD/.tools/kubernetes" --channel conda-forge kubernetes-server==1.34.3 kubernetes-client==1.34.3 etcd
+
+  needs:release:
+    desc: Install helm and cosign
+    cmds:
+      - scripts/apt-install jq=jq
+      - scripts/go-tool {{.HELM}} github.com/sigstore/cosign/v3/cmd/cosign@v3.0.4=cosign
+
+  needs:govulncheck:
+    internal: true
+    cmds:
+      - scripts/apt-install curl=curl
+      - scripts/go-tool golang.org/x/vuln/cmd/govulncheck@v1.10.0
 
   # Debian has no S3 server. Without micromamba, its one test says that it was skipped.
   needs:s3:

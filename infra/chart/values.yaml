@@ -72,6 +72,8 @@ nodes:
   # As for replicas, with `hutch node` and Secrets in the nodes' namespace.
   settings: {}
   secretFiles: {}
+  # With OnDelete, an upgrade replaces a pod only when you delete it, as after draining its node.
+  updateStrategy: RollingUpdate
   # How many an upgrade replaces at once.
   maxUnavailable: 1
   # How many must be ready for one to be evicted. It is a number, as a DaemonSet's budget can have no percentage.

@@ -44,8 +44,7 @@ def program(path: PurePosixPath, content: IO[bytes]) -> tuple[Component, list[Co
     with tempfile.NamedTemporaryFile() as copy:
         shutil.copyfileobj(content, copy)
         copy.flush()
-        Path(copy.name).chmod(0o700)
-        is_go = subprocess.run(["go", "version", copy.name], capture_output=True).returncode == 0  # noqa: S603, S607
+        is_go = subprocess.run(["go", "version", copy.name], capture_output=True).stdout  # noqa: S603, S607
         parts = list(go_modules(Path(copy.name), with_main=path.name == "runsc")) if is_go else []
         product = {"type": "application", "bom-ref": f"/{path}", "name": f"/{path}"} | digest_of(Path(copy.name))
     return product, parts + (list(web_libraries()) if path.name == "hutch" else [])

@@ -45,9 +45,11 @@ metadata:
 spec:
   minReadySeconds: 15
   updateStrategy:
-    type: RollingUpdate
+    type: {{ .Values.nodes.updateStrategy }}
+    {{- if eq .Values.nodes.updateStrategy "RollingUpdate" }}
     # No surge: a data directory has one node.
     rollingUpdate: {maxSurge: 0, maxUnavailable: {{ .Values.nodes.maxUnavailable }}}
+    {{- end }}
   selector:
     matchLabels: {{- include "hutch.selector" $it | nindent 6 }}
   template:
