@@ -253,7 +253,7 @@ class Pod:
             command = self.host.runc("run", "--bundle", bundle, name)
             process = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=log, stderr=log)
         self.stack.callback(process.wait)
-        # As containerd does when a pod shares the host's PID namespace: all that is in the container's cgroup is killed.
+        # As containerd does with hostPID, all that is in the container's cgroup is killed.
         self.stack.callback(subprocess.run, self.host.runc("kill", "--all", name, "KILL"), capture_output=True)
         return process
 
