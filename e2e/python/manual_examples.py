@@ -404,6 +404,11 @@ headers["webhook-signature"] = standardwebhooks.Webhook(secret).sign("a", now, b
         before="id=$(hutch sandbox create --workspace report); hutch sandbox exec $id -- touch /workspace/a\n"
         "hutch sandbox rm $id; printf her-token | hutch secret set GITHUB_TOKEN --host github.com",
     ),
+    NotRun("docs/kubernetes.md", "sh", "./task images", "`./task test:chart` and `test:release` run their scripts"),
+    Elsewhere("docs/kubernetes.md", "yaml", "", "e2e/python/test_chart.py::test_helm_lints_it"),
+    Elsewhere("docs/kubernetes.md", "sh", "", "e2e/python/chart_on_a_cluster.py::test_the_manuals_steps"),
+    Elsewhere("docs/releases.md", "sh", "cosign", "e2e/python/release.py::test_the_manuals_steps_verify_it"),
+    NotRun("docs/releases.md", "sh", "export HUTCH_VULN_DB", "release.py gives it a database of the test's own"),
     # Last, as it leaves a node that doesn't answer.
     Run(
         "docs/placement.md",

@@ -26,7 +26,7 @@ READ_ONLY = ["/proc/bus", "/proc/fs", "/proc/irq", "/proc/sys", "/proc/sysrq-tri
 POD_FIELDS = """serviceAccountName automountServiceAccountToken enableServiceLinks restartPolicy nodeSelector
 tolerations topologySpreadConstraints priorityClassName terminationGracePeriodSeconds
 securityContext hostPID initContainers containers volumes"""
-CONTAINER_FIELDS = """imagePullPolicy terminationMessagePolicy resources ports lifecycle
+CONTAINER_FIELDS = """imagePullPolicy terminationMessagePolicy resources ports
 startupProbe livenessProbe readinessProbe
 name image command args env securityContext volumeMounts terminationMessagePath"""
 SECURITY_FIELDS = """runAsNonRoot runAsUser runAsGroup fsGroup fsGroupChangePolicy seccompProfile

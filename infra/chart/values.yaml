@@ -40,7 +40,10 @@ store:
 replicas:
   count: 2
   # More flags of `hutch serve`, without the dashes in front.
-  settings: {}
+  settings:
+    log-format: json
+    # It serves until the Service's proxies have stopped sending it connections.
+    shutdown-delay: 5s
   # Keys of Secrets, as NAME: {secret, key}. Each is /etc/hutch/secrets/NAME, and a NAME that ends in -file is that setting too.
   secretFiles: {}
   # For an identity in a cloud. The account has no rights in Kubernetes.
@@ -70,7 +73,8 @@ nodes:
   # The default is publicURL.
   joinURL: ""
   # As for replicas, with `hutch node` and Secrets in the nodes' namespace.
-  settings: {}
+  settings:
+    log-format: json
   secretFiles: {}
   # With OnDelete, an upgrade replaces a pod only when you delete it, as after draining its node.
   updateStrategy: RollingUpdate

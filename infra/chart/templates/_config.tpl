@@ -31,13 +31,11 @@ version: 1
   {{- $_ := set $own "tls-key" (append (get $own "tls-key" | default list) (printf "/etc/hutch/tls/%d/tls.key" $i)) -}}
 {{- end -}}
 {{- if and .Values.ingress.enabled (not (hasKey .Values.replicas.settings "trusted-proxies")) }}{{ $_ := set $own "trusted-proxies" 1 }}{{ end -}}
-{{- if not (hasKey .Values.replicas.settings "log-format") }}{{ $_ := set $own "log-format" "json" }}{{ end -}}
 {{- include "hutch.config" (dict "section" "serve" "at" "replicas" "values" .Values.replicas "own" $own "reserved" (list "preview-url" "database-owner-url-file")) -}}
 {{- end }}
 
 {{- define "hutch.nodeConfig" -}}
 {{- $own := dict "listen" ":8443" "metrics-listen" ":9090" "runtime" .Values.nodes.runtime "data-dir" "/var/lib/hutch/node"
   "top-cgroups" true "join" (.Values.nodes.joinURL | default .Values.publicURL) -}}
-{{- if not (hasKey .Values.nodes.settings "log-format") }}{{ $_ := set $own "log-format" "json" }}{{ end -}}
 {{- include "hutch.config" (dict "section" "node" "at" "nodes" "values" .Values.nodes "own" $own "reserved" (list "name" "advertise" "join-token-file" "identity")) -}}
 {{- end }}

@@ -25,6 +25,8 @@ spec:
           env:
             - {name: HUTCH_DATABASE_URL_FILE, value: /etc/hutch/database/url}
             - {name: HUTCH_DATABASE_OWNER_URL_FILE, value: /etc/hutch/database-owner/url}
+            # For a URL that doesn't say.
+            - {name: PGSSLMODE, value: verify-full}
           {{- include "hutch.restrictedContainer" . | nindent 10 }}
           resources:
             requests: {cpu: 100m, memory: 128Mi}

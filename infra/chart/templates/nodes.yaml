@@ -6,7 +6,7 @@
 {{- $firecracker := and (eq .Values.nodes.runtime "firecracker") .Values.nodes.firecrackerDir }}
 {{- /* docs/kubernetes.md says what each is for. */}}
 {{- $capabilities := list "chown" "dac_override" "fowner" "fsetid" "kill" "net_admin" "net_raw" "setgid" "setuid" "sys_admin" "sys_nice" "sys_ptrace" }}
-{{- if eq .Values.nodes.runtime "firecracker" }}{{ $capabilities = concat $capabilities (list "mknod" "sys_chroot" "sys_resource") }}{{ end }}
+{{- if eq .Values.nodes.runtime "firecracker" }}{{ $capabilities = concat $capabilities (list "mknod" "sys_resource") }}{{ end }}
 {{- if .Values.nodes.createNamespace }}
 apiVersion: v1
 kind: Namespace

@@ -64,9 +64,6 @@ spec:
             - {name: metrics, containerPort: 9090}
           {{- include "hutch.restrictedContainer" . | nindent 10 }}
           {{- include "hutch.probes" 30 | nindent 10 }}
-          lifecycle:
-            # Until the Service's proxies have stopped sending it connections.
-            preStop: {sleep: {seconds: 5}}
           resources: {{- toYaml .Values.replicas.resources | nindent 12 }}
           volumeMounts:
             - {name: config, mountPath: /etc/hutch/config, readOnly: true}
