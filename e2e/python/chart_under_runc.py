@@ -57,7 +57,7 @@ class Installation:
             "hutch-database": {"url": f"postgres://hutch_app:app{database}", "ca.crt": self.crt.read_text()},
             "hutch-database-owner": {"url": f"postgres://hutch:owner{database}"},
             "hutch-tls": {"tls.crt": self.crt.read_text(), "tls.key": key.read_text()},
-            "hutch-s3": {"credentials": "[default]\n"},
+            "hutch-s3": {"credentials": "[default]\naws_access_key_id = unused\naws_secret_access_key = unused\n"},
             "cas": {"all": self.crt.read_text() + worlds_ca.read_text()},
         }
         migration = self.pod("migrate")
@@ -122,7 +122,7 @@ def patiently(call):
         try:
             return call()
         except HutchError as error:
-            if error.code not in ("node_unavailable", "tier_unavailable", "no_capacity", "sandbox_lost"):
+            if error.code not in ("node_unavailable", "tier_unavailable", "no_capacity", "sandbox_lost", "process_lost"):
                 raise
             print(error)
 

@@ -171,7 +171,7 @@ def test_an_image_that_was_not_signed_is_refused(home, signed, logged_in):
 def test_nothing_is_signed_of_a_release_that_is_not_as_it_was_made(made, env):
     release = copy(made)
     assert "another registry" in refusal(PUBLISH, release, env=env | {"HUTCH_REGISTRY": "127.0.0.1:5000/other"})
-    assert "UNAUTHORIZED" in refusal(PUBLISH, release, env=env | {"HUTCH_REGISTRY_PASSWORD": "wrong"})
+    assert "401 Unauthorized" in refusal(PUBLISH, release, env=env | {"HUTCH_REGISTRY_PASSWORD": "wrong"})
     replace(next(release.glob("*.whl")), b"another")
     assert ".whl: FAILED" in refusal(PUBLISH, release, env=env)
     assert not (release / "SHA256SUMS.sigstore.json").exists()
