@@ -103,7 +103,7 @@ class Machine:
         """Kills the pod, and starts another at another address. Says whether that one gets ready."""
         if self.pod:
             self.pod.delete()
-        self.pod = self.installation.pod("node", runtime=self.runtime, dataDir=f"/{self.name}", **options)
+        self.pod = self.installation.pod("node", runtime=self.runtime, dataDir=str(self.installation.host.path(self.name)), **options)
         return self.pod.becomes_ready()
 
     def create(self, **options):

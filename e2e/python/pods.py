@@ -105,7 +105,7 @@ class Host:
         return ["sh", "-ec", enter + 'exec "$@"', "sh", "runc", "--root", self.home / "runc", *arguments]
 
     def path(self, on_host):
-        path = self.home / "host" / on_host.lstrip("/")
+        path = Path(on_host) if Path(on_host).is_relative_to(self.home) else self.home / "host" / on_host.lstrip("/")
         path.mkdir(parents=True, exist_ok=True)
         return path
 

@@ -35,7 +35,7 @@ version: 1
 {{- end }}
 
 {{- define "hutch.nodeConfig" -}}
-{{- $own := dict "listen" ":8443" "metrics-listen" ":9090" "runtime" .Values.nodes.runtime "data-dir" "/var/lib/hutch/node"
+{{- $own := dict "listen" ":8443" "metrics-listen" ":9090" "runtime" .Values.nodes.runtime "data-dir" .Values.nodes.dataDir
   "top-cgroups" true "join" (.Values.nodes.joinURL | default .Values.publicURL) -}}
 {{- include "hutch.config" (dict "section" "node" "at" "nodes" "values" .Values.nodes "own" $own "reserved" (list "name" "advertise" "join-token-file" "identity")) -}}
 {{- end }}

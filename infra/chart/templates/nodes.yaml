@@ -5,8 +5,8 @@
 {{- $config := include "hutch.nodeConfig" . }}
 {{- $firecracker := and (eq .Values.nodes.runtime "firecracker") .Values.nodes.firecrackerDir }}
 {{- /* docs/kubernetes.md says what each is for. */}}
-{{- $capabilities := list "chown" "dac_override" "fowner" "fsetid" "kill" "net_admin" "net_raw" "setgid" "setuid" "sys_admin" "sys_nice" "sys_ptrace" }}
-{{- if eq .Values.nodes.runtime "firecracker" }}{{ $capabilities = concat $capabilities (list "mknod" "sys_resource") }}{{ end }}
+{{- $capabilities := list "chown" "dac_override" "kill" "net_admin" "net_raw" "setgid" "setuid" "sys_admin" "sys_ptrace" }}
+{{- if eq .Values.nodes.runtime "firecracker" }}{{ $capabilities = concat $capabilities (list "fowner" "mknod" "sys_resource") }}{{ end }}
 {{- if .Values.nodes.createNamespace }}
 apiVersion: v1
 kind: Namespace
@@ -117,7 +117,7 @@ spec:
             {{- if .Values.nodes.secretFiles }}
             - {name: secrets, mountPath: /etc/hutch/secrets, readOnly: true}
             {{- end }}
-            - {name: data, mountPath: /var/lib/hutch/node}
+            - {name: data, mountPath: {{ quote .Values.nodes.dataDir }}}
             - {name: cache, mountPath: /var/cache/hutch}
             - {name: run, mountPath: /run/hutch}
             - {name: dev, mountPath: /dev}
