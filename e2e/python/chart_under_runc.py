@@ -103,7 +103,9 @@ class Machine:
         """Kills the pod, and starts another at another address. Says whether that one gets ready."""
         if self.pod:
             self.pod.delete()
-        self.pod = self.installation.pod("node", runtime=self.runtime, dataDir=str(self.installation.host.path(self.name)), **options)
+        self.pod = self.installation.pod(
+            "node", runtime=self.runtime, dataDir=str(self.installation.host.path(self.name)), **options
+        )
         return self.pod.becomes_ready()
 
     def create(self, **options):
@@ -122,7 +124,13 @@ def patiently(call):
         try:
             return call()
         except HutchError as error:
-            if error.code not in ("node_unavailable", "tier_unavailable", "no_capacity", "sandbox_lost", "process_lost"):
+            if error.code not in (
+                "node_unavailable",
+                "tier_unavailable",
+                "no_capacity",
+                "sandbox_lost",
+                "process_lost",
+            ):
                 raise
             print(error)
 
@@ -200,6 +208,7 @@ def test_a_sandbox_outlives_its_nodes_pod(installation, join, runtime):
     sb.pause()
     sb.resume()
     assert sh(sb, "cat /note") == sh(fork, "cat /note") == "kept"
+    assert sh(sb, "pgrep sleep || :") == (sleeper if runtime == "gvisor" else "")
     fork.terminate()
     sb.terminate()
 
