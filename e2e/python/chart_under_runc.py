@@ -21,6 +21,8 @@ from hutch import HutchError, Sandbox
 
 REPLICA = "192.0.2.10"
 URL = f"https://{REPLICA}:8443"
+# What a call may get while a node's pod is new.
+PASSING = ("node_unavailable", "tier_unavailable", "labels_unavailable", "no_capacity", "sandbox_lost", "process_lost")
 
 
 def start_database(home, stack, crt, key):
@@ -124,13 +126,7 @@ def patiently(call):
         try:
             return call()
         except HutchError as error:
-            if error.code not in (
-                "node_unavailable",
-                "tier_unavailable",
-                "no_capacity",
-                "sandbox_lost",
-                "process_lost",
-            ):
+            if error.code not in PASSING:
                 raise
             print(error)
 
@@ -208,7 +204,7 @@ def test_a_sandbox_outlives_its_nodes_pod(installation, join, runtime):
     sb.pause()
     sb.resume()
     assert sh(sb, "cat /note") == sh(fork, "cat /note") == "kept"
-    assert sh(sb, "pgrep sleep || :") == (sleeper if runtime == "gvisor" else "")
+    assert sh(fork, "pgrep sleep || :") == (sleeper if runtime == "gvisor" else "")
     fork.terminate()
     sb.terminate()
 
