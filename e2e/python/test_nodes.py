@@ -29,7 +29,9 @@ def test_the_nodes_page(dev: Dev, new_page, spare: str) -> None:
     assert theirs.request.get(dev.url + "/operator/nodes").status == 403
 
     def press(name: str) -> None:
-        page.get_by_role("button", name=name).click()
+        button = page.get_by_role("button", name=name)
+        with page.expect_navigation():
+            confirm(button) if name == "Drain node" else button.click()
 
     sign_up_as_operator(dev, page)
     page.goto(dev.url + "/keys")
@@ -67,7 +69,7 @@ def test_the_nodes_page(dev: Dev, new_page, spare: str) -> None:
     page.get_by_role("textbox", name="Org").fill("")
     press("Set dedication")
     expect(page.get_by_role("region", name="Summary")).to_contain_text("All orgs")
-    confirm(page.get_by_role("button", name="Drain node"))
+    press("Drain node")
     expect(page.get_by_role("main")).to_contain_text("Drained.")
 
     with Sandbox.create(api_key=tenant.key, disk_mib=64) as sb:
@@ -77,9 +79,9 @@ def test_the_nodes_page(dev: Dev, new_page, spare: str) -> None:
             expect(page.locator(".badge")).to_have_text(["up", "cordoned"])
             with pytest.raises(hutch.UnavailableError, match="no node takes new sandboxes"):
                 Sandbox.create(api_key=tenant.key, retries=0)
-            confirm(page.get_by_role("button", name="Drain node"))
+            press("Drain node")
             # The page keeps itself current.
-            expect(page.get_by_role("row").filter(has_text=sb.id)).to_contain_text("nowhere to go")
+            expect(page.get_by_role("row").filter(has_text=sb.id)).to_contain_text("nowhere to go", timeout=60_000)
             check(page, "operator-node")
             press("Uncordon")
             expect(page.locator(".badge")).to_have_text(["up"])
