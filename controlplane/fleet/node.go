@@ -123,7 +123,7 @@ func (n *Node) Status(ctx context.Context) (*nodev1.GetStatusResponse, error) {
 		}
 	}
 	n.load.Store(int32(len(status.GetSandboxes())))
-	n.recent.reset()
+	n.recent.reset(status)
 	return status, n.explain(err)
 }
 

@@ -126,12 +126,12 @@ func (f *Fleet) Place(need Need) (Placement, error) {
 	}
 	for _, n := range f.nodes {
 		switch {
-		case n.Name == first && !need.Steady:
+		case first != "" && n.Name == first && !need.Steady:
 		case s.easy < sample:
 			s.consider(n)
 		case s.top == 0 || s.easyAndWarm >= sample:
 			return s.best, nil
-		case has(n.status.Load(), s.top): // Few may have the template, and they are worth finding.
+		case n.recent.mayHave(s.top) && has(n.status.Load(), s.top): // Few may have the template, and they are worth finding.
 			s.consider(n)
 		}
 	}

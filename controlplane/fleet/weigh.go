@@ -34,9 +34,29 @@ type recent struct {
 	refused         atomic.Bool
 	// asked means that the replica has ever tried to get one.
 	asked atomic.Bool
+	// warm is a Bloom filter of its keys, which spares a look at the status of most nodes that lack one.
+	warm [64]atomic.Uint64
 }
 
-func (r *recent) reset() {
+func filterBits(key uint64) (word int, bits uint64) {
+	key *= 0x9e3779b97f4a7c15
+	return int(key >> 58), 1<<(key>>52&63) | 1<<(key>>46&63)
+}
+
+func (r *recent) mayHave(key uint64) bool {
+	word, bits := filterBits(key)
+	return r.warm[word].Load()&bits == bits
+}
+
+func (r *recent) reset(status *nodev1.GetStatusResponse) {
+	var filter [len(r.warm)]uint64
+	for _, key := range status.GetWarm() {
+		word, bits := filterBits(key)
+		filter[word] |= bits
+	}
+	for word, bits := range filter {
+		r.warm[word].Store(bits)
+	}
 	r.vcpu.Store(0)
 	r.memoryMiB.Store(0)
 	r.refused.Store(false)

@@ -28,6 +28,9 @@ func alike(count int, change func(i int, n *Node, s *nodev1.GetStatusResponse)) 
 		change(i, n, status)
 		slices.Sort(status.Warm)
 		n.status.Store(status)
+		if len(status.Warm) > 0 {
+			n.recent.reset(status)
+		}
 		f.nodes[n.Name] = n
 	}
 	return f
