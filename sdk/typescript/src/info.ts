@@ -144,7 +144,7 @@ export const readSandbox = reader<SandboxInfo>({
   forkBudget: int,
   saveError: orNone,
   suspendedAt: optional(time),
-  lastMove: optional(reader<Move>({ movedAt: time })),
+  lastMove: optional(reader<Move>({ movedAt: time, count: int })),
   loss: optional(readLoss),
   restoredAt: optional(time),
   checkpoint: ["checkpointSeconds", int],

@@ -1,6 +1,6 @@
 // What the operator sees of the nodes.
 import type { Tier } from "./placement.js";
-import { int, optional, orNone, reader, time } from "./wire.js";
+import { each, int, optional, orNone, reader, same, time } from "./wire.js";
 
 /** What a node says of itself. */
 export interface NodeStatus {
@@ -65,13 +65,34 @@ export interface Node {
   lostAt?: Date;
 }
 
+const readStatus = reader<NodeStatus>({
+  version: orNone,
+  cpus: int,
+  memoryMib: int,
+  maxSandboxes: int,
+  committedVcpu: int,
+  committedMemoryMib: int,
+  cores: int,
+  freeCores: int,
+});
+
+const readDrain = reader<Drain>({
+  startedAt: time,
+  sandboxesLeft: int,
+  snapshotsLeft: int,
+  stuck: int,
+  stuckSandboxes: each(same),
+});
+
 export const readNode = reader<Node>({
   orgId: orNone,
   orgName: orNone,
   cap: orNone,
-  status: optional(reader<NodeStatus>({ version: orNone, committedVcpu: int, committedMemoryMib: int })),
+  sandboxes: int,
+  sandboxesOnSharedNodes: int,
+  status: optional(readStatus),
   cordonedAt: optional(time),
-  drain: optional(reader<Drain>({ startedAt: time })),
+  drain: optional(readDrain),
   createdAt: time,
   maxTier: orNone,
   revokedAt: optional(time),
