@@ -193,7 +193,12 @@ func (r *replica) run(ctx context.Context, listener net.Listener, ready func() e
 		return nil
 	})
 	group.Go(func() error { return r.plane.FollowKeys(working) })
-	group.Go(ready)
+	group.Go(func() error {
+		if err := ready(); ctx.Err() == nil { // Else the signal has cut it short, which must not end the delay.
+			return err
+		}
+		return nil
+	})
 	return group.Wait()
 }
 
