@@ -230,7 +230,8 @@ func TestFiguresOfALargeInstallationWithBacklogs(t *testing.T) {
 	owner := Must(pgx.Connect(ctx, c.ownerURL))
 	defer owner.Close(ctx)
 	Must(owner.Exec(ctx, strings.ReplaceAll(`SET session_replication_role = replica;
-		INSERT INTO sandboxes SELECT (jsonb_populate_record(s, jsonb_build_object('id', 's' || n, 'idempotency_key', NULL))).* FROM sandboxes s, generate_series(2, 100000) n;
+		INSERT INTO sandboxes SELECT copied.* FROM sandboxes s, generate_series(2, 100000) n,
+			jsonb_populate_record(s, jsonb_build_object('id', 's' || n, 'idempotency_key', NULL)) copied;
 		INSERT INTO nodes (name, address, cordoned_at, heard_at, lost_at, revoked_at, certificate_expires_at) VALUES
 			('silent', '`+FreeAddress()+`', NULL, NULL, now(), NULL, to_timestamp(2000000000)), ('cordoned', '`+FreeAddress()+`', now(), NULL, NULL, NULL, NULL),
 			('lost', '`+FreeAddress()+`', now(), now(), now(), NULL, NULL), ('revoked', '', NULL, now(), now(), now(), to_timestamp(5));

@@ -196,11 +196,13 @@ func TestAStoppingReplicasBuilds(t *testing.T) {
 		address := FreeAddress()
 		replica := c.serveAt(address, "--store", c.path("store"), "--shutdown-timeout", timeout)
 		build := Must(c.client("http://"+address, c.token).StartBuild(ctx, "t"+timeout, hutch.Build{
-			Dockerfile: "FROM hutch:base\nRUN echo $((6 * 7)); until [ -e /tmp/" + timeout + " ]; do sleep .05; done",
+			Dockerfile: "FROM base\nRUN echo $((6 * 7)); until [ -e /tmp/" + timeout + " ]; do sleep .05; done",
 		}))
 		Eventually(t, "its step runs", func() bool {
 			var log bytes.Buffer
-			Equal(t, "state", Must(watcher.BuildLog(ctx, build.Id, 0, &log)).State, "building")
+			if now := Must(watcher.BuildLog(ctx, build.Id, 0, &log)); now.State != "building" {
+				t.Fatalf("%v\n%s", now, &log)
+			}
 			return bytes.Contains(log.Bytes(), []byte("42\n"))
 		})
 		terminate(t, replica)
