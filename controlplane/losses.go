@@ -177,7 +177,7 @@ func (p *Plane) endLost(ctx context.Context, row db.Sandbox) db.Sandbox {
 	if err == nil {
 		return ended
 	} else if err = whenAbsent(unlessLeased(err), nil); err != nil {
-		p.config.Log.Warn("a lost sandbox is not freed yet", "sandbox", row.ID, "error", err)
+		p.config.Log.WarnContext(ctx, "a lost sandbox is not freed yet", "sandbox", row.ID, "error", err)
 	}
 	return row
 }
