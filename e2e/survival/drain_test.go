@@ -155,7 +155,7 @@ func TestADrainMovesWhatItCanAndHarmsNothingElse(t *testing.T) {
 	Eventually(t, "the org's trail has it", func() bool {
 		for entry, err := range y.client(y.urls[0], y.token).SearchAudit(ctx, hutch.AuditFilter{Action: "sandbox.move", Sandbox: sb.ID}) {
 			OK(t, err)
-			return strings.Contains(entry.Outcome, `"kept":"`+kept)
+			return entry.Result != nil && strings.Contains(string(entry.Result.Details), `"kept":"`+kept)
 		}
 		return false
 	})
