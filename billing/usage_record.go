@@ -71,7 +71,11 @@ func (s *Service) Record(ctx context.Context, node string, report *nodev1.UsageR
 		for _, w := range stored {
 			windows[windowKey{w.SandboxID, w.StartedAt.UnixMilli()}] = w
 		}
-		for _, reported := range report.Windows {
+		believed, err := possible(ctx, q, report.Windows, stored, now)
+		if err != nil {
+			return err
+		}
+		for _, reported := range believed {
 			key := windowKey{reported.SandboxId, reported.StartUnixMs}
 			sandbox, own := sandboxes[key.sandboxID]
 			w, known := windows[key]

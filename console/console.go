@@ -84,6 +84,7 @@ func Mount(router chi.Router, config Config) {
 	router.Post(controlplane.PreviewEntry, c.page("Open a preview", c.asPerson(c.enterPreview)))
 	c.mountOperator(router)
 	c.mountNodes(router)
+	c.mountJoining(router)
 	c.mountAudit(router)
 	c.mountSink(router)
 	c.mountSuspension(router)

@@ -13,6 +13,11 @@ import (
 
 // Migrate brings the database up to date as its owner, and lets the role of appURL run Hutch without changing the audit trail.
 func Migrate(ctx context.Context, ownerURL, appURL string) error {
+	return MigrateOver(ctx, ownerURL, appURL, 0)
+}
+
+// MigrateOver is Migrate with a Config's MinTLS.
+func MigrateOver(ctx context.Context, ownerURL, appURL string, minTLS uint16) error {
 	// Their errors may quote a password.
 	app, appErr := pgxpool.ParseConfig(appURL)
 	ownerConfig, err := pgxpool.ParseConfig(ownerURL)
@@ -21,6 +26,7 @@ func Migrate(ctx context.Context, ownerURL, appURL string) error {
 	} else if err != nil {
 		return errors.New("the database owner's URL is not a PostgreSQL connection string")
 	}
+	holdToTLS(ownerConfig, minTLS)
 	owner, err := pgxpool.NewWithConfig(ctx, ownerConfig)
 	if err != nil {
 		return err
@@ -32,9 +38,17 @@ func Migrate(ctx context.Context, ownerURL, appURL string) error {
 	return migrations.Grant(ctx, owner, app.ConnConfig.User)
 }
 
+func holdToTLS(config *pgxpool.Config, version uint16) {
+	for _, try := range append([]*pgconn.FallbackConfig{{TLSConfig: config.ConnConfig.TLSConfig}}, config.ConnConfig.Fallbacks...) {
+		if try.TLSConfig != nil {
+			try.TLSConfig.MinVersion = max(try.TLSConfig.MinVersion, version)
+		}
+	}
+}
+
 func (p *Plane) migrate(ctx context.Context) error {
 	if p.config.OwnerURL != "" {
-		return Migrate(ctx, p.config.OwnerURL, p.config.DatabaseURL)
+		return MigrateOver(ctx, p.config.OwnerURL, p.config.DatabaseURL, p.config.MinTLS)
 	}
 	err := migrations.Apply(ctx, p.pool)
 	const insufficientPrivilege = "42501"

@@ -32,6 +32,7 @@ func recordFlows(ctx context.Context, tx pgx.Tx, node string, records []netrecor
 	for _, r := range records {
 		ask.Sandboxes, ask.Ids = append(ask.Sandboxes, r.SandboxID), append(ask.Ids, r.ID)
 		ask.Starts, ask.Revisions = append(ask.Starts, r.StartedAt.Format(time.RFC3339Nano)), append(ask.Revisions, int32(r.Revision))
+		ask.Ends = append(ask.Ends, r.EndedAt.Format(time.RFC3339Nano))
 	}
 	fresh, err := q.ListFreshFlows(ctx, ask)
 	if err != nil || len(fresh) == 0 {

@@ -7,6 +7,7 @@ import (
 	"sync"
 
 	"golang.org/x/sync/errgroup"
+	"google.golang.org/protobuf/proto"
 
 	"hutch.dev/hutch/controlplane/db"
 	"hutch.dev/hutch/controlplane/fleet"
@@ -190,7 +191,7 @@ func (p *Plane) syncEgress(ctx context.Context, node *fleet.Node, questions *rep
 		orgs[row.ID] = row.OrgID
 	}
 	for _, q := range status.Questions {
-		questions.startFor(ctx, orgs[q.SandboxId], q.SandboxId+q.Id, func() error { return p.answerQuestion(ctx, node, q) })
+		questions.startSized(ctx, orgs[q.SandboxId], q.SandboxId+q.Id, 2*proto.Size(q), func() error { return p.answerQuestion(ctx, node, q) })
 	}
 	stale, settled := map[string][]string{}, true
 	for _, row := range wanted {

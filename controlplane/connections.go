@@ -38,7 +38,7 @@ func (p *Plane) drainSpool(ctx context.Context, node *fleet.Node) error {
 		}
 		records, err := netrecord.Latest(batch.Records)
 		if err == nil {
-			err = p.storeConnections(ctx, node.Name, records)
+			err = p.storeConnections(ctx, node.Name, slices.DeleteFunc(records, implausible))
 		}
 		if err != nil {
 			return err

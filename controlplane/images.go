@@ -74,8 +74,8 @@ func (p *Plane) templateImage(ctx context.Context, who Actor, org *store.Org, re
 	} else if err := p.provideExtra(ctx, who.orgID, ref); err != nil {
 		return nil, err
 	}
-	// Nodes may differ. The same one is asked each time, or no step would be cached.
-	place, err := p.fleet.Place(fleet.Need{OrgID: who.orgID, MinTier: p.config.MinTier, Template: ref.name, Capability: capabilityOf(ref.name), Steady: true})
+	// Nodes may differ. The same one is asked each time, or no step would be cached. It meets the org's floor, as the copy is its word.
+	place, err := p.fleet.Place(fleet.Need{OrgID: who.orgID, MinTier: p.floorFor(who, ref.name, "").tier, Template: ref.name, Capability: capabilityOf(ref.name), Steady: true})
 	if err != nil {
 		return nil, err
 	}

@@ -1,6 +1,7 @@
 package controlplane
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -12,6 +13,7 @@ import (
 
 	"hutch.dev/hutch/controlplane/db"
 	"hutch.dev/hutch/controlplane/fleet"
+	"hutch.dev/hutch/internal/ids"
 	"hutch.dev/hutch/internal/limits"
 	"hutch.dev/hutch/internal/pki"
 )
@@ -25,6 +27,8 @@ type NodeChange struct {
 	Unlabel []string
 	// OrgID dedicates the node to that org or, if it points to "", opens it to all.
 	OrgID *string
+	// MaxTier is the highest that it is believed to have.
+	MaxTier string
 }
 
 var nodeName = regexp.MustCompile(`^[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?$`)
@@ -42,13 +46,17 @@ func (p *Plane) AddNodeWith(ctx context.Context, name, address string, change No
 	if host, port, err := net.SplitHostPort(address); err != nil || host == "" || port == "" {
 		return pki.Identity{}, fmt.Errorf("a node's address is HOST:PORT, not %q", address)
 	}
-	err := p.changeNode(ctx, "node.add", details{"name": name, "address": address}, change, func(ctx context.Context, q *db.Queries, unlabel []string) error {
+	var enrolment string
+	err := p.changeNode(ctx, "node.add", details{"name": name, "address": address}, change, func(ctx context.Context, q *db.Queries, unlabel []string) (err error) {
+		if enrolment, err = q.AdmitNode(ctx, db.AdmitNodeParams{Name: name, Address: address, Enrolment: ids.New()}); err != nil {
+			return whenAbsent(err, fmt.Errorf("node %s has joined with a token, and has its own identity: `hutch admin set-node --address` moves it", name))
+		}
 		return q.UpsertNode(ctx, db.UpsertNodeParams{Name: name, Address: address, Labels: labels(change.Labels), Unlabel: unlabel, OrgID: change.OrgID})
 	})
 	if err != nil {
 		return pki.Identity{}, err
 	}
-	return p.config.Keys.Authority.IssueNode(name)
+	return p.config.Keys.Authority.IssueEnrolled(name, enrolment)
 }
 
 // ChangeNode changes a registered node's settings.
@@ -65,11 +73,15 @@ func (p *Plane) changeNode(ctx context.Context, name string, inputs details, cha
 		return err
 	}
 	inputs["labels"], inputs["unlabel"], inputs["org_id"] = change.Labels, change.Unlabel, change.OrgID
+	overrule, badOverrule := overruling(change.MaxTier, "", inputs)
 	err = p.perform(ctx, who, action{
-		name: name, needs: SandboxManage, inputs: inputs, invalid: checkNodeLabels(change.Labels),
+		name: name, needs: SandboxManage, inputs: inputs, invalid: cmp.Or(checkNodeLabels(change.Labels), badOverrule),
 		// Not nil, which is NULL.
-		intend: func(ctx context.Context, q *db.Queries) error {
-			return store(ctx, q, append([]string{}, change.Unlabel...))
+		transact: func(ctx context.Context, q *db.Queries) error {
+			if err := store(ctx, q, append([]string{}, change.Unlabel...)); err != nil {
+				return err
+			}
+			return overrule(ctx, q, inputs["name"].(string))
 		},
 	})
 	switch refusal := violation(err); refusal.ConstraintName {
@@ -136,6 +148,9 @@ func (p *Plane) nodes(ctx context.Context) ([]*fleet.Node, error) {
 			return nil, fmt.Errorf("the labels of node %s: %w", row.Name, err)
 		}
 		nodes = append(nodes, p.fleet.Set(row.Name, settings))
+	}
+	if err == nil {
+		p.fleet.Keep(nodes)
 	}
 	return nodes, err
 }

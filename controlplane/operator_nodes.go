@@ -55,6 +55,8 @@ func (p *Plane) UpdateNode(ctx context.Context, who Actor, req *hutchv1.UpdateNo
 		invalid: cmp.Or(checkNodeLabels(req.Labels), checkRange("cap", req.GetCap(), 0, limits.MaxNodeCap), checkText("org", req.GetOrg(), limits.Email),
 			checkRange("the number of labels to remove", len(req.Unlabel), 0, limits.NodeLabels)),
 	}
+	overrule, badOverrule := overruling(req.MaxTier, req.Address, a.inputs)
+	a.invalid = cmp.Or(a.invalid, badOverrule)
 	for _, key := range req.Unlabel {
 		a.invalid = cmp.Or(a.invalid, checkText("unlabel", key, limits.Name))
 	}
@@ -66,6 +68,9 @@ func (p *Plane) UpdateNode(ctx context.Context, who Actor, req *hutchv1.UpdateNo
 			}
 		}
 		_, err := q.UpdateNode(ctx, params)
+		if err == nil {
+			err = overrule(ctx, q, name)
+		}
 		switch refusal := violation(err); {
 		case refusal.ConstraintName == dedication:
 			return fault.New(fault.InUse, "%s", refusal.Message).Because("Those that are paused count too.").Remedy("Drain the node, terminate them, or wait until they have ended.")

@@ -9,10 +9,12 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5"
+	"google.golang.org/protobuf/proto"
 
 	"hutch.dev/hutch/controlplane/db"
 	"hutch.dev/hutch/controlplane/fleet"
 	"hutch.dev/hutch/internal/fault"
+	"hutch.dev/hutch/internal/limits"
 	"hutch.dev/hutch/internal/policy"
 	nodev1 "hutch.dev/hutch/proto/hutch/node/v1"
 )
@@ -28,11 +30,13 @@ type hearing struct {
 func (p *Plane) hearPetitions(ctx context.Context, node *fleet.Node, h *hearing) (more bool, err error) {
 	res, err := node.ListPetitions(ctx)
 	for _, petition := range res.GetFresh() {
-		h.work.startFor(ctx, petition.SandboxId, petition.Id, func() error { return p.hear(ctx, node, petition) })
+		h.work.startSized(ctx, petition.SandboxId, petition.Id, proto.Size(petition), func() error { return p.hear(ctx, node, petition) })
 	}
 	if len(res.GetWaiting()) > 0 && time.Since(h.looked) > decisionPoll/2 {
 		h.looked, err = time.Now(), p.passAnswers(ctx, node, res.Waiting, h.work)
 	}
+	// A node that answers at once, and with a lot, must not take all of the replica's time.
+	sleep(ctx, time.Duration(1+len(res.GetFresh())+proto.Size(res)/(8*limits.KiB))*time.Millisecond)
 	return len(res.GetFresh())+len(res.GetWaiting()) > 0, err
 }
 
@@ -50,6 +54,8 @@ func (p *Plane) hear(ctx context.Context, node *fleet.Node, petition *nodev1.Pet
 	}
 	if err := json.Unmarshal(petition.Actions, &m.actions); err != nil {
 		return err
+	} else if !seenOnNode(m.actions) {
+		return node.AnswerPetition(ctx, petitionAnswer(petition.Id, policy.Ruling{}, "", invalid("a node can't ask for that action")))
 	}
 	org, err := p.orgPolicy(ctx, row.OrgID, latest)
 	if err != nil {

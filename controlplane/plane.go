@@ -14,6 +14,7 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/jackc/pgx/v5/pgxpool"
 
@@ -40,10 +41,14 @@ type Config struct {
 	DatabaseURL string
 	// OwnerURL, if set, is used only at the start: to migrate, and to grant DatabaseURL's role what it needs.
 	OwnerURL string
-	Keys     *keyring.Keyring
+	// MinTLS is the oldest version that the database may speak, where a URL asks for TLS.
+	MinTLS uint16
+	Keys   *keyring.Keyring
 	// MinTier is the weakest isolation that a sandbox may have.
 	MinTier string
 	Log     *slog.Logger
+	// CertificateLifetime is that of its own, and of those that it gives nodes. The default is a day.
+	CertificateLifetime time.Duration
 	// Wrappers wrap the orgs' keys. The first wraps new ones, and any unwraps. The last resort is one derived from Keys.
 	Wrappers []vault.Wrapper
 	// Outbound reaches OAuth providers and registries. The default is the host's own settings.
@@ -136,10 +141,7 @@ func Open(ctx context.Context, config Config) (*Plane, error) {
 	if err != nil {
 		return nil, fmt.Errorf("the preview URL: %w", err)
 	}
-	identity, err := config.Keys.Authority.IssueControlPlane()
-	if err != nil {
-		return nil, err
-	}
+	identity := config.Keys.Authority.Replica(config.certificateLifetime())
 	if config.Outbound == nil {
 		if config.Outbound, err = outbound.New(outbound.Config{}); err != nil {
 			return nil, err
@@ -156,6 +158,7 @@ func Open(ctx context.Context, config Config) (*Plane, error) {
 	if params := poolConfig.ConnConfig.RuntimeParams; params["application_name"] == "" {
 		params["application_name"] = "hutch"
 	}
+	holdToTLS(poolConfig, config.MinTLS)
 	dividePool(poolConfig, config.OrgConnections)
 	traceStatements(poolConfig)
 	pool, err := pgxpool.NewWithConfig(ctx, poolConfig)

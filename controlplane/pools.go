@@ -24,6 +24,9 @@ func (p *Plane) limitPools(ctx context.Context, node *fleet.Node) error {
 		return nil
 	}
 	owners, err := p.queries.ListScopeOrgs(ctx, slices.Collect(maps.Keys(status.Pooled)))
+	if err == nil {
+		owners, err = p.hostedScopes(ctx, node, owners)
+	}
 	if err != nil {
 		return err
 	}

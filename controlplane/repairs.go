@@ -4,9 +4,11 @@ import (
 	"context"
 	"log/slog"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"hutch.dev/hutch/internal/keyed"
+	"hutch.dev/hutch/internal/limits"
 )
 
 // repairsAtOnce bounds one node's repairs.
@@ -24,6 +26,8 @@ type repairs struct {
 	byOrg keyed.Turns[string]
 	// pending has the ids of the sandboxes, or the secrets, that have a repair under way.
 	pending sync.Map
+	// bytes is about what those take.
+	bytes atomic.Int64
 }
 
 func (p *Plane) newRepairs(group *sync.WaitGroup, atOnce int) *repairs {
@@ -37,13 +41,23 @@ func (r *repairs) start(ctx context.Context, id string, repair func() error) {
 
 // startFor is start for a repair that a tenant can make slow.
 func (r *repairs) startFor(ctx context.Context, orgID, id string, repair func() error) {
-	if _, busy := r.pending.LoadOrStore(id, nil); busy {
+	r.startSized(ctx, orgID, id, 0, repair)
+}
+
+// startSized is startFor for one that holds a message of the node's, which may send any number.
+func (r *repairs) startSized(ctx context.Context, orgID, id string, size int, repair func() error) {
+	const stack = 16 * limits.KiB
+	if r.bytes.Load() >= limits.NodeRepairs {
+		return
+	} else if _, busy := r.pending.LoadOrStore(id, nil); busy {
 		return
 	}
+	r.bytes.Add(int64(size + stack))
 	r.group.Go(func() {
+		defer r.bytes.Add(-int64(size + stack))
 		defer r.pending.Delete(id)
 		if err := countRepair(ctx, r.inTurn(ctx, orgID, repair)); err != nil && ctx.Err() == nil {
-			r.log.Warn("a repair failed", "id", id, "error", err)
+			r.log.Warn("a repair failed", "id", clip(id), "error", err)
 			select {
 			case <-time.After(rest):
 			case <-ctx.Done():

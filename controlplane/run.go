@@ -58,6 +58,7 @@ func (p *Plane) Run(ctx context.Context, repair bool) {
 		watchers.Go(func() { p.runSinks(ctx) })
 		watchers.Go(func() { p.runDrains(ctx) })
 		watchers.Go(func() { p.runCheckpoints(ctx, newRepairs(limits.Checkpoints)) })
+		watchers.Go(func() { p.runRenewals(ctx) })
 		watchers.Go(func() { p.runSuspensions(ctx, newRepairs(repairsAtOnce/2), newRepairs(repairsAtOnce/2)) })
 		watchers.Go(func() { p.every(ctx, time.Second, "send notices", func() error { return p.deliverNotices(ctx) }) })
 		if p.billing != nil {

@@ -83,11 +83,15 @@ func (p *Plane) upload(ctx context.Context, snapshot db.Snapshot) (params db.Set
 	if err != nil {
 		return params, err
 	}
+	room, err := p.snapshotRoom(ctx, snapshot)
+	if err != nil {
+		return params, err
+	}
 	params = db.SetSnapshotStoredParams{OrgID: snapshot.OrgID, ID: snapshot.ID, Scope: org.Scope}
 	part := func(name string) (string, error) {
 		blob := org.Quick().NewWriter(ctx)
 		defer blob.Abort()
-		if err := node.ReadSnapshot(ctx, snapshot.ID, name, countingWriter{blob, &params.Size}); err != nil {
+		if err := node.ReadSnapshot(ctx, snapshot.ID, name, countingWriter{boundedWriter{blob, room}, &params.Size}); err != nil {
 			return "", err
 		}
 		return blob.Commit()
@@ -194,7 +198,7 @@ func (p *Plane) reconcileSnapshots(ctx context.Context, node *fleet.Node, status
 			delete(strays, row.ID)
 		}
 		// The others are stored by the request that makes them, unless that has died.
-		if !row.Stored && (row.Kind == kindPause || row.Kind != "" && row.Kind != kindVolume && row.Kind != kindCheckpoint && age > forkDelay.Seconds()) {
+		if !row.Stored && row.Node == node.Name && (row.Kind == kindPause || row.Kind != "" && row.Kind != kindVolume && row.Kind != kindCheckpoint && age > forkDelay.Seconds()) {
 			r.uploads.startFor(ctx, row.OrgID, row.ID, func() error {
 				_, err := p.tryToStore(ctx, row.OrgID, row.ID)
 				return whenAbsent(err, nil)

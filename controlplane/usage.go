@@ -23,8 +23,11 @@ type Meter interface {
 // storeUsage stores all that a node has so far. The node forgets it only once it is committed.
 func (p *Plane) storeUsage(ctx context.Context, node *fleet.Node) error {
 	report, err := node.ReadUsage(ctx, nil)
-	for more := true; more && err == nil && len(report.Windows) > 0; {
-		more = len(report.Windows) == limits.UsageReport
+	for left := limits.UsageWindows; left > 0 && err == nil && len(report.Windows) > 0; left -= limits.UsageReport {
+		if len(report.Windows) < limits.UsageReport {
+			left = 0
+		}
+		report.Windows = report.Windows[:min(len(report.Windows), limits.UsageReport)]
 		storing, cancel := detached(ctx)
 		err = p.billing.Record(storing, node.Name, report)
 		if cancel(); err == nil {

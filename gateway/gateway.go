@@ -12,6 +12,7 @@ import (
 
 	"hutch.dev/hutch/controlplane"
 	"hutch.dev/hutch/internal/fault"
+	"hutch.dev/hutch/internal/joining"
 	"hutch.dev/hutch/internal/secret"
 )
 
@@ -41,10 +42,12 @@ func Mount(router chi.Router, plane *controlplane.Plane, log *slog.Logger) {
 		mounter{g, r}.mountPreviews()
 		mounter{g, r}.mountUsage()
 		mounter{g, r}.mountBilling()
+		mounter{g, r}.mountJoining()
 	})
 	g.mountTools(router)
 	mounter{g, router.With(g.anonymous)}.mountLogin()
 	router.Post(StripeWebhook, g.hearStripe)
+	router.Post(joining.Route, g.join)
 	g.mountManual(router.With(g.anonymous))
 	for _, prefix := range []string{"/v1/*", "/hutch.v1.{service}/*"} {
 		router.HandleFunc(prefix, func(w http.ResponseWriter, r *http.Request) {

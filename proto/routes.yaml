@@ -244,6 +244,13 @@ routes:
     parameters: [{ name: Stripe-Signature, in: header, required: true, about: As Stripe sends it. }]
     takes: application/json
     gives: { 200: [] }
+  - route: POST /v1/nodes/join
+    name: Join
+    about: Takes the signed request of `hutch node --join`, and answers with its certificate. docs/nodes.md says what protects it.
+    permission: No credential
+    repeatable: true
+    takes: application/json
+    gives: { 200: [application/json] }
   - route: GET /healthz
     name: Health
     about: Answers 200 while the database does.

@@ -10,7 +10,8 @@ import (
 
 func operatorTabs(f Frame) []Link {
 	tabs := []Link{
-		{Label: "Orgs", URL: "/operator"}, {Label: "Nodes", URL: NodesURL}, {Label: "Plans", URL: "/operator/plans"}, {Label: "Suspensions", URL: "/operator/suspensions"},
+		{Label: "Orgs", URL: "/operator"}, {Label: "Nodes", URL: NodesURL}, {Label: "Join tokens", URL: JoinTokensURL},
+		{Label: "Plans", URL: "/operator/plans"}, {Label: "Suspensions", URL: "/operator/suspensions"},
 		{Label: "Abuse flags", URL: "/operator/flags"}, {Label: "Trace a report", URL: "/operator/trace"}, {Label: "Wait-list", URL: "/operator/wait-list"},
 	}
 	if f.Payments {

@@ -138,11 +138,13 @@ func (q *Queries) ListEarlierNodes(ctx context.Context, sandboxID string) ([]str
 const listFreshFlows = `-- name: ListFreshFlows :many
 SELECT r.place::integer AS place, s.org_id, s.project, s.lineage, s.parent_id, (c.id IS NOT NULL)::boolean AS listed
 FROM (SELECT generate_subscripts($1::text[], 1) AS place, unnest($1::text[]) AS id, unnest($2::text[]) AS sandbox_id,
-    unnest($3::text[])::timestamptz AS started_at, unnest($4::integer[]) AS revision) r
+    unnest($3::text[])::timestamptz AS started_at, unnest($4::integer[]) AS revision, unnest($5::text[])::timestamptz AS ended_at) r
 JOIN sandboxes s ON s.id = r.sandbox_id
 LEFT JOIN sandbox_pasts p ON p.sandbox_id = s.id
+LEFT JOIN former_nodes f ON f.sandbox_id = s.id AND f.node = $6::text AND f.node <> s.node
 LEFT JOIN connections c ON (c.sandbox_id, c.started_at, c.id) = (r.sandbox_id, r.started_at, r.id)
-WHERE (s.node = $5::text OR $5::text = ANY (p.nodes)) AND (c.id IS NULL OR c.revision < r.revision)
+WHERE (s.node = $6::text OR $6::text = ANY (p.nodes)) AND (c.id IS NULL OR c.revision < r.revision)
+  AND greatest(r.started_at, r.ended_at) < coalesce(least(s.ended_at, f.left_at) + interval '1 day', 'infinity')
 ORDER BY r.place
 `
 
@@ -151,6 +153,7 @@ type ListFreshFlowsParams struct {
 	Sandboxes []string
 	Starts    []string
 	Revisions []int32
+	Ends      []string
 	Node      string
 }
 
@@ -163,13 +166,14 @@ type ListFreshFlowsRow struct {
 	Listed   bool
 }
 
-// A node is believed only about sandboxes that are or were its own. Place is a record's in the arrays.
+// A node is believed only about sandboxes that are or were its own, and about their time there. Place is a record's in the arrays.
 func (q *Queries) ListFreshFlows(ctx context.Context, arg ListFreshFlowsParams) ([]ListFreshFlowsRow, error) {
 	rows, err := q.db.Query(ctx, listFreshFlows,
 		arg.Ids,
 		arg.Sandboxes,
 		arg.Starts,
 		arg.Revisions,
+		arg.Ends,
 		arg.Node,
 	)
 	if err != nil {

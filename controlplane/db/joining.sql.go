@@ -11,27 +11,28 @@ import (
 )
 
 const admitNode = `-- name: AdmitNode :one
-UPDATE nodes SET enrolment = CASE WHEN $1::boolean OR revoked_at IS NOT NULL THEN $2 ELSE enrolment END,
-    address_fixed = true, address_unproven = false, revoked_at = NULL, removed_at = NULL
-WHERE name = $3 AND generation = 0
+INSERT INTO nodes AS n (name, address, enrolment) VALUES ($1, $2, $3)
+ON CONFLICT (name) DO UPDATE SET enrolment = CASE WHEN n.revoked_at IS NULL THEN n.enrolment ELSE excluded.enrolment END,
+    address_fixed = true, address_unproven = false, revoked_at = NULL, removed_at = NULL, created_at = CASE WHEN n.removed_at IS NULL THEN n.created_at ELSE now() END
+WHERE n.generation = 0
 RETURNING enrolment
 `
 
 type AdmitNodeParams struct {
-	Added     bool
-	Enrolment string
 	Name      string
+	Address   string
+	Enrolment string
 }
 
-// For add-node. Its earlier identities go on working, unless it has been revoked. Finds no row for a node that joined.
+// For add-node, before UpsertNode. Its earlier identities go on working, unless it has been revoked. Finds no row for a node that joined.
 func (q *Queries) AdmitNode(ctx context.Context, arg AdmitNodeParams) (string, error) {
-	row := q.db.QueryRow(ctx, admitNode, arg.Added, arg.Enrolment, arg.Name)
+	row := q.db.QueryRow(ctx, admitNode, arg.Name, arg.Address, arg.Enrolment)
 	var enrolment string
 	err := row.Scan(&enrolment)
 	return enrolment, err
 }
 
-const confirmRenewal = `-- name: ConfirmRenewal :execrows
+const confirmRenewal = `-- name: ConfirmRenewal :exec
 UPDATE nodes SET generation = $1, certificate_expires_at = $2::timestamptz, address_unproven = address_unproven AND address <> $3,
     renew_at = CASE WHEN address = $3 AND max_tier = $4 THEN now() + make_interval(secs => $5::float8) ELSE now() END
 WHERE name = $6 AND enrolment = $7 AND generation < $1
@@ -48,8 +49,8 @@ type ConfirmRenewalParams struct {
 }
 
 // It stays due if the node has moved, or been given another ceiling, meanwhile.
-func (q *Queries) ConfirmRenewal(ctx context.Context, arg ConfirmRenewalParams) (int64, error) {
-	result, err := q.db.Exec(ctx, confirmRenewal,
+func (q *Queries) ConfirmRenewal(ctx context.Context, arg ConfirmRenewalParams) error {
+	_, err := q.db.Exec(ctx, confirmRenewal,
 		arg.Generation,
 		arg.ExpiresAt,
 		arg.Address,
@@ -58,10 +59,7 @@ func (q *Queries) ConfirmRenewal(ctx context.Context, arg ConfirmRenewalParams) 
 		arg.Name,
 		arg.Enrolment,
 	)
-	if err != nil {
-		return 0, err
-	}
-	return result.RowsAffected(), nil
+	return err
 }
 
 const countHeldSandboxes = `-- name: CountHeldSandboxes :one
@@ -90,7 +88,8 @@ INSERT INTO nodes AS n (name, address, labels, org_id, max_tier, enrolment, gene
 VALUES ($1, $2, $3, $4, $5, $6, 1, $7::timestamptz, now(), $8, NOT $8::boolean)
 ON CONFLICT (name) DO UPDATE SET address = excluded.address, labels = n.labels || excluded.labels, org_id = coalesce(excluded.org_id, n.org_id),
     max_tier = excluded.max_tier, enrolment = excluded.enrolment, generation = 1, certificate_expires_at = excluded.certificate_expires_at,
-    renew_at = now(), address_fixed = excluded.address_fixed, address_unproven = excluded.address_unproven, revoked_at = NULL, removed_at = NULL
+    renew_at = now(), address_fixed = excluded.address_fixed, address_unproven = excluded.address_unproven, revoked_at = NULL, removed_at = NULL,
+    created_at = CASE WHEN n.removed_at IS NULL THEN n.created_at ELSE now() END
 WHERE $9::boolean OR n.removed_at IS NOT NULL AND NOT EXISTS (SELECT FROM sandboxes s WHERE s.node = n.name AND s.ended_at IS NULL)
 RETURNING name
 `
@@ -126,14 +125,29 @@ func (q *Queries) EnrolNode(ctx context.Context, arg EnrolNodeParams) (string, e
 }
 
 const findJoinToken = `-- name: FindJoinToken :one
-SELECT id FROM join_tokens WHERE digest = ANY ($1::bytea[])
+SELECT id, digest, max_tier, name, address, replaces, labels, org_id, created_at, expires_at, withdrawn_at, used_at, used_by, used_key FROM join_tokens WHERE digest = ANY ($1::bytea[])
 `
 
-func (q *Queries) FindJoinToken(ctx context.Context, digests [][]byte) (string, error) {
+func (q *Queries) FindJoinToken(ctx context.Context, digests [][]byte) (JoinToken, error) {
 	row := q.db.QueryRow(ctx, findJoinToken, digests)
-	var id string
-	err := row.Scan(&id)
-	return id, err
+	var i JoinToken
+	err := row.Scan(
+		&i.ID,
+		&i.Digest,
+		&i.MaxTier,
+		&i.Name,
+		&i.Address,
+		&i.Replaces,
+		&i.Labels,
+		&i.OrgID,
+		&i.CreatedAt,
+		&i.ExpiresAt,
+		&i.WithdrawnAt,
+		&i.UsedAt,
+		&i.UsedBy,
+		&i.UsedKey,
+	)
+	return i, err
 }
 
 const getEnrolment = `-- name: GetEnrolment :one
@@ -321,16 +335,16 @@ func (q *Queries) LockJoinToken(ctx context.Context, id string) (LockJoinTokenRo
 	return i, err
 }
 
-const lockNodeToRemove = `-- name: LockNodeToRemove :one
-SELECT name FROM nodes WHERE name = $1 AND removed_at IS NULL FOR UPDATE
+const lockNodeToRevoke = `-- name: LockNodeToRevoke :one
+SELECT address FROM nodes WHERE name = $1 AND removed_at IS NULL FOR UPDATE
 `
 
 // The lock conflicts with that of a create on the node, so the later sees the earlier.
-func (q *Queries) LockNodeToRemove(ctx context.Context, name string) (string, error) {
-	row := q.db.QueryRow(ctx, lockNodeToRemove, name)
-	var name_2 string
-	err := row.Scan(&name_2)
-	return name_2, err
+func (q *Queries) LockNodeToRevoke(ctx context.Context, name string) (string, error) {
+	row := q.db.QueryRow(ctx, lockNodeToRevoke, name)
+	var address string
+	err := row.Scan(&address)
+	return address, err
 }
 
 const moveNode = `-- name: MoveNode :exec
@@ -370,7 +384,8 @@ func (q *Queries) OverruleNode(ctx context.Context, arg OverruleNodeParams) (str
 }
 
 const removeNode = `-- name: RemoveNode :exec
-UPDATE nodes SET removed_at = now(), labels = '{}', org_id = NULL, max_tier = '' WHERE name = $1
+UPDATE nodes SET removed_at = now(), labels = '{}', org_id = NULL, max_tier = '', cap = NULL, cordoned_at = NULL, drain_started_at = NULL, drain_restarts = false
+WHERE name = $1
 `
 
 func (q *Queries) RemoveNode(ctx context.Context, name string) error {
@@ -442,7 +457,7 @@ func (q *Queries) TakeRenewals(ctx context.Context, arg TakeRenewalsParams) ([]T
 }
 
 const useJoinToken = `-- name: UseJoinToken :exec
-UPDATE join_tokens SET used_at = now(), used_by = $1, used_key = $2 WHERE id = $3
+UPDATE join_tokens SET used_at = coalesce(used_at, now()), used_by = $1, used_key = $2 WHERE id = $3
 `
 
 type UseJoinTokenParams struct {

@@ -77,7 +77,7 @@ func (q *Queries) ListNodes(ctx context.Context) ([]ListNodesRow, error) {
 
 const updateNode = `-- name: UpdateNode :one
 UPDATE nodes SET labels = (labels - $1::text[]) || $2::jsonb, org_id = nullif(coalesce($3::text, org_id), '')
-WHERE name = $4
+WHERE name = $4 AND removed_at IS NULL
 RETURNING name
 `
 

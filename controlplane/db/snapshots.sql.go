@@ -55,10 +55,10 @@ func (q *Queries) DropStoring(ctx context.Context, arg DropStoringParams) error 
 }
 
 const filterSnapshots = `-- name: FilterSnapshots :many
-SELECT id, org_id, kind, (scope IS NOT NULL)::boolean AS stored, extract(epoch FROM now() - used_at)::float8 AS unused_seconds
+SELECT id, org_id, kind, (scope IS NOT NULL)::boolean AS stored, extract(epoch FROM now() - used_at)::float8 AS unused_seconds, node
 FROM snapshots WHERE id = ANY ($1::text[])
 UNION ALL
-SELECT s.pause_id, s.org_id, '', false, 0 FROM sandboxes s
+SELECT s.pause_id, s.org_id, '', false, 0, s.node FROM sandboxes s
 WHERE s.pause_id = ANY ($1::text[]) AND s.pause_id <> '' AND s.ended_at IS NULL AND NOT EXISTS (SELECT FROM snapshots n WHERE n.id = s.pause_id)
 `
 
@@ -68,6 +68,7 @@ type FilterSnapshotsRow struct {
 	Kind          string
 	Stored        bool
 	UnusedSeconds float64
+	Node          string
 }
 
 // Of those that a node has. A pause that is under way may have no row yet.
@@ -86,6 +87,7 @@ func (q *Queries) FilterSnapshots(ctx context.Context, ids []string) ([]FilterSn
 			&i.Kind,
 			&i.Stored,
 			&i.UnusedSeconds,
+			&i.Node,
 		); err != nil {
 			return nil, err
 		}

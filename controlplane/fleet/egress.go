@@ -16,7 +16,7 @@ func (f *Fleet) Addresses() (addresses []netip.Addr) {
 	f.mu.RLock()
 	defer f.mu.RUnlock()
 	for _, n := range f.nodes {
-		if literal, err := netip.ParseAddrPort(n.address); err == nil {
+		if literal, err := netip.ParseAddrPort(n.address); err == nil && !n.settings.Unproven {
 			addresses = append(addresses, literal.Addr().Unmap())
 		} else if peer := n.peer.Load(); peer != nil {
 			addresses = append(addresses, *peer)

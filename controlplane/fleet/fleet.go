@@ -5,7 +5,6 @@ import (
 	"sync"
 
 	"hutch.dev/hutch/internal/fault"
-	"hutch.dev/hutch/internal/pki"
 	"hutch.dev/hutch/internal/tier"
 	nodev1 "hutch.dev/hutch/proto/hutch/node/v1"
 )
@@ -15,14 +14,14 @@ var Tiers = tier.All
 
 // Fleet holds the nodes.
 type Fleet struct {
-	identity pki.Identity
+	identity Identity
 
 	mu    sync.RWMutex
 	nodes map[string]*Node
 }
 
 // New returns an empty fleet, to which this replica proves itself with identity.
-func New(identity pki.Identity) *Fleet { return &Fleet{identity: identity, nodes: map[string]*Node{}} }
+func New(identity Identity) *Fleet { return &Fleet{identity: identity, nodes: map[string]*Node{}} }
 
 // Settings are what the operator has said about a node.
 type Settings struct {
@@ -39,16 +38,13 @@ type Settings struct {
 // Add is Set for a shared node without labels.
 func (f *Fleet) Add(name, address string) *Node { return f.Set(name, Settings{Address: address}) }
 
-// Set returns the named node, which is new unless it is already known at that address.
+// Set returns the named node, which is new unless it is already known at that address, and trusted as far.
 func (f *Fleet) Set(name string, settings Settings) *Node {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	n := f.nodes[name]
-	if n == nil || n.address != settings.Address {
-		if n != nil {
-			n.transport.CloseIdleConnections()
-		}
-		n = newNode(name, settings.Address, f.identity)
+	if n == nil || n.address != settings.Address || settings.outdates(n.trust) {
+		n = f.succeed(n, name, settings)
 		f.nodes[name] = n
 	}
 	n.settings = settings

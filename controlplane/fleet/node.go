@@ -4,7 +4,6 @@ import (
 	"context"
 	"encoding/json"
 	"io"
-	"net"
 	"net/http"
 	"net/netip"
 	"strings"
@@ -17,7 +16,6 @@ import (
 	"hutch.dev/hutch/internal/fault"
 	"hutch.dev/hutch/internal/guestproto"
 	"hutch.dev/hutch/internal/limits"
-	"hutch.dev/hutch/internal/pki"
 	"hutch.dev/hutch/internal/rpcerr"
 	nodev1 "hutch.dev/hutch/proto/hutch/node/v1"
 	"hutch.dev/hutch/proto/hutch/node/v1/nodev1connect"
@@ -40,7 +38,12 @@ type Node struct {
 	transport *http.Transport
 	rpc       nodev1connect.NodeServiceClient
 	trunks    trunks
-	lines     lines
+	wires     *wires
+	// trust never changes. declared is the tier as the node gives it.
+	trust    Trust
+	declared atomic.Pointer[string]
+	// hosts says of scopes that it has named whether it has had their orgs' sandboxes.
+	hosts sync.Map
 
 	// settings are guarded by the fleet's mutex.
 	settings Settings
@@ -62,22 +65,14 @@ type Node struct {
 	peer atomic.Pointer[netip.Addr]
 }
 
-func newNode(name, address string, identity pki.Identity) *Node {
-	n := &Node{Name: name, address: address, transport: &http.Transport{
-		TLSClientConfig: identity.ClientConfig(name), TLSHandshakeTimeout: 30 * time.Second,
+func newNode(name, address string, identity Identity) *Node {
+	n := &Node{Name: name, address: address, wires: new(wires), transport: &http.Transport{
 		MaxIdleConnsPerHost: 128, IdleConnTimeout: time.Minute, DisableCompression: true, ExpectContinueTimeout: time.Minute,
 	}}
 	n.back = make(chan struct{}, 1)
 	n.heard.Store(time.Now().UnixNano())
-	n.transport.DialContext = func(ctx context.Context, network, address string) (net.Conn, error) {
-		conn, err := (&net.Dialer{Timeout: 5 * time.Second}).DialContext(ctx, network, address)
-		if err == nil {
-			n.peer.Store(new(conn.RemoteAddr().(*net.TCPAddr).AddrPort().Addr().Unmap()))
-			conn = n.lines.add(conn)
-		}
-		return conn, err
-	}
-	n.rpc = nodev1connect.NewNodeServiceClient(&http.Client{Transport: traced{n}}, "https://"+address,
+	n.transport.DialTLSContext = n.dialTLS(identity)
+	n.rpc = nodev1connect.NewNodeServiceClient(&http.Client{Transport: traced{n}, CheckRedirect: stayPut}, "https://"+address,
 		connect.WithReadMaxBytes(limits.Request), connect.WithAcceptCompression("gzip", nil, nil))
 	return n
 }
@@ -88,6 +83,8 @@ func (n *Node) explain(err error) error {
 	}
 	if e := rpcerr.Decode(err); e != nil {
 		return e
+	} else if n.trust.Revoked {
+		return fault.New(fault.NodeUnavailable, "node %s has been revoked", n.Name).Because("The operator has shut it out.")
 	}
 	return fault.New(fault.NodeUnavailable, "node %s can't be reached", n.Name).Wrap(err)
 }
@@ -113,6 +110,7 @@ func (n *Node) Status(ctx context.Context) (*nodev1.GetStatusResponse, error) {
 	defer cancel()
 	status, err := n.rpc.GetStatus(ctx, &nodev1.GetStatusRequest{})
 	if err == nil {
+		n.believe(status)
 		n.status.Store(status)
 		n.heard.Store(time.Now().UnixNano())
 	}
@@ -145,7 +143,7 @@ func (n *Node) Start(ctx context.Context, req *nodev1.CreateSandboxRequest) (*no
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	ended := n.noteStart(req)
-	res, err := n.rpc.CreateSandbox(ctx, req)
+	res, err := n.rpc.CreateSandbox(ctx, n.asDeclared(req))
 	err = n.explain(err)
 	ended(res, err)
 	return res, err

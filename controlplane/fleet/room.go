@@ -36,7 +36,7 @@ func (f *Fleet) Pooling(scope string) (nodes []string, boxes int64) {
 	f.mu.RLock()
 	defer f.mu.RUnlock()
 	for name, n := range f.nodes {
-		if ready, wants := n.status.Load().GetPooled()[scope]; wants && n.Up() {
+		if ready, wants := n.status.Load().GetPooled()[scope]; wants && n.Up() && !n.disowned(scope) {
 			nodes, boxes = append(nodes, name), boxes+int64(ready)
 		}
 	}

@@ -6,32 +6,60 @@ import (
 	"time"
 )
 
-// lines are a replica's open connections to a node, and when each was made.
-type lines struct{ open sync.Map }
+// wires are a replica's connections to the holder of one enrolment, at whichever addresses, and when each was made.
+type wires struct {
+	mu   sync.Mutex
+	open map[*wire]time.Time
+	dead bool
+}
 
-type openLine struct {
+type wire struct {
 	*net.TCPConn
-	of *lines
+	of *wires
 }
 
-func (l *openLine) Close() error {
-	l.of.open.Delete(l)
-	return l.TCPConn.Close()
+func (w *wire) Close() error {
+	w.of.mu.Lock()
+	delete(w.of.open, w)
+	w.of.mu.Unlock()
+	return w.TCPConn.Close()
 }
 
-func (ls *lines) add(conn net.Conn) net.Conn {
-	l := &openLine{conn.(*net.TCPConn), ls}
-	ls.open.Store(l, time.Now())
-	return l
+// cut ends them all, with whatever calls, streams and trunks they carry, and refuses new ones.
+func (ws *wires) cut() {
+	ws.mu.Lock()
+	defer ws.mu.Unlock()
+	for w := range ws.open {
+		_ = w.SetLinger(0) // What is still queued is not for it either.
+		w.TCPConn.Close()
+	}
+	ws.open, ws.dead = nil, true
+}
+
+func (ws *wires) add(conn net.Conn) (net.Conn, error) {
+	ws.mu.Lock()
+	defer ws.mu.Unlock()
+	if ws.dead {
+		conn.Close()
+		return nil, errRevoked
+	} else if ws.open == nil {
+		ws.open = map[*wire]time.Time{}
+	}
+	w := &wire{conn.(*net.TCPConn), ws}
+	ws.open[w] = time.Now()
+	return w, nil
 }
 
 // Sever ends the calls to a node that has fallen silent, which nothing else would for minutes.
 // It spares connections so new that it may yet answer on them.
 func (n *Node) Sever() {
-	for key, made := range n.lines.open.Range {
-		if l := key.(*openLine); time.Since(made.(time.Time)) > statusPatience {
-			_ = l.SetLinger(0) // What is still queued must not arrive later.
-			l.Close()
+	n.wires.mu.Lock()
+	defer n.wires.mu.Unlock()
+	for w, made := range n.wires.open {
+		if time.Since(made) > statusPatience {
+			_ = w.SetLinger(0) // What is still queued must not arrive later.
+			w.TCPConn.Close()
+			delete(n.wires.open, w)
 		}
 	}
 }

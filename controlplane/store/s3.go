@@ -33,7 +33,7 @@ func newS3(ctx context.Context, address string, network *outbound.Network) (Back
 	}
 	client := awshttp.NewBuildableClient().WithTransportOptions(func(t *http.Transport) {
 		t.Proxy, t.DialContext, t.TLSClientConfig.RootCAs = nil, network.DialOwn, network.Roots().Clone()
-		t.MaxIdleConnsPerHost = 64
+		t.MaxIdleConnsPerHost, t.TLSClientConfig.MinVersion = 64, network.StoreTLS()
 	})
 	settings, err := config.LoadDefaultConfig(ctx, config.WithHTTPClient(client))
 	return bucket{name, strings.Trim(prefix, "/"), s3.NewFromConfig(settings, func(o *s3.Options) {

@@ -273,6 +273,8 @@ EXAMPLES = [
     ),
     NotRun("docs/backup.md", "sh", "export HUTCH_DATABASE_URL", "It needs a second database. e2e/survival has one"),
     Run("docs/self-hosting.md", "sh", "hutch admin grant", "10.20.0.0/16", fill={"ORG_ID": "$HUTCH_ORG"}),
+    NotRun("docs/nodes.md", "sh", "hutch admin join-token", "It needs another host. e2e/survival does the same"),
+    NotRun("docs/nodes.md", "sh", "hutch admin revoke-node", "It would shut out the only node. e2e/survival does it"),
     NotRun("docs/sign-in.md", "sh", "export HUTCH_OIDC", SERVER),
     NotRun(
         "docs/sign-in.md", "sh", "hutch sso", "It needs a provider, and a person to sign in. test_identity.py has both"

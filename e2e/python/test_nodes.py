@@ -106,3 +106,32 @@ def test_the_nodes(sdk, dev: Dev, spare: str) -> None:
         operator.update_node(name, dedicate="")
     with pytest.raises(hutch.NotFoundError):
         operator.drain("absent")
+
+
+def test_joining_and_revoking_in_the_console(dev: Dev, page, spare: str) -> None:
+    name = spare + "-3"
+    sign_up_as_operator(dev, page)
+    page.goto(dev.url + "/operator/nodes")
+    page.get_by_role("navigation", name="Operator").get_by_role("link", name="Join tokens").click()
+    page.get_by_label("Highest tier").select_option("gvisor")
+    page.get_by_label("Labels").fill("zone=eu-1")
+    page.get_by_label("Replace the node").check()
+    page.get_by_role("button", name="Make token").click()
+    expect(page.locator("#field-name-error")).to_contain_text("needs that node's name")
+    page.get_by_label("Name", exact=True).fill(name)
+    page.get_by_role("button", name="Make token").click()
+    expect(page.locator(".fresh")).to_contain_text("hutch_join_")
+    row = page.get_by_role("row").filter(has_text=name)
+    for part in ("as a replacement", "open", "gvisor", "zone=eu-1"):
+        expect(row).to_contain_text(part)
+    check(page, "operator-join-tokens")
+    row.get_by_role("button", name="Withdraw").click()
+    expect(row).to_contain_text("withdrawn")
+    expect(page.locator("body")).not_to_contain_text("hutch_join_")
+
+    page.goto(f"{dev.url}/operator/nodes/{name}")
+    confirm(page.get_by_role("button", name="Revoke node"))
+    expect(page.locator("#node .badge").first).to_have_text("revoked")
+    confirm(page.get_by_role("button", name="Remove node"))
+    expect(page).to_have_url(dev.url + "/operator/nodes")
+    assert [node.name for node in hutch.Operator(api_key=dev.token).nodes(search=spare)] == [f"{spare}-1", f"{spare}-2"]

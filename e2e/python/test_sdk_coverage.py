@@ -16,7 +16,7 @@ import hutch
 from hutch._repeatable import REPEATABLE
 from hutch.tools import AnthropicTools
 
-STRIPES_OWN = "POST /v1/stripe/webhook"
+NOT_FOR_CLIENTS = ("POST /v1/stripe/webhook", "POST /v1/nodes/join")
 
 
 def procedures():
@@ -89,7 +89,7 @@ def test_every_plain_route_has_a_call(sdk, dev, tmp_path):
     assert len(routes) > 10
     for route in routes:
         pattern = re.sub(r"\{\w+\}", "[^/]+", route) + r"(\?|$)"
-        assert route == STRIPES_OWN or any(re.match(pattern, line) for line in link.requests), route
+        assert route in NOT_FOR_CLIENTS or any(re.match(pattern, line) for line in link.requests), route
 
 
 def test_twins_have_the_same_calls_and_all_is_documented():

@@ -53,6 +53,20 @@ def test_the_operator(sdk, dev, page):
         operator.reconcile("")
 
 
+def test_join_tokens(sdk, dev):
+    operator = sdk.Operator(api_key=dev.token)
+    token = operator.create_join_token("gvisor", name="Rack.7", labels={"rack": "7"}, lifetime=60)
+    assert (token.state, token.max_tier, token.name, token.labels) == ("open", "gvisor", "rack-7", {"rack": "7"})
+    assert (token.expires_at - token.created_at).total_seconds() == 60
+    assert token.secret.startswith("hutch_join_")
+    assert token.secret not in repr(token)
+    assert operator.withdraw_join_token(token.id).state == "withdrawn"
+    assert [(t.state, t.secret) for t in operator.join_tokens(page_size=1) if t.id == token.id] == [("withdrawn", None)]
+    for call in (operator.revoke_node, operator.remove_node):
+        with pytest.raises(hutch.NotFoundError, match="node_not_found"):
+            call("absent")
+
+
 def test_login(sdk, dev, page, monkeypatch):
     person = sign_up(dev, page)
     monkeypatch.delenv("HUTCH_API_KEY")

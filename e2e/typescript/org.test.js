@@ -132,6 +132,13 @@ test("suspensions, and the operator", async () => {
   assert.equal((await admin.overrideLimits(orgId, { limits: { sandboxes: 3 } })).limits.sandboxes.override, "3");
   await admin.overrideLimits(orgId, { limits: { sandboxes: null } });
   assert.equal((await admin.org(orgId)).limits.sandboxes.override, undefined);
+  const joining = await admin.createJoinToken("gvisor", { labels: { rack: "a" }, lifetime: 60 });
+  has(joining, { state: "open", maxTier: "gvisor", name: undefined, labels: { rack: "a" }, usedAt: undefined });
+  assert.deepEqual([joining.expiresAt - joining.createdAt, joining.secret.slice(0, 11)], [60_000, "hutch_join_"]);
+  assert.equal((await admin.withdrawJoinToken(joining.id)).state, "withdrawn");
+  assert.ok((await admin.joinTokens().toArray()).some((token) => token.id === joining.id));
+  await refused(admin.revokeNode("absent"), "node_not_found");
+  await refused(admin.removeNode("absent"), "node_not_found");
   const email = `invited-${person.email}`;
   await admin.admitSignUp(email, { invite: true });
   assert.ok((await admin.signUps({ search: email }).toArray())[0].admittedAt instanceof Date);

@@ -11,6 +11,13 @@ const (
 	// JoinMessage bounds a request to join, its answer, and each message of a renewal.
 	JoinMessage = 16 * KiB
 
+	// NodeSandboxes is the most that a node is believed to have room for.
+	NodeSandboxes = 100_000
+	// NodeRepairs bounds the memory of the jobs of one kind, for one node, that wait in a replica. The others are found again.
+	NodeRepairs = 64 * MiB
+	// SnapshotSlackMiB is what a snapshot may have beyond twice its sandbox's disk, memory and volumes.
+	SnapshotSlackMiB = 128
+
 	DefaultCertificate = 24 * time.Hour
 	MinCertificate     = 4 * time.Second
 	MaxCertificate     = 30 * 24 * time.Hour

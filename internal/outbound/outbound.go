@@ -3,6 +3,7 @@
 package outbound
 
 import (
+	"crypto/tls"
 	"crypto/x509"
 	"encoding/pem"
 	"errors"
@@ -30,6 +31,8 @@ type Config struct {
 	CAFiles []string
 	// GrantsCoverNodes lets a granted range open the nodes' addresses in it. Otherwise each must be granted alone.
 	GrantsCoverNodes bool
+	// StoreTLS is the oldest version that the store's S3 server may speak.
+	StoreTLS uint16
 }
 
 // Network dials for the whole process.
@@ -112,6 +115,9 @@ func (n *Network) proxied(host string, port uint16) bool {
 	proxy, _ := n.proxyFor(&url.URL{Scheme: "https", Host: net.JoinHostPort(host, fmt.Sprint(port))})
 	return proxy != nil
 }
+
+// StoreTLS returns the Config's.
+func (n *Network) StoreTLS() uint16 { return max(tls.VersionTLS12, n.config.StoreTLS) }
 
 // Env returns the variables that send another program through the proxy.
 func (n *Network) Env() []string {

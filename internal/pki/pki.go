@@ -16,6 +16,8 @@ import (
 const (
 	controlPlaneName = "control-plane.hutch.internal"
 	lifetime         = 10 * 365 * 24 * time.Hour
+	// backdate allows for a clock that is behind the issuer's.
+	backdate = time.Hour
 )
 
 func nodeName(name string) string { return name + ".node.hutch.internal" }
@@ -35,19 +37,19 @@ func NewAuthority() (Identity, error) {
 
 // IssueNode makes a node's identity. It can only serve, so one node can't command another.
 func (ca Identity) IssueNode(name string) (Identity, error) {
-	return ca.issueLeaf(nodeName(name), x509.ExtKeyUsageServerAuth)
+	return ca.issue(leafTemplate(nodeName(name), x509.ExtKeyUsageServerAuth))
 }
 
-// IssueControlPlane makes a replica's identity.
+// IssueControlPlane makes a lasting identity of a replica. Those that Hutch runs have a Replica.
 func (ca Identity) IssueControlPlane() (Identity, error) {
-	return ca.issueLeaf(controlPlaneName, x509.ExtKeyUsageClientAuth)
+	return ca.issue(leafTemplate(controlPlaneName, x509.ExtKeyUsageClientAuth))
 }
 
-func (ca Identity) issueLeaf(name string, usage x509.ExtKeyUsage) (Identity, error) {
-	return ca.issue(&x509.Certificate{
+func leafTemplate(name string, usage x509.ExtKeyUsage) *x509.Certificate {
+	return &x509.Certificate{
 		Subject: pkix.Name{CommonName: name}, DNSNames: []string{name},
 		KeyUsage: x509.KeyUsageDigitalSignature, ExtKeyUsage: []x509.ExtKeyUsage{usage},
-	})
+	}
 }
 
 // issue signs template with a new key's own signature if ca is zero.
@@ -56,7 +58,9 @@ func (ca Identity) issue(template *x509.Certificate) (Identity, error) {
 	if err != nil {
 		return Identity{}, err
 	}
-	template.NotBefore, template.NotAfter = time.Now().Add(-time.Hour), time.Now().Add(lifetime)
+	if template.NotBefore = time.Now().Add(-backdate); template.NotAfter.IsZero() {
+		template.NotAfter = time.Now().Add(lifetime)
+	}
 	parent, signer := ca.cert.Leaf, ca.cert.PrivateKey
 	if parent == nil {
 		parent, signer = template, private

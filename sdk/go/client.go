@@ -58,6 +58,7 @@ type Client struct {
 	onRateLimited func(*Error)
 	operator      api.OperatorServiceClient
 	fleet         api.FleetServiceClient
+	joining       api.JoinServiceClient
 
 	sandboxes   api.SandboxServiceClient
 	processes   api.ProcessServiceClient
@@ -112,6 +113,7 @@ func NewClient(config Config) (*Client, error) {
 		url: base, http: h, onPending: config.OnPending, retries: cmp.Or(config.Retries, defaultRetries),
 		rateWait: cmp.Or(config.RateWait, limits.RateWait), onRateLimited: config.OnRateLimited, operator: api.NewOperatorServiceClient(h, base, plain),
 		fleet:     api.NewFleetServiceClient(h, base, plain),
+		joining:   api.NewJoinServiceClient(h, base, plain),
 		sandboxes: api.NewSandboxServiceClient(h, base, plain), processes: api.NewProcessServiceClient(h, base, plain),
 		suspensions: api.NewSuspensionServiceClient(h, base, plain), killSwitch: api.NewKillSwitchServiceClient(h, base, plain),
 		files: api.NewFileServiceClient(h, base, plain), credentials: api.NewCredentialServiceClient(h, base, plain),

@@ -29,6 +29,8 @@ type NodeChange struct {
 	Org *string
 	// Cap is the most sandboxes that it may have. If it points to zero, there is no cap.
 	Cap *int32
+	// MaxTier is the highest that it is believed to have. Address, as HOST:PORT, keeps it from giving another.
+	MaxTier, Address string
 }
 
 // DrainOptions are for DrainNode.
@@ -52,7 +54,7 @@ func (c *Client) Node(ctx context.Context, name string) (*Node, error) {
 
 // UpdateNode changes a node's labels, its dedication or its cap.
 func (c *Client) UpdateNode(ctx context.Context, name string, change NodeChange) (*Node, error) {
-	return call(ctx, c.fleet.UpdateNode, &hutchv1.UpdateNodeRequest{Name: name, Labels: change.Labels, Unlabel: change.Unlabel, Org: change.Org, Cap: change.Cap})
+	return call(ctx, c.fleet.UpdateNode, &hutchv1.UpdateNodeRequest{Name: name, Labels: change.Labels, Unlabel: change.Unlabel, Org: change.Org, Cap: change.Cap, MaxTier: change.MaxTier, Address: change.Address})
 }
 
 // CordonNode closes a node to new sandboxes.

@@ -17,6 +17,7 @@ func OperatorCommands() []*cobra.Command {
 		nodeCommands(),
 		killSwitchCommands(),
 		creditCommands(),
+		joinCommands(),
 	)
 }
 

@@ -91,7 +91,7 @@ func setNodeCommand() *cobra.Command {
 	var org, most string
 	var share bool
 	cmd := &cobra.Command{
-		Use: "set-node NAME", Short: "Change a node's labels, its cap, or whom it is dedicated to", Args: cobra.ExactArgs(1),
+		Use: "set-node NAME", Short: "Change a node's labels, its cap, its highest tier, its address, or whom it is dedicated to", Args: cobra.ExactArgs(1),
 		RunE: asPerson(func(cmd *cobra.Command, client *hutch.Client, args []string) error {
 			if org = strings.TrimSpace(org); cmd.Flags().Changed("dedicate") && org == "" {
 				return errors.New("--dedicate needs an org's id; --share opens a node to all orgs")
@@ -121,7 +121,9 @@ func setNodeCommand() *cobra.Command {
 	flags.StringVar(&org, "dedicate", "", "give the node to this org, whose new sandboxes then run only on such nodes")
 	flags.BoolVar(&share, "share", false, "open a dedicated node to all orgs")
 	flags.StringVar(&most, "cap", "", "the most sandboxes that it may have, or none")
+	flags.StringVar(&change.MaxTier, "max-tier", "", "the highest tier that it is believed to have")
+	flags.StringVar(&change.Address, "address", "", "where replicas reach it, as HOST:PORT, which it can then no longer change")
 	cmd.MarkFlagsMutuallyExclusive("dedicate", "share")
-	cmd.MarkFlagsOneRequired("label", "unlabel", "dedicate", "share", "cap")
+	cmd.MarkFlagsOneRequired("label", "unlabel", "dedicate", "share", "cap", "max-tier", "address")
 	return cmd
 }

@@ -38,6 +38,7 @@ var doneOtherwise = map[string]string{
 	"PolicyService.CheckPolicy":            "`hutch policy check` has the same parser, and needs no server",
 	"PolicyService.ListStarterPolicies":    "`hutch policy starter` has the same texts, and needs no server",
 	"POST /v1/sandboxes/{id}/tools/{name}": "`hutch mcp` has the same tools",
+	"POST /v1/nodes/join":                  "only `hutch node` calls it",
 	"POST /v1/stripe/webhook":              "only Stripe calls it",
 }
 

@@ -31,7 +31,7 @@ func adminCommand() *cobra.Command {
 				if owner == "" || app == "" {
 					return errors.New("set " + ownerVariable + " to the URL of the database's owner, and " + databaseVariable + " to the one that replicas use")
 				}
-				return controlplane.Migrate(ctx, owner, app)
+				return controlplane.MigrateOver(ctx, owner, app, minTLS())
 			}),
 		},
 		&cobra.Command{

@@ -40,6 +40,7 @@ func changeCommand(use, short string, run func(context.Context, *controlplane.Pl
 	flags.StringArrayVar(&change.Unlabel, "unlabel", nil, "remove the label with this key")
 	flags.StringVar(&orgID, "dedicate", "", "give the node to the org with this id, whose new sandboxes then run only on such nodes")
 	flags.BoolVar(&share, "share", false, "open a dedicated node to all orgs")
+	flags.StringVar(&change.MaxTier, "max-tier", "", "the highest tier that the node is believed to have")
 	cmd.MarkFlagsMutuallyExclusive("dedicate", "share")
 	return cmd
 }

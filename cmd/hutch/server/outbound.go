@@ -32,6 +32,7 @@ func (f *outboundFlags) addTo(cmd *cobra.Command) {
 // connect leaves a network even if it fails, for the checks that follow.
 func (f *outboundFlags) connect() (err error) {
 	f.outbound.Proxy = cmp.Or(f.outbound.Proxy, secretOf(proxyVariable))
+	f.outbound.StoreTLS = minTLS()
 	if f.network, err = outbound.New(f.outbound); err == nil {
 		debian.Env = f.network.Env()
 		return nil

@@ -54,6 +54,7 @@ func serveCommand() *cobra.Command {
 	var entry entryFlags
 	var bills billingFlags
 	var leases leaseFlags
+	var hops hopFlags
 	var config controlplane.Config
 	// check makes config. It opens no listener and no connection.
 	check := func(ctx context.Context) error {
@@ -66,6 +67,7 @@ func serveCommand() *cobra.Command {
 			network, r.check(), checkAddress("listen", address), of("min-tier", tier.Check(minTier)), checkDatabaseURLs(config), checkKeys(ctx, config, keys, wrap),
 			mail.apply(&config, false), entry.apply(&config, false), bills.apply(&config), r.previews.apply(&config, false),
 			storage.apply(ctx, &config, defaultStore), r.tls.prepare(config), leases.apply(&config),
+			hops.apply(&config, address, r.tls.on(), storage.store),
 			unless(len(r.parts) > 0, "--only is empty, and takes %s", strings.Join(allParts, ", ")),
 		)
 	}
@@ -106,6 +108,7 @@ func serveCommand() *cobra.Command {
 	r.previews.addTo(cmd, false)
 	r.tls.addTo(cmd)
 	r.observe.addTo(cmd, replicaPatience)
+	hops.addTo(cmd)
 	storage.addTo(cmd, defaultStore)
 	storage.addMirrors(cmd)
 	flags := cmd.Flags()
@@ -139,7 +142,7 @@ func openPlane(ctx context.Context, config controlplane.Config, keysPath string,
 	if config.Wrappers, err = wrap.parse(ctx, config); err != nil {
 		return nil, err
 	}
-	config.Log = log
+	config.Log, config.MinTLS = log, minTLS()
 	return controlplane.Open(ctx, config)
 }
 

@@ -130,7 +130,7 @@ func (f *tlsFlags) serve(ctx context.Context, plane *controlplane.Plane, health 
 	if f.files != nil {
 		defer pulse.Every(time.Second, f.files.Reload)()
 		health.Add(doorCertificates{f, f.files.Newest})
-		group.Go(func() error { return httpserve.ServeTLS(ctx, listener, f.files.Get, handler, log) })
+		group.Go(func() error { return httpserve.ServeTLSFrom(ctx, minTLS(), listener, f.files.Get, handler, log) })
 	} else {
 		f.acme.TLS = listener.Addr().(*net.TCPAddr)
 		manager, err := plane.ACME(f.acme.Config)
@@ -143,7 +143,9 @@ func (f *tlsFlags) serve(ctx context.Context, plane *controlplane.Plane, health 
 			manager.Run(ctx)
 			return nil
 		})
-		group.Go(func() error { return httpserve.ServeTLS(ctx, listener, manager.Get, handler, log, acme.Protocol) })
+		group.Go(func() error {
+			return httpserve.ServeTLSFrom(ctx, minTLS(), listener, manager.Get, handler, log, acme.Protocol)
+		})
 	}
 	if plainListener != nil {
 		group.Go(func() error { return httpserve.Serve(ctx, plainListener, plain, log) })

@@ -2,15 +2,17 @@
 -- name: LockSpool :exec
 SELECT pg_advisory_xact_lock(hashtextextended('spool ' || @node::text, 0));
 
--- A node is believed only about sandboxes that are or were its own. Place is a record's in the arrays.
+-- A node is believed only about sandboxes that are or were its own, and about their time there. Place is a record's in the arrays.
 -- name: ListFreshFlows :many
 SELECT r.place::integer AS place, s.org_id, s.project, s.lineage, s.parent_id, (c.id IS NOT NULL)::boolean AS listed
 FROM (SELECT generate_subscripts(@ids::text[], 1) AS place, unnest(@ids::text[]) AS id, unnest(@sandboxes::text[]) AS sandbox_id,
-    unnest(@starts::text[])::timestamptz AS started_at, unnest(@revisions::integer[]) AS revision) r
+    unnest(@starts::text[])::timestamptz AS started_at, unnest(@revisions::integer[]) AS revision, unnest(@ends::text[])::timestamptz AS ended_at) r
 JOIN sandboxes s ON s.id = r.sandbox_id
 LEFT JOIN sandbox_pasts p ON p.sandbox_id = s.id
+LEFT JOIN former_nodes f ON f.sandbox_id = s.id AND f.node = @node::text AND f.node <> s.node
 LEFT JOIN connections c ON (c.sandbox_id, c.started_at, c.id) = (r.sandbox_id, r.started_at, r.id)
 WHERE (s.node = @node::text OR @node::text = ANY (p.nodes)) AND (c.id IS NULL OR c.revision < r.revision)
+  AND greatest(r.started_at, r.ended_at) < coalesce(least(s.ended_at, f.left_at) + interval '1 day', 'infinity')
 ORDER BY r.place;
 
 -- Of those that ListFreshFlows has found. A record that is stored already changes nothing.

@@ -7,7 +7,7 @@ ON CONFLICT (name) DO UPDATE SET address = excluded.address,
 
 -- name: UpdateNode :one
 UPDATE nodes SET labels = (labels - @unlabel::text[]) || @labels::jsonb, org_id = nullif(coalesce(sqlc.narg(org_id)::text, org_id), '')
-WHERE name = @name
+WHERE name = @name AND removed_at IS NULL
 RETURNING name;
 
 -- A removed node is watched until the sandboxes that were paused there have ended or moved.

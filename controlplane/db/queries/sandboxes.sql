@@ -23,7 +23,7 @@ SELECT * FROM sandboxes WHERE org_id = $1 AND project = $2 AND id = $3;
 
 -- For a question from inside, which has no org to go by.
 -- name: GetSandboxOnNode :one
-SELECT * FROM sandboxes WHERE id = $1 AND node = $2 AND ended_at IS NULL;
+SELECT * FROM sandboxes WHERE id = $1 AND node = $2 AND ended_at IS NULL AND state <> 'paused';
 
 -- name: GetSandboxByIdempotencyKey :one
 SELECT * FROM sandboxes WHERE org_id = $1 AND project = $2 AND idempotency_key = $3;

@@ -48,10 +48,10 @@ RETURNING *;
 
 -- Of those that a node has. A pause that is under way may have no row yet.
 -- name: FilterSnapshots :many
-SELECT id, org_id, kind, (scope IS NOT NULL)::boolean AS stored, extract(epoch FROM now() - used_at)::float8 AS unused_seconds
+SELECT id, org_id, kind, (scope IS NOT NULL)::boolean AS stored, extract(epoch FROM now() - used_at)::float8 AS unused_seconds, node
 FROM snapshots WHERE id = ANY (@ids::text[])
 UNION ALL
-SELECT s.pause_id, s.org_id, '', false, 0 FROM sandboxes s
+SELECT s.pause_id, s.org_id, '', false, 0, s.node FROM sandboxes s
 WHERE s.pause_id = ANY (@ids::text[]) AND s.pause_id <> '' AND s.ended_at IS NULL AND NOT EXISTS (SELECT FROM snapshots n WHERE n.id = s.pause_id);
 
 -- name: SweepSnapshots :exec

@@ -669,7 +669,11 @@ type UpdateNodeRequest struct {
 	// The org to dedicate it to: an id, or a name that no other has. Empty opens it to all.
 	Org *string `protobuf:"bytes,4,opt,name=org,proto3,oneof" json:"org,omitempty"`
 	// Zero removes the cap. Sandboxes over a new one stay.
-	Cap           *int32 `protobuf:"varint,5,opt,name=cap,proto3,oneof" json:"cap,omitempty"`
+	Cap *int32 `protobuf:"varint,5,opt,name=cap,proto3,oneof" json:"cap,omitempty"`
+	// The highest tier that it is believed to have.
+	MaxTier string `protobuf:"bytes,6,opt,name=max_tier,json=maxTier,proto3" json:"max_tier,omitempty"`
+	// Where replicas reach it, as HOST:PORT. The node can then give no other.
+	Address       string `protobuf:"bytes,7,opt,name=address,proto3" json:"address,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -737,6 +741,20 @@ func (x *UpdateNodeRequest) GetCap() int32 {
 		return *x.Cap
 	}
 	return 0
+}
+
+func (x *UpdateNodeRequest) GetMaxTier() string {
+	if x != nil {
+		return x.MaxTier
+	}
+	return ""
+}
+
+func (x *UpdateNodeRequest) GetAddress() string {
+	if x != nil {
+		return x.Address
+	}
+	return ""
 }
 
 type CordonNodeRequest struct {
@@ -950,13 +968,15 @@ const file_hutch_v1_fleet_proto_rawDesc = "" +
 	"\x05nodes\x18\x01 \x03(\v2\x0e.hutch.v1.NodeR\x05nodes\x12&\n" +
 	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"$\n" +
 	"\x0eGetNodeRequest\x12\x12\n" +
-	"\x04name\x18\x01 \x01(\tR\x04name\"\xfb\x01\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\"\xb0\x02\n" +
 	"\x11UpdateNodeRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12?\n" +
 	"\x06labels\x18\x02 \x03(\v2'.hutch.v1.UpdateNodeRequest.LabelsEntryR\x06labels\x12\x18\n" +
 	"\aunlabel\x18\x03 \x03(\tR\aunlabel\x12\x15\n" +
 	"\x03org\x18\x04 \x01(\tH\x00R\x03org\x88\x01\x01\x12\x15\n" +
-	"\x03cap\x18\x05 \x01(\x05H\x01R\x03cap\x88\x01\x01\x1a9\n" +
+	"\x03cap\x18\x05 \x01(\x05H\x01R\x03cap\x88\x01\x01\x12\x19\n" +
+	"\bmax_tier\x18\x06 \x01(\tR\amaxTier\x12\x18\n" +
+	"\aaddress\x18\a \x01(\tR\aaddress\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01B\x06\n" +

@@ -64,6 +64,7 @@ export type {
 } from "./installation.js";
 export type { Reconciliation, Sighting, SignUp, Trace } from "./installation.js";
 export type { Opening, Pages } from "./iterators.js";
+export type { JoinOptions, JoinToken } from "./joining.js";
 export type { Drain, Node, NodeStatus, StuckSandbox } from "./nodes.js";
 export { Login, type PendingLogin } from "./login.js";
 export type { Outcome } from "./matching.js";

@@ -7,6 +7,7 @@ const methods = {
   CredentialService: "WhoAmI ListCredentials",
   CreditService: "GetOrgBilling ListOrgLedger ListBillingDifferences",
   FileService: "StatFile ListFiles MakeDir",
+  JoinService: "ListJoinTokens WithdrawJoinToken RevokeNode",
   KillSwitchService: "ListAllSuspensions ListAbuseFlags TraceReport",
   NetworkService: "ListConnections GetNetworkPolicy",
   OperatorService: "ListAllOrgs InspectOrg ListAllPlans ListSignUps",

@@ -21,8 +21,10 @@ import {
   readTrace,
 } from "./installation.js";
 import type { Pages } from "./iterators.js";
+import { type JoinOptions, type JoinToken, readJoinToken } from "./joining.js";
 import { type Node, readNode } from "./nodes.js";
 import type { CallOptions } from "./options.js";
+import type { Tier } from "./placement.js";
 import { limitsMessage } from "./quotas.js";
 import { type Amount, type BillingInfo, type LedgerEntry, nanos, readBilling, readLedgerEntry } from "./statements.js";
 import { type Suspension, readSuspension } from "./suspensions.js";
@@ -79,7 +81,14 @@ export class Operator extends PersonClient {
   /** Changes what is given. `dedicate` names an org, or with null opens the node to all. A `cap` of 0 is none. */
   async updateNode(
     name: string,
-    options: CallOptions & { labels?: Record<string, string>; unlabel?: Entries; dedicate?: string | null; cap?: number },
+    options: CallOptions & {
+      labels?: Record<string, string>;
+      unlabel?: Entries;
+      dedicate?: string | null;
+      cap?: number;
+      maxTier?: Tier;
+      address?: string;
+    },
   ): Promise<Node> {
     const { dedicate, unlabel, ...rest } = options;
     refuseEmpty({ dedicate: dedicate ?? undefined });
@@ -100,6 +109,35 @@ export class Operator extends PersonClient {
   /** Cordons it and has its sandboxes moved, without waiting. `allowRestart` lets them lose their memory. */
   async drain(name: string, options: CallOptions & { allowRestart?: boolean } = {}): Promise<Node> {
     return readNode(await this.transport.call("FleetService/DrainNode", { ...options, name }));
+  }
+
+  /** Makes a token with which one node can join. `secret`, which only this returns, goes in the node's token file. */
+  async createJoinToken(maxTier: Tier, options: JoinOptions = {}): Promise<JoinToken & { secret: string }> {
+    const { lifetime, ...rest } = options;
+    refuseEmpty({ name: rest.name, address: rest.address, org: rest.org });
+    const request = { ...rest, maxTier, lifetimeSeconds: seconds("lifetime", lifetime) };
+    const { token, secret } = await this.transport.call("JoinService/CreateJoinToken", request);
+    return { ...readJoinToken(token), secret };
+  }
+
+  /** Lists them, newest first. */
+  joinTokens(options: CallOptions & { pageSize?: number } = {}): Pages<JoinToken> {
+    return this.transport.pages("JoinService/ListJoinTokens", options, "tokens", readJoinToken);
+  }
+
+  /** Ends one that has not been used. */
+  async withdrawJoinToken(id: string, options: CallOptions = {}): Promise<JoinToken> {
+    return readJoinToken(await this.transport.call("JoinService/WithdrawJoinToken", { ...options, id }));
+  }
+
+  /** Shuts a node out, and returns how many sandboxes it holds, which are then lost. */
+  async revokeNode(name: string, options: CallOptions = {}): Promise<number> {
+    return (await this.transport.call("JoinService/RevokeNode", { ...options, name })).sandboxes;
+  }
+
+  /** Revokes a node that holds nothing, and frees its name. */
+  async removeNode(name: string, options: CallOptions = {}): Promise<void> {
+    await this.transport.call("JoinService/RemoveNode", { ...options, name });
   }
 
   /** Lists those who wait for an account, and those who have yet to take one, oldest first. */

@@ -64,6 +64,7 @@ if TYPE_CHECKING:
         UnavailableError,
     )
     from ._info import Loss, Move, Pause, SandboxInfo
+    from ._joining import JoinToken
     from ._login import PendingLogin
     from ._matching import Outcome
     from ._models import (
@@ -242,6 +243,7 @@ __all__ = [
     "InvalidArgumentError",
     "Invitation",
     "Invoice",
+    "JoinToken",
     "LedgerEntry",
     "Lifting",
     "Limit",

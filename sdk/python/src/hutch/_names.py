@@ -78,6 +78,7 @@ MODULES = {
     "Move": "._info",
     "Pause": "._info",
     "SandboxInfo": "._info",
+    "JoinToken": "._joining",
     "PendingLogin": "._login",
     "Outcome": "._matching",
     "Chunk": "._models",

@@ -9,6 +9,7 @@ from .._arguments import _seconds, new_id
 from .._billing import Amount, BillingInfo, LedgerEntry, _nanos
 from .._endpoint import RETRIES, Endpoint
 from .._errors import invalid
+from .._joining import JoinToken
 from .._network import Entries, listed
 from .._nodes import Node
 from .._operator import (
@@ -23,6 +24,7 @@ from .._operator import (
     SignUp,
     Trace,
 )
+from .._placement import Tier
 from .._suspensions import Suspension
 from .._wire import Message
 from .transport import AsyncTransport
@@ -83,11 +85,14 @@ class AsyncOperator:
         dedicate: str | None = None,
         share: bool = False,
         cap: int | None = None,
+        max_tier: Tier | None = None,
+        address: str | None = None,
     ) -> Node:
         """Changes what is given. ``dedicate`` names an org, ``share`` opens it to all, and a ``cap`` of 0 is none."""
         if dedicate is not None and (share or not dedicate):
             raise invalid("dedicate is empty, or given with share", "Name an org, or pass share=True alone.")
         change = {"name": name, "labels": dict(labels or {}), "unlabel": listed(unlabel), "cap": cap}
+        change |= {"maxTier": max_tier, "address": address}
         m = await self._transport.call("FleetService/UpdateNode", {**change, "org": "" if share else dedicate})
         return Node._parse(m)
 
@@ -102,6 +107,50 @@ class AsyncOperator:
     async def drain(self, name: str, *, allow_restart: bool = False) -> Node:
         """Cordons it and has its sandboxes moved, without waiting. ``allow_restart`` lets them lose their memory."""
         return Node._parse(await self._call("FleetService/DrainNode", name=name, allowRestart=allow_restart))
+
+    async def create_join_token(
+        self,
+        max_tier: Tier,
+        *,
+        name: str | None = None,
+        address: str | None = None,
+        replace: bool = False,
+        labels: Mapping[str, str] | None = None,
+        org: str | None = None,
+        lifetime: float | timedelta | None = None,
+    ) -> JoinToken:
+        """Makes a token with which one node can join, for an hour by default. ``org`` dedicates the node.
+
+        With ``replace`` it takes the place of the node that has the name, with that one's sandboxes.
+        """
+        answer = await self._call(
+            "JoinService/CreateJoinToken",
+            maxTier=max_tier,
+            name=name,
+            address=address,
+            replace=replace,
+            labels=dict(labels or {}),
+            org=org,
+            lifetimeSeconds=_seconds(lifetime),
+        )
+        return JoinToken._parse(answer["token"], answer["secret"])
+
+    def join_tokens(self, *, page_size: int | None = None) -> AsyncIterator[JoinToken]:
+        """Yields them, newest first."""
+        pages = self._pages("JoinService/ListJoinTokens", "tokens", pageSize=page_size)
+        return (JoinToken._parse(m) async for m in pages)
+
+    async def withdraw_join_token(self, id: str) -> JoinToken:
+        """Ends one that has not been used."""
+        return JoinToken._parse(await self._call("JoinService/WithdrawJoinToken", id=id))
+
+    async def revoke_node(self, name: str) -> int:
+        """Shuts a node out, and returns how many sandboxes it holds, which are then lost."""
+        return int((await self._call("JoinService/RevokeNode", name=name))["sandboxes"])
+
+    async def remove_node(self, name: str) -> None:
+        """Revokes a node that holds nothing, and frees its name."""
+        await self._call("JoinService/RemoveNode", name=name)
 
     def sign_ups(self, *, search: str | None = None, page_size: int | None = None) -> AsyncIterator[SignUp]:
         """Yields those who wait for an account, and those who have yet to take theirs, oldest first."""
