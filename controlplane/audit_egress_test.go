@@ -2,38 +2,18 @@ package controlplane
 
 import (
 	"fmt"
-	"log/slog"
-	"path/filepath"
 	"strings"
 	"testing"
 	"time"
 
-	"hutch.dev/hutch/controlplane/keyring"
 	"hutch.dev/hutch/controlplane/trail"
 	"hutch.dev/hutch/internal/audit"
 	"hutch.dev/hutch/internal/netrecord"
 	"hutch.dev/hutch/internal/policy"
-	"hutch.dev/hutch/internal/postgres"
-	"hutch.dev/hutch/internal/tier"
 )
 
 func TestASpoolGoesIntoTheChainOnce(t *testing.T) {
-	ctx, dir := t.Context(), t.TempDir()
-	ok := func(_ any, err error) {
-		t.Helper()
-		if err != nil {
-			t.Fatal(err)
-		}
-	}
-	database, err := postgres.Start(ctx, filepath.Join(dir, "postgres"))
-	ok(nil, err)
-	defer func() { ok(nil, database.Stop()) }()
-	ok(nil, keyring.Create(filepath.Join(dir, "keys")))
-	keys, err := keyring.Load(filepath.Join(dir, "keys"))
-	ok(nil, err)
-	p, err := Open(ctx, Config{DatabaseURL: database.AppURL, OwnerURL: database.URL, Keys: keys, MinTier: tier.HardwareKVM, Log: slog.Default()})
-	ok(nil, err)
-	defer p.Close()
+	ctx, p, ok := t.Context(), openPlane(t), failer(t)
 	who, _, err := p.Operator(ctx)
 	ok(nil, err)
 	ok(p.pool.Exec(ctx, `INSERT INTO nodes (name, address) VALUES ('a', ''), ('b', ''), ('c', '');

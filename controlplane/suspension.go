@@ -18,7 +18,7 @@ import (
 )
 
 // A suspension is one row. All else follows from it, and is worked out again by every replica: refusals with each lookup
-// of a credential or a preview, the freeze twice a second, and the timers and the store in the background.
+// of a credential or a preview, the freeze within half a second, and the timers and the store in the background.
 
 // The kinds of suspension.
 const (
