@@ -157,6 +157,6 @@ func (p *Plane) measureNodes(s metrics.Sheet, rows []db.ListNodeConditionsRow) {
 	s.Gauge("places", "How many sandboxes the nodes that are up may have.", float64(places))
 	s.Gauge("places_free", "How many more they would take.", float64(free))
 	if firstExpiry != nil {
-		s.Certificate("node", *firstExpiry, 24*time.Hour)
+		s.Certificate("node", *firstExpiry, p.config.certificateLifetime())
 	}
 }

@@ -79,13 +79,21 @@ func RestoreBackup(ctx context.Context, config Config, dir string, options Resto
 
 // connectOwner first makes sure that the replicas' role can connect, and to the same database.
 func connectOwner(ctx context.Context, config Config) (*pgxpool.Pool, error) {
+	connect := func(url string) (*pgxpool.Pool, error) {
+		parsed, err := pgxpool.ParseConfig(url)
+		if err != nil {
+			return nil, err
+		}
+		holdToTLS(parsed, config.MinTLS)
+		return pgxpool.NewWithConfig(ctx, parsed)
+	}
 	// Their errors may quote a password.
-	app, err := pgxpool.New(ctx, config.DatabaseURL)
+	app, err := connect(config.DatabaseURL)
 	if err != nil {
 		return nil, errors.New("the database URL is not a PostgreSQL connection string")
 	}
 	defer app.Close()
-	owner, err := pgxpool.New(ctx, config.OwnerURL)
+	owner, err := connect(config.OwnerURL)
 	if err != nil {
 		return nil, errors.New("the database owner's URL is not a PostgreSQL connection string")
 	}

@@ -20,6 +20,7 @@ import (
 	"hutch.dev/hutch/internal/pki"
 	"hutch.dev/hutch/internal/tier"
 	"hutch.dev/hutch/nodefleet/box"
+	"hutch.dev/hutch/nodefleet/egress"
 	nodev1 "hutch.dev/hutch/proto/hutch/node/v1"
 	"hutch.dev/hutch/proto/hutch/node/v1/nodev1connect"
 )
@@ -30,6 +31,7 @@ type simulated struct {
 	nodev1connect.UnimplementedNodeServiceHandler
 	mu        sync.Mutex
 	sandboxes map[string]*simulatedSandbox
+	leased    time.Time
 	// stored is the last reading whose usage a replica has, compared is when one last asked for the status, and each gap the longest between two.
 	stored, compared     time.Time
 	storeGap, compareGap time.Duration
@@ -59,7 +61,7 @@ func (s *simulated) gaps() (compare, store time.Duration) {
 
 func (s *simulated) GetStatus(context.Context, *nodev1.GetStatusRequest) (*nodev1.GetStatusResponse, error) {
 	status := &nodev1.GetStatusResponse{
-		Runtime: box.Kernel, Tier: tier.Kernel, Cpus: 64, MemoryMib: 256 << 10, MaxSandboxes: 1000,
+		Runtime: box.Kernel, Tier: tier.Kernel, Cpus: 64, MemoryMib: 256 << 10, MaxSandboxes: 1000, LeaseMs: egress.DefaultLease.Milliseconds(),
 		Templates: map[string]string{"base": simulatedDigest}, TemplateDigests: []string{simulatedDigest}, Sandboxes: map[string]*nodev1.SandboxStatus{},
 	}
 	s.mu.Lock()
@@ -96,10 +98,15 @@ func (s *simulated) AwaitNews(ctx context.Context, req *nodev1.AwaitNewsRequest)
 	return news, nil
 }
 
-func (s *simulated) SyncEgress(context.Context, *nodev1.SyncEgressRequest) (*nodev1.SyncEgressResponse, error) {
+func (s *simulated) SyncEgress(_ context.Context, req *nodev1.SyncEgressRequest) (*nodev1.SyncEgressResponse, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	res := &nodev1.SyncEgressResponse{Versions: map[string]int64{}}
+	if req.Grant != nil {
+		s.leased = time.Now()
+	} else if time.Since(s.leased) > egress.DefaultLease/4 {
+		res.Stamp = &nodev1.LeaseStamp{LeaseMs: egress.DefaultLease.Milliseconds()}
+	}
 	for id, sandbox := range s.sandboxes {
 		res.Versions[id] = sandbox.version
 	}

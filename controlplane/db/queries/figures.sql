@@ -26,7 +26,7 @@ SELECT r.records::bigint AS records, coalesce(extract(epoch FROM now() - r.oldes
     (SELECT count(*) FROM usage_totals WHERE fresh) AS unsettled_orgs,
     (SELECT count(*) FROM billing_accounts WHERE due_at <= now() AND failures > 0) AS failing_orgs,
     (SELECT count(*) FROM billing_differences) AS differences,
-    (SELECT count(*) FROM moves WHERE obstacle <> '') AS stuck_moves,
+    (SELECT count(*) FROM stuck_moves) AS stuck_moves,
     (SELECT count(*) FROM template_builds WHERE ended_at IS NULL) AS builds
 FROM (SELECT count(*) AS records, min(q.at) AS oldest FROM (SELECT at FROM records LIMIT @most_records) q) r,
     (SELECT count(*) AS events, min(created_at) AS oldest FROM meter_events WHERE state = 'pending') e;
