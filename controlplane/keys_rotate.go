@@ -152,10 +152,14 @@ func (p *Plane) activate(ctx context.Context, q *db.Queries, next keyring.Genera
 // A replica takes it at its next start, and then reaches no node until that has a new identity.
 func (p *Plane) ReplaceAuthority(ctx context.Context) (kept string, err error) {
 	err = p.changingKeys(ctx, func(who Actor) error {
-		return p.perform(ctx, who, action{name: "keys.replace_authority", needs: SecretsManage, ofOrg: true, act: func(context.Context, details) (err error) {
-			kept, err = p.config.Keys.ReplaceAuthority()
-			return err
-		}})
+		return p.perform(ctx, who, action{
+			name: "keys.replace_authority", needs: SecretsManage, ofOrg: true,
+			intend: func(ctx context.Context, q *db.Queries) error { return q.WithdrawUnusedJoinTokens(ctx) },
+			act: func(context.Context, details) (err error) {
+				kept, err = p.config.Keys.ReplaceAuthority()
+				return err
+			},
+		})
 	})
 	return kept, err
 }

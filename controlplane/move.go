@@ -152,7 +152,7 @@ func (p *Plane) destination(ctx context.Context, row db.Sandbox, r route) (at fl
 	for range rivals {
 		at, err = p.fleet.Place(need)
 		switch {
-		case fault.Is(err, fault.MemoryUnavailable) && r.restarts && need.MemoryFit != "":
+		case (fault.Is(err, fault.MemoryUnavailable) || fault.Is(err, fault.NoCapacity)) && r.restarts && need.MemoryFit != "":
 			need.MemoryFit = ""
 		case err != nil:
 			return at, adviseRestart(elsewhere(err))

@@ -116,7 +116,7 @@ func connectOwner(ctx context.Context, config Config) (*pgxpool.Pool, error) {
 // finishRestore squares a database that has gone back in time with a world that has not.
 func (p *Plane) finishRestore(ctx context.Context, tx pgx.Tx, id string, done *Restored) (err error) {
 	q := db.New(tx)
-	if err := cmp.Or(q.AdvanceVersions(ctx), q.EndWhatWasUnderWay(ctx), q.ForgetWarnings(ctx), q.ForgetNotices(ctx)); err != nil {
+	if err := cmp.Or(q.AdvanceVersions(ctx), q.EndWhatWasUnderWay(ctx), q.RenewTimeouts(ctx, done.TakenAt), q.ForgetWarnings(ctx), q.ForgetNotices(ctx)); err != nil {
 		return err
 	}
 	if !done.KeepNodes {

@@ -56,9 +56,9 @@ func notRunning(row db.Sandbox) error {
 	return e
 }
 
-// live allows for a timeout that has passed since the reconciler last looked.
+// live allows for a timeout that has passed since the reconciler last looked. That of one which waits to be restored is put off.
 func live(row db.Sandbox) bool {
-	return row.EndReason == "" && (row.OnTimeout == onTimeoutPause || row.ExpiresAt.After(time.Now()))
+	return row.EndReason == "" && (row.OnTimeout == onTimeoutPause || row.LostAt != nil && row.SourceID != nil || row.ExpiresAt.After(time.Now()))
 }
 
 func noSandbox(id string) error {

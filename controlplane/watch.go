@@ -3,6 +3,7 @@ package controlplane
 import (
 	"context"
 	"maps"
+	"net/netip"
 	"slices"
 	"strings"
 	"sync"
@@ -47,6 +48,7 @@ func (p *Plane) watchNodes(ctx context.Context, repair bool, group *sync.WaitGro
 		round(tick, quick, (*watcher).hasPools, func(n *watcher) []bell { return []bell{n.pools} })
 		round(tick, w.usagePace, up, func(n *watcher) []bell { return []bell{n.usage} })
 	}
+	group.Go(func() { w.spreadAddresses(ctx) })
 	w.watchDatabase(ctx, group)
 	p.every(ctx, compareEvery, "list nodes", func() error { return w.list(ctx, group) })
 }
@@ -89,6 +91,22 @@ func (w *watch) goRound(ctx context.Context, period time.Duration, pace func() t
 			sleep(ctx, pace())
 		}
 		sleep(ctx, period-time.Since(began))
+	}
+}
+
+// spreadAddresses tells all nodes of a new one, which no sandbox may reach.
+func (w *watch) spreadAddresses(ctx context.Context) {
+	var told []netip.Addr
+	for ; ctx.Err() == nil; sleep(ctx, tick) {
+		now := w.fleet.Addresses()
+		if slices.SortFunc(now, netip.Addr.Compare); slices.Equal(now, told) {
+			continue
+		}
+		told = now
+		for _, n := range *w.watchers.Load() {
+			n.rules.ring()
+			sleep(ctx, quickPace)
+		}
 	}
 }
 

@@ -2,6 +2,7 @@ package controlplane
 
 import (
 	"context"
+	"math"
 	"sync"
 	"time"
 
@@ -54,16 +55,17 @@ func (w *watch) newWatcher(ctx context.Context, node *fleet.Node, group *sync.Wa
 	on(n.suspensions, soon, "freeze suspended sandboxes on ", func() error { return w.tellSuspended(ctx, node) })
 	on(n.spool, tick/2, "store the connections of ", func() error { return w.drainSpool(ctx, node) })
 	questions, petitions := w.newRepairs(group, 2*repairsAtOnce), &hearing{work: w.newRepairs(group, repairsAtOnce)}
+	again := time.AfterFunc(0, n.rules.ring)
 	on(n.rules, soon, "send network rules to ", func() error {
 		settled, err := w.syncEgress(ctx, node, questions)
 		if !settled {
-			time.AfterFunc(tick, n.rules.ring)
+			again.Reset(tick)
 		}
 		return err
 	})
 	on(n.petitions, 0, "hear the petitions of ", func() error {
 		more, err := w.hearPetitions(ctx, node, petitions)
-		if more {
+		if more || err == nil && node.Lease() == 0 { // An older node has no other way to say that it has one.
 			n.petitions.ring()
 		}
 		return err
@@ -80,6 +82,8 @@ func (w *watch) newWatcher(ctx context.Context, node *fleet.Node, group *sync.Wa
 // whenRung does a job at each ring, with a rest in between, and again after a failure. All are rung when a node is back.
 func (n *watcher) whenRung(ctx context.Context, b bell, rest time.Duration, what string, job func() error) {
 	var err error
+	retry := time.AfterFunc(math.MaxInt64, b.ring)
+	defer retry.Stop()
 	n.every(ctx, rest, what+n.node.Name, func() error {
 		select {
 		case <-b:
@@ -89,8 +93,9 @@ func (n *watcher) whenRung(ctx context.Context, b bell, rest time.Duration, what
 		if !n.node.Up() {
 			return err
 		} else if err = job(); err != nil {
-			sleep(ctx, n.retryPause())
-			b.ring()
+			// The failure may be one tenant's, so another's ring doesn't wait for the retry.
+			retry.Reset(n.retryPause())
+			sleep(ctx, tick-rest)
 		}
 		return err
 	})

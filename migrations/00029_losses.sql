@@ -143,7 +143,8 @@ SELECT s.id AS sandbox_id, n.id, n.kind, n.created_at FROM sandboxes s LEFT JOIN
     SELECT o.id, o.kind, o.created_at FROM snapshots o
     WHERE o.scope IS NOT NULL AND o.id = ANY (ARRAY[s.checkpoint_id, s.pause_id, CASE WHEN s.parent_id <> '' THEN s.origin_id END]
         || ARRAY(SELECT m.id FROM snapshots m WHERE m.sandbox_id = s.id AND m.kind = 'named'))
-    ORDER BY o.created_at DESC LIMIT 1) n ON true;
+    -- A named one has no volumes.
+    ORDER BY o.kind = 'named' AND s.volumes @> '[{"read_only": false}]', o.created_at DESC LIMIT 1) n ON true;
 
 -- A build that was cut short leaves an index that is of no use.
 DROP INDEX IF EXISTS snapshots_named;

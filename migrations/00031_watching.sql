@@ -36,3 +36,5 @@ DROP INDEX CONCURRENTLY IF EXISTS sandboxes_due;
 CREATE INDEX CONCURRENTLY sandboxes_due ON sandboxes (expires_at) WHERE ended_at IS NULL AND state <> 'paused';
 DROP INDEX CONCURRENTLY IF EXISTS sandboxes_changing;
 CREATE INDEX CONCURRENTLY sandboxes_changing ON sandboxes (node) WHERE state IN ('starting', 'pausing', 'resuming', 'terminating');
+DROP INDEX CONCURRENTLY IF EXISTS snapshots_unstored;
+CREATE INDEX CONCURRENTLY snapshots_unstored ON snapshots (node) WHERE scope IS NULL;

@@ -169,6 +169,17 @@ func (q *Queries) PauseRestoredSinks(ctx context.Context, problem string) (int64
 	return result.RowsAffected(), nil
 }
 
+const renewTimeouts = `-- name: RenewTimeouts :exec
+UPDATE sandboxes SET expires_at = now() + greatest(expires_at - $1::timestamptz, make_interval(secs => coalesce(timeout_seconds, 3600)))
+WHERE ended_at IS NULL AND end_reason = '' AND expires_at < '9999-01-01Z'
+`
+
+// Nobody could extend a timeout while it was in the backup, and those who did so since have been undone.
+func (q *Queries) RenewTimeouts(ctx context.Context, takenAt time.Time) error {
+	_, err := q.db.Exec(ctx, renewTimeouts, takenAt)
+	return err
+}
+
 const revokeAllCredentials = `-- name: RevokeAllCredentials :exec
 WITH links AS (DELETE FROM preview_links)
 UPDATE credentials SET revoked_at = now() WHERE revoked_at IS NULL

@@ -29,7 +29,7 @@ func (q *Queries) KeepCheckpoint(ctx context.Context, arg KeepCheckpointParams) 
 
 const listCheckpointsDue = `-- name: ListCheckpointsDue :many
 SELECT s.id, s.org_id, s.project FROM checkpoint_timers t JOIN sandboxes s ON s.id = t.sandbox_id
-WHERE t.due_at <= now() ORDER BY t.due_at LIMIT 1000
+WHERE t.due_at <= now() ORDER BY row_number() OVER (PARTITION BY s.org_id ORDER BY t.due_at), t.due_at LIMIT 1000
 `
 
 type ListCheckpointsDueRow struct {
@@ -38,6 +38,7 @@ type ListCheckpointsDueRow struct {
 	Project string
 }
 
+// Orgs take turns, so that one's backlog doesn't fill the list.
 func (q *Queries) ListCheckpointsDue(ctx context.Context) ([]ListCheckpointsDueRow, error) {
 	rows, err := q.db.Query(ctx, listCheckpointsDue)
 	if err != nil {

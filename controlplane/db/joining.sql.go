@@ -506,3 +506,12 @@ func (q *Queries) WithdrawJoinTokensFor(ctx context.Context, name string) error 
 	_, err := q.db.Exec(ctx, withdrawJoinTokensFor, name)
 	return err
 }
+
+const withdrawUnusedJoinTokens = `-- name: WithdrawUnusedJoinTokens :exec
+UPDATE join_tokens SET withdrawn_at = now() WHERE used_at IS NULL AND withdrawn_at IS NULL
+`
+
+func (q *Queries) WithdrawUnusedJoinTokens(ctx context.Context) error {
+	_, err := q.db.Exec(ctx, withdrawUnusedJoinTokens)
+	return err
+}

@@ -75,7 +75,7 @@ func (q *Queries) HastenMoves(ctx context.Context, node string) error {
 }
 
 const keepPaused = `-- name: KeepPaused :one
-UPDATE sandboxes SET pause_reason = 'requested', move_deadline = NULL, epoch = epoch + 1,
+UPDATE sandboxes SET pause_reason = 'requested', move_deadline = NULL, epoch = epoch + 1, delete_at = now() + make_interval(secs => retention_seconds),
     seconds_left = CASE WHEN seconds_left < 1 THEN coalesce(timeout_seconds, 3600) ELSE seconds_left END
 WHERE org_id = $1 AND id = $2 AND epoch = $3 AND state = 'paused'
 RETURNING id, org_id, project, created_by, node, state, end_reason, template, template_digest, runtime, tier, vcpu, memory_mib, disk_mib, metadata, idempotency_key, request_digest, restarts, created_at, expires_at, ended_at, capabilities, network, loans, network_version, created_epoch, image, template_object, build, timeout_seconds, attended_at, on_timeout, idle_seconds, retention_seconds, node_labels, epoch, want_memory, want_stored, target_id, pause_id, pause_reason, pause_kept, pause_stored, paused_at, seconds_left, delete_at, noticed_at, restored, restored_note, origin_id, parent_id, fork_key, fork_index, fork_root, fork_budget, inherit_secrets, workspace_id, workspace, revision_id, left_out, filled, moves_head, output, push, push_error, volumes, discard, saving_at, save_error, lineage, stays_paused, suspended_at, ending_at, run_began_at, run_ends_at, extras, moves, moved_at, move_kept, move_deadline, lost_at, restorable_at, missing, source_id, source_kind, source_at, fenced_epoch, restored_at, checkpoint_seconds, checkpoint_id, checkpoint_at, checkpoint_error
@@ -189,7 +189,8 @@ func (q *Queries) KeepPaused(ctx context.Context, arg KeepPausedParams) (Sandbox
 }
 
 const keepSuspended = `-- name: KeepSuspended :one
-UPDATE sandboxes SET pause_reason = 'suspended', move_deadline = NULL, suspended_at = coalesce(suspended_at, now())
+UPDATE sandboxes SET pause_reason = 'suspended', move_deadline = NULL, suspended_at = coalesce(suspended_at, now()),
+    delete_at = now() + make_interval(secs => retention_seconds)
 WHERE sandboxes.org_id = $1 AND sandboxes.id = $2 AND epoch = $3 AND sandboxes.state = 'paused' AND EXISTS (SELECT FROM suspended_sandboxes v WHERE v.id = $2)
 RETURNING id, org_id, project, created_by, node, state, end_reason, template, template_digest, runtime, tier, vcpu, memory_mib, disk_mib, metadata, idempotency_key, request_digest, restarts, created_at, expires_at, ended_at, capabilities, network, loans, network_version, created_epoch, image, template_object, build, timeout_seconds, attended_at, on_timeout, idle_seconds, retention_seconds, node_labels, epoch, want_memory, want_stored, target_id, pause_id, pause_reason, pause_kept, pause_stored, paused_at, seconds_left, delete_at, noticed_at, restored, restored_note, origin_id, parent_id, fork_key, fork_index, fork_root, fork_budget, inherit_secrets, workspace_id, workspace, revision_id, left_out, filled, moves_head, output, push, push_error, volumes, discard, saving_at, save_error, lineage, stays_paused, suspended_at, ending_at, run_began_at, run_ends_at, extras, moves, moved_at, move_kept, move_deadline, lost_at, restorable_at, missing, source_id, source_kind, source_at, fenced_epoch, restored_at, checkpoint_seconds, checkpoint_id, checkpoint_at, checkpoint_error
 `

@@ -305,7 +305,7 @@ func (q *Queries) CommitDurably(ctx context.Context) error {
 const dropFrozenMemory = `-- name: DropFrozenMemory :one
 WITH oldest AS (
     UPDATE sandboxes s SET pause_kept = 'files' WHERE s.id = (SELECT o.id FROM sandboxes o JOIN snapshots n ON n.id = o.pause_id
-        WHERE o.node = $1 AND o.ended_at IS NULL AND o.state = 'paused' AND o.pause_reason <> 'requested' AND n.frozen
+        WHERE o.node = $1 AND o.ended_at IS NULL AND o.state = 'paused' AND o.pause_reason NOT IN ('requested', 'drain') AND n.frozen
         ORDER BY o.paused_at LIMIT 1 FOR NO KEY UPDATE OF o SKIP LOCKED)
     RETURNING s.pause_id
 )
@@ -808,7 +808,7 @@ const listSandboxesDue = `-- name: ListSandboxesDue :many
 SELECT id, org_id, project, (noticed_at IS NOT NULL)::boolean AS noticed FROM sandboxes
 WHERE state = 'paused' AND delete_at <= now() + interval '3 days'
   AND delete_at <= now() + make_interval(secs => CASE WHEN noticed_at IS NULL THEN retention_seconds / 2.0 ELSE 0 END)
-  AND suspended_at IS NULL AND NOT EXISTS (SELECT FROM suspended_sandboxes v WHERE v.id = sandboxes.id)
+  AND pause_reason <> 'drain' AND suspended_at IS NULL AND NOT EXISTS (SELECT FROM suspended_sandboxes v WHERE v.id = sandboxes.id)
 LIMIT 1000
 `
 

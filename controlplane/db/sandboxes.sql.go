@@ -148,7 +148,7 @@ func (q *Queries) AttendSandbox(ctx context.Context, arg AttendSandboxParams) er
 
 const expireSandbox = `-- name: ExpireSandbox :one
 UPDATE sandboxes SET state = 'terminating', end_reason = 'timeout'
-WHERE org_id = $1 AND id = $2 AND end_reason = '' AND expires_at <= now()
+WHERE org_id = $1 AND id = $2 AND end_reason = '' AND expires_at <= now() AND (lost_at IS NULL OR source_id IS NULL)
 RETURNING id, org_id, project, created_by, node, state, end_reason, template, template_digest, runtime, tier, vcpu, memory_mib, disk_mib, metadata, idempotency_key, request_digest, restarts, created_at, expires_at, ended_at, capabilities, network, loans, network_version, created_epoch, image, template_object, build, timeout_seconds, attended_at, on_timeout, idle_seconds, retention_seconds, node_labels, epoch, want_memory, want_stored, target_id, pause_id, pause_reason, pause_kept, pause_stored, paused_at, seconds_left, delete_at, noticed_at, restored, restored_note, origin_id, parent_id, fork_key, fork_index, fork_root, fork_budget, inherit_secrets, workspace_id, workspace, revision_id, left_out, filled, moves_head, output, push, push_error, volumes, discard, saving_at, save_error, lineage, stays_paused, suspended_at, ending_at, run_began_at, run_ends_at, extras, moves, moved_at, move_kept, move_deadline, lost_at, restorable_at, missing, source_id, source_kind, source_at, fenced_epoch, restored_at, checkpoint_seconds, checkpoint_id, checkpoint_at, checkpoint_error
 `
 
@@ -848,7 +848,7 @@ func (q *Queries) InsertSandbox(ctx context.Context, arg InsertSandboxParams) (S
 const listExpiredSandboxes = `-- name: ListExpiredSandboxes :many
 SELECT id, org_id, project, node, on_timeout FROM sandboxes
 WHERE ended_at IS NULL AND sandboxes.state <> 'paused' AND end_reason = '' AND expires_at <= now()
-  AND (lost_at IS NULL OR on_timeout = 'terminate')
+  AND (lost_at IS NULL OR on_timeout = 'terminate' AND source_id IS NULL)
   AND (build OR NOT EXISTS (SELECT FROM suspended_sandboxes v WHERE v.id = sandboxes.id AND v.since < sandboxes.expires_at))
 `
 

@@ -109,11 +109,14 @@ func (q *Queries) ListRuleChanges(ctx context.Context, arg ListRuleChangesParams
 }
 
 const listUnsettledNodes = `-- name: ListUnsettledNodes :many
-SELECT DISTINCT node FROM sandboxes WHERE state IN ('starting', 'pausing', 'resuming', 'terminating')
-  AND (state = 'terminating' OR coalesce(attended_at, created_at) < now() - make_interval(secs => $1::float8))
+SELECT s.node FROM sandboxes s WHERE s.state IN ('starting', 'pausing', 'resuming', 'terminating')
+  AND (s.state = 'terminating' OR coalesce(s.attended_at, s.created_at) < now() - make_interval(secs => $1::float8))
+UNION
+SELECT n.node FROM snapshots n WHERE n.scope IS NULL
+  AND (n.kind = 'pause' OR n.kind IN ('fork', 'named') AND n.created_at < now() - make_interval(secs => $1::float8))
 `
 
-// Those with a sandbox that has been between two states for this long, or is ending.
+// Those with a sandbox that has been between two states for this long, or is ending, and those that have the only copy of a snapshot.
 func (q *Queries) ListUnsettledNodes(ctx context.Context, seconds float64) ([]string, error) {
 	rows, err := q.db.Query(ctx, listUnsettledNodes, seconds)
 	if err != nil {

@@ -37,11 +37,12 @@ func TestALostSandboxIsRestoredAndItsOldCopyNeverComesBack(t *testing.T) {
 	parallel(t)
 	r, ctx := newRift(t), t.Context()
 	one := r.addNode("one", silence*3/2)
-	sb, requests := r.chatter(hutch.Options{Checkpoint: time.Hour, Volumes: r.volume("data"), Env: map[string]string{"PLAIN": "env"}})
+	sb, requests := r.chatter(hutch.Options{Checkpoint: time.Hour, OnTimeout: "terminate", Volumes: r.volume("data"), Env: map[string]string{"PLAIN": "env"}})
 	bare := r.create(hutch.Options{Volumes: r.volume("held")})
 	r.sh(sb, "echo kept >note; echo too >/mnt/data/note")
 	r.checkpointNow(sb, checkpointed)
 	r.sh(sb, "echo later >note; echo later >/mnt/data/note")
+	Must(sb.Snapshot(ctx, "newer-and-without-the-volume", hutch.SnapshotOptions{}))
 	inFlight := make(chan error, 1)
 	go func() {
 		inFlight <- Err(r.clients[1].Sandbox(bare.ID).Exec(ctx, hutch.Shell("touch begun; sleep 1000")))
@@ -59,6 +60,7 @@ func TestALostSandboxIsRestoredAndItsOldCopyNeverComesBack(t *testing.T) {
 		t.Errorf("a call that was in flight ended with %q", code)
 	}
 	OK(t, bare.Terminate(ctx))
+	Equal(t, "a timeout that passes meanwhile", r.ask("UPDATE sandboxes SET expires_at = now() WHERE id = $1 RETURNING id", sb.ID), sb.ID)
 
 	// Both replicas are asked until one does it.
 	var rival error

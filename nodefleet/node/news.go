@@ -54,7 +54,7 @@ func (n *Node) lookForNews() {
 	}
 	w := n.news
 	wantsRules := n.egress.LeaseDue() || n.questions.due()
-	status := maphash.Comparable(w.seed, [2]int{n.shelf.Len(), len(n.pools.pooled())})
+	status := maphash.Comparable(w.seed, [4]any{n.shelf.Len(), len(n.pools.pooled()), shortOfMemory(), n.shortOfRoom()})
 	for _, s := range n.all() {
 		c := s.shown.Load()
 		if door := s.door.Load(); door != nil && c.Held == "" && door.Version() == 0 {

@@ -95,7 +95,7 @@ func (s service) GetStatus(context.Context, *nodev1.GetStatusRequest) (*nodev1.G
 		MemoryMib:    hostMemoryMiB(),
 		MaxSandboxes: int32(s.MaxSandboxes),
 		Templates:    s.builtins(), Scopes: s.cache.Scopes(),
-		MemoryFit: s.info.MemoryFit, Snapshots: s.shelf.Ages(), ShortOfRoom: s.disks.Room() < s.disks.Capacity()/5,
+		MemoryFit: s.info.MemoryFit, Snapshots: s.shelf.Ages(), ShortOfRoom: s.shortOfRoom(),
 		TemplateDigests: s.Templates.Digests(), ShortOfMemory: shortOfMemory(), Pooled: s.pools.pooled(),
 		LeaseMs:   s.egress.Lease.Milliseconds(),
 		Sandboxes: map[string]*nodev1.SandboxStatus{},
@@ -121,6 +121,8 @@ func hostMemoryMiB() int32 {
 	_ = unix.Sysinfo(&host)
 	return int32(host.Totalram * uint64(host.Unit) / limits.MiB)
 }
+
+func (n *Node) shortOfRoom() bool { return n.disks.Room() < n.disks.Capacity()/5 }
 
 func shortOfMemory() bool {
 	meminfo, _ := os.ReadFile("/proc/meminfo")

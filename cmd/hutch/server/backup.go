@@ -112,7 +112,7 @@ func restoreCommand() *cobra.Command {
 			} else if config.Wrappers, err = in.wrap.parse(ctx, config); err != nil {
 				return err
 			}
-			config.Log, config.OwnerURL = log, secretOf(ownerVariable)
+			config.Log, config.OwnerURL, config.MinTLS = log, secretOf(ownerVariable), minTLS()
 			if in.devDir != "" {
 				database, startErr := startDevDatabase(ctx, in.devDir)
 				if startErr != nil {

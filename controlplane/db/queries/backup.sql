@@ -58,3 +58,8 @@ SELECT id FROM orgs WHERE deleted_at IS NULL ORDER BY id;
 
 -- name: FinishRestore :exec
 UPDATE restores SET finished_at = now() WHERE id = $1;
+
+-- Nobody could extend a timeout while it was in the backup, and those who did so since have been undone.
+-- name: RenewTimeouts :exec
+UPDATE sandboxes SET expires_at = now() + greatest(expires_at - sqlc.arg(taken_at)::timestamptz, make_interval(secs => coalesce(timeout_seconds, 3600)))
+WHERE ended_at IS NULL AND end_reason = '' AND expires_at < '9999-01-01Z';

@@ -1,6 +1,7 @@
+-- Orgs take turns, so that one's backlog doesn't fill the list.
 -- name: ListCheckpointsDue :many
 SELECT s.id, s.org_id, s.project FROM checkpoint_timers t JOIN sandboxes s ON s.id = t.sandbox_id
-WHERE t.due_at <= now() ORDER BY t.due_at LIMIT 1000;
+WHERE t.due_at <= now() ORDER BY row_number() OVER (PARTITION BY s.org_id ORDER BY t.due_at), t.due_at LIMIT 1000;
 
 -- Finds no row while another replica is at it.
 -- name: TakeCheckpointTurn :one

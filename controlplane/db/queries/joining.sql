@@ -88,3 +88,6 @@ RETURNING name, address, address_fixed, max_tier, enrolment, generation;
 UPDATE nodes SET generation = @generation, certificate_expires_at = @expires_at::timestamptz, address_unproven = address_unproven AND address <> @address,
     renew_at = CASE WHEN address = @address AND max_tier = @max_tier THEN now() + make_interval(secs => @seconds::float8) ELSE now() END
 WHERE name = @name AND enrolment = @enrolment AND generation < @generation;
+
+-- name: WithdrawUnusedJoinTokens :exec
+UPDATE join_tokens SET withdrawn_at = now() WHERE used_at IS NULL AND withdrawn_at IS NULL;

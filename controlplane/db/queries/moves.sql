@@ -40,14 +40,15 @@ DELETE FROM moves WHERE sandbox_id = $1
 
 -- A sandbox that is paused on request in the middle of a move stays so.
 -- name: KeepPaused :one
-UPDATE sandboxes SET pause_reason = 'requested', move_deadline = NULL, epoch = epoch + 1,
+UPDATE sandboxes SET pause_reason = 'requested', move_deadline = NULL, epoch = epoch + 1, delete_at = now() + make_interval(secs => retention_seconds),
     seconds_left = CASE WHEN seconds_left < 1 THEN coalesce(timeout_seconds, 3600) ELSE seconds_left END
 WHERE org_id = $1 AND id = $2 AND epoch = $3 AND state = 'paused'
 RETURNING *;
 
 -- So does one that is suspended, until that is lifted. Finds no row if it is not.
 -- name: KeepSuspended :one
-UPDATE sandboxes SET pause_reason = 'suspended', move_deadline = NULL, suspended_at = coalesce(suspended_at, now())
+UPDATE sandboxes SET pause_reason = 'suspended', move_deadline = NULL, suspended_at = coalesce(suspended_at, now()),
+    delete_at = now() + make_interval(secs => retention_seconds)
 WHERE sandboxes.org_id = $1 AND sandboxes.id = $2 AND epoch = $3 AND sandboxes.state = 'paused' AND EXISTS (SELECT FROM suspended_sandboxes v WHERE v.id = $2)
 RETURNING *;
 

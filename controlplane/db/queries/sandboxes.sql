@@ -66,7 +66,7 @@ RETURNING *;
 
 -- name: ExpireSandbox :one
 UPDATE sandboxes SET state = 'terminating', end_reason = 'timeout'
-WHERE org_id = $1 AND id = $2 AND end_reason = '' AND expires_at <= now()
+WHERE org_id = $1 AND id = $2 AND end_reason = '' AND expires_at <= now() AND (lost_at IS NULL OR source_id IS NULL)
 RETURNING *;
 
 -- Only if nothing has happened to it since the reconciler looked.
@@ -96,7 +96,7 @@ FROM sandboxes WHERE node = $1 AND ended_at IS NULL AND state <> 'paused';
 -- name: ListExpiredSandboxes :many
 SELECT id, org_id, project, node, on_timeout FROM sandboxes
 WHERE ended_at IS NULL AND sandboxes.state <> 'paused' AND end_reason = '' AND expires_at <= now()
-  AND (lost_at IS NULL OR on_timeout = 'terminate')
+  AND (lost_at IS NULL OR on_timeout = 'terminate' AND source_id IS NULL)
   AND (build OR NOT EXISTS (SELECT FROM suspended_sandboxes v WHERE v.id = sandboxes.id AND v.since < sandboxes.expires_at));
 
 -- One that is frozen stays its node's until it runs on another.

@@ -19,7 +19,10 @@ SELECT DISTINCT node FROM sandboxes WHERE org_id = ANY (@org_ids::text[]) AND en
 SELECT v.node, bit_xor(hashtextextended(v.id, (SELECT version FROM suspension_version)))::bigint AS digest
 FROM (SELECT DISTINCT node, id FROM suspended_sandboxes WHERE state <> 'paused') v GROUP BY v.node;
 
--- Those with a sandbox that has been between two states for this long, or is ending.
+-- Those with a sandbox that has been between two states for this long, or is ending, and those that have the only copy of a snapshot.
 -- name: ListUnsettledNodes :many
-SELECT DISTINCT node FROM sandboxes WHERE state IN ('starting', 'pausing', 'resuming', 'terminating')
-  AND (state = 'terminating' OR coalesce(attended_at, created_at) < now() - make_interval(secs => @seconds::float8));
+SELECT s.node FROM sandboxes s WHERE s.state IN ('starting', 'pausing', 'resuming', 'terminating')
+  AND (s.state = 'terminating' OR coalesce(s.attended_at, s.created_at) < now() - make_interval(secs => @seconds::float8))
+UNION
+SELECT n.node FROM snapshots n WHERE n.scope IS NULL
+  AND (n.kind = 'pause' OR n.kind IN ('fork', 'named') AND n.created_at < now() - make_interval(secs => @seconds::float8));
