@@ -160,6 +160,18 @@ tasks:
       - "{{.SMALL_IMAGES}} HUTCH_REGISTRY=127.0.0.1:5000/hutch scripts/release-assemble .tools/release"
       - "{{.PLAIN}} {{.SMALL_IMAGES}} HUTCH_TEST_RELEASE=.tools/release go run ./e2e/world/run {{.VENV}}/bin/pytest -q -rs e2e/python/release.py {{.CLI_ARGS}}"
 
+  test:faults:
+    desc: Break a cluster under a workload, and check that nothing is lost. Flags, such as -faults 500 -seed 7, go after --
+    deps: [base, needs:s3, needs:gvisor]
+    cmds:
+      - cd e2e/faults && {{.PLAIN}} go test -vet=off -v -timeout 0 -run '^TestFaults$' {{.CLI_ARGS}}
+
+  test:upgrade:
+    desc: Upgrade a cluster of the previous release under a workload. `./task test:slow` does too
+    deps: [base, needs:s3, needs:gvisor]
+    cmds:
+      - cd e2e/faults && {{.PLAIN}} HUTCH_TEST_SLOW=1 go test -vet=off -v -timeout 30m -run 'Upgrade|Migrations'
+
   test:dist:
     desc: Run `./task dist`, install what it makes, and run the other architecture's client under QEMU. Flags for pytest go after --
     deps: [base, dist, needs:testers]

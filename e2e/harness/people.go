@@ -51,6 +51,12 @@ func LinkToken(text string) string {
 // An installation that sends mail needs its mailbox.
 func SignUp(t testing.TB, console, email, setupToken string, mailbox ...*mailtest.Server) (key, token string, browser *http.Client) {
 	browser = &http.Client{Jar: Must(cookiejar.New(nil)), Transport: &http.Transport{DisableKeepAlives: true}}
+	key, token = SignUpIn(t, browser, console, email, setupToken, mailbox...)
+	return key, token, browser
+}
+
+// SignUpIn is SignUp in a given browser.
+func SignUpIn(t testing.TB, browser *http.Client, console, email, setupToken string, mailbox ...*mailtest.Server) (key, token string) {
 	post := func(path string, form url.Values) string { return Page(browser.PostForm(console+path, form)) }
 	if page := post("/signup", url.Values{"email": {email}, "password": {"a long password"}, "token": {setupToken}}); strings.Contains(page, "Check your mail") {
 		post("/verify", url.Values{"token": {LinkToken(AwaitMail(t, mailbox[0], email).Text)}})
@@ -60,5 +66,5 @@ func SignUp(t testing.TB, console, email, setupToken string, mailbox ...*mailtes
 	if key == "" || token == "" {
 		t.Fatal("signing up made no credentials")
 	}
-	return key, token, browser
+	return key, token
 }
