@@ -161,6 +161,7 @@ func Open(ctx context.Context, config Config) (*Plane, error) {
 	holdToTLS(poolConfig, config.MinTLS)
 	dividePool(poolConfig, config.OrgConnections)
 	traceStatements(poolConfig)
+	poolConfig.AfterConnect = boundSilence
 	pool, err := pgxpool.NewWithConfig(ctx, poolConfig)
 	if err != nil {
 		return nil, err

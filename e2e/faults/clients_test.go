@@ -24,7 +24,7 @@ import (
 
 // org is a tenant. The first is the operator's.
 type org struct {
-	id string
+	id, token string
 	// agent has a key, and owner a personal token.
 	agent, owner *hutch.Client
 	*balancer
@@ -120,7 +120,7 @@ func (c *cluster) signUp() {
 		client := func(credential string) *hutch.Client {
 			return Must(hutch.NewClient(hutch.Config{URL: publicURL, APIKey: credential, Retries: hutch.NoRetries, HTTPClient: &http.Client{Transport: o.balancer}}))
 		}
-		o.agent, o.owner = client(key), client(personal)
+		o.agent, o.owner, o.token = client(key), client(personal), personal
 		o.id = Must(o.agent.WhoAmI(c.t.Context())).OrgId
 		c.orgs = append(c.orgs, o)
 	}
