@@ -127,10 +127,16 @@ func (s *Store) Probe(ctx context.Context) error {
 		return err
 	}
 	location := "v1/probe-" + ids.New()
-	if err := s.put(ctx, location, []byte("This is deleted at once.\n")); err != nil {
+	if err := s.queries.BeginWrite(ctx, location); err != nil {
+		return err
+	} else if err := s.put(ctx, location, []byte("This is deleted at once.\n")); err != nil {
 		return err
 	}
-	_ = s.backend.Delete(ctx, location)
+	bounded, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	if s.backend.Delete(bounded, location) == nil { // Else the collector will.
+		_ = s.queries.DropTrash(ctx, []string{location})
+	}
 	return nil
 }
 
