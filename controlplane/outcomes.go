@@ -1,6 +1,7 @@
 package controlplane
 
 import (
+	"cmp"
 	"context"
 	"log/slog"
 	"time"
@@ -65,6 +66,8 @@ func (w *outcomeWriter) close() {
 func (w *outcomeWriter) run() {
 	defer close(w.done)
 	var pending []db.InsertRecordParams
+	// doubtful is how many of those were in a try that failed, which may have been committed all the same.
+	var doubtful int
 	for closing := false; !closing; {
 		var flushed chan struct{}
 		if len(pending) == 0 {
@@ -86,10 +89,16 @@ func (w *outcomeWriter) run() {
 		for len(w.queue) > 0 && (closing || len(pending) < outcomeQueue) {
 			pending = append(pending, <-w.queue)
 		}
-		if err := w.store(pending); err != nil {
-			w.log.Error("record outcomes", "count", len(pending), "error", err)
-		} else {
+		err := w.store(pending[:doubtful], true)
+		if err == nil {
+			pending, doubtful = pending[doubtful:], 0
+			err = w.store(pending, false)
+		}
+		if err == nil {
 			pending = nil
+		} else {
+			doubtful = cmp.Or(doubtful, len(pending))
+			w.log.Error("record outcomes", "count", len(pending), "error", err)
 		}
 		if flushed != nil {
 			close(flushed)
@@ -97,15 +106,29 @@ func (w *outcomeWriter) run() {
 	}
 }
 
-func (w *outcomeWriter) store(records []db.InsertRecordParams) error {
+// store stores all of a batch or none. A repeat waits for any earlier try to end, and does nothing if that was committed.
+func (w *outcomeWriter) store(records []db.InsertRecordParams, repeat bool) error {
 	if len(records) == 0 {
 		return nil
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), storePatience)
 	defer cancel()
-	batch := &pgx.Batch{}
+	first, batch := records[0], &pgx.Batch{}
+	_ = db.New(queuer{batch: batch}).LockOutcomes(ctx, first.RequestID)
 	for _, r := range records {
 		queueRecord(ctx, batch, r)
 	}
-	return w.pool.SendBatch(ctx, batch).Close()
+	// The commit is sent only once the lock is held, so a try that arrives late commits nothing.
+	return pgx.BeginFunc(ctx, w.pool, func(tx pgx.Tx) error {
+		if q := db.New(tx); repeat {
+			if err := q.LockOutcomes(ctx, first.RequestID); err != nil {
+				return err
+			}
+			stored, err := q.HasRecord(ctx, db.HasRecordParams{OrgID: first.OrgID, RequestID: first.RequestID, At: first.At, Action: first.Action, Outcome: first.Outcome})
+			if stored || err != nil {
+				return err
+			}
+		}
+		return tx.SendBatch(ctx, batch).Close()
+	})
 }

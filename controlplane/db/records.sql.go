@@ -27,6 +27,32 @@ func (q *Queries) FindMember(ctx context.Context, arg FindMemberParams) (string,
 	return id, err
 }
 
+const hasRecord = `-- name: HasRecord :one
+SELECT (EXISTS (SELECT FROM records r WHERE r.org_id = $1 AND r.request_id = $2 AND r.at = $3 AND r.action = $4 AND r.outcome = $5)
+    OR EXISTS (SELECT FROM audit_chain c WHERE c.org_id = $1 AND c.request_id = $2 AND c.at = $3 AND c.action = $4 AND $5 IN (c.kind, c.outcome)))::boolean
+`
+
+type HasRecordParams struct {
+	OrgID     string
+	RequestID string
+	At        time.Time
+	Action    string
+	Outcome   string
+}
+
+func (q *Queries) HasRecord(ctx context.Context, arg HasRecordParams) (bool, error) {
+	row := q.db.QueryRow(ctx, hasRecord,
+		arg.OrgID,
+		arg.RequestID,
+		arg.At,
+		arg.Action,
+		arg.Outcome,
+	)
+	var column_1 bool
+	err := row.Scan(&column_1)
+	return column_1, err
+}
+
 const insertRecord = `-- name: InsertRecord :exec
 INSERT INTO records (org_id, project, request_id, at, actor_kind, actor_id, account_id, action, sandbox_id, outcome, details,
     delegation, tier, rule, policies, approval_id)
@@ -119,6 +145,15 @@ func (q *Queries) ListFlowRecords(ctx context.Context, arg ListFlowRecordsParams
 		return nil, err
 	}
 	return items, nil
+}
+
+const lockOutcomes = `-- name: LockOutcomes :exec
+SELECT pg_advisory_xact_lock(hashtextextended('outcomes ' || $1::text, 0))
+`
+
+func (q *Queries) LockOutcomes(ctx context.Context, requestID string) error {
+	_, err := q.db.Exec(ctx, lockOutcomes, requestID)
+	return err
 }
 
 const setAuditRetention = `-- name: SetAuditRetention :exec

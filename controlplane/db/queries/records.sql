@@ -4,6 +4,13 @@ INSERT INTO records (org_id, project, request_id, at, actor_kind, actor_id, acco
 VALUES (@org_id, @project, @request_id, @at, @actor_kind, @actor_id, @account_id, @action, @sandbox_id, @outcome, @details,
     coalesce(sqlc.narg(delegation)::text[], '{}'), @tier, @rule, coalesce(sqlc.narg(policies)::text[], '{}'), @approval_id);
 
+-- name: LockOutcomes :exec
+SELECT pg_advisory_xact_lock(hashtextextended('outcomes ' || @request_id::text, 0));
+
+-- name: HasRecord :one
+SELECT (EXISTS (SELECT FROM records r WHERE r.org_id = @org_id AND r.request_id = @request_id AND r.at = @at AND r.action = @action AND r.outcome = @outcome)
+    OR EXISTS (SELECT FROM audit_chain c WHERE c.org_id = @org_id AND c.request_id = @request_id AND c.at = @at AND c.action = @action AND @outcome IN (c.kind, c.outcome)))::boolean;
+
 -- name: SetAuditRetention :exec
 SELECT audit_set_retention(@org_id::text, @days::integer);
 
