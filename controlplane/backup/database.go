@@ -21,7 +21,7 @@ var passing = []string{"acme_locks", "helper_calls", "key_holders", "rate_bucket
 // prepare fixes how values are spelt, and lifts the timeouts that an operator may have set for replicas.
 func prepare(ctx context.Context, conn *pgx.Conn) error {
 	_, err := conn.Exec(ctx, `SET client_encoding = 'UTF8'; SET datestyle = 'ISO, MDY'; SET intervalstyle = postgres; SET extra_float_digits = 3; SET timezone = 'UTC';
-		SET statement_timeout = 0; SET lock_timeout = 0; SET idle_in_transaction_session_timeout = 0; SET idle_session_timeout = 0; SET synchronous_commit = on;
+		SET statement_timeout = 0; SET lock_timeout = 0; SET idle_in_transaction_session_timeout = 0; SET idle_session_timeout = 0; SET tcp_user_timeout = 0; SET synchronous_commit = on;
 		SELECT set_config(name, '0', false) FROM pg_settings WHERE name = 'transaction_timeout'`)
 	return err
 }
