@@ -34,7 +34,7 @@ type beat struct {
 	count        int
 }
 
-const witnessPath = "/dev/tcp/witness.test/7000"
+const witnessPath = "/dev/tcp/witness.test/7100"
 
 // beaconScript prints the hostname, and the name of the beacon. Unless there is one, it starts one named $1.
 const beaconScript = `if ! { read pid name </dev/shm/beacon && kill -0 $pid; } 2>/dev/null; then
@@ -47,7 +47,7 @@ echo $host $name
 `
 
 func startWitness(r *trial) *witness {
-	w, listener := &witness{beats: map[string][]beat{}, runs: map[string]int{}}, Must(net.Listen("tcp", world.Server+":7000"))
+	w, listener := &witness{beats: map[string][]beat{}, runs: map[string]int{}}, Must(net.Listen("tcp", world.Server+":7100"))
 	var group sync.WaitGroup
 	var open sync.Map
 	group.Go(func() {
