@@ -164,7 +164,7 @@ tasks:
     desc: Break a cluster under a workload, and check that nothing is lost. Flags, such as -faults 500 -seed 7, go after --
     deps: [base, needs:s3, needs:gvisor]
     cmds:
-      - cd e2e/faults && {{.PLAIN}} go test -vet=off -v -timeout 0 -run '^TestFaults$' {{.CLI_ARGS}}
+      - cd e2e/faults && {{.PLAIN}} HUTCH_TEST_SLOW=1 go test -vet=off -v -timeout 0 -run '^TestFaults$' {{.CLI_ARGS}}
 
   test:upgrade:
     desc: Upgrade a cluster of the previous release under a workload. `./task test:slow` does too

@@ -12,12 +12,15 @@ import (
 	"net/http"
 	"net/http/cookiejar"
 	"net/http/httptrace"
+	"net/url"
 	"os"
+	"slices"
 	"strconv"
 	"sync"
 	"sync/atomic"
 	"time"
 
+	"hutch.dev/hutch/controlplane"
 	. "hutch.dev/hutch/e2e/harness"
 	hutch "hutch.dev/hutch/sdk/go"
 )
@@ -117,6 +120,10 @@ func (c *cluster) signUp() {
 		o := &org{balancer: c.newBalancer()}
 		browser := &http.Client{Jar: Must(cookiejar.New(nil)), Transport: o.balancer}
 		key, personal := SignUpIn(c.t, browser, publicURL, fmt.Sprint("person", i, "@example.com"), token)
+		if i == 0 {
+			form := url.Values{"name": {"operator"}, "scope": append(slices.Clone(controlplane.AllPermissions), controlplane.Operate)}
+			personal = FindSecret("user", Page(browser.PostForm(publicURL+"/tokens", form)))
+		}
 		client := func(credential string) *hutch.Client {
 			return Must(hutch.NewClient(hutch.Config{URL: publicURL, APIKey: credential, Retries: hutch.NoRetries, HTTPClient: &http.Client{Transport: o.balancer}}))
 		}

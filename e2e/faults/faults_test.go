@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	. "hutch.dev/hutch/e2e/harness"
 	"hutch.dev/hutch/internal/testhost"
 )
 
@@ -19,6 +20,7 @@ const (
 )
 
 func TestFaults(t *testing.T) {
+	Slow(t)
 	r, began := newTrial(t), time.Now()
 	defer r.rescue()
 	needStore(r)

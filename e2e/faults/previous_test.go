@@ -1,9 +1,11 @@
 package faults
 
 import (
+	"flag"
 	"fmt"
 	"os"
 	"path/filepath"
+	"regexp"
 	"testing"
 
 	. "hutch.dev/hutch/e2e/harness"
@@ -28,7 +30,9 @@ func previousBin() string { return Must(filepath.Abs("../../.tools/previous-" + 
 
 // buildPrevious needs the network, for that release's modules.
 func buildPrevious() error {
-	if _, absent := os.Stat(previousBin()); absent == nil || os.Getenv("HUTCH_TEST_SLOW") == "" || !hasPrevious() {
+	flag.Parse()
+	chosen, _ := regexp.MatchString(flag.Lookup("test.run").Value.String(), "TestARollingUpgradeLosesNothing")
+	if _, absent := os.Stat(previousBin()); absent == nil || !chosen || os.Getenv("HUTCH_TEST_SLOW") == "" || !hasPrevious() {
 		return nil
 	}
 	return Err(shell(`source=$(mktemp -d); trap 'rm -rf "$source"' EXIT
