@@ -177,7 +177,7 @@ tasks:
     deps: [base, dist, needs:testers]
     cmds:
       - scripts/apt-install qemu-user=qemu-aarch64
-      - "{{.PLAIN}} HUTCH_TEST_DIST=dist go run ./e2e/world/run {{.VENV}}/bin/pytest -q -rs e2e/python/test_dist.py {{.CLI_ARGS}}"
+      - "{{.PLAIN}} HUTCH_TEST_DIST=dist go run ./e2e/world/run {{.VENV}}/bin/pytest -q -rs e2e/python/test_dist.py e2e/python/test_self_hosting.py {{.CLI_ARGS}}"
 
   test:race:
     desc: Run the Go tests under the race detector. Flags for the tests go after --
@@ -289,7 +289,7 @@ tasks:
       - "{{.VENV}}/bin/mypy --config-file examples/python/mypy.ini examples/python"
       - cd nodefleet/template/kernels && ../../../{{.VENV}}/bin/mypy
       - scripts/apt-install shellcheck=shellcheck npm=npm
-      - shellcheck task .ci/run scripts/* nodefleet/*/*.sh nodefleet/template/kernels/*/*.bash controlplane/*.sh infra/*/*.sh
+      - shellcheck task .ci/run scripts/* nodefleet/*/*.sh nodefleet/template/kernels/*/*.bash controlplane/*.sh infra/*/*.sh infra/dist/p* e2e/python/*.sh
       - cd web && npm install --silent --no-package-lock --no-audit --no-fund && npx eslint .
       - task: needs:typescript
       - sdk/typescript/node_modules/.bin/tsc --project sdk/typescript --noEmit
@@ -313,6 +313,12 @@ tasks:
     deps: [needs:ruff]
     cmds:
       - "{{.VENV}}/bin/python sdk/python/generate.py"
+
+  generate:settings:
+    desc: Generate docs/settings.md, after a change to the flags of serve or node
+    deps: [build]
+    cmds:
+      - bin/hutch admin settings-page >docs/settings.md
 
   generate:reference:
     desc: Generate docs/reference, docs/errors.md, llms.txt and package.json, which is quick
@@ -356,7 +362,7 @@ tasks:
   needs:testers:
     internal: true
     cmds:
-      - scripts/apt-install gcc=gcc libc6-dev curl=curl jq=jq git=git openssh-client=ssh openssl=openssl busybox-static docker-registry=docker-registry
+      - scripts/apt-install gcc=gcc libc6-dev curl=curl jq=jq git=git openssh-client=ssh openssl=openssl busybox-static docker-registry=docker-registry systemd
       - scripts/go-tool github.com/stripe/stripe-mock@v0.203.0
       - scripts/debian-program promtool promtool prometheus
 

@@ -18,17 +18,11 @@ from pathlib import Path
 
 import httpx
 import pytest
-import tomllib
 from cyclonedx.schema import SchemaVersion
 from cyclonedx.validation.json import JsonStrictValidator
 from hutch_dev import REPO, running
 from manual_blocks import blocks
-
-PYTHON_PROJECT = tomllib.loads((REPO / "sdk/python/pyproject.toml").read_text())["project"]
-VERSION = PYTHON_PROJECT["version"]
-ARCH, OTHER_ARCH = ("amd64", "arm64") if os.uname().machine == "x86_64" else ("arm64", "amd64")
-WHOLE = os.environ.get("HUTCH_TEST_DIST")
-needs_whole = pytest.mark.skipif(not WHOLE, reason="NOT TESTED: it takes a long build. `./task test:dist` runs it.")
+from packages import ARCH, OTHER_ARCH, PYTHON_PROJECT, VERSION, WHOLE, needs_whole, online, packages, run
 
 # What tells each way's line in docs/install.md from the others. Those that need no package come first.
 WAYS = {
@@ -71,19 +65,6 @@ hutch sandbox ls --state terminated | grep "$id" | grep -o terminated
 """
 
 
-def run(*command, cwd=None, env=None):
-    # Nothing is to find the checkout's SDK.
-    env = {name: value for name, value in os.environ.items() if name not in ("PYTHONPATH", "NODE_PATH")} | (env or {})
-    done = subprocess.run(command, cwd=cwd, env=env, stdin=subprocess.DEVNULL, capture_output=True, text=True)
-    assert done.returncode == 0, f"{command}: {done.stdout}{done.stderr}"
-    return done.stdout
-
-
-def online(*command, **options):
-    """Runs an installer, which needs the package registries."""
-    return run("nsenter", f"--net={os.environ['HUTCH_TEST_OUTSIDE']}", *command, **options)
-
-
 def refusal(*command, env=None):
     done = subprocess.run(command, env=env, capture_output=True, text=True, timeout=120)
     assert done.returncode == 1, done
@@ -95,14 +76,8 @@ class Installer:
 
     def __init__(self, root, pool):
         self.root, self.pool, self.url = root, pool, f"file://{root}/hutch.git"
-        self.dist = pool.submit(self.make_dist)
+        self.dist = pool.submit(packages)
         self.commit_checkout()
-
-    def make_dist(self):
-        if WHOLE:
-            return REPO / WHOLE
-        online(REPO / "scripts/dist", self.root / "dist", "native", env={"PYTHON": sys.executable})
-        return self.root / "dist"
 
     def commit_checkout(self):
         """As it is now, whether or not that has been committed."""
@@ -230,20 +205,25 @@ def test_the_linux_binary_through_a_symlink(unpacked, tmp_path):
     assert serve_and_work(tmp_path / "bin", tmp_path)
 
 
+def dpkg_in(root):
+    return ["dpkg", f"--root={root}", f"--log={root}/log", "--force-depends", "--force-script-chrootless"]
+
+
 def test_the_deb(installer, dist, tmp_path):
     deb, root = dist / f"hutch_{VERSION}_{ARCH}.deb", installer.directory()
     # This machine's own database says whether its dependencies can be met. The files go to a root of their own.
     assert f"Inst hutch ({VERSION} " in run("apt-get", "install", "--simulate", "--no-install-recommends", deb)
     recommended = run("dpkg-deb", "--field", deb, "Recommends").strip().split(", ")
     assert {"postgresql", "mmdebstrap", "e2fsprogs", "xfsprogs"} <= set(recommended)
-    dpkg = ["dpkg", f"--root={root}", f"--log={root}/log", "--force-depends"]
+    dpkg = dpkg_in(root)
     run(*dpkg, "--install", deb)
     assert run(root / "usr/bin/hutch", "version") == f"hutch {VERSION} linux/{ARCH}\n"
     assert serve_and_work(root / "usr/bin", tmp_path)
 
-    # With no script and no unit, it can start nothing.
-    assert {file.suffix for file in root.glob("var/lib/dpkg/info/hutch.*")} == {".list", ".md5sums"}
-    assert not list(root.rglob("*.service"))
+    # It enables nothing. test_self_hosting.py runs its units.
+    assert len(list(root.rglob("*.service"))) == 2
+    assert not list(root.rglob("*.wants"))
+    assert (root / "etc/passwd").read_text().startswith("hutch:")
     assert len([file for file in root.glob("usr/share/*/*/*") if "completions" in str(file.parent)]) == 3
     completion = root / "usr/share/bash-completion/completions/hutch"
     assert "hutch" in run("bash", "-ec", f". {completion}; complete -p hutch")
@@ -335,7 +315,7 @@ def test_the_other_architectures_client_under_qemu(installer, dist, tmp_path):
     qemu = {"arm64": "qemu-aarch64", "amd64": "qemu-x86_64"}[OTHER_ARCH]
     root, deb = installer.directory(), dist / f"hutch_{VERSION}_{OTHER_ARCH}.deb"
     assert run("dpkg-deb", "--field", deb, "Architecture") == f"{OTHER_ARCH}\n"
-    run("dpkg", f"--root={root}", f"--log={root}/log", "--force-depends", "--force-architecture", "--install", deb)
+    run(*dpkg_in(root), "--force-architecture", "--install", deb)
     client, archived = root / "usr/bin/hutch", unpack(installer, dist, OTHER_ARCH)
     for program in (client, root / "usr/libexec/hutch/hutch-guest"):
         assert program.read_bytes() == (archived / program.name).read_bytes()

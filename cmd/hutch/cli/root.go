@@ -27,7 +27,7 @@ var sections = []struct{ title, commands string }{
 	{"Control what they do", "network secret policy approvals audit sink placement"},
 	{"Sign in", "login logout whoami profile key token"},
 	{"Manage the org", "org member role project sso quota usage billing"},
-	{"Run Hutch yourself", "dev serve node admin doctor"},
+	{"Run Hutch yourself", "init dev serve node admin doctor"},
 }
 
 // Root returns the command `hutch`. An empty version is taken from the build.

@@ -26,6 +26,7 @@ func WithoutServer() (Host, []*cobra.Command) {
 	}
 	return noHost{}, []*cobra.Command{
 		absent("dev", "Run everything on this machine"), absent("serve", "Run a replica of the gateway, the console and the control plane"),
+		absent("init", "Set an installation up"),
 		absent("node", "Run sandboxes on this host"), absent("doctor", "Check that this host can run sandboxes"), admin,
 	}
 }

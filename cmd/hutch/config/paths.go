@@ -4,6 +4,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/spf13/pflag"
@@ -38,7 +39,8 @@ func isPath(flag *pflag.Flag) bool {
 
 var privateName = regexp.MustCompile(`(token|key|secret|password|credentials|headers)-file$`)
 
-func isPrivate(flag *pflag.Flag) bool {
+// IsPrivate reports whether a flag names a file with a secret in it.
+func IsPrivate(flag *pflag.Flag) bool {
 	_, marked := flag.Annotations[privateKey]
 	return marked || privateName.MatchString(flag.Name)
 }
@@ -57,15 +59,36 @@ func pathIn(flag *pflag.Flag, value string) string {
 	return ""
 }
 
-// resolve makes a path that is written in file relative to that. A program's bare name stays for PATH.
-func resolve(flag *pflag.Flag, value, file string) string {
+// withPath returns value with change made to its path, if it has one. A program's bare name is none, as PATH finds it.
+func withPath(flag *pflag.Flag, value string, change func(string) string) string {
 	path := pathIn(flag, value)
 	prefix := strings.TrimSuffix(value, path)
-	if path == "" || filepath.IsAbs(path) || strings.EqualFold(prefix, "exec:") && !strings.Contains(path, "/") {
+	if path == "" || strings.EqualFold(prefix, "exec:") && !strings.Contains(path, "/") {
 		return value
+	} else if path = change(path); strings.EqualFold(prefix, "exec:") && !strings.Contains(path, "/") {
+		path = "./" + path
 	}
-	dir, _ := filepath.Abs(filepath.Dir(file))
-	return prefix + filepath.Join(dir, path)
+	return prefix + path
+}
+
+// MapPaths returns a flag's values, with change made to each path in them.
+func MapPaths(flag *pflag.Flag, change func(string) string) []string {
+	items := slices.Clone(itemsOf(flag))
+	for i, item := range items {
+		items[i] = withPath(flag, item, change)
+	}
+	return items
+}
+
+// resolve makes a path that is written in file relative to that.
+func resolve(flag *pflag.Flag, value, file string) string {
+	return withPath(flag, value, func(path string) string {
+		if filepath.IsAbs(path) {
+			return path
+		}
+		dir, _ := filepath.Abs(filepath.Dir(file))
+		return filepath.Join(dir, path)
+	})
 }
 
 func itemsOf(flag *pflag.Flag) []string {
@@ -77,7 +100,7 @@ func itemsOf(flag *pflag.Flag) []string {
 
 // checkPrivate leaves a file that is missing to whoever reads it. A group may read one, as a service's does.
 func (s *Settings) checkPrivate(flag *pflag.Flag) {
-	if !isPrivate(flag) {
+	if !IsPrivate(flag) {
 		return
 	}
 	for _, value := range itemsOf(flag) {

@@ -16,7 +16,7 @@ func (s *Settings) Print(w io.Writer) error {
 	var out strings.Builder
 	fmt.Fprintf(&out, "version: %d\n%s:\n", Version, s.Sections[0])
 	s.flags.VisitAll(func(flag *pflag.Flag) {
-		from, value := s.Origin(flag.Name), hidePassword(Text(flag))
+		from, value := s.Origin(flag.Name), hidePassword(YAML(flag, itemsOf(flag)))
 		switch variable := SecretVariable(flag); {
 		case s.unusable[flag.Name]:
 			fmt.Fprintf(&out, "  # %s is wrong in %s\n", flag.Name, cmp.Or(from, "the file"))
@@ -32,9 +32,8 @@ func (s *Settings) Print(w io.Writer) error {
 	return err
 }
 
-// Text returns a flag's value as YAML on one line.
-func Text(flag *pflag.Flag) string {
-	items := itemsOf(flag)
+// YAML returns values for a flag, on one line.
+func YAML(flag *pflag.Flag, items []string) string {
 	if _, ok := flag.Value.(pflag.SliceValue); !ok {
 		return Quote(items[0])
 	}

@@ -76,6 +76,9 @@ func (s *Settings) locate(err error) (_ problem, ok bool) {
 	return p, true
 }
 
+// Excuse has Err pass over what is said of a setting that is yet to be made.
+func (s *Settings) Excuse(name string) { s.unusable[name] = true }
+
 // Err lists what Load found, and the errors joined in checks, each under the place of the first flag that it names and that is set.
 func (s *Settings) Err(checks error) error {
 	all := slices.Clone(s.problems)

@@ -37,7 +37,7 @@ func fromNode(n *yaml.Node, at origin) (given, error) {
 			return value, errors.New(`has an item that is not one value: put quotes around one that has ": " in it`)
 		case item.Style&yaml.TaggedStyle != 0 && item.Tag != "!!str":
 			return value, errors.New("starts with !, which YAML drops: put quotes around it")
-		case password.MatchString(item.Value):
+		case HasPassword(item.Value):
 			return value, errors.New("has a password in it, and no secret is written here: put it in a file of its own, which a setting that ends in -file names")
 		}
 		value.items = append(value.items, strings.TrimSpace(item.Value))
@@ -168,5 +168,8 @@ func Kind(flag *pflag.Flag) string {
 	}
 	return textKind
 }
+
+// HasPassword reports whether a URL has one.
+func HasPassword(text string) bool { return password.MatchString(text) }
 
 func hidePassword(text string) string { return password.ReplaceAllString(text, "$1$3[secret]$2") }

@@ -23,17 +23,7 @@ import (
 func adminCommand() *cobra.Command {
 	admin := cli.Group("admin", "Set an installation up, and operate it", addNodeCommand(),
 		grantCommand(), ungrantCommand(), listGrantsCommand(), createWrapKeyCommand(), rewrapCommand(), collectCommand(), shredCommand(), adminPolicyCommand(),
-		&cobra.Command{
-			Use: "migrate", Args: cobra.NoArgs,
-			Short: "Migrate the database as " + ownerVariable + ", and grant the role of " + databaseVariable + " what Hutch needs",
-			RunE: untilSignal(func(ctx context.Context) error {
-				owner, app := secretOf(ownerVariable), secretOf(databaseVariable)
-				if owner == "" || app == "" {
-					return errors.New("set " + ownerVariable + " to the URL of the database's owner, and " + databaseVariable + " to the one that replicas use")
-				}
-				return controlplane.MigrateOver(ctx, owner, app, minTLS())
-			}),
-		},
+		migrateCommand(), settingsPageCommand(),
 		&cobra.Command{
 			Use: "plans-file", Short: "Print the shipped plans and prices, to edit and give to --plans", Args: cobra.NoArgs,
 			RunE: func(*cobra.Command, []string) error {

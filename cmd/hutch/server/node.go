@@ -36,7 +36,7 @@ func readIdentity(path string) (identity pki.Identity, _ error) {
 	return identity, nil
 }
 
-func nodeCommand() *cobra.Command {
+func nodeCommand() service {
 	var flags nodeFlags
 	var shown observeFlags
 	var dir, address, identityPath string

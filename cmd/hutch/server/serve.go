@@ -41,9 +41,10 @@ type replica struct {
 	previews  previewFlags
 	tls       tlsFlags
 	observe   observeFlags
+	security  securityFlag
 }
 
-func serveCommand() *cobra.Command {
+func serveCommand() service {
 	var r replica
 	var keys, address, minTier string
 	var orgConnections uint16
@@ -67,7 +68,7 @@ func serveCommand() *cobra.Command {
 			network, r.check(), checkAddress("listen", address), of("min-tier", tier.Check(minTier)), checkDatabaseURLs(config), checkKeys(ctx, config, keys, wrap),
 			mail.apply(&config, false), entry.apply(&config, false), bills.apply(&config), r.previews.apply(&config, false),
 			storage.apply(ctx, &config, defaultStore), r.tls.prepare(config), leases.apply(&config),
-			hops.apply(&config, address, r.tls.on(), storage.store),
+			hops.apply(&config, address, r.tls.on(), storage.store), r.security.check(),
 			unless(len(r.parts) > 0, "--only is empty, and takes %s", strings.Join(allParts, ", ")),
 		)
 	}
@@ -109,6 +110,7 @@ func serveCommand() *cobra.Command {
 	r.tls.addTo(cmd)
 	r.observe.addTo(cmd, replicaPatience)
 	hops.addTo(cmd)
+	r.security.addTo(cmd)
 	storage.addTo(cmd, defaultStore)
 	storage.addMirrors(cmd)
 	flags := cmd.Flags()
@@ -152,6 +154,7 @@ func (r *replica) run(ctx context.Context, listener net.Listener, ready func() e
 	router.Use(observe.Routes(""))
 	router.Get("/healthz", gateway.Health(r.plane, log))
 	router.Get("/readyz", r.observe.health.Ready)
+	r.security.mount(router)
 	if slices.Contains(r.parts, "gateway") {
 		gateway.Mount(router, r.plane, log)
 		e2b.Mount(router, r.plane, log)

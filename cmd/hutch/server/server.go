@@ -21,8 +21,8 @@ import (
 
 // Commands returns the server's commands.
 func Commands() []*cobra.Command {
-	serve, node := serveCommand(), nodeCommand()
-	return []*cobra.Command{withSecrets(devCommand()), serve, node, shareSettings(adminCommand(), serve, node), doctorCommand()}
+	serve, node := serveCommand().Command, nodeCommand().Command
+	return []*cobra.Command{initCommand(), withSecrets(devCommand()), serve, node, shareSettings(adminCommand(), serve, node), doctorCommand()}
 }
 
 // Host is this machine's caches, for `hutch template export` and `import`.

@@ -79,9 +79,16 @@ func loadSettings(cmd *cobra.Command, from config.Sources) {
 	}
 }
 
+// service is `hutch serve` or `hutch node`.
+type service struct {
+	*cobra.Command
+	// check returns every problem with its flags' values.
+	check func(context.Context) error
+}
+
 // asService configures `hutch serve` or `hutch node`, whose RunE is reached only if check and the settings have no problem.
 // With any flag of unless, the command line is taken to be whole, and the default file is not looked for.
-func asService(cmd *cobra.Command, check func(context.Context) error, unless ...string) *cobra.Command {
+func asService(cmd *cobra.Command, check func(context.Context) error, unless ...string) service {
 	addSecrets(cmd)
 	flags := cmd.Flags()
 	flags.String("config", "", "the configuration file (default: "+configVariable+", else "+defaultConfig+" unless --"+strings.Join(unless, " or --")+" is given)")
@@ -111,7 +118,7 @@ func asService(cmd *cobra.Command, check func(context.Context) error, unless ...
 		_, err := fmt.Fprintf(cmd.OutOrStdout(), "%s has no problem for hutch %s.\n", source, cmd.Name())
 		return err
 	}
-	return cmd
+	return service{cmd, check}
 }
 
 // withSecrets is for a command that has no section in the file.
@@ -130,13 +137,13 @@ func shareSettings(cmd, serve, node *cobra.Command) *cobra.Command {
 		shareSettings(sub, serve, node)
 	}
 	addSecrets(cmd)
-	flags, service, sections := cmd.Flags(), serve, []string{config.Serve, config.Admin}
+	flags, peer, sections := cmd.Flags(), serve, []string{config.Serve, config.Admin}
 	if flags.Lookup("database-url-file") == nil {
-		if service, sections = node, []string{config.Node}; flags.Lookup("upstream-proxy") == nil {
+		if peer, sections = node, []string{config.Node}; flags.Lookup("upstream-proxy") == nil {
 			return cmd
 		}
 	}
-	flags.String("config", "", "take the "+service.Name()+" section's settings from this file (default: "+configVariable+", else "+defaultConfig+")")
+	flags.String("config", "", "take the "+peer.Name()+" section's settings from this file (default: "+configVariable+", else "+defaultConfig+")")
 	if flags.Lookup("data-dir") != nil {
 		cmd.MarkFlagsMutuallyExclusive("config", "data-dir")
 	}
@@ -149,7 +156,7 @@ func shareSettings(cmd, serve, node *cobra.Command) *cobra.Command {
 				return err
 			}
 			from.Sections = sections
-			settable(service).VisitAll(func(flag *pflag.Flag) { from.Others = append(from.Others, flag.Name) })
+			settable(peer).VisitAll(func(flag *pflag.Flag) { from.Others = append(from.Others, flag.Name) })
 		}
 		loadSettings(cmd, from)
 		if err := settings.Err(useAWS(cmd)); err != nil || then == nil {
