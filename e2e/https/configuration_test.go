@@ -54,7 +54,7 @@ func TestNothingListensOrMigratesUntilEveryProblemIsMended(t *testing.T) {
 	taken := Must(net.Listen("tcp", "127.0.0.1:0"))
 	defer taken.Close()
 	good := "version: 1\nserve:\n  keys: " + keysFile + "\n  database-url-file: app\n  database-owner-url-file: owner\n  store: store\n  listen: " + taken.Addr().String() + "\n"
-	writeFile(t, dir+"/zeros", "hutch-wrap-key-v1:"+strings.Repeat("0", 64))
+	writeFile(t, dir+"/zeros", "hutch_wrap_v1_"+strings.Repeat("0", 64))
 	path := writeFile(t, dir+"/hutch.yaml", good+`  min-teir: kernel
   sign-up: anyone
   trusted-proxies: -1

@@ -1,4 +1,4 @@
-"""A machine of the tests' own: a container with a real systemd, no network and no KVM. Nothing in it reaches the host."""
+"""A machine of the tests' own: a container with a real systemd, no network and no KVM."""
 
 import os
 import signal
@@ -11,7 +11,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 NAMESPACES = ["--mount", "--pid", "--net", "--uts", "--ipc", "--cgroup"]
-ENV = {"PATH": "/usr/sbin:/usr/bin:/sbin:/bin", "HOME": "/root", "LC_ALL": "C.UTF-8", "DEBIAN_FRONTEND": "noninteractive"}
+ENV = {
+    "PATH": "/usr/sbin:/usr/bin:/sbin:/bin",
+    "HOME": "/root",
+    "LC_ALL": "C.UTF-8",
+    "DEBIAN_FRONTEND": "noninteractive",
+}
 # Every name is this machine's, as if its operator had made the records.
 RESOLVER = r"""
 import socket
@@ -86,7 +91,9 @@ def booted(name: str = "machine") -> Iterator[Machine]:
         outer = subprocess.Popen(["sh", "-ec", enter + 'exec "$@"', "sh", *boot], env=ENV, stdin=subprocess.DEVNULL)
         machine = Machine(0)
         try:
-            while not machine.path("/run/systemd/container").exists() or not machine.path("/run/systemd/private").exists():
+            while (
+                not machine.path("/run/systemd/container").exists() or not machine.path("/run/systemd/private").exists()
+            ):
                 assert outer.poll() is None, "the container did not boot"
                 machine.pid = int(Path(f"/proc/{outer.pid}/task/{outer.pid}/children").read_text() or 0)
                 time.sleep(0.02)

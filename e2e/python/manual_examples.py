@@ -46,6 +46,8 @@ class NotRun(Example):
 
 NEWCOMER, DIST = "e2e/python/test_newcomer.py::", "e2e/python/test_dist.py::"
 README = NEWCOMER + "test_from_the_printed_link_to_a_sandbox"
+SELF_HOSTING = "e2e/python/test_self_hosting.py::"
+WALK = SELF_HOSTING + "test_the_manual_leads_to_a_sandbox_and_a_preview_under_tls"
 PLANS = "internal/plan/plan_test.go::TestTheManualsFilesAreSafeToCopy"
 TOOLS = "e2e/python/test_tools.py::test_the_manuals_loops"
 LOGIN = {"hutch login": "It waits for a person. The operator's token stands in"}
@@ -257,6 +259,11 @@ EXAMPLES = [
         before=AS_PERSON,
         fill={"https://example.com": "https://oauth.test", "/revoke\n": "/revoke <<<secret\n"},
     ),
+    Elsewhere("docs/self-hosting.md", "sh", "sudo apt install", WALK),
+    Elsewhere("docs/self-hosting.md", "sh", "hutch login", WALK),
+    Elsewhere("docs/configuration.md", "yaml", "", SELF_HOSTING + "test_the_manuals_configuration"),
+    Elsewhere("docs/configuration.md", "sh", "", SELF_HOSTING + "test_the_manuals_configuration"),
+    Elsewhere("docs/configuration.md", "text", "", SELF_HOSTING + "test_the_manuals_configuration"),
     NotRun(
         "docs/self-hosting.md",
         "sh",

@@ -126,13 +126,28 @@ def test_init_can_be_repeated_and_changes_nothing(machine, sandbox):
     assert machine.run(FILES) == before
 
 
+def test_the_manuals_configuration(machine, sandbox):
+    example, commands, problems = (block.text for block in blocks("docs/configuration.md"))
+    assert "  runtime: kernel # /etc/hutch/hutch.yaml:" in machine.run(commands)
+    machine.run("cp -a /etc/hutch example; cp hutch.crt hutch.key example")
+    machine.path("/root/example/hutch.yaml").write_text(example)
+    machine.run("export HUTCH_CONFIG=example/hutch.yaml\n" + commands)
+    wrong = example.replace(
+        "  preview-url: https://example-previews.net\n  listen: :443", "  min-teir: kernel\n  preview-rate: fast"
+    )
+    machine.path("/root/example/hutch.yaml").write_text(wrong)
+    said = machine.run("HUTCH_SERVE_SIGN_UP=anyone hutch serve --config example/hutch.yaml", code=1)
+    assert said == problems.replace("/etc/hutch", "example")
+
+
 def servers(machine):
     """The pids of the sandbox's web server, as the host sees them."""
     return machine.run("grep -la 'http[.]server' /proc/[0-9]*/cmdline 2>/dev/null || :").split()
 
 
 def answers(machine, sandbox):
-    return machine.run(f"curl -sS --fail --retry 60 --retry-delay 1 --retry-all-errors https://3000-{sandbox}.example-previews.net 2>/dev/null") == "Hello\n"
+    curl = "curl --silent --fail --retry 60 --retry-delay 1 --retry-all-errors"
+    return machine.run(f"{curl} https://3000-{sandbox}.example-previews.net") == "Hello\n"
 
 
 def test_sandboxes_outlive_the_nodes_unit(machine, sandbox):
@@ -165,7 +180,9 @@ def test_with_a_plain_unit_sandboxes_would_end_with_the_node(machine, sandbox):
     before = servers(machine)
     machine.run("systemctl daemon-reload; systemctl restart hutch-node")
     # The first may be from the pool, which is older.
-    machine.run("for _ in 1 2 3 4 5 6; do id=$(hutch sandbox create); done; hutch process start $id -- python3 -m http.server")
+    machine.run(
+        "for _ in 1 2 3 4 5 6; do id=$(hutch sandbox create); done; hutch process start $id -- python3 -m http.server"
+    )
     assert len(servers(machine)) > len(before)
     machine.run("systemctl stop hutch-node")
     assert servers(machine) == before
@@ -184,7 +201,8 @@ def test_removing_the_package_keeps_the_keys_and_the_data(machine, sandbox):
 def test_init_survives_being_killed_at_any_moment(dev):
     with booted(name="killed") as machine:
         install(machine)
-        forget = "rm -rf /etc/hutch /var/lib/hutch/*; cd /; su postgres -c 'dropdb -f hutch; dropuser hutch_app; dropuser hutch_owner'"
+        forget = "rm -rf /etc/hutch /var/lib/hutch/*; cd /\n"
+        forget += "su postgres -c 'dropdb --force hutch; dropuser hutch_app; dropuser hutch_owner'"
         began = time.monotonic()
         machine.run(INIT)
         whole, seeded = time.monotonic() - began, random.Random(1)

@@ -26,7 +26,7 @@ def test_the_units_verify(tmp_path):
 
 
 def test_the_replica_is_little_exposed(tmp_path):
-    security = ["security", "--offline=true", "--threshold=16"]
+    security = ["security", "--offline=true", "--threshold=15"]
     code, said = analyze(tmp_path, *security)
     assert code == 0, said
     code, said = analyze(tmp_path, *security, change=lambda text: re.sub(r"(?m)^(Protect|Private).*", "", text))
