@@ -4,7 +4,7 @@
 set -eu
 [ $$ = 1 ] || { echo "Only machine.py runs this." >&2 && exit 2; }
 work=$1 root=$1/root
-mkdir "$work/layers" "$root" "$work/lib"
+mkdir "$work/layers" "$root" "$work/node"
 mount -t tmpfs none "$work/layers"
 mkdir "$work/layers/upper" "$work/layers/work"
 mount -t overlay -o "lowerdir=/,upperdir=$work/layers/upper,workdir=$work/layers/work" none "$root"
@@ -40,14 +40,16 @@ for n in range(8192): os.mknod(f"dev/loop{n}", stat.S_IFBLK | 0o600, os.makedev(
 # Nothing of the host's own set-up is to start, and no installation of its to show.
 rm -rf etc/systemd/system/* lib/systemd/system/*.wants etc/fstab etc/hosts etc/resolv.conf etc/hutch usr/sbin/policy-rc.d
 find lib/systemd/system-generators -mindepth 1 ! -name 'postgresql*' -delete
-for dir in etc/postgresql var/lib/postgresql var/log root tmp var/tmp; do mount -t tmpfs -o "mode=$(stat -c %a $dir)" none $dir; done
+mkdir -p var/lib/hutch
+for dir in etc/postgresql var/lib/postgresql var/lib/hutch var/log root tmp var/tmp; do mount -t tmpfs -o "mode=$(stat -c %a $dir)" none $dir; done
 ln -s /dev/null etc/systemd/system/systemd-journald-audit.socket
 echo '127.0.0.1 localhost machine' >etc/hosts
 echo 'nameserver 127.0.0.1' >etc/resolv.conf
 echo machine >etc/hostname
-# Neither disks nor templates can be on an overlay.
-mkdir -p var/lib/hutch var/cache/hutch
-mount --bind "$work/lib" var/lib/hutch
+# Neither disks nor templates can be on an overlay. Other tests know by its path that a loop device is not theirs.
+mkdir -p var/cache/hutch ".$work/node"
+mount --bind "$work/node" ".$work/node"
+ln -s "$work/node" var/lib/hutch/node
 mount --bind /var/cache/hutch var/cache/hutch
 
 pivot_root . mnt

@@ -80,7 +80,7 @@ def sandbox(machine):
 
 def test_the_manual_leads_to_a_sandbox_and_a_preview_under_tls(machine, sandbox):
     preview = machine.run(f"hutch expose {sandbox} 3000 --share public").strip()
-    assert preview == f"https://3000-{sandbox}.example-previews.net"
+    assert preview == f"https://3000-{sandbox}.example-previews.net/"
     assert machine.run(f"curl -sS --tlsv1.3 -L {preview.replace('https', 'http')}") == "Hello\n"
     assert "min-tier: kernel" in machine.path("/etc/hutch/hutch.yaml").read_text()
     assert re.search(r"machine +127.0.0.1:8443 +kernel", machine.run("hutch admin ls-nodes"))
@@ -201,7 +201,7 @@ def test_removing_the_package_keeps_the_keys_and_the_data(machine, sandbox):
 def test_init_survives_being_killed_at_any_moment(dev):
     with booted(name="killed") as machine:
         install(machine)
-        forget = "rm -rf /etc/hutch /var/lib/hutch/*; cd /\n"
+        forget = "rm -rf /etc/hutch /var/lib/hutch/{store,node/*}; cd /\n"
         forget += "su postgres -c 'dropdb --force hutch; dropuser hutch_app; dropuser hutch_owner'"
         began = time.monotonic()
         machine.run(INIT)

@@ -28,6 +28,7 @@ func newFlags() *pflag.FlagSet {
 	flags.String("store", "", "")
 	flags.String("acme-dns", "", "")
 	MarkPrivate(flags.Lookup("wrap-key"), "file:")
+	MarkWord(flags.Lookup("only"))
 	MarkPath(flags.Lookup("store"))
 	MarkPath(flags.Lookup("acme-dns"), "exec:")
 	AddSecret(flags, "HUTCH_DATABASE_URL", "")
@@ -97,7 +98,7 @@ func TestPathsAreRelativeToTheFile(t *testing.T) {
 }
 
 func TestAFileAsPeopleSaveItReadsLikeACleanOne(t *testing.T) {
-	const text = "---\nVersion: '1' \nSERVE:\n  --Pool_Size : 010\n  debug: Yes\n  lease: 5 M\n  only: x, y\n  listen: :443\n  org-connections: 1e+03\n...\n"
+	const text = "---\nVersion: '1' \nSERVE:\n  --Pool_Size : 010\n  debug: Yes\n  lease: 5 M\n  only: X, y\n  listen: :443\n  org-connections: 1e+03\n...\n"
 	wide := []byte{0xff, 0xfe}
 	for _, unit := range utf16.Encode([]rune(text)) {
 		wide = append(wide, byte(unit), byte(unit>>8))

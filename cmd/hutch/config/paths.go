@@ -13,7 +13,7 @@ import (
 const (
 	fileSuffix = "-file"
 
-	pathKey, privateKey, secretKey = "hutch-path", "hutch-private", "hutch-secret"
+	pathKey, privateKey, secretKey, wordKey = "hutch-path", "hutch-private", "hutch-secret", "hutch-word"
 )
 
 func annotate(flag *pflag.Flag, key string, values ...string) {

@@ -52,6 +52,9 @@ func fromNode(n *yaml.Node, at origin) (given, error) {
 	return value, nil
 }
 
+// MarkWord has letter case not matter in a flag's values.
+func MarkWord(flag *pflag.Flag) { annotate(flag, wordKey) }
+
 // set's errors are to follow the setting's name.
 func (s *Settings) set(flag *pflag.Flag, value given) (err error) {
 	list, isList := flag.Value.(pflag.SliceValue)
@@ -67,6 +70,9 @@ func (s *Settings) set(flag *pflag.Flag, value given) (err error) {
 		value.items = nil
 	}
 	for i, item := range value.items {
+		if _, isWord := flag.Annotations[wordKey]; isWord {
+			item = strings.ToLower(item)
+		}
 		if value.items[i] = strings.TrimSpace(item); value.file != "" {
 			value.items[i] = resolve(flag, value.items[i], value.file)
 		}

@@ -56,7 +56,7 @@ func initCommand() *cobra.Command {
 	flags.StringVar(&in.path, "config", "", "the file to write, beside which the keys and secrets go (default: "+configVariable+", else "+defaultConfig+")")
 	flags.StringVar(&in.account.name, "user", "hutch", "whom the replica runs as")
 	flags.StringVar(&in.runtime, "runtime", "", "what isolates this machine's sandboxes (default: the strongest that it has)")
-	flags.StringVar(&in.nodeDir, "data-dir", "", "where their files are kept (default: as for hutch node)")
+	flags.StringVar(&in.nodeDir, "data-dir", "", "where sandboxes' files are kept (default: as for hutch node)")
 	flags.BoolVar(&in.noNode, "no-node", false, "run no sandboxes on this machine")
 	cmd.MarkFlagsMutuallyExclusive("no-node", "runtime")
 	cmd.MarkFlagsMutuallyExclusive("no-node", "data-dir")

@@ -58,8 +58,8 @@ func (in *installer) prepareLocalDatabase(ctx context.Context, values map[string
 	if err != nil {
 		return err
 	}
-	words := append(strings.Fields(facts), "", "")
-	if version, _ := strconv.Atoi(words[0]); version < 15_0000 {
+	found := append(strings.Fields(facts), "", "")
+	if version, _ := strconv.Atoi(found[0]); version < 15_0000 {
 		return fmt.Errorf("this host's PostgreSQL is at version %d, and Hutch needs 15 or later: upgrade it, %s", version/1_0000, elsewhere)
 	} else if strings.Contains(facts, "another's") {
 		return fmt.Errorf("this host's PostgreSQL has a database %s that `hutch init` did not make: rename it, %s", localDatabase, elsewhere)
@@ -73,7 +73,7 @@ func (in *installer) prepareLocalDatabase(ctx context.Context, values map[string
 	for role, name := range files {
 		address := in.readURL(name)
 		if address == nil {
-			address = &url.URL{Scheme: "postgres", User: url.UserPassword(role, rand.Text()), Host: "127.0.0.1:" + words[1], Path: localDatabase}
+			address = &url.URL{Scheme: "postgres", User: url.UserPassword(role, rand.Text()), Host: "127.0.0.1:" + found[1], Path: localDatabase}
 			if err := writeFile(filepath.Join(in.dir, name), []byte(address.String()+"\n"), 0o600); err != nil {
 				return err
 			}

@@ -33,7 +33,7 @@ func (f *entryFlags) addTo(cmd *cobra.Command) {
 	flags.StringVar(&f.SignUp, "sign-up", controlplane.SignUpOpen, "who gets an account: "+strings.Join(signUpModes, ", "))
 	flags.IntVar(&f.TrustedProxies, "trusted-proxies", 0, "how many proxies before Hutch add to X-Forwarded-For; with 0 it is ignored")
 	flags.StringVar(&f.Provider.Issuer, "oidc-issuer", "", "an OpenID Connect provider that anyone may sign in through")
-	flags.StringVar(&f.Provider.ClientID, "oidc-client-id", "", "Hutch's client there")
+	flags.StringVar(&f.Provider.ClientID, "oidc-client-id", "", "Hutch's client at that provider")
 	flags.StringVar(&f.Provider.Name, "oidc-name", "", "what its button calls the provider (default: its host)")
 }
 

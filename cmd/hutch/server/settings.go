@@ -33,6 +33,9 @@ var paths = map[string]struct {
 	"tls-cert": {}, "extra-ca": {}, "plans": {}, "store": {}, "security-txt": {}, "acme-dns": {prefixes: []string{"exec:"}},
 }
 
+// words are the flags that take one of a few.
+var words = []string{"min-tier", "tier", "runtime", "only", "log-format"}
+
 // settings are those of the command that runs.
 var settings = config.Load(new(pflag.FlagSet), config.Sources{})
 
@@ -51,6 +54,9 @@ func settable(cmd *cobra.Command) *pflag.FlagSet {
 			config.MarkPrivate(flag, path.prefixes...)
 		} else if ok {
 			config.MarkPath(flag, path.prefixes...)
+		}
+		if slices.Contains(words, flag.Name) {
+			config.MarkWord(flag)
 		}
 		flags.AddFlag(flag)
 	})
