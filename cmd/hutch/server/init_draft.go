@@ -148,7 +148,7 @@ func (in *installer) writeDraft(ctx context.Context, path string) (err error) {
 			values["data-dir"] = config.Quote(dir)
 		}
 		section(config.Node, "", values, func(key string) bool {
-			return shared.Flags().Lookup(key) != nil || slices.Contains([]string{"runtime", "data-dir", "log-format", "otlp-endpoint"}, key)
+			return shared.Flags().Lookup(key) != nil || slices.Contains([]string{"runtime", "data-dir", "log-format", "otlp-endpoint", "otlp-headers-file"}, key)
 		})
 	}
 	return writeFile(path, []byte(text.String()), 0o644)
