@@ -17,16 +17,16 @@ import (
 	"hutch.dev/hutch/internal/testhost"
 )
 
-// hutch runs a command in dir, with no other variables than env, and returns what it said.
-func hutch(t *testing.T, dir string, code int, env []string, args ...string) string {
+// said runs hutch in dir, with no other variables than env, and returns what it said.
+func said(t *testing.T, dir string, code int, env []string, args ...string) string {
 	t.Helper()
 	cmd := exec.CommandContext(t.Context(), filepath.Join(testhost.Bin(), "hutch"), args...)
 	cmd.Dir, cmd.Env = dir, append(env, "PATH="+os.Getenv("PATH"))
-	said, _ := cmd.CombinedOutput()
+	out, _ := cmd.CombinedOutput()
 	if cmd.ProcessState.ExitCode() != code {
-		t.Fatalf("hutch %v: %v\n%s", args, cmd.ProcessState, said)
+		t.Fatalf("hutch %v: %v\n%s", args, cmd.ProcessState, out)
 	}
-	return string(said)
+	return string(out)
 }
 
 // newDatabase returns a directory with the URLs of an empty one, in the files app and owner, and a way to tell whether it still is.
@@ -75,42 +75,42 @@ node:
   listen: 8443
 `)
 	env := []string{"HUTCH_CONFIG=" + path, "HUTCH_SERVE_MIN_TIER=none"}
-	said := hutch(t, "/", 1, env, "serve")
-	Contains(t, said, `:8: serve has no setting "min-teir" (did you mean min-tier?)`, ":9: --sign-up", ":10: --trusted-proxies", `:11: there is no part "cache"`,
+	listed := said(t, "/", 1, env, "serve")
+	Contains(t, listed, `:8: serve has no setting "min-teir" (did you mean min-tier?)`, ":9: --sign-up", ":10: --trusted-proxies", `:11: there is no part "cache"`,
 		":12: preview-rate", ":13: --acme-email", `:14: --resolver: a resolver is written IP or IP:PORT, not "one"`, `not "two"`, ":15: smtp-password is a secret",
 		":16: --stripe-key-file", "signing secret", ":17: --wrap-key: the key in "+dir+"/zeros is a placeholder", ":18: --registry-mirror", ":19: --plans",
 		":20: --aws-credentials-file", "HUTCH_SERVE_MIN_TIER: --min-tier")
-	Equal(t, "a secret, a listener, or no table", []bool{strings.Contains(said, "hunter2"), strings.Contains(said, "in use"), isEmpty()}, []bool{false, false, true})
-	Contains(t, hutch(t, "/", 1, env, "node", "--data-dir", dir+"/node"), ":22: --runtime", ":23: --pool-size", ":24: --lease", ":25: --listen")
+	Equal(t, "a secret, a listener, or no table", []bool{strings.Contains(listed, "hunter2"), strings.Contains(listed, "in use"), isEmpty()}, []bool{false, false, true})
+	Contains(t, said(t, "/", 1, env, "node", "--data-dir", dir+"/node"), ":22: --runtime", ":23: --pool-size", ":24: --lease", ":25: --listen")
 
 	writeFile(t, path, good)
 	env = env[:1]
-	Contains(t, hutch(t, "/", 0, env, "serve", "--check"), "has no problem")
-	Contains(t, hutch(t, "/", 0, env, "serve", "--print-config"), "  store: "+dir+"/store # "+path+":6\n", "  # min-tier: hardware-kvm\n")
+	Contains(t, said(t, "/", 0, env, "serve", "--check"), "has no problem")
+	Contains(t, said(t, "/", 0, env, "serve", "--print-config"), "  store: "+dir+"/store # "+path+":6\n", "  # min-tier: hardware-kvm\n")
 	Equal(t, "no table after a check", isEmpty(), true)
-	Contains(t, hutch(t, "/", 1, env, "serve"), "in use")
-	hutch(t, "/", 0, nil, "admin", "migrate", "--config", path)
+	Contains(t, said(t, "/", 1, env, "serve"), "in use")
+	said(t, "/", 0, nil, "admin", "migrate", "--config", path)
 	Equal(t, "no table after a migration", isEmpty(), false)
-	Contains(t, hutch(t, "/", 0, env, "admin", "orgs"), "Starter")
+	Contains(t, said(t, "/", 0, env, "admin", "orgs"), "Starter")
 	// A client's credential means the API, which may be another installation's.
-	Contains(t, hutch(t, "/", 1, append(env, "HUTCH_TOKEN=x"), "admin", "orgs"), "HUTCH_URL")
+	Contains(t, said(t, "/", 1, append(env, "HUTCH_TOKEN=x"), "admin", "orgs"), "HUTCH_URL")
 }
 
 func TestNoReplicaStartsWithAMissingOrPlaceholderPepper(t *testing.T) {
 	t.Parallel()
 	dir, isEmpty := newDatabase(t)
 	flags := []string{"serve", "--listen", "127.0.0.1:0", "--database-url-file", "owner", "--config", writeFile(t, dir+"/hutch.yaml", "version: 1")}
-	Contains(t, hutch(t, dir, 1, nil, flags...), "--keys is missing, and has no default")
+	Contains(t, said(t, dir, 1, nil, flags...), "--keys is missing, and has no default")
 	flags = append(flags, "--keys", "keys.json")
-	Contains(t, hutch(t, dir, 1, nil, flags...), "--keys", "no such file")
+	Contains(t, said(t, dir, 1, nil, flags...), "--keys", "no such file")
 	keys, pepper := string(Must(os.ReadFile(keysFile))), regexp.MustCompile(`"pepper": "[^"]+"`)
 	for _, placeholder := range []string{"", "short", strings.Repeat("\x00", 32), "Change me before you go into production"} {
 		writeFile(t, dir+"/keys.json", pepper.ReplaceAllString(keys, `"pepper": "`+base64.StdEncoding.EncodeToString([]byte(placeholder))+`"`))
-		Contains(t, hutch(t, dir, 1, nil, append(flags, "--check")...), "--keys: keys.json")
+		Contains(t, said(t, dir, 1, nil, append(flags, "--check")...), "--keys: keys.json")
 	}
 	Equal(t, "no table", isEmpty(), true)
 	writeFile(t, dir+"/keys.json", keys)
-	hutch(t, dir, 0, nil, append(flags, "--check")...)
+	said(t, dir, 0, nil, append(flags, "--check")...)
 }
 
 func TestInitSetsUpACME(t *testing.T) {
@@ -121,7 +121,7 @@ func TestInitSetsUpACME(t *testing.T) {
 	ca := newPebble(t, z, FreeAddress(), address, 0)
 	flags := append([]string{"init", "--config", path, "--user", "root", "--no-node", "--store", "store", "--listen", address}, ca.flags(host,
 		"--preview-url", "https://"+domain, "--acme-dns", "rfc2136:"+z.address, "--database-url-file", "app", "--database-owner-url-file", "owner")...)
-	Contains(t, hutch(t, dir, 0, tsigEnv(tsigSecret), flags...), "https://"+host+"/signup?token=")
+	Contains(t, said(t, dir, 0, tsigEnv(tsigSecret), flags...), "https://"+host+"/signup?token=")
 	Equal(t, "the TSIG key is in the configuration", strings.Contains(string(Must(os.ReadFile(path))), tsigSecret), false)
 
 	p := Must(Start(testhost.Bin(), newPath(), nil, "serve", "--config", path))
@@ -133,7 +133,7 @@ func TestInitSetsUpACME(t *testing.T) {
 }
 
 func TestTheManualListsEverySetting(t *testing.T) {
-	if hutch(t, "/", 0, nil, "admin", "settings-page") != string(Must(os.ReadFile("../../docs/settings.md"))) {
+	if said(t, "/", 0, nil, "admin", "settings-page") != string(Must(os.ReadFile("../../docs/settings.md"))) {
 		t.Error("docs/settings.md is not current: run ./task generate:settings, and commit the result")
 	}
 }

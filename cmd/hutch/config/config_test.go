@@ -28,6 +28,8 @@ func newFlags() *pflag.FlagSet {
 	flags.String("store", "", "")
 	flags.String("acme-dns", "", "")
 	MarkPrivate(flags.Lookup("wrap-key"), "file:")
+	flags.String("tls-cert", "", "")
+	MarkPath(flags.Lookup("tls-cert"))
 	MarkWord(flags.Lookup("only"))
 	MarkPath(flags.Lookup("store"))
 	MarkPath(flags.Lookup("acme-dns"), "exec:")
@@ -229,6 +231,14 @@ func TestASecretThatAllCanReadIsRefusedWithAFileAndWarnedOfWithout(t *testing.T)
 	}
 	write(t, dir+"/url", "postgres://db", 0o440)
 	want(t, load(t, dir, text), nil)
+
+	const chain = "version: 1\nserve: {tls-cert: chain}"
+	write(t, dir+"/chain", "-----BEGIN CERTIFICATE-----", 0o644)
+	want(t, load(t, dir, chain), nil)
+	write(t, dir+"/chain", "-----BEGIN CERTIFICATE-----\n-----BEGIN PRIVATE KEY-----", 0o644)
+	if err := load(t, dir, chain).Err(nil); !strings.Contains(fmt.Sprint(err), "open to every user") {
+		t.Error(err)
+	}
 }
 
 // FuzzFile holds that what is printed of a file that was taken reads as the same.
@@ -246,7 +256,7 @@ func FuzzFile(f *testing.F) {
 			// No flag here opens a file.
 			flags := pflag.NewFlagSet("", pflag.ContinueOnError)
 			newFlags().VisitAll(func(flag *pflag.Flag) {
-				if delete(flag.Annotations, privateKey); SecretVariable(flag) == "" && flag.Name != "label" {
+				if delete(flag.Annotations, privateKey); SecretVariable(flag) == "" && flag.Name != "label" && flag.Name != "tls-cert" {
 					flags.AddFlag(flag)
 				}
 			})

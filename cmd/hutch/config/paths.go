@@ -100,7 +100,8 @@ func itemsOf(flag *pflag.Flag) []string {
 
 // checkPrivate leaves a file that is missing to whoever reads it. A group may read one, as a service's does.
 func (s *Settings) checkPrivate(flag *pflag.Flag) {
-	if !IsPrivate(flag) {
+	isChain := strings.HasSuffix(flag.Name, "-cert")
+	if !IsPrivate(flag) && !isChain {
 		return
 	}
 	for _, value := range itemsOf(flag) {
@@ -108,6 +109,10 @@ func (s *Settings) checkPrivate(flag *pflag.Flag) {
 		info, err := os.Stat(path)
 		if err != nil || !info.Mode().IsRegular() || info.Mode()&0o006 == 0 {
 			continue
+		} else if isChain {
+			if pem, _, _ := readText(path, MaxFile); !strings.Contains(pem, "PRIVATE KEY") {
+				continue
+			}
 		}
 		text := flag.Name + ": " + path + " holds a secret, and is open to every user of this host: run `chmod o-rw` on it"
 		if s.File == nil {
