@@ -78,7 +78,7 @@ node:
 	listed := said(t, "/", 1, env, "serve")
 	Contains(t, listed, `:8: serve has no setting "min-teir" (did you mean min-tier?)`, ":9: --sign-up", ":10: --trusted-proxies", `:11: there is no part "cache"`,
 		":12: preview-rate", ":13: --acme-email", `:14: --resolver: a resolver is written IP or IP:PORT, not "one"`, `not "two"`, ":15: smtp-password is a secret",
-		":16: --stripe-key-file", "signing secret", ":17: --wrap-key: the key in "+dir+"/zeros is a placeholder", ":18: --registry-mirror", ":19: --plans",
+		":16: --stripe-key-file", "signing secret", ":17: --wrap-key: "+dir+"/zeros is a placeholder", ":18: --registry-mirror", ":19: --plans",
 		":20: --aws-credentials-file", "HUTCH_SERVE_MIN_TIER: --min-tier")
 	Equal(t, "a secret, a listener, or no table", []bool{strings.Contains(listed, "hunter2"), strings.Contains(listed, "in use"), isEmpty()}, []bool{false, false, true})
 	Contains(t, said(t, "/", 1, env, "node", "--data-dir", dir+"/node"), ":22: --runtime", ":23: --pool-size", ":24: --lease", ":25: --listen")
