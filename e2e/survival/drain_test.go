@@ -113,7 +113,7 @@ func TestADrainMovesWhatItCanAndHarmsNothingElse(t *testing.T) {
 	options.Secrets, options.Workspace = []hutch.Loan{hutch.Inline("KEY", value, hutch.Hosts("api.test"))}, "w"
 	options.Volumes = []*hutch.VolumeMount{{Volume: "data", Path: "/data"}}
 	sb, asleep := counting(t, client, options), paused(t, client, small, hutch.PauseOptions{})
-	Sh(t, sb, "echo kept >/data/file")
+	Sh(t, sb, "echo kept >/data/file; echo kept >/workspace/file")
 	preview := Must(sb.Expose(ctx, 3000, hutch.ExposeOptions{}))
 	before := Must(sb.Info(ctx))
 
