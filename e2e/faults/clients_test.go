@@ -35,6 +35,11 @@ type org struct {
 	checkpoint string
 }
 
+// at returns the owner's client at one replica.
+func (o *org) at(replica int) *hutch.Client {
+	return Must(hutch.NewClient(hutch.Config{URL: publicURL, APIKey: o.token, Retries: hutch.NoRetries, HTTPClient: &http.Client{Transport: o.replicas[replica]}}))
+}
+
 // balancer spreads requests over the replicas, and knows nothing of their health.
 type balancer struct {
 	replicas []*http.Transport
@@ -46,6 +51,8 @@ type balancer struct {
 type call struct {
 	first time.Time
 	tries int
+	// anew means that each try is a command of its own.
+	anew bool
 	// replica is the first try's. Each next one goes to the other.
 	replica int
 	// hangUps counts the tries that took too long. Each next one gets twice the time, so a slow machine only takes longer.
@@ -85,7 +92,7 @@ func (b *balancer) RoundTrip(req *http.Request) (*http.Response, error) {
 		timer.Stop()
 		cancel(nil)
 	}
-	if req = req.Clone(ctx); of.tries > 0 {
+	if req = req.Clone(ctx); of.tries > 0 && !of.anew {
 		// As the SDK marks its own repeats.
 		mark := func(httptrace.GotConnInfo) {
 			req.Header.Set("Hutch-Repeat-Ms", strconv.FormatInt(time.Since(of.first).Milliseconds()+1, 10))

@@ -82,6 +82,12 @@ func startCluster(r *trial, bin string) *cluster {
 	}, func() { each(r, c.nodes, func(n *server) { mountFilesystem(r, n.dataDir()) }) })
 	c.beforeNodes = testhost.Snapshot()
 	each(r, c.nodes, c.startNode)
+	for i := range c.replicas {
+		c.await("each replica knows each node", func() bool {
+			placement, _ := c.orgs[0].at(i).Placement(r.t.Context())
+			return len(placement.GetNodeKinds()) == len(c.nodes)
+		})
+	}
 	c.cleanUp(func() {
 		if r.t.Failed() {
 			c.database.dump()

@@ -2,7 +2,6 @@ package faults
 
 import (
 	"context"
-	"net/http"
 	"testing"
 
 	"github.com/jackc/pgx/v5"
@@ -28,8 +27,7 @@ func TestAReplicaThatVanishesKeepsNoLock(t *testing.T) {
 		ctx, hangUp := context.WithCancel(t.Context())
 		defer hangUp()
 		Must(conn.Exec(ctx, "BEGIN; SELECT FROM billing_accounts FOR UPDATE"))
-		client := Must(hutch.NewClient(hutch.Config{URL: publicURL, APIKey: w.org.token, Retries: hutch.NoRetries, HTTPClient: &http.Client{Transport: w.org.replicas[0]}}))
-		go client.GrantCredit(ctx, w.org.id, hutch.Cent, "", "") //nolint:errcheck // It never ends.
+		go w.org.at(0).GrantCredit(ctx, w.org.id, hutch.Cent, "", "") //nolint:errcheck // It never ends.
 		l.await("the replica waits for the lock", func() bool { return sessions("wait_event_type = 'Lock'") > 0 })
 		l.cut(both(first.address, l.database.address)...)
 		return Err(conn.Exec(ctx, "COMMIT"))

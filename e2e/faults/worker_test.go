@@ -145,8 +145,9 @@ func (w *worker) attend(m *member) {
 func (w *worker) compare(m *member) {
 	script := beaconScript + "cd /; shopt -s nullglob; sha256sum /dev/null " + home + "*.f " + workspace + "*.f " + volume + "*.f"
 	result := insist(w, m, "compare", func(ctx context.Context) (*hutch.Result, error) {
+		ctx.Value(callKey{}).(*call).anew = true
 		result, err := m.Exec(ctx, hutch.Argv("bash", "-c", script, "bash", w.newName()))
-		if hutch.Code(err) == "process_lost" || err == nil && result.Exit.Signal != "" {
+		if err == nil && result.Exit.Signal != "" {
 			return nil, errors.New("it was cut short") // Which does no harm, as it only reads.
 		}
 		return result, err
@@ -168,7 +169,7 @@ func (w *worker) compare(m *member) {
 	m.files.forgive(m.safe, m.restoredAt)
 
 	hostname, beacon, _ := strings.Cut(lines[0], " ")
-	if m.beacon != "" && beacon != m.beacon && (w.keepsProcesses || info.Restored == "") {
+	if m.beacon != "" && beacon != m.beacon && (w.keepsProcesses || info.Restored == "" || info.Restarts > 0) {
 		w.errorf("sandbox %s has lost its processes (restarts: %d, restored: %q, %s)", m.ID, info.Restarts, info.Restored, info.RestoredNote)
 	} else if m.hostname != "" && hostname != m.hostname {
 		w.errorf("sandbox %s was named %s, and now is %s", m.ID, m.hostname, hostname)
