@@ -48,7 +48,7 @@ func (c *creation) startWhenFree(ctx, waiting context.Context, node *fleet.Node)
 		if err := c.reread(ctx, &c.row); err != nil {
 			return node, nil, err
 		} else if !live(c.row) {
-			return node, nil, notRunning(c.row)
+			return node, nil, endedWhileStarting(c.row)
 		} else if c.row.Node != node.Name { // A repeat of the request has placed it anew.
 			return node, nil, refusal
 		}

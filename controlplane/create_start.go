@@ -103,7 +103,15 @@ func (p *Plane) setRunning(ctx context.Context, node *fleet.Node, row db.Sandbox
 		return row, err
 	} else if now.EndReason != "" {
 		// It was terminated meanwhile, perhaps before the node had heard of it.
-		return now, errors.Join(notRunning(now), node.Destroy(ctx, row.ID))
+		return now, errors.Join(endedWhileStarting(now), node.Destroy(ctx, row.ID))
 	}
 	return now, nil
+}
+
+// endedWhileStarting lets the request be repeated if Hutch itself has given the start up, as when its node was lost.
+func endedWhileStarting(row db.Sandbox) error {
+	if row.EndReason == endStartFailed {
+		return fault.New(fault.StartFailed, "the start of sandbox %s was given up", row.ID)
+	}
+	return notRunning(row)
 }

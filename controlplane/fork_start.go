@@ -50,7 +50,7 @@ func (f *forking) start(ctx context.Context, node *fleet.Node, saved *nodev1.Sav
 				if f.children[i], err = q.SetSandboxState(ctx, started[i]); err != nil {
 					return err
 				} else if f.children[i].EndReason != "" {
-					return notRunning(f.children[i])
+					return endedWhileStarting(f.children[i])
 				}
 			}
 			// Unlike one sandbox's, this state is not learnt again from the node.
