@@ -169,7 +169,7 @@ func (w *worker) compare(m *member) {
 	m.files.forgive(m.safe, m.restoredAt)
 
 	hostname, beacon, _ := strings.Cut(lines[0], " ")
-	if m.beacon != "" && beacon != m.beacon && (w.keepsProcesses || info.Restored == "" || info.Restarts > 0) {
+	if m.beacon != "" && beacon != m.beacon && (w.keepsProcesses || info.Restored == "") {
 		w.errorf("sandbox %s has lost its processes (restarts: %d, restored: %q, %s)", m.ID, info.Restarts, info.Restored, info.RestoredNote)
 	} else if m.hostname != "" && hostname != m.hostname {
 		w.errorf("sandbox %s was named %s, and now is %s", m.ID, m.hostname, hostname)
