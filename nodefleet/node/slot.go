@@ -13,6 +13,7 @@ import (
 	"hutch.dev/hutch/nodefleet/box"
 	"hutch.dev/hutch/nodefleet/cache"
 	"hutch.dev/hutch/nodefleet/cores"
+	"hutch.dev/hutch/nodefleet/disk"
 	"hutch.dev/hutch/nodefleet/egress"
 )
 
@@ -77,6 +78,9 @@ func (n *Node) makeSlot(ctx context.Context, of kind, prepare func(*slot, *box.S
 	}
 	if err == nil {
 		err = n.boot(ctx, s, t.Spec)
+	}
+	if err == nil && n.short.Load() {
+		err = disk.ErrFull
 	}
 	if err != nil {
 		return nil, t, errors.Join(err, n.discard(s))
