@@ -44,7 +44,7 @@ func (s *Service) Record(ctx context.Context, node string, report *nodev1.UsageR
 	if err != nil || len(rows) == 0 {
 		return err
 	}
-	sandboxes, orgs, ahead := map[string]db.ListMeteredSandboxesRow{}, []string(nil), report.Now.AsTime().Sub(now)
+	sandboxes, orgs, ahead := map[string]db.ListMeteredSandboxesRow{}, []string(nil), min(report.Now.AsTime().Sub(now), clockError)
 	for _, row := range rows {
 		row.Until = row.Until.Add(ahead + stopTime) // By the node's clock.
 		sandboxes[row.ID], orgs = row, append(orgs, row.OrgID)

@@ -79,7 +79,7 @@ DECLARE
     door record;
 BEGIN
     PERFORM FROM nodes WHERE name = wanted FOR KEY SHARE;
-    SELECT cap, cordoned_at INTO door FROM nodes WHERE name = wanted;
+    SELECT cap, coalesce(cordoned_at, revoked_at) AS cordoned_at INTO door FROM nodes WHERE name = wanted;
     IF door.cordoned_at IS NOT NULL THEN
         RAISE 'node % is cordoned', wanted USING ERRCODE = 'check_violation', CONSTRAINT = 'cordon';
     ELSIF door.cap IS NOT NULL THEN

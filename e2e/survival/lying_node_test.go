@@ -30,7 +30,7 @@ func TestALyingNode(t *testing.T) {
 	}
 	own, theirs := c.createOn(c.clients[0], "liar", lend("its own")), c.createOn(victim, "honest", lend("the victim's"))
 	for _, owner := range []*hutch.Client{c.operator, c.client(c.urls[0], token)} {
-		Must(owner.ApplyPolicy(ctx, hutch.OrgLevel, "version: 1\nrules: [{name: ask, action: [egress.http, process.exec], tier: approval_required}]"))
+		Must(owner.ApplyPolicy(ctx, hutch.OrgLevel, "version: 1\nrules: [{name: ask, action: egress.http, hosts: [true.example], tier: approval_required}, {name: run, action: process.exec, tier: approval_required}]"))
 	}
 	Must(theirs.Snapshot(ctx, "kept", hutch.SnapshotOptions{}))
 	scope := valueOf[string](c, "scope FROM snapshots WHERE name = 'kept'")
@@ -43,7 +43,8 @@ func TestALyingNode(t *testing.T) {
 		return r.Line()
 	}
 	petition := func(id, sandbox, action string) *nodev1.Petition {
-		return &nodev1.Petition{Id: id, SandboxId: sandbox, Summary: id, Digest: []byte(id), Actions: Must(json.Marshal([]policy.Action{{Name: action}}))}
+		actions := []policy.Action{{Name: action, Attributes: map[string]any{"host": "true.example"}}}
+		return &nodev1.Petition{Id: id, SandboxId: sandbox, Summary: id, Digest: []byte(id), Actions: Must(json.Marshal(actions))}
 	}
 	about := func(s *standIn, id, host string) {
 		s.versions[id], s.questions = 0, append(s.questions, &nodev1.Question{SandboxId: id, Id: id, Method: "GET", Target: "/self"})

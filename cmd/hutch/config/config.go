@@ -149,6 +149,8 @@ func (s *Settings) fromVariables(values map[string]given) {
 		case slices.Contains(names, name) || serviceLink.MatchString(variable):
 		case slices.Contains(names, name+fileSuffix):
 			s.refuse(name+fileSuffix, at, "%s is a secret: name its file with %s_FILE", name, variable)
+		case s.File == nil: // A script may have a variable of its own by that name.
+			s.Warnings = append(s.Warnings, variable+" is ignored, as "+s.Sections[0]+" has no such setting")
 		default:
 			variables := make([]string, len(names))
 			for i, name := range names {

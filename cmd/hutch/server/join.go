@@ -233,6 +233,10 @@ func enrolLocalNode(ctx context.Context, plane *controlplane.Plane, dir, name, a
 	keeper, err := identity.Open(dir)
 	if err != nil || keeper.Identity() != nil {
 		return err
+	} else if runtime, err := node.RuntimeOf(dir); err != nil || runtime != "" {
+		// Under another name, they would be destroyed as strays.
+		return cmp.Or(err, fmt.Errorf("%s has the sandboxes of a node that was set up in another way: name its file as `identity` under `node` in the configuration, "+
+			"or give the new node another `data-dir` there, and run this again", dir))
 	}
 	operator, _, err := plane.Operator(ctx)
 	if err != nil {
