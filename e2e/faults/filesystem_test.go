@@ -28,13 +28,13 @@ func mountFilesystem(r *trial, dir string) {
 	r.cleanUp(func() { check(unix.Unmount(dir, unix.MNT_DETACH)) })
 }
 
-// fill takes all but spare of the room of dir's filesystem, and all that is freed, until empty is called.
-func fill(dir string, spare int64) (empty func()) {
+// fill takes all the room of dir's filesystem, and all that is freed, until empty is called.
+func fill(dir string) (empty func()) {
 	filler := Must(os.CreateTemp(dir, "filler"))
 	var size int64
 	take := func() {
 		for step := int64(filesystemSize); step >= 4096; {
-			if step <= disk.Free(dir)-spare && unix.Fallocate(int(filler.Fd()), 0, size, step) == nil {
+			if step <= disk.Free(dir) && unix.Fallocate(int(filler.Fd()), 0, size, step) == nil {
 				size += step
 			} else {
 				step /= 2

@@ -8,7 +8,6 @@ import (
 	"os/exec"
 	"path/filepath"
 	"slices"
-	"strings"
 	"syscall"
 	"time"
 
@@ -74,7 +73,7 @@ func (l *workload) kinds() (all []kind) {
 		d.partition([]way{{r.address, r.router}})
 	})
 
-	add("full disk of a node", func(d *dice) { d.fillNode(pick(d, l.nodes)) })
+	add("full disk of a node", func(d *dice) { d.fill(pick(d, l.nodes).service) })
 	add("full disk of PostgreSQL", func(d *dice) { d.fill(l.database.service) })
 	add("full disk of the store", func(d *dice) { d.fill(l.store.service) })
 
@@ -116,26 +115,9 @@ func (d *dice) partition(ways []way) {
 }
 
 func (d *dice) fill(s *service) {
-	defer fill(s.dataDir(), 0)()
+	defer fill(s.dataDir())()
 	d.journal.Printf("the disk of %s is full", s.name)
 	d.sleep(time.Second + d.moment())
-}
-
-// fillNode takes the last hundredth only once the node has noticed. A disk that fills faster than that, or while no node runs, loses writes.
-func (d *dice) fillNode(n *server) {
-	n.turn.Lock()
-	defer n.turn.Unlock()
-	n.awaitReady()
-	short := func() bool {
-		out := n.output()
-		return strings.LastIndex(out, "the disk is nearly full") > strings.LastIndex(out, "the disk has room again")
-	}
-	func() {
-		defer fill(n.dataDir(), filesystemSize/100)()
-		d.await("node "+n.name+" is short of room", short)
-		d.fill(n.service)
-	}()
-	d.await("node "+n.name+" has room again", func() bool { return !short() })
 }
 
 // lose keeps a node away until a sandbox of its has been restored on another, and is live there.

@@ -136,12 +136,8 @@ func TestAFullDiskLeavesTheSandboxAsItWas(t *testing.T) {
 	Refused(t, Err(sb.Pause(t.Context(), hutch.PauseOptions{})), "no_capacity")
 	Refused(t, Err(sb.Fork(t.Context(), 1, hutch.ForkOptions{})), "no_capacity")
 	Refused(t, Err(sb.Snapshot(t.Context(), "s", hutch.SnapshotOptions{})), "no_capacity")
-	try := func() error { return Err(sb.Exec(t.Context(), hutch.Argv("true"))) }
-	OK(t, d.AwaitOutput("the disk is nearly full"))
-	Contains(t, Refused(t, try(), "no_capacity").Text(), "stands still")
-	OK(t, filler.Truncate(0))
-	Eventually(t, "it goes on", func() bool { return try() == nil })
 	Equal(t, "as it was", Must(sb.Info(t.Context())).State+Count(t, sb), "running1")
+	OK(t, filler.Truncate(0))
 	Must(sb.Pause(t.Context(), hutch.PauseOptions{}))
 	Equal(t, "with room", Count(t, sb), "2")
 }

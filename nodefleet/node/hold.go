@@ -8,7 +8,6 @@ import (
 	"hutch.dev/hutch/internal/fault"
 	"hutch.dev/hutch/internal/guestproto"
 	"hutch.dev/hutch/nodefleet/box"
-	"hutch.dev/hutch/nodefleet/disk"
 	"hutch.dev/hutch/nodefleet/saved"
 )
 
@@ -75,9 +74,6 @@ func (s *sandbox) retire(ctx context.Context, epoch int64) (bool, error) {
 
 // saveVolume makes a snapshot whose disk is the volume, unmounted.
 func (s *sandbox) saveVolume(ctx context.Context, index int, snapshotID string) error {
-	if s.node.short.Load() { // It could not be unmounted cleanly.
-		return saveFailed(disk.ErrFull)
-	}
 	// It must have been mounted since any crash, which replays its journal.
 	if _, err := s.running(ctx, nil); err != nil {
 		return err

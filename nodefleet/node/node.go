@@ -72,11 +72,9 @@ type Node struct {
 	news        *news
 	usage       *usage.Book
 	suspensions suspensions
-	// short means that the disk pool is nearly full.
-	short  atomic.Bool
-	fences fences
+	fences      fences
 	// stopWatching ends the search for idle sandboxes, and the sampling.
-	stopWatching, stopNoting, stopLooking, stopGauging func()
+	stopWatching, stopNoting, stopLooking func()
 	// starts bounds the boxes that start at once: more only slow each other down.
 	starts     chan struct{}
 	background sync.WaitGroup
@@ -133,11 +131,9 @@ func Open(ctx context.Context, config Config) (_ *Node, err error) {
 	})
 	n.stopNoting = pulse.Every(limits.UsageSeconds*time.Second, n.noteUsage)
 	if n.shelf, err = saved.Open(n.disks); err == nil {
-		n.readShortage()
 		err = n.takeOver()
 	}
 	if err == nil {
-		n.watchRoom()
 		n.resumeUsage()
 		err = n.pools.open(ctx)
 	}
@@ -145,7 +141,6 @@ func Open(ctx context.Context, config Config) (_ *Node, err error) {
 		return nil, errors.Join(err, n.Close())
 	}
 	n.stopLooking = pulse.Every(idleTick/2, n.lookForNews)
-	n.stopGauging = pulse.Every(roomTick, n.watchRoom)
 	return n, nil
 }
 
@@ -174,7 +169,6 @@ func (n *Node) Halt() error {
 func (n *Node) Close() error {
 	if n.stopLooking != nil {
 		n.stopLooking()
-		n.stopGauging()
 	}
 	n.stopWatching()
 	n.stopNoting()

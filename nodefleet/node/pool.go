@@ -61,12 +61,11 @@ func newPools(n *Node) *pools {
 func (p *pools) open(ctx context.Context) error {
 	base := kind{kindKey: kindKey{digest: p.node.base.Digest, size: box.Size{VCPU: 1, MemoryMiB: limits.MinMemoryMiB, DiskMiB: limits.MinDiskMiB}}}
 	proof, err := p.prepare(ctx, base)
-	if err == nil {
-		if err := p.node.discard(proof); err != nil {
-			return err
-		}
-	} else if !p.node.short.Load() { // One that is short of room must start, so that its sandboxes can be terminated.
+	if err != nil {
 		return fmt.Errorf("this host can't run a sandbox: %w", err)
+	}
+	if err := p.node.discard(proof); err != nil {
+		return err
 	}
 	base.size = defaultSize
 	p.byKind[base.kindKey] = &pool{kind: base, demand: demand{floor: p.node.PoolSize}}

@@ -78,7 +78,7 @@ func (s *sandbox) open(ctx context.Context, connect func(box.Box) (*call, error)
 	if err := s.awaitLease(ctx); err != nil {
 		return nil, err
 	} else if s.suspended.Load() {
-		return nil, s.whyFrozen()
+		return nil, suspended(s.shown.Load().SandboxID)
 	}
 	s.calls.gate.RLock()
 	defer s.calls.gate.RUnlock()
@@ -105,7 +105,7 @@ func (s *sandbox) peek(ctx context.Context) (*call, error) {
 	if err := s.awaitLease(ctx); err != nil {
 		return nil, err
 	} else if s.suspended.Load() {
-		return nil, s.whyFrozen()
+		return nil, suspended(s.shown.Load().SandboxID)
 	}
 	s.calls.gate.RLock()
 	defer s.calls.gate.RUnlock()
@@ -134,7 +134,7 @@ func (s *sandbox) running(ctx context.Context, dying box.Box) (box.Box, error) {
 	} else if s.claim.Held != "" {
 		return nil, paused(s.claim.SandboxID)
 	} else if s.suspended.Load() {
-		return nil, s.whyFrozen()
+		return nil, suspended(s.claim.SandboxID)
 	}
 	if b := s.slot.box; b == nil || b == dying || !b.Alive() {
 		if err := s.restart(context.WithoutCancel(ctx)); err != nil {

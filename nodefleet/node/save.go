@@ -103,7 +103,7 @@ func (s *sandbox) save(ctx context.Context, req *nodev1.SaveSandboxRequest) (*st
 	case holds && req.HoldEpoch <= s.claim.Epoch, !holds && s.claim.Held != "":
 		return nil, paused(id)
 	case !holds && s.suspended.Load():
-		return nil, s.whyFrozen()
+		return nil, suspended(id)
 	case req.OnlyIfIdle && !s.isIdle():
 		return nil, fault.New(fault.SandboxBusy, "sandbox %s is no longer idle", id)
 	case req.RefuseSecrets && s.claim.Handed:

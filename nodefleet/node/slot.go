@@ -13,7 +13,6 @@ import (
 	"hutch.dev/hutch/nodefleet/box"
 	"hutch.dev/hutch/nodefleet/cache"
 	"hutch.dev/hutch/nodefleet/cores"
-	"hutch.dev/hutch/nodefleet/disk"
 	"hutch.dev/hutch/nodefleet/egress"
 )
 
@@ -78,9 +77,6 @@ func (n *Node) makeSlot(ctx context.Context, of kind, prepare func(*slot, *box.S
 	}
 	if err == nil {
 		err = n.boot(ctx, s, t.Spec)
-	}
-	if err == nil && n.short.Load() {
-		err = disk.ErrFull
 	}
 	if err != nil {
 		return nil, t, errors.Join(err, n.discard(s))

@@ -119,25 +119,25 @@ func (s service) SetSuspended(ctx context.Context, req *nodev1.SetSuspendedReque
 	return &nodev1.SetSuspendedResponse{}, nil
 }
 
-// obey freezes the sandbox and cuts it off if it is suspended, and undoes that if not. A shortage only freezes it. It doesn't wait for mu, and can be repeated.
+// obey freezes the sandbox and cuts it off if it is suspended, and undoes that if not. It doesn't wait for mu, and can be repeated.
 func (s *sandbox) obey() error {
 	s.obeying.Lock()
 	defer s.obeying.Unlock()
 	slot, c := s.current.Load(), s.shown.Load()
-	want, short := s.node.suspensions.has(c.SandboxID), s.node.short.Load()
-	if slot == nil || !want && !short && !s.unsettled.Load() {
+	want := s.node.suspensions.has(c.SandboxID)
+	if slot == nil || !want && !s.unsettled.Load() {
 		return nil
 	}
 	s.unsettled.Store(true)
 	// A retired one has no processes and no network left, and its work is yet to be saved.
-	frozen := (want || short) && !c.Retired
+	frozen := want && !c.Retired
 	was := s.suspended.Swap(frozen)
 	slot.door.Suspend(want)
 	err := slot.brake.suspend(frozen)
 	if err == nil {
 		s.tally.suspend(s.node.usage, c.SandboxID, frozen)
 	}
-	if s.unsettled.Store(want || short || err != nil); was != frozen {
+	if s.unsettled.Store(want || err != nil); was != frozen {
 		s.idleness.reset()
 	}
 	if was && !frozen {
