@@ -125,11 +125,12 @@ func TestAnOpenPageLeavesNoRecordsAndLetsASandboxSleep(t *testing.T) {
 		Equal(t, "a visit is on record", recorded(visit(t, tm.cookie, "GET", "/sandboxes/"+used.ID+"/processes", nil)), true)
 		return Must(watched.Info(ctx)).State == "paused"
 	})
+	Equal(t, "the one that was visited", Must(used.Info(ctx)).State, "running")
 	refresh()
 	for _, tab := range []string{"/terminal", "/files", "/processes", "/file?path=.bashrc"} {
 		Contains(t, visit(t, tm.cookie, "GET", at+tab, nil).body, "is paused")
 	}
-	Equal(t, "the one that was only watched, and the one that was visited", []string{Must(watched.Info(ctx)).State, Must(used.Info(ctx)).State}, []string{"paused", "running"})
+	Equal(t, "the one that was only watched", Must(watched.Info(ctx)).State, "paused")
 }
 
 func TestTheConsolesFormsAndDownloads(t *testing.T) {

@@ -298,7 +298,7 @@ func linesOnlyIn(a, b string) []string {
 
 func TestAnAccountsOwnRoutesNeedItsSession(t *testing.T) {
 	OnOneRuntime(t)
-	forAnyone := regexp.MustCompile(` /(signin|signup|forgot|reset|verify|static|v1/stripe|llms\.txt|openapi\.json|docs)\b|/(Start|Poll)Login$`)
+	forAnyone := regexp.MustCompile(` /(signin|signup|forgot|reset|verify|static|v1/stripe|v1/nodes/join|llms\.txt|openapi\.json|docs)\b|/(Start|Poll)Login$`)
 	for _, name := range slices.DeleteFunc(slices.Clone(openRoutes), forAnyone.MatchString) {
 		d := map[bool]door{true: apiDoor, false: pageDoor}[strings.Contains(name, "/hutch.v1.") || strings.HasSuffix(name, " /mcp")]
 		Equal(t, name, d.outcome(d.call(t, name, route{}, target{sandbox: client.Sandbox("")}, caller{})), "signed out")

@@ -7,8 +7,8 @@
 -- by their transactions, as neither a sequence nor a time is in the order of commits.
 CREATE TABLE IF NOT EXISTS rule_changes (
     xid    bigint NOT NULL DEFAULT pg_current_xact_id()::text::bigint,
-    org_id text NOT NULL,
-    node   text NOT NULL,
+    org_id text REFERENCES orgs ON DELETE CASCADE,
+    node   text,
     at     timestamptz NOT NULL DEFAULT now()
 );
 CREATE INDEX IF NOT EXISTS rule_changes_xid ON rule_changes (xid);
@@ -19,9 +19,9 @@ DO $do$ BEGIN EXECUTE format($make$
     CREATE OR REPLACE FUNCTION note_rule_change() RETURNS trigger LANGUAGE plpgsql SECURITY DEFINER SET search_path = %I, pg_temp AS $$
     BEGIN
         IF TG_TABLE_NAME = 'orgs' THEN
-            INSERT INTO rule_changes (org_id, node) VALUES (NEW.id, '');
+            INSERT INTO rule_changes (org_id) VALUES (NEW.id);
         ELSE
-            INSERT INTO rule_changes (org_id, node) VALUES ('', NEW.node);
+            INSERT INTO rule_changes (node) VALUES (NEW.node);
         END IF;
         RETURN NULL;
     END $$ $make$, current_schema());

@@ -78,8 +78,8 @@ const listRuleChanges = `-- name: ListRuleChanges :one
 WITH news AS (SELECT org_id, node FROM rule_changes WHERE xid >= $1::bigint OR xid = ANY ($2::bigint[]))
 SELECT pg_snapshot_xmax(pg_current_snapshot())::text::bigint AS next,
     array(SELECT pg_snapshot_xip(pg_current_snapshot())::text::bigint)::bigint[] AS open,
-    array(SELECT DISTINCT org_id FROM news WHERE org_id <> '')::text[] AS org_ids,
-    array(SELECT DISTINCT node FROM news WHERE node <> '')::text[] AS nodes
+    array(SELECT DISTINCT org_id FROM news WHERE org_id IS NOT NULL)::text[] AS org_ids,
+    array(SELECT DISTINCT node FROM news WHERE node IS NOT NULL)::text[] AS nodes
 `
 
 type ListRuleChangesParams struct {

@@ -48,7 +48,8 @@ func (c *bareCluster) postgresUpTo(version uint16, certificate tls.Certificate, 
 				_, _ = io.ReadFull(raw, make([]byte, 8))
 				_, _ = raw.Write([]byte("S"))
 				front := tls.Server(raw, &tls.Config{Certificates: []tls.Certificate{certificate}, MaxVersion: version})
-				if back, err := net.Dial(pgconn.NetworkAddress(real.Host, real.Port)); err == nil {
+				network, address := pgconn.NetworkAddress(real.Host, real.Port)
+				if back, err := net.Dial(network, address); err == nil {
 					defer back.Close()
 					group.Go(func() { _, _ = io.Copy(front, back) })
 					_, _ = io.Copy(back, front)

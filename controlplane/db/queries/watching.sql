@@ -5,8 +5,8 @@
 WITH news AS (SELECT org_id, node FROM rule_changes WHERE xid >= @next::bigint OR xid = ANY (@open::bigint[]))
 SELECT pg_snapshot_xmax(pg_current_snapshot())::text::bigint AS next,
     array(SELECT pg_snapshot_xip(pg_current_snapshot())::text::bigint)::bigint[] AS open,
-    array(SELECT DISTINCT org_id FROM news WHERE org_id <> '')::text[] AS org_ids,
-    array(SELECT DISTINCT node FROM news WHERE node <> '')::text[] AS nodes;
+    array(SELECT DISTINCT org_id FROM news WHERE org_id IS NOT NULL)::text[] AS org_ids,
+    array(SELECT DISTINCT node FROM news WHERE node IS NOT NULL)::text[] AS nodes;
 
 -- name: DropOldRuleChanges :exec
 DELETE FROM rule_changes WHERE at < now() - interval '10 minutes';
