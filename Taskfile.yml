@@ -96,9 +96,9 @@ tasks:
     deps: [test:first, test:go, meanwhile]
     cmds:
       - echo "NOT TESTED above - data races. Run ./task test:race." >&2
-      - echo "NOT TESTED above - the slowest tests, E2B's oldest and async clients, previews in a browser over https, the browser template, and packages for other systems. Run ./task test:slow." >&2
+      - echo "NOT TESTED above - the slowest tests, injected faults, upgrades, E2B's Python and oldest clients, previews in a browser over https, the browser template, and packages for other systems. Run ./task test:slow." >&2
       - echo "NOT TESTED above - the chart on an API server, the images under runc, signing, and the check for vulnerabilities. Run ./task test:chart test:release." >&2
-      - echo "NOT TESTED above - on gVisor, pauses, forks, egress, images, crashes and the longest tests. Run ./task test:gvisor." >&2
+      - echo "NOT TESTED above - on gVisor, all but its guards, commands and files. Run ./task test:gvisor." >&2
       - echo "NOT TESTED above, unless this host has Firecracker and hardware KVM - the firecracker runtime. Run ./task test:kvm." >&2
 
   # These take the time that the other tests spend waiting.
@@ -116,14 +116,14 @@ tasks:
     cmds:
       - task: test:python
       - task: test:e2b
-        vars: {CLI_ARGS: python-newest javascript-newest, QUICK: HUTCH_TEST_QUICK=1}
+        vars: {CLI_ARGS: javascript-newest}
 
   test:go:
     desc: Run the Go tests, on real PostgreSQL and real sandboxes
     deps: [base, needs:s3, needs:gvisor, needs:testers]
     cmds:
       - "{{.PLAIN}} go test {{.TEST}} ./..."
-      - "{{.PLAIN}} HUTCH_TEST_RUNTIME=gvisor go test {{.TEST}} -short ./e2e"
+      - "{{.PLAIN}} HUTCH_TEST_RUNTIME=gvisor go test {{.TEST}} -run '^Test(ResultsAreByteExact|FileCalls|Terminal|ASandboxCanDoWhatItDeclaresAndNoMore|SandboxesShareNothing)$' ./e2e"
 
   test:slow:
     desc: Run the tests that would take `./task test` past half an hour
@@ -222,7 +222,7 @@ tasks:
     desc: Run the tests with E2B's published clients. Suites, as e2e/e2b/run.py names them, go after --
     deps: [base, needs:e2b, needs:testers]
     cmds:
-      - "{{.PLAIN}} {{.QUICK}} go run ./e2e/world/run python3 e2e/e2b/run.py {{.CLI_ARGS}}"
+      - "{{.PLAIN}} go run ./e2e/world/run python3 e2e/e2b/run.py {{.CLI_ARGS}}"
 
   test:previews:
     desc: Run the browser's tests of previews, also over https on a domain of their own. Flags for pytest go after --

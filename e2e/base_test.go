@@ -54,6 +54,7 @@ with mp.Pool(4) as pool:
 }
 
 func TestPipNpmAndGit(t *testing.T) {
+	Slow(t)
 	Long(t)
 	Parallel(t)
 	sb := create(t)

@@ -58,6 +58,7 @@ func TestOutOfSharedMemory(t *testing.T) {
 }
 
 func TestSharedMemoryFromTheAPIDoesNotTakeTheAgentsReserve(t *testing.T) {
+	Slow(t)
 	Long(t)
 	Parallel(t)
 	memory := testhost.Bulk(1024)
@@ -128,6 +129,7 @@ func containBomb(t *testing.T, sb, neighbour *hutch.Sandbox) {
 
 // Not parallel: a command among a thousand busy processes gets a thousandth of the CPU that other tests leave.
 func TestForkBomb(t *testing.T) {
+	Slow(t)
 	Long(t)
 	neighbour, sb := create(t), create(t)
 	if testhost.Runtime() == box.GVisor {
@@ -172,6 +174,7 @@ func TestRootCannotEndTheAgent(t *testing.T) {
 }
 
 func TestRemovingEverythingHarmsOneSandbox(t *testing.T) {
+	Slow(t)
 	Long(t)
 	Parallel(t)
 	neighbour, sb := create(t), create(t)

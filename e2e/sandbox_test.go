@@ -214,6 +214,7 @@ func TestTimeoutTerminates(t *testing.T) {
 }
 
 func TestAHundredAtOnce(t *testing.T) {
+	Slow(t)
 	Long(t)
 	hostnames := make([]string, testhost.Bulk(100))
 	var group sync.WaitGroup

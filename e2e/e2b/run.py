@@ -55,11 +55,10 @@ def run(suite, arguments, env, within=()):
     command, suite = [*within, *command], suite + (" under TLS" if within else "")
     env, began = env | {"HUTCH_TEST_E2B": version}, time.monotonic()
     with tempfile.TemporaryDirectory() as calls:
-        whole = not arguments and not (language == "python" and "HUTCH_TEST_QUICK" in env)
-        if whole:
+        if not arguments:
             env["HUTCH_TEST_METHODS" if language == "python" else "NODE_V8_COVERAGE"] = calls
         done = subprocess.run(command, cwd=HERE / language, env=env, stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
-        untested = getattr(unused, "in_" + language)(calls) if whole else []
+        untested = [] if arguments else getattr(unused, "in_" + language)(calls)
     failed = bool(done.returncode or untested)
     report = done.stdout.decode(errors="replace") + "".join(f"NO TEST CALLS {method}\n" for method in untested)
     print(f"{report}{'FAIL' if failed else 'ok'} e2b {suite} {time.monotonic() - began:.0f}s", flush=True)

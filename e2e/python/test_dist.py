@@ -156,7 +156,9 @@ def unpack(installer, dist, arch):
     return home / name
 
 
-@pytest.mark.parametrize("way", ["pip_git", "wheel", "sdist", pytest.param("pip_clone", marks=needs_whole)])
+@pytest.mark.parametrize(
+    "way", ["wheel", *(pytest.param(w, marks=needs_whole) for w in ("pip_git", "sdist", "pip_clone"))]
+)
 def test_python(installed, way):
     home = installed(way)
     assert run(home / "bin/python", "-c", PYTHON_JOB, cwd=home) == DONE

@@ -156,6 +156,7 @@ func TestSigtermStopsEverythingAndKeepsFiles(t *testing.T) {
 }
 
 func TestKill9AtAnyMoment(t *testing.T) {
+	Slow(t)
 	Long(t)
 	d, random := newDev(t), rand.New(rand.NewPCG(1, 2))
 	killDuringStart := func(within time.Duration) {

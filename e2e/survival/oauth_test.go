@@ -23,6 +23,7 @@ func consent(address string) string {
 }
 
 func TestAnOAuthSecretsWholeLife(t *testing.T) {
+	Slow(t)
 	OnOneRuntime(t)
 	parallel(t)
 	c := newCluster(t)

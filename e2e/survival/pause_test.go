@@ -56,6 +56,7 @@ func paused(t *testing.T, client *hutch.Client, options hutch.Options, pause hut
 const noteAndCount = "cat note; " + CountScript
 
 func TestAPauseOutlivesItsHostAndItsMemory(t *testing.T) {
+	Slow(t)
 	d := newDev(t)
 	d.start()
 	frozen := testhost.Runtime() == "kernel"

@@ -13,10 +13,7 @@ if "HUTCH_TEST_METHODS" in os.environ:
     methods.watch()
 
 
-slow = pytest.mark.skipif("HUTCH_TEST_QUICK" in os.environ, reason="NOT TESTED: `./task test:e2b` runs the async client.")
-
-
-@pytest.fixture(params=[Sync, pytest.param(Async, marks=slow)], ids=["sync", "async"])
+@pytest.fixture(params=[Sync, Async], ids=["sync", "async"])
 def e2b(request):
     """The package, and then one whose ``Sandbox`` is ``AsyncSandbox``, and so on."""
     with request.param() as flavour:
