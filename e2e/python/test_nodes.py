@@ -59,7 +59,7 @@ def test_the_nodes_page(dev: Dev, new_page, spare: str) -> None:
     page.get_by_role("textbox", name="Label").fill(" rack = r7 ")
     press("Set label")
     expect(page.get_by_role("cell", name="r7")).to_be_visible()
-    press("Remove")
+    press("Remove the label rack")
     expect(page.get_by_role("cell", name="r7")).to_have_count(0)
     page.get_by_role("textbox", name="Org").fill(org)
     press("Set dedication")
