@@ -11,7 +11,7 @@ import (
 
 // A sandbox uses a millisecond of CPU and sends a byte in each that it runs. Reports come in any order, and more than once.
 func TestNoTimeOfAnOutageIsBilled(t *testing.T) {
-	random, start := rand.New(rand.NewPCG(1, 2)), time.Unix(3600, 0) //nolint:gosec // Seeded.
+	random, start := rand.New(rand.NewPCG(1, 2)), time.Unix(3600, 0)
 	at := func(ms int64) time.Time { return start.Add(time.Duration(ms) * time.Millisecond) }
 	for range 500 {
 		var all outages

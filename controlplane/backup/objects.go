@@ -70,7 +70,7 @@ func (c *copier) listWanted(ctx context.Context, tx pgx.Tx) error {
 			return errors.New("the store is not this installation's, as it lacks " + location + ": give the --store that the replicas have")
 		}
 	}
-	_, err = c.directory.write(c.wanted(), func(file io.Writer) error {
+	_, err = c.write(c.wanted(), func(file io.Writer) error {
 		buffer := bufio.NewWriter(file)
 		_, err := tx.Conn().PgConn().CopyTo(ctx, buffer, `COPY store_objects (location, size) TO STDOUT`)
 		return cmp.Or(err, buffer.Flush())
@@ -132,7 +132,7 @@ func (c *copier) copyOne(ctx context.Context, o object, size int64, index io.Wri
 		} else if int64(len(data)) != size {
 			return c.damaged(o.location)
 		}
-		o.sha256, err = c.directory.write(o.file(), func(file io.Writer) error {
+		o.sha256, err = c.write(o.file(), func(file io.Writer) error {
 			_, err := file.Write(data)
 			return err
 		})

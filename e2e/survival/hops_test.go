@@ -103,7 +103,7 @@ func TestEveryHopCanBeHeldToTLS13(t *testing.T) {
 	}
 
 	// S3.
-	c.standIn("one", "127.0.0.1", "kernel")
+	c.standIn("one", "127.0.0.1")
 	sb := c.createOn(c.clients[0], "one", hutch.Options{})
 	c.env = append(c.env, "AWS_ACCESS_KEY_ID=id", "AWS_SECRET_ACCESS_KEY=key", "AWS_EC2_METADATA_DISABLED=true", "AWS_MAX_ATTEMPTS=1")
 	var puts atomic.Int32

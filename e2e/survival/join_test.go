@@ -209,7 +209,7 @@ func TestJoinTokens(t *testing.T) {
 	})
 
 	t.Run("take no name that is in use, unless they were made to", func(t *testing.T) {
-		first, second, token := c.standIn("held", "127.0.0.1", "kernel"), fresh(), open()
+		first, second, token := c.standIn("held", "127.0.0.1"), fresh(), open()
 		sb := c.createOn(c.clients[0], "held", hutch.Options{})
 		joinRefused(t, second.join(door, token, "held"), fault.NameTaken, "already")
 		joinRefused(t, second.join(door, c.joinToken("kernel", hutch.JoinOptions{Name: "held"}), ""), fault.NameTaken, "already")

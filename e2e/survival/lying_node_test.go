@@ -22,7 +22,7 @@ func TestALyingNode(t *testing.T) {
 	OnOneRuntime(t)
 	parallel(t)
 	c, ctx := newBareCluster(t), t.Context()
-	liar, honest := c.standIn("liar", "127.0.0.1", "kernel"), c.standIn("honest", "127.0.0.1", "kernel")
+	liar, honest := c.standIn("liar", "127.0.0.1"), c.standIn("honest", "127.0.0.1")
 	key, token := c.signUp("victim@example.com")
 	victim := c.client(c.urls[0], key)
 	lend := func(value string) hutch.Options {
@@ -126,7 +126,7 @@ func TestANodeCantSteerAReplicaOrFillTheStore(t *testing.T) {
 	// Sandboxes are kept from nodes' addresses. One that a node only claims must not be among them.
 	absent := c.newStandIn("127.0.0.9")
 	OK(t, absent.join(c.door(0), c.joinToken("kernel", hutch.JoinOptions{}), "absent"))
-	s := c.standIn("liar", "127.0.0.8", "kernel")
+	s := c.standIn("liar", "127.0.0.8")
 	s.await(t, 4, "address 127.0.0.8")
 	Equal(t, "mentions of an address at which no node has answered", s.count("address 127.0.0.9"), 0)
 	absent.serve(t)

@@ -171,9 +171,9 @@ func (s *standIn) serve(t *testing.T) (stop func()) {
 }
 
 // standIn returns one that has joined, serves, and has its name as the label "is".
-func (c *bareCluster) standIn(name, host, maxTier string) *standIn {
+func (c *bareCluster) standIn(name, host string) *standIn {
 	s := c.newStandIn(host)
-	OK(c.t, s.join(c.door(0), c.joinToken(maxTier, hutch.JoinOptions{Labels: map[string]string{"is": name}}), name))
+	OK(c.t, s.join(c.door(0), c.joinToken("kernel", hutch.JoinOptions{Labels: map[string]string{"is": name}}), name))
 	s.serve(c.t)
 	return s
 }

@@ -19,7 +19,7 @@ import (
 )
 
 const usage = `usage: images build -version VERSION -from DIR -debian ROOT.tar -node DIR -out DIR
-       images push REGISTRY[/PREFIX] ARCHIVE...`
+       images push REGISTRY[/PREFIX] ARCHIVE [ARCHIVE...]`
 
 func main() {
 	err := errors.New(usage)

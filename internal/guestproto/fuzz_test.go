@@ -2,6 +2,7 @@ package guestproto
 
 import (
 	"bytes"
+	"io"
 	"testing"
 
 	"hutch.dev/hutch/internal/fault"
@@ -14,7 +15,9 @@ func FuzzReceive(f *testing.F) {
 	f.Fuzz(func(t *testing.T, data []byte) {
 		passed := 0
 		take := func(p []byte) error {
-			passed += len(p)
+			if passed += len(p); passed > len(data) {
+				return io.ErrShortBuffer
+			}
 			return nil
 		}
 		err := Receive(bytes.NewReader(data), Handlers{Reply: func(*Reply) error { return nil }, Data: take, Output: func(_ Kind, at OutputHeader, p []byte) error {
@@ -23,7 +26,7 @@ func FuzzReceive(f *testing.F) {
 			}
 			return take(p)
 		}})
-		if passed > len(data) || err != nil && !fault.Is(err, fault.SandboxUnreachable) && !fault.From(err).Code.Describe().Guest {
+		if err != nil && !fault.Is(err, fault.SandboxUnreachable) && !fault.From(err).Code.Describe().Guest {
 			t.Fatalf("%d bytes, and %v", passed, err)
 		}
 	})

@@ -3,7 +3,6 @@ package node
 import (
 	"context"
 	"hash/maphash"
-	"math/rand/v2"
 	"sync"
 	"time"
 
@@ -27,7 +26,7 @@ type news struct {
 }
 
 func newNews() *news {
-	start := rand.Uint64()
+	start := maphash.Bytes(maphash.MakeSeed(), []byte{0})
 	return &news{latest: &nodev1.News{Petitions: start, Rules: start, Spool: start, Status: start}, changed: make(chan struct{}), seed: maphash.MakeSeed()}
 }
 

@@ -21,8 +21,10 @@ import (
 const (
 	// Version is that of the file's format.
 	Version = 1
-	// MaxFile bounds the configuration file, and MaxSecret a secret's.
-	MaxFile, MaxSecret = 256 << 10, 64 << 10
+	// MaxFile bounds the configuration file.
+	MaxFile = 256 << 10
+	// MaxSecret bounds a secret's.
+	MaxSecret = 64 << 10
 )
 
 // The file's sections.

@@ -35,7 +35,7 @@ func (p problem) Error() string {
 
 // leaves undoes errors.Join.
 func leaves(err error) (all []error) {
-	joined, ok := err.(interface{ Unwrap() []error }) //nolint:errorlint // What wraps a join is one error.
+	joined, ok := err.(interface{ Unwrap() []error }) // What wraps a join is one error.
 	if err == nil {
 		return nil
 	} else if !ok || errors.Join(joined.Unwrap()...).Error() != err.Error() {
