@@ -314,6 +314,7 @@ func TestAStepReachesPackageRegistriesWithinTheCeiling(t *testing.T) {
 }
 
 func TestATemplateOnBaseUsesABrokeredSecretAndKeepsNothingOfIt(t *testing.T) {
+	Slow(t)
 	Long(t)
 	Parallel(t)
 	if testhost.InLab() {

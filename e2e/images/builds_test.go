@@ -138,6 +138,7 @@ func TestBuildsAreAProjectsOwn(t *testing.T) {
 }
 
 func TestABuildEndsWithItsReplica(t *testing.T) {
+	Slow(t)
 	OnOneRuntime(t)
 	data := string(dev.DataDir)
 	for _, killed := range []bool{false, true} {

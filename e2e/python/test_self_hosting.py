@@ -15,6 +15,8 @@ from machine import booted
 from manual_blocks import blocks
 from packages import ARCH, VERSION, needs_whole, packages
 
+# Without --config, it would use the login, which lacks the scope.
+LIST_NODES = "hutch admin ls-nodes --config /etc/hutch/hutch.yaml"
 SET_UP, USE = (block.text for block in blocks("docs/self-hosting.md", "sh")[:2])
 INSTALL, INIT, START = SET_UP.replace("\\\n", "").replace("_amd64", f"_{ARCH}").splitlines()
 URL, LOWER = "https://hutch.example.com", " --min-tier kernel"
@@ -83,7 +85,7 @@ def test_the_manual_leads_to_a_sandbox_and_a_preview_under_tls(machine, sandbox)
     assert preview == f"https://3000-{sandbox}.example-previews.net/"
     assert machine.run(f"curl -sS --tlsv1.3 -L {preview.replace('https', 'http')}") == "Hello\n"
     assert "min-tier: kernel" in machine.path("/etc/hutch/hutch.yaml").read_text()
-    assert re.search(r"machine +127.0.0.1:8443 +kernel", machine.run("hutch admin ls-nodes"))
+    assert re.search(r"machine +127.0.0.1:8443 +kernel", machine.run(LIST_NODES))
     assert "Starter" in machine.run("HOME=/nowhere hutch admin orgs")
 
 
@@ -216,4 +218,4 @@ def test_init_survives_being_killed_at_any_moment(dev):
             assert keys <= set(machine.run("tr -d '\n ' </etc/hutch/keys.json").split())
         machine.run(START)
         sign_up(machine, printed)
-        assert re.search(r"machine +127.0.0.1:8443 +kernel", machine.run("hutch admin ls-nodes"))
+        assert re.search(r"machine +127.0.0.1:8443 +kernel", machine.run(LIST_NODES))

@@ -189,7 +189,7 @@ test("nodes", async (t) => {
   const real = await admin.uncordon("dev");
   assert.ok(real.status.committedVcpu >= 0 && real.createdAt instanceof Date && real.cordonedAt === undefined);
   has(await admin.updateNode(name, { labels: { rack: orgId, old: "yes" }, cap: 3 }), { cap: 3, status: undefined });
-  has(await admin.updateNode(name, { unlabel: "old", cap: 0, dedicate: null }), { labels: { rack: orgId }, cap: undefined });
+  has(await admin.updateNode(name, { unlabel: "old", cap: 0, share: true }), { labels: { rack: orgId }, cap: undefined });
   assert.ok((await admin.cordon(name)).cordonedAt instanceof Date);
   has((await admin.drain(name, { allowRestart: true })).drain, { done: true, allowRestart: true });
   has((await admin.nodes({ search: `rack=${orgId}` }).toArray())[0], { name });

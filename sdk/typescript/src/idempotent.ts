@@ -7,6 +7,7 @@ const methods = {
   CredentialService: "WhoAmI ListCredentials",
   CreditService: "GetOrgBilling ListOrgLedger ListBillingDifferences",
   FileService: "StatFile ListFiles MakeDir",
+  FleetService: "ListNodes GetNode CordonNode UncordonNode DrainNode",
   JoinService: "ListJoinTokens WithdrawJoinToken RevokeNode",
   KillSwitchService: "ListAllSuspensions ListAbuseFlags TraceReport",
   NetworkService: "ListConnections GetNetworkPolicy",

@@ -21,6 +21,8 @@ export interface JoinToken {
   usedAt: Date | undefined;
   /** The name of the node that joined with it. */
   usedBy: string | undefined;
+  /** What goes in the node's token file. Only a new token has it. */
+  secret?: string;
 }
 
 export const readJoinToken = reader<JoinToken>({

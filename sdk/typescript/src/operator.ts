@@ -20,6 +20,7 @@ import {
   readSignUp,
   readTrace,
 } from "./installation.js";
+import { invalid } from "./errors.js";
 import type { Pages } from "./iterators.js";
 import { type JoinOptions, type JoinToken, readJoinToken } from "./joining.js";
 import { type Node, readNode } from "./nodes.js";
@@ -78,21 +79,23 @@ export class Operator extends PersonClient {
     return readNode(await this.transport.call("FleetService/GetNode", { ...options, name }));
   }
 
-  /** Changes what is given. `dedicate` names an org, or with null opens the node to all. A `cap` of 0 is none. */
+  /** Changes what is given. `dedicate` names an org, and `share` opens the node to all. A `cap` of 0 is none. */
   async updateNode(
     name: string,
     options: CallOptions & {
       labels?: Record<string, string>;
       unlabel?: Entries;
-      dedicate?: string | null;
+      dedicate?: string;
+      share?: boolean;
       cap?: number;
       maxTier?: Tier;
       address?: string;
     },
   ): Promise<Node> {
-    const { dedicate, unlabel, ...rest } = options;
-    refuseEmpty({ dedicate: dedicate ?? undefined });
-    const request = { ...rest, name, unlabel: listed(unlabel), org: dedicate === null ? "" : dedicate };
+    const { dedicate, share, unlabel, ...rest } = options;
+    refuseEmpty({ dedicate });
+    if (share && dedicate !== undefined) throw invalid("dedicate is given with share", "Name an org, or pass share alone.");
+    const request = { ...rest, name, unlabel: listed(unlabel), org: share ? "" : dedicate };
     return readNode(await this.transport.call("FleetService/UpdateNode", request));
   }
 
