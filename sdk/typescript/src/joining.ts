@@ -22,7 +22,7 @@ export interface JoinToken {
   /** The name of the node that joined with it. */
   usedBy: string | undefined;
   /** What goes in the node's token file. Only a new token has it. */
-  secret?: string;
+  secret: string | undefined;
 }
 
 export const readJoinToken = reader<JoinToken>({
@@ -33,6 +33,7 @@ export const readJoinToken = reader<JoinToken>({
   expiresAt: time,
   usedAt: optional(time),
   usedBy: orNone,
+  secret: orNone,
 });
 
 /** What a token fixes besides the tier. */
