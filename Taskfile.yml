@@ -248,7 +248,7 @@ tasks:
       - pngquant --force --strip --ext .png docs/images/*.png
 
   bench:
-    desc: Measure Hutch beside bubblewrap, runc, runsc, Squid, tinyproxy and nginx, a Firecracker restore beside a boot, images and builds, forks, resumes and commits, cells of code, the SDKs, E2B's clients, suspensions, the audit chain, and the console's pages
+    desc: Measure Hutch beside bubblewrap, runc, runsc, Squid, tinyproxy and nginx, a Firecracker restore beside a boot, images and builds, forks, resumes and commits, cells of code, the SDKs, E2B's clients, suspensions, the audit chain, the console's pages, a full node and a large fleet
     cmds:
       - task: needs:host
       - scripts/apt-install bubblewrap=bwrap runc=runc squid=squid tinyproxy-bin=tinyproxy nginx=nginx wrk=wrk git=git docker-registry=docker-registry
